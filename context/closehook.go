@@ -1,0 +1,54 @@
+package context
+
+import (
+	std "context"
+
+	"github.com/vertigo/vertigo/internal/core"
+)
+
+// OnClose adds a clean-up, and returns the function that removes it. Hooks run newest first, as tasks,
+// after Stop, a failed Start or a crash. A hook may send and wait with the context that it is given,
+// which has the stop's deadline. Its error is logged. On a closed context, OnClose runs the hook itself.
+func (c *Context) OnClose(hook func(std.Context) error) (remove func()) {
+	if hook == nil {
+		panic("vertigo: the close hook is nil")
+	}
+	h := &closeHook{owner: c.inner(), hook: hook}
+	if h.owner.Attach(&h.link, h, core.Release) {
+		return func() { h.owner.Detach(&h.link) }
+	}
+	limit, cancel := std.WithTimeout(std.Background(), core.StopTimeout)
+	defer cancel()
+	core.Guard(func() { h.run(h.owner.Detached(limit)) }, func(panicked error) {
+		if panicked != nil {
+			h.owner.Report(panicked)
+		}
+	})
+	return func() {}
+}
+
+type closeHook struct {
+	owner *core.Context
+	hook  func(std.Context) error
+	link  core.Link[core.Resource]
+}
+
+func (h *closeHook) Wind(phase core.Phase, order *core.Order) {
+	if phase != core.Release || !h.owner.Detach(&h.link) {
+		return
+	}
+	ctx, inTime := h.owner.Detached(order.Context), order.Context.Err() == nil
+	_ = h.owner.Call(ctx, func() error { // Call has reported any error that it returns
+		h.run(ctx)
+		return nil
+	})
+	if inTime && order.Context.Err() != nil {
+		order.Stuck(h.owner, "a close hook")
+	}
+}
+
+func (h *closeHook) run(ctx std.Context) {
+	if err := h.hook(ctx); err != nil {
+		h.owner.Logger().Error("a close hook failed", "error", err)
+	}
+}

@@ -1,0 +1,190 @@
+// Package future has results that come later, and the ways to wait for them without blocking a loop.
+//
+// Await suspends only the calling task, so most code reads straight down and needs no combinator.
+// Blocking code goes through Blocking, BlockingUnordered or Go, and a channel is read with Recv.
+package future
+
+import (
+	std "context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/vertigo/vertigo/context"
+	"github.com/vertigo/vertigo/internal/core"
+)
+
+// unheardAfter is how long a failure may go unobserved before it is logged.
+const unheardAfter = 5 * time.Second
+
+var errNilFailure = errors.New("future: the promise was failed with a nil error")
+
+// Future is a value or an error that comes later. Its methods may be called from any goroutine.
+//
+// Every future ends: one whose promise is still open when its context closes fails with ErrClosed.
+// A failure that nobody has asked for after five seconds, or by the time the context closes, is logged.
+type Future[T any] struct {
+	owner *core.Context // nil for a future of no context
+	link  core.Link[core.Resource]
+
+	mu        sync.Mutex
+	ended     bool
+	value     T     // fixed once ended
+	err       error // fixed once ended
+	observed  bool
+	unheard   *core.Alarm
+	waiters   core.List[*core.Signal]
+	listeners []func(T, error) // those not yet called, oldest first
+	notifying bool             // a task that calls them is queued
+}
+
+// Promise is the writing end of a future. Its methods may be called from any goroutine.
+type Promise[T any] struct {
+	future Future[T]
+}
+
+// NewPromise returns a promise whose future calls its listeners on ctx.
+// With a nil ctx they are called by whoever ends the future.
+func NewPromise[T any](ctx *context.Context) *Promise[T] {
+	return &Promise[T]{Future[T]{owner: (*core.Context)(ctx)}}
+}
+
+// Complete ends the future with a value. It reports false, and changes nothing, if it has ended.
+func (p *Promise[T]) Complete(value T) bool { return p.future.end(value, nil) }
+
+// Fail ends the future with an error. It reports false, and changes nothing, if it has ended.
+func (p *Promise[T]) Fail(err error) bool {
+	if err == nil {
+		err = errNilFailure
+	}
+	return p.future.fail(err)
+}
+
+// Future returns the reading end.
+func (p *Promise[T]) Future() *Future[T] { return &p.future }
+
+func failed[T any](owner *core.Context, err error) *Future[T] {
+	f := &Future[T]{owner: owner}
+	f.fail(err)
+	return f
+}
+
+// Await returns the outcome, waiting for it if need be. In a task it suspends only that task; anywhere
+// else it blocks the goroutine. If ctx ends first it returns that error and leaves the future as it is.
+func (f *Future[T]) Await(ctx std.Context) (T, error) {
+	var none T
+	if ctx == nil {
+		return none, core.ErrNilContext
+	}
+	f.observe()
+	f.mu.Lock()
+	if f.ended {
+		f.mu.Unlock()
+		return f.value, f.err
+	}
+	var waiter struct {
+		core.Signal
+		link core.Link[*core.Signal]
+	}
+	f.waiters.Push(&waiter.link, &waiter.Signal)
+	f.mu.Unlock()
+
+	err := waiter.WaitIn(ctx, f.owner)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.waiters.Remove(&waiter.link)
+	if !f.ended {
+		f.gaveUp()
+		return none, err
+	}
+	return f.value, f.err
+}
+
+// OnComplete calls listener once with the outcome, as a task of the future's context: on the spot if the
+// code that ends the future, or finds it ended, is already one. Listeners are called in the order added.
+func (f *Future[T]) OnComplete(listener func(T, error)) {
+	if listener == nil {
+		panic("future: the listener is nil")
+	}
+	f.observe()
+	f.mu.Lock()
+	f.listeners = append(f.listeners, listener)
+	ended := f.ended
+	f.mu.Unlock()
+	if ended {
+		f.notify()
+	}
+}
+
+// observe notes that somebody wants the outcome. Only then does the owner need to know of the future,
+// so one that is dropped unfinished is collected.
+func (f *Future[T]) observe() {
+	f.mu.Lock()
+	first := !f.observed
+	f.observed = true
+	if f.unheard != nil {
+		f.owner.Agenda().Clear(f.unheard)
+		f.unheard = nil
+	}
+	abandoned := first && !f.ended && f.owner != nil && !f.owner.Attach(&f.link, (*events[T])(f), core.Abandon)
+	f.mu.Unlock()
+	if abandoned {
+		f.fail(core.ErrClosed)
+	}
+}
+
+// gaveUp undoes observe when the last waiter has left. The caller holds mu.
+func (f *Future[T]) gaveUp() {
+	if f.owner != nil && f.waiters.Empty() && len(f.listeners) == 0 {
+		f.observed = false
+		f.owner.Detach(&f.link)
+	}
+}
+
+func (f *Future[T]) fail(err error) bool {
+	var none T
+	return f.end(none, err)
+}
+
+func (f *Future[T]) end(value T, err error) bool {
+	f.mu.Lock()
+	if f.ended {
+		f.mu.Unlock()
+		return false
+	}
+	f.ended, f.value, f.err = true, value, err
+	for waiter := range f.waiters.All() {
+		waiter.Fire()
+	}
+	unheard, listened := false, len(f.listeners) > 0
+	switch {
+	case f.owner == nil:
+	case f.observed:
+		f.owner.Detach(&f.link)
+	case worthLogging(err):
+		f.unheard = new(core.Alarm)
+		unheard = !f.owner.Agenda().Set(f.unheard, f.owner.Runtime().Now().Add(unheardAfter), (*events[T])(f))
+	}
+	f.mu.Unlock()
+
+	if unheard {
+		(*events[T])(f).Ring(nil)
+	}
+	if listened {
+		f.notify()
+	}
+	return true
+}
+
+// events keeps the runtime's callbacks out of Future's methods.
+type events[T any] Future[T]
+
+func (f *events[T]) Wind(phase core.Phase, _ *core.Order) {
+	if phase == core.Abandon {
+		(*Future[T])(f).fail(core.ErrClosed)
+	}
+}
+
+func (f *events[T]) Ring(error) {
+	f.owner.Logger().Error("a future failed and nobody has asked for its result", "error", f.err)
+}

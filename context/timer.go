@@ -1,0 +1,125 @@
+package context
+
+import (
+	std "context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/vertigo/vertigo/internal/core"
+)
+
+// Timer is a call that After or Every has scheduled. It ends with its context.
+type Timer struct {
+	owner  *core.Context
+	fn     func()
+	period time.Duration // zero for After
+	alarm  core.Alarm
+	link   core.Link[core.Resource]
+
+	// Stop and the task that calls fn both take live under mu, so for After exactly one of them wins.
+	mu      sync.Mutex
+	live    bool
+	calling bool // a call is queued or unfinished
+	due     core.Instant
+}
+
+// After runs fn as a task once d has passed, never earlier. Timers fire in the order that they are due.
+func (c *Context) After(d time.Duration, fn func()) *Timer {
+	return c.startTimer(max(d, 0), 0, fn)
+}
+
+// Every runs fn as a task once per period, at a fixed rate, until the timer is stopped or the instance
+// begins to stop. It skips the ticks that fall due while its last call is unfinished.
+// It panics if the period is not positive.
+func (c *Context) Every(period time.Duration, fn func()) *Timer {
+	if period <= 0 {
+		panic(fmt.Sprintf("vertigo: the period of Every must be positive, not %v", period))
+	}
+	return c.startTimer(period, period, fn)
+}
+
+func (c *Context) startTimer(delay, period time.Duration, fn func()) *Timer {
+	if fn == nil {
+		panic("vertigo: the timer's function is nil")
+	}
+	t := &Timer{owner: c.inner(), fn: fn, period: period}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if period > 0 && !t.owner.Attach(&t.link, (*timerEvents)(t), core.EndIntake) {
+		return t
+	}
+	t.due = t.owner.Runtime().Now().Add(delay)
+	t.live = t.owner.Agenda().Set(&t.alarm, t.due, (*timerEvents)(t))
+	return t
+}
+
+// Stop cancels the timer and reports whether it was live. For After, either Stop returns true or the
+// function runs, never both. It may be called from any goroutine, and from the function itself.
+func (t *Timer) Stop() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.live {
+		return false
+	}
+	t.live = false
+	t.owner.Agenda().Clear(&t.alarm)
+	if t.period > 0 {
+		t.owner.Detach(&t.link)
+	}
+	return true
+}
+
+// timerEvents keeps the runtime's callbacks out of Timer's methods.
+type timerEvents Timer
+
+func (t *timerEvents) Wind(phase core.Phase, _ *core.Order) {
+	if phase == core.EndIntake {
+		(*Timer)(t).Stop()
+	}
+}
+
+func (t *timerEvents) Ring(closed error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.live = t.live && closed == nil; !t.live {
+		return
+	}
+	if t.period > 0 {
+		late := time.Duration(t.owner.Runtime().Now() - t.due)
+		t.due = t.due.Add(late - late%t.period).Add(t.period)
+		t.live = t.owner.Agenda().Set(&t.alarm, t.due, t)
+	}
+	if !t.calling {
+		t.calling = true
+		t.owner.Enqueue(t.call)
+	}
+}
+
+func (t *timerEvents) call() {
+	t.mu.Lock()
+	live := t.live && !t.owner.Reached(core.Cancel)
+	t.live = live && t.period > 0
+	t.mu.Unlock()
+	if !live {
+		return
+	}
+	defer func() {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.calling = false
+	}()
+	t.fn()
+}
+
+// Sleep waits for d, or until ctx ends. In a task it suspends only that task, and also ends with the
+// task's context; anywhere else it blocks the goroutine.
+func Sleep(ctx std.Context, d time.Duration) error {
+	if ctx == nil {
+		return core.ErrNilContext
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	return core.Sleep(ctx, d)
+}

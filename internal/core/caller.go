@@ -1,0 +1,75 @@
+package core
+
+import (
+	"github.com/petermattis/goid"
+	"github.com/puzpuzpuz/xsync/v4"
+)
+
+// caller is what a goroutine is to the runtime: a fiber, or a plain goroutine working for a context.
+type caller struct {
+	fiber    *fiber
+	owner    *Context
+	onWorker bool
+}
+
+// callers is global because goroutines are: a task of one runtime may wait on another runtime.
+var callers = xsync.NewMap[int64, caller]()
+
+func currentCaller() caller {
+	c, _ := callers.Load(goid.Get())
+	return c
+}
+
+// currentFiber returns the caller's fiber, or nil. A likely context, which may be nil, saves the look-up.
+func currentFiber(likely *Context) *fiber {
+	if likely != nil {
+		if lane := likely.tasks.lane; lane.holder.Load() == goid.Get() {
+			return lane.fiber
+		}
+	}
+	return currentCaller().fiber
+}
+
+// Current returns the context that the caller is a task of or works for, or nil in outside code.
+func Current() *Context {
+	c := currentCaller()
+	if c.fiber != nil {
+		return c.fiber.owner
+	}
+	return c.owner
+}
+
+// WorkingFor returns the context that a plain goroutine was marked with by Enter, or nil.
+func WorkingFor(goroutine int64) *Context {
+	c, _ := callers.Load(goroutine)
+	return c.owner
+}
+
+// InAnyTask reports whether the caller is a task.
+func InAnyTask() bool { return currentCaller().fiber != nil }
+
+// OnLoop reports whether the caller is a task on an event loop.
+func OnLoop() bool {
+	f := currentCaller().fiber
+	return f != nil && !f.lane.config.Borrowed
+}
+
+// OnWorker reports whether the caller holds a slot of a worker pool.
+func OnWorker() bool {
+	c := currentCaller()
+	return c.onWorker || c.fiber != nil && c.fiber.lane.config.Borrowed
+}
+
+// InTask reports whether the caller is a task of c.
+func (c *Context) InTask() bool {
+	f := currentFiber(c)
+	return f != nil && f.owner == c
+}
+
+// Enter marks the calling plain goroutine as working for owner, which may be nil, until Leave.
+func Enter(owner *Context, onWorker bool) {
+	callers.Store(goid.Get(), caller{owner: owner, onWorker: onWorker})
+}
+
+// Leave undoes Enter.
+func Leave() { callers.Delete(goid.Get()) }

@@ -1,0 +1,204 @@
+package core
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+)
+
+// Kind says where a context's tasks run.
+type Kind uint8
+
+// The kinds of context.
+const (
+	EventLoop Kind = iota
+	Worker
+	MultiThreadedWorker
+)
+
+// Context is one life of an instance, or a place for outside code's callbacks.
+// It has no exported or embedded field, because the public Context is defined on it.
+type Context struct {
+	rt         *Runtime
+	group      *Group
+	face       context.Context // this context as users see it
+	supervisor Supervisor      // nil outside deployments
+	index      int32
+	reached    atomic.Uint32 // the phases begun; written under mu
+	tasks      Port
+	control    Port
+	suspended  List[*fiber] // the holder of the lane owns it
+	scope      atomic.Pointer[cancelScope]
+	extras     atomic.Pointer[extras]
+	listed     Link[*Context] // guarded by rt.mu
+
+	mu        sync.Mutex
+	resources List[Resource]
+	onPanic   func(error)
+}
+
+type cancelScope struct {
+	context.Context
+	cancel context.CancelFunc
+}
+
+// extras is what an idle verticle does without.
+type extras struct {
+	agenda     Agenda
+	work       Latch // blocking calls and overlapping tasks
+	background Latch // Go and Spawn
+	intake     atomic.Pointer[cancelScope]
+	values     sync.Map
+}
+
+// NewContext returns the first life of an instance, with a new mailbox.
+func (rt *Runtime) NewContext(group *Group, index int, supervisor Supervisor) *Context {
+	var lane *Lane
+	if group.Kind == EventLoop {
+		lane = rt.Scheduler.Loop(group.LoopGroup)
+	} else {
+		lane = group.Workers.NewLane()
+	}
+	return rt.newLife(group, int32(index), supervisor, lane, new(Mailbox))
+}
+
+// NextLife returns a new context on the mailbox of c.
+func (c *Context) NextLife() *Context {
+	return c.rt.newLife(c.group, c.index, c.supervisor, c.tasks.lane, c.tasks.box)
+}
+
+func (rt *Runtime) newLife(group *Group, index int32, supervisor Supervisor, lane *Lane, box *Mailbox) *Context {
+	c := &Context{rt: rt, group: group, index: index, supervisor: supervisor}
+	c.face = Face(c)
+	c.tasks.lane, c.tasks.box = lane, box
+	c.tasks.Open(c, funcHandler{}, Overlapping)
+	c.control.Open(c, funcHandler{}, Urgent|Direct)
+	rt.enrol(c)
+	return c
+}
+
+// Key is the context key under which a standard context yields the *Context that it derives from.
+type Key struct{}
+
+// From returns the context that ctx derives from.
+func From(ctx context.Context) (*Context, error) {
+	if ctx == nil {
+		return nil, ErrNilContext
+	}
+	c, _ := ctx.Value(Key{}).(*Context)
+	if c == nil {
+		return nil, ErrUnbound
+	}
+	return c, nil
+}
+
+// Runtime returns the context's runtime.
+func (c *Context) Runtime() *Runtime { return c.rt }
+
+// Group returns what the context shares with the other instances of its deployment.
+func (c *Context) Group() *Group { return c.group }
+
+// Index returns the instance's number within its group.
+func (c *Context) Index() int { return int(c.index) }
+
+// Supervisor returns the instance, or nil outside deployments.
+func (c *Context) Supervisor() Supervisor { return c.supervisor }
+
+// Mailbox returns the context's task queue.
+func (c *Context) Mailbox() *Mailbox { return c.tasks.box }
+
+// Turn returns how many tasks the context runs before its neighbours have a turn.
+func (c *Context) Turn() int { return c.tasks.lane.config.Turn }
+
+// Face returns the context as users see it.
+func (c *Context) Face() context.Context { return c.face }
+
+// Logger returns the runtime's logger, naming the instance if there is one.
+func (c *Context) Logger() *slog.Logger {
+	if c.group.ID == "" {
+		return c.rt.Logger
+	}
+	return c.rt.Logger.With("verticle", c.group.Name, "deployment", c.group.ID, "instance", c.Index())
+}
+
+// Done is context.Context's.
+func (c *Context) Done() <-chan struct{} {
+	return c.scopeUntil(&c.scope, context.Background(), Cancel).Done()
+}
+
+// Err is context.Context's.
+func (c *Context) Err() error {
+	// The scope is cancelled before the phase is recorded, so Err is never ahead of Done or behind it.
+	if scope := c.scope.Load(); scope != nil {
+		return scope.Err()
+	}
+	if c.Reached(Cancel) {
+		return context.Canceled
+	}
+	return nil
+}
+
+// Value is context.Context's. It lets derived contexts find the scope, which saves each a goroutine.
+func (c *Context) Value(key any) any {
+	if _, ok := key.(Key); ok {
+		return c
+	}
+	if scope := c.scope.Load(); scope != nil {
+		return scope.Value(key)
+	}
+	return nil
+}
+
+// scopeUntil returns the standard context in slot, which is made on first use and ends at phase.
+func (c *Context) scopeUntil(slot *atomic.Pointer[cancelScope], parent context.Context, phase Phase) context.Context {
+	if scope := slot.Load(); scope != nil {
+		return scope.Context
+	}
+	ctx, cancel := context.WithCancel(parent)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.Reached(phase) {
+		cancel()
+	}
+	if !slot.CompareAndSwap(nil, &cancelScope{ctx, cancel}) {
+		cancel()
+	}
+	return slot.Load().Context
+}
+
+func (c *Context) needExtras() *extras {
+	if x := c.extras.Load(); x != nil {
+		return x
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.extras.CompareAndSwap(nil, &extras{agenda: Agenda{rt: c.rt, closed: c.Reached(Cancel)}})
+	return c.extras.Load()
+}
+
+// Values is the context's key-value store. Packages keep their own state in it under private keys.
+func (c *Context) Values() *sync.Map { return &c.needExtras().values }
+
+// Agenda returns the context's alarms, which end when it is cancelled.
+func (c *Context) Agenda() *Agenda { return &c.needExtras().agenda }
+
+// Timeouts returns the agenda for the timeout of a call made now. Close hooks may still make calls
+// after c is cancelled, and those use the runtime's.
+func (c *Context) Timeouts() *Agenda {
+	if c.Reached(Cancel) {
+		return &c.rt.agenda
+	}
+	return c.Agenda()
+}
+
+// Admits returns the reason, if any, why a call with ctx, which derives from c, may not start.
+func (c *Context) Admits(ctx context.Context) error {
+	if c.Reached(Abandon) || ctx == c.face && c.Reached(Cancel) {
+		return ErrClosed
+	}
+	if ctx == c.face {
+		return nil
+	}
+	return ctx.Err()
+}

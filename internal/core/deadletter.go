@@ -1,0 +1,46 @@
+package core
+
+import (
+	"sync/atomic"
+	"time"
+)
+
+// DeadLetter has the fields of eventbus.DeadLetter.
+type DeadLetter struct {
+	Address string
+	Body    any
+	Reply   bool
+	Reason  error
+}
+
+// DeadLetters counts the messages that nobody handled and no sender was told of.
+type DeadLetters struct {
+	Hooks Hooks[func(DeadLetter)]
+
+	rt         *Runtime
+	count      atomic.Uint64
+	quietUntil atomic.Int64 // an Instant
+}
+
+// Count returns the number of dead letters so far.
+func (d *DeadLetters) Count() uint64 { return d.count.Load() }
+
+// Add counts a dead letter and gives it to the hooks. With none, it logs at most one a second.
+func (d *DeadLetters) Add(letter DeadLetter) {
+	total := d.count.Add(1)
+	hooks := d.Hooks.List()
+	for _, hook := range hooks {
+		Guard(func() { (*hook)(letter) }, func(panicked error) {
+			if panicked != nil {
+				d.rt.root.Report(panicked)
+			}
+		})
+	}
+	if len(hooks) > 0 {
+		return
+	}
+	now, quietUntil := d.rt.Now(), d.quietUntil.Load()
+	if int64(now) >= quietUntil && d.quietUntil.CompareAndSwap(quietUntil, int64(now.Add(time.Second))) {
+		d.rt.Logger.Warn("dead letter", "address", letter.Address, "reason", letter.Reason, "total", total)
+	}
+}

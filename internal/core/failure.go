@@ -1,0 +1,95 @@
+package core
+
+import (
+	"errors"
+	"runtime/debug"
+)
+
+// Supervisor is the instance that a context is one life of.
+type Supervisor interface {
+	// Failed applies the supervision policy. It may be called from any goroutine.
+	Failed(life *Context, err error)
+	// Resumes reports whether the instance carries on after a failure.
+	Resumes() bool
+	// Estate returns what passes from one life to the next.
+	Estate() *Estate
+}
+
+// Guard calls fn and then done, with a *PanicError if fn panicked or called runtime.Goexit.
+// After Goexit the goroutine still ends, so whatever must follow fn belongs in done.
+func Guard(fn func(), done func(panicked error)) {
+	returned := false
+	defer func() {
+		if returned {
+			done(nil)
+			return
+		}
+		done(newPanicError(recover()))
+	}()
+	fn()
+	returned = true
+}
+
+func newPanicError(value any) error {
+	err := &PanicError{Value: value, Stack: string(debug.Stack())}
+	if f := currentFiber(nil); f != nil && value == nil {
+		// Goexit passes every guard on its way out. They share one error, so that it is reported once.
+		if f.exit == nil {
+			f.exit = err
+		}
+		return f.exit
+	}
+	return err
+}
+
+// Fail reports err, calls settle if there is one, and applies the supervision policy.
+// The caller is a task of c.
+func (c *Context) Fail(err error, settle func()) {
+	// Deferred, because the user's handler may itself call Goexit.
+	if c.supervisor != nil {
+		defer c.supervisor.Failed(c, err)
+	}
+	if settle != nil {
+		defer settle()
+	}
+	c.Report(err)
+}
+
+// FailLater queues Fail for a failure that happened outside c's tasks.
+func (c *Context) FailLater(err error) {
+	c.Enqueue(func() { c.Fail(err, nil) })
+}
+
+// Report gives err to the context's handler, else the runtime's, else the log.
+func (c *Context) Report(err error) {
+	if exit, ok := errors.AsType[*PanicError](err); ok && exit.Value == nil && exit.reported.Swap(true) {
+		return
+	}
+	handler := c.PanicHandler()
+	if handler == nil {
+		handler = c.rt.OnPanic
+	}
+	if handler == nil {
+		c.Logger().Error("a task failed", "error", err)
+		return
+	}
+	Guard(func() { handler(err) }, func(panicked error) {
+		if panicked != nil {
+			c.Logger().Error("the panic handler failed", "error", panicked, "handling", err)
+		}
+	})
+}
+
+// PanicHandler returns the context's own handler, or nil.
+func (c *Context) PanicHandler() func(error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.onPanic
+}
+
+// SetPanicHandler replaces the context's own handler.
+func (c *Context) SetPanicHandler(handler func(error)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.onPanic = handler
+}

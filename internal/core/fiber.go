@@ -1,0 +1,189 @@
+package core
+
+import (
+	"context"
+	"iter"
+	"sync"
+
+	"github.com/petermattis/goid"
+)
+
+// fiber is a coroutine that drains a lane. Tasks that never wait run on it back to back at no cost.
+// A task that waits keeps it, and the lane goes on with another.
+//
+// Its fields belong to the holder of the lane that it is running or suspended on.
+type fiber struct {
+	goroutine int64
+	resume    func() (*fiber, bool)
+	yield     func(*fiber) bool // to Drive: the fiber to run next, itself if suspended, nil to end
+	stop      func()
+	lane      *Lane
+
+	task     Task
+	owner    *Context
+	bound    context.Context // ends the task's waits in place of owner, if set
+	finished *Latch          // told when the task ends, if set
+	exit     *PanicError     // set once runtime.Goexit is ending the fiber
+
+	wakeUp    Port
+	sleeper   sleeper
+	waitingOn *Signal
+	suspended Link[*fiber]
+}
+
+func newFiber() *fiber {
+	f := &fiber{}
+	f.sleeper.fiber = f
+	f.wakeUp.traits = Urgent | resuming
+	f.resume, f.stop = iter.Pull(func(yield func(*fiber) bool) {
+		f.goroutine, f.yield = goid.Get(), yield
+		callers.Store(f.goroutine, caller{fiber: f})
+		defer callers.Delete(f.goroutine)
+		for next := (*fiber)(nil); yield(next); {
+			next = f.lane.drain(f)
+		}
+	})
+	f.resume() // as far as the first yield, to learn its goroutine
+	return f
+}
+
+func (f *fiber) run(invoker Invoker) {
+	port := f.task.port
+	f.owner = port.owner
+	returned := false
+	defer func() {
+		if !returned {
+			defer f.finish()
+			f.fail(newPanicError(recover()))
+		}
+	}()
+	if invoker == nil || port.traits&Direct != 0 {
+		f.task.Run()
+	} else {
+		invoker.InvokeUserMessage(&f.task)
+	}
+	returned = true
+	f.finish()
+}
+
+func (f *fiber) fail(err error) {
+	t := f.task
+	settle := func() { t.port.handler.Failed(t.body, t.meta, err) }
+	if t.port.traits&unsupervised != 0 {
+		defer settle()
+		f.owner.Report(err)
+		return
+	}
+	f.owner.Fail(err, settle)
+}
+
+func (f *fiber) finish() {
+	f.task, f.owner, f.bound = Task{}, nil, nil
+	if latch := f.finished; latch != nil {
+		f.finished = nil
+		latch.Done()
+	}
+}
+
+// await suspends the task until s fires, ctx ends, or the task's own context does.
+func (f *fiber) await(ctx context.Context, s *Signal) error {
+	if ctx == f.owner.face && f.bound == nil {
+		ctx = context.Background() // Context.Cancel interrupts its suspended tasks itself
+	}
+	for !s.Fired() {
+		if err := f.interruption(ctx); err != nil {
+			return err
+		}
+		f.suspend(ctx, s)
+	}
+	return nil
+}
+
+func (f *fiber) interruption(ctx context.Context) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if f.bound != nil {
+		return f.bound.Err()
+	}
+	return f.owner.Err()
+}
+
+func (f *fiber) suspend(ctx context.Context, s *Signal) {
+	f.wakeUp.box, f.wakeUp.lane, f.wakeUp.owner = f.task.port.box, f.lane, f.owner
+	if !s.sleeper.CompareAndSwap(nil, &f.sleeper) {
+		return
+	}
+	if ctx.Done() != nil {
+		defer f.interruptOn(ctx, s)()
+	}
+	listed := f.bound == nil
+	if listed {
+		f.waitingOn = s
+		f.owner.suspended.Push(&f.suspended, f)
+	} else if f.bound != ctx && f.bound.Done() != nil {
+		defer f.interruptOn(f.bound, s)()
+	}
+
+	f.yield(f)
+
+	if listed {
+		f.owner.suspended.Remove(&f.suspended)
+		f.waitingOn = nil
+	}
+	f.wakeUp.box, f.wakeUp.owner = nil, nil
+}
+
+func (f *fiber) interruptOn(ctx context.Context, s *Signal) (stop func() bool) {
+	return context.AfterFunc(ctx, func() { s.interrupt(&f.sleeper) })
+}
+
+// maxIdleFibers bounds the stacks that a loop or pool keeps after a burst of waits.
+const maxIdleFibers = 128
+
+// Fibers keeps the idle fibers of one loop or pool. The zero value is ready.
+type Fibers struct {
+	// Shared must be set if several goroutines drive lanes with these fibers.
+	Shared bool
+
+	mu     sync.Mutex
+	idle   []*fiber
+	closed bool
+}
+
+func (fs *Fibers) take() *fiber {
+	if fs.Shared {
+		fs.mu.Lock()
+		defer fs.mu.Unlock()
+	}
+	last := len(fs.idle) - 1
+	if last < 0 {
+		return newFiber()
+	}
+	f := fs.idle[last]
+	fs.idle[last], fs.idle = nil, fs.idle[:last]
+	return f
+}
+
+func (fs *Fibers) put(f *fiber) {
+	if fs.Shared {
+		fs.mu.Lock()
+		defer fs.mu.Unlock()
+	}
+	if fs.closed || len(fs.idle) == maxIdleFibers {
+		f.stop()
+		return
+	}
+	f.lane = nil
+	fs.idle = append(fs.idle, f)
+}
+
+// Close ends the idle fibers. Later ones end as soon as they are idle.
+func (fs *Fibers) Close() {
+	fs.mu.Lock()
+	defer fs.mu.Unlock()
+	for _, f := range fs.idle {
+		f.stop()
+	}
+	fs.idle, fs.closed = nil, true
+}

@@ -1,0 +1,287 @@
+package core
+
+import (
+	"sync"
+	"sync/atomic"
+)
+
+// A lane is asleep or awake.
+//
+//	asleep -> awake   by the sender that finds it asleep, which then calls Driver.Wake
+//	awake -> asleep   by its driver, in Sleep, and only if the inbox is empty
+//
+// Both moves are made under mu, together with the append or the look at the inbox, so a task is either
+// seen before the lane sleeps or wakes it. An awake lane has exactly one driver. The fiber that runs it
+// is its holder, which owns all its mailboxes and so sends to them without a lock.
+
+// Driver lends a lane a goroutine: for good in an event loop, a turn at a time in a worker pool.
+type Driver interface {
+	// Wake is called when a sleeping lane gets work. It arranges a call of Drive.
+	Wake(*Lane)
+	// Stay is asked after each turn whether Drive goes on. With idle set there is nothing to run,
+	// and Stay may put the lane to sleep and block until it is woken.
+	Stay(idle bool) bool
+}
+
+// LaneConfig is what the lanes of one loop or pool have in common.
+type LaneConfig struct {
+	// Turn is how many tasks one mailbox runs before the next has its turn.
+	Turn int
+	// Spare is how many queue entries a sleeping lane keeps for reuse.
+	Spare int
+	// Borrowed is set for lanes that run on a worker pool.
+	Borrowed bool
+}
+
+const (
+	probed      = 1 << iota // the watchdog has looked since the running task began
+	urgentInbox             // the inbox holds an urgent task
+)
+
+const maxNodeBatch = 64
+
+// cacheLine keeps apart fields that different cores write.
+type cacheLine [64]byte
+
+// Lane runs the tasks of its mailboxes, one at a time.
+type Lane struct {
+	driver Driver
+	config LaneConfig
+	holder atomic.Int64 // goroutine id of the fiber that runs the lane, or 0
+	_      cacheLine
+
+	// The holder owns these. The watchdog reads the two atomics, and others set bits in attention.
+	attention             atomic.Uint32
+	running               atomic.Pointer[Context]
+	fiber                 *fiber
+	current               *Mailbox
+	turnLeft              int
+	firstReady, lastReady *Mailbox
+	freeNodes             *taskNode
+	nodesMade             int
+	spareInbox            []Task
+	_                     cacheLine
+
+	mu     sync.Mutex
+	inbox  []Task
+	asleep bool
+	filled atomic.Bool // the inbox is not empty; written under mu
+}
+
+// NewLane returns a sleeping lane.
+func NewLane(driver Driver, config LaneConfig) *Lane {
+	return &Lane{driver: driver, config: config, asleep: true}
+}
+
+// handOver queues a task for a sender that does not hold the lane.
+func (l *Lane) handOver(t Task) {
+	urgent := t.port.traits&Urgent != 0
+	l.mu.Lock()
+	l.inbox = append(l.inbox, t)
+	if len(l.inbox) == 1 {
+		l.filled.Store(true)
+	}
+	wake := l.asleep
+	l.asleep = false
+	l.mu.Unlock()
+	if wake {
+		l.driver.Wake(l)
+	} else if urgent {
+		l.attention.Or(urgentInbox)
+	}
+}
+
+// Nudge wakes the lane if it sleeps, so that its driver is asked again whether to stay.
+func (l *Lane) Nudge() {
+	l.mu.Lock()
+	wake := l.asleep
+	l.asleep = false
+	l.mu.Unlock()
+	if wake {
+		l.driver.Wake(l)
+	}
+}
+
+// Sleep puts the lane to sleep and reports true, unless it has work. Only its driver calls it.
+func (l *Lane) Sleep() bool {
+	if l.firstReady != nil || l.current != nil {
+		return false
+	}
+	l.running.Store(nil)
+	if l.nodesMade > l.config.Spare {
+		l.freeNodes, l.nodesMade = nil, 0
+	}
+	if cap(l.spareInbox) > l.config.Spare {
+		l.spareInbox = nil
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.asleep = len(l.inbox) == 0
+	if l.asleep && cap(l.inbox) > l.config.Spare {
+		l.inbox = nil
+	}
+	return l.asleep
+}
+
+// Probe returns the context whose task is running, if any, and its goroutine. It reports whether that
+// same task was running at the last call. This costs a task one load, where timing it would cost a clock read.
+func (l *Lane) Probe() (owner *Context, goroutine int64, same bool) {
+	owner, goroutine = l.running.Load(), l.holder.Load()
+	return owner, goroutine, l.attention.Or(probed)&probed != 0 && owner != nil
+}
+
+// absorb moves the inbox into the mailboxes.
+func (l *Lane) absorb() {
+	l.mu.Lock()
+	batch := l.inbox
+	l.inbox = l.spareInbox
+	l.filled.Store(false)
+	l.mu.Unlock()
+	for i := range batch {
+		t := &batch[i]
+		l.file(t.port, t.body, t.meta)
+	}
+	clear(batch)
+	l.spareInbox = batch[:0]
+}
+
+// file appends a task to its mailbox and makes that ready.
+func (l *Lane) file(port *Port, body, meta any) {
+	if l.freeNodes == nil {
+		l.makeNodes()
+	}
+	n := l.freeNodes
+	l.freeNodes = n.next
+	n.port, n.body, n.meta = port, body, meta
+
+	box := port.box
+	if port.traits&Urgent != 0 {
+		box.urgent.push(n)
+	} else {
+		box.queue.push(n)
+	}
+	if !box.ready {
+		box.ready = true
+		l.enlist(box)
+	}
+}
+
+func (l *Lane) makeNodes() {
+	batch := make([]taskNode, min(l.nodesMade+1, maxNodeBatch))
+	for i := range batch {
+		batch[i].next, l.freeNodes = l.freeNodes, &batch[i]
+	}
+	l.nodesMade += len(batch)
+}
+
+func (l *Lane) enlist(box *Mailbox) {
+	if l.firstReady == nil {
+		l.firstReady = box
+	} else {
+		l.lastReady.nextReady = box
+	}
+	l.lastReady = box
+}
+
+// nextTurn is the one place that chooses which of a lane's contexts runs next: the one ready longest.
+// It returns nil when the driver wants its goroutine back.
+func (l *Lane) nextTurn() *Mailbox {
+	if l.filled.Load() {
+		l.absorb()
+	}
+	if box := l.current; box != nil {
+		l.current = nil
+		if box.ready = !box.empty(); box.ready {
+			l.enlist(box)
+		}
+		if l.firstReady != nil && !l.driver.Stay(false) {
+			return nil
+		}
+	}
+	for l.firstReady == nil {
+		if !l.driver.Stay(true) {
+			return nil
+		}
+		l.absorb()
+	}
+	box := l.firstReady
+	if l.firstReady = box.nextReady; l.firstReady == nil {
+		l.lastReady = nil
+	}
+	box.nextReady = nil
+	l.current, l.turnLeft = box, l.config.Turn
+	return box
+}
+
+// drain runs tasks on f. It returns a suspended fiber whose turn has come, or nil when Drive is to end.
+// A task may suspend f in the middle, so the position is kept in the lane and never in a local variable.
+func (l *Lane) drain(f *fiber) *fiber {
+	for {
+		box := l.current
+		if box == nil || l.turnLeft == 0 || box.empty() {
+			if box = l.nextTurn(); box == nil {
+				return nil
+			}
+		}
+		if l.attention.Load() != 0 && l.attention.Swap(0)&urgentInbox != 0 {
+			l.absorb()
+		}
+		l.turnLeft--
+		n := box.pop()
+		port := n.port
+		if port.hold.Load() != 0 {
+			box.aside.push(n)
+			continue
+		}
+		f.task = n.Task
+		n.Task, n.next, l.freeNodes = Task{}, l.freeNodes, n
+
+		if l.running.Load() != port.owner {
+			l.running.Store(port.owner)
+		}
+		switch {
+		case port.traits&(resuming|Overlapping) == 0:
+			f.run(box.invoker)
+		case port.traits&resuming != 0:
+			woken := f.task.body.(*fiber)
+			f.task = Task{}
+			return woken
+		default:
+			port.owner.fork(f.task)
+			f.task = Task{}
+		}
+	}
+}
+
+// Drive runs the lane until its driver says to stop. If a task calls runtime.Goexit, so does Drive;
+// the lane is then still awake and in order, and its driver must drive it again.
+func (l *Lane) Drive(fibers *Fibers) {
+	defer func() {
+		l.holder.Store(0)
+		l.running.Store(nil)
+		l.fiber = nil
+	}()
+	f := l.seat(fibers.take())
+	for {
+		next, _ := f.resume()
+		switch next {
+		case f: // its task is suspended and keeps it
+			f = l.seat(fibers.take())
+		case nil:
+			l.holder.Store(0)
+			fibers.put(f)
+			return
+		default:
+			// In this order: f must not look like the holder once another lane can take it.
+			l.seat(next)
+			fibers.put(f)
+			f = next
+		}
+	}
+}
+
+func (l *Lane) seat(f *fiber) *fiber {
+	f.lane, l.fiber = l, f
+	l.holder.Store(f.goroutine)
+	return f
+}

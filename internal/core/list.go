@@ -1,0 +1,85 @@
+package core
+
+import "iter"
+
+// Link is a value's place in a List. It lives inside the value, so joining a list allocates nothing.
+type Link[T any] struct {
+	prev, next *Link[T]
+	value      T
+}
+
+// List is a doubly linked list. The zero value is empty, and the caller does the locking.
+type List[T any] struct {
+	first, last *Link[T]
+}
+
+// Push appends value, using link as its place.
+func (l *List[T]) Push(link *Link[T], value T) {
+	link.prev, link.next, link.value = l.last, nil, value
+	if l.last == nil {
+		l.first = link
+	} else {
+		l.last.next = link
+	}
+	l.last = link
+}
+
+// Remove takes link out and reports whether it was in the list.
+func (l *List[T]) Remove(link *Link[T]) bool {
+	if link.prev == nil && l.first != link {
+		return false
+	}
+	if link.prev == nil {
+		l.first = link.next
+	} else {
+		link.prev.next = link.next
+	}
+	if link.next == nil {
+		l.last = link.prev
+	} else {
+		link.next.prev = link.prev
+	}
+	*link = Link[T]{}
+	return true
+}
+
+// Empty reports whether the list has no values.
+func (l *List[T]) Empty() bool { return l.first == nil }
+
+// All yields the values, oldest first. The loop may remove the value it was given.
+func (l *List[T]) All() iter.Seq[T] {
+	return func(yield func(T) bool) {
+		for link := l.first; link != nil; {
+			next := link.next
+			if !yield(link.value) {
+				return
+			}
+			link = next
+		}
+	}
+}
+
+// FIFO is a queue that lets go of its memory as it empties. The caller does the locking.
+type FIFO[T any] struct {
+	items []T
+}
+
+// Len returns the number of items.
+func (q *FIFO[T]) Len() int { return len(q.items) }
+
+// Push appends an item.
+func (q *FIFO[T]) Push(item T) { q.items = append(q.items, item) }
+
+// Items returns the items, oldest first, until the next change.
+func (q *FIFO[T]) Items() []T { return q.items }
+
+// Pop removes the oldest item, which must exist.
+func (q *FIFO[T]) Pop() T {
+	var none T
+	item := q.items[0]
+	q.items[0] = none
+	if q.items = q.items[1:]; len(q.items) == 0 {
+		q.items = nil
+	}
+	return item
+}

@@ -1,0 +1,157 @@
+package core
+
+import (
+	"sync/atomic"
+
+	"github.com/petermattis/goid"
+)
+
+// Handler is what a port does with its tasks.
+type Handler interface {
+	// Run does the task.
+	Run(body, meta any)
+	// Failed settles a task whose Run panicked.
+	Failed(body, meta any, err error)
+}
+
+// Invoker is the actor engine's way into an actor. It is given a *Task, and ends up calling its Run.
+type Invoker interface {
+	InvokeUserMessage(message any)
+}
+
+// Task is one entry in a mailbox. It is a value, so that sending allocates nothing.
+type Task struct {
+	port       *Port
+	body, meta any
+}
+
+// Run gives the task to its port's handler.
+func (t *Task) Run() { t.port.handler.Run(t.body, t.meta) }
+
+// Traits say how a port's tasks are queued and run.
+type Traits uint8
+
+const (
+	// Urgent tasks go ahead of all others that have not begun.
+	Urgent Traits = 1 << iota
+	// Direct tasks bypass the invoker.
+	Direct
+	// Overlapping tasks run in parallel if their context is a multi-threaded worker.
+	Overlapping
+	// Message tasks are waited for when their context drains.
+	Message
+	// unsupervised tasks have their panics reported, but no policy applied.
+	unsupervised
+	// resuming tasks are wake-ups, whose body is the suspended fiber.
+	resuming
+)
+
+// Port is one way into a mailbox: a consumer, a context's posted functions, a PID.
+type Port struct {
+	box     *Mailbox
+	lane    *Lane
+	handler Handler
+	owner   *Context      // the lane's holder reads and writes it
+	hold    atomic.Uint32 // not zero while tasks are set aside; each Hold gives a new value
+	traits  Traits
+}
+
+// Open connects the port to the mailbox of owner.
+func (p *Port) Open(owner *Context, handler Handler, traits Traits) {
+	p.box, p.lane = owner.tasks.box, owner.tasks.lane
+	p.owner, p.handler, p.traits = owner, handler, traits
+	if owner.group.Kind != MultiThreadedWorker {
+		p.traits &^= Overlapping
+	}
+}
+
+// Send queues a task. It is never refused, and may be called from any goroutine.
+func (p *Port) Send(body, meta any) {
+	lane := p.lane
+	if lane.holder.Load() != goid.Get() {
+		lane.handOver(Task{p, body, meta})
+		return
+	}
+	// Whatever is in the inbox may have been sent before this task, so it goes first.
+	if lane.filled.Load() {
+		lane.absorb()
+	}
+	lane.file(p, body, meta)
+}
+
+// Hold sets the port's tasks aside, in order, until Release.
+func (p *Port) Hold() { p.hold.Add(1) }
+
+// Release gives the port to owner and puts its tasks back, unless Hold is called again first.
+func (p *Port) Release(owner *Context) {
+	hold := p.hold.Load()
+	owner.Control(func() {
+		if p.hold.CompareAndSwap(hold, 0) {
+			p.owner = owner
+			p.box.queue.prepend(&p.box.aside)
+		}
+	})
+}
+
+// Reown gives the port to a new life of its instance. The caller holds the lane.
+func (p *Port) Reown(owner *Context) { p.owner = owner }
+
+// Mailbox is the ordered task queue of one instance, through all its lives.
+// Every field belongs to the holder of its lane.
+type Mailbox struct {
+	urgent, queue, aside taskList
+	invoker              Invoker
+	nextReady            *Mailbox
+	ready                bool // in the lane's ready list, or taking its turn
+}
+
+// SetInvoker routes later tasks through invoker; nil runs them directly. The caller holds the lane.
+func (m *Mailbox) SetInvoker(invoker Invoker) { m.invoker = invoker }
+
+func (m *Mailbox) empty() bool { return m.queue.first == nil && m.urgent.first == nil }
+
+func (m *Mailbox) pop() *taskNode {
+	if m.urgent.first != nil {
+		return m.urgent.pop()
+	}
+	return m.queue.pop()
+}
+
+type taskNode struct {
+	Task
+	next *taskNode
+}
+
+type taskList struct {
+	first, last *taskNode
+}
+
+func (l *taskList) push(n *taskNode) {
+	n.next = nil
+	if l.first == nil {
+		l.first = n
+	} else {
+		l.last.next = n
+	}
+	l.last = n
+}
+
+func (l *taskList) pop() *taskNode {
+	n := l.first
+	if l.first = n.next; l.first == nil {
+		l.last = nil
+	}
+	return n
+}
+
+// prepend moves all of front ahead of l's own tasks.
+func (l *taskList) prepend(front *taskList) {
+	if front.first == nil {
+		return
+	}
+	front.last.next = l.first
+	if l.first == nil {
+		l.last = front.last
+	}
+	l.first, *front = front.first, taskList{}
+}

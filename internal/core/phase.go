@@ -1,0 +1,106 @@
+package core
+
+import (
+	"context"
+	"slices"
+)
+
+// Phase is a step in winding down. Phases are bits, so that several can be asked about at once.
+type Phase uint32
+
+// The phases, in the order of an orderly stop. Those marked "at once" run on any goroutine, are given no
+// order, and must not wait.
+const (
+	// EndIntake stops tickers, background work and accepting, at once.
+	EndIntake Phase = 1 << iota
+	// JoinIntake waits for what EndIntake stopped.
+	JoinIntake
+	// Flush waits for the messages accepted so far. For a runtime, it waits for the bus to fall quiet.
+	Flush
+	// Children undeploys them.
+	Children
+	// Unroute takes consumers out of routing, at once.
+	Unroute
+	// Finish waits for the messages that consumers still hold.
+	Finish
+	// Crash, at once and only after a failure, leaves what the next life may claim in the estate.
+	Crash
+	// Cancel ends whatever is still going on, at once.
+	Cancel
+	// Release runs close hooks, newest first.
+	Release
+	// Abandon fails, at once, whatever nobody is left to finish.
+	Abandon
+)
+
+// Resource is something that a context or runtime owns.
+type Resource interface {
+	// Wind does the resource's part in a phase. It reports to the order what it gave up waiting for.
+	Wind(phase Phase, order *Order)
+}
+
+// Reached reports whether any of the phases has begun.
+func (c *Context) Reached(phases Phase) bool { return Phase(c.reached.Load())&phases != 0 }
+
+// Attach makes r a resource of c, with link as its place, unless any of the phases has begun.
+func (c *Context) Attach(link *Link[Resource], r Resource, unless Phase) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.Reached(unless) {
+		return false
+	}
+	c.resources.Push(link, r)
+	return true
+}
+
+// Detach undoes Attach and reports whether the resource was attached.
+func (c *Context) Detach(link *Link[Resource]) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.resources.Remove(link)
+}
+
+// Wind takes every resource through a phase. A resource may be taken through one phase more than once.
+func (c *Context) Wind(phase Phase, order *Order) {
+	var few [4]Resource
+	c.mu.Lock()
+	if scope := c.scope.Load(); phase == Cancel && scope != nil {
+		scope.cancel()
+	}
+	if x := c.extras.Load(); phase == EndIntake && x != nil && x.intake.Load() != nil {
+		x.intake.Load().cancel()
+	}
+	c.reached.Or(uint32(phase))
+	resources := slices.AppendSeq(few[:0], c.resources.All())
+	c.mu.Unlock()
+
+	if phase == Release {
+		slices.Reverse(resources)
+	}
+	for _, r := range resources {
+		r.Wind(phase, order)
+	}
+}
+
+// Cancel ends the context's waits, timers and consumers. It may be called from any goroutine, and again.
+func (c *Context) Cancel() {
+	if c.Reached(Cancel) {
+		return
+	}
+	c.Wind(EndIntake, nil)
+	c.Wind(Cancel, nil)
+	if x := c.extras.Load(); x != nil {
+		x.agenda.close()
+	}
+	// A task that suspends after this one has run has seen the cancellation first, and so does not.
+	c.Control(func() {
+		for f := range c.suspended.All() {
+			f.waitingOn.interrupt(&f.sleeper)
+		}
+	})
+}
+
+// Detached returns a context that derives from c but ends with limit.
+func (c *Context) Detached(limit context.Context) context.Context {
+	return context.WithValue(limit, Key{}, c)
+}

@@ -1,0 +1,160 @@
+package core
+
+import (
+	"context"
+	"log/slog"
+	"runtime/pprof"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// Settings are a runtime's options. They do not change once it exists.
+type Settings struct {
+	Loops, Workers, InternalWorkers int
+	LoopTaskLimit, WorkerTaskLimit  time.Duration
+	NoTimings, NoThreadChecks       bool
+
+	Args      []string
+	Logger    *slog.Logger
+	OnPanic   func(error)
+	OnBlocked func(Blocked)
+	Starter   func(name string, run func())
+
+	// Lent holds the options whose types belong to packages above this one, under those packages' keys.
+	Lent map[any]any
+}
+
+// Option is vertigo.Option. It is declared here so that packages below the root can offer options too.
+type Option func(*Settings) error
+
+// Blocked has the fields of scheduler.Blocked.
+type Blocked struct {
+	DeploymentID string
+	Verticle     string
+	Where        string
+	For, Limit   time.Duration
+	Stack        string
+}
+
+// Runtime is the state that the contexts of one runtime share.
+type Runtime struct {
+	Settings
+	Scheduler   Scheduler
+	DeadLetters DeadLetters
+
+	root       *Context
+	outside    Group
+	epoch      time.Time
+	agenda     Agenda
+	goroutines Latch
+	services   [maxServices]serviceSlot
+	closing    atomic.Bool // written under mu
+	closed     Latch
+	closeErr   error // written before closed opens
+
+	mu        sync.Mutex
+	contexts  List[*Context]
+	resources []Resource
+	sealed    bool // a new context is born closed
+}
+
+// NewRuntime returns a runtime that has started no goroutine but its watchdog.
+func NewRuntime(settings Settings) *Runtime {
+	rt := &Runtime{Settings: settings, epoch: time.Now()}
+	rt.agenda.rt, rt.DeadLetters.rt = rt, rt
+	rt.closed.Add(1)
+	rt.Scheduler = NewScheduler(rt)
+	rt.outside.Workers = rt.Scheduler.Workers()
+	rt.root = rt.NewOutsideContext()
+	return rt
+}
+
+// Root returns the runtime's own context.
+func (rt *Runtime) Root() *Context { return rt.root }
+
+// NewOutsideContext returns an event-loop context that belongs to no deployment.
+func (rt *Runtime) NewOutsideContext() *Context { return rt.NewContext(&rt.outside, 0, nil) }
+
+// Now reads the monotonic clock.
+func (rt *Runtime) Now() Instant { return Instant(time.Since(rt.epoch)) }
+
+// Time converts an instant to a time.
+func (rt *Runtime) Time(t Instant) time.Time { return rt.epoch.Add(time.Duration(t)) }
+
+// InstantOf converts a time to an instant.
+func (rt *Runtime) InstantOf(t time.Time) Instant { return Instant(t.Sub(rt.epoch)) }
+
+func (rt *Runtime) afterFunc(d time.Duration, fn func()) Timer { return time.AfterFunc(d, fn) }
+
+// Role names a kind of goroutine for the start hook and for profiles.
+type Role struct {
+	name   string
+	labels context.Context
+}
+
+// NewRole returns a role whose goroutines carry the pprof label vertigo=name.
+func NewRole(name string) Role {
+	return Role{name, pprof.WithLabels(context.Background(), pprof.Labels("vertigo", name))}
+}
+
+// Name returns the role's name.
+func (r Role) Name() string { return r.name }
+
+// Lifecycle is the role of goroutines that see a stop through.
+var Lifecycle = NewRole("lifecycle")
+
+// Go starts a goroutine that Close waits for.
+func (rt *Runtime) Go(role Role, fn func()) {
+	rt.goroutines.Add(1)
+	rt.start(role, func() {
+		defer rt.goroutines.Done()
+		fn()
+	})
+}
+
+func (rt *Runtime) start(role Role, fn func()) {
+	run := func() {
+		pprof.SetGoroutineLabels(role.labels)
+		fn()
+	}
+	if rt.Starter != nil {
+		rt.Starter(role.name, run)
+		return
+	}
+	go run()
+}
+
+// Own makes r a resource of the runtime. It takes part in the phases Flush, Children and Release.
+func (rt *Runtime) Own(r Resource) {
+	rt.mu.Lock()
+	defer rt.mu.Unlock()
+	rt.resources = append(rt.resources, r)
+}
+
+// Contexts returns the contexts that have not ended, oldest first.
+func (rt *Runtime) Contexts() []*Context {
+	rt.mu.Lock()
+	defer rt.mu.Unlock()
+	return slices.Collect(rt.contexts.All())
+}
+
+func (rt *Runtime) enrol(c *Context) {
+	rt.mu.Lock()
+	defer rt.mu.Unlock()
+	switch {
+	case rt.sealed:
+		c.reached.Store(^uint32(Crash))
+		return
+	case rt.closing.Load():
+		c.reached.Store(uint32(EndIntake))
+	}
+	rt.contexts.Push(&c.listed, c)
+}
+
+func (rt *Runtime) strike(c *Context) {
+	rt.mu.Lock()
+	defer rt.mu.Unlock()
+	rt.contexts.Remove(&c.listed)
+}

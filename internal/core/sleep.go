@@ -1,0 +1,59 @@
+package core
+
+import (
+	"context"
+	"time"
+)
+
+type sleep struct {
+	woken  Signal
+	alarm  Alarm
+	closed error // written before woken fires
+}
+
+func (s *sleep) Ring(closed error) {
+	s.closed = closed
+	s.woken.Fire()
+}
+
+// Sleep waits for d, as Signal.Wait does. Even a sleep of no time lets other tasks run.
+func Sleep(ctx context.Context, d time.Duration) error {
+	s := new(sleep)
+	f := currentFiber(nil)
+	if f == nil {
+		defer time.AfterFunc(d, s.woken.Fire).Stop()
+		return s.woken.Wait(ctx)
+	}
+	agenda := f.owner.Timeouts()
+	if f.bound != nil { // the task outlasts its context's cancellation
+		agenda = &f.owner.rt.agenda
+	}
+	if !agenda.Set(&s.alarm, f.owner.rt.Now().Add(max(d, 0)), s) {
+		return ErrClosed
+	}
+	defer agenda.Clear(&s.alarm)
+	if err := f.await(ctx, &s.woken); err != nil {
+		return err
+	}
+	return s.closed
+}
+
+// Pause waits, on behalf of the runtime itself, for d or until over fires.
+func (rt *Runtime) Pause(d time.Duration, over *Signal) {
+	var alarm Alarm
+	if rt.agenda.Set(&alarm, rt.Now().Add(d), over) {
+		defer rt.agenda.Clear(&alarm)
+		over.WaitRegardless()
+	}
+}
+
+// WaitBriefly gives cancelled work a moment to finish, even if the calling task's context has ended.
+func WaitBriefly(work *Latch) {
+	limit, cancel := context.WithTimeout(context.Background(), Grace)
+	defer cancel()
+	if f := currentFiber(nil); f != nil {
+		defer func(bound context.Context) { f.bound = bound }(f.bound)
+		f.bound = limit
+	}
+	_ = work.Wait(limit) // the caller goes on either way
+}

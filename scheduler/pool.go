@@ -1,0 +1,152 @@
+package scheduler
+
+import (
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/petermattis/goid"
+
+	"github.com/vertigo/vertigo/internal/core"
+)
+
+const (
+	workersName  = "workers"
+	internalName = "internal"
+)
+
+var workerLane = core.LaneConfig{Turn: 8, Spare: 64, Borrowed: true}
+
+// PoolStats are one pool's figures. A job is a blocking call, or one turn of a worker context.
+type PoolStats struct {
+	Name string
+	// Size is how many jobs may run at once.
+	Size int
+	// Queued jobs wait for a slot, and Running ones have one.
+	Queued, Running int
+	// Done counts the jobs that have ended, and Rejected those refused because the pool was closed.
+	Done, Rejected uint64
+}
+
+// pool runs at most size jobs at once, first come first served. It keeps no goroutines: each job has a
+// new one, so nothing that a job does to its goroutine or thread outlasts it. A job that was accepted
+// always runs, even after the pool is closed.
+type pool struct {
+	scheduler *scheduler
+	name      string
+	role      core.Role
+	size      int
+	limit     time.Duration
+	standing  Pool // the handle that Workers returns
+	fibers    core.Fibers
+	holders   int         // guarded by scheduler.mu
+	contended atomic.Bool // jobs are waiting; written under mu
+
+	mu             sync.Mutex
+	waiting        core.FIFO[*job]
+	running        core.List[*job]
+	busy           int
+	done, rejected uint64
+	closed         bool
+}
+
+// job is a blocking function, or a turn of a lane.
+type job struct {
+	fn        func()
+	lane      *core.Lane
+	goroutine atomic.Int64
+	link      core.Link[*job]
+	watch     watch // the watchdog owns it
+}
+
+func newPool(s *scheduler, name string, size int, limit time.Duration) *pool {
+	p := &pool{scheduler: s, name: name, role: core.NewRole("pool-" + name), size: size, limit: limit}
+	p.standing.pool = p
+	p.fibers.Shared = true
+	return p
+}
+
+func (p *pool) NewLane() *core.Lane { return core.NewLane(p, workerLane) }
+
+func (p *pool) Wake(lane *core.Lane) { p.add(&job{lane: lane}) }
+
+func (p *pool) Stay(idle bool) bool { return !idle && !p.contended.Load() }
+
+// admit decides whether new blocking work is accepted through a handle.
+func (p *pool) admit(handleClosed bool) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.closed && !handleClosed {
+		return nil
+	}
+	p.rejected++
+	return fmt.Errorf("%w: %q", ErrPoolClosed, p.name)
+}
+
+func (p *pool) add(j *job) {
+	p.mu.Lock()
+	if p.busy == p.size {
+		p.waiting.Push(j)
+		p.contended.Store(true)
+		p.mu.Unlock()
+		return
+	}
+	p.busy++
+	p.running.Push(&j.link, j)
+	p.mu.Unlock()
+	p.start(j)
+}
+
+func (p *pool) start(j *job) {
+	p.scheduler.rt.Go(p.role, func() {
+		defer p.finish(j)
+		if j.lane != nil {
+			j.lane.Drive(&p.fibers)
+			return
+		}
+		j.goroutine.Store(goid.Get())
+		core.Enter(nil, true)
+		defer core.Leave()
+		core.Guard(j.fn, func(panicked error) {
+			if panicked != nil {
+				p.scheduler.rt.Root().Report(panicked)
+			}
+		})
+	})
+}
+
+// finish passes j's slot to the job that has waited longest. A lane with work left goes to the back.
+func (p *pool) finish(j *job) {
+	var next *job
+	p.mu.Lock()
+	p.done++
+	p.running.Remove(&j.link)
+	if p.waiting.Len() > 0 {
+		next = p.waiting.Pop()
+		p.running.Push(&next.link, next)
+		p.contended.Store(p.waiting.Len() > 0)
+	} else {
+		p.busy--
+	}
+	p.mu.Unlock()
+	if next != nil {
+		p.start(next)
+	}
+	if j.lane != nil && !j.lane.Sleep() {
+		p.Wake(j.lane)
+	}
+}
+
+func (p *pool) close() {
+	p.mu.Lock()
+	p.closed = true
+	p.mu.Unlock()
+	p.fibers.Close()
+}
+
+func (p *pool) stats() PoolStats {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return PoolStats{Name: p.name, Size: p.size, Queued: p.waiting.Len(), Running: p.busy, Done: p.done, Rejected: p.rejected}
+}

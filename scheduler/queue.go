@@ -1,0 +1,58 @@
+package scheduler
+
+import (
+	"sync"
+
+	"github.com/vertigo/vertigo/internal/core"
+)
+
+// Queue runs blocking functions one at a time, in the order submitted, even when they name different
+// pools. It gives its slot back after each, so a busy queue starves no other. The zero value is ready,
+// and may be used from any goroutine. A Queue must not be copied after first use.
+type Queue struct {
+	mu      sync.Mutex
+	waiting core.FIFO[queued]
+	active  bool // a function is with a pool, and its end starts the next
+}
+
+type queued struct {
+	pool *pool
+	fn   func()
+}
+
+// Submit queues fn to run on pool, where it may block. It never waits, and never runs fn itself.
+// If it returns an error, fn is not kept. A panic goes to the runtime's handler, and the queue moves on.
+func (q *Queue) Submit(pool *Pool, fn func()) error {
+	if err := pool.admit(fn); err != nil {
+		return err
+	}
+	next := queued{pool.pool, fn}
+	q.mu.Lock()
+	if q.active {
+		q.waiting.Push(next)
+		q.mu.Unlock()
+		return nil
+	}
+	q.active = true
+	q.mu.Unlock()
+	q.start(next)
+	return nil
+}
+
+func (q *Queue) start(next queued) {
+	next.pool.add(&job{fn: func() {
+		defer q.advance()
+		next.fn()
+	}})
+}
+
+func (q *Queue) advance() {
+	q.mu.Lock()
+	if q.active = q.waiting.Len() > 0; !q.active {
+		q.mu.Unlock()
+		return
+	}
+	next := q.waiting.Pop()
+	q.mu.Unlock()
+	q.start(next)
+}

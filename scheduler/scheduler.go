@@ -1,0 +1,109 @@
+// Package scheduler decides where tasks run: on event loops, taken in rotation, or on worker pools.
+// It also watches them, and reports a task that runs for too long.
+//
+// Most programs use it only through the options of vertigo.New and of a deployment. Use it directly to
+// open a pool of your own, to keep blocking calls in an order of your own, or to read the pools' figures.
+package scheduler
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/vertigo/vertigo/internal/core"
+)
+
+func init() { core.NewScheduler = newScheduler }
+
+type scheduler struct {
+	rt       *core.Runtime
+	loops    []*loop
+	rotation atomic.Uint64
+	workers  *pool
+	internal *pool
+	watchdog *watchdog // nil if timings are off
+
+	mu     sync.Mutex
+	groups map[string]*loop
+	named  map[string]*pool
+	closed bool
+}
+
+func newScheduler(rt *core.Runtime) core.Scheduler {
+	s := &scheduler{rt: rt, groups: map[string]*loop{}, named: map[string]*pool{}}
+	for i := range rt.Loops {
+		s.loops = append(s.loops, newLoop(rt, i))
+	}
+	s.workers = newPool(s, workersName, rt.Workers, rt.WorkerTaskLimit)
+	s.internal = newPool(s, internalName, rt.InternalWorkers, rt.WorkerTaskLimit)
+	if !rt.NoTimings {
+		s.watchdog = startWatchdog(s)
+	}
+	return s
+}
+
+func schedulerOf(ctx context.Context) (*scheduler, *core.Context, error) {
+	owner, err := core.From(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	return owner.Runtime().Scheduler.(*scheduler), owner, nil
+}
+
+func (s *scheduler) Loop(group string) *core.Lane {
+	if group == "" {
+		return s.nextLoop().lane
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.groups[group] == nil {
+		s.groups[group] = s.nextLoop()
+	}
+	return s.groups[group].lane
+}
+
+func (s *scheduler) nextLoop() *loop {
+	return s.loops[(s.rotation.Add(1)-1)%uint64(len(s.loops))]
+}
+
+func (s *scheduler) Workers() core.Workers { return s.workers }
+
+// pools returns the two standing pools and then the named ones, by name.
+func (s *scheduler) pools() []*pool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	named := slices.SortedFunc(maps.Values(s.named), func(a, b *pool) int { return strings.Compare(a.name, b.name) })
+	return append([]*pool{s.workers, s.internal}, named...)
+}
+
+func (s *scheduler) Close() {
+	s.mu.Lock()
+	s.closed = true
+	s.mu.Unlock()
+	for _, p := range s.pools() {
+		p.close()
+	}
+	for _, l := range s.loops {
+		l.retire()
+	}
+	if s.watchdog != nil {
+		s.watchdog.stop()
+	}
+}
+
+// Pools returns the figures of every pool in the runtime that ctx derives from: "workers", then
+// "internal", which does the runtime's own blocking work, then the named pools by name.
+func Pools(ctx context.Context) ([]PoolStats, error) {
+	s, _, err := schedulerOf(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var stats []PoolStats
+	for _, p := range s.pools() {
+		stats = append(stats, p.stats())
+	}
+	return stats, nil
+}

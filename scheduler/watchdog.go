@@ -1,0 +1,187 @@
+package scheduler
+
+import (
+	"bytes"
+	"fmt"
+	"runtime"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/vertigo/vertigo/internal/core"
+)
+
+// Blocked reports a task or blocking call that has run for longer than its limit. It is never stopped.
+// It is reported again each time that For has doubled.
+type Blocked struct {
+	// DeploymentID and Verticle say whose task it is. They are empty outside deployments.
+	DeploymentID string
+	Verticle     string
+	// Where names the loop or pool, such as "loop-0" or "pool-workers".
+	Where string
+	// For is how long the task has run at least, and Limit how long it may.
+	For, Limit time.Duration
+	// Stack is the task's stack.
+	Stack string
+}
+
+const (
+	checksPerLimit = 4
+	minCheckPeriod = time.Millisecond
+	maxStackDump   = 64 << 20
+)
+
+// watchdog samples the loops and pools. Tasks read no clock: it notices that one has not changed.
+type watchdog struct {
+	scheduler *scheduler
+	ticker    *time.Ticker
+	stopped   chan struct{}
+	loops     []watch // only run touches them
+
+	mu     sync.Mutex
+	period time.Duration
+}
+
+// watch follows the running task of one loop or job.
+type watch struct {
+	seen       bool
+	since      time.Time
+	nextReport time.Duration
+}
+
+// overdue is a report that lacks its stack.
+type overdue struct {
+	Blocked
+	goroutine int64
+}
+
+func startWatchdog(s *scheduler) *watchdog {
+	w := &watchdog{scheduler: s, stopped: make(chan struct{}), loops: make([]watch, len(s.loops))}
+	w.period = checkPeriod(min(s.rt.LoopTaskLimit, s.rt.WorkerTaskLimit))
+	w.ticker = time.NewTicker(w.period)
+	s.rt.Go(watchdogRole, w.run)
+	return w
+}
+
+var watchdogRole = core.NewRole("watchdog")
+
+func checkPeriod(limit time.Duration) time.Duration {
+	return min(max(limit/checksPerLimit, minCheckPeriod), time.Second)
+}
+
+// heed makes the checks frequent enough for one more limit.
+func (w *watchdog) heed(limit time.Duration) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if period := checkPeriod(limit); period < w.period {
+		w.period = period
+		w.ticker.Reset(period)
+	}
+}
+
+func (w *watchdog) stop() {
+	w.ticker.Stop()
+	close(w.stopped)
+}
+
+func (w *watchdog) run() {
+	for {
+		select {
+		case <-w.stopped:
+			return
+		case <-w.ticker.C:
+			w.report(w.check(time.Now()))
+		}
+	}
+}
+
+func (w *watchdog) check(now time.Time) []overdue {
+	var found []overdue
+	look := func(t *watch, role core.Role, limit time.Duration, owner *core.Context, goroutine int64, same bool) {
+		if !same || !t.seen {
+			*t = watch{seen: true, since: now, nextReport: limit}
+			return
+		}
+		running := now.Sub(t.since)
+		if running < t.nextReport {
+			return
+		}
+		t.nextReport = 2 * running
+		report := Blocked{Where: role.Name(), For: running, Limit: limit}
+		if owner != nil {
+			report.DeploymentID, report.Verticle = owner.Group().ID, owner.Group().Name
+		}
+		found = append(found, overdue{report, goroutine})
+	}
+	for i, l := range w.scheduler.loops {
+		owner, goroutine, same := l.lane.Probe()
+		look(&w.loops[i], l.role, w.scheduler.rt.LoopTaskLimit, owner, goroutine, same)
+	}
+	for _, p := range w.scheduler.pools() {
+		for _, j := range p.runningJobs() {
+			owner, goroutine, same := j.probe()
+			look(&j.watch, p.role, p.limit, owner, goroutine, same)
+		}
+	}
+	return found
+}
+
+func (p *pool) runningJobs() []*job {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Collect(p.running.All())
+}
+
+func (j *job) probe() (owner *core.Context, goroutine int64, same bool) {
+	if j.lane != nil {
+		return j.lane.Probe()
+	}
+	goroutine = j.goroutine.Load()
+	return core.WorkingFor(goroutine), goroutine, goroutine != 0
+}
+
+func (w *watchdog) report(found []overdue) {
+	if len(found) == 0 {
+		return
+	}
+	rt, dump := w.scheduler.rt, allStacks()
+	for _, o := range found {
+		o.Stack = stackOf(dump, o.goroutine)
+		if rt.OnBlocked == nil {
+			rt.Logger.Warn("a task is blocking its goroutine", "where", o.Where, "verticle", o.Verticle,
+				"deployment", o.DeploymentID, "for", o.For, "limit", o.Limit, "stack", o.Stack)
+			continue
+		}
+		// On a goroutine of its own, so that not even Goexit in the handler ends the watchdog.
+		returned := make(chan struct{})
+		rt.Go(watchdogRole, func() {
+			core.Guard(func() { rt.OnBlocked(core.Blocked(o.Blocked)) }, func(panicked error) {
+				defer close(returned)
+				if panicked != nil {
+					rt.Root().Report(panicked)
+				}
+			})
+		})
+		<-returned
+	}
+}
+
+// allStacks dumps every goroutine, which is Go's only way to see the stack of another.
+func allStacks() []byte {
+	for size := 1 << 18; ; size *= 4 {
+		buf := make([]byte, size)
+		if n := runtime.Stack(buf, true); n < size || size >= maxStackDump {
+			return buf[:n]
+		}
+	}
+}
+
+func stackOf(dump []byte, goroutine int64) string {
+	heading := fmt.Appendf(nil, "goroutine %d ", goroutine)
+	for stack := range bytes.SplitSeq(dump, []byte("\n\n")) {
+		if bytes.HasPrefix(stack, heading) {
+			return string(stack)
+		}
+	}
+	return ""
+}
