@@ -1,0 +1,194 @@
+package actor
+
+import (
+	std "context"
+	"strconv"
+	"sync"
+	"sync/atomic"
+
+	protoactor "github.com/asynkron/protoactor-go/actor"
+
+	"github.com/vertigo/vertigo/internal/core"
+)
+
+// stage is what an instance is doing. Only its lifecycle task changes it.
+type stage uint32
+
+const (
+	starting stage = iota
+	running
+	restarting
+	draining
+	stopping
+	closing
+	ended
+)
+
+// instance is a verticle's actor, through all its lives.
+//
+// protoactor's lifecycle messages arrive as tasks on the system port, one at a time even when one waits.
+// Those tasks start, restart and stop the verticle, and run its code with Context.Call so that nothing
+// it does can unwind them.
+type instance struct {
+	engine *engine
+	keeper core.Keeper
+	policy Policy
+	life   atomic.Pointer[core.Context] // written under mu
+	stage  atomic.Uint32
+	estate core.Estate
+	actor  engineContext // set before the first task
+	mailbox
+
+	// Lifecycle tasks own these; other tasks of the mailbox may read them.
+	verticle Verticle
+	alive    bool // this life's Start has succeeded
+	revived  bool // this life is not the first
+	gone     bool // protoactor has stopped the actor
+	stopErr  error
+
+	mu        sync.Mutex
+	deployed  bool   // the first Start has ended
+	crash     *crash // of the current life
+	history   history
+	backOff   *core.Signal
+	burial    *core.Order // of a crashed life, while that goes on
+	order     *core.Order
+	afterStop []func()
+}
+
+// engineContext is protoactor's own context for the actor, which is also its invoker.
+type engineContext interface {
+	protoactor.Context
+	protoactor.MessageInvoker
+}
+
+func newInstance(rt *core.Runtime, group *core.Group, spec core.InstanceSpec) core.Instance {
+	i := &instance{
+		engine:   engineService.Of(rt),
+		keeper:   spec.Keeper,
+		policy:   spec.Policy.(Policy),
+		verticle: spec.Verticle.(Verticle),
+	}
+	life := rt.NewContext(group, spec.Index, i)
+	i.life.Store(life)
+	i.system.Open(life, (*systemHandler)(i), core.Urgent|core.Direct)
+	i.user.Open(life, (*userHandler)(i), core.Direct|core.Message)
+	return i
+}
+
+func (i *instance) Spawn() {
+	props := protoactor.PropsFromProducer(func() protoactor.Actor { return (*actorAdapter)(i) },
+		protoactor.WithMailbox(func() protoactor.Mailbox { return (*mailboxAdapter)(i) }),
+		protoactor.WithDispatcher((*dispatcherAdapter)(i)))
+	e := i.engine
+	if _, err := e.parent.SpawnNamed(props, e.prefix+strconv.FormatUint(e.spawns.Add(1), 10)); err != nil {
+		panic(err) // only a name in use fails, and each is new
+	}
+}
+
+func (i *instance) Life() *core.Context  { return i.life.Load() }
+func (i *instance) Estate() *core.Estate { return &i.estate }
+func (i *instance) Resumes() bool        { return i.policy.directive == resume }
+
+func (i *instance) enter(s stage)        { i.stage.Store(uint32(s)) }
+func (i *instance) reached(s stage) bool { return stage(i.stage.Load()) >= s }
+
+func (i *instance) Doing() string {
+	return [...]string{"Start", "a task", "a restart", "a task", "Stop", "a task or close hook", ""}[i.stage.Load()]
+}
+
+func (i *instance) AbortStart() {
+	i.mu.Lock()
+	unfinished := !i.deployed
+	i.mu.Unlock()
+	if unfinished {
+		i.Life().Cancel()
+	}
+}
+
+func (i *instance) Stop(order *core.Order) {
+	if _, first := i.takeOrder(order); first {
+		i.engine.parent.Stop(i.actor.Self())
+	}
+}
+
+// takeOrder makes order, or one of the instance's own, the one that it stops under. If there is one
+// already, it holds that to the new deadline as well.
+func (i *instance) takeOrder(order *core.Order) (inForce *core.Order, first bool) {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	if i.reached(ended) {
+		return nil, false
+	}
+	if i.order != nil {
+		if order != nil {
+			unfollow := i.order.Follow(order)
+			i.afterStop = append(i.afterStop, func() { unfollow() })
+		}
+		return i.order, false
+	}
+	own := order == nil
+	if own {
+		order = core.NewOrder(std.Background())
+	}
+	// From outside the mailbox, which the stuck task may be blocking.
+	unwatch := std.AfterFunc(order.Context, func() { i.Life().Cancel() })
+	i.order, i.afterStop = order, append(i.afterStop, func() {
+		unwatch()
+		if own {
+			if err := order.Err(); err != nil {
+				i.Life().Logger().Error("an instance did not stop cleanly", "error", err)
+			}
+			order.Release()
+		}
+	})
+	if i.backOff != nil {
+		i.backOff.Fire()
+	}
+	if i.burial != nil {
+		i.burial.Follow(order) // it ends before the instance does, so there is nothing to undo
+	}
+	return order, true
+}
+
+// actorAdapter is the instance as a protoactor.Actor.
+type actorAdapter instance
+
+func (a *actorAdapter) Receive(ctx protoactor.Context) {
+	i := (*instance)(a)
+	message := ctx.Message()
+	if task, ok := message.(*core.Task); ok {
+		task.Run()
+		return
+	}
+	if i.fromUser { // whatever its type, a user's message is no lifecycle event
+		i.fromUser = false
+		i.receive(ctx)
+		return
+	}
+	switch message := message.(type) {
+	case *protoactor.Started:
+		i.onStarted()
+	case *protoactor.Restarting:
+		i.onRestarting()
+	case *protoactor.Stopping:
+		i.onStopping()
+	case *protoactor.Stopped:
+		i.onStopped()
+	case *protoactor.Terminated:
+		i.user.Send(message, notice{}) // in line with the other messages, where Receive may wait
+	default: // stashed before a restart
+		i.receive(ctx)
+	}
+}
+
+// HandleFailure supervises the stock actors that the verticle spawns through its protoactor context.
+func (a *actorAdapter) HandleFailure(system *protoactor.ActorSystem, supervisor protoactor.Supervisor,
+	child *protoactor.PID, stats *protoactor.RestartStatistics, reason, message any,
+) {
+	strategy, ok := (*instance)(a).receiver().(protoactor.SupervisorStrategy)
+	if !ok {
+		strategy = protoactor.DefaultSupervisorStrategy()
+	}
+	strategy.HandleFailure(system, escalating{supervisor, (*instance)(a)}, child, stats, reason, message)
+}

@@ -1,0 +1,152 @@
+package actor
+
+import (
+	std "context"
+	"errors"
+	"sync/atomic"
+
+	protoactor "github.com/asynkron/protoactor-go/actor"
+
+	"github.com/vertigo/vertigo/internal/core"
+)
+
+// pidCapacity is how many messages to its PID an instance holds.
+const pidCapacity = 65_536
+
+var (
+	errPIDFull     = errors.New("the instance holds all the messages to its PID that it may")
+	errNotReceiver = errors.New("the verticle has no Receive method")
+)
+
+// mailbox is protoactor's two ways into the context's task queue.
+type mailbox struct {
+	system, user core.Port
+	userCount    atomic.Int32
+
+	// The holder of the lane owns these.
+	fromUser bool // the message now being given to the invoker came through the user port
+	inSystem bool // a system message is being handled, and may be suspended
+	heldBack core.FIFO[any]
+}
+
+// notice marks a message that protoactor has already seen once.
+type notice struct{}
+
+// mailboxAdapter is the instance as a protoactor.Mailbox.
+type mailboxAdapter instance
+
+func (m *mailboxAdapter) RegisterHandlers(invoker protoactor.MessageInvoker, _ protoactor.Dispatcher) {
+	m.actor = invoker.(engineContext)
+}
+
+func (m *mailboxAdapter) Start() {}
+
+func (m *mailboxAdapter) UserMessageCount() int { return int(m.userCount.Load()) }
+
+func (m *mailboxAdapter) PostSystemMessage(message any) { m.system.Send(message, nil) }
+
+func (m *mailboxAdapter) PostUserMessage(message any) {
+	if batch, ok := protoactor.UnwrapEnvelopeMessage(message).(protoactor.MessageBatch); ok {
+		for _, part := range batch.GetMessages() { // as the stock mailbox does
+			m.PostUserMessage(part)
+		}
+	}
+	if m.userCount.Add(1) > pidCapacity {
+		m.userCount.Add(-1)
+		(*instance)(m).deadLetter(message, errPIDFull)
+		return
+	}
+	m.user.Send(message, nil)
+}
+
+// dispatcherAdapter is the instance's loop or pool as a protoactor.Dispatcher.
+type dispatcherAdapter instance
+
+func (d *dispatcherAdapter) Schedule(fn func()) { d.life.Load().Enqueue(fn) }
+func (d *dispatcherAdapter) Throughput() int    { return d.life.Load().Turn() }
+
+type systemHandler instance
+
+// Run handles system messages one at a time, because the invoker is not re-entrant.
+func (h *systemHandler) Run(message, _ any) {
+	i := (*instance)(h)
+	if message != nil {
+		i.heldBack.Push(message)
+	}
+	if i.inSystem || i.heldBack.Len() == 0 {
+		return
+	}
+	i.inSystem = true
+	defer func() {
+		if i.inSystem = false; i.heldBack.Len() > 0 {
+			i.system.Send(nil, nil)
+		}
+	}()
+	core.Bind(std.Background())
+	i.invokeSystem(i.heldBack.Pop())
+}
+
+func (h *systemHandler) Failed(_, _ any, _ error) {}
+
+func (i *instance) invokeSystem(message any) {
+	switch message := message.(type) {
+	case *protoactor.SuspendMailbox, *protoactor.ResumeMailbox:
+		// Failed and revive hold and release the ports themselves, so that wake-ups go on meanwhile.
+	case *crash:
+		if message == i.crashed() && !i.reached(draining) {
+			i.actor.EscalateFailure(message, nil)
+		}
+	case *protoactor.Restart:
+		if !i.reached(restarting) && (i.alive || i.revived) {
+			i.actor.InvokeSystemMessage(message)
+		}
+	default:
+		i.actor.InvokeSystemMessage(message)
+	}
+	if i.gone && !i.reached(ended) {
+		i.end()
+	}
+}
+
+type userHandler instance
+
+func (h *userHandler) Run(message, meta any) {
+	i := (*instance)(h)
+	_, isNotice := meta.(notice)
+	if !isNotice {
+		defer i.userCount.Add(-1)
+	}
+	_, isAdopted := i.verticle.(*adopted)
+	if i.Life().Reached(core.Cancel) || isAdopted && i.reached(stopping) {
+		if _, poison := message.(*protoactor.PoisonPill); !poison && !isNotice {
+			i.deadLetter(message, errEnded)
+		}
+		return
+	}
+	i.fromUser = true
+	i.actor.InvokeUserMessage(message)
+	i.fromUser = false
+}
+
+func (h *userHandler) Failed(message, _ any, err error) {
+	if i := (*instance)(h); i.Resumes() {
+		i.refuse(message)
+	} else {
+		i.deadLetter(message, err)
+	}
+}
+
+func (i *instance) deadLetter(message any, reason error) {
+	i.engine.rt.DeadLetters.Add(core.DeadLetter{
+		Address: i.actor.Self().Id, Body: protoactor.UnwrapEnvelopeMessage(message), Reason: reason,
+	})
+	i.refuse(message)
+}
+
+// refuse makes a stock actor's request fail at once, with protoactor.ErrDeadLetter.
+func (i *instance) refuse(message any) {
+	_, body, sender := protoactor.UnwrapEnvelope(message)
+	if _, isRefusal := body.(*protoactor.DeadLetterResponse); sender != nil && !isRefusal {
+		i.engine.parent.Send(sender, &protoactor.DeadLetterResponse{Target: i.actor.Self()})
+	}
+}

@@ -1,0 +1,138 @@
+package actor
+
+import (
+	std "context"
+	"errors"
+	"fmt"
+	"time"
+
+	protoactor "github.com/asynkron/protoactor-go/actor"
+
+	"github.com/vertigo/vertigo/internal/core"
+)
+
+// crash is the failure that ended a life, and the verdict on it.
+type crash struct {
+	err      error
+	restarts bool
+	backOff  time.Duration
+}
+
+func (c *crash) String() string { return c.err.Error() }
+
+// Failed applies the policy. The life ends before its next message, and protoactor hears of it afterwards.
+func (i *instance) Failed(life *core.Context, err error) {
+	if i.Resumes() {
+		return
+	}
+	i.mu.Lock()
+	if life != i.Life() || i.crash != nil || life.Reached(core.Cancel) {
+		i.mu.Unlock()
+		return
+	}
+	c := &crash{err: err}
+	c.restarts, c.backOff = i.history.judge(i.policy, time.Now())
+	i.crash = c
+	i.mu.Unlock()
+
+	i.user.Hold()
+	life.Wind(core.Crash, nil)
+	life.Cancel()
+	i.system.Send(c, nil)
+}
+
+func (i *instance) crashed() *crash {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	return i.crash
+}
+
+func (i *instance) onRestarting() {
+	i.enter(restarting)
+	c := i.crashed()
+	if c == nil { // protoactor was asked directly
+		i.user.Hold()
+		i.Life().Wind(core.Crash, nil)
+		c = &crash{}
+	}
+	order := core.NewOrder(std.Background())
+	i.mu.Lock()
+	i.burial = order
+	if i.order != nil {
+		defer order.Follow(i.order)()
+	}
+	i.mu.Unlock()
+	i.bury(order)
+	if err := order.Err(); err != nil {
+		i.Life().Logger().Error("a crashed instance did not end cleanly", "error", err)
+	}
+
+	// A stop cuts the pause short, so that the new life can handle the backlog in time.
+	over := new(core.Signal)
+	i.mu.Lock()
+	if i.backOff, i.burial = over, nil; i.order != nil {
+		over.Fire()
+	}
+	i.mu.Unlock()
+	order.Release()
+	i.engine.rt.Pause(c.backOff, over)
+}
+
+// bury ends a crashed life.
+func (i *instance) bury(order *core.Order) {
+	if life := i.Life(); !life.Reached(core.Abandon) {
+		i.tellAdopted(&protoactor.Restarting{})
+		life.Dispose(order)
+	}
+}
+
+// revive starts a new life and reports whether that succeeded. If not, the new life has crashed too.
+func (i *instance) revive() bool {
+	life := i.Life().NextLife()
+	i.mu.Lock()
+	i.life.Store(life)
+	i.crash, i.backOff = nil, nil
+	tooLate := i.order != nil && i.order.Context.Err() != nil
+	i.mu.Unlock()
+	if tooLate { // the deadline cancelled the last life, and will not come again
+		life.Cancel()
+	}
+	i.system.Reown(life)
+	i.alive, i.revived = false, true
+
+	err := life.Call(nil, func() error {
+		verticle, err := i.keeper.Produce()
+		if err == nil {
+			i.verticle = verticle.(Verticle)
+		}
+		return err
+	})
+	if err == nil {
+		i.user.Release(life)
+		err = i.start(life)
+	}
+	switch _, panicked := errors.AsType[*core.PanicError](err); {
+	case err == nil && i.crashed() == nil:
+		i.estate.Forfeit(life)
+	case err != nil:
+		err = fmt.Errorf("restarting %v: %w", life, err)
+		if !panicked && life.Err() == nil {
+			life.Report(err)
+		}
+		i.Failed(life, err)
+	}
+	return err == nil
+}
+
+// escalating makes a failure that a stock child escalates the instance's own.
+type escalating struct {
+	protoactor.Supervisor
+	instance *instance
+}
+
+func (e escalating) EscalateFailure(reason, _ any) {
+	e.instance.Life().FailLater(fmt.Errorf("a child actor failed: %v", reason))
+	if e.instance.Resumes() {
+		e.ResumeChildren(e.Children()...)
+	}
+}

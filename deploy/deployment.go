@@ -1,0 +1,177 @@
+package deploy
+
+import (
+	std "context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/google/uuid"
+
+	"github.com/vertigo/vertigo/internal/core"
+)
+
+// Deployment is the running instances of one verticle. Its methods may be called from any goroutine.
+type Deployment struct {
+	manager *Manager
+	id      string
+	parent  *core.Context // nil at the top of the tree
+	family  *family
+	link    core.Link[*Deployment] // guarded by the manager's mutex, as is listed
+	listed  uint64                 // its place in the order of deployment, or zero before it has started
+
+	mu          sync.Mutex
+	current     *generation
+	generations []*generation // those that have not ended
+	stopping    bool
+	reporting   bool // a caller waits to be given the errors of Stop
+	replacing   *core.Latch
+	ended       bool
+	announced   bool // err is set and the watchers are told
+	childErr    error
+	err         error
+	done        chan struct{}
+	watchers    core.List[*watcher]
+}
+
+func newDeployment(caller *core.Context) *Deployment {
+	d := &Deployment{manager: managerService.Of(caller.Runtime()), id: uuid.NewString()}
+	if caller.Supervisor() != nil {
+		d.parent = caller
+	}
+	return d
+}
+
+// ID returns the deployment's id, a random UUID. It stays the same across Replace.
+func (d *Deployment) ID() string { return d.id }
+
+// Name returns the name that was deployed, or else the verticle's type or start function.
+func (d *Deployment) Name() string {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.current.group.Name
+}
+
+// Done returns a channel that is closed once every instance has ended and its close hooks have run.
+func (d *Deployment) Done() <-chan struct{} {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.done == nil {
+		if d.done = make(chan struct{}); d.announced {
+			close(d.done)
+		}
+	}
+	return d.done
+}
+
+// Err says why the deployment ended: the failure that stopped an instance, or the error of a Stop.
+// It is nil while the deployment runs, and after a clean stop.
+func (d *Deployment) Err() error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.err
+}
+
+// Undeploy drains and stops the instances and their children, and returns the errors of their Stop methods.
+// When ctx ends, or after 30 s if it has no deadline, the rest is cancelled and the error names what was stuck.
+//
+// In a task it suspends only that task. Called from the deployment itself or a descendant, it begins the
+// stop and returns. A later call waits for the first and returns ErrUndeployed.
+func (d *Deployment) Undeploy(ctx std.Context) error {
+	if ctx == nil {
+		return core.ErrNilContext
+	}
+	inside := d.manager.encloses(d, core.Current())
+	generations, first := d.markStopping(!inside)
+	if !first {
+		for _, g := range generations {
+			if !inside && g.over.Wait(ctx) != nil {
+				break
+			}
+		}
+		return fmt.Errorf("%w: %s", ErrUndeployed, d.id)
+	}
+	if err := d.retire(ctx, generations, inside); err != nil || inside {
+		return err
+	}
+	return d.stopError(generations)
+}
+
+// markStopping returns the generations to stop, and whether the caller is the first to ask.
+func (d *Deployment) markStopping(reporting bool) (_ []*generation, first bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	first = !d.stopping && !d.ended
+	d.stopping, d.reporting = true, d.reporting || first && reporting
+	return slices.Clone(d.generations), first
+}
+
+func (d *Deployment) stopError(generations []*generation) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	err := d.childErr
+	for _, g := range generations {
+		err = errors.Join(err, g.stopErr)
+	}
+	return err
+}
+
+// retire stops generations within the deadline of ctx. From inside them it does not wait.
+func (d *Deployment) retire(ctx std.Context, generations []*generation, inside bool) error {
+	order := core.NewOrder(ctx)
+	for _, g := range generations {
+		g.stop(order)
+	}
+	var (
+		finished core.Signal
+		stuck    error
+	)
+	// On a goroutine, so that the stop is seen through even if the calling task is cancelled.
+	d.manager.rt.Go(core.Lifecycle, func() {
+		defer finished.Fire()
+		defer order.Release()
+		for _, g := range generations {
+			g.await(order)
+		}
+		if stuck = order.Err(); stuck != nil && inside {
+			d.manager.rt.Logger.Error("a deployment did not stop cleanly", "error", stuck)
+		}
+	})
+	if inside {
+		return nil
+	}
+	defer order.ExpireWith(ctx)()
+	if err := finished.Wait(std.Background()); err != nil {
+		return fmt.Errorf("deploy: deployment %s is still stopping: %w", d.id, err)
+	}
+	if stuck != nil {
+		return errors.Join(stuck, d.stopError(generations))
+	}
+	return nil
+}
+
+func (d *Deployment) generationEnded(g *generation) {
+	d.mu.Lock()
+	d.generations = slices.DeleteFunc(d.generations, func(other *generation) bool { return other == g })
+	g.instances = nil
+	d.ended = len(d.generations) == 0
+	last := d.ended
+	d.mu.Unlock()
+	if !last {
+		return
+	}
+	d.manager.forget(d) // first, so that whoever sees Done no longer finds it listed
+
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.err = errors.Join(d.current.cause, d.childErr, d.current.stopErr)
+	d.announced = true
+	if d.done != nil {
+		close(d.done)
+	}
+	for w := range d.watchers.All() {
+		d.watchers.Remove(&w.link)
+		w.tell(d.err)
+	}
+}

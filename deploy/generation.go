@@ -1,0 +1,175 @@
+package deploy
+
+import (
+	"cmp"
+	std "context"
+	"errors"
+	"fmt"
+	"reflect"
+
+	"github.com/vertigo/vertigo/actor"
+	"github.com/vertigo/vertigo/internal/core"
+)
+
+// generation is the instances that one deploy or Replace call made. It is their core.Keeper.
+type generation struct {
+	deployment *Deployment
+	group      core.Group
+	settings   settings
+	source     source
+	verticles  []actor.Verticle // until they are spawned
+	starting   core.Latch
+	over       core.Latch // open once every instance has ended and the deployment has taken note
+
+	// The deployment's mutex guards these.
+	instances []core.Instance
+	living    int
+	startErr  error
+	cause     error // of the first instance that ended by failing
+	stopErr   error
+}
+
+func (d *Deployment) newGeneration(ctx std.Context, from source, s settings, opts []Option) (*generation, error) {
+	g := &generation{deployment: d, settings: s, source: from}
+	if err := g.settings.apply(opts); err != nil {
+		return nil, err
+	}
+	s = g.settings
+	if (s.instances > 1 || s.restarts) && ctx.Value(core.SingleValueKey{}) != nil {
+		return nil, errors.New("one verticle value cannot serve Instances or Restart: " +
+			"use deploy.Verticle(k.Context(), constructor, options...)")
+	}
+	var err error
+	if g.verticles, err = from.several(s.instances); err != nil {
+		return nil, err
+	}
+	scheduler := d.manager.rt.Scheduler
+	workers := scheduler.Workers()
+	if s.pool != "" {
+		if workers, err = scheduler.Hold(s.pool, s.poolSize, 0); err != nil {
+			return nil, err
+		}
+	}
+	g.group = core.Group{
+		ID: d.id, Name: cmp.Or(from.name, reflect.TypeOf(g.verticles[0]).String()), Count: s.instances,
+		Config: s.config, Kind: s.kind, LoopGroup: s.loopGroup, Workers: workers,
+	}
+	return g, nil
+}
+
+// spawn queues every Start. The caller holds the deployment's mutex, so a stop finds all instances or none.
+func (g *generation) spawn() {
+	d := g.deployment
+	d.generations = append(d.generations, g)
+	g.living = len(g.verticles)
+	g.starting.Add(g.living)
+	g.over.Add(1)
+	g.instances = make([]core.Instance, g.living)
+	for i, verticle := range g.verticles {
+		spec := core.InstanceSpec{Index: i, Verticle: verticle, Policy: g.settings.policy, Keeper: g}
+		g.instances[i] = core.NewInstance(d.manager.rt, &g.group, spec)
+		g.instances[i].Spawn()
+	}
+	g.verticles = nil
+}
+
+// start waits for every Start and then calls commit. If either fails, it rolls the generation back.
+func (g *generation) start(ctx std.Context, commit func(*generation) error) error {
+	d := g.deployment
+	interrupted := g.starting.Wait(ctx)
+	d.mu.Lock()
+	err, stopped := g.startErr, d.stopping
+	d.mu.Unlock()
+	switch {
+	case interrupted != nil:
+		err = fmt.Errorf("the Start of %q (deployment %s) was cut short: %w", g.group.Name, d.id, interrupted)
+		g.abortStart()
+	case err != nil && stopped:
+		err = fmt.Errorf("%w: %w", ErrUndeployed, err)
+	case err == nil:
+		if err = commit(g); err == nil {
+			return nil
+		}
+	}
+
+	g.stop(nil)
+	if g.over.Wait(ctx) != nil {
+		// The rollback goes on by itself, and code that heeds its cancellation needs only a moment.
+		core.WaitBriefly(&g.over)
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return errors.Join(err, g.stopErr)
+}
+
+func (g *generation) members() []core.Instance {
+	g.deployment.mu.Lock()
+	defer g.deployment.mu.Unlock()
+	return g.instances
+}
+
+func (g *generation) abortStart() {
+	for _, instance := range g.members() {
+		instance.AbortStart()
+	}
+}
+
+func (g *generation) stop(order *core.Order) {
+	for _, instance := range g.members() {
+		instance.Stop(order)
+	}
+}
+
+// await waits for a generation that is stopping under order, and names what it gives up on.
+func (g *generation) await(order *core.Order) {
+	if g.over.Wait(order.Last) == nil {
+		return
+	}
+	for _, instance := range g.members() {
+		if doing := instance.Doing(); doing != "" {
+			order.Stuck(instance.Life(), doing)
+		}
+	}
+}
+
+func (g *generation) Produce() (any, error) { return g.source.one() }
+
+func (g *generation) Started(err error) {
+	if err != nil {
+		g.deployment.mu.Lock()
+		g.startErr = cmp.Or(g.startErr, err)
+		g.deployment.mu.Unlock()
+	}
+	g.starting.Done()
+}
+
+func (g *generation) Escalate(err error) {
+	parent := g.deployment.parent
+	if parent == nil {
+		return
+	}
+	parent.Enqueue(func() {
+		defer parent.Supervisor().Failed(parent, err)
+		if parent.PanicHandler() != nil { // the runtime's handler has heard of it from the child
+			parent.Report(err)
+		}
+	})
+}
+
+func (g *generation) Ended(cause, stopErr error) {
+	d := g.deployment
+	d.mu.Lock()
+	g.cause, g.stopErr = cmp.Or(g.cause, cause), errors.Join(g.stopErr, stopErr)
+	g.living--
+	last := g.living == 0
+	told := d.reporting || g.startErr != nil
+	d.mu.Unlock()
+	if stopErr != nil && !told {
+		d.manager.rt.Logger.Error("a verticle failed to stop", "error", stopErr)
+	}
+	if last {
+		g.group.Workers.Release()
+		d.generationEnded(g)
+		g.over.Done()
+	}
+}

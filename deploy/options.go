@@ -1,0 +1,114 @@
+package deploy
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/vertigo/vertigo/actor"
+	"github.com/vertigo/vertigo/internal/core"
+)
+
+const maxInstances = 10_000_000
+
+// Option is a setting for a deployment.
+type Option func(*settings) error
+
+type settings struct {
+	instances int
+	kind      core.Kind
+	loopGroup string
+	pool      string
+	poolSize  int
+	config    []byte
+	policy    actor.Policy
+	restarts  bool
+}
+
+var defaults = settings{instances: 1}
+
+// Instances sets how many instances there are, from 1, the default, to ten million.
+func Instances(n int) Option {
+	return func(s *settings) error {
+		if s.instances = n; n < 1 || n > maxInstances {
+			return fmt.Errorf("the number of instances must be from 1 to %d, not %d", maxInstances, n)
+		}
+		return nil
+	}
+}
+
+// Worker runs each instance's tasks on a worker pool, one at a time, where they may block.
+func Worker() Option { return ofKind(core.Worker) }
+
+// MultiThreadedWorker runs each instance's tasks on a worker pool in parallel, so its state needs locks.
+func MultiThreadedWorker() Option { return ofKind(core.MultiThreadedWorker) }
+
+func ofKind(kind core.Kind) Option {
+	return func(s *settings) error {
+		s.kind = kind
+		return nil
+	}
+}
+
+// Pool gives the deployment a named worker pool, for its blocking calls and, if it is a worker, its tasks.
+// All who name a pool share it, and must agree on its size.
+func Pool(name string, size int) Option {
+	return func(s *settings) error {
+		if s.pool, s.poolSize = name, size; name == "" {
+			return errors.New("the pool's name is empty")
+		}
+		return nil
+	}
+}
+
+// LoopGroup puts the instances on the one loop that all deployments of that group share.
+// Messages within a loop are several times faster, at the price of one core for the group.
+func LoopGroup(name string) Option {
+	return func(s *settings) error {
+		if s.loopGroup = name; name == "" {
+			return errors.New("the loop group's name is empty")
+		}
+		return nil
+	}
+}
+
+// Config sets what Context.Config decodes. It is encoded as JSON when deploying, so later changes to
+// config are not seen. Pass JSON text as a json.RawMessage.
+func Config(config any) Option {
+	return func(s *settings) (err error) {
+		if s.config, err = json.Marshal(config); err != nil {
+			return fmt.Errorf("encoding the configuration: %w", err)
+		}
+		return nil
+	}
+}
+
+// Supervise sets what follows a panic in an instance. The default is actor.Resume.
+func Supervise(policy actor.Policy) Option {
+	return func(s *settings) (err error) {
+		s.policy = policy
+		s.restarts, err = core.CheckPolicy(policy)
+		return err
+	}
+}
+
+func (s *settings) apply(opts []Option) error {
+	// A replacement that is given one kind of placement drops the other kind, which it inherited.
+	inherited := *s
+	s.kind, s.loopGroup = core.EventLoop, ""
+	for _, opt := range opts {
+		if opt == nil {
+			return errors.New("an option is nil")
+		}
+		if err := opt(s); err != nil {
+			return err
+		}
+	}
+	switch onPool, inGroup := s.kind != core.EventLoop, s.loopGroup != ""; {
+	case onPool && inGroup:
+		return fmt.Errorf("a worker runs on no loop, so it cannot be in the loop group %q", s.loopGroup)
+	case !onPool && !inGroup:
+		s.kind, s.loopGroup = inherited.kind, inherited.loopGroup
+	}
+	return nil
+}

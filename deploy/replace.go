@@ -1,0 +1,90 @@
+package deploy
+
+import (
+	std "context"
+	"errors"
+	"fmt"
+
+	"github.com/vertigo/vertigo/actor"
+	"github.com/vertigo/vertigo/internal/core"
+)
+
+// Replace changes a deployment's verticle while it runs. It starts the new instances, moves the traffic to
+// them in one step for each address, and drains and stops the old ones as Undeploy does. The id stays,
+// and so does any option not given again.
+//
+// Until every new Start has succeeded the old instances keep their traffic, and if one fails they carry on.
+// Replacements of one deployment take turns. Called from the deployment itself, Replace does not wait for the drain.
+func Replace[V actor.Verticle](ctx std.Context, d *Deployment, construct func() V, opts ...Option) error {
+	switch {
+	case ctx == nil:
+		return core.ErrNilContext
+	case d == nil:
+		return errors.New("deploy: the deployment to replace is nil")
+	}
+	old, err := d.succeed(ctx, sourceOf(construct), opts)
+	if err != nil {
+		return fmt.Errorf("deploy: replacing %s: %w", d.id, err)
+	}
+	if err := d.retire(ctx, []*generation{old}, d.manager.encloses(d, core.Current())); err != nil {
+		return fmt.Errorf("deploy: %s was replaced, but the old instances did not stop cleanly: %w", d.id, err)
+	}
+	return nil
+}
+
+// succeed starts a new generation, gives it the traffic and returns the one that had it.
+func (d *Deployment) succeed(ctx std.Context, from source, opts []Option) (*generation, error) {
+	old, turn, err := d.takeTurn(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer turn.Done()
+	g, err := d.newGeneration(ctx, from, old.settings, opts)
+	if err != nil {
+		return nil, err
+	}
+	g.group.StandBy(&old.group)
+	if err := d.unlessStopping(g.spawn); err != nil {
+		g.group.Workers.Release()
+		return nil, err
+	}
+	return old, g.start(ctx, func(*generation) error {
+		if err := d.unlessStopping(func() { d.current = g }); err != nil {
+			return err
+		}
+		g.group.TakeOver()
+		return nil
+	})
+}
+
+// takeTurn waits for other replacements, and returns the current generation and the latch that ends this turn.
+func (d *Deployment) takeTurn(ctx std.Context) (*generation, *core.Latch, error) {
+	for ctx.Err() == nil {
+		d.mu.Lock()
+		if d.replacing == nil {
+			d.replacing = new(core.Latch)
+		}
+		current, turn, free := d.current, d.replacing, d.replacing.Count() == 0
+		if free {
+			turn.Add(1)
+		}
+		d.mu.Unlock()
+		if free {
+			return current, turn, nil
+		}
+		if err := turn.Wait(ctx); err != nil {
+			return nil, nil, err
+		}
+	}
+	return nil, nil, ctx.Err()
+}
+
+func (d *Deployment) unlessStopping(change func()) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.stopping || d.ended || d.manager.rt.Closing() {
+		return ErrUndeployed
+	}
+	change()
+	return nil
+}

@@ -1,0 +1,155 @@
+// Package eventbus routes addressed messages between verticles.
+//
+// An [Address] names a destination and fixes the types of its messages and replies; a [Topic] is its
+// one-way form. Send reaches one consumer, in rotation; Publish reaches all; Request waits for a reply.
+//
+// Within a node nothing is lost silently: a message is handled, refused to its sender with an [*Error],
+// or counted as a [DeadLetter]. Bodies pass by reference, so a sender must leave alone what it has sent.
+package eventbus
+
+import (
+	std "context"
+
+	"github.com/vertigo/vertigo/context"
+	"github.com/vertigo/vertigo/context/future"
+)
+
+// Address is a destination for messages of type Q that are answered with R. It is a plain value, usable
+// with any runtime. Address[any, any] is the untyped form, which meets any other on the same name.
+//
+// The methods that take a standard context need one that derives from a *vertigo.Context or from
+// Runtime.Bind. All may be called from any goroutine.
+type Address[Q, R any] struct {
+	to target
+}
+
+// NewAddress returns the address with that name: any text of 1 to 4,096 bytes, matched exactly.
+func NewAddress[Q, R any](name string) Address[Q, R] { return Address[Q, R]{newTarget(name)} }
+
+// Name returns the address's name.
+func (a Address[Q, R]) Name() string { return a.to.name }
+
+// Send gives body to one consumer, passing over those that are full. It never waits.
+func (a Address[Q, R]) Send(ctx std.Context, body Q, opts ...SendOption) error {
+	return a.to.send(ctx, typeOf[Q](), body, opts)
+}
+
+// SendWait is Send, but when every consumer is full it waits its turn for room, up to the timeout.
+func (a Address[Q, R]) SendWait(ctx std.Context, body Q, opts ...SendOption) error {
+	return a.to.sendWait(ctx, typeOf[Q](), body, opts)
+}
+
+// Publish gives body to every consumer; having none is no error. For each that is full it makes a
+// dead letter, and then returns ErrFull.
+func (a Address[Q, R]) Publish(ctx std.Context, body Q, opts ...SendOption) error {
+	return a.to.publish(ctx, typeOf[Q](), body, opts)
+}
+
+// Request sends body and waits for the reply, until the timeout or the end of ctx.
+// In a task it suspends only that task; anywhere else it blocks the goroutine.
+func (a Address[Q, R]) Request(ctx std.Context, body Q, opts ...SendOption) (R, error) {
+	r := new(request)
+	if err := a.to.ask(ctx, r, typeOf[Q](), typeOf[R](), body, opts); err != nil {
+		var none R
+		return none, err
+	}
+	r.await(ctx)
+	return replyOf[R](r)
+}
+
+// RequestAsync is Request without the wait. The future belongs to the context that ctx derives from.
+func (a Address[Q, R]) RequestAsync(ctx std.Context, body Q, opts ...SendOption) *future.Future[R] {
+	promise := future.NewPromise[R](context.FromContext(ctx))
+	r := new(request)
+	r.then = func() {
+		if reply, err := replyOf[R](r); err != nil {
+			promise.Fail(err)
+		} else {
+			promise.Complete(reply)
+		}
+	}
+	if err := a.to.ask(ctx, r, typeOf[Q](), typeOf[R](), body, opts); err != nil {
+		promise.Fail(err)
+	}
+	return promise.Future()
+}
+
+// Converse is Request, but returns the reply as a message, which has headers and may ask for an answer in turn.
+func (a Address[Q, R]) Converse(ctx std.Context, body Q, opts ...SendOption) (Message[R, Q], error) {
+	r := &request{conversing: true}
+	if err := a.to.ask(ctx, r, typeOf[Q](), typeOf[R](), body, opts); err != nil {
+		return Message[R, Q]{}, err
+	}
+	r.await(ctx)
+	return messageOf[R, Q](r)
+}
+
+// Consume registers handler, which runs as a task of ctx for each message, until the consumer is closed
+// or the instance ends. The handler may wait but, on an event loop, must not block.
+func (a Address[Q, R]) Consume(ctx *context.Context, handler func(Message[Q, R]), opts ...ConsumeOption) (*Consumer, error) {
+	c := &Consumer{shape: shape{body: typeOf[Q](), reply: typeOf[R]()}}
+	if handler != nil {
+		c.deliver = func(body any, env *envelope) (any, error) {
+			q, _ := body.(Q) // it fails only for a nil interface
+			handler(Message[Q, R]{Event[Q]{q, env, &c.site}})
+			return nil, nil
+		}
+	}
+	return c.register(ctx, a.to, opts)
+}
+
+// Handle is Consume for a handler whose result is the reply. Its context is that of Message.Context.
+// If the message was not a request, the result is dropped and an error is logged.
+func (a Address[Q, R]) Handle(ctx *context.Context, handler func(std.Context, Q) (R, error), opts ...ConsumeOption) (*Consumer, error) {
+	c := &Consumer{shape: shape{body: typeOf[Q](), reply: typeOf[R]()}, returnsReply: true}
+	if handler != nil {
+		c.deliver = func(body any, env *envelope) (any, error) {
+			q, _ := body.(Q)
+			reply, err := handler(c.contextFor(env), q)
+			if err != nil || env.asking() == nil {
+				return nil, err
+			}
+			return reply, nil
+		}
+	}
+	return c.register(ctx, a.to, opts)
+}
+
+// Topic is an Address whose messages are never answered.
+type Topic[T any] struct {
+	to target
+}
+
+// NewTopic returns the topic with that name. Topics and addresses share one set of names.
+func NewTopic[T any](name string) Topic[T] { return Topic[T]{newTarget(name)} }
+
+// Name returns the topic's name.
+func (t Topic[T]) Name() string { return t.to.name }
+
+// Send is as [Address.Send].
+func (t Topic[T]) Send(ctx std.Context, body T, opts ...SendOption) error {
+	return t.to.send(ctx, typeOf[T](), body, opts)
+}
+
+// SendWait is as [Address.SendWait].
+func (t Topic[T]) SendWait(ctx std.Context, body T, opts ...SendOption) error {
+	return t.to.sendWait(ctx, typeOf[T](), body, opts)
+}
+
+// Publish is as [Address.Publish].
+func (t Topic[T]) Publish(ctx std.Context, body T, opts ...SendOption) error {
+	return t.to.publish(ctx, typeOf[T](), body, opts)
+}
+
+// Consume is as [Address.Consume]. Requests pass over a topic's consumers.
+func (t Topic[T]) Consume(ctx *context.Context, handler func(Event[T]), opts ...ConsumeOption) (*Consumer, error) {
+	c := &Consumer{shape: shape{body: typeOf[T]()}}
+	if handler != nil {
+		c.deliver = func(body any, env *envelope) (any, error) {
+			v, _ := body.(T)
+			handler(Event[T]{v, env, &c.site})
+			return nil, nil
+		}
+	}
+	return c.register(ctx, t.to, opts)
+}

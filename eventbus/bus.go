@@ -1,0 +1,69 @@
+package eventbus
+
+import (
+	std "context"
+
+	"github.com/vertigo/vertigo/internal/core"
+)
+
+// Bus is a runtime's event bus. Messages go through an Address or a Topic; the Bus itself has what
+// concerns them all. Its methods may be called from any goroutine.
+type Bus struct {
+	rt                *core.Runtime
+	routes            table
+	inbound, outbound core.Hooks[Interceptor]
+}
+
+var busService = core.NewService(func(rt *core.Runtime) *Bus {
+	b := &Bus{rt: rt}
+	b.routes.resize(minBuckets)
+	rt.Own((*ownedBus)(b))
+	return b
+})
+
+// From returns the bus of the runtime that ctx derives from. It panics if there is none.
+func From(ctx std.Context) *Bus {
+	owner, err := core.From(ctx)
+	if err != nil {
+		panic(err)
+	}
+	return busService.Of(owner.Runtime())
+}
+
+// DeadLetter is a message that was accepted and then could not be handled.
+type DeadLetter struct {
+	// Address is where the message was going, or the PID's id for a message to a PID.
+	Address string
+	Body    any
+	// Reply is set for a reply that came after its requester had given up.
+	Reply bool
+	// Reason is ErrFull, ErrGone, ErrTimeout, an interceptor's error, or the panic that the message caused.
+	Reason error
+}
+
+// OnDeadLetter adds a hook for dead letters. It runs on whichever goroutine finds one, so it must be safe
+// for concurrent use and must not block or wait. With no hook, dead letters are logged, one a second at most.
+func (b *Bus) OnDeadLetter(hook func(DeadLetter)) (remove func()) {
+	if hook == nil {
+		panic("eventbus: the dead-letter hook is nil")
+	}
+	return b.rt.DeadLetters.Hooks.Add(func(letter core.DeadLetter) { hook(DeadLetter(letter)) })
+}
+
+// DeadLetters returns how many dead letters there have been.
+func (b *Bus) DeadLetters() uint64 { return b.rt.DeadLetters.Count() }
+
+func (b *Bus) deadLetter(address string, body any, reason error) {
+	b.rt.DeadLetters.Add(core.DeadLetter{Address: address, Body: body, Reason: reason})
+}
+
+func (b *Bus) lateReply(address string, body any, reason error) {
+	b.rt.DeadLetters.Add(core.DeadLetter{Address: address, Body: body, Reply: true, Reason: reason})
+}
+
+// undeliverable refuses an accepted message to its requester, or else makes it a dead letter.
+func (b *Bus) undeliverable(address string, m held, reason error) {
+	if r := m.env.asking(); r == nil || !r.refuse(reason) {
+		b.deadLetter(address, m.body, reason)
+	}
+}

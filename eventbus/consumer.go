@@ -1,0 +1,163 @@
+package eventbus
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/vertigo/vertigo/context"
+	"github.com/vertigo/vertigo/internal/core"
+)
+
+// Consumer is a handler registered on an address. It ends with the instance that registered it.
+// Its methods may be called from any goroutine, and from the handler itself.
+type Consumer struct {
+	site
+	shape        shape
+	deliver      func(body any, env *envelope) (reply any, err error)
+	returnsReply bool
+	maxInFlight  int
+	link         core.Link[core.Resource]
+
+	mu       sync.Mutex
+	receiver *receiver // nil once it is closed or left to the next life
+}
+
+// estateKey is what a new life's consumer must match to inherit a backlog.
+type estateKey struct {
+	address  string
+	shape    shape
+	noRemote bool
+}
+
+func (c *Consumer) register(ctx *context.Context, to target, opts []ConsumeOption) (*Consumer, error) {
+	settings, err := consumeSettingsOf(opts)
+	switch {
+	case ctx == nil:
+		err = core.ErrNilContext
+	case c.deliver == nil:
+		err = errors.New("the handler is nil")
+	}
+	if err = cmp.Or(err, to.validate()); err != nil {
+		return nil, to.refuse(err)
+	}
+	owner := (*core.Context)(ctx)
+	c.site, c.maxInFlight = site{busService.Of(owner.Runtime()), owner, to.name}, settings.maxInFlight
+
+	// The lock keeps the owner's phases waiting until the consumer is whole.
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !owner.Attach(&c.link, (*ownedConsumer)(c), core.Crash|core.Cancel) {
+		return nil, to.refuse(errSenderGone)
+	}
+	if c.inherit(settings) {
+		return c, nil
+	}
+	r := &receiver{shape: c.shape, group: owner.Group(), noRemote: settings.noRemote, bus: c.bus}
+	r.port.Open(owner, r, core.Message|core.Overlapping)
+	r.serve(c, settings)
+	if err := c.bus.routes.join(to, r); err != nil {
+		owner.Detach(&c.link)
+		return nil, to.refuse(err)
+	}
+	c.receiver = r
+	return c, nil
+}
+
+// inherit takes over the receiver that the instance's last life left on this address, if there is one.
+func (c *Consumer) inherit(settings consumeSettings) bool {
+	instance := c.owner.Supervisor()
+	if instance == nil {
+		return false
+	}
+	left, ok := instance.Estate().Claim(estateKey{c.address, c.shape, settings.noRemote}).(*receiver)
+	if ok {
+		c.receiver = left
+		left.serve(c, settings)
+		left.port.Release(c.owner)
+		left.route.serveLine()
+	}
+	return ok
+}
+
+func (r *receiver) serve(c *Consumer, settings consumeSettings) {
+	r.consumer.Store(c)
+	r.capacity.Store(uint64(settings.capacity))
+	r.allowed.Store(0)
+	r.change(func(g *gate) { g.maxInFlight, g.paused, g.orphaned = settings.maxInFlight, false, false })
+}
+
+// Forfeit fails the backlog that no new life has claimed.
+func (r *receiver) Forfeit(heir *core.Context) {
+	r.close()
+	r.port.Release(heir)
+}
+
+// Address returns the name that the consumer is registered on.
+func (c *Consumer) Address() string { return c.address }
+
+// Pause holds messages back, up to the consumer's capacity. It stays in the rotation until it is full.
+func (c *Consumer) Pause() { c.change(func(g *gate) { g.paused = true }) }
+
+// Resume hands over the messages held back, in order and ahead of newer ones.
+func (c *Consumer) Resume() { c.change(func(g *gate) { g.paused = false }) }
+
+func (c *Consumer) change(edit func(*gate)) {
+	if r := c.current(); r != nil {
+		r.change(edit)
+	}
+}
+
+func (c *Consumer) current() *receiver {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.receiver
+}
+
+func (c *Consumer) take() *receiver {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	r := c.receiver
+	c.receiver = nil
+	c.owner.Detach(&c.link)
+	return r
+}
+
+// Close takes the consumer out of routing at once. A handler that has begun finishes; of the messages that
+// wait, requests fail with ErrGone and the rest are dead letters. Closing again does nothing.
+func (c *Consumer) Close() error {
+	if r := c.take(); r != nil {
+		r.close()
+	}
+	return nil
+}
+
+// ownedConsumer keeps the runtime's callbacks out of Consumer's methods.
+type ownedConsumer Consumer
+
+func (o *ownedConsumer) Wind(phase core.Phase, order *core.Order) {
+	c := (*Consumer)(o)
+	r := c.current()
+	if r == nil {
+		return
+	}
+	switch phase {
+	case core.Unroute:
+		c.bus.routes.leave(r)
+		r.change(func(g *gate) { g.leaving = true })
+	case core.Flush, core.Finish:
+		if r.flush(order.Context, false) != nil {
+			order.Stuck(c.owner, fmt.Sprintf("the consumer of %.200q", c.address))
+		}
+	case core.Crash:
+		if c.take() != nil {
+			r.port.Hold()
+			r.change(func(g *gate) { g.orphaned = true })
+			c.owner.Supervisor().Estate().Leave(estateKey{c.address, c.shape, r.noRemote}, r)
+		}
+	case core.Cancel:
+		_ = c.Close() // it never fails
+	default:
+	}
+}

@@ -1,0 +1,132 @@
+package eventbus
+
+import (
+	std "context"
+
+	"github.com/vertigo/vertigo/internal/core"
+)
+
+// gate is the part of a receiver that only a paused, limited or closing one uses. The receiver's mutex guards it.
+//
+// An arriving message joins the backlog, and the oldest leaves it if one may begin, which keeps their order.
+// When another may begin with no arrival, one pump task is queued to take it.
+type gate struct {
+	backlog     core.FIFO[held]
+	watchers    core.List[*watcher]
+	inFlight    int // counted only under a limit
+	maxInFlight int
+	paused      bool
+	pumping     bool // a pump task is queued
+	leaving     bool // nobody is left to resume it, so a pause now closes it
+	closed      bool // what it holds is failed, not handled
+	orphaned    bool // its consumer crashed, and the next life has yet to claim it
+}
+
+type held struct {
+	body any
+	env  *envelope
+}
+
+type pump struct{}
+
+func (g *gate) open() bool {
+	return g.backlog.Len() > 0 && !g.paused && (g.maxInFlight == 0 || g.inFlight < g.maxInFlight)
+}
+
+// pass takes an arriving message, or a pump, and returns the message to handle now, if any.
+func (r *receiver) pass(arrival held, isMessage bool) (next held, ok bool) {
+	r.change(func(g *gate) {
+		if isMessage {
+			g.backlog.Push(arrival)
+		} else {
+			g.pumping = false
+		}
+		if ok = !g.closed && g.open(); ok {
+			next = g.backlog.Pop()
+			if g.maxInFlight > 0 {
+				g.inFlight++
+			}
+		}
+	})
+	return next, ok
+}
+
+func (r *receiver) leaveGate() { r.change(func(g *gate) { g.inFlight-- }) }
+
+// change edits the gate and then does whatever its new state calls for.
+func (r *receiver) change(edit func(*gate)) {
+	g := &r.gate
+	var lost core.FIFO[held]
+	r.mu.Lock()
+	edit(g)
+	if g.closed = g.closed || g.leaving && g.paused; g.closed {
+		lost, g.backlog = g.backlog, lost
+	}
+	if gated := g.closed || g.paused || g.maxInFlight > 0 || g.backlog.Len() > 0; gated != r.gated.Load() {
+		r.gated.Store(gated)
+	}
+	startPump := g.open() && !g.pumping
+	g.pumping = g.pumping || startPump
+	r.wakeWatchers()
+	r.mu.Unlock()
+
+	if startPump {
+		r.port.Send(nil, pump{})
+	}
+	if lost.Len() > 0 {
+		defer r.finish(lost.Len())
+		for _, m := range lost.Items() {
+			r.bus.undeliverable(r.route.name, m, errConsumerGone)
+		}
+	}
+}
+
+// close takes the receiver out of routing and fails what it holds.
+func (r *receiver) close() {
+	r.bus.routes.leave(r)
+	r.change(func(g *gate) { g.closed, g.orphaned = true, false })
+}
+
+// watcher waits for a receiver to get through its first count messages.
+type watcher struct {
+	count        uint64
+	evenOrphaned bool // wait through a restart
+	reached      core.Signal
+	link         core.Link[*watcher]
+}
+
+// through reports whether each message that w waits for is finished, or can go no further for now.
+// The caller holds mu.
+func (r *receiver) through(w *watcher) bool {
+	g, n := &r.gate, r.finished.Load()
+	if g.paused {
+		n += uint64(g.backlog.Len())
+	}
+	return n >= w.count || g.orphaned && !w.evenOrphaned
+}
+
+func (r *receiver) wakeWatchers() {
+	for w := range r.gate.watchers.All() {
+		if r.through(w) {
+			w.reached.Fire()
+		}
+	}
+}
+
+// flush waits for the messages accepted so far.
+func (r *receiver) flush(ctx std.Context, evenOrphaned bool) error {
+	count := r.acceptedSoFar()
+	if r.finished.Load() >= count {
+		return nil
+	}
+	w := &watcher{count: count, evenOrphaned: evenOrphaned}
+	r.change(func(g *gate) {
+		g.watchers.Push(&w.link, w)
+		r.watched.Store(true)
+	})
+	defer r.change(func(g *gate) {
+		g.watchers.Remove(&w.link)
+		r.watched.Store(!g.watchers.Empty())
+	})
+	return w.reached.Wait(ctx)
+}

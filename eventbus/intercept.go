@@ -1,0 +1,123 @@
+package eventbus
+
+import (
+	std "context"
+	"errors"
+	"iter"
+	"slices"
+	"strings"
+
+	"github.com/vertigo/vertigo/internal/core"
+)
+
+// Way says how a message travels.
+type Way uint8
+
+// The ways.
+const (
+	Sent Way = iota
+	Published
+	Requested
+	Replied
+)
+
+// String names the way.
+func (w Way) String() string { return [...]string{"send", "publish", "request", "reply"}[w] }
+
+// Interceptor sees a message on its way. It passes the message on by returning nil, and may wait first.
+// An error stops the message: its sender or requester gets that error, and where there is none to tell,
+// the message is a dead letter. It must not keep the Delivery.
+type Interceptor func(ctx std.Context, d *Delivery) error
+
+// Delivery is a message as an interceptor sees it. Only its headers can be changed.
+type Delivery struct {
+	address string
+	way     Way
+	body    any
+	headers headers // shared with other receivers, so it is copied before any change
+}
+
+// Address returns the name that the message, or the request it replies to, was sent to.
+func (d *Delivery) Address() string { return d.address }
+
+// Way returns how the message travels.
+func (d *Delivery) Way() Way { return d.way }
+
+// Body returns the message's body.
+func (d *Delivery) Body() any { return d.body }
+
+// Header returns the first value of a header, or "".
+func (d *Delivery) Header(name string) string { return d.headers.first(name) }
+
+// Headers yields every header, in the order added.
+func (d *Delivery) Headers() iter.Seq2[string, string] { return d.headers.all }
+
+// SetHeader replaces the values of a header. With no values it removes the header.
+func (d *Delivery) SetHeader(name string, values ...string) {
+	d.headers = slices.DeleteFunc(slices.Clone(d.headers), func(h header) bool { return strings.EqualFold(h.name, name) })
+	for _, value := range values {
+		d.headers = append(d.headers, header{name, value})
+	}
+}
+
+// InterceptOutbound adds an interceptor that runs in the sending call, once per send, publish, request or
+// reply. Interceptors run in the order added, and a message keeps those that it started with.
+func (b *Bus) InterceptOutbound(i Interceptor) (remove func()) { return addInterceptor(&b.outbound, i) }
+
+// InterceptInbound adds an interceptor that runs where a message is received, just before its handler,
+// or before a reply is returned to its requester.
+func (b *Bus) InterceptInbound(i Interceptor) (remove func()) { return addInterceptor(&b.inbound, i) }
+
+func addInterceptor(chain *core.Hooks[Interceptor], i Interceptor) func() {
+	if i == nil {
+		panic("eventbus: the interceptor is nil")
+	}
+	return chain.Add(i)
+}
+
+func intercept(ctx std.Context, chain []*Interceptor, d *Delivery) error {
+	for _, interceptor := range chain {
+		if err := (*interceptor)(ctx, d); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// interceptGuarded returns the headers to go on with. The caller may be outside code, so it stops a panic here.
+func interceptGuarded(ctx std.Context, from *core.Context, chain []*Interceptor, d Delivery) (_ headers, err error) {
+	core.Guard(func() { err = intercept(ctx, chain, &d) }, func(panicked error) {
+		if panicked != nil {
+			err = panicked
+			from.FailLater(panicked)
+		}
+	})
+	return d.headers, err
+}
+
+func (s *site) interceptInbound(chain []*Interceptor, body any, env *envelope) (*envelope, error) {
+	var changed envelope
+	if env != nil {
+		changed = *env
+	}
+	d := Delivery{s.address, Sent, body, changed.headers}
+	if changed.published {
+		d.way = Published
+	} else if changed.request != nil {
+		d.way = Requested
+	}
+	err := intercept(s.contextFor(env), chain, &d)
+	changed.headers = d.headers
+	return &changed, err
+}
+
+func (r *request) interceptReply(ctx std.Context, chain []*Interceptor) {
+	r.err = &Error{Address: r.requester.address, Delivered: true, Err: errors.New("an interceptor did not return")}
+	d := Delivery{r.requester.address, Replied, r.reply, r.replyEnv.allHeaders()}
+	headers, err := interceptGuarded(ctx, r.requester.owner, chain, d)
+	if r.err = nil; err != nil {
+		r.rejectReply(err)
+		return
+	}
+	r.replyEnv = &envelope{headers: headers, request: r.replyEnv.asking()}
+}

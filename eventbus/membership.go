@@ -1,0 +1,103 @@
+package eventbus
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/vertigo/vertigo/internal/core"
+)
+
+// join puts a new receiver into routing. One whose instance is to replace a consumer of the same address
+// stands by until its group takes over, so a replacement that fails to start has taken no traffic.
+func (t *table) join(to target, rc *receiver) error {
+	t.mu.Lock()
+	r := t.lookUp(to)
+	if r == nil {
+		r = &route{target: to}
+		r.roster.Store(&roster{})
+		t.insert(r)
+	}
+	if err := cmp.Or(r.bodies.check("body", rc.shape.body), r.replies.check("reply", rc.shape.reply)); err != nil {
+		t.mu.Unlock()
+		return err
+	}
+	rc.route = r
+	r.members++
+	r.bodies.add(rc.shape.body, 1)
+	r.replies.add(rc.shape.reply, 1)
+	receivers := r.roster.Load().receivers
+	if rc.group.AtTakeOver(func(old *core.Group) func() {
+		if !slices.ContainsFunc(receivers, func(other *receiver) bool { return other.group == old && !other.unrouted() }) {
+			return nil
+		}
+		return func() { t.takeOver(r, old, rc.group) }
+	}) {
+		r.standingBy = append(r.standingBy, rc)
+	} else {
+		rc.listed = true
+		r.publishRoster(append(receivers, rc))
+	}
+	t.mu.Unlock()
+	r.serveLine()
+	return nil
+}
+
+// takeOver swaps one group's receivers for another's in a single step, so that a published message
+// reaches exactly one of the two. The old ones still take what senders had already chosen them for.
+func (t *table) takeOver(r *route, old, successor *core.Group) {
+	t.mu.Lock()
+	var arriving []*receiver
+	r.standingBy = slices.DeleteFunc(r.standingBy, func(rc *receiver) bool {
+		if rc.group == successor {
+			rc.listed, arriving = true, append(arriving, rc)
+		}
+		return rc.listed
+	})
+	if len(arriving) > 0 {
+		for _, rc := range r.roster.Load().receivers {
+			if rc.group == old && rc.listed {
+				rc.listed = false
+				rc.replaced.Store(true)
+			}
+		}
+		r.publishRoster(append(r.stillListed(), arriving...))
+	}
+	t.mu.Unlock()
+	r.serveLine()
+}
+
+// leave takes a receiver out of routing. From then on it accepts nothing.
+func (t *table) leave(rc *receiver) {
+	r := rc.route
+	t.mu.Lock()
+	if rc.accepted.Or(unroutedBit)&unroutedBit != 0 {
+		t.mu.Unlock()
+		return
+	}
+	r.bodies.add(rc.shape.body, -1)
+	r.replies.add(rc.shape.reply, -1)
+	receivers := r.roster.Load().receivers
+	if rc.listed {
+		rc.listed = false
+		if r.departed++; 2*r.departed >= len(receivers) {
+			receivers = r.stillListed()
+		}
+	} else {
+		r.standingBy = slices.DeleteFunc(r.standingBy, func(other *receiver) bool { return other == rc })
+	}
+	r.publishRoster(receivers)
+	if r.members--; r.members == 0 {
+		t.remove(r)
+	}
+	t.mu.Unlock()
+	r.serveLine()
+}
+
+func (r *route) stillListed() []*receiver {
+	r.departed = 0
+	return slices.DeleteFunc(slices.Clone(r.roster.Load().receivers), func(rc *receiver) bool { return !rc.listed })
+}
+
+func (r *route) publishRoster(receivers []*receiver) {
+	r.roster.Store(&roster{receivers, shape{r.bodies.agreed, r.replies.agreed}})
+}

@@ -1,0 +1,133 @@
+package eventbus
+
+import (
+	std "context"
+	"errors"
+	"iter"
+	"strings"
+
+	"github.com/vertigo/vertigo/internal/core"
+)
+
+// envelope is what travels with a body. A plain send has none. It never changes once sent, so all the
+// receivers of a published message share one.
+type envelope struct {
+	headers   headers
+	request   *request
+	published bool
+}
+
+var plainPublished = &envelope{published: true}
+
+// asking returns the request that waits for an answer to this message, if any.
+func (e *envelope) asking() *request {
+	if e == nil {
+		return nil
+	}
+	return e.request
+}
+
+func (e *envelope) allHeaders() headers {
+	if e == nil {
+		return nil
+	}
+	return e.headers
+}
+
+type header struct{ name, value string }
+
+type headers []header
+
+func (hs headers) first(name string) string {
+	for _, h := range hs {
+		if strings.EqualFold(h.name, name) {
+			return h.value
+		}
+	}
+	return ""
+}
+
+func (hs headers) all(yield func(name, value string) bool) {
+	for _, h := range hs {
+		if !yield(h.name, h.value) {
+			return
+		}
+	}
+}
+
+// site is where a message was received.
+type site struct {
+	bus     *Bus
+	owner   *core.Context
+	address string
+}
+
+func (s *site) contextFor(env *envelope) std.Context {
+	if r := env.asking(); r != nil {
+		return (*requestContext)(r)
+	}
+	return s.owner.Face()
+}
+
+// Event is a received message. It may be kept, and used from any goroutine.
+type Event[T any] struct {
+	body T
+	env  *envelope
+	site *site
+}
+
+// Body returns what was sent. Within a node it is the sender's own value, not a copy.
+func (e Event[T]) Body() T { return e.body }
+
+// Address returns the name that the message was sent to.
+func (e Event[T]) Address() string { return e.site.address }
+
+// Header returns the first value of a header, whose name ignores case, or "".
+func (e Event[T]) Header(name string) string { return e.env.allHeaders().first(name) }
+
+// Headers yields every header, in the order added.
+func (e Event[T]) Headers() iter.Seq2[string, string] { return e.env.allHeaders().all }
+
+// Published reports whether the message went to every consumer, and not just to this one.
+func (e Event[T]) Published() bool { return e.env != nil && e.env.published }
+
+// Context returns a context that derives from the consumer's. For a request it has the requester's deadline,
+// and it also ends when the requester gives up, or once the handler has both answered and returned.
+// A one-way sender's cancellation never reaches it.
+func (e Event[T]) Context() std.Context { return e.site.contextFor(e.env) }
+
+// Message is an Event that can be answered, at once or later, from any goroutine. Only the first answer
+// counts. A request left unanswered fails with ErrGone when the consumer's instance ends.
+type Message[Q, R any] struct {
+	Event[Q]
+}
+
+// IsRequest reports whether the sender waits for an answer.
+func (m Message[Q, R]) IsRequest() bool { return m.env.asking() != nil }
+
+// Reply answers a request, and does nothing for any other message.
+// A reply that comes after the requester has given up is a dead letter.
+func (m Message[Q, R]) Reply(body R, opts ...SendOption) {
+	if r := m.env.asking(); r != nil {
+		_ = r.answer(body, opts, nil) // the requester is told of any error
+	}
+}
+
+// Fail answers a request with an error. If nobody waits for an answer, the error is logged.
+func (m Message[Q, R]) Fail(err error) {
+	if err == nil {
+		err = errors.New("the consumer failed the message with a nil error")
+	}
+	m.site.fail(m.env, err)
+}
+
+// Converse replies and waits, as Request does, for the answer to that reply.
+// It fails unless the other side used Converse too.
+func (m Message[Q, R]) Converse(body R, opts ...SendOption) (Message[Q, R], error) {
+	next := &request{conversing: true}
+	if err := m.site.converse(m.env.asking(), next, body, opts); err != nil {
+		return Message[Q, R]{}, &Error{Address: m.site.address, Err: err}
+	}
+	next.await(m.site.owner.Face())
+	return messageOf[Q, R](next)
+}

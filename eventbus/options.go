@@ -1,0 +1,121 @@
+package eventbus
+
+import (
+	"errors"
+	"fmt"
+	"time"
+)
+
+const (
+	defaultTimeout  = 30 * time.Second
+	defaultCapacity = 65_536
+)
+
+// SendOption is a setting for one message. It is a value, so that passing one allocates nothing.
+type SendOption struct {
+	setting sendSetting
+	timeout time.Duration
+	header  header
+}
+
+type sendSetting uint8
+
+const (
+	setsTimeout sendSetting = iota + 1
+	setsHeader
+	setsLocalOnly
+)
+
+// Timeout sets how long a request waits for its reply, or SendWait for room. The default is 30 s.
+// An earlier deadline of the caller's context still applies.
+func Timeout(d time.Duration) SendOption { return SendOption{setting: setsTimeout, timeout: d} }
+
+// Header adds a header. Names ignore case, and one name may be given several values.
+func Header(name, value string) SendOption {
+	return SendOption{setting: setsHeader, header: header{name, value}}
+}
+
+// LocalOnly keeps the message on this node.
+func LocalOnly() SendOption { return SendOption{setting: setsLocalOnly} }
+
+type sendSettings struct {
+	timeout   time.Duration
+	headers   headers
+	localOnly bool
+}
+
+func (s *sendSettings) apply(opts []SendOption) error {
+	s.timeout = defaultTimeout
+	for i := range opts {
+		switch opt := &opts[i]; opt.setting {
+		case setsTimeout:
+			if s.timeout = opt.timeout; s.timeout <= 0 {
+				return fmt.Errorf("the timeout must be positive, not %v", s.timeout)
+			}
+		case setsHeader:
+			if opt.header.name == "" {
+				return errors.New("a header's name is empty")
+			}
+			s.headers = append(s.headers, opt.header)
+		case setsLocalOnly:
+			s.localOnly = true
+		}
+	}
+	return nil
+}
+
+// ConsumeOption is a setting for a consumer.
+type ConsumeOption func(*consumeSettings) error
+
+type consumeSettings struct {
+	capacity    int
+	maxInFlight int // zero for no limit
+	noRemote    bool
+}
+
+// Capacity sets how many messages the consumer may hold, waiting and being handled together.
+// The default is 65,536.
+func Capacity(n int) ConsumeOption {
+	return func(s *consumeSettings) error {
+		s.capacity = n
+		return atLeastOne("Capacity", n)
+	}
+}
+
+// MaxInFlight sets how many messages may be begun and unfinished at once. With 1, each is finished, waits
+// included, before the next begins; a cycle of requests through such a consumer can only time out.
+// By default the next message begins as soon as a handler waits.
+func MaxInFlight(n int) ConsumeOption {
+	return func(s *consumeSettings) error {
+		s.maxInFlight = n
+		return atLeastOne("MaxInFlight", n)
+	}
+}
+
+// NoRemote hides the consumer from other nodes.
+func NoRemote() ConsumeOption {
+	return func(s *consumeSettings) error {
+		s.noRemote = true
+		return nil
+	}
+}
+
+func atLeastOne(option string, n int) error {
+	if n < 1 {
+		return fmt.Errorf("%s must be at least 1, not %d", option, n)
+	}
+	return nil
+}
+
+func consumeSettingsOf(opts []ConsumeOption) (consumeSettings, error) {
+	s := consumeSettings{capacity: defaultCapacity}
+	for _, opt := range opts {
+		if opt == nil {
+			return s, errors.New("an option is nil")
+		}
+		if err := opt(&s); err != nil {
+			return s, err
+		}
+	}
+	return s, nil
+}

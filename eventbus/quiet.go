@@ -1,0 +1,86 @@
+package eventbus
+
+import (
+	std "context"
+	"slices"
+	"time"
+
+	"github.com/vertigo/vertigo/internal/core"
+)
+
+// stallAfter is how long a closing bus may make no progress before paused consumers are suspected.
+const stallAfter = 250 * time.Millisecond
+
+// ownedBus keeps the runtime's callbacks out of Bus's methods.
+type ownedBus Bus
+
+// Wind lets the bus fall quiet, so that a pipeline empties whatever order it was deployed in. Verticles
+// may keep each other busy for ever, so it takes at most half the time; undeploying then ends their talk.
+func (o *ownedBus) Wind(phase core.Phase, order *core.Order) {
+	if phase != core.Flush {
+		return
+	}
+	deadline, _ := order.Context.Deadline()
+	limit, cancel := std.WithTimeout(order.Context, time.Until(deadline)/2)
+	defer cancel()
+	for limit.Err() == nil && !(*Bus)(o).quiet(limit) {
+	}
+}
+
+// quiet waits for the messages and tasks that there are now, and reports whether they left no others.
+func (b *Bus) quiet(limit std.Context) bool {
+	receivers := b.receivers()
+	accepted, finished := totals(receivers)
+	patience, cancel := std.WithTimeout(limit, stallAfter)
+	defer cancel()
+	for _, r := range receivers {
+		if r.flush(patience, true) == nil {
+			continue
+		}
+		if _, now := totals(receivers); now == finished {
+			releasePaused(receivers)
+		}
+		return false
+	}
+
+	var passed core.Latch
+	for _, c := range b.rt.Contexts() {
+		c.Barrier(&passed)
+	}
+	if passed.Wait(limit) != nil {
+		return false
+	}
+	now, _ := totals(b.receivers())
+	return now == accepted
+}
+
+func (b *Bus) receivers() []*receiver {
+	b.routes.mu.Lock()
+	defer b.routes.mu.Unlock()
+	var receivers []*receiver
+	for _, r := range b.routes.all() {
+		receivers = append(receivers, r.roster.Load().receivers...)
+	}
+	return receivers
+}
+
+func totals(receivers []*receiver) (accepted, finished uint64) {
+	for _, r := range receivers {
+		accepted += r.acceptedSoFar()
+		finished += r.finished.Load()
+	}
+	return accepted, finished
+}
+
+// releasePaused closes the paused consumers that somebody waits on, which would hold the close to its deadline.
+func releasePaused(receivers []*receiver) {
+	for _, r := range receivers {
+		r.mu.Lock()
+		awaited := r.gate.paused && (r.route.waiting.Load() > 0 ||
+			slices.ContainsFunc(r.gate.backlog.Items(), func(m held) bool { return m.env.asking() != nil }))
+		r.mu.Unlock()
+		if awaited {
+			r.close()
+		}
+	}
+}

@@ -1,0 +1,150 @@
+package eventbus
+
+import (
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/vertigo/vertigo/internal/core"
+)
+
+// unroutedBit in receiver.accepted makes every further reservation fail.
+const unroutedBit = 1 << 63
+
+// receiver is the queue behind a consumer. It outlives the consumer when its instance restarts.
+//
+// A sender counts a message in accepted and then sends it to the port, which cannot fail. The port's task
+// handles it, keeps it in the backlog, or fails it, and only then is it counted in finished. So the
+// difference is all that the receiver holds; and since leaving sets a bit in accepted itself, no message
+// can slip in behind a drain that waits for the two to meet.
+type receiver struct {
+	// Senders use these.
+	accepted atomic.Uint64
+	allowed  atomic.Uint64 // a recent finished+capacity, which spares senders the consumer's cache line
+	capacity atomic.Uint64
+	shape    shape
+	group    *core.Group
+	noRemote bool
+	listed   bool // in the roster; guarded by the table's mutex
+	replaced atomic.Bool
+
+	// Both sides read these, and they rarely change.
+	port     core.Port
+	route    *route
+	bus      *Bus
+	consumer atomic.Pointer[Consumer]
+	gated    atomic.Bool // messages must pass the gate; written under mu
+	watched  atomic.Bool // somebody waits for finished to grow; written under mu
+
+	mu   sync.Mutex
+	gate gate
+
+	finished atomic.Uint64
+}
+
+// reserve counts one more message, unless the receiver is full or out of routing.
+func (r *receiver) reserve() bool {
+	for {
+		n := r.accepted.Load()
+		if n >= r.allowed.Load() {
+			allowed := min(r.finished.Load()+r.capacity.Load(), unroutedBit)
+			if n >= allowed {
+				return false
+			}
+			r.allowed.Store(allowed)
+		}
+		if r.accepted.CompareAndSwap(n, n+1) {
+			return true
+		}
+	}
+}
+
+func (r *receiver) unrouted() bool { return r.accepted.Load()&unroutedBit != 0 }
+
+func (r *receiver) acceptedSoFar() uint64 { return r.accepted.Load() &^ unroutedBit }
+
+// Run is the task for one message.
+func (r *receiver) Run(body, meta any) {
+	env, isMessage := meta.(*envelope)
+	c := r.consumer.Load()
+	if r.gated.Load() || !isMessage {
+		next, ok := r.pass(held{body, env}, isMessage)
+		if !ok {
+			return
+		}
+		body, env = next.body, next.env
+		c.owner.Retask(body, env)
+	}
+	req := env.asking()
+	if req != nil {
+		req.handler = &c.site
+	}
+	if chain := r.bus.inbound.List(); len(chain) > 0 {
+		var err error
+		if env, err = c.interceptInbound(chain, body, env); err != nil {
+			r.bus.undeliverable(r.route.name, held{body, env}, err)
+			r.handled(c, req, false)
+			return
+		}
+	}
+
+	reply, err := c.deliver(body, env)
+
+	// The slot is freed before the answer goes, so that the requester's next message finds room.
+	r.handled(c, req, !c.returnsReply)
+	switch {
+	case err != nil:
+		c.fail(env, err)
+	case req != nil && c.returnsReply:
+		_ = req.answer(reply, nil, nil) // the requester is told of any error
+	}
+}
+
+// Failed settles the message whose handler panicked.
+func (r *receiver) Failed(body, meta any, err error) {
+	env, isMessage := meta.(*envelope)
+	if !isMessage {
+		return
+	}
+	c, req := r.consumer.Load(), env.asking()
+	if s := c.owner.Supervisor(); s != nil && !s.Resumes() {
+		r.bus.deadLetter(r.route.name, body, err)
+	}
+	r.handled(c, req, false)
+	if req != nil {
+		req.fail(&Error{Address: r.route.name, Delivered: true, Err: err})
+	}
+}
+
+// handled notes that a handler is over. With mayAnswerLater, an unanswered request is its owner's to answer.
+func (r *receiver) handled(c *Consumer, req *request, mayAnswerLater bool) {
+	if req != nil && !req.handlerReturned(mayAnswerLater) {
+		return
+	}
+	if c.maxInFlight > 0 {
+		r.leaveGate()
+	}
+	r.finish(1)
+}
+
+func (r *receiver) finish(n int) {
+	r.finished.Add(uint64(n))
+	if r.route.waiting.Load() != 0 {
+		r.route.serveLine()
+	}
+	if r.watched.Load() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.wakeWatchers()
+	}
+}
+
+// fail passes a handler's error to the requester, or to the log if there is none.
+func (s *site) fail(env *envelope, err error) {
+	if s.owner.Reached(core.Cancel) {
+		err = fmt.Errorf("%w: %w", errConsumerGone, err)
+	}
+	if req := env.asking(); req == nil || !req.failWith(err) {
+		s.owner.Logger().Error("a handler failed, and no sender waits to be told", "address", s.address, "error", err)
+	}
+}

@@ -1,0 +1,230 @@
+package eventbus
+
+import (
+	std "context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/vertigo/vertigo/internal/core"
+)
+
+// The bits of request.state, which are only ever set.
+const (
+	ended     = 1 << iota // whoever sets it writes the outcome, and no one else does
+	answered              // the consumer has had its one say, in time or not
+	returned              // the handler is over
+	abandoned             // it ended because the requester gave up
+	expired               // it ended because the deadline passed
+	tracked               // there is something for tidy to release
+)
+
+// request is one wait for a reply. A reply, a failure, the deadline and the requester's cancellation race
+// to set ended; the winner writes the outcome and then tells the requester, exactly once.
+type request struct {
+	envelope
+	state atomic.Uint32
+
+	// The requester writes these before it sends.
+	conversing bool
+	requester  site
+	deadline   core.Instant
+	agenda     *core.Agenda
+	alarm      core.Alarm
+	then       func() // for RequestAsync, called in place of firing done
+
+	// The consumer's task writes this before the handler sees the message.
+	handler *site
+
+	// The winner writes these.
+	reply    any
+	replyEnv *envelope
+	err      error
+	done     core.Signal
+
+	mu      sync.Mutex
+	scope   atomic.Pointer[requestScope] // written under mu
+	debt    *debt
+	unwatch func() bool
+}
+
+// begin sets the deadline. From here on the request can end.
+func (r *request) begin(ctx std.Context, requester site, settings *sendSettings) error {
+	from := requester.owner
+	r.requester, r.headers, r.request = requester, settings.headers, r
+	r.deadline = from.Runtime().Now().Add(settings.timeout)
+	derived := ctx != from.Face()
+	if derived {
+		if deadline, ok := ctx.Deadline(); ok {
+			r.deadline = min(r.deadline, from.Runtime().InstantOf(deadline))
+		}
+	}
+	r.agenda = from.Timeouts()
+	if !r.agenda.Set(&r.alarm, r.deadline, r) {
+		return errSenderGone
+	}
+	if r.then != nil && derived && ctx.Done() != nil {
+		r.track(func() { r.unwatch = std.AfterFunc(ctx, func() { r.giveUp(ctx.Err()) }) })
+	}
+	return nil
+}
+
+// Ring ends the request at its deadline, or when the requester's instance ends.
+func (r *request) Ring(closed error) {
+	if closed == nil {
+		closed = std.DeadlineExceeded
+	}
+	r.giveUp(closed)
+}
+
+func (r *request) giveUp(why error) {
+	how := uint32(abandoned)
+	if errors.Is(why, std.DeadlineExceeded) {
+		how = expired
+	}
+	for {
+		state := r.state.Load()
+		if state&ended != 0 {
+			return
+		}
+		if r.state.CompareAndSwap(state, state|ended|how) {
+			break
+		}
+	}
+	r.err = &Error{Address: r.requester.address, Delivered: true, Err: interruption(r.requester.owner, why)}
+	r.conclude()
+}
+
+// refuse ends a request that no handler has seen. It reports false if the requester had given up.
+func (r *request) refuse(cause error) bool {
+	return r.fail(&Error{Address: r.requester.address, Err: cause})
+}
+
+func (r *request) fail(err *Error) bool {
+	if r.state.Or(ended|answered)&ended != 0 {
+		return false
+	}
+	r.err = err
+	r.conclude()
+	return true
+}
+
+// failWith ends the request with a handler's error. It reports false if that error reaches nobody and
+// says more than that the request was over.
+func (r *request) failWith(cause error) bool {
+	overtaken := errors.Is(cause, std.DeadlineExceeded) || errors.Is(cause, std.Canceled)
+	if overtaken && r.requester.owner.Runtime().Now() >= r.deadline {
+		r.giveUp(std.DeadlineExceeded) // the handler saw the deadline before the alarm did
+	}
+	hadSay := r.state.Load()&answered != 0
+	return r.fail(&Error{Address: r.requester.address, Delivered: true, Err: cause}) || overtaken || hadSay
+}
+
+func (r *request) conclude() {
+	r.tidy()
+	if r.then == nil {
+		r.done.Fire()
+		return
+	}
+	r.agenda.Clear(&r.alarm)
+	if chain := r.requester.bus.inbound.List(); len(chain) > 0 && r.err == nil {
+		r.requester.owner.Enqueue(func() {
+			defer r.then()
+			r.interceptReply(r.requester.owner.Face(), chain)
+		})
+		return
+	}
+	r.then()
+}
+
+// await waits until the request has ended, which it does at the latest when ctx does.
+func (r *request) await(ctx std.Context) {
+	from, limit := r.requester.owner, ctx
+	if ctx == from.Face() && r.agenda == from.Agenda() {
+		limit = std.Background() // the alarm rings when this context ends
+	}
+	if err := r.done.WaitIn(limit, from); err != nil {
+		r.giveUp(err)
+		r.done.WaitRegardless()
+	}
+	r.agenda.Clear(&r.alarm)
+	if chain := r.requester.bus.inbound.List(); len(chain) > 0 && r.err == nil {
+		r.interceptReply(ctx, chain)
+	}
+}
+
+// handlerReturned reports whether this is the first call.
+func (r *request) handlerReturned(mayAnswerLater bool) bool {
+	state := r.state.Or(returned)
+	if state&(ended|returned) == 0 && mayAnswerLater {
+		r.owe()
+	}
+	if state&tracked != 0 {
+		r.tidy()
+	}
+	return state&returned == 0
+}
+
+// debt is a request that its consumer has kept to answer later. It fails when that instance ends.
+type debt struct {
+	request *request
+	link    core.Link[core.Resource]
+}
+
+func (r *request) owe() {
+	attached := false
+	r.track(func() {
+		r.debt = &debt{request: r}
+		attached = r.handler.owner.Attach(&r.debt.link, r.debt, core.Cancel)
+	})
+	if !attached {
+		r.debt.Wind(core.Cancel, nil)
+	}
+}
+
+func (d *debt) Wind(phase core.Phase, _ *core.Order) {
+	if phase == core.Cancel {
+		d.request.fail(&Error{Address: d.request.requester.address, Delivered: true, Err: errConsumerGone})
+	}
+}
+
+// track runs acquire, which sets something for tidy to release. The bit is set first and tidy is called
+// after, so that an end that races with it is never missed.
+func (r *request) track(acquire func()) {
+	r.state.Or(tracked)
+	r.mu.Lock()
+	acquire()
+	r.mu.Unlock()
+	r.tidy()
+}
+
+func (r *request) tidy() {
+	state := r.state.Load()
+	if state&(tracked|ended) != tracked|ended {
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.unwatch != nil {
+		r.unwatch()
+	}
+	if r.debt != nil {
+		r.handler.owner.Detach(&r.debt.link)
+	}
+	if scope := r.scope.Load(); scope != nil && cancelled(state) {
+		scope.cancel()
+	}
+}
+
+func replyOf[R any](r *request) (R, error) {
+	reply, ok := r.reply.(R)
+	if r.err == nil && !ok && !typeOf[R]().holds(r.reply) {
+		r.rejectReply(fmt.Errorf("%w: the reply is %T, not %v", ErrType, r.reply, typeOf[R]()))
+	}
+	if r.err != nil {
+		var none R
+		return none, r.err
+	}
+	return reply, nil
+}

@@ -1,0 +1,112 @@
+package eventbus
+
+import (
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/vertigo/vertigo/internal/core"
+)
+
+// route is the consumers of one address. Senders read it without a lock.
+type route struct {
+	target
+	next    atomic.Pointer[route] // in its bucket of the table
+	roster  atomic.Pointer[roster]
+	turn    atomic.Uint64 // whose turn it is, with several consumers
+	waiting atomic.Int32  // the length of line
+
+	// The table's mutex guards these.
+	members         int // in the roster or standing by
+	departed        int // closed, and still in the roster
+	standingBy      []*receiver
+	bodies, replies typeTally
+
+	mu   sync.Mutex
+	line core.List[*waitingSend]
+}
+
+// roster is a route's receivers at one moment. It never changes, except that a later roster may use the
+// rest of its array. Closed receivers stay in it until they are half, so that a change costs the same at any size.
+type roster struct {
+	receivers []*receiver
+	shape     shape // what the typed ones agree on
+}
+
+func (ro *roster) checkTypes(m *outgoing) error {
+	if want := ro.shape.body; want != m.kind && want != nil {
+		if m.kind != untyped {
+			return mismatch("body", want, m.kind.String())
+		}
+		if !want.holds(m.body) {
+			return mismatch("body", want, fmt.Sprintf("%T", m.body))
+		}
+	}
+	if want := ro.shape.reply; m.reply != nil && want != m.reply && want != nil && m.reply != untyped {
+		return mismatch("reply", want, m.reply.String())
+	}
+	return nil
+}
+
+// offer gives m to the next receiver that has room.
+func (r *route) offer(m *outgoing) error {
+	for {
+		ro := r.roster.Load()
+		if err := ro.checkTypes(m); err != nil {
+			return err
+		}
+		refusal := ErrNoHandlers
+		n := uint64(len(ro.receivers))
+		// Each try takes a turn, which keeps the shares equal when some are passed over. Other senders
+		// take turns too, so a second round goes by position, to be sure of trying every receiver.
+		for try := uint64(0); try < 2*n; try++ {
+			i := uint64(0)
+			switch {
+			case try >= n:
+				i = try - n
+			case n > 1:
+				i = (r.turn.Add(1) - 1) % n
+			}
+			switch to := ro.receivers[i]; {
+			case m.reply != nil && to.shape.reply == nil:
+				if refusal == ErrNoHandlers && !to.unrouted() { //nolint:errorlint // it is the very value
+					refusal = errOneWay
+				}
+			case to.reserve():
+				to.port.Send(m.body, m.env)
+				return nil
+			case !to.unrouted():
+				refusal = ErrFull
+			}
+		}
+		if r.roster.Load() == ro {
+			return refusal
+		}
+	}
+}
+
+// broadcast gives m to every receiver.
+func (r *route) broadcast(m *outgoing) error {
+	ro := r.roster.Load()
+	if err := ro.checkTypes(m); err != nil {
+		return r.refuse(err)
+	}
+	var missed error
+	delivered := false
+	for _, to := range ro.receivers {
+		switch {
+		case to.reserve():
+			to.port.Send(m.body, m.env)
+			delivered = true
+		case !to.unrouted():
+			missed = ErrFull
+			m.bus.deadLetter(r.name, m.body, ErrFull)
+		case to.replaced.Load(): // since the roster was read, and its successor is not in this one
+			m.bus.deadLetter(r.name, m.body, errConsumerGone)
+		}
+	}
+	if missed != nil {
+		return &Error{Address: r.name, Delivered: delivered, Err: missed}
+	}
+	return nil
+}

@@ -1,0 +1,89 @@
+package eventbus
+
+import (
+	"sync"
+	"sync/atomic"
+)
+
+const minBuckets = 64
+
+// table finds routes by name. It is a chained hash table of our own because an address brings its hash
+// with it, which makes a look-up several times faster than in a general map.
+//
+// Readers take no lock. One that races with a resize may miss, so a miss is confirmed under the mutex.
+type table struct {
+	buckets atomic.Pointer[[]atomic.Pointer[route]]
+
+	mu    sync.Mutex // serialises every change to the table and to its routes' members
+	count int
+}
+
+func (t *table) find(to target) *route {
+	if r := t.lookUp(to); r != nil {
+		return r
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.lookUp(to)
+}
+
+func (t *table) bucket(hash uint64) *atomic.Pointer[route] {
+	buckets := *t.buckets.Load()
+	return &buckets[hash&uint64(len(buckets)-1)]
+}
+
+func (t *table) lookUp(to target) *route {
+	for r := t.bucket(to.hash).Load(); r != nil; r = r.next.Load() {
+		if r.hash == to.hash && r.name == to.name {
+			return r
+		}
+	}
+	return nil
+}
+
+// The caller of each method below holds mu.
+
+func (t *table) insert(r *route) {
+	if t.count++; t.count > len(*t.buckets.Load()) {
+		t.resize(2 * len(*t.buckets.Load()))
+	}
+	bucket := t.bucket(r.hash)
+	r.next.Store(bucket.Load())
+	bucket.Store(r)
+}
+
+func (t *table) remove(r *route) {
+	link := t.bucket(r.hash)
+	for link.Load() != r {
+		link = &link.Load().next
+	}
+	link.Store(r.next.Swap(nil))
+	t.count--
+	if size := len(*t.buckets.Load()); size > minBuckets && t.count < size/8 {
+		t.resize(size / 2)
+	}
+}
+
+func (t *table) resize(size int) {
+	buckets := make([]atomic.Pointer[route], size)
+	for _, r := range t.all() {
+		bucket := &buckets[r.hash&uint64(size-1)]
+		r.next.Store(bucket.Load())
+		bucket.Store(r)
+	}
+	t.buckets.Store(&buckets)
+}
+
+func (t *table) all() []*route {
+	buckets := t.buckets.Load()
+	if buckets == nil {
+		return nil
+	}
+	routes := make([]*route, 0, t.count)
+	for i := range *buckets {
+		for r := (*buckets)[i].Load(); r != nil; r = r.next.Load() {
+			routes = append(routes, r)
+		}
+	}
+	return routes
+}

@@ -1,0 +1,141 @@
+package vertigo
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/scheduler"
+)
+
+const maxEventLoops = 65_536
+
+// Option is a setting for New.
+type Option = core.Option
+
+func defaults() core.Settings {
+	return core.Settings{
+		Loops:           2 * runtime.GOMAXPROCS(0),
+		Workers:         20,
+		InternalWorkers: 20,
+		LoopTaskLimit:   2 * time.Second,
+		WorkerTaskLimit: time.Minute,
+		Args:            os.Args[min(1, len(os.Args)):],
+		Logger:          slog.Default(),
+		Lent:            map[any]any{},
+	}
+}
+
+// WithEventLoops sets the number of event loops, up to 65,536. The default is twice GOMAXPROCS.
+func WithEventLoops(n int) Option {
+	return func(s *core.Settings) error {
+		if s.Loops = n; n < 1 || n > maxEventLoops {
+			return fmt.Errorf("the number of event loops must be from 1 to %d, not %d", maxEventLoops, n)
+		}
+		return nil
+	}
+}
+
+// WithWorkers sets the size of the pool for worker verticles and blocking calls. The default is 20.
+func WithWorkers(n int) Option {
+	return func(s *core.Settings) error { return setPositive(&s.Workers, n, "the number of workers") }
+}
+
+// WithInternalWorkers sets the size of the pool for the runtime's own blocking work, such as files.
+// The default is 20.
+func WithInternalWorkers(n int) Option {
+	return func(s *core.Settings) error {
+		return setPositive(&s.InternalWorkers, n, "the number of internal workers")
+	}
+}
+
+// WithLoopTaskLimit sets how long a task may hold an event loop before it is reported. The default is 2 s.
+func WithLoopTaskLimit(d time.Duration) Option {
+	return func(s *core.Settings) error { return setPositive(&s.LoopTaskLimit, d, "the loop task limit") }
+}
+
+// WithWorkerTaskLimit sets how long a task or blocking call may hold a worker before it is reported.
+// The default is 60 s.
+func WithWorkerTaskLimit(d time.Duration) Option {
+	return func(s *core.Settings) error { return setPositive(&s.WorkerTaskLimit, d, "the worker task limit") }
+}
+
+func setPositive[N int | time.Duration](setting *N, n N, what string) error {
+	if *setting = n; n <= 0 {
+		return fmt.Errorf("%s must be positive, not %v", what, n)
+	}
+	return nil
+}
+
+// WithLogger sets the logger. The default is slog.Default.
+func WithLogger(logger *slog.Logger) Option {
+	return func(s *core.Settings) error {
+		s.Logger = logger
+		return needs(logger != nil, "the logger")
+	}
+}
+
+// WithPanicHandler sets the handler for the panics of contexts that have none of their own; by default they
+// are logged. It runs where the panic happened, so it must be safe for concurrent use and must not block.
+func WithPanicHandler(handler func(error)) Option {
+	return func(s *core.Settings) error {
+		s.OnPanic = handler
+		return needs(handler != nil, "the panic handler")
+	}
+}
+
+// WithBlockedHandler sets the handler for tasks over their limit; by default they are logged.
+// It runs off the loops, one report at a time, and the watchdog waits for it.
+func WithBlockedHandler(handler func(scheduler.Blocked)) Option {
+	return func(s *core.Settings) error {
+		s.OnBlocked = func(b core.Blocked) { handler(scheduler.Blocked(b)) }
+		return needs(handler != nil, "the blocked handler")
+	}
+}
+
+// WithGoroutineStarter sets how the runtime starts the goroutines of its loops, pools and background work.
+// start is given a name such as "loop-0" or "pool-workers", which is also the goroutine's pprof label
+// "vertigo". It must call run on a new goroutine that is not locked to its thread, and must not block or
+// call into the runtime.
+func WithGoroutineStarter(start func(name string, run func())) Option {
+	return func(s *core.Settings) error {
+		s.Starter = start
+		return needs(start != nil, "the goroutine starter")
+	}
+}
+
+func needs(given bool, what string) error {
+	if !given {
+		return errors.New(what + " is nil")
+	}
+	return nil
+}
+
+// WithArgs sets what Context.Args returns. The default is the process's arguments.
+func WithArgs(args ...string) Option {
+	return func(s *core.Settings) error {
+		s.Args = slices.Clone(args)
+		return nil
+	}
+}
+
+// WithoutThreadChecks makes Context.MustBeInTask do nothing.
+func WithoutThreadChecks() Option {
+	return func(s *core.Settings) error {
+		s.NoThreadChecks = true
+		return nil
+	}
+}
+
+// WithoutTimings turns the watchdog off, so that no task is timed or reported.
+func WithoutTimings() Option {
+	return func(s *core.Settings) error {
+		s.NoTimings = true
+		return nil
+	}
+}
