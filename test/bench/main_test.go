@@ -1,0 +1,30 @@
+package main
+
+import (
+	"strings"
+	"testing"
+)
+
+// Every workload checks its own counts, so a short run tests them all. No figure is judged here.
+func TestEveryWorkloadRunsAndCounts(t *testing.T) {
+	var out strings.Builder
+	opts := options{rounds: 1, scale: 0.002}
+	if raceDetector {
+		opts.contender = "vertigo" // the futures of stock protoactor have races of their own
+	}
+	if err := run(&out, opts); err != nil {
+		t.Fatal(err)
+	}
+	for _, name := range workloadNames() {
+		if !strings.Contains(out.String(), name) {
+			t.Errorf("the report lacks %s:\n%s", name, &out)
+		}
+	}
+}
+
+func TestUnknownWorkloadIsRefused(t *testing.T) {
+	err := run(new(strings.Builder), options{rounds: 1, scale: 1, only: []string{"pingpang"}})
+	if err == nil || !strings.Contains(err.Error(), "pingpong") {
+		t.Fatalf("got %v, want the list of workloads", err)
+	}
+}

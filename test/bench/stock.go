@@ -1,0 +1,144 @@
+package main
+
+import (
+	"log/slog"
+
+	"github.com/asynkron/protoactor-go/actor"
+)
+
+// stock runs the workloads on protoactor with its default mailbox and dispatcher.
+type stock struct {
+	system *actor.ActorSystem
+}
+
+type kickOff struct{}
+
+func newStock() (contender, error) {
+	quiet := func(*actor.ActorSystem) *slog.Logger { return slog.New(slog.DiscardHandler) }
+	return &stock{actor.NewActorSystem(actor.WithLoggerFactory(quiet))}, nil
+}
+
+func (s *stock) close() error {
+	s.system.Shutdown()
+	return nil
+}
+
+// spawnActor starts an actor that takes balls, and perhaps the message that sets a workload going.
+func (s *stock) spawnActor(onBall func(actor.Context, *ball), onKickOff func(actor.Context)) *actor.PID {
+	return s.system.Root.Spawn(actor.PropsFromFunc(func(ctx actor.Context) {
+		switch message := ctx.Message().(type) {
+		case *ball:
+			onBall(ctx, message)
+		case kickOff:
+			onKickOff(ctx)
+		}
+	}))
+}
+
+func (s *stock) pingpong(t *trial) {
+	var ping *actor.PID
+	pong := s.spawnActor(func(ctx actor.Context, b *ball) { ctx.Send(ping, b) }, nil)
+	ping = s.spawnActor(func(ctx actor.Context, b *ball) {
+		if b.hops++; b.hops == t.n {
+			t.report(b.hops)
+			return
+		}
+		ctx.Send(pong, b)
+	}, nil)
+	t.begin(1)
+	s.system.Root.Send(pong, &ball{})
+}
+
+func (s *stock) source(t *trial, count int) {
+	var source *actor.PID
+	sinks, expected := make([]*actor.PID, count), t.n/count
+	for i := range sinks {
+		seen := 0
+		sinks[i] = s.spawnActor(func(ctx actor.Context, b *ball) {
+			if seen++; seen == expected {
+				t.report(seen)
+			} else if seen%window == 0 {
+				ctx.Send(source, b)
+			}
+		}, nil)
+	}
+	b, acks := &ball{}, 0
+	w := windows{expected / window, func() {
+		for _, sink := range sinks {
+			s.system.Root.Send(sink, b)
+		}
+	}}
+	source = s.spawnActor(func(actor.Context, *ball) {
+		if acks++; acks%count == 0 {
+			w.next()
+		}
+	}, func(actor.Context) { w.next(); w.next() })
+	t.begin(count)
+	s.system.Root.Send(source, kickOff{})
+}
+
+func (s *stock) stream(t *trial) { s.source(t, 1) }
+func (s *stock) fanout(t *trial) { s.source(t, subscribers) }
+
+func (s *stock) ring(t *trial) {
+	ring, hops := make([]*actor.PID, ringActors), t.n/ringTokens
+	for i := range ring {
+		next := &ring[(i+1)%ringActors]
+		ring[i] = s.spawnActor(func(ctx actor.Context, b *ball) {
+			if b.hops++; b.hops == hops {
+				t.report(b.hops)
+				return
+			}
+			ctx.Send(*next, b)
+		}, nil)
+	}
+	t.begin(ringTokens)
+	for i := range ringTokens {
+		s.system.Root.Send(ring[i*ringActors/ringTokens], &ball{})
+	}
+}
+
+func (s *stock) spawnEcho() *actor.PID {
+	return s.spawnActor(func(ctx actor.Context, b *ball) {
+		b.hops++
+		ctx.Respond(b)
+	}, nil)
+}
+
+func requestAllFutures(ctx actor.SenderContext, echo *actor.PID, t *trial) {
+	b := &ball{}
+	for range t.n {
+		reply, err := ctx.RequestFuture(echo, b, patience).Result()
+		if err != nil {
+			t.check(err)
+			return
+		}
+		b = reply.(*ball)
+	}
+	t.report(b.hops)
+}
+
+func (s *stock) request(t *trial) {
+	echo := s.spawnEcho()
+	requester := s.spawnActor(nil, func(ctx actor.Context) { requestAllFutures(ctx, echo, t) })
+	t.begin(1)
+	s.system.Root.Send(requester, kickOff{})
+}
+
+func (s *stock) ask(t *trial) {
+	echo := s.spawnEcho()
+	t.begin(1)
+	requestAllFutures(s.system.Root, echo, t)
+}
+
+func (s *stock) spawn(t *trial) {
+	t.begin(t.n)
+	pids := make([]*actor.PID, t.n)
+	for i := range pids {
+		pids[i] = s.spawnActor(func(actor.Context, *ball) { t.report(1) }, nil)
+	}
+	b := &ball{}
+	for _, pid := range pids {
+		s.system.Root.Send(pid, b)
+	}
+}

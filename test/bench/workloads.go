@@ -1,0 +1,184 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"runtime"
+	"sync/atomic"
+	"text/tabwriter"
+	"time"
+)
+
+const (
+	window      = 500 // messages between acknowledgements; two windows are in flight
+	ringActors  = 1000
+	ringTokens  = 100
+	subscribers = 100
+	patience    = 30 * time.Second
+)
+
+// ball is the body of every message. It is a pointer, so no contender allocates to send it.
+type ball struct{ hops int }
+
+// trial is one run of a workload. A contender sets up, calls begin, and has its actors report what they counted.
+type trial struct {
+	n        int // operations to do
+	began    time.Time
+	counted  atomic.Int64
+	reports  atomic.Int64 // still to come
+	finished chan error
+}
+
+func (t *trial) begin(reports int) {
+	t.reports.Store(int64(reports))
+	runtime.GC()
+	t.began = time.Now()
+}
+
+func (t *trial) report(count int) {
+	t.counted.Add(int64(count))
+	if t.reports.Add(-1) == 0 {
+		t.finish(nil)
+	}
+}
+
+func (t *trial) check(err error) {
+	if err != nil {
+		t.finish(err)
+	}
+}
+
+func (t *trial) finish(err error) {
+	select {
+	case t.finished <- err:
+	default:
+	}
+}
+
+// rate waits for the reports and returns millions of operations a second.
+func (t *trial) rate() (float64, error) {
+	select {
+	case err := <-t.finished:
+		elapsed := time.Since(t.began)
+		if counted := t.counted.Load(); err == nil && counted != int64(t.n) {
+			err = fmt.Errorf("counted %d of %d", counted, t.n)
+		}
+		return float64(t.n) / elapsed.Seconds() / 1e6, err
+	case <-time.After(2 * patience):
+		return 0, errors.New("it did not finish")
+	}
+}
+
+// contender is one way to run the workloads. Each method starts one, and close undoes it.
+type contender interface {
+	pingpong(*trial)
+	stream(*trial)
+	ring(*trial)
+	fanout(*trial)
+	request(*trial)
+	ask(*trial)
+	spawn(*trial)
+	close() error
+}
+
+type workload struct {
+	name    string
+	n, unit int // n is rounded to a multiple of unit
+	start   func(contender, *trial)
+}
+
+var workloads = []workload{
+	{"pingpong", 500_000, 1, contender.pingpong},
+	{"stream", 5_000_000, 2 * window, contender.stream},
+	{"ring", 5_000_000, ringTokens, contender.ring},
+	{"fanout", 5_000_000, 2 * window * subscribers, contender.fanout},
+	{"request", 200_000, 1, contender.request},
+	{"ask", 200_000, 1, contender.ask},
+	{"spawn", 100_000, 1, contender.spawn},
+}
+
+var contenders = []struct {
+	name string
+	make func() (contender, error)
+}{
+	{"protoactor", newStock},
+	{"channels", newChannels},
+	{"vertigo", func() (contender, error) { return newVerticles("") }},
+	{"one-group", func() (contender, error) { return newVerticles("bench") }},
+}
+
+func workloadNames() []string {
+	var names []string
+	for _, w := range workloads {
+		names = append(names, w.name)
+	}
+	return names
+}
+
+func runWorkloads(out io.Writer, opts options) error {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', tabwriter.AlignRight)
+	fmt.Fprint(table, "millions a second\t")
+	for _, c := range contenders {
+		fmt.Fprintf(table, "%s\t", c.name)
+	}
+	fmt.Fprintln(table)
+	for _, w := range workloads {
+		if !opts.wants(w.name) {
+			continue
+		}
+		rates := make([][]float64, len(contenders))
+		for range opts.rounds {
+			for i, c := range contenders {
+				if opts.contender != "" && opts.contender != c.name {
+					continue
+				}
+				rate, err := w.once(c.make, max(1, opts.size(w.n)/w.unit)*w.unit)
+				if err != nil {
+					return fmt.Errorf("%s on %s: %w", w.name, c.name, err)
+				}
+				rates[i] = append(rates[i], rate)
+			}
+		}
+		fmt.Fprintf(table, "%s\t", w.name)
+		for i, r := range rates {
+			switch {
+			case r == nil:
+				fmt.Fprint(table, "-\t")
+			case i == 0 || rates[0] == nil:
+				fmt.Fprintf(table, "%.2f\t", median(r))
+			default:
+				fmt.Fprintf(table, "%.2f (%.2fx)\t", median(r), median(r)/median(rates[0]))
+			}
+		}
+		fmt.Fprintln(table)
+	}
+	return table.Flush()
+}
+
+func (w workload) once(makeContender func() (contender, error), n int) (float64, error) {
+	c, err := makeContender()
+	if err != nil {
+		return 0, err
+	}
+	t := &trial{n: n, finished: make(chan error, 1)}
+	w.start(c, t)
+	rate, err := t.rate()
+	return rate, errors.Join(err, c.close())
+}
+
+// windows meters a sender: each call of next sends one window, until all are sent.
+type windows struct {
+	left int
+	send func()
+}
+
+func (w *windows) next() {
+	if w.left == 0 {
+		return
+	}
+	w.left--
+	for range window {
+		w.send()
+	}
+}
