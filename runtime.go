@@ -36,12 +36,7 @@ func New(opts ...Option) (*Runtime, error) {
 }
 
 // Context returns the caller's current context if that is one of this runtime's, and else the runtime's own.
-func (r *Runtime) Context() *Context {
-	if c := core.Current(); c != nil && c.Runtime() == r.inner {
-		return (*Context)(c)
-	}
-	return (*Context)(r.inner.Root())
-}
+func (r *Runtime) Context() *Context { return (*Context)(r.inner.Here()) }
 
 // NewContext returns a further event-loop context for outside code, on the next loop in rotation.
 // It lasts as long as the runtime; for one that ends sooner, use deploy.Func.

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -21,8 +22,13 @@ type engine struct {
 	owned  bool                    // the system is not the caller's
 	parent *protoactor.RootContext // its guardian supervises every instance
 	prefix string                  // of this runtime's PIDs, since runtimes may share a system
-	spawns atomic.Uint64
 	events *eventstream.Subscription
+
+	// All instances share one Props, which an actor keeps for life, so they are spawned one at a time.
+	props    *protoactor.Props
+	mu       sync.Mutex
+	spawning *instance
+	spawns   uint64
 }
 
 var (
@@ -37,8 +43,22 @@ func newEngine(rt *core.Runtime) *engine {
 	}
 	e.parent = protoactor.NewRootContext(e.system, nil).WithGuardian(guardian{})
 	e.events = e.system.EventStream.Subscribe(e.onEvent)
+	e.props = protoactor.PropsFromProducer(func() protoactor.Actor { return &actorAdapter{} },
+		protoactor.WithMailbox(func() protoactor.Mailbox { return (*mailboxAdapter)(e.spawning) }),
+		protoactor.WithDispatcher(dispatcherAdapter{rt}))
 	rt.Own(e)
 	return e
+}
+
+func (e *engine) spawn(i *instance) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.spawns++
+	e.spawning = i
+	_, err := e.parent.SpawnNamed(e.props, e.prefix+strconv.FormatUint(e.spawns, 10))
+	if e.spawning = nil; err != nil {
+		panic(err) // only a name in use fails, and each is new
+	}
 }
 
 func newSystem(logger *slog.Logger) *protoactor.ActorSystem {

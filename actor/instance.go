@@ -2,7 +2,6 @@ package actor
 
 import (
 	std "context"
-	"strconv"
 	"sync"
 	"sync/atomic"
 
@@ -76,15 +75,7 @@ func newInstance(rt *core.Runtime, group *core.Group, spec core.InstanceSpec) co
 	return i
 }
 
-func (i *instance) Spawn() {
-	props := protoactor.PropsFromProducer(func() protoactor.Actor { return (*actorAdapter)(i) },
-		protoactor.WithMailbox(func() protoactor.Mailbox { return (*mailboxAdapter)(i) }),
-		protoactor.WithDispatcher((*dispatcherAdapter)(i)))
-	e := i.engine
-	if _, err := e.parent.SpawnNamed(props, e.prefix+strconv.FormatUint(e.spawns.Add(1), 10)); err != nil {
-		panic(err) // only a name in use fails, and each is new
-	}
-}
+func (i *instance) Spawn() { i.engine.spawn(i) }
 
 func (i *instance) Life() *core.Context  { return i.life.Load() }
 func (i *instance) Estate() *core.Estate { return &i.estate }
@@ -149,46 +140,4 @@ func (i *instance) takeOrder(order *core.Order) (inForce *core.Order, first bool
 		i.burial.Follow(order) // it ends before the instance does, so there is nothing to undo
 	}
 	return order, true
-}
-
-// actorAdapter is the instance as a protoactor.Actor.
-type actorAdapter instance
-
-func (a *actorAdapter) Receive(ctx protoactor.Context) {
-	i := (*instance)(a)
-	message := ctx.Message()
-	if task, ok := message.(*core.Task); ok {
-		task.Run()
-		return
-	}
-	if i.fromUser { // whatever its type, a user's message is no lifecycle event
-		i.fromUser = false
-		i.receive(ctx)
-		return
-	}
-	switch message := message.(type) {
-	case *protoactor.Started:
-		i.onStarted()
-	case *protoactor.Restarting:
-		i.onRestarting()
-	case *protoactor.Stopping:
-		i.onStopping()
-	case *protoactor.Stopped:
-		i.onStopped()
-	case *protoactor.Terminated:
-		i.user.Send(message, notice{}) // in line with the other messages, where Receive may wait
-	default: // stashed before a restart
-		i.receive(ctx)
-	}
-}
-
-// HandleFailure supervises the stock actors that the verticle spawns through its protoactor context.
-func (a *actorAdapter) HandleFailure(system *protoactor.ActorSystem, supervisor protoactor.Supervisor,
-	child *protoactor.PID, stats *protoactor.RestartStatistics, reason, message any,
-) {
-	strategy, ok := (*instance)(a).receiver().(protoactor.SupervisorStrategy)
-	if !ok {
-		strategy = protoactor.DefaultSupervisorStrategy()
-	}
-	strategy.HandleFailure(system, escalating{supervisor, (*instance)(a)}, child, stats, reason, message)
 }

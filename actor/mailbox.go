@@ -59,12 +59,6 @@ func (m *mailboxAdapter) PostUserMessage(message any) {
 	m.user.Send(message, nil)
 }
 
-// dispatcherAdapter is the instance's loop or pool as a protoactor.Dispatcher.
-type dispatcherAdapter instance
-
-func (d *dispatcherAdapter) Schedule(fn func()) { d.life.Load().Enqueue(fn) }
-func (d *dispatcherAdapter) Throughput() int    { return d.life.Load().Turn() }
-
 type systemHandler instance
 
 // Run handles system messages one at a time, because the invoker is not re-entrant.

@@ -15,8 +15,8 @@ import (
 type generation struct {
 	deployment *Deployment
 	group      core.Group
-	settings   settings
-	source     source
+	extras     *extras
+	create     func() (actor.Verticle, error)
 	verticles  []actor.Verticle // until they are spawned
 	starting   core.Latch
 	over       core.Latch // open once every instance has ended and the deployment has taken note
@@ -30,11 +30,13 @@ type generation struct {
 }
 
 func (d *Deployment) newGeneration(ctx std.Context, from source, s settings, opts []Option) (*generation, error) {
-	g := &generation{deployment: d, settings: s, source: from}
-	if err := g.settings.apply(opts); err != nil {
+	if err := s.apply(opts); err != nil {
 		return nil, err
 	}
-	s = g.settings
+	g := &generation{deployment: d, extras: &defaults.extras, create: from.create}
+	if s.extras != defaults.extras {
+		g.extras = new(s.extras)
+	}
 	if (s.instances > 1 || s.restarts) && ctx.Value(core.SingleValueKey{}) != nil {
 		return nil, errors.New("one verticle value cannot serve Instances or Restart: " +
 			"use deploy.Verticle(k.Context(), constructor, options...)")
@@ -57,6 +59,11 @@ func (d *Deployment) newGeneration(ctx std.Context, from source, s settings, opt
 	return g, nil
 }
 
+// settings returns what a replacement inherits.
+func (g *generation) settings() settings {
+	return settings{g.group.Count, g.group.Kind, g.group.LoopGroup, g.group.Config, *g.extras}
+}
+
 // spawn queues every Start. The caller holds the deployment's mutex, so a stop finds all instances or none.
 func (g *generation) spawn() {
 	d := g.deployment
@@ -66,7 +73,7 @@ func (g *generation) spawn() {
 	g.over.Add(1)
 	g.instances = make([]core.Instance, g.living)
 	for i, verticle := range g.verticles {
-		spec := core.InstanceSpec{Index: i, Verticle: verticle, Policy: g.settings.policy, Keeper: g}
+		spec := core.InstanceSpec{Index: i, Verticle: verticle, Policy: g.extras.policy, Keeper: g}
 		g.instances[i] = core.NewInstance(d.manager.rt, &g.group, spec)
 		g.instances[i].Spawn()
 	}
@@ -132,7 +139,7 @@ func (g *generation) await(order *core.Order) {
 	}
 }
 
-func (g *generation) Produce() (any, error) { return g.source.one() }
+func (g *generation) Produce() (any, error) { return source{create: g.create}.one() }
 
 func (g *generation) Started(err error) {
 	if err != nil {

@@ -18,11 +18,16 @@ type settings struct {
 	instances int
 	kind      core.Kind
 	loopGroup string
-	pool      string
-	poolSize  int
 	config    []byte
-	policy    actor.Policy
-	restarts  bool
+	extras
+}
+
+// extras are the settings that a core.Group does not keep, and that most deployments leave alone.
+type extras struct {
+	pool     string
+	poolSize int
+	policy   actor.Policy
+	restarts bool
 }
 
 var defaults = settings{instances: 1}

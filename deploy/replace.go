@@ -39,7 +39,7 @@ func (d *Deployment) succeed(ctx std.Context, from source, opts []Option) (*gene
 		return nil, err
 	}
 	defer turn.Done()
-	g, err := d.newGeneration(ctx, from, old.settings, opts)
+	g, err := d.newGeneration(ctx, from, old.settings(), opts)
 	if err != nil {
 		return nil, err
 	}

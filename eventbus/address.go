@@ -24,32 +24,34 @@ type Address[Q, R any] struct {
 }
 
 // NewAddress returns the address with that name: any text of 1 to 4,096 bytes, matched exactly.
-func NewAddress[Q, R any](name string) Address[Q, R] { return Address[Q, R]{newTarget(name)} }
+func NewAddress[Q, R any](name string) Address[Q, R] {
+	return Address[Q, R]{newTarget(name, shape{typeOf[Q](), typeOf[R]()})}
+}
 
 // Name returns the address's name.
 func (a Address[Q, R]) Name() string { return a.to.name }
 
 // Send gives body to one consumer, passing over those that are full. It never waits.
 func (a Address[Q, R]) Send(ctx std.Context, body Q, opts ...SendOption) error {
-	return a.to.send(ctx, typeOf[Q](), body, opts)
+	return a.to.send(ctx, body, opts)
 }
 
 // SendWait is Send, but when every consumer is full it waits its turn for room, up to the timeout.
 func (a Address[Q, R]) SendWait(ctx std.Context, body Q, opts ...SendOption) error {
-	return a.to.sendWait(ctx, typeOf[Q](), body, opts)
+	return a.to.sendWait(ctx, body, opts)
 }
 
 // Publish gives body to every consumer; having none is no error. For each that is full it makes a
 // dead letter, and then returns ErrFull.
 func (a Address[Q, R]) Publish(ctx std.Context, body Q, opts ...SendOption) error {
-	return a.to.publish(ctx, typeOf[Q](), body, opts)
+	return a.to.publish(ctx, body, opts)
 }
 
 // Request sends body and waits for the reply, until the timeout or the end of ctx.
 // In a task it suspends only that task; anywhere else it blocks the goroutine.
 func (a Address[Q, R]) Request(ctx std.Context, body Q, opts ...SendOption) (R, error) {
 	r := new(request)
-	if err := a.to.ask(ctx, r, typeOf[Q](), typeOf[R](), body, opts); err != nil {
+	if err := a.to.ask(ctx, r, body, opts); err != nil {
 		var none R
 		return none, err
 	}
@@ -68,7 +70,7 @@ func (a Address[Q, R]) RequestAsync(ctx std.Context, body Q, opts ...SendOption)
 			promise.Complete(reply)
 		}
 	}
-	if err := a.to.ask(ctx, r, typeOf[Q](), typeOf[R](), body, opts); err != nil {
+	if err := a.to.ask(ctx, r, body, opts); err != nil {
 		promise.Fail(err)
 	}
 	return promise.Future()
@@ -77,7 +79,7 @@ func (a Address[Q, R]) RequestAsync(ctx std.Context, body Q, opts ...SendOption)
 // Converse is Request, but returns the reply as a message, which has headers and may ask for an answer in turn.
 func (a Address[Q, R]) Converse(ctx std.Context, body Q, opts ...SendOption) (Message[R, Q], error) {
 	r := &request{conversing: true}
-	if err := a.to.ask(ctx, r, typeOf[Q](), typeOf[R](), body, opts); err != nil {
+	if err := a.to.ask(ctx, r, body, opts); err != nil {
 		return Message[R, Q]{}, err
 	}
 	r.await(ctx)
@@ -87,7 +89,7 @@ func (a Address[Q, R]) Converse(ctx std.Context, body Q, opts ...SendOption) (Me
 // Consume registers handler, which runs as a task of ctx for each message, until the consumer is closed
 // or the instance ends. The handler may wait but, on an event loop, must not block.
 func (a Address[Q, R]) Consume(ctx *context.Context, handler func(Message[Q, R]), opts ...ConsumeOption) (*Consumer, error) {
-	c := &Consumer{shape: shape{body: typeOf[Q](), reply: typeOf[R]()}}
+	c := &Consumer{}
 	if handler != nil {
 		c.deliver = func(body any, env *envelope) (any, error) {
 			q, _ := body.(Q) // it fails only for a nil interface
@@ -101,7 +103,7 @@ func (a Address[Q, R]) Consume(ctx *context.Context, handler func(Message[Q, R])
 // Handle is Consume for a handler whose result is the reply. Its context is that of Message.Context.
 // If the message was not a request, the result is dropped and an error is logged.
 func (a Address[Q, R]) Handle(ctx *context.Context, handler func(std.Context, Q) (R, error), opts ...ConsumeOption) (*Consumer, error) {
-	c := &Consumer{shape: shape{body: typeOf[Q](), reply: typeOf[R]()}, returnsReply: true}
+	c := &Consumer{returnsReply: true}
 	if handler != nil {
 		c.deliver = func(body any, env *envelope) (any, error) {
 			q, _ := body.(Q)
@@ -121,29 +123,31 @@ type Topic[T any] struct {
 }
 
 // NewTopic returns the topic with that name. Topics and addresses share one set of names.
-func NewTopic[T any](name string) Topic[T] { return Topic[T]{newTarget(name)} }
+func NewTopic[T any](name string) Topic[T] {
+	return Topic[T]{newTarget(name, shape{body: typeOf[T]()})}
+}
 
 // Name returns the topic's name.
 func (t Topic[T]) Name() string { return t.to.name }
 
 // Send is as [Address.Send].
 func (t Topic[T]) Send(ctx std.Context, body T, opts ...SendOption) error {
-	return t.to.send(ctx, typeOf[T](), body, opts)
+	return t.to.send(ctx, body, opts)
 }
 
 // SendWait is as [Address.SendWait].
 func (t Topic[T]) SendWait(ctx std.Context, body T, opts ...SendOption) error {
-	return t.to.sendWait(ctx, typeOf[T](), body, opts)
+	return t.to.sendWait(ctx, body, opts)
 }
 
 // Publish is as [Address.Publish].
 func (t Topic[T]) Publish(ctx std.Context, body T, opts ...SendOption) error {
-	return t.to.publish(ctx, typeOf[T](), body, opts)
+	return t.to.publish(ctx, body, opts)
 }
 
 // Consume is as [Address.Consume]. Requests pass over a topic's consumers.
 func (t Topic[T]) Consume(ctx *context.Context, handler func(Event[T]), opts ...ConsumeOption) (*Consumer, error) {
-	c := &Consumer{shape: shape{body: typeOf[T]()}}
+	c := &Consumer{}
 	if handler != nil {
 		c.deliver = func(body any, env *envelope) (any, error) {
 			v, _ := body.(T)

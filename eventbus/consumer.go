@@ -14,7 +14,6 @@ import (
 // Its methods may be called from any goroutine, and from the handler itself.
 type Consumer struct {
 	site
-	shape        shape
 	deliver      func(body any, env *envelope) (reply any, err error)
 	returnsReply bool
 	maxInFlight  int
@@ -51,13 +50,13 @@ func (c *Consumer) register(ctx *context.Context, to target, opts []ConsumeOptio
 	if !owner.Attach(&c.link, (*ownedConsumer)(c), core.Crash|core.Cancel) {
 		return nil, to.refuse(errSenderGone)
 	}
-	if c.inherit(settings) {
+	if c.inherit(to.shape, settings) {
 		return c, nil
 	}
-	r := &receiver{shape: c.shape, group: owner.Group(), noRemote: settings.noRemote, bus: c.bus}
+	r := &receiver{shape: to.shape, group: owner.Group(), noRemote: settings.noRemote, bus: c.bus}
 	r.port.Open(owner, r, core.Message|core.Overlapping)
 	r.serve(c, settings)
-	if err := c.bus.routes.join(to, r); err != nil {
+	if err := c.bus.routes.join(&to.key, r); err != nil {
 		owner.Detach(&c.link)
 		return nil, to.refuse(err)
 	}
@@ -66,12 +65,12 @@ func (c *Consumer) register(ctx *context.Context, to target, opts []ConsumeOptio
 }
 
 // inherit takes over the receiver that the instance's last life left on this address, if there is one.
-func (c *Consumer) inherit(settings consumeSettings) bool {
+func (c *Consumer) inherit(types shape, settings consumeSettings) bool {
 	instance := c.owner.Supervisor()
 	if instance == nil {
 		return false
 	}
-	left, ok := instance.Estate().Claim(estateKey{c.address, c.shape, settings.noRemote}).(*receiver)
+	left, ok := instance.Estate().Claim(estateKey{c.address, types, settings.noRemote}).(*receiver)
 	if ok {
 		c.receiver = left
 		left.serve(c, settings)
@@ -154,7 +153,7 @@ func (o *ownedConsumer) Wind(phase core.Phase, order *core.Order) {
 		if c.take() != nil {
 			r.port.Hold()
 			r.change(func(g *gate) { g.orphaned = true })
-			c.owner.Supervisor().Estate().Leave(estateKey{c.address, c.shape, r.noRemote}, r)
+			c.owner.Supervisor().Estate().Leave(estateKey{c.address, r.shape, r.noRemote}, r)
 		}
 	case core.Cancel:
 		_ = c.Close() // it never fails

@@ -27,16 +27,17 @@ type held struct {
 	env  *envelope
 }
 
-type pump struct{}
+// pump marks a task that brings no message.
+var pump = new(envelope)
 
 func (g *gate) open() bool {
 	return g.backlog.Len() > 0 && !g.paused && (g.maxInFlight == 0 || g.inFlight < g.maxInFlight)
 }
 
 // pass takes an arriving message, or a pump, and returns the message to handle now, if any.
-func (r *receiver) pass(arrival held, isMessage bool) (next held, ok bool) {
+func (r *receiver) pass(arrival held) (next held, ok bool) {
 	r.change(func(g *gate) {
-		if isMessage {
+		if arrival.env != pump {
 			g.backlog.Push(arrival)
 		} else {
 			g.pumping = false
@@ -71,7 +72,7 @@ func (r *receiver) change(edit func(*gate)) {
 	r.mu.Unlock()
 
 	if startPump {
-		r.port.Send(nil, pump{})
+		r.port.Send(nil, pump)
 	}
 	if lost.Len() > 0 {
 		defer r.finish(lost.Len())

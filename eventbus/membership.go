@@ -9,11 +9,11 @@ import (
 
 // join puts a new receiver into routing. One whose instance is to replace a consumer of the same address
 // stands by until its group takes over, so a replacement that fails to start has taken no traffic.
-func (t *table) join(to target, rc *receiver) error {
+func (t *table) join(to *key, rc *receiver) error {
 	t.mu.Lock()
 	r := t.lookUp(to)
 	if r == nil {
-		r = &route{target: to}
+		r = &route{key: *to}
 		r.roster.Store(&roster{})
 		t.insert(r)
 	}
@@ -99,5 +99,10 @@ func (r *route) stillListed() []*receiver {
 }
 
 func (r *route) publishRoster(receivers []*receiver) {
-	r.roster.Store(&roster{receivers, shape{r.bodies.agreed, r.replies.agreed}})
+	var sole *receiver
+	if len(receivers) == 1 {
+		sole = receivers[0]
+	}
+	r.sole.Store(sole)
+	r.roster.Store(&roster{receivers: receivers, shape: shape{r.bodies.agreed, r.replies.agreed}})
 }

@@ -18,15 +18,17 @@ const unroutedBit = 1 << 63
 // difference is all that the receiver holds; and since leaving sets a bit in accepted itself, no message
 // can slip in behind a drain that waits for the two to meet.
 type receiver struct {
-	// Senders use these.
+	// Senders write these. The rarely used fields that follow keep them a cache line from what the consumer reads.
 	accepted atomic.Uint64
 	allowed  atomic.Uint64 // a recent finished+capacity, which spares senders the consumer's cache line
-	capacity atomic.Uint64
 	shape    shape
+
+	capacity atomic.Uint64
 	group    *core.Group
 	noRemote bool
 	listed   bool // in the roster; guarded by the table's mutex
 	replaced atomic.Bool
+	mu       sync.Mutex // guards gate
 
 	// Both sides read these, and they rarely change.
 	port     core.Port
@@ -36,14 +38,20 @@ type receiver struct {
 	gated    atomic.Bool // messages must pass the gate; written under mu
 	watched  atomic.Bool // somebody waits for finished to grow; written under mu
 
-	mu   sync.Mutex
 	gate gate
 
+	// The consumer writes this.
 	finished atomic.Uint64
+	_        [40]byte // the next receiver in memory begins with what senders write
 }
 
 // reserve counts one more message, unless the receiver is full or out of routing.
 func (r *receiver) reserve() bool {
+	n := r.accepted.Load()
+	return n < r.allowed.Load() && r.accepted.CompareAndSwap(n, n+1) || r.reserveInFull()
+}
+
+func (r *receiver) reserveInFull() bool {
 	for {
 		n := r.accepted.Load()
 		if n >= r.allowed.Load() {
@@ -65,10 +73,25 @@ func (r *receiver) acceptedSoFar() uint64 { return r.accepted.Load() &^ unrouted
 
 // Run is the task for one message.
 func (r *receiver) Run(body, meta any) {
-	env, isMessage := meta.(*envelope)
+	env, _ := meta.(*envelope)
 	c := r.consumer.Load()
-	if r.gated.Load() || !isMessage {
-		next, ok := r.pass(held{body, env}, isMessage)
+	if r.gated.Load() || env != nil && env != plainPublished || !r.bus.inbound.Empty() {
+		r.runInFull(c, held{body, env})
+		return
+	}
+	if _, err := c.deliver(body, env); err != nil {
+		c.fail(env, err)
+	}
+	r.finished.Add(1)
+	if r.watched.Load() || r.route.waiting.Load() != 0 {
+		r.announceRoom()
+	}
+}
+
+func (r *receiver) runInFull(c *Consumer, m held) {
+	body, env := m.body, m.env
+	if r.gated.Load() || env == pump {
+		next, ok := r.pass(m)
 		if !ok {
 			return
 		}
@@ -102,8 +125,8 @@ func (r *receiver) Run(body, meta any) {
 
 // Failed settles the message whose handler panicked.
 func (r *receiver) Failed(body, meta any, err error) {
-	env, isMessage := meta.(*envelope)
-	if !isMessage {
+	env, _ := meta.(*envelope)
+	if env == pump {
 		return
 	}
 	c, req := r.consumer.Load(), env.asking()
@@ -129,9 +152,11 @@ func (r *receiver) handled(c *Consumer, req *request, mayAnswerLater bool) {
 
 func (r *receiver) finish(n int) {
 	r.finished.Add(uint64(n))
-	if r.route.waiting.Load() != 0 {
-		r.route.serveLine()
-	}
+	r.announceRoom()
+}
+
+func (r *receiver) announceRoom() {
+	r.route.serveLine()
 	if r.watched.Load() {
 		r.mu.Lock()
 		defer r.mu.Unlock()

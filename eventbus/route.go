@@ -10,8 +10,9 @@ import (
 
 // route is the consumers of one address. Senders read it without a lock.
 type route struct {
-	target
-	next    atomic.Pointer[route] // in its bucket of the table
+	key
+	sole    atomic.Pointer[receiver] // the roster's only receiver, if it has just one
+	next    atomic.Pointer[route]    // in its bucket of the table
 	roster  atomic.Pointer[roster]
 	turn    atomic.Uint64 // whose turn it is, with several consumers
 	waiting atomic.Int32  // the length of line
@@ -30,7 +31,8 @@ type route struct {
 // rest of its array. Closed receivers stay in it until they are half, so that a change costs the same at any size.
 type roster struct {
 	receivers []*receiver
-	shape     shape // what the typed ones agree on
+	audiences atomic.Pointer[[]audience] // worked out by the first publish
+	shape     shape                      // what the typed ones agree on
 }
 
 func (ro *roster) checkTypes(m *outgoing) error {
@@ -83,30 +85,4 @@ func (r *route) offer(m *outgoing) error {
 			return refusal
 		}
 	}
-}
-
-// broadcast gives m to every receiver.
-func (r *route) broadcast(m *outgoing) error {
-	ro := r.roster.Load()
-	if err := ro.checkTypes(m); err != nil {
-		return r.refuse(err)
-	}
-	var missed error
-	delivered := false
-	for _, to := range ro.receivers {
-		switch {
-		case to.reserve():
-			to.port.Send(m.body, m.env)
-			delivered = true
-		case !to.unrouted():
-			missed = ErrFull
-			m.bus.deadLetter(r.name, m.body, ErrFull)
-		case to.replaced.Load(): // since the roster was read, and its successor is not in this one
-			m.bus.deadLetter(r.name, m.body, errConsumerGone)
-		}
-	}
-	if missed != nil {
-		return &Error{Address: r.name, Delivered: delivered, Err: missed}
-	}
-	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"hash/maphash"
 
+	"github.com/vertigo/vertigo/context"
 	"github.com/vertigo/vertigo/internal/core"
 )
 
@@ -13,15 +14,23 @@ const maxAddressLength = 4096
 
 var hashSeed = maphash.MakeSeed()
 
-// target is an address without its types. It carries its hash, so that a send need not compute it.
-type target struct {
+// key is an address's name. It carries its hash, so that a send need not compute it.
+type key struct {
 	name string
 	hash uint64
 }
 
-func newTarget(name string) target { return target{name, maphash.String(hashSeed, name)} }
+// target is an address or topic where code is not generic.
+type target struct {
+	key
+	shape shape
+}
 
-func (t target) validate() error {
+func newTarget(name string, types shape) target {
+	return target{key{name, maphash.String(hashSeed, name)}, types}
+}
+
+func (t *key) validate() error {
 	switch {
 	case t.name == "":
 		return errors.New("the address is empty")
@@ -31,14 +40,14 @@ func (t target) validate() error {
 	return nil
 }
 
-func (t target) refuse(cause error) error { return &Error{Address: t.name, Err: cause} }
+func (t *key) refuse(cause error) error { return &Error{Address: t.name, Err: cause} }
 
 // outgoing is a message on its way out of the sending call.
 type outgoing struct {
 	sendSettings
 	from        *core.Context
 	bus         *Bus
-	to          target
+	to          key
 	kind, reply bodyType // reply is nil unless it is a request
 	body        any
 	env         *envelope
@@ -73,8 +82,23 @@ func (m *outgoing) open(ctx std.Context, how Way, opts []SendOption) error {
 	return err
 }
 
-func (t target) send(ctx std.Context, kind bodyType, body any, opts []SendOption) error {
-	m := outgoing{to: t, kind: kind, body: body}
+func (t *target) send(ctx std.Context, body any, opts []SendOption) error {
+	// The usual case, in a straight line: an open context, no options or interceptors, one consumer with room.
+	if c, ok := ctx.(*context.Context); ok && len(opts) == 0 && c != nil && (*core.Context)(c).Open() {
+		if b := busService.Peek((*core.Context)(c).Runtime()); b != nil && b.outbound.Empty() {
+			if r := b.routes.lookUp(&t.key); r != nil {
+				if to := r.sole.Load(); to != nil && to.shape.body == t.shape.body && to.reserve() {
+					to.port.Send(body, nil)
+					return nil
+				}
+			}
+		}
+	}
+	return t.sendInFull(ctx, body, opts)
+}
+
+func (t *target) sendInFull(ctx std.Context, body any, opts []SendOption) error {
+	m := outgoing{to: t.key, kind: t.shape.body, body: body}
 	err := m.open(ctx, Sent, opts)
 	if err == nil {
 		err = m.route()
@@ -87,7 +111,7 @@ func (t target) send(ctx std.Context, kind bodyType, body any, opts []SendOption
 
 // route gives the message to one consumer.
 func (m *outgoing) route() error {
-	if r := m.bus.routes.find(m.to); r != nil {
+	if r := m.bus.routes.find(&m.to); r != nil {
 		return r.offer(m)
 	}
 	if err := m.to.validate(); err != nil {
@@ -96,23 +120,9 @@ func (m *outgoing) route() error {
 	return ErrNoHandlers
 }
 
-func (t target) publish(ctx std.Context, kind bodyType, body any, opts []SendOption) error {
-	m := outgoing{to: t, kind: kind, body: body, env: plainPublished}
-	if err := m.open(ctx, Published, opts); err != nil {
-		return t.refuse(err)
-	}
-	if r := m.bus.routes.find(t); r != nil {
-		return r.broadcast(&m)
-	}
-	if err := t.validate(); err != nil {
-		return t.refuse(err)
-	}
-	return nil
-}
-
 // ask sends r. If it returns an error, r will not end in any other way.
-func (t target) ask(ctx std.Context, r *request, kind, reply bodyType, body any, opts []SendOption) error {
-	m := outgoing{to: t, kind: kind, reply: reply, body: body, env: &r.envelope}
+func (t *target) ask(ctx std.Context, r *request, body any, opts []SendOption) error {
+	m := outgoing{to: t.key, kind: t.shape.body, reply: t.shape.reply, body: body, env: &r.envelope}
 	if err := m.open(ctx, Requested, opts); err != nil {
 		return t.refuse(err)
 	}

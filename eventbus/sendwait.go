@@ -17,18 +17,18 @@ type waitingSend struct {
 	err     error // written under the route's mutex, as it leaves the line
 }
 
-func (t target) sendWait(ctx std.Context, kind bodyType, body any, opts []SendOption) error {
-	m := outgoing{to: t, kind: kind, body: body}
+func (t *target) sendWait(ctx std.Context, body any, opts []SendOption) error {
+	m := outgoing{to: t.key, kind: t.shape.body, body: body}
 	if err := m.open(ctx, Sent, opts); err != nil {
 		return t.refuse(err)
 	}
-	r, err := m.bus.routes.find(t), ErrFull
+	r, err := m.bus.routes.find(&t.key), ErrFull
 	if r == nil || r.waiting.Load() == 0 {
 		err = m.route()
 	}
 	if errors.Is(err, ErrFull) {
 		err = ErrNoHandlers
-		if r = m.bus.routes.find(t); r != nil {
+		if r = m.bus.routes.find(&t.key); r != nil {
 			err = r.waitForRoom(ctx, &waitingSend{outgoing: m})
 		}
 	}

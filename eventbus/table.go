@@ -18,7 +18,7 @@ type table struct {
 	count int
 }
 
-func (t *table) find(to target) *route {
+func (t *table) find(to *key) *route {
 	if r := t.lookUp(to); r != nil {
 		return r
 	}
@@ -32,7 +32,7 @@ func (t *table) bucket(hash uint64) *atomic.Pointer[route] {
 	return &buckets[hash&uint64(len(buckets)-1)]
 }
 
-func (t *table) lookUp(to target) *route {
+func (t *table) lookUp(to *key) *route {
 	for r := t.bucket(to.hash).Load(); r != nil; r = r.next.Load() {
 		if r.hash == to.hash && r.name == to.name {
 			return r

@@ -3,34 +3,40 @@ package eventbus
 import (
 	"fmt"
 	"reflect"
+	"sync"
 )
 
-// bodyType stands for a type argument where code is not generic. Equal types give equal values.
-type bodyType interface {
-	holds(value any) bool
-	String() string
+// bodyType stands for a type argument where code is not generic. Each type has one, so they compare as pointers.
+type bodyType = *typeInfo
+
+type typeInfo struct {
+	reflect.Type
 }
 
-type typeToken[T any] struct{}
+var typeInfos sync.Map // from reflect.Type to bodyType
 
-func typeOf[T any]() bodyType { return (*typeToken[T])(nil) }
+func typeOf[T any]() bodyType {
+	t := reflect.TypeFor[T]()
+	info, ok := typeInfos.Load(t)
+	if !ok {
+		info, _ = typeInfos.LoadOrStore(t, &typeInfo{t})
+	}
+	return info.(bodyType)
+}
 
 var untyped = typeOf[any]()
 
-func (*typeToken[T]) holds(value any) bool {
-	if value != nil {
-		_, ok := value.(T)
-		return ok
-	}
-	switch reflect.TypeFor[T]().Kind() {
-	case reflect.Interface, reflect.Pointer, reflect.Slice, reflect.Map, reflect.Chan, reflect.Func:
-		return true
+func (t *typeInfo) holds(value any) bool {
+	switch kind := t.Kind(); {
+	case value == nil:
+		return kind == reflect.Interface || kind == reflect.Pointer || kind == reflect.Slice ||
+			kind == reflect.Map || kind == reflect.Chan || kind == reflect.Func
+	case kind == reflect.Interface:
+		return reflect.TypeOf(value).Implements(t.Type)
 	default:
-		return false
+		return reflect.TypeOf(value) == t.Type
 	}
 }
-
-func (*typeToken[T]) String() string { return reflect.TypeFor[T]().String() }
 
 // shape is the types of a consumer. A topic's has no reply.
 type shape struct {

@@ -19,7 +19,7 @@ type fiber struct {
 	stop      func()
 	lane      *Lane
 
-	task     Task
+	task     Task // empty between tasks
 	owner    *Context
 	bound    context.Context // ends the task's waits in place of owner, if set
 	finished *Latch          // told when the task ends, if set
@@ -40,30 +40,13 @@ func newFiber() *fiber {
 		callers.Store(f.goroutine, caller{fiber: f})
 		defer callers.Delete(f.goroutine)
 		for next := (*fiber)(nil); yield(next); {
-			next = f.lane.drain(f)
+			for next = f; next == f; {
+				next = f.lane.drain(f)
+			}
 		}
 	})
 	f.resume() // as far as the first yield, to learn its goroutine
 	return f
-}
-
-func (f *fiber) run(invoker Invoker) {
-	port := f.task.port
-	f.owner = port.owner
-	returned := false
-	defer func() {
-		if !returned {
-			defer f.finish()
-			f.fail(newPanicError(recover()))
-		}
-	}()
-	if invoker == nil || port.traits&Direct != 0 {
-		f.task.Run()
-	} else {
-		invoker.InvokeUserMessage(&f.task)
-	}
-	returned = true
-	f.finish()
 }
 
 func (f *fiber) fail(err error) {
@@ -78,9 +61,16 @@ func (f *fiber) fail(err error) {
 }
 
 func (f *fiber) finish() {
-	f.task, f.owner, f.bound = Task{}, nil, nil
-	if latch := f.finished; latch != nil {
-		f.finished = nil
+	f.task = Task{}
+	if f.bound != nil || f.finished != nil {
+		f.unbind()
+	}
+}
+
+func (f *fiber) unbind() {
+	latch := f.finished
+	f.bound, f.finished = nil, nil
+	if latch != nil {
 		latch.Done()
 	}
 }
@@ -174,7 +164,7 @@ func (fs *Fibers) put(f *fiber) {
 		f.stop()
 		return
 	}
-	f.lane = nil
+	f.lane, f.owner = nil, nil
 	fs.idle = append(fs.idle, f)
 }
 

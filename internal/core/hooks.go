@@ -22,6 +22,9 @@ func (h *Hooks[F]) Add(callback F) (remove func()) {
 	}
 }
 
+// Empty reports whether there are no callbacks.
+func (h *Hooks[F]) Empty() bool { return h.list.Load() == nil }
+
 // List returns the callbacks in the order added. Later changes do not affect the result.
 func (h *Hooks[F]) List() []*F {
 	if list := h.list.Load(); list != nil {
@@ -34,5 +37,9 @@ func (h *Hooks[F]) change(edit func([]*F) []*F) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	list := edit(slices.Clone(h.List()))
+	if len(list) == 0 {
+		h.list.Store(nil)
+		return
+	}
 	h.list.Store(&list)
 }

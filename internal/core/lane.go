@@ -38,8 +38,6 @@ const (
 	urgentInbox             // the inbox holds an urgent task
 )
 
-const maxNodeBatch = 64
-
 // cacheLine keeps apart fields that different cores write.
 type cacheLine [64]byte
 
@@ -57,8 +55,9 @@ type Lane struct {
 	current               *Mailbox
 	turnLeft              int
 	firstReady, lastReady *Mailbox
-	freeNodes             *taskNode
-	nodesMade             int
+	chunks                chunkStore
+	bursts                bursts
+	filed                 uint64 // tasks, ever
 	spareInbox            []Task
 	_                     cacheLine
 
@@ -108,8 +107,13 @@ func (l *Lane) Sleep() bool {
 		return false
 	}
 	l.running.Store(nil)
-	if l.nodesMade > l.config.Spare {
-		l.freeNodes, l.nodesMade = nil, 0
+	if l.chunks.made*chunkTasks > l.config.Spare {
+		l.chunks = chunkStore{}
+	}
+	if l.bursts.last != nil {
+		if l.bursts.last, l.bursts.growing = nil, nil; l.bursts.free != nil {
+			l.bursts.free.next = nil // one is enough to keep
+		}
 	}
 	if cap(l.spareInbox) > l.config.Spare {
 		l.spareInbox = nil
@@ -147,31 +151,22 @@ func (l *Lane) absorb() {
 
 // file appends a task to its mailbox and makes that ready.
 func (l *Lane) file(port *Port, body, meta any) {
-	if l.freeNodes == nil {
-		l.makeNodes()
+	if port.traits&multicast != 0 {
+		l.fileAll(port, body, meta)
+		return
 	}
-	n := l.freeNodes
-	l.freeNodes = n.next
-	n.port, n.body, n.meta = port, body, meta
-
 	box := port.box
+	queue := &box.queue
 	if port.traits&Urgent != 0 {
-		box.urgent.push(n)
-	} else {
-		box.queue.push(n)
+		queue = &box.urgent
 	}
+	l.filed++
+	t := queue.slot(&l.chunks)
+	t.port, t.body, t.meta = port, body, meta
 	if !box.ready {
 		box.ready = true
 		l.enlist(box)
 	}
-}
-
-func (l *Lane) makeNodes() {
-	batch := make([]taskNode, min(l.nodesMade+1, maxNodeBatch))
-	for i := range batch {
-		batch[i].next, l.freeNodes = l.freeNodes, &batch[i]
-	}
-	l.nodesMade += len(batch)
 }
 
 func (l *Lane) enlist(box *Mailbox) {
@@ -181,107 +176,4 @@ func (l *Lane) enlist(box *Mailbox) {
 		l.lastReady.nextReady = box
 	}
 	l.lastReady = box
-}
-
-// nextTurn is the one place that chooses which of a lane's contexts runs next: the one ready longest.
-// It returns nil when the driver wants its goroutine back.
-func (l *Lane) nextTurn() *Mailbox {
-	if l.filled.Load() {
-		l.absorb()
-	}
-	if box := l.current; box != nil {
-		l.current = nil
-		if box.ready = !box.empty(); box.ready {
-			l.enlist(box)
-		}
-		if l.firstReady != nil && !l.driver.Stay(false) {
-			return nil
-		}
-	}
-	for l.firstReady == nil {
-		if !l.driver.Stay(true) {
-			return nil
-		}
-		l.absorb()
-	}
-	box := l.firstReady
-	if l.firstReady = box.nextReady; l.firstReady == nil {
-		l.lastReady = nil
-	}
-	box.nextReady = nil
-	l.current, l.turnLeft = box, l.config.Turn
-	return box
-}
-
-// drain runs tasks on f. It returns a suspended fiber whose turn has come, or nil when Drive is to end.
-// A task may suspend f in the middle, so the position is kept in the lane and never in a local variable.
-func (l *Lane) drain(f *fiber) *fiber {
-	for {
-		box := l.current
-		if box == nil || l.turnLeft == 0 || box.empty() {
-			if box = l.nextTurn(); box == nil {
-				return nil
-			}
-		}
-		if l.attention.Load() != 0 && l.attention.Swap(0)&urgentInbox != 0 {
-			l.absorb()
-		}
-		l.turnLeft--
-		n := box.pop()
-		port := n.port
-		if port.hold.Load() != 0 {
-			box.aside.push(n)
-			continue
-		}
-		f.task = n.Task
-		n.Task, n.next, l.freeNodes = Task{}, l.freeNodes, n
-
-		if l.running.Load() != port.owner {
-			l.running.Store(port.owner)
-		}
-		switch {
-		case port.traits&(resuming|Overlapping) == 0:
-			f.run(box.invoker)
-		case port.traits&resuming != 0:
-			woken := f.task.body.(*fiber)
-			f.task = Task{}
-			return woken
-		default:
-			port.owner.fork(f.task)
-			f.task = Task{}
-		}
-	}
-}
-
-// Drive runs the lane until its driver says to stop. If a task calls runtime.Goexit, so does Drive;
-// the lane is then still awake and in order, and its driver must drive it again.
-func (l *Lane) Drive(fibers *Fibers) {
-	defer func() {
-		l.holder.Store(0)
-		l.running.Store(nil)
-		l.fiber = nil
-	}()
-	f := l.seat(fibers.take())
-	for {
-		next, _ := f.resume()
-		switch next {
-		case f: // its task is suspended and keeps it
-			f = l.seat(fibers.take())
-		case nil:
-			l.holder.Store(0)
-			fibers.put(f)
-			return
-		default:
-			// In this order: f must not look like the holder once another lane can take it.
-			l.seat(next)
-			fibers.put(f)
-			f = next
-		}
-	}
-}
-
-func (l *Lane) seat(f *fiber) *fiber {
-	f.lane, l.fiber = l, f
-	l.holder.Store(f.goroutine)
-	return f
 }

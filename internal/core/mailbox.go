@@ -28,6 +28,12 @@ type Task struct {
 // Run gives the task to its port's handler.
 func (t *Task) Run() { t.port.handler.Run(t.body, t.meta) }
 
+// take moves a task here. Field by field, because a wide copy of what was just written stalls the processor.
+func (t *Task) take(from *Task) {
+	t.port, t.body, t.meta = from.port, from.body, from.meta
+	*from = Task{}
+}
+
 // Traits say how a port's tasks are queued and run.
 type Traits uint8
 
@@ -42,6 +48,8 @@ const (
 	Message
 	// unsupervised tasks have their panics reported, but no policy applied.
 	unsupervised
+	// multicast tasks stand for one to each port of a Multicast.
+	multicast
 	// resuming tasks are wake-ups, whose body is the suspended fiber.
 	resuming
 )
@@ -86,9 +94,16 @@ func (p *Port) Hold() { p.hold.Add(1) }
 func (p *Port) Release(owner *Context) {
 	hold := p.hold.Load()
 	owner.Control(func() {
-		if p.hold.CompareAndSwap(hold, 0) {
-			p.owner = owner
-			p.box.queue.prepend(&p.box.aside)
+		if !p.hold.CompareAndSwap(hold, 0) {
+			return
+		}
+		p.owner = owner
+		if aside := p.box.aside; aside != nil {
+			for p.box.aside = nil; p.box.burst != nil; {
+				aside = append(aside, Task{})
+				p.lane.readBurst(p.box, &aside[len(aside)-1])
+			}
+			p.box.queue.prepend(aside, &p.lane.chunks)
 		}
 	})
 }
@@ -99,59 +114,17 @@ func (p *Port) Reown(owner *Context) { p.owner = owner }
 // Mailbox is the ordered task queue of one instance, through all its lives.
 // Every field belongs to the holder of its lane.
 type Mailbox struct {
-	urgent, queue, aside taskList
-	invoker              Invoker
-	nextReady            *Mailbox
-	ready                bool // in the lane's ready list, or taking its turn
+	ready         bool // in the lane's ready list, or taking its turn
+	burstAt       int32
+	burst         *burst // being read; it is ahead of queue
+	burstPort     *Port
+	nextReady     *Mailbox
+	invoker       Invoker
+	queue, urgent taskQueue
+	aside         []Task // of ports that are held
 }
 
 // SetInvoker routes later tasks through invoker; nil runs them directly. The caller holds the lane.
 func (m *Mailbox) SetInvoker(invoker Invoker) { m.invoker = invoker }
 
-func (m *Mailbox) empty() bool { return m.queue.first == nil && m.urgent.first == nil }
-
-func (m *Mailbox) pop() *taskNode {
-	if m.urgent.first != nil {
-		return m.urgent.pop()
-	}
-	return m.queue.pop()
-}
-
-type taskNode struct {
-	Task
-	next *taskNode
-}
-
-type taskList struct {
-	first, last *taskNode
-}
-
-func (l *taskList) push(n *taskNode) {
-	n.next = nil
-	if l.first == nil {
-		l.first = n
-	} else {
-		l.last.next = n
-	}
-	l.last = n
-}
-
-func (l *taskList) pop() *taskNode {
-	n := l.first
-	if l.first = n.next; l.first == nil {
-		l.last = nil
-	}
-	return n
-}
-
-// prepend moves all of front ahead of l's own tasks.
-func (l *taskList) prepend(front *taskList) {
-	if front.first == nil {
-		return
-	}
-	front.last.next = l.first
-	if l.first == nil {
-		l.last = front.last
-	}
-	l.first, *front = front.first, taskList{}
-}
+func (m *Mailbox) empty() bool { return m.burst == nil && m.queue.empty() && m.urgent.empty() }

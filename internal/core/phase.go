@@ -42,6 +42,9 @@ type Resource interface {
 // Reached reports whether any of the phases has begun.
 func (c *Context) Reached(phases Phase) bool { return Phase(c.reached.Load())&phases != 0 }
 
+// Open reports whether no phase has begun.
+func (c *Context) Open() bool { return c.reached.Load() == 0 }
+
 // Attach makes r a resource of c, with link as its place, unless any of the phases has begun.
 func (c *Context) Attach(link *Link[Resource], r Resource, unless Phase) bool {
 	c.mu.Lock()

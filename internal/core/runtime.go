@@ -74,6 +74,14 @@ func NewRuntime(settings Settings) *Runtime {
 // Root returns the runtime's own context.
 func (rt *Runtime) Root() *Context { return rt.root }
 
+// Here returns the caller's current context if that is one of this runtime's, and else the root.
+func (rt *Runtime) Here() *Context {
+	if c := Current(); c != nil && c.rt == rt {
+		return c
+	}
+	return rt.root
+}
+
 // NewOutsideContext returns an event-loop context that belongs to no deployment.
 func (rt *Runtime) NewOutsideContext() *Context { return rt.NewContext(&rt.outside, 0, nil) }
 

@@ -1,0 +1,89 @@
+package eventbus
+
+import (
+	std "context"
+
+	"github.com/vertigo/vertigo/internal/core"
+)
+
+// audience is the receivers of a roster that share a loop.
+type audience struct {
+	receivers []*receiver
+	all       *core.Multicast
+}
+
+func (ro *roster) byLoop() []audience {
+	if known := ro.audiences.Load(); known != nil {
+		return *known
+	}
+	ports := make([]*core.Port, len(ro.receivers))
+	for i, r := range ro.receivers {
+		ports[i] = &r.port
+	}
+	groups, members := core.Multicasts(ports)
+	audiences := make([]audience, len(groups))
+	for g := range groups {
+		audiences[g].all = groups[g]
+		for _, i := range members[g] {
+			audiences[g].receivers = append(audiences[g].receivers, ro.receivers[i])
+		}
+	}
+	ro.audiences.Store(&audiences)
+	return audiences
+}
+
+func (t *target) publish(ctx std.Context, body any, opts []SendOption) error {
+	m := outgoing{to: t.key, kind: t.shape.body, body: body, env: plainPublished}
+	if err := m.open(ctx, Published, opts); err != nil {
+		return t.refuse(err)
+	}
+	if r := m.bus.routes.find(&t.key); r != nil {
+		return r.broadcast(&m)
+	}
+	if err := t.validate(); err != nil {
+		return t.refuse(err)
+	}
+	return nil
+}
+
+// broadcast gives m to every receiver.
+func (r *route) broadcast(m *outgoing) error {
+	ro := r.roster.Load()
+	if err := ro.checkTypes(m); err != nil {
+		return r.refuse(err)
+	}
+	delivered, full, replaced := 0, 0, 0
+	for _, a := range ro.byLoop() {
+		reserved := 0
+		for reserved < len(a.receivers) && a.receivers[reserved].reserve() {
+			reserved++
+		}
+		if reserved == len(a.receivers) {
+			a.all.Send(m.body, m.env)
+			delivered += reserved
+			continue
+		}
+		for i, to := range a.receivers {
+			switch {
+			case i < reserved || to.reserve():
+				to.port.Send(m.body, m.env)
+				delivered++
+			case !to.unrouted():
+				full++
+			case to.replaced.Load(): // since the roster was read, and its successor is not in this one
+				replaced++
+			}
+		}
+	}
+	// Last, so that no hook runs between a reservation and its send.
+	for range replaced {
+		m.bus.deadLetter(r.name, m.body, errConsumerGone)
+	}
+	for range full {
+		m.bus.deadLetter(r.name, m.body, ErrFull)
+	}
+	if full > 0 {
+		return &Error{Address: r.name, Delivered: delivered > 0, Err: ErrFull}
+	}
+	return nil
+}

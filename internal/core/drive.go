@@ -1,0 +1,134 @@
+package core
+
+// nextTurn is the one place that chooses which of a lane's contexts runs next: the one ready longest.
+// It returns nil when the driver wants its goroutine back.
+func (l *Lane) nextTurn() *Mailbox {
+	if l.filled.Load() {
+		l.absorb()
+	}
+	if box := l.current; box != nil {
+		l.current = nil
+		if box.ready = !box.empty(); box.ready {
+			l.enlist(box)
+		}
+		if l.firstReady != nil && !l.driver.Stay(false) {
+			return nil
+		}
+	}
+	for l.firstReady == nil {
+		l.fiber.owner = nil // or a parked loop would keep an ended instance from being collected
+		if !l.driver.Stay(true) {
+			return nil
+		}
+		l.absorb()
+	}
+	box := l.firstReady
+	if l.firstReady = box.nextReady; l.firstReady == nil {
+		l.lastReady = nil
+	}
+	box.nextReady = nil
+	l.current, l.turnLeft = box, l.config.Turn
+	return box
+}
+
+// drain runs tasks on f. It returns a suspended fiber whose turn has come, nil when Drive is to end, or f
+// itself after a panic. A task may suspend f, so the position is kept in the lane and not in a variable.
+func (l *Lane) drain(f *fiber) (next *fiber) {
+	defer func() {
+		if f.task.port != nil {
+			next = f
+			defer f.finish()
+			f.fail(newPanicError(recover()))
+		}
+	}()
+	for {
+		box := l.current
+		if box == nil || l.turnLeft == 0 || box.empty() {
+			if box = l.nextTurn(); box == nil {
+				return nil
+			}
+		}
+		if l.attention.Load() != 0 && l.attention.Swap(0)&urgentInbox != 0 {
+			l.absorb()
+		}
+		l.turnLeft--
+		t := &f.task
+		switch {
+		case !box.urgent.empty():
+			t.take(box.urgent.pop(&l.chunks))
+		case box.burst != nil:
+			l.readBurst(box, t)
+		default:
+			t.take(box.queue.pop(&l.chunks))
+			if b, ok := t.meta.(*burst); ok {
+				box.burst, box.burstPort, b.begun = b, t.port, true
+				l.readBurst(box, t)
+			}
+		}
+		port := t.port
+		if l.running.Load() != port.owner {
+			l.running.Store(port.owner)
+		}
+		if port.traits&(resuming|Overlapping) != 0 || port.hold.Load() != 0 {
+			if woken := box.divert(t); woken != nil {
+				return woken
+			}
+			continue
+		}
+		f.owner = port.owner
+		if box.invoker == nil || port.traits&Direct != 0 {
+			f.task.Run()
+		} else {
+			box.invoker.InvokeUserMessage(&f.task)
+		}
+		f.finish()
+	}
+}
+
+// divert deals with a task that is not to run here and now. For a wake-up it returns the fiber.
+func (m *Mailbox) divert(from *Task) *fiber {
+	var t Task
+	t.take(from)
+	switch {
+	case t.port.traits&resuming != 0:
+		return t.body.(*fiber)
+	case t.port.hold.Load() != 0:
+		m.aside = append(m.aside, t)
+	default:
+		t.port.owner.fork(t)
+	}
+	return nil
+}
+
+// Drive runs the lane until its driver says to stop. If a task calls runtime.Goexit, so does Drive;
+// the lane is then still awake and in order, and its driver must drive it again.
+func (l *Lane) Drive(fibers *Fibers) {
+	defer func() {
+		l.holder.Store(0)
+		l.running.Store(nil)
+		l.fiber = nil
+	}()
+	f := l.seat(fibers.take())
+	for {
+		next, _ := f.resume()
+		switch next {
+		case f: // its task is suspended and keeps it
+			f = l.seat(fibers.take())
+		case nil:
+			l.holder.Store(0)
+			fibers.put(f)
+			return
+		default:
+			// In this order: f must not look like the holder once another lane can take it.
+			l.seat(next)
+			fibers.put(f)
+			f = next
+		}
+	}
+}
+
+func (l *Lane) seat(f *fiber) *fiber {
+	f.lane, l.fiber = l, f
+	l.holder.Store(f.goroutine)
+	return f
+}
