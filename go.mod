@@ -7,6 +7,10 @@ require (
 	github.com/google/uuid v1.6.0
 	github.com/petermattis/goid v0.0.0-20261130150734-ea4830277a12
 	github.com/puzpuzpuz/xsync/v4 v4.5.0
+	go.uber.org/goleak v1.3.0
+	go.yaml.in/yaml/v3 v3.0.6
+	golang.org/x/text v0.44.0
+	pgregory.net/rapid v1.3.0
 )
 
 require (

@@ -109,7 +109,8 @@ func (p *pool) start(j *job) {
 		core.Enter(nil, true)
 		defer core.Leave()
 		core.Guard(j.fn, func(panicked error) {
-			if panicked != nil {
+			// A context's blocking call reports for itself, and only its Goexit comes this far.
+			if panicked != nil && core.WorkingFor(goid.Get()) == nil {
 				p.scheduler.rt.Root().Report(panicked)
 			}
 		})

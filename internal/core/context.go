@@ -86,9 +86,12 @@ func From(ctx context.Context) (*Context, error) {
 	if ctx == nil {
 		return nil, ErrNilContext
 	}
-	c, _ := ctx.Value(Key{}).(*Context)
-	if c == nil {
+	c, ours := ctx.Value(Key{}).(*Context)
+	switch {
+	case !ours:
 		return nil, ErrUnbound
+	case c == nil:
+		return nil, ErrNilContext
 	}
 	return c, nil
 }

@@ -1,0 +1,161 @@
+package future_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"runtime"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/vertigo/vertigo"
+	"github.com/vertigo/vertigo/context/future"
+	"github.com/vertigo/vertigo/internal/rig"
+)
+
+func completed[T any](ctx *vertigo.Context, value T, err error, after time.Duration) *future.Future[T] {
+	p := future.NewPromise[T](ctx)
+	ctx.After(after, func() {
+		if err != nil {
+			p.Fail(err)
+		}
+		p.Complete(value)
+	})
+	return p.Future()
+}
+
+func TestAPromiseEndsOnceAndTellsEachListenerInOrder(t *testing.T) {
+	rig.Run(t, func(t *testing.T, r *rig.Rig) {
+		p := future.NewPromise[int](r.Ctx)
+		var heard rig.List[string]
+		listen := func(name string, then func()) {
+			p.Future().OnComplete(func(v int, err error) {
+				heard.Add(fmt.Sprint(name, v, err, r.Ctx.InTask()))
+				then()
+			})
+		}
+		listen("a", func() { panic("boom") })
+		listen("b", runtime.Goexit)
+		listen("c", func() {})
+		rig.Are(t, []bool{p.Complete(7), p.Complete(8), p.Fail(io.EOF)}, true, false, false)
+		listen("d", func() {})
+		synctest.Wait()
+		rig.Are(t, heard.All(), "a7 <nil> true", "b7 <nil> true", "c7 <nil> true", "d7 <nil> true")
+		rig.Equal(t, r.Panics.Len(), 2)
+		r.In(r.Ctx, func() {
+			listen("e", func() {})
+			rig.Equal(t, heard.Len(), 5) // on the spot
+		})
+	})
+}
+
+func TestAWokenTaskGoesAheadOfThoseNotBegun(t *testing.T) {
+	rig.Run(t, func(t *testing.T, r *rig.Rig) {
+		var order rig.List[string]
+		p, release := future.NewPromise[string](r.Ctx), make(chan struct{})
+		rig.OK(t, r.Ctx.Post(func() { order.Add(rig.Must(p.Future().Await(r.Ctx))) }))
+		rig.OK(t, r.Ctx.Post(func() {
+			rig.Is(t, r.Ctx.Post(func() { order.Add("queued") }), nil)
+			<-release
+			order.Add("running")
+		}))
+		synctest.Wait()
+		p.Complete("woken")
+		close(release)
+		synctest.Wait()
+		rig.Are(t, order.All(), "running", "woken", "queued")
+	})
+}
+
+func TestGivingUpLeavesTheFutureAlone(t *testing.T) {
+	rig.Run(t, func(t *testing.T, r *rig.Rig) {
+		f := completed(r.Ctx, 7, nil, time.Minute)
+		r.In(r.Ctx, func() { rig.Is(t, rig.Err(f.Await(rig.Within(t, r.Ctx, time.Second))), context.DeadlineExceeded) })
+		rig.Equal(t, rig.Must(f.Await(context.Background())), 7)
+	})
+}
+
+func TestEveryFutureEndsWithItsContext(t *testing.T) {
+	rig.Run(t, func(t *testing.T, r *rig.Rig) {
+		ctx, d := r.Instance()
+		var heard rig.List[error]
+		future.NewPromise[int](ctx).Future().OnComplete(func(_ int, err error) { heard.Add(err) })
+		go func() { heard.Add(rig.Err(future.NewPromise[int](ctx).Future().Await(context.Background()))) }()
+		unobserved := future.NewPromise[int](ctx).Future()
+		synctest.Wait()
+		rig.OK(t, d.Undeploy(r.Ctx))
+		synctest.Wait()
+		heard.Add(rig.Err(unobserved.Await(context.Background())))
+		rig.Are(t, heard.All(), vertigo.ErrClosed, vertigo.ErrClosed, vertigo.ErrClosed)
+	})
+}
+
+func TestAFailureThatNobodyAsksForIsLogged(t *testing.T) {
+	rig.Run(t, func(t *testing.T, r *rig.Rig) {
+		asked := future.NewPromise[int](r.Ctx)
+		asked.Fail(errors.New("asked for"))
+		future.NewPromise[int](r.Ctx).Fail(errors.New("forgotten"))
+		rig.Says(t, rig.Err(asked.Future().Await(r.Ctx)), "asked for")
+		time.Sleep(time.Minute)
+		future.NewPromise[int](r.Ctx).Fail(errors.New("at the close"))
+		rig.OK(t, r.Close(t.Context()))
+		rig.Has(t, r.Log(), "forgotten", "at the close")
+		rig.Equal(t, strings.Count(r.Log(), "\n"), 2)
+	})
+}
+
+func TestCombinators(t *testing.T) {
+	rig.Run(t, func(t *testing.T, r *rig.Rig) {
+		ok := func(v int, after time.Duration) *future.Future[int] { return completed(r.Ctx, v, nil, after) }
+		bad := func(err error, after time.Duration) *future.Future[int] { return completed(r.Ctx, 0, err, after) }
+		double := func(v int) *future.Future[int] { return ok(2*v, time.Second) }
+
+		rig.Are(t, rig.Must(future.All(ok(1, time.Minute), ok(2, time.Second)).Await(r.Ctx)), 1, 2)
+		rig.Takes(t, time.Second, func() {
+			rig.Is(t, rig.Err(future.All(ok(1, time.Minute), bad(io.EOF, time.Second)).Await(r.Ctx)), io.EOF)
+		})
+		rig.Equal(t, rig.Must(future.Any(bad(io.EOF, 1), ok(1, time.Minute), ok(2, time.Second)).Await(r.Ctx)), 2)
+		rig.Is(t, rig.Err(future.Any(bad(io.ErrNoProgress, 2), bad(io.EOF, 1)).Await(r.Ctx)), io.ErrNoProgress)
+		rig.Are(t, rig.Must(future.All[int]().Await(r.Ctx)))
+		rig.OK(t, rig.Err(future.Any[int]().Await(r.Ctx)))
+		rig.Says(t, rig.Err(future.All(ok(1, 1), nil).Await(r.Ctx)), "nil")
+
+		rig.Equal(t, rig.Must(future.Then(ok(4, 1), double).Await(r.Ctx)), 8)
+		rig.Is(t, rig.Err(future.Then(bad(io.EOF, 1), double).Await(r.Ctx)), io.EOF)
+		rig.Says(t, rig.Err(future.Then(ok(4, 1), func(int) *future.Future[int] { panic("boom") }).Await(r.Ctx)), "boom")
+		rig.Says(t, rig.Err(future.Then(ok(4, 1), func(int) *future.Future[int] { return nil }).Await(r.Ctx)), "nil")
+	})
+}
+
+func TestRecvSuspendsAndLosesNothing(t *testing.T) {
+	rig.Run(t, func(t *testing.T, r *rig.Rig) {
+		ch := make(chan int)
+		go func() {
+			defer close(ch)
+			for i := range 500 {
+				time.Sleep(time.Millisecond) // each value races with a deadline
+				ch <- i
+			}
+		}()
+		ticks := 0
+		r.Ctx.Every(100*time.Millisecond, func() { ticks++ })
+		r.In(r.Ctx, func() {
+			var got []int
+			for {
+				v, ok, err := future.Recv(rig.Within(t, r.Ctx, time.Millisecond), ch)
+				if ok {
+					got = append(got, v)
+				} else if err == nil {
+					break
+				}
+			}
+			rig.Are(t, got, rig.Count(500)...)
+			rig.Equal(t, ticks >= 4, true)
+		})
+		_, _, err := future.Recv(rig.Within(t, r.Ctx, time.Second), make(chan int))
+		rig.Is(t, err, context.DeadlineExceeded)
+	})
+}

@@ -1,0 +1,132 @@
+package launcher
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/vertigo/vertigo"
+	"github.com/vertigo/vertigo/deploy"
+)
+
+// command is a parsed "run".
+type command struct {
+	name        string
+	args        []string
+	configFile  string
+	stopTimeout time.Duration
+	prepare     []func() (vertigo.Option, error)
+}
+
+type extraFlag struct {
+	name, usage string
+	option      func(value string) (vertigo.Option, error)
+}
+
+// Flag adds a flag to "run". If it is given, option turns its value into an option for the runtime,
+// just before that is made. A word of usage in back quotes names the value.
+func Flag(name, usage string, option func(value string) (vertigo.Option, error)) Option {
+	return func(a *application) { a.flags = append(a.flags, extraFlag{name, usage, option}) }
+}
+
+func (a *application) flagSet(cmd *command) *flag.FlagSet {
+	flags := flag.NewFlagSet("run", flag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	flags.Func("instances", "deploy `N` instances (default 1)",
+		count(func(n int) { a.deployment = append(a.deployment, deploy.Instances(n)) }))
+	flags.Func("loops", "run `N` event loops (default twice the processors)",
+		count(func(n int) { a.runtime = append(a.runtime, vertigo.WithEventLoops(n)) }))
+	flags.BoolFunc("worker", "run on the worker pool, where the verticle may block", func(value string) error {
+		on, err := strconv.ParseBool(value)
+		if on {
+			a.deployment = append(a.deployment, deploy.Worker())
+		}
+		return err
+	})
+	flags.Func("config", "read the configuration from a .json, .yaml or .yml `FILE` of at most 1 MiB", func(path string) error {
+		if cmd.configFile = path; path == "" {
+			return errors.New("the file's name is empty")
+		}
+		return nil
+	})
+	flags.DurationVar(&cmd.stopTimeout, "stop-timeout", 30*time.Second, "cancel what has not drained after this `DURATION`")
+	for _, extra := range a.flags {
+		flags.Func(extra.name, extra.usage, func(value string) error {
+			cmd.prepare = append(cmd.prepare, func() (vertigo.Option, error) { return extra.option(value) })
+			return nil
+		})
+	}
+	return flags
+}
+
+func count(set func(int)) func(string) error {
+	return func(value string) error {
+		n, err := strconv.Atoi(value)
+		if err != nil || n < 1 {
+			return errors.New("it must be a whole number of at least 1")
+		}
+		set(n)
+		return nil
+	}
+}
+
+// parse returns nil for "list".
+func (a *application) parse(args []string) (*command, error) {
+	switch {
+	case len(args) == 0:
+		return nil, errors.New(`a command is needed: "run NAME" or "list"`)
+	case slices.Contains([]string{"help", "-h", "-help", "--help"}, args[0]):
+		return nil, flag.ErrHelp
+	case args[0] == "list" && len(args) > 1:
+		return nil, errors.New(`"list" takes no arguments`)
+	case args[0] == "list":
+		return nil, nil
+	case args[0] != "run":
+		return nil, fmt.Errorf(`there is no command %q, only "run NAME" and "list"`, args[0])
+	}
+
+	// Flags may come before the name and after it.
+	cmd := &command{}
+	flags := a.flagSet(cmd)
+	if err := flags.Parse(args[1:]); err != nil {
+		return nil, err
+	}
+	if flags.NArg() == 0 {
+		return nil, fmt.Errorf(`"run" needs one of the names %q`, a.names())
+	}
+	cmd.name = flags.Arg(0)
+	if err := flags.Parse(flags.Args()[1:]); err != nil {
+		return nil, err
+	}
+	cmd.args = flags.Args()
+	if _, known := a.verticles[cmd.name]; !known {
+		return nil, fmt.Errorf("no verticle is named %q; the known names are %q", cmd.name, a.names())
+	}
+	if cmd.stopTimeout <= 0 {
+		return nil, fmt.Errorf("-stop-timeout must be positive, not %v", cmd.stopTimeout)
+	}
+	return cmd, nil
+}
+
+func (a *application) printUsage() {
+	fmt.Fprintf(a.stdout, `Usage:
+  %[1]s run NAME [flags] [--] [arguments]
+  %[1]s list
+
+"run" deploys a verticle and passes it the arguments. SIGINT or SIGTERM drains it; a second exits at once.
+
+Names: %[2]s
+
+Flags:
+`, program(), strings.Join(a.names(), ", "))
+	flags := a.flagSet(&command{})
+	flags.SetOutput(a.stdout)
+	flags.PrintDefaults()
+	fmt.Fprintf(a.stdout, "\nExit codes: %d clean stop, %d failure after the start, %d wrong usage or configuration, "+
+		"%d failed start, %d second signal.\n", ExitClean, ExitFailed, ExitUsage, ExitNotStarted, ExitForced)
+}

@@ -1,0 +1,173 @@
+// Package launcher gives an application a command line:
+//
+//	func main() {
+//		launcher.Main(launcher.Verticles{
+//			"shop": func() vertigo.Verticle { return &Shop{} },
+//		})
+//	}
+//
+// The program then understands "run NAME", "list" and "--help". It runs until the deployment ends or
+// SIGINT or SIGTERM arrives, and then drains; a second signal makes it exit at once.
+package launcher
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"syscall"
+
+	"github.com/vertigo/vertigo"
+	"github.com/vertigo/vertigo/deploy"
+)
+
+// The exit codes.
+const (
+	// ExitClean follows a clean stop, "list" and "--help".
+	ExitClean = 0
+	// ExitFailed means that the verticle started, and then failed or did not stop cleanly.
+	ExitFailed = 1
+	// ExitUsage means that the command line or the configuration file is wrong.
+	ExitUsage = 2
+	// ExitNotStarted means that the start failed or was interrupted.
+	ExitNotStarted = 3
+	// ExitForced follows a second signal.
+	ExitForced = 130
+)
+
+// Verticles are an application's constructors by name. All are registered, so one can deploy another with deploy.Named.
+type Verticles map[string]func() vertigo.Verticle
+
+// Option is a setting for Main or Run.
+type Option func(*application)
+
+type application struct {
+	verticles      Verticles
+	stdout, stderr io.Writer
+	runtime        []vertigo.Option
+	deployment     []deploy.Option
+	flags          []extraFlag
+}
+
+// RuntimeOptions adds options for the runtime. The command line overrides them.
+func RuntimeOptions(opts ...vertigo.Option) Option {
+	return func(a *application) { a.runtime = append(a.runtime, opts...) }
+}
+
+// DeployOptions adds options for the deployment, such as its supervision. The command line overrides them.
+func DeployOptions(opts ...deploy.Option) Option {
+	return func(a *application) { a.deployment = append(a.deployment, opts...) }
+}
+
+// Output sets where the launcher itself writes. The default is the process's standard output and error.
+func Output(stdout, stderr io.Writer) Option {
+	return func(a *application) { a.stdout, a.stderr = stdout, stderr }
+}
+
+// Main runs the process's command line, and exits.
+func Main(verticles Verticles, opts ...Option) {
+	ctx, drain := context.WithCancel(context.Background())
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	go func() {
+		<-signals
+		drain()
+		<-signals
+		os.Exit(ExitForced)
+	}()
+	os.Exit(Run(ctx, os.Args[1:], verticles, opts...))
+}
+
+// Run is Main for a given command line, without the program's name. The end of ctx stands for the first
+// signal. It returns the exit code.
+func Run(ctx context.Context, args []string, verticles Verticles, opts ...Option) int {
+	a := &application{verticles: verticles, stdout: os.Stdout, stderr: os.Stderr}
+	for _, opt := range opts {
+		opt(a)
+	}
+	cmd, err := a.parse(args)
+	switch {
+	case errors.Is(err, flag.ErrHelp):
+		a.printUsage()
+		return ExitClean
+	case err != nil:
+		return a.fail(ExitUsage, fmt.Errorf("%w\nRun %q for the usage", err, program()+" --help"))
+	case cmd == nil:
+		for _, name := range a.names() {
+			fmt.Fprintln(a.stdout, name)
+		}
+		return ExitClean
+	}
+	if cmd.configFile != "" {
+		config, err := loadConfig(cmd.configFile)
+		if err != nil {
+			return a.fail(ExitUsage, err)
+		}
+		a.deployment = append(a.deployment, deploy.Config(config))
+	}
+	return a.run(ctx, cmd)
+}
+
+func program() string { return filepath.Base(os.Args[0]) }
+
+func (a *application) names() []string { return slices.Sorted(maps.Keys(a.verticles)) }
+
+func (a *application) fail(code int, err error) int {
+	fmt.Fprintf(a.stderr, "%s: %v\n", program(), err)
+	return code
+}
+
+func (a *application) run(ctx context.Context, cmd *command) int {
+	for _, prepare := range cmd.prepare {
+		opt, err := prepare()
+		if err != nil {
+			return a.fail(ExitNotStarted, err)
+		}
+		a.runtime = append(a.runtime, opt)
+	}
+	rt, err := vertigo.New(append(a.runtime, vertigo.WithArgs(cmd.args...))...)
+	if err != nil {
+		return a.fail(ExitNotStarted, err)
+	}
+	closeRuntime := func() error {
+		limit, cancel := context.WithTimeout(context.Background(), cmd.stopTimeout)
+		defer cancel()
+		return rt.Close(limit)
+	}
+	d, err := a.start(rt.Bind(ctx), cmd.name)
+	if err != nil {
+		return a.fail(ExitNotStarted, errors.Join(err, closeRuntime()))
+	}
+	fmt.Fprintf(a.stderr, "%s: %s is running\n", program(), cmd.name)
+	select {
+	case <-d.Done():
+	case <-ctx.Done():
+		fmt.Fprintf(a.stderr, "%s: draining; a second signal exits at once\n", program())
+	}
+	deployments := append(deploy.From(rt.Context()).List(), d)
+	err = closeRuntime()
+	for _, ended := range deployments {
+		if cause := ended.Err(); !errors.Is(err, cause) {
+			err = errors.Join(err, cause)
+		}
+	}
+	if err != nil {
+		return a.fail(ExitFailed, err)
+	}
+	return ExitClean
+}
+
+func (a *application) start(ctx context.Context, name string) (*deploy.Deployment, error) {
+	for known, construct := range a.verticles {
+		if err := deploy.From(ctx).Register(known, construct); err != nil {
+			return nil, err
+		}
+	}
+	return deploy.Named(ctx, name, a.deployment...)
+}

@@ -1,0 +1,244 @@
+package eventbus_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"runtime"
+	"strconv"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/vertigo/vertigo"
+	"github.com/vertigo/vertigo/deploy"
+	"github.com/vertigo/vertigo/eventbus"
+	"github.com/vertigo/vertigo/internal/rig"
+)
+
+type message = eventbus.Message[int, int]
+
+// keep registers a consumer that leaves the answering to the test.
+func keep(ctx *vertigo.Context) <-chan message {
+	kept := make(chan message, 16)
+	rig.Must(double.Consume(ctx, func(m message) { kept <- m }))
+	return kept
+}
+
+func TestRequestsAreAnsweredWhereverTheyAreMade(t *testing.T) {
+	rig.EachKind(t, func(t *testing.T, r *rig.Rig, kind []deploy.Option) {
+		ctx, _ := r.Instance(kind...)
+		rig.Must(double.Handle(ctx, func(handling context.Context, n int) (int, error) {
+			if n == 0 {
+				return 0, nil
+			}
+			rest, err := double.Request(handling, n-1) // to itself, which a wait allows
+			return rest + 2, err
+		}))
+		rig.Equal(t, rig.Must(double.Request(r.Ctx, 5)), 10)
+		rig.Equal(t, rig.Must(double.RequestAsync(r.Ctx, 5).Await(r.Ctx)), 10)
+		r.In(ctx, func() { rig.Equal(t, rig.Must(double.Request(ctx, 5)), 10) })
+	}, vertigo.WithEventLoops(1), vertigo.WithWorkers(1))
+}
+
+func TestARequestFailsAtOnceWithItsCause(t *testing.T) {
+	rig.EachKind(t, func(t *testing.T, r *rig.Rig, kind []deploy.Option) {
+		rig.Takes(t, 0, func() {
+			err := rig.Err(double.Request(r.Ctx, 0))
+			rig.Is(t, err, eventbus.ErrNoHandlers)
+			rig.Equal(t, delivered(err), false)
+
+			ctx, _ := r.Instance(kind...)
+			rig.Must(double.Handle(ctx, func(_ context.Context, n int) (int, error) {
+				switch n {
+				case 1:
+					panic("boom")
+				case 2:
+					runtime.Goexit()
+				}
+				return 0, &eventbus.Failure{Code: 404, Message: "not here"}
+			}, eventbus.Capacity(1)))
+			rig.Says(t, rig.Err(double.Request(r.Ctx, 1)), "boom")
+			rig.Says(t, rig.Err(double.Request(r.Ctx, 2)), "Goexit")
+			err = rig.Err(double.Request(r.Ctx, 3))
+			failure, _ := errors.AsType[*eventbus.Failure](err)
+			rig.Equal(t, fmt.Sprint(failure.Code, delivered(err)), "404 true")
+
+			rig.OK(t, double.Send(r.Ctx, 3))
+			synctest.Wait()
+			rig.Has(t, r.Log(), "not here")
+			rig.Equal(t, r.Panics.Len(), 2)
+		})
+	})
+}
+
+func TestAKeptRequestFailsWhenEitherSideEnds(t *testing.T) {
+	rig.Run(t, func(t *testing.T, r *rig.Rig) {
+		consumer, serving := r.Instance()
+		requester, asking := r.Instance()
+		kept := keep(consumer)
+		rig.Takes(t, 0, func() {
+			orphan := double.RequestAsync(requester, 1)
+			m := <-kept
+			rig.OK(t, asking.Undeploy(r.Ctx))
+			rig.Is(t, rig.Err(orphan.Await(r.Ctx)), eventbus.ErrGone)
+			<-m.Context().Done()
+
+			unanswered := double.RequestAsync(r.Ctx, 2)
+			rig.OK(t, serving.Undeploy(r.Ctx))
+			err := rig.Err(unanswered.Await(r.Ctx))
+			rig.Is(t, err, eventbus.ErrGone)
+			rig.Equal(t, delivered(err), true)
+		})
+	})
+}
+
+func TestTimeoutsDeadlinesAndCancellation(t *testing.T) {
+	rig.Run(t, func(t *testing.T, r *rig.Rig) {
+		kept := keep(r.NewContext())
+		for want, ask := range map[time.Duration]func() error{
+			30 * time.Second: func() error { return rig.Err(double.Request(r.Ctx, 1)) },
+			time.Hour:        func() error { return rig.Err(double.Request(r.Ctx, 1, eventbus.Timeout(time.Hour))) },
+			time.Second:      func() error { return rig.Err(double.Request(rig.Within(t, r.Ctx, time.Second), 1)) },
+			2 * time.Second: func() error {
+				return rig.Err(double.RequestAsync(rig.Within(t, r.Ctx, 2*time.Second), 1).Await(r.Ctx))
+			},
+		} {
+			rig.Takes(t, want, func() { r.In(r.Ctx, func() { rig.Is(t, ask(), eventbus.ErrTimeout) }) })
+			m := <-kept
+			deadline, _ := m.Context().Deadline()
+			rig.Equal(t, time.Until(deadline), 0)
+			rig.Is(t, m.Context().Err(), context.DeadlineExceeded)
+			m.Reply(2)
+		}
+		rig.Equal(t, r.Dead.Len(), 4)
+		rig.Equal(t, r.Dead.All()[0].Reply, true)
+
+		asking, cancel := context.WithCancel(r.Ctx)
+		reply := double.RequestAsync(asking, 1)
+		done := (<-kept).Context().Done()
+		cancel()
+		rig.Takes(t, 0, func() { <-done })
+		rig.Is(t, rig.Err(reply.Await(r.Ctx)), context.Canceled)
+	})
+}
+
+func TestOnlyTheFirstAnswerCounts(t *testing.T) {
+	rig.Run(t, func(t *testing.T, r *rig.Rig) {
+		kept, reply := keep(r.Ctx), double.RequestAsync(r.Ctx, 1)
+		m := <-kept
+		synctest.Wait()
+		rig.OK(t, m.Context().Err())
+		m.Reply(2)
+		m.Reply(3)
+		m.Fail(io.EOF)
+		rig.Equal(t, rig.Must(reply.Await(r.Ctx)), 2)
+		rig.Is(t, m.Context().Err(), context.Canceled)
+
+		rig.OK(t, double.Send(r.Ctx, 1))
+		m = <-kept
+		m.Reply(2)
+		rig.Equal(t, m.IsRequest(), false)
+		rig.Is(t, rig.Err(m.Converse(2)), eventbus.ErrNoHandlers)
+		rig.Equal(t, fmt.Sprint(r.Dead.Len(), r.Log()), "0")
+	})
+}
+
+func TestReplyAgainstTimeout(t *testing.T) {
+	rig.Run(t, func(t *testing.T, r *rig.Rig) {
+		rig.Must(double.Consume(r.NewContext(), func(m message) {
+			time.AfterFunc(time.Millisecond, func() { m.Reply(2 * m.Body()) })
+		}))
+		timedOut := 0
+		r.In(r.Ctx, func() {
+			for i := range 3000 {
+				if reply, err := double.Request(r.Ctx, i, eventbus.Timeout(time.Millisecond)); err == nil {
+					rig.Equal(t, reply, 2*i)
+				} else {
+					rig.Is(t, err, eventbus.ErrTimeout)
+					timedOut++
+				}
+			}
+		})
+		synctest.Wait()
+		rig.Equal(t, r.Dead.Len(), timedOut)
+	})
+}
+
+func TestAConversationGoesBackAndForth(t *testing.T) {
+	haggle := eventbus.NewAddress[int, string]("haggle")
+	rig.Run(t, func(t *testing.T, r *rig.Rig) {
+		var ends rig.List[error]
+		rig.Must(haggle.Consume(r.NewContext(), func(m eventbus.Message[int, string]) {
+			for m.Body() < 3 {
+				var err error
+				if m, err = m.Converse("more", eventbus.Header("after", strconv.Itoa(m.Body())), eventbus.Timeout(time.Second)); err != nil {
+					ends.Add(err)
+					return
+				}
+			}
+			m.Reply("deal")
+		}))
+		answer := rig.Must(haggle.Converse(r.Ctx, 0))
+		offers := 1
+		for ; answer.IsRequest(); offers++ {
+			rig.Equal(t, answer.Header("after"), strconv.Itoa(offers-1))
+			answer = rig.Must(answer.Converse(offers))
+		}
+		rig.Equal(t, fmt.Sprint(answer.Body(), offers), "deal4")
+
+		rig.Equal(t, rig.Must(haggle.Request(r.Ctx, 0)), "more")
+		synctest.Wait()
+		rig.Must(haggle.Converse(r.Ctx, 0)).Fail(io.EOF)
+		rig.Must(haggle.Converse(r.Ctx, 0))
+		time.Sleep(time.Minute)
+		for i, want := range []error{eventbus.ErrNoHandlers, io.EOF, eventbus.ErrTimeout} {
+			rig.Is(t, ends.All()[i], want)
+		}
+	})
+}
+
+func TestInterceptorsSeeChangeAndStopMessages(t *testing.T) {
+	rig.Run(t, func(t *testing.T, r *rig.Rig) {
+		var seen rig.List[string]
+		bus, denied := eventbus.From(r.Ctx), errors.New("denied")
+		trace := func(side string, refuses int) eventbus.Interceptor {
+			return func(ctx context.Context, d *eventbus.Delivery) error {
+				seen.Add(fmt.Sprint(side, " ", d.Way(), " ", d.Body()))
+				d.SetHeader("via", d.Header("via")+side)
+				switch d.Body() {
+				case refuses:
+					return denied
+				case -refuses:
+					panic("boom")
+				}
+				return vertigo.Sleep(ctx, time.Millisecond)
+			}
+		}
+		removeOut, removeIn := bus.InterceptOutbound(trace("out", 10)), bus.InterceptInbound(trace("in", 20))
+		rig.Must(double.Consume(r.NewContext(), func(m message) {
+			m.Reply(2*m.Body(), eventbus.Header("request-via", m.Header("via")))
+		}))
+
+		reply := rig.Must(double.Converse(r.Ctx, 1))
+		rig.Equal(t, reply.Header("request-via")+" "+reply.Header("via"), "outin outin")
+		rig.Equal(t, rig.Must(double.RequestAsync(r.Ctx, 3).Await(r.Ctx)), 6)
+		rig.Are(t, seen.All()[:4], "out request 1", "in request 1", "out reply 2", "in reply 2")
+		rig.Equal(t, seen.Len(), 8)
+
+		rig.Is(t, double.Send(r.Ctx, 10), denied)
+		rig.Is(t, rig.Err(double.Request(r.Ctx, 20)), denied)
+		rig.Is(t, rig.Err(double.Request(r.Ctx, 5)), denied) // its reply is 10
+		rig.Says(t, double.Publish(r.Ctx, -10), "boom")
+		rig.Says(t, rig.Err(double.Request(r.Ctx, -20)), "boom")
+		rig.OK(t, double.Send(r.Ctx, 20))
+		time.Sleep(time.Second)
+		rig.Are(t, deadBodies(r), 20)
+		rig.Equal(t, r.Panics.Len(), 2)
+
+		removeOut()
+		removeIn()
+		rig.Equal(t, rig.Must(double.Request(r.Ctx, 10)), 20)
+	})
+}
