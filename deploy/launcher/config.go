@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sort"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -89,6 +90,21 @@ func checkKeys(tokens *json.Decoder, text []byte) error {
 }
 
 func fromYAML(text []byte) (json.RawMessage, error) {
+	config, err := decodeYAML(text)
+	if err == nil || strings.Contains(err.Error(), "line ") {
+		return config, err
+	}
+	// The decoder gives no line for the first, nor for a bad alias or character. It is the last line of
+	// the shortest beginning that fails in the same way.
+	lines := bytes.SplitAfter(text, []byte("\n"))
+	at := sort.Search(len(lines), func(n int) bool {
+		_, partial := decodeYAML(bytes.Join(lines[:n+1], nil))
+		return partial != nil && partial.Error() == err.Error()
+	})
+	return nil, fmt.Errorf("line %d: %w", at+1, err)
+}
+
+func decodeYAML(text []byte) (json.RawMessage, error) {
 	var config any
 	for documents := yaml.NewDecoder(bytes.NewReader(text)); ; {
 		var root yaml.Node

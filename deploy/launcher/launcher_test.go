@@ -147,6 +147,7 @@ func TestABrokenFileGetsItsNameLineAndCause(t *testing.T) {
 		{"c.yaml", "a: 1\na: 2\n", "line 2"},
 		{"c.yaml", "a: 1\nb: -.inf\n", "line 2"},
 		{"c.yaml", "a: 1\n---\nb: 2\n", "second document"},
+		{"c.yaml", "a: 1\nb: *nowhere\nc: 1\n", "line 2"},
 		{"c.yaml", bomb, "aliasing"},
 		{"c.toml", "", "must end in"},
 	} {
