@@ -123,7 +123,7 @@ func (i *instance) takeOrder(order *core.Order) (inForce *core.Order, first bool
 		order = core.NewOrder(std.Background())
 	}
 	// From outside the mailbox, which the stuck task may be blocking.
-	unwatch := std.AfterFunc(order.Context, func() { i.Life().Cancel() })
+	unwatch := i.engine.rt.AfterDone(order.Context, func() { i.Life().Cancel() })
 	i.order, i.afterStop = order, append(i.afterStop, func() {
 		unwatch()
 		if own {

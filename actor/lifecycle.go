@@ -32,7 +32,7 @@ func (i *instance) onStarted() {
 }
 
 func (i *instance) start(life *core.Context) error {
-	err := life.Call(nil, func() error {
+	err := life.Call(func() error {
 		if err := life.Err(); err != nil {
 			return err
 		}
@@ -94,7 +94,7 @@ func (i *instance) callStop(life *core.Context, order *core.Order) {
 		return
 	}
 	ctx, inTime := life.Detached(order.Context), order.Context.Err() == nil
-	if err := life.Call(ctx, func() error { return stopper.Stop(ctx) }); err != nil {
+	if err := life.CallWithin(ctx, func() error { return stopper.Stop(ctx) }); err != nil {
 		i.stopErr = fmt.Errorf("the Stop of %v failed: %w", life, err)
 	}
 	if inTime && order.Context.Err() != nil {

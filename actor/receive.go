@@ -37,7 +37,7 @@ func (a *adopted) tell(message any) {
 // tellAdopted passes on a lifecycle message that has no counterpart in a verticle.
 func (i *instance) tellAdopted(message any) {
 	if a, ok := i.verticle.(*adopted); ok && i.alive {
-		_ = i.Life().Call(nil, func() error { // Call reports a panic, and there is no other error
+		_ = i.Life().Call(func() error { // Call reports a panic, and there is no other error
 			a.tell(message)
 			return nil
 		})

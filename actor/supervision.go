@@ -100,7 +100,7 @@ func (i *instance) revive() bool {
 	i.system.Reown(life)
 	i.alive, i.revived = false, true
 
-	err := life.Call(nil, func() error {
+	err := life.Call(func() error {
 		verticle, err := i.keeper.Produce()
 		if err == nil {
 			i.verticle = verticle.(Verticle)

@@ -111,11 +111,11 @@ func TestARestartKeepsThePIDAndTheMailbox(t *testing.T) {
 func TestBackOffDoublesUpToTheLimitWithinTheWindow(t *testing.T) {
 	rig.EachKind(t, func(t *testing.T, r *rig.Rig, kind []deploy.Option) {
 		d, events := deployCrasher(r.Ctx, actor.Restart(3, time.Minute), nil, kind...)
-		crashFor := func(want time.Duration) {
+		crashFor := func(milliseconds int) {
 			t.Helper()
 			rig.Is(t, rig.Err(work.Request(r.Ctx, poison)), io.EOF)
 			synctest.Wait()
-			rig.Takes(t, want*time.Millisecond, func() { rig.Must(work.Request(r.Ctx, 0)) })
+			rig.Takes(t, time.Duration(milliseconds)*time.Millisecond, func() { rig.Must(work.Request(r.Ctx, 0)) })
 		}
 		crashFor(10)
 		crashFor(20)

@@ -38,6 +38,7 @@ func (c *Context) background(fn func(std.Context) error, start func(func()), fai
 	}
 	start(func() {
 		var err error
+		defer core.DoBackground(ctx)()
 		core.Guard(func() { err = fn(ctx) }, func(panicked error) {
 			defer running.Done()
 			toldToEnd := ctx.Err() != nil && errors.Is(err, std.Canceled)

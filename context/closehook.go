@@ -38,7 +38,7 @@ func (h *closeHook) Wind(phase core.Phase, order *core.Order) {
 		return
 	}
 	ctx, inTime := h.owner.Detached(order.Context), order.Context.Err() == nil
-	_ = h.owner.Call(ctx, func() error { // Call has reported any error that it returns
+	_ = h.owner.CallWithin(ctx, func() error { // Call has reported any error that it returns
 		h.run(ctx)
 		return nil
 	})

@@ -135,7 +135,7 @@ func (o *ownedManager) Wind(phase core.Phase, order *core.Order) {
 	}
 
 	m.mu.Lock()
-	rest := slices.Collect(maps.Values(m.byID))
+	rest := slices.SortedFunc(maps.Values(m.byID), byStart)
 	m.mu.Unlock()
 	var generations []*generation
 	for _, d := range rest {

@@ -2,6 +2,7 @@ package eventbus
 
 import (
 	"cmp"
+	std "context"
 	"errors"
 	"fmt"
 	"sync"
@@ -146,7 +147,7 @@ func (o *ownedConsumer) Wind(phase core.Phase, order *core.Order) {
 		c.bus.routes.leave(r)
 		r.change(func(g *gate) { g.leaving = true })
 	case core.Flush, core.Finish:
-		if r.flush(order.Context, false) != nil {
+		if order.Overruns(func(ctx std.Context) error { return r.flush(ctx, false) }) {
 			order.Stuck(c.owner, fmt.Sprintf("the consumer of %.200q", c.address))
 		}
 	case core.Crash:

@@ -3,6 +3,7 @@ package eventbus
 import (
 	std "context"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/vertigo/vertigo/internal/core"
@@ -58,7 +59,11 @@ func (b *Bus) receivers() []*receiver {
 	b.routes.mu.Lock()
 	defer b.routes.mu.Unlock()
 	var receivers []*receiver
-	for _, r := range b.routes.all() {
+	routes := b.routes.all()
+	if b.rt.Director != nil { // the table's order differs from one process to the next
+		slices.SortFunc(routes, func(a, b *route) int { return strings.Compare(a.name, b.name) })
+	}
+	for _, r := range routes {
 		receivers = append(receivers, r.roster.Load().receivers...)
 	}
 	return receivers

@@ -1,6 +1,7 @@
 package eventbus
 
 import (
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -105,8 +106,11 @@ func (r *receiver) runInFull(c *Consumer, m held) {
 	if chain := r.bus.inbound.List(); len(chain) > 0 {
 		var err error
 		if env, err = c.interceptInbound(chain, body, env); err != nil {
-			r.bus.undeliverable(r.route.name, held{body, env}, err)
-			r.handled(c, req, false)
+			dropped := errors.Is(err, core.ErrDropped)
+			if !dropped {
+				r.bus.undeliverable(r.route.name, held{body, env}, err)
+			}
+			r.handled(c, req, dropped)
 			return
 		}
 	}

@@ -65,7 +65,7 @@ func (r *request) begin(ctx std.Context, requester site, settings *sendSettings)
 		return errSenderGone
 	}
 	if r.then != nil && derived && ctx.Done() != nil {
-		r.track(func() { r.unwatch = std.AfterFunc(ctx, func() { r.giveUp(ctx.Err()) }) })
+		r.track(func() { r.unwatch = from.Runtime().AfterDone(ctx, func() { r.giveUp(ctx.Err()) }) })
 	}
 	return nil
 }

@@ -27,7 +27,7 @@ type loop struct {
 
 func newLoop(rt *core.Runtime, index int) *loop {
 	l := &loop{rt: rt, role: core.NewRole("loop-" + strconv.Itoa(index)), wake: make(chan struct{}, 1)}
-	l.lane = core.NewLane(l, loopLane)
+	l.lane = rt.NewLane(l, loopLane)
 	return l
 }
 

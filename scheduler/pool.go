@@ -67,7 +67,7 @@ func newPool(s *scheduler, name string, size int, limit time.Duration) *pool {
 	return p
 }
 
-func (p *pool) NewLane() *core.Lane { return core.NewLane(p, workerLane) }
+func (p *pool) NewLane() *core.Lane { return p.scheduler.rt.NewLane(p, workerLane) }
 
 func (p *pool) Wake(lane *core.Lane) { p.add(&job{lane: lane}) }
 
@@ -99,7 +99,7 @@ func (p *pool) add(j *job) {
 }
 
 func (p *pool) start(j *job) {
-	p.scheduler.rt.Go(p.role, func() {
+	p.scheduler.rt.GoDrive(j.lane, p.role, func() {
 		defer p.finish(j)
 		if j.lane != nil {
 			j.lane.Drive(&p.fibers)

@@ -21,20 +21,22 @@ func init() { core.NewScheduler = newScheduler }
 type scheduler struct {
 	rt       *core.Runtime
 	loops    []*loop
+	stepped  steppedLoops
 	rotation atomic.Uint64
 	workers  *pool
 	internal *pool
 	watchdog *watchdog // nil if timings are off
 
 	mu     sync.Mutex
-	groups map[string]*loop
+	groups map[string]*core.Lane
 	named  map[string]*pool
 	closed bool
 }
 
 func newScheduler(rt *core.Runtime) core.Scheduler {
-	s := &scheduler{rt: rt, groups: map[string]*loop{}, named: map[string]*pool{}}
-	for i := range rt.Loops {
+	s := &scheduler{rt: rt, groups: map[string]*core.Lane{}, named: map[string]*pool{}}
+	s.stepped.rt, s.stepped.fibers.Shared = rt, true
+	for i := 0; i < rt.Loops && rt.Director == nil; i++ {
 		s.loops = append(s.loops, newLoop(rt, i))
 	}
 	s.workers = newPool(s, workersName, rt.Workers, rt.WorkerTaskLimit)
@@ -55,18 +57,21 @@ func schedulerOf(ctx context.Context) (*scheduler, *core.Context, error) {
 
 func (s *scheduler) Loop(group string) *core.Lane {
 	if group == "" {
-		return s.nextLoop().lane
+		return s.nextLoop()
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.groups[group] == nil {
 		s.groups[group] = s.nextLoop()
 	}
-	return s.groups[group].lane
+	return s.groups[group]
 }
 
-func (s *scheduler) nextLoop() *loop {
-	return s.loops[(s.rotation.Add(1)-1)%uint64(len(s.loops))]
+func (s *scheduler) nextLoop() *core.Lane {
+	if s.rt.Director != nil {
+		return s.stepped.newLane()
+	}
+	return s.loops[(s.rotation.Add(1)-1)%uint64(len(s.loops))].lane
 }
 
 func (s *scheduler) Workers() core.Workers { return s.workers }
@@ -89,6 +94,7 @@ func (s *scheduler) Close() {
 	for _, l := range s.loops {
 		l.retire()
 	}
+	s.stepped.fibers.Close()
 	if s.watchdog != nil {
 		s.watchdog.stop()
 	}

@@ -3,7 +3,6 @@ package scheduler
 import (
 	"bytes"
 	"fmt"
-	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -28,7 +27,6 @@ type Blocked struct {
 const (
 	checksPerLimit = 4
 	minCheckPeriod = time.Millisecond
-	maxStackDump   = 64 << 20
 )
 
 // watchdog samples the loops and pools. Tasks read no clock: it notices that one has not changed.
@@ -144,7 +142,7 @@ func (w *watchdog) report(found []overdue) {
 	if len(found) == 0 {
 		return
 	}
-	rt, dump := w.scheduler.rt, allStacks()
+	rt, dump := w.scheduler.rt, core.AllStacks()
 	for _, o := range found {
 		o.Stack = stackOf(dump, o.goroutine)
 		if rt.OnBlocked == nil {
@@ -163,16 +161,6 @@ func (w *watchdog) report(found []overdue) {
 			})
 		})
 		<-returned
-	}
-}
-
-// allStacks dumps every goroutine, which is Go's only way to see the stack of another.
-func allStacks() []byte {
-	for size := 1 << 18; ; size *= 4 {
-		buf := make([]byte, size)
-		if n := runtime.Stack(buf, true); n < size || size >= maxStackDump {
-			return buf[:n]
-		}
 	}
 }
 

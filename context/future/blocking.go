@@ -120,7 +120,7 @@ func call[T any](ctx std.Context, fn func(std.Context) (T, error), opts []Option
 		}
 		core.Enter(owner, pooled)
 		core.Guard(func() { value, err = fn(ctx) }, func(panicked error) {
-			if panicked == nil {
+			if owner.Runtime().Yield(); panicked == nil {
 				finish(value, err)
 				return
 			}

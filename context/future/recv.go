@@ -44,8 +44,10 @@ func recvSuspended[T any](ctx std.Context, ch <-chan T) (v T, ok bool, err error
 		received bool
 		giveUp   = make(chan struct{})
 	)
-	core.Current().Runtime().Go(recvRole, func() {
+	rt := core.Current().Runtime()
+	rt.Go(recvRole, func() {
 		defer finished.Fire()
+		defer rt.Yield()
 		select {
 		case v, ok = <-ch:
 			received = true

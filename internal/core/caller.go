@@ -1,6 +1,9 @@
 package core
 
 import (
+	"context"
+	"runtime"
+
 	"github.com/petermattis/goid"
 	"github.com/puzpuzpuz/xsync/v4"
 )
@@ -10,6 +13,7 @@ type caller struct {
 	fiber    *fiber
 	owner    *Context
 	onWorker bool
+	work     context.Context
 }
 
 // callers is global because goroutines are: a task of one runtime may wait on another runtime.
@@ -73,3 +77,38 @@ func Enter(owner *Context, onWorker bool) {
 
 // Leave undoes Enter.
 func Leave() { callers.Delete(goid.Get()) }
+
+// AllStacks dumps every goroutine, up to 64 MiB of them. It is Go's only way to see the stack of another.
+func AllStacks() []byte {
+	for size := 1 << 18; ; size *= 4 {
+		buf := make([]byte, size)
+		if n := runtime.Stack(buf, true); n < size || size >= 64<<20 {
+			return buf[:n]
+		}
+	}
+}
+
+// DoBackground marks the caller, a task or a goroutine that has entered, as background work until undo.
+func DoBackground(work context.Context) (undo func()) {
+	c := currentCaller()
+	if c.fiber != nil {
+		c.fiber.work = work
+		return func() { c.fiber.work = nil }
+	}
+	c.work = work
+	callers.Store(goid.Get(), c)
+	return func() {}
+}
+
+// WaitLimit returns the context for a wait that is given none, such as a read: that of the caller's
+// background work, or else one that never ends. It reports whether blocking the goroutine would do as well.
+func WaitLimit() (limit context.Context, mayBlock bool) {
+	c := currentCaller()
+	if limit = c.work; c.fiber != nil {
+		limit = c.fiber.work
+	}
+	if limit == nil {
+		return context.Background(), c.fiber == nil
+	}
+	return limit, false
+}

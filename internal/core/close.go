@@ -25,7 +25,7 @@ func (rt *Runtime) Close(ctx context.Context) error {
 			defer order.ExpireWith(ctx)()
 		}
 		wait = context.Background() // the order bounds it
-		rt.start(Lifecycle, func() {
+		rt.start(nil, Lifecycle, func() {
 			defer rt.closed.Done()
 			defer order.Release()
 			rt.windDown(order)
@@ -81,7 +81,7 @@ func (rt *Runtime) wind(phase Phase, order *Order) {
 
 // closeOutside stops a context that belongs to no deployment.
 func (c *Context) closeOutside(order *Order) {
-	defer context.AfterFunc(order.Context, c.Cancel)()
+	defer c.rt.AfterDone(order.Context, c.Cancel)()
 	var closed Signal
 	c.Control(func() {
 		defer closed.Fire()

@@ -111,6 +111,9 @@ func (c *Context) Supervisor() Supervisor { return c.supervisor }
 // Mailbox returns the context's task queue.
 func (c *Context) Mailbox() *Mailbox { return c.tasks.box }
 
+// Lane returns the lane that runs the context.
+func (c *Context) Lane() *Lane { return c.tasks.lane }
+
 // Turn returns how many tasks the context runs before its neighbours have a turn.
 func (c *Context) Turn() int { return c.tasks.lane.config.Turn }
 

@@ -48,8 +48,8 @@ func (l *Lane) drain(f *fiber) (next *fiber) {
 				return nil
 			}
 		}
-		if l.attention.Load() != 0 && l.attention.Swap(0)&urgentInbox != 0 {
-			l.absorb()
+		if l.attention.Load() != 0 && !l.attend() {
+			return nil
 		}
 		l.turnLeft--
 		t := &f.task
@@ -85,6 +85,15 @@ func (l *Lane) drain(f *fiber) (next *fiber) {
 	}
 }
 
+// attend does what the attention bits ask before a task begins, and reports whether it may.
+func (l *Lane) attend() bool {
+	bits := l.attention.And(stepping | stepTaken)
+	if bits&urgentInbox != 0 {
+		l.absorb()
+	}
+	return bits&stepping == 0 || l.attention.Or(stepTaken)&stepTaken == 0
+}
+
 // divert deals with a task that is not to run here and now. For a wake-up it returns the fiber.
 func (m *Mailbox) divert(from *Task) *fiber {
 	var t Task
@@ -108,6 +117,9 @@ func (l *Lane) Drive(fibers *Fibers) {
 		l.running.Store(nil)
 		l.fiber = nil
 	}()
+	if l.attention.Load()&stepTaken != 0 {
+		l.attention.And(^uint32(stepTaken))
+	}
 	f := l.seat(fibers.take())
 	for {
 		next, _ := f.resume()

@@ -23,6 +23,7 @@ type fiber struct {
 	owner    *Context
 	bound    context.Context // ends the task's waits in place of owner, if set
 	finished *Latch          // told when the task ends, if set
+	work     context.Context // of the background work that the task is, if any
 	exit     *PanicError     // set once runtime.Goexit is ending the fiber
 
 	wakeUp    Port
@@ -125,7 +126,7 @@ func (f *fiber) suspend(ctx context.Context, s *Signal) {
 }
 
 func (f *fiber) interruptOn(ctx context.Context, s *Signal) (stop func() bool) {
-	return context.AfterFunc(ctx, func() { s.interrupt(&f.sleeper) })
+	return f.owner.rt.AfterDone(ctx, func() { s.interrupt(&f.sleeper) })
 }
 
 // maxIdleFibers bounds the stacks that a loop or pool keeps after a burst of waits.

@@ -36,6 +36,8 @@ type LaneConfig struct {
 const (
 	probed      = 1 << iota // the watchdog has looked since the running task began
 	urgentInbox             // the inbox holds an urgent task
+	stepping                // for good: Drive runs one task at a time
+	stepTaken               // and this Drive has run it
 )
 
 // cacheLine keeps apart fields that different cores write.
@@ -68,8 +70,12 @@ type Lane struct {
 }
 
 // NewLane returns a sleeping lane.
-func NewLane(driver Driver, config LaneConfig) *Lane {
-	return &Lane{driver: driver, config: config, asleep: true}
+func (rt *Runtime) NewLane(driver Driver, config LaneConfig) *Lane {
+	l := &Lane{driver: driver, config: config, asleep: true}
+	if rt.Director != nil {
+		l.attention.Store(stepping)
+	}
+	return l
 }
 
 // handOver queues a task for a sender that does not hold the lane.

@@ -60,11 +60,15 @@ func (o *Order) Release() { o.release() }
 
 // ExpireWith brings the deadline forward to the moment that ctx is cancelled, until stop is called.
 func (o *Order) ExpireWith(ctx context.Context) (stop func() bool) {
-	return context.AfterFunc(ctx, func() {
+	expire := func() {
 		if deadline, _ := o.Context.Deadline(); time.Now().Before(deadline) {
 			o.expire()
 		}
-	})
+	}
+	if ctx.Err() != nil {
+		expire()
+	}
+	return context.AfterFunc(ctx, expire)
 }
 
 // Follow holds o to the deadline of a later order too, and shares what is stuck with it.
@@ -76,6 +80,20 @@ func (o *Order) Follow(later *Order) (stop func() bool) {
 	defer o.mu.Unlock()
 	o.next = append(o.next, later)
 	return o.ExpireWith(later.Context)
+}
+
+// Overruns calls wait with the order's context, and reports whether the deadline came first. Work that
+// the deadline cancelled may finish before its waiter notices, so the result of wait is not enough.
+func (o *Order) Overruns(wait func(context.Context) error) bool {
+	inTime := o.Context.Err() == nil
+	return wait(o.Context) != nil || inTime && o.Context.Err() != nil
+}
+
+// Finished notes that c has stopped. If that took past the deadline and nothing has been named, c is.
+func (o *Order) Finished(c *Context) {
+	if o.Context.Err() != nil && o.Err() == nil {
+		o.Stuck(c, "a task")
+	}
 }
 
 // Stuck records that something in c did not finish in time.

@@ -21,6 +21,7 @@ type Settings struct {
 	OnPanic   func(error)
 	OnBlocked func(Blocked)
 	Starter   func(name string, run func())
+	Director  Director
 
 	// Lent holds the options whose types belong to packages above this one, under those packages' keys.
 	Lent map[any]any
@@ -94,8 +95,6 @@ func (rt *Runtime) Time(t Instant) time.Time { return rt.epoch.Add(time.Duration
 // InstantOf converts a time to an instant.
 func (rt *Runtime) InstantOf(t time.Time) Instant { return Instant(t.Sub(rt.epoch)) }
 
-func (rt *Runtime) afterFunc(d time.Duration, fn func()) Timer { return time.AfterFunc(d, fn) }
-
 // Role names a kind of goroutine for the start hook and for profiles.
 type Role struct {
 	name   string
@@ -114,15 +113,22 @@ func (r Role) Name() string { return r.name }
 var Lifecycle = NewRole("lifecycle")
 
 // Go starts a goroutine that Close waits for.
-func (rt *Runtime) Go(role Role, fn func()) {
+func (rt *Runtime) Go(role Role, fn func()) { rt.GoDrive(nil, role, fn) }
+
+// GoDrive is Go for a goroutine that may drive a lane.
+func (rt *Runtime) GoDrive(lane *Lane, role Role, fn func()) {
 	rt.goroutines.Add(1)
-	rt.start(role, func() {
+	rt.start(lane, role, func() {
 		defer rt.goroutines.Done()
 		fn()
 	})
 }
 
-func (rt *Runtime) start(role Role, fn func()) {
+func (rt *Runtime) start(lane *Lane, role Role, fn func()) {
+	if rt.Director != nil {
+		rt.Director.Go(lane, fn)
+		return
+	}
 	run := func() {
 		pprof.SetGoroutineLabels(role.labels)
 		fn()

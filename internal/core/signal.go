@@ -65,6 +65,9 @@ func (s *Signal) WaitIn(ctx context.Context, likely *Context) error {
 	if !s.sleeper.CompareAndSwap(nil, waiter) {
 		return nil
 	}
+	if Woken != nil {
+		defer Woken()
+	}
 	select {
 	case <-waiter.woken:
 	case <-ctx.Done():

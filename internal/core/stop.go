@@ -11,7 +11,7 @@ func (c *Context) Drain(order *Order) {
 	c.joinIntake(order)
 	c.Wind(Flush, order)
 	c.yield()
-	if c.awaitSuspended(order.Context, Message) != nil {
+	if order.Overruns(func(ctx context.Context) error { return c.awaitSuspended(ctx, Message) }) {
 		order.Stuck(c, "a handler")
 	}
 }
@@ -48,6 +48,7 @@ func (c *Context) Dispose(order *Order) {
 	c.Wind(Release, order)
 	c.Wind(Abandon, nil)
 	c.yield()
+	order.Finished(c)
 	c.rt.strike(c)
 }
 
@@ -59,7 +60,7 @@ func (o *Order) halfGrace() (context.Context, func()) {
 }
 
 func (c *Context) joinIntake(order *Order) {
-	if x := c.extras.Load(); x != nil && x.background.Wait(order.Context) != nil {
+	if x := c.extras.Load(); x != nil && order.Overruns(x.background.Wait) {
 		order.Stuck(c, "background work")
 	}
 	c.Wind(JoinIntake, order)

@@ -23,8 +23,13 @@ func (c *Context) Retask(body, meta any) {
 }
 
 // Call runs user code as a task of its own and waits for it, so that neither a panic nor Goexit can
-// unwind the caller. Those are reported and returned. If bound is not nil, it ends the task's waits in place of c.
-func (c *Context) Call(bound context.Context, fn func() error) error {
+// unwind the caller. Those are reported and returned.
+func (c *Context) Call(fn func() error) error { return c.call(nil, fn) } //nolint:staticcheck // nil leaves the waits to c
+
+// CallWithin is Call for a task whose waits end with bound, and not with c.
+func (c *Context) CallWithin(bound context.Context, fn func() error) error { return c.call(bound, fn) }
+
+func (c *Context) call(bound context.Context, fn func() error) error {
 	k := &call{bound: bound, fn: fn}
 	k.port.Open(c, k, Urgent|unsupervised)
 	k.port.Send(nil, nil)

@@ -1,0 +1,133 @@
+package actortest
+
+import (
+	"context"
+	"sync"
+
+	"github.com/petermattis/goid"
+
+	"github.com/vertigo/vertigo"
+	"github.com/vertigo/vertigo/eventbus"
+	"github.com/vertigo/vertigo/internal/core"
+)
+
+// Recorder keeps the messages of a topic.
+type Recorder[T any] struct {
+	inbox inbox[eventbus.Event[T], T]
+}
+
+// Record consumes a topic in place of a collaborator.
+func Record[T any](k *Kit, topic eventbus.Topic[T]) *Recorder[T] {
+	k.t.Helper()
+	r := &Recorder[T]{}
+	r.inbox.kit, r.inbox.address = k, topic.Name()
+	_, err := topic.Consume(k.newContext("a recorder"), r.inbox.add)
+	k.check(err)
+	return r
+}
+
+// Next returns the oldest message that it has not returned yet. It waits for one, and time passes meanwhile.
+func (r *Recorder[T]) Next() eventbus.Event[T] {
+	r.inbox.kit.t.Helper()
+	return r.inbox.next()
+}
+
+// Bodies settles and returns the bodies of all the messages so far.
+func (r *Recorder[T]) Bodies() []T { return r.inbox.bodies() }
+
+// Probe keeps the messages of an address, for the test to answer, fail or leave in silence.
+type Probe[Q, R any] struct {
+	inbox inbox[eventbus.Message[Q, R], Q]
+}
+
+// NewProbe consumes an address in place of a collaborator.
+func NewProbe[Q, R any](k *Kit, address eventbus.Address[Q, R]) *Probe[Q, R] {
+	k.t.Helper()
+	p := &Probe[Q, R]{}
+	p.inbox.kit, p.inbox.address = k, address.Name()
+	_, err := address.Consume(k.newContext("a probe"), p.inbox.add)
+	k.check(err)
+	return p
+}
+
+// Next returns the oldest message that it has not returned yet. It waits for one, and time passes meanwhile.
+func (p *Probe[Q, R]) Next() eventbus.Message[Q, R] {
+	p.inbox.kit.t.Helper()
+	return p.inbox.next()
+}
+
+// Bodies settles and returns the bodies of all the messages so far.
+func (p *Probe[Q, R]) Bodies() []Q { return p.inbox.bodies() }
+
+// Stub answers an address with handler, in place of a collaborator. The handler runs as a task of a
+// context of its own, and may wait. Stubs, probes and recorders outlive every verticle's Stop.
+func Stub[Q, R any](k *Kit, address eventbus.Address[Q, R], handler func(context.Context, Q) (R, error)) {
+	k.t.Helper()
+	_, err := address.Handle(k.newContext("a stub"), handler)
+	k.check(err)
+}
+
+func (k *Kit) newContext(name string) *vertigo.Context {
+	ctx := k.rt.NewContext()
+	ctx.Put(nameKey{}, name)
+	return ctx
+}
+
+func (k *Kit) check(err error) {
+	k.t.Helper()
+	if err != nil {
+		k.t.Fatalf("actortest: %v", err)
+	}
+}
+
+type inbox[M interface{ Body() B }, B any] struct {
+	kit     *Kit
+	address string
+
+	mu       sync.Mutex
+	messages []M
+	taken    int
+	waiters  []*core.Signal
+}
+
+func (in *inbox[M, B]) add(m M) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.messages = append(in.messages, m)
+	for _, waiter := range in.waiters {
+		waiter.Fire()
+	}
+	in.waiters = nil
+}
+
+func (in *inbox[M, B]) next() M {
+	k := in.kit
+	k.t.Helper()
+	for {
+		in.mu.Lock()
+		if in.taken < len(in.messages) {
+			defer in.mu.Unlock()
+			in.taken++
+			return in.messages[in.taken-1]
+		}
+		arrived := new(core.Signal)
+		in.waiters = append(in.waiters, arrived)
+		in.mu.Unlock()
+
+		k.locked(func() { k.trace.asked[goid.Get()] = in.address })
+		if arrived.Wait(k.Context()) != nil {
+			k.t.Fatalf("actortest: no further message came to %q before the runtime closed", in.address)
+		}
+	}
+}
+
+func (in *inbox[M, B]) bodies() []B {
+	in.kit.settleIfTesting()
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	var bodies []B
+	for _, m := range in.messages {
+		bodies = append(bodies, m.Body())
+	}
+	return bodies
+}

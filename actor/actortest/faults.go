@@ -1,0 +1,153 @@
+package actortest
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"time"
+
+	"github.com/vertigo/vertigo"
+	"github.com/vertigo/vertigo/deploy"
+	"github.com/vertigo/vertigo/eventbus"
+	"github.com/vertigo/vertigo/internal/core"
+)
+
+// ErrCrashed is the failure that Crash and MayCrash inject. It does not fail the test.
+var ErrCrashed = errors.New("actortest: crashed on purpose")
+
+// Destination is an eventbus.Address or an eventbus.Topic.
+type Destination interface {
+	Name() string
+}
+
+// faults are what the test has asked to go wrong. The seed decides when they do.
+type faults struct {
+	random    *rand.Rand
+	byAddress map[string]*addressFaults
+	crashes   map[string]float64 // the chance, by deployment id
+}
+
+type addressFaults struct {
+	dropChance float64
+	maxDelay   time.Duration
+	lastDue    map[*vertigo.Context]time.Time
+}
+
+func (k *Kit) faultsOf(to Destination) *addressFaults {
+	k.enableFaults()
+	if k.faults.byAddress[to.Name()] == nil {
+		k.faults.byAddress[to.Name()] = &addressFaults{lastDue: map[*vertigo.Context]time.Time{}}
+	}
+	return k.faults.byAddress[to.Name()]
+}
+
+func (k *Kit) enableFaults() {
+	if k.faults.random == nil {
+		k.faults = faults{newRandom(k.seed, 1), map[string]*addressFaults{}, map[string]float64{}}
+	}
+}
+
+func (k *Kit) mustBeChance(chance float64) {
+	k.t.Helper()
+	if !(chance >= 0 && chance <= 1) {
+		k.t.Fatalf("actortest: a chance must be from 0 to 1, not %v", chance)
+	}
+}
+
+// MayDrop loses each message to an address with that chance, as a network would: its sender is not told,
+// and a request times out.
+func (k *Kit) MayDrop(to Destination, chance float64) {
+	k.t.Helper()
+	k.mustBeChance(chance)
+	k.locked(func() { k.faultsOf(to).dropChance = chance })
+}
+
+// MayDelay holds each message to an address back for up to that long. They keep their order.
+func (k *Kit) MayDelay(to Destination, upTo time.Duration) {
+	k.t.Helper()
+	k.mustBePositive("delay", upTo)
+	k.locked(func() { k.faultsOf(to).maxDelay = upTo })
+}
+
+// MayCrash fails an instance of d with ErrCrashed, with that chance, each time that a message's handler
+// first returns or waits. The deployment's supervision policy then applies.
+func (k *Kit) MayCrash(d *deploy.Deployment, chance float64) {
+	k.t.Helper()
+	k.mustBeChance(chance)
+	k.locked(func() {
+		k.enableFaults()
+		k.faults.crashes[d.ID()] = chance
+	})
+}
+
+// Crash fails every instance of d with ErrCrashed, ahead of its waiting messages, and settles.
+// A restart then needs its back-off to pass.
+func (k *Kit) Crash(d *deploy.Deployment) {
+	k.t.Helper()
+	for _, c := range k.inner.Contexts() {
+		if c.Group().ID == d.ID() {
+			k.crash(c)
+		}
+	}
+	k.Settle()
+}
+
+func (k *Kit) crash(c *core.Context) {
+	c.Control(func() {
+		k.note("is crashed", "", nil)
+		c.Fail(ErrCrashed, nil)
+	})
+}
+
+// onSend is where one sender can be overtaken between two of its messages.
+func (k *Kit) onSend(_ context.Context, d *eventbus.Delivery) error {
+	// Multi-threaded tasks hold locks, and a goroutine that waits for one would stop the bubble.
+	if c := vertigo.Current(); c == nil || c.Kind() != vertigo.MultiThreadedWorker {
+		k.director.Yield()
+	}
+	k.note([...]string{"sends", "publishes", "requests", "replies"}[d.Way()], d.Address(), d.Body())
+	return nil
+}
+
+func (k *Kit) onReceive(_ context.Context, d *eventbus.Delivery) error {
+	if d.Way() == eventbus.Replied {
+		return nil
+	}
+	c := vertigo.Current()
+	drops, crashes, delay := k.drawFaults(c, d.Address())
+	if drops {
+		k.note("never gets", d.Address(), d.Body())
+		return core.ErrDropped
+	}
+	if delay >= 0 {
+		if err := vertigo.Sleep(c, delay); err != nil {
+			return core.ErrDropped // it was on its way when the instance ended
+		}
+	}
+	k.note("handles", d.Address(), d.Body())
+	if crashes {
+		k.crash((*core.Context)(c))
+	}
+	return nil
+}
+
+// drawFaults returns a negative delay for none.
+func (k *Kit) drawFaults(c *vertigo.Context, address string) (drops, crashes bool, delay time.Duration) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	random := k.faults.random
+	if chance, ok := k.faults.crashes[c.DeploymentID()]; ok {
+		crashes = random.Float64() < chance
+	}
+	f := k.faults.byAddress[address]
+	if f == nil {
+		return false, crashes, -1
+	}
+	if drops = random.Float64() < f.dropChance; drops || f.maxDelay == 0 {
+		return drops, crashes, -1
+	}
+	// In eighths, so that a delayed message often falls due together with a timeout.
+	delay = max(f.maxDelay/8*time.Duration(random.IntN(9)), time.Until(f.lastDue[c]))
+	f.lastDue[c] = time.Now().Add(delay)
+	return false, crashes, delay
+}
