@@ -11,6 +11,7 @@ import (
 
 	protoactor "github.com/asynkron/protoactor-go/actor"
 	"github.com/asynkron/protoactor-go/eventstream"
+	"github.com/twmb/murmur3"
 
 	"github.com/vertigo/vertigo/internal/core"
 )
@@ -22,13 +23,14 @@ type engine struct {
 	owned  bool                    // the system is not the caller's
 	parent *protoactor.RootContext // its guardian supervises every instance
 	prefix string                  // of this runtime's PIDs, since runtimes may share a system
+	living atomic.Int64
 	events *eventstream.Subscription
 
 	// All instances share one Props, which an actor keeps for life, so they are spawned one at a time.
 	props    *protoactor.Props
 	mu       sync.Mutex
 	spawning *instance
-	spawns   uint64
+	names    uint64
 }
 
 var (
@@ -53,9 +55,8 @@ func newEngine(rt *core.Runtime) *engine {
 func (e *engine) spawn(i *instance) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.spawns++
 	e.spawning = i
-	_, err := e.parent.SpawnNamed(e.props, e.prefix+strconv.FormatUint(e.spawns, 10))
+	_, err := e.parent.SpawnNamed(e.props, e.nextName(e.living.Add(1)))
 	if e.spawning = nil; err != nil {
 		panic(err) // only a name in use fails, and each is new
 	}
@@ -69,6 +70,19 @@ func newSystem(logger *slog.Logger) *protoactor.ActorSystem {
 		// The throttle of its dead-letter log keeps a goroutine for this long.
 		protoactor.WithDeadLetterThrottleInterval(time.Millisecond),
 	)
+}
+
+// nextName returns a name that was never used. protoactor's registry spreads names over 1,024 buckets by
+// their hash and never frees what a bucket has taken, so names are kept to as few as the population needs.
+// Otherwise a program that deploys and undeploys would grow by megabytes before it levelled off.
+func (e *engine) nextName(living int64) string {
+	name := append(make([]byte, 0, 64), e.prefix...)
+	for {
+		e.names++
+		if name := strconv.AppendUint(name, e.names, 36); int64(murmur3.Sum32(name)%1024) < 16+living/8 {
+			return string(name)
+		}
+	}
 }
 
 // onEvent counts what is sent to the PID of an instance that has ended.

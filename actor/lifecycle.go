@@ -119,6 +119,7 @@ func (i *instance) end() {
 		fn()
 	}
 	i.verticle = nil
+	i.engine.living.Add(-1)
 
 	var cause error
 	if c != nil && (i.alive || i.revived) {

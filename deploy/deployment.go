@@ -21,18 +21,19 @@ type Deployment struct {
 	link    core.Link[*Deployment] // guarded by the manager's mutex, as is listed
 	listed  uint64                 // its place in the order of deployment, or zero before it has started
 
-	mu          sync.Mutex
-	current     *generation
-	generations []*generation // those that have not ended
-	stopping    bool
-	reporting   bool // a caller waits to be given the errors of Stop
-	replacing   *core.Latch
-	ended       bool
-	announced   bool // err is set and the watchers are told
-	childErr    error
-	err         error
-	done        chan struct{}
-	watchers    core.List[*watcher]
+	mu           sync.Mutex
+	current      *generation
+	generations  []*generation // those that have not ended
+	stopping     bool
+	withAncestor bool // it is stopping under the order of its parent or the runtime
+	reporting    bool // a caller waits to be given the errors of Stop
+	replacing    *core.Latch
+	ended        bool
+	announced    bool // err is set and the watchers are told
+	childErr     error
+	err          error
+	done         chan struct{}
+	watchers     core.List[*watcher]
 }
 
 func newDeployment(caller *core.Context) *Deployment {
@@ -77,7 +78,7 @@ func (d *Deployment) Err() error {
 // When ctx ends, or after 30 s if it has no deadline, the rest is cancelled and the error names what was stuck.
 //
 // In a task it suspends only that task. Called from the deployment itself or a descendant, it begins the
-// stop and returns. A later call waits for the first and returns ErrUndeployed.
+// stop and returns. A later call waits for the first, within its own deadline, and returns ErrUndeployed.
 func (d *Deployment) Undeploy(ctx std.Context) error {
 	if ctx == nil {
 		return core.ErrNilContext
@@ -85,17 +86,34 @@ func (d *Deployment) Undeploy(ctx std.Context) error {
 	inside := d.manager.encloses(d, core.Current())
 	generations, first := d.markStopping(!inside)
 	if !first {
-		for _, g := range generations {
-			if !inside && g.over.Wait(ctx) != nil {
-				break
-			}
-		}
-		return fmt.Errorf("%w: %s", ErrUndeployed, d.id)
+		return errors.Join(fmt.Errorf("%w: %s", ErrUndeployed, d.id), d.awaitStop(ctx, generations, inside))
 	}
 	if err := d.retire(ctx, generations, inside); err != nil || inside {
 		return err
 	}
 	return d.stopError(generations)
+}
+
+// awaitStop waits for a stop that has begun. It holds that to the deadline of ctx too, unless it is part
+// of an ancestor's, which is not the caller's to cut short.
+func (d *Deployment) awaitStop(ctx std.Context, generations []*generation, inside bool) error {
+	d.mu.Lock()
+	withAncestor := d.withAncestor
+	d.mu.Unlock()
+	switch {
+	case inside:
+		return nil
+	case !withAncestor:
+		return d.retire(ctx, generations, false)
+	}
+	limit, cancel := std.WithTimeout(ctx, core.StopTimeout)
+	defer cancel()
+	for _, g := range generations {
+		if err := g.over.Wait(limit); err != nil {
+			return fmt.Errorf("it is still stopping: %w", err)
+		}
+	}
+	return nil
 }
 
 // markStopping returns the generations to stop, and whether the caller is the first to ask.

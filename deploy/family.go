@@ -94,6 +94,9 @@ func (f *family) Wind(phase core.Phase, order *core.Order) {
 }
 
 func (d *Deployment) beginStop(order *core.Order, reporting bool) []*generation {
+	d.mu.Lock()
+	d.withAncestor = true
+	d.mu.Unlock()
 	generations, _ := d.markStopping(reporting)
 	for _, g := range generations {
 		g.stop(order)

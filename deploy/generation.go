@@ -56,6 +56,9 @@ func (d *Deployment) newGeneration(ctx std.Context, from source, s settings, opt
 		ID: d.id, Name: cmp.Or(from.name, reflect.TypeOf(g.verticles[0]).String()), Count: s.instances,
 		Config: s.config, Kind: s.kind, LoopGroup: s.loopGroup, Workers: workers,
 	}
+	if d.parent != nil {
+		g.group.Parent = d.parent.Group()
+	}
 	return g, nil
 }
 

@@ -26,13 +26,15 @@ func (t *table) join(to *key, rc *receiver) error {
 	r.bodies.add(rc.shape.body, 1)
 	r.replies.add(rc.shape.reply, 1)
 	receivers := r.roster.Load().receivers
-	if rc.group.AtTakeOver(func(old *core.Group) func() {
-		if !slices.ContainsFunc(receivers, func(other *receiver) bool { return other.group == old && !other.unrouted() }) {
+	if rc.group.AtTakeOver(func(old, successor *core.Group) func() {
+		if !slices.ContainsFunc(receivers, func(other *receiver) bool { return other.group.Within(old) && !other.unrouted() }) {
 			return nil
 		}
-		return func() { t.takeOver(r, old, rc.group) }
+		rc.successor = successor
+		return func() { t.takeOver(r, old, successor) }
 	}) {
 		r.standingBy = append(r.standingBy, rc)
+		r.publishRoster(receivers)
 	} else {
 		rc.listed = true
 		r.publishRoster(append(receivers, rc))
@@ -47,15 +49,15 @@ func (t *table) join(to *key, rc *receiver) error {
 func (t *table) takeOver(r *route, old, successor *core.Group) {
 	t.mu.Lock()
 	var arriving []*receiver
-	r.standingBy = slices.DeleteFunc(r.standingBy, func(rc *receiver) bool {
-		if rc.group == successor {
+	r.standingBy = slices.DeleteFunc(slices.Clone(r.standingBy), func(rc *receiver) bool {
+		if rc.successor == successor {
 			rc.listed, arriving = true, append(arriving, rc)
 		}
 		return rc.listed
 	})
 	if len(arriving) > 0 {
 		for _, rc := range r.roster.Load().receivers {
-			if rc.group == old && rc.listed {
+			if rc.group.Within(old) && rc.listed {
 				rc.listed = false
 				rc.replaced.Store(true)
 			}
@@ -83,7 +85,7 @@ func (t *table) leave(rc *receiver) {
 			receivers = r.stillListed()
 		}
 	} else {
-		r.standingBy = slices.DeleteFunc(r.standingBy, func(other *receiver) bool { return other == rc })
+		r.standingBy = slices.DeleteFunc(slices.Clone(r.standingBy), func(other *receiver) bool { return other == rc })
 	}
 	r.publishRoster(receivers)
 	if r.members--; r.members == 0 {
@@ -100,9 +102,9 @@ func (r *route) stillListed() []*receiver {
 
 func (r *route) publishRoster(receivers []*receiver) {
 	var sole *receiver
-	if len(receivers) == 1 {
+	if len(receivers) == 1 && len(r.standingBy) == 0 {
 		sole = receivers[0]
 	}
 	r.sole.Store(sole)
-	r.roster.Store(&roster{receivers: receivers, shape: shape{r.bodies.agreed, r.replies.agreed}})
+	r.roster.Store(&roster{receivers: receivers, standingBy: r.standingBy, shape: shape{r.bodies.agreed, r.replies.agreed}})
 }

@@ -48,7 +48,7 @@ func (t *target) publish(ctx std.Context, body any, opts []SendOption) error {
 
 // broadcast gives m to every receiver.
 func (r *route) broadcast(m *outgoing) error {
-	ro := r.roster.Load()
+	ro := r.roster.Load().seenBy(m.from)
 	if err := ro.checkTypes(m); err != nil {
 		return r.refuse(err)
 	}

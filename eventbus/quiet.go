@@ -21,8 +21,7 @@ func (o *ownedBus) Wind(phase core.Phase, order *core.Order) {
 	if phase != core.Flush {
 		return
 	}
-	deadline, _ := order.Context.Deadline()
-	limit, cancel := std.WithTimeout(order.Context, time.Until(deadline)/2)
+	limit, cancel := order.FirstHalf()
 	defer cancel()
 	for limit.Err() == nil && !(*Bus)(o).quiet(limit) {
 	}
@@ -46,6 +45,7 @@ func (b *Bus) quiet(limit std.Context) bool {
 
 	var passed core.Latch
 	for _, c := range b.rt.Contexts() {
+		c.AwaitErrands(limit)
 		c.Barrier(&passed)
 	}
 	if passed.Wait(limit) != nil {
@@ -55,10 +55,21 @@ func (b *Bus) quiet(limit std.Context) bool {
 	return now == accepted
 }
 
+// receivers returns those that have a consumer, replaced and leaving ones too, and those between two lives.
+// Most are there twice.
 func (b *Bus) receivers() []*receiver {
+	var receivers []*receiver
+	for _, c := range b.rt.Contexts() {
+		for _, resource := range c.Resources() {
+			if consumer, ok := resource.(*ownedConsumer); ok {
+				if r := (*Consumer)(consumer).current(); r != nil {
+					receivers = append(receivers, r)
+				}
+			}
+		}
+	}
 	b.routes.mu.Lock()
 	defer b.routes.mu.Unlock()
-	var receivers []*receiver
 	routes := b.routes.all()
 	if b.rt.Director != nil { // the table's order differs from one process to the next
 		slices.SortFunc(routes, func(a, b *route) int { return strings.Compare(a.name, b.name) })

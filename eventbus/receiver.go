@@ -24,12 +24,13 @@ type receiver struct {
 	allowed  atomic.Uint64 // a recent finished+capacity, which spares senders the consumer's cache line
 	shape    shape
 
-	capacity atomic.Uint64
-	group    *core.Group
-	noRemote bool
-	listed   bool // in the roster; guarded by the table's mutex
-	replaced atomic.Bool
-	mu       sync.Mutex // guards gate
+	capacity  atomic.Uint64
+	group     *core.Group
+	successor *core.Group // whose take-over it stands, or stood, by for
+	noRemote  bool
+	listed    bool // in the roster; guarded by the table's mutex
+	replaced  atomic.Bool
+	mu        sync.Mutex // guards gate
 
 	// Both sides read these, and they rarely change.
 	port     core.Port
@@ -43,7 +44,7 @@ type receiver struct {
 
 	// The consumer writes this.
 	finished atomic.Uint64
-	_        [40]byte // the next receiver in memory begins with what senders write
+	_        [32]byte // the next receiver in memory begins with what senders write
 }
 
 // reserve counts one more message, unless the receiver is full or out of routing.

@@ -60,8 +60,13 @@ func (r *request) begin(ctx std.Context, requester site, settings *sendSettings)
 			r.deadline = min(r.deadline, from.Runtime().InstantOf(deadline))
 		}
 	}
-	r.agenda = from.Timeouts()
+	if r.agenda = from.Timeouts(); r.then != nil {
+		from.BeginErrand(core.Call)
+	}
 	if !r.agenda.Set(&r.alarm, r.deadline, r) {
+		if r.then != nil {
+			from.EndErrand(core.Call)
+		}
 		return errSenderGone
 	}
 	if r.then != nil && derived && ctx.Done() != nil {
@@ -128,6 +133,7 @@ func (r *request) conclude() {
 		return
 	}
 	r.agenda.Clear(&r.alarm)
+	defer r.requester.owner.EndErrand(core.Call)
 	if chain := r.requester.bus.inbound.List(); len(chain) > 0 && r.err == nil {
 		r.requester.owner.Enqueue(func() {
 			defer r.then()
@@ -176,7 +182,9 @@ func (r *request) owe() {
 	attached := false
 	r.track(func() {
 		r.debt = &debt{request: r}
-		attached = r.handler.owner.Attach(&r.debt.link, r.debt, core.Cancel)
+		if attached = r.handler.owner.Attach(&r.debt.link, r.debt, core.Cancel); attached {
+			r.handler.owner.BeginErrand(core.Debt)
+		}
 	})
 	if !attached {
 		r.debt.Wind(core.Cancel, nil)
@@ -209,8 +217,8 @@ func (r *request) tidy() {
 	if r.unwatch != nil {
 		r.unwatch()
 	}
-	if r.debt != nil {
-		r.handler.owner.Detach(&r.debt.link)
+	if r.debt != nil && r.handler.owner.Detach(&r.debt.link) {
+		r.handler.owner.EndErrand(core.Debt)
 	}
 	if scope := r.scope.Load(); scope != nil && cancelled(state) {
 		scope.cancel()

@@ -78,7 +78,7 @@ func TestAKeptRequestFailsWhenEitherSideEnds(t *testing.T) {
 		consumer, serving := r.Instance()
 		requester, asking := r.Instance()
 		kept := keep(consumer)
-		rig.Takes(t, 0, func() {
+		rig.Takes(t, time.Second, func() { // each drain gives its request half a second
 			orphan := double.RequestAsync(requester, 1)
 			m := <-kept
 			rig.OK(t, asking.Undeploy(r.Ctx))

@@ -30,9 +30,24 @@ type route struct {
 // roster is a route's receivers at one moment. It never changes, except that a later roster may use the
 // rest of its array. Closed receivers stay in it until they are half, so that a change costs the same at any size.
 type roster struct {
-	receivers []*receiver
-	audiences atomic.Pointer[[]audience] // worked out by the first publish
-	shape     shape                      // what the typed ones agree on
+	receivers  []*receiver
+	standingBy []*receiver
+	audiences  atomic.Pointer[[]audience] // worked out by the first publish
+	shape      shape                      // what the typed ones agree on
+}
+
+// seenBy returns the roster for a sender. A replacement that is starting talks to its own consumers.
+func (ro *roster) seenBy(from *core.Context) *roster {
+	var own []*receiver
+	for _, rc := range ro.standingBy {
+		if from != nil && from.Group().Within(rc.successor) {
+			own = append(own, rc)
+		}
+	}
+	if own == nil {
+		return ro
+	}
+	return &roster{receivers: own, shape: ro.shape}
 }
 
 func (ro *roster) checkTypes(m *outgoing) error {
@@ -53,7 +68,8 @@ func (ro *roster) checkTypes(m *outgoing) error {
 // offer gives m to the next receiver that has room.
 func (r *route) offer(m *outgoing) error {
 	for {
-		ro := r.roster.Load()
+		current := r.roster.Load()
+		ro := current.seenBy(m.from)
 		if err := ro.checkTypes(m); err != nil {
 			return err
 		}
@@ -81,7 +97,7 @@ func (r *route) offer(m *outgoing) error {
 				refusal = ErrFull
 			}
 		}
-		if r.roster.Load() == ro {
+		if r.roster.Load() == current {
 			return refusal
 		}
 	}

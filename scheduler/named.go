@@ -168,6 +168,7 @@ func (p *pool) Release() {
 	}
 	if p.holders--; p.holders == 0 {
 		delete(s.named, p.name)
-		p.close()
+		p.refuse()
+		s.rt.Go(p.role, p.fibers.Close) // not here: the caller may be locked to its thread, which coroutines forbid
 	}
 }

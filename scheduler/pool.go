@@ -106,7 +106,7 @@ func (p *pool) start(j *job) {
 			return
 		}
 		j.goroutine.Store(goid.Get())
-		core.Enter(nil, true)
+		p.scheduler.rt.Enter(true)
 		defer core.Leave()
 		core.Guard(j.fn, func(panicked error) {
 			// A context's blocking call reports for itself, and only its Goexit comes this far.
@@ -139,11 +139,10 @@ func (p *pool) finish(j *job) {
 	}
 }
 
-func (p *pool) close() {
+func (p *pool) refuse() {
 	p.mu.Lock()
+	defer p.mu.Unlock()
 	p.closed = true
-	p.mu.Unlock()
-	p.fibers.Close()
 }
 
 func (p *pool) stats() PoolStats {

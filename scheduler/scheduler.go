@@ -89,7 +89,8 @@ func (s *scheduler) Close() {
 	s.closed = true
 	s.mu.Unlock()
 	for _, p := range s.pools() {
-		p.close()
+		p.refuse()
+		p.fibers.Close()
 	}
 	for _, l := range s.loops {
 		l.retire()

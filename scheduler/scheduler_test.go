@@ -3,6 +3,7 @@ package scheduler_test
 import (
 	"context"
 	"errors"
+	"runtime"
 	"runtime/pprof"
 	"strings"
 	"testing"
@@ -155,4 +156,18 @@ func TestTheWatchdogLogsUnlessItIsOff(t *testing.T) {
 		r.In(r.Ctx, hogForAMinute)
 		rig.Equal(t, r.Log(), "")
 	}, vertigo.WithoutTimings())
+}
+
+func TestPoolWorkMayCloseThingsFromALockedThread(t *testing.T) {
+	rig.Run(t, func(t *testing.T, r *rig.Rig) {
+		pool := rig.Must(scheduler.OpenPool(r.Ctx, "db", 1))
+		_, d := r.Instance(deploy.Worker(), deploy.Pool("db", 1))
+		rig.OK(t, d.Undeploy(r.Ctx))
+		rig.OK(t, pool.Submit(func() {
+			runtime.LockOSThread()
+			rig.Is(t, errors.Join(pool.Close(), r.Close(context.Background())), nil)
+		}))
+		synctest.Wait()
+		rig.Is(t, r.Ctx.Err(), context.Canceled)
+	})
 }

@@ -153,6 +153,8 @@ func (w *watchdog) report(found []overdue) {
 		// On a goroutine of its own, so that not even Goexit in the handler ends the watchdog.
 		returned := make(chan struct{})
 		rt.Go(watchdogRole, func() {
+			rt.Enter(false)
+			defer core.Leave()
 			core.Guard(func() { rt.OnBlocked(core.Blocked(o.Blocked)) }, func(panicked error) {
 				defer close(returned)
 				if panicked != nil {

@@ -44,7 +44,7 @@ func InQueue(queue *scheduler.Queue) Option {
 func Blocking[T any](ctx std.Context, fn func(std.Context) (T, error), opts ...Option) *Future[T] {
 	return call(ctx, fn, opts, true, func(owner *core.Context, s settings, run func()) error {
 		if s.queue == nil {
-			s.queue = queueOf(owner, core.IsHousekeeping(ctx))
+			s.queue = queueOf(owner)
 		}
 		return s.queue.Submit(s.pool, run)
 	})
@@ -77,12 +77,12 @@ func Go[T any](ctx std.Context, fn func(std.Context) (T, error), opts ...Option)
 	})
 }
 
-type queueKey struct{ housekeeping bool }
+type queueKey struct{}
 
-func queueOf(owner *core.Context, housekeeping bool) *scheduler.Queue {
-	queue, ok := owner.Values().Load(queueKey{housekeeping})
+func queueOf(owner *core.Context) *scheduler.Queue {
+	queue, ok := owner.Values().Load(queueKey{})
 	if !ok {
-		queue, _ = owner.Values().LoadOrStore(queueKey{housekeeping}, new(scheduler.Queue))
+		queue, _ = owner.Values().LoadOrStore(queueKey{}, new(scheduler.Queue))
 	}
 	return queue.(*scheduler.Queue)
 }
@@ -107,8 +107,13 @@ func call[T any](ctx std.Context, fn func(std.Context) (T, error), opts []Option
 
 	result, work := &Future[T]{owner: owner}, owner.BeginWork()
 	ctx, release := endingWith(ctx, owner)
+	owner.BeginErrand(core.Call)
+	done := func() {
+		owner.EndErrand(core.Call)
+		work.Done()
+	}
 	finish := func(value T, err error) {
-		defer work.Done()
+		defer done()
 		release()
 		result.end(value, err)
 	}
@@ -124,9 +129,9 @@ func call[T any](ctx std.Context, fn func(std.Context) (T, error), opts []Option
 				finish(value, err)
 				return
 			}
-			defer work.Done()
+			defer done()
 			release()
-			result.observe() // the panic is reported, so it is not unheard
+			result.whenEnded(func(T, error) {}) // the panic is reported, so it is not unheard
 			result.fail(panicked)
 			owner.FailLater(panicked)
 		})

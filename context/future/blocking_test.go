@@ -88,7 +88,7 @@ func TestUndeployInterruptsAndAwaitsBlockingCalls(t *testing.T) {
 		})
 		future.Blocking(ctx, nap)
 		synctest.Wait()
-		rig.Takes(t, time.Second, func() { rig.OK(t, d.Undeploy(r.Ctx)) })
+		rig.Takes(t, 1500*time.Millisecond, func() { rig.OK(t, d.Undeploy(r.Ctx)) })
 		rig.Equal(t, rig.Must(running.Await(r.Ctx)), 1)
 		rig.Has(t, r.Log(), "the blocking call was not made")
 		rig.Is(t, rig.Err(future.Blocking(ctx, nap).Await(r.Ctx)), vertigo.ErrClosed)

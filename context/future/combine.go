@@ -22,7 +22,7 @@ func Then[T, U any](f *Future[T], next func(T) *Future[U]) *Future[U] {
 	case next == nil:
 		return failed[U](f.owner, errNilFunction)
 	}
-	result := &Future[U]{owner: f.owner}
+	result := &Future[U]{owner: f.owner, derived: true}
 	f.OnComplete(func(value T, err error) {
 		if err != nil {
 			result.fail(err)
@@ -37,7 +37,7 @@ func Then[T, U any](f *Future[T], next func(T) *Future[U]) *Future[U] {
 			case following == nil:
 				result.fail(errNilFuture)
 			default:
-				following.OnComplete(func(value U, err error) { result.end(value, err) })
+				following.whenEnded(func(value U, err error) { result.end(value, err) })
 			}
 		})
 	})
@@ -56,7 +56,7 @@ func All[T any](futures ...*Future[T]) *Future[[]T] {
 		return result
 	}
 	for i, f := range futures {
-		f.OnComplete(func(value T, err error) {
+		f.whenEnded(func(value T, err error) {
 			if err != nil {
 				result.fail(err)
 				return
@@ -82,7 +82,7 @@ func Any[T any](futures ...*Future[T]) *Future[T] {
 		return result
 	}
 	for _, f := range futures {
-		f.OnComplete(func(value T, err error) {
+		f.whenEnded(func(value T, err error) {
 			if err == nil || left.Add(-1) == 0 {
 				result.end(value, err)
 			}
@@ -101,5 +101,5 @@ func combine[R, T any](futures []*Future[T]) (*Future[R], *atomic.Int64) {
 	}
 	left := new(atomic.Int64)
 	left.Store(int64(len(futures)))
-	return &Future[R]{owner: futures[0].owner}, left
+	return &Future[R]{owner: futures[0].owner, derived: true}, left
 }

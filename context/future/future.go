@@ -7,6 +7,7 @@ package future
 import (
 	std "context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -24,8 +25,9 @@ var errNilFailure = errors.New("future: the promise was failed with a nil error"
 // Every future ends: one whose promise is still open when its context closes fails with ErrClosed.
 // A failure that nobody has asked for after five seconds, or by the time the context closes, is logged.
 type Future[T any] struct {
-	owner *core.Context // nil for a future of no context
-	link  core.Link[core.Resource]
+	owner   *core.Context // nil for a future of no context
+	link    core.Link[core.Resource]
+	derived bool // it ends when other futures do, so its owner need not end it
 
 	mu        sync.Mutex
 	ended     bool
@@ -34,6 +36,7 @@ type Future[T any] struct {
 	observed  bool
 	unheard   *core.Alarm
 	waiters   core.List[*core.Signal]
+	callbacks []func(T, error)
 	listeners []func(T, error) // those not yet called, oldest first
 	notifying bool             // a task that calls them is queued
 }
@@ -76,9 +79,8 @@ func (f *Future[T]) Await(ctx std.Context) (T, error) {
 	if ctx == nil {
 		return none, core.ErrNilContext
 	}
-	f.observe()
 	f.mu.Lock()
-	if f.ended {
+	if f.observe(); f.ended {
 		f.mu.Unlock()
 		return f.value, f.err
 	}
@@ -106,8 +108,8 @@ func (f *Future[T]) OnComplete(listener func(T, error)) {
 	if listener == nil {
 		panic("future: the listener is nil")
 	}
-	f.observe()
 	f.mu.Lock()
+	f.observe()
 	f.listeners = append(f.listeners, listener)
 	ended := f.ended
 	f.mu.Unlock()
@@ -116,26 +118,36 @@ func (f *Future[T]) OnComplete(listener func(T, error)) {
 	}
 }
 
-// observe notes that somebody wants the outcome. Only then does the owner need to know of the future,
-// so one that is dropped unfinished is collected.
-func (f *Future[T]) observe() {
+// whenEnded has the package's own callback called by whoever ends the future, ahead of the listeners.
+func (f *Future[T]) whenEnded(callback func(T, error)) {
 	f.mu.Lock()
+	f.observe()
+	ended := f.ended
+	if !ended {
+		f.callbacks = append(f.callbacks, callback)
+	}
+	f.mu.Unlock()
+	if ended {
+		callback(f.value, f.err)
+	}
+}
+
+// observe notes that somebody wants the outcome. Only then does the owner need to know of the future,
+// so one that is dropped unfinished is collected. The caller holds mu.
+func (f *Future[T]) observe() {
 	first := !f.observed
-	f.observed = true
-	if f.unheard != nil {
+	if f.observed = true; f.unheard != nil {
 		f.owner.Agenda().Clear(f.unheard)
 		f.unheard = nil
 	}
-	abandoned := first && !f.ended && f.owner != nil && !f.owner.Attach(&f.link, (*events[T])(f), core.Abandon)
-	f.mu.Unlock()
-	if abandoned {
-		f.fail(core.ErrClosed)
+	if first && !f.ended && !f.derived && f.owner != nil && !f.owner.Attach(&f.link, (*events[T])(f), core.Abandon) {
+		f.ended, f.err = true, core.ErrClosed // there is nobody else to tell
 	}
 }
 
 // gaveUp undoes observe when the last waiter has left. The caller holds mu.
 func (f *Future[T]) gaveUp() {
-	if f.owner != nil && f.waiters.Empty() && len(f.listeners) == 0 {
+	if f.owner != nil && f.waiters.Empty() && len(f.listeners)+len(f.callbacks) == 0 {
 		f.observed = false
 		f.owner.Detach(&f.link)
 	}
@@ -165,13 +177,18 @@ func (f *Future[T]) end(value T, err error) bool {
 		f.unheard = new(core.Alarm)
 		unheard = !f.owner.Agenda().Set(f.unheard, f.owner.Runtime().Now().Add(unheardAfter), (*events[T])(f))
 	}
+	callbacks := f.callbacks
+	f.callbacks = nil
 	f.mu.Unlock()
 
+	if listened {
+		defer f.notify() // even if a listener of a derived future calls runtime.Goexit
+	}
+	for _, callback := range slices.Backward(callbacks) {
+		defer callback(value, err)
+	}
 	if unheard {
 		(*events[T])(f).Ring(nil)
-	}
-	if listened {
-		f.notify()
 	}
 	return true
 }

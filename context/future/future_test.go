@@ -7,6 +7,7 @@ import (
 	"io"
 	"runtime"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -157,5 +158,60 @@ func TestRecvSuspendsAndLosesNothing(t *testing.T) {
 		})
 		_, _, err := future.Recv(rig.Within(t, r.Ctx, time.Second), make(chan int))
 		rig.Is(t, err, context.DeadlineExceeded)
+	})
+}
+
+func TestAListenerThatWaitsHoldsUpNoOther(t *testing.T) {
+	rig.Run(t, func(t *testing.T, r *rig.Rig) {
+		first, second := completed(r.Ctx, 1, nil, time.Second), future.NewPromise[int](r.Ctx)
+		var sum atomic.Int64
+		first.OnComplete(func(v int, _ error) { sum.Store(int64(v + rig.Must(second.Future().Await(r.Ctx)))) })
+		first.OnComplete(func(int, error) { second.Complete(2) })
+		time.Sleep(time.Minute)
+		rig.Equal(t, sum.Load(), 3)
+	})
+}
+
+func TestOutcomesOutliveTheirContext(t *testing.T) {
+	rig.Run(t, func(t *testing.T, r *rig.Rig) {
+		ctx, d := r.Instance()
+		f := completed(ctx, 1, nil, 0)
+		synctest.Wait()
+		rig.OK(t, d.Undeploy(r.Ctx))
+		later := completed(r.Ctx, 2, nil, time.Second)
+		rig.Are(t, rig.Must(future.All(f, later).Await(r.Ctx)), 1, 2)
+		rig.Equal(t, rig.Must(future.Then(f, func(int) *future.Future[int] { return later }).Await(r.Ctx)), 2)
+	})
+}
+
+func TestAListenerAgainstAWaiterThatGivesUp(t *testing.T) {
+	rig.Run(t, func(t *testing.T, r *rig.Rig) {
+		ctx, d := r.Instance()
+		cancelled, cancel := context.WithCancel(t.Context())
+		cancel()
+		var heard atomic.Int64
+		for range 3000 {
+			f := future.NewPromise[int](ctx).Future()
+			go func() { rig.Is(t, rig.Err(f.Await(cancelled)), context.Canceled) }()
+			f.OnComplete(func(int, error) { heard.Add(1) })
+		}
+		synctest.Wait()
+		rig.OK(t, d.Undeploy(r.Ctx))
+		rig.Equal(t, heard.Load(), 3000)
+	})
+}
+
+func TestRecvFromAFullChannelLetsOthersRun(t *testing.T) {
+	rig.Run(t, func(t *testing.T, r *rig.Rig) {
+		ready, received := make(chan int), 0
+		close(ready)
+		r.In(r.Ctx, func() {
+			interrupted := false
+			rig.Is(t, r.Ctx.Post(func() { interrupted = true }), nil)
+			for ; !interrupted && received < 1000; received++ {
+				_, _, _ = future.Recv(r.Ctx, ready)
+			}
+		})
+		rig.Equal(t, received < 100, true)
 	})
 }

@@ -8,26 +8,30 @@ import (
 
 // notify has the listeners of an ended future called where they belong.
 func (f *Future[T]) notify() {
-	if f.owner == nil || f.owner.InTask() {
+	if f.owner == nil || f.owner.InOrdinaryTask() {
 		f.callListeners()
 		return
 	}
 	f.mu.Lock()
-	queued := f.notifying
-	f.notifying = true
-	f.mu.Unlock()
-	if !queued {
-		f.owner.Enqueue(f.callListeners)
+	defer f.mu.Unlock()
+	f.queueListeners()
+}
+
+// queueListeners makes sure that a task will call those that are left. The caller holds mu.
+func (f *Future[T]) queueListeners() {
+	if f.notifying || f.owner == nil || len(f.listeners) == 0 {
+		return
 	}
+	f.notifying = true
+	f.owner.Enqueue(func() {
+		f.mu.Lock()
+		f.notifying = false
+		f.mu.Unlock()
+		f.callListeners()
+	})
 }
 
 func (f *Future[T]) callListeners() {
-	finished := false
-	defer func() {
-		if !finished && f.owner != nil { // a listener called runtime.Goexit
-			f.owner.Enqueue(f.callListeners)
-		}
-	}()
 	for listener := f.nextListener(); listener != nil; listener = f.nextListener() {
 		core.Guard(func() { listener(f.value, f.err) }, func(panicked error) {
 			if panicked != nil {
@@ -35,18 +39,18 @@ func (f *Future[T]) callListeners() {
 			}
 		})
 	}
-	finished = true
 }
 
 func (f *Future[T]) nextListener() func(T, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if len(f.listeners) == 0 {
-		f.listeners, f.notifying = nil, false
+		f.listeners = nil
 		return nil
 	}
 	listener := f.listeners[0]
 	f.listeners = f.listeners[1:]
+	f.queueListeners() // in case this one waits, or calls runtime.Goexit
 	return listener
 }
 

@@ -38,9 +38,9 @@ func (a *application) flagSet(cmd *command) *flag.FlagSet {
 	flags := flag.NewFlagSet("run", flag.ContinueOnError)
 	flags.SetOutput(io.Discard)
 	flags.Func("instances", "deploy `N` instances (default 1)",
-		count(func(n int) { a.deployment = append(a.deployment, deploy.Instances(n)) }))
+		count(10_000_000, func(n int) { a.deployment = append(a.deployment, deploy.Instances(n)) }))
 	flags.Func("loops", "run `N` event loops (default twice the processors)",
-		count(func(n int) { a.runtime = append(a.runtime, vertigo.WithEventLoops(n)) }))
+		count(65_536, func(n int) { a.runtime = append(a.runtime, vertigo.WithEventLoops(n)) }))
 	flags.BoolFunc("worker", "run on the worker pool, where the verticle may block", func(value string) error {
 		on, err := strconv.ParseBool(value)
 		if on {
@@ -64,11 +64,11 @@ func (a *application) flagSet(cmd *command) *flag.FlagSet {
 	return flags
 }
 
-func count(set func(int)) func(string) error {
+func count(most int, set func(int)) func(string) error {
 	return func(value string) error {
 		n, err := strconv.Atoi(value)
-		if err != nil || n < 1 {
-			return errors.New("it must be a whole number of at least 1")
+		if err != nil || n < 1 || n > most {
+			return fmt.Errorf("it must be a whole number of at least 1 and at most %d", most)
 		}
 		set(n)
 		return nil

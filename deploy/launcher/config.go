@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"sort"
 	"strings"
@@ -89,19 +90,21 @@ func checkKeys(tokens *json.Decoder, text []byte) error {
 	return err
 }
 
+var yamlPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
+
 func fromYAML(text []byte) (json.RawMessage, error) {
 	config, err := decodeYAML(text)
-	if err == nil || strings.Contains(err.Error(), "line ") {
+	if err == nil || !strings.HasPrefix(err.Error(), "yaml: ") {
 		return config, err
 	}
-	// The decoder gives no line for the first, nor for a bad alias or character. It is the last line of
-	// the shortest beginning that fails in the same way.
+	// The decoder gives no line, or that of an enclosing block. The true one is the last of the shortest
+	// beginning that fails in the same way.
 	lines := bytes.SplitAfter(text, []byte("\n"))
 	at := sort.Search(len(lines), func(n int) bool {
 		_, partial := decodeYAML(bytes.Join(lines[:n+1], nil))
 		return partial != nil && partial.Error() == err.Error()
 	})
-	return nil, fmt.Errorf("line %d: %w", at+1, err)
+	return nil, fmt.Errorf("line %d: %s", at+1, yamlPrefix.ReplaceAllString(err.Error(), ""))
 }
 
 func decodeYAML(text []byte) (json.RawMessage, error) {

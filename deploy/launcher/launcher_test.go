@@ -148,6 +148,8 @@ func TestABrokenFileGetsItsNameLineAndCause(t *testing.T) {
 		{"c.yaml", "a: 1\nb: -.inf\n", "line 2"},
 		{"c.yaml", "a: 1\n---\nb: 2\n", "second document"},
 		{"c.yaml", "a: 1\nb: *nowhere\nc: 1\n", "line 2"},
+		{"c.yaml", "a:\n  b: 1\n  c: 2\n  d: [1\n", "line 4"},
+		{"c.yaml", "a:\n  b: 1\n  c: 2\n  - z\n  d: 3\n", "line 4"},
 		{"c.yaml", bomb, "aliasing"},
 		{"c.toml", "", "must end in"},
 	} {

@@ -11,6 +11,7 @@ import (
 // caller is what a goroutine is to the runtime: a fiber, or a plain goroutine working for a context.
 type caller struct {
 	fiber    *fiber
+	rt       *Runtime
 	owner    *Context
 	onWorker bool
 	work     context.Context
@@ -70,7 +71,7 @@ func (c *Context) InTask() bool {
 	return f != nil && f.owner == c
 }
 
-// Enter marks the calling plain goroutine as working for owner, which may be nil, until Leave.
+// Enter marks the calling plain goroutine as working for owner until Leave.
 func Enter(owner *Context, onWorker bool) {
 	callers.Store(goid.Get(), caller{owner: owner, onWorker: onWorker})
 }
@@ -111,4 +112,23 @@ func WaitLimit() (limit context.Context, mayBlock bool) {
 		return context.Background(), c.fiber == nil
 	}
 	return limit, false
+}
+
+// InOrdinaryTask is InTask, but false in the runtime's own tasks, which user code must not hold up or unwind.
+func (c *Context) InOrdinaryTask() bool {
+	f := currentFiber(c)
+	return f != nil && f.owner == c && !f.isRuntimes()
+}
+
+func (f *fiber) isRuntimes() bool { return f.task.port.traits&(Urgent|Direct) == Urgent|Direct }
+
+// IsCaller reports whether the caller is a task of rt or does work for it.
+func (rt *Runtime) IsCaller() bool {
+	c := Current()
+	return c != nil && c.rt == rt || currentCaller().rt == rt
+}
+
+// Enter marks the calling plain goroutine as the runtime's, working for no context, until Leave.
+func (rt *Runtime) Enter(onWorker bool) {
+	callers.Store(goid.Get(), caller{rt: rt, onWorker: onWorker})
 }

@@ -11,8 +11,7 @@ func (rt *Runtime) Closing() bool { return rt.closing.Load() }
 
 // Close stops the runtime. Called from the runtime's own tasks or work, it only begins.
 func (rt *Runtime) Close(ctx context.Context) error {
-	current := Current()
-	inside := current != nil && current.rt == rt
+	inside := rt.IsCaller()
 
 	rt.mu.Lock()
 	first := !rt.closing.Swap(true)
@@ -44,6 +43,7 @@ func (rt *Runtime) Close(ctx context.Context) error {
 }
 
 func (rt *Runtime) windDown(order *Order) {
+	rt.pauses.close()
 	contexts := rt.Contexts()
 	for _, c := range contexts {
 		c.Wind(EndIntake, nil)

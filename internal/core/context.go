@@ -49,6 +49,7 @@ type extras struct {
 	work       Latch // blocking calls and overlapping tasks
 	background Latch // Go and Spawn
 	intake     atomic.Pointer[cancelScope]
+	errands    errands
 	values     sync.Map
 }
 

@@ -29,7 +29,12 @@ func (d *DeadLetters) Count() uint64 { return d.count.Load() }
 func (d *DeadLetters) Add(letter DeadLetter) {
 	total := d.count.Add(1)
 	hooks := d.Hooks.List()
+	f := currentFiber(nil)
 	for _, hook := range hooks {
+		if f != nil && f.isRuntimes() && f.bound != nil {
+			_ = f.owner.Call(func() error { (*hook)(letter); return nil }) // Call reports a panic
+			continue
+		}
 		Guard(func() { (*hook)(letter) }, func(panicked error) {
 			if panicked != nil {
 				d.rt.root.Report(panicked)

@@ -12,6 +12,7 @@ type Group struct {
 	Kind      Kind
 	LoopGroup string
 	Workers   Workers
+	Parent    *Group // nil at the top of the tree
 
 	mu       sync.Mutex
 	replaces *Group
@@ -25,19 +26,30 @@ func (g *Group) StandBy(old *Group) {
 	g.replaces = old
 }
 
-// AtTakeOver calls enlist, with the group that g is to replace, if g is still standing by. The function
-// that enlist returns, if any, runs in TakeOver. AtTakeOver reports whether it returned one.
-func (g *Group) AtTakeOver(enlist func(old *Group) (takeOver func())) bool {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.replaces == nil {
+// Within reports whether g is ancestor or descends from it.
+func (g *Group) Within(ancestor *Group) bool {
+	for g != nil && g != ancestor {
+		g = g.Parent
+	}
+	return g != nil
+}
+
+// AtTakeOver finds the nearest group, g or an ancestor, that is standing by, and calls enlist with it and
+// the group that it is to replace. The function that enlist returns, if any, runs in TakeOver.
+// AtTakeOver reports whether there was one.
+func (g *Group) AtTakeOver(enlist func(old, successor *Group) (takeOver func())) bool {
+	if g == nil {
 		return false
 	}
-	takeOver := enlist(g.replaces)
-	if takeOver != nil {
-		g.switches = append(g.switches, takeOver)
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.replaces != nil {
+		if takeOver := enlist(g.replaces, g); takeOver != nil {
+			g.switches = append(g.switches, takeOver)
+			return true
+		}
 	}
-	return takeOver != nil
+	return g.Parent.AtTakeOver(enlist)
 }
 
 // TakeOver moves the traffic of the replaced group to g.

@@ -85,7 +85,7 @@ type SingleValueKey struct{}
 
 type housekeepingKey struct{}
 
-// Housekeeping marks ctx so that blocking calls made with it use the runtime's own pool and queue.
+// Housekeeping marks ctx so that scheduler.Workers gives the runtime's own pool.
 func Housekeeping(ctx context.Context) context.Context {
 	return context.WithValue(ctx, housekeepingKey{}, true)
 }

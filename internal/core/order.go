@@ -3,6 +3,7 @@ package core
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -44,7 +45,7 @@ func NewOrder(ctx context.Context) *Order {
 	o.Context, o.expire = context.WithDeadline(context.Background(), deadline)
 	last, giveUp := context.WithCancel(context.Background())
 	o.Last = last
-	grace := time.AfterFunc(time.Until(deadline)+StopTimeout, giveUp)
+	grace := time.AfterFunc(math.MaxInt64, giveUp)
 	unwatch := context.AfterFunc(o.Context, func() { grace.Reset(Grace) })
 	o.release = func() {
 		unwatch()
@@ -80,6 +81,12 @@ func (o *Order) Follow(later *Order) (stop func() bool) {
 	defer o.mu.Unlock()
 	o.next = append(o.next, later)
 	return o.ExpireWith(later.Context)
+}
+
+// FirstHalf returns a context for a wait that may have no end, and so must leave time for the rest.
+func (o *Order) FirstHalf() (context.Context, context.CancelFunc) {
+	deadline, _ := o.Context.Deadline()
+	return context.WithTimeout(o.Context, time.Until(deadline)/2)
 }
 
 // Overruns calls wait with the order's context, and reports whether the deadline came first. Work that

@@ -63,6 +63,13 @@ func (c *Context) Detach(link *Link[Resource]) bool {
 	return c.resources.Remove(link)
 }
 
+// Resources returns what the context owns, oldest first.
+func (c *Context) Resources() []Resource {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Collect(c.resources.All())
+}
+
 // Wind takes every resource through a phase. A resource may be taken through one phase more than once.
 func (c *Context) Wind(phase Phase, order *Order) {
 	var few [4]Resource
@@ -73,10 +80,13 @@ func (c *Context) Wind(phase Phase, order *Order) {
 	if x := c.extras.Load(); phase == EndIntake && x != nil && x.intake.Load() != nil {
 		x.intake.Load().cancel()
 	}
-	c.reached.Or(uint32(phase))
+	first := Phase(c.reached.Or(uint32(phase)))&phase == 0
 	resources := slices.AppendSeq(few[:0], c.resources.All())
 	c.mu.Unlock()
 
+	if first && phase == EndIntake && c.extras.Load() != nil {
+		c.changeErrands(func(*errands) {}) // their patience runs from here
+	}
 	if phase == Release {
 		slices.Reverse(resources)
 	}

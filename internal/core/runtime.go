@@ -45,15 +45,15 @@ type Runtime struct {
 	Scheduler   Scheduler
 	DeadLetters DeadLetters
 
-	root       *Context
-	outside    Group
-	epoch      time.Time
-	agenda     Agenda
-	goroutines Latch
-	services   [maxServices]serviceSlot
-	closing    atomic.Bool // written under mu
-	closed     Latch
-	closeErr   error // written before closed opens
+	root           *Context
+	outside        Group
+	epoch          time.Time
+	agenda, pauses Agenda
+	goroutines     Latch
+	services       [maxServices]serviceSlot
+	closing        atomic.Bool // written under mu
+	closed         Latch
+	closeErr       error // written before closed opens
 
 	mu        sync.Mutex
 	contexts  List[*Context]
@@ -64,7 +64,7 @@ type Runtime struct {
 // NewRuntime returns a runtime that has started no goroutine but its watchdog.
 func NewRuntime(settings Settings) *Runtime {
 	rt := &Runtime{Settings: settings, epoch: time.Now()}
-	rt.agenda.rt, rt.DeadLetters.rt = rt, rt
+	rt.agenda.rt, rt.pauses.rt, rt.DeadLetters.rt = rt, rt, rt
 	rt.closed.Add(1)
 	rt.Scheduler = NewScheduler(rt)
 	rt.outside.Workers = rt.Scheduler.Workers()

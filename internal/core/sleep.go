@@ -38,11 +38,11 @@ func Sleep(ctx context.Context, d time.Duration) error {
 	return s.closed
 }
 
-// Pause waits, on behalf of the runtime itself, for d or until over fires.
+// Pause waits, on behalf of the runtime itself, for d, or until over fires or the runtime begins to close.
 func (rt *Runtime) Pause(d time.Duration, over *Signal) {
 	var alarm Alarm
-	if rt.agenda.Set(&alarm, rt.Now().Add(d), over) {
-		defer rt.agenda.Clear(&alarm)
+	if rt.pauses.Set(&alarm, rt.Now().Add(d), over) {
+		defer rt.pauses.Clear(&alarm)
 		over.WaitRegardless()
 	}
 }

@@ -14,6 +14,7 @@ func (c *Context) Drain(order *Order) {
 	if order.Overruns(func(ctx context.Context) error { return c.awaitSuspended(ctx, Message) }) {
 		order.Stuck(c, "a handler")
 	}
+	c.finishErrands(order)
 }
 
 // Withdraw undeploys the children, and then lets the consumers finish and leave.
@@ -21,6 +22,15 @@ func (c *Context) Withdraw(order *Order) {
 	c.Wind(Children, order)
 	c.Wind(Unroute, nil)
 	c.Wind(Finish, order)
+	c.finishErrands(order)
+}
+
+func (c *Context) finishErrands(order *Order) {
+	if c.extras.Load() != nil {
+		limit, cancel := order.FirstHalf()
+		defer cancel()
+		c.AwaitErrands(limit)
+	}
 }
 
 // Dispose cancels the context, waits for its tasks and blocking calls to return, and runs its close hooks.

@@ -67,19 +67,24 @@ func (c *Context) fork(t Task) {
 		box  Mailbox
 	}{}
 	forked.port.box, forked.port.lane = &forked.box, c.group.Workers.NewLane()
-	forked.port.owner, forked.port.handler = c, forkHandler{t.port.handler, work}
+	forked.port.owner, forked.port.handler = c, forkHandler{t.port.handler, t.port, work}
 	forked.port.Send(t.body, t.meta)
 }
 
 type forkHandler struct {
 	Handler
-	work *Latch
+	origin *Port
+	work   *Latch
 }
 
 func (h forkHandler) Run(body, meta any) {
 	// Context.suspended belongs to another lane, so this task watches its context itself.
 	f := currentFiber(nil)
 	f.bound, f.finished = f.owner.face, h.work
+	if h.origin.hold.Load() != 0 { // the instance crashed while this waited for a slot
+		h.origin.Send(body, meta)
+		return
+	}
 	h.Handler.Run(body, meta)
 }
 
@@ -122,4 +127,24 @@ func (c *Context) Post(fn func()) bool {
 	}
 	c.Enqueue(fn)
 	return true
+}
+
+// Breathe counts a wait that needed no waiting against the calling task's turn, and lets other tasks run
+// when that is spent. Without it a loop of such waits would keep its lane for ever.
+func Breathe() {
+	f := currentFiber(nil)
+	if f == nil {
+		return
+	}
+	if f.lane.turnLeft > 0 {
+		f.lane.turnLeft--
+		return
+	}
+	var turn struct {
+		port Port
+		came Signal
+	}
+	turn.port = Port{box: f.task.port.box, lane: f.lane, owner: f.owner, handler: funcHandler{}, traits: Direct}
+	turn.port.Send(turn.came.Fire, nil)
+	turn.came.WaitRegardless()
 }
