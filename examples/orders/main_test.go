@@ -1,8 +1,11 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"log/slog"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -18,7 +21,9 @@ func TestEveryOrderEndsAcrossCrashesAReplaceAndASignal(t *testing.T) {
 		var out, stderr strings.Builder
 		untilSignal, cancel := context.WithTimeout(t.Context(), 6010*time.Millisecond) // with a payment under way
 		defer cancel()
-		code := launcher.Run(untilSignal, []string{"run", "shop", "--config", "shop.yaml"}, verticles(&out),
+		config := filepath.Join(t.TempDir(), "shop.yaml") // as shipped, but with no socket, which would stop the clock
+		rig.OK(t, os.WriteFile(config, bytes.Replace(rig.Must(os.ReadFile("shop.yaml")), []byte("localhost:8080"), []byte(`""`), 1), 0o600))
+		code := launcher.Run(untilSignal, []string{"run", "shop", "--config", config}, verticles(&out),
 			launcher.Output(&out, &stderr), launcher.RuntimeOptions(vertigo.WithLogger(slog.New(slog.DiscardHandler))))
 		rig.Equal(t, code, launcher.ExitClean)
 		rig.Has(t, out.String(), "Shaky Pay", "Steady Pay", "the payment failed", "out of stock", "300 placed", " 0 open")

@@ -16,6 +16,7 @@ import (
 
 // config is described in shop.yaml.
 type config struct {
+	Listen       string
 	OrderEvery   int
 	Orders       int
 	CrashOneIn   int
@@ -24,7 +25,7 @@ type config struct {
 }
 
 func configOf(ctx *vertigo.Context) (config, error) {
-	c := config{OrderEvery: 20, CrashOneIn: 25, ReplaceAfter: 3000}
+	c := config{Listen: "localhost:8080", OrderEvery: 20, CrashOneIn: 25, ReplaceAfter: 3000}
 	if err := ctx.Config(&c); err != nil {
 		return c, err
 	}
@@ -60,6 +61,11 @@ func (s *shop) Start(ctx *vertigo.Context) error {
 	}
 	if _, err := deploy.Verticle(ctx, func() *intake { return &intake{} }); err != nil {
 		return err
+	}
+	if c.Listen != "" {
+		if _, err := deploy.Verticle(ctx, func() *front { return &front{c.Listen} }); err != nil {
+			return err
+		}
 	}
 
 	ctx.After(time.Duration(c.ReplaceAfter)*time.Millisecond, func() {

@@ -1,3 +1,6 @@
+# Where to take orders over HTTP. "" turns that off.
+listen: localhost:8080
+
 # The made-up customers place one order this often, in milliseconds. 0 turns them off.
 orderEvery: 20
 

@@ -5,6 +5,11 @@ import (
 	"testing"
 )
 
+func TestMain(m *testing.M) {
+	holdIfAsked()
+	m.Run()
+}
+
 // Every workload checks its own counts, so a short run tests them all. No figure is judged here.
 func TestEveryWorkloadRunsAndCounts(t *testing.T) {
 	var out strings.Builder

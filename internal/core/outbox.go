@@ -1,0 +1,99 @@
+package core
+
+import (
+	"context"
+	"sync"
+)
+
+const maxSpareBytes = 4096
+
+// Outbox buffers writes for a goroutine that may block on them. Libraries hold locks around writes, so a
+// write that suspended every time could freeze a loop. Bytes go out in the order added, and at most one
+// Pump runs at a time: the one whose caller Claim said yes to.
+type Outbox struct {
+	mu             sync.Mutex
+	pending, spare []byte
+	size           int // pending, and being written
+	pumping        bool
+	err            error
+	waiters        List[*outboxWaiter]
+}
+
+type outboxWaiter struct {
+	atMost int
+	Signal
+	link Link[*outboxWaiter]
+}
+
+// Add appends p and returns how much is now unwritten, or else the error that ended the outbox.
+func (o *Outbox) Add(p []byte) (size int, err error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.err == nil {
+		o.pending, o.size = append(o.pending, p...), o.size+len(p)
+	}
+	return o.size, o.err
+}
+
+// Claim reports whether the caller must have Pump called.
+func (o *Outbox) Claim() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	claimed := !o.pumping && len(o.pending) > 0
+	o.pumping = o.pumping || claimed
+	return claimed
+}
+
+// Pump writes until nothing is pending. An error ends the outbox.
+func (o *Outbox) Pump(write func([]byte) error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for len(o.pending) > 0 {
+		batch := o.pending
+		o.pending, o.spare = o.spare, nil
+		o.mu.Unlock()
+		err := write(batch)
+		o.mu.Lock()
+		o.size, o.spare = o.size-len(batch), batch[:0]
+		o.settle(err)
+	}
+	if o.pumping = false; cap(o.pending)+cap(o.spare) > maxSpareBytes {
+		o.pending, o.spare = nil, nil
+	}
+}
+
+// Fail ends the outbox and drops what is pending, unless it has ended already.
+func (o *Outbox) Fail(err error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.settle(err)
+}
+
+func (o *Outbox) settle(err error) {
+	if o.err == nil && err != nil {
+		o.err, o.size, o.pending = err, o.size-len(o.pending), nil
+	}
+	for w := range o.waiters.All() {
+		if o.err != nil || o.size <= w.atMost {
+			w.Fire()
+		}
+	}
+}
+
+// Wait waits, as Signal.Wait does, until at most that many bytes are unwritten or the outbox has ended.
+func (o *Outbox) Wait(ctx context.Context, atMost int) error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.err != nil || o.size <= atMost {
+		return o.err
+	}
+	w := &outboxWaiter{atMost: atMost}
+	o.waiters.Push(&w.link, w)
+	o.mu.Unlock()
+	err := w.Wait(ctx)
+	o.mu.Lock()
+	if o.waiters.Remove(&w.link); err == nil {
+		err = o.err
+	}
+	return err
+}

@@ -1,0 +1,117 @@
+package server_test
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/vertigo/vertigo"
+	"github.com/vertigo/vertigo/deploy"
+	"github.com/vertigo/vertigo/internal/rig"
+	"github.com/vertigo/vertigo/server"
+)
+
+// Sockets do not keep virtual time, so these tests run in real time and wait for signals.
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+const (
+	anyPort = "127.0.0.1:0"
+	brief   = 50 * time.Millisecond
+)
+
+func newRig(t *testing.T, loops int) *rig.Rig {
+	r := rig.New(t, vertigo.WithEventLoops(loops))
+	t.Cleanup(func() { rig.Is(t, r.Close(context.Background()), nil) })
+	return r
+}
+
+// site is a deployment that listens.
+type site struct {
+	*deploy.Deployment
+	ctx  *vertigo.Context
+	addr string
+}
+
+func (s site) url(path string) string { return "http://" + s.addr + path }
+
+func serveHTTP(r *rig.Rig, h http.HandlerFunc, opts ...server.Option) site {
+	ctx, d := r.Instance()
+	s := rig.Must(server.ListenHTTP(ctx, anyPort, h, append([]server.Option{server.Grace(brief)}, opts...)...))
+	return site{d, ctx, s.Addr().String()}
+}
+
+func serveTCP(r *rig.Rig, serve func(net.Conn), opts ...server.Option) site {
+	ctx, d := r.Instance()
+	s := rig.Must(server.ListenTCP(ctx, anyPort, serve, append([]server.Option{server.Grace(brief)}, opts...)...))
+	return site{d, ctx, s.Addr().String()}
+}
+
+func newClient(t *testing.T, transport *http.Transport) *http.Client {
+	t.Cleanup(transport.CloseIdleConnections)
+	return &http.Client{Transport: transport, Timeout: 20 * time.Second}
+}
+
+// fetch gives the status and the body, or the error, as text.
+func fetch(client *http.Client, url string, body io.Reader) string {
+	method := map[bool]string{true: http.MethodGet, false: http.MethodPost}[body == nil]
+	response, err := client.Do(rig.Must(http.NewRequest(method, url, body)))
+	if err != nil {
+		return err.Error()
+	}
+	text, err := io.ReadAll(response.Body)
+	if err = errors.Join(err, response.Body.Close()); err != nil {
+		return err.Error()
+	}
+	return fmt.Sprint(response.StatusCode, " ", strings.TrimSpace(string(text)))
+}
+
+func get(url string) string {
+	return fetch(&http.Client{Transport: &http.Transport{DisableKeepAlives: true}}, url, nil)
+}
+
+func dial(t *testing.T, addr, sends string) net.Conn {
+	conn := rig.Must(net.Dial("tcp", addr))
+	t.Cleanup(func() { _ = conn.Close() })
+	rig.OK(t, errors.Join(conn.SetDeadline(time.Now().Add(20*time.Second)), rig.Err(io.WriteString(conn, sends))))
+	return conn
+}
+
+// rest reads until the server closes the connection.
+func rest(t *testing.T, conn io.Reader) string {
+	text, err := io.ReadAll(conn)
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Error("the server never closed the connection")
+	}
+	return string(text)
+}
+
+// ticks waits until a new verticle has ticked a few times. On a runtime with one loop, that shows it is free.
+func ticks(r *rig.Rig) {
+	ctx, _ := r.Instance()
+	ticked := make(chan struct{})
+	count := 0
+	defer ctx.Every(time.Millisecond, func() {
+		if count++; count == 3 {
+			close(ticked)
+		}
+	}).Stop()
+	<-ticked
+}
+
+func certificates() (serving *tls.Config, trusting *tls.Config) {
+	s := httptest.NewTLSServer(nil)
+	defer s.Close()
+	return &tls.Config{Certificates: s.TLS.Certificates}, s.Client().Transport.(*http.Transport).TLSClientConfig
+}

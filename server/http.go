@@ -1,0 +1,211 @@
+package server
+
+import (
+	"bufio"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"slices"
+	"sync"
+
+	"github.com/vertigo/vertigo/internal/core"
+)
+
+// httpFront gives a member's connections to an http.Server of its own, to which it is the listener.
+type httpFront struct {
+	member *member
+	tls    *tls.Config
+	server *http.Server
+	conns  chan net.Conn
+	closed chan struct{}
+	once   sync.Once
+
+	mu        sync.Mutex
+	requests  core.List[*visit]
+	lingering bool // the grace is over, so a stream is ended as soon as it is seen to be one
+}
+
+func newHTTPFront(m *member, config *tls.Config) *httpFront {
+	rt, set := m.socket.registry.rt, &m.socket.settings
+	f := &httpFront{member: m, tls: config.Clone(), conns: make(chan net.Conn), closed: make(chan struct{})}
+	if f.tls != nil && f.tls.NextProtos == nil {
+		f.tls.NextProtos = []string{"h2", "http/1.1"}
+	}
+	f.server = &http.Server{
+		Handler:           f,
+		ReadHeaderTimeout: set.HeaderTimeout,
+		IdleTimeout:       set.IdleTimeout,
+		ErrorLog:          slog.NewLogLogger(rt.Logger.Handler(), slog.LevelWarn),
+		ConnState:         noteState,
+		Protocols:         new(http.Protocols),
+	}
+	f.server.Protocols.SetHTTP1(true)
+	f.server.Protocols.SetHTTP2(true)
+	f.server.Protocols.SetUnencryptedHTTP2(true)
+	rt.Go(acceptRole, func() { _ = f.server.Serve(f) }) // it ends when f is closed, and in no other way
+	return f
+}
+
+func (f *httpFront) accept(c *trackedConn) {
+	var conn net.Conn = pacedConn{c}
+	if f.tls != nil {
+		conn = tls.Server(conn, f.tls)
+	}
+	select {
+	case f.conns <- conn:
+	case <-f.closed:
+		_ = c.Close() // the member was aborted
+	}
+}
+
+func (f *httpFront) Accept() (net.Conn, error) {
+	select {
+	case conn := <-f.conns:
+		return conn, nil
+	case <-f.closed:
+		return nil, net.ErrClosed
+	}
+}
+
+func (f *httpFront) Addr() net.Addr { return f.member.socket.listener.Addr() }
+
+func (f *httpFront) Close() error {
+	f.close()
+	return nil
+}
+
+func (f *httpFront) close() { f.once.Do(func() { close(f.closed) }) }
+
+func (f *httpFront) endLingering(ctx context.Context) {
+	f.mu.Lock()
+	f.lingering = true
+	for v := range f.requests.All() {
+		if v.streaming {
+			v.cutShort()
+		}
+	}
+	f.mu.Unlock()
+	f.closeConnections(http.StateNew, http.StateHijacked)
+	_ = f.server.Shutdown(ctx) // it closes connections as they fall idle; the member knows when all are gone
+}
+
+func (f *httpFront) cancelTasks() {
+	f.mu.Lock()
+	for v := range f.requests.All() {
+		if v.begun.Load() {
+			v.cancel()
+		}
+	}
+	f.mu.Unlock()
+	f.closeConnections(http.StateHijacked)
+}
+
+func (f *httpFront) closeConnections(states ...http.ConnState) {
+	for _, c := range f.member.connections() {
+		if slices.Contains(states, http.ConnState(c.http.state.Load())) {
+			_ = c.Close() // whoever uses it gets the error
+		}
+	}
+}
+
+// ServeHTTP runs on the connection's goroutine.
+func (f *httpFront) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	m := f.member
+	if limit := m.socket.settings.MaxBodySize; r.ContentLength > limit {
+		w.Header().Set("Connection", "close")
+		refuseBody(w, limit)
+		return
+	}
+	s := m.server(r.Context().Done())
+	if s == nil {
+		unavailable(w)
+		return
+	}
+	if m.draining.Load() {
+		w.Header().Set("Connection", "close") // so that the client's next request goes to another member
+	}
+	v, r := f.begin(s, w, r)
+	defer v.end()
+	if s.outer == nil {
+		v.hop(w, r)
+		return
+	}
+	core.Guard(func() { s.outer.ServeHTTP(&spyWriter{w, v}, r) }, func(panicked error) {
+		if panicked == nil {
+			return
+		}
+		if !errors.Is(panicked, http.ErrAbortHandler) {
+			s.owner.FailLater(panicked)
+		}
+		if errors.Is(panicked, http.ErrAbortHandler) || v.responded {
+			panic(http.ErrAbortHandler)
+		}
+		failResponse(w, http.StatusInternalServerError)
+	})
+}
+
+func (s *Server) wrap(middleware []func(http.Handler) http.Handler) error {
+	if len(middleware) == 0 {
+		return nil
+	}
+	s.outer = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		v, ok := r.Context().Value(visitKey{}).(*visit)
+		if !ok {
+			panic("server: the middleware passed on a request whose context does not derive from the one it was given")
+		}
+		v.hop(w, r)
+	})
+	for _, wrap := range slices.Backward(middleware) {
+		if s.outer = wrap(s.outer); s.outer == nil {
+			return errors.New("the middleware returned a nil handler")
+		}
+	}
+	return nil
+}
+
+func refuseBody(w http.ResponseWriter, limit int64) {
+	http.Error(w, fmt.Sprintf("the body is larger than the limit of %d bytes", limit), http.StatusRequestEntityTooLarge)
+}
+
+func unavailable(w http.ResponseWriter) {
+	w.Header().Set("Connection", "close")
+	failResponse(w, http.StatusServiceUnavailable)
+}
+
+func failResponse(w http.ResponseWriter, status int) { http.Error(w, http.StatusText(status), status) }
+
+// spyWriter is what middleware writes to. It tells the visit what becomes of the response.
+type spyWriter struct {
+	http.ResponseWriter
+	visit *visit
+}
+
+func (w *spyWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+
+func (w *spyWriter) WriteHeader(status int) {
+	w.visit.responded = w.visit.responded || status >= http.StatusOK
+	w.ResponseWriter.WriteHeader(status)
+}
+
+func (w *spyWriter) Write(p []byte) (int, error) {
+	w.visit.responded = true
+	return w.ResponseWriter.Write(p)
+}
+
+func (w *spyWriter) Flush() { _ = w.FlushError() } // http.Flusher has no way to say
+
+func (w *spyWriter) FlushError() error {
+	w.visit.responded = true
+	w.visit.markStreaming()
+	return http.NewResponseController(w.ResponseWriter).Flush()
+}
+
+func (w *spyWriter) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	w.visit.responded = true
+	w.visit.markStreaming()
+	return http.NewResponseController(w.ResponseWriter).Hijack()
+}

@@ -1,0 +1,216 @@
+package server
+
+import (
+	"context"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/vertigo/vertigo/internal/core"
+)
+
+// member is an instance's share of a socket, with its connections. It outlives a crash: connections and
+// requests that come in the gap wait for the next life's Server.
+//
+//	serving <-> orphaned      by a crash, and by the next life's listen
+//	either -> draining        leaves the socket; after the grace, ends all but the requests in progress
+//	any -> aborted            closes every connection
+type member struct {
+	socket *socket
+	lane   *core.Lane
+	group  *core.Group
+	front  front
+	busy   core.Latch // open connections and unfinished requests
+
+	serving  atomic.Pointer[Server] // nil between lives; written under mu
+	draining atomic.Bool            // written under the registry's mutex
+	loop     *loopMembers           // while it is in the rotation; guarded by the registry's mutex
+
+	aborted     context.Context
+	markAborted context.CancelFunc
+
+	mu     sync.Mutex
+	conns  core.List[*trackedConn]
+	reborn chan struct{} // closed, and replaced, when a new life serves
+}
+
+// front is a member's protocol.
+type front interface {
+	accept(*trackedConn)
+	// endLingering ends streams and idle connections. It may block until ctx ends.
+	endLingering(ctx context.Context)
+	// cancelTasks tells what a life was in the middle of that it has ended.
+	cancelTasks()
+	close()
+}
+
+// estateKey is what a new life's listen must match to inherit a member.
+type estateKey struct{ at endpoint }
+
+func inherit(owner *core.Context, at endpoint, set settings) *member {
+	if owner.Supervisor() == nil {
+		return nil
+	}
+	m, _ := owner.Supervisor().Estate().Claim(estateKey{at}).(*member)
+	if m != nil && m.socket.settings.admits(set) != nil {
+		m.abort()
+		return nil
+	}
+	return m
+}
+
+func join(owner *core.Context, at endpoint, set settings) (*member, error) {
+	r := registryService.Of(owner.Runtime())
+	s, err := r.hold(owner, at, set)
+	if err != nil {
+		return nil, err
+	}
+	m := &member{socket: s, lane: owner.Lane(), group: owner.Group(), reborn: make(chan struct{})}
+	m.aborted, m.markAborted = context.WithCancel(context.Background())
+	if m.front = (&tcpFront{m, set.tls}); set.protocol == protocolHTTP {
+		m.front = newHTTPFront(m, set.tls)
+	}
+
+	// A replacement stands by, so that one that fails to start has taken no connection.
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !m.group.AtTakeOver(func(old, _ *core.Group) func() {
+		if !slices.ContainsFunc(s.loops.items, func(l *loopMembers) bool {
+			return slices.ContainsFunc(l.members.items, func(other *member) bool { return other.group.Within(old) })
+		}) {
+			return nil
+		}
+		return m.takeOver
+	}) {
+		s.enlist(m)
+	}
+	return m, nil
+}
+
+// takeOver enters the rotation. The old members leave it as they begin to drain, which comes next.
+func (m *member) takeOver() {
+	m.socket.registry.mu.Lock()
+	defer m.socket.registry.mu.Unlock()
+	if !m.draining.Load() {
+		m.socket.enlist(m)
+	}
+}
+
+func (m *member) serveWith(s *Server) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.serving.Store(s)
+	close(m.reborn)
+	m.reborn = make(chan struct{})
+}
+
+// server returns the Server of the current life, waiting for one, or nil if there will be none or gone is closed.
+func (m *member) server(gone <-chan struct{}) *Server {
+	for {
+		if s := m.serving.Load(); s != nil && !s.owner.Reached(core.Crash|core.Cancel) {
+			return s
+		}
+		m.mu.Lock()
+		s, reborn := m.serving.Load(), m.reborn
+		m.mu.Unlock()
+		if s != nil && !s.owner.Reached(core.Crash|core.Cancel) {
+			return s
+		}
+		select {
+		case <-reborn:
+		case <-gone:
+			return nil
+		case <-m.aborted.Done():
+			return nil
+		}
+	}
+}
+
+func (m *member) orphan(crashed *core.Context) {
+	m.mu.Lock()
+	m.serving.Store(nil)
+	m.mu.Unlock()
+	m.front.cancelTasks()
+	crashed.Supervisor().Estate().Leave(estateKey{m.socket.at}, m)
+}
+
+// Forfeit ends a member that no new life has claimed.
+func (m *member) Forfeit(*core.Context) { m.abort() }
+
+// leave reports whether this is the first call.
+func (m *member) leave() bool {
+	m.socket.registry.mu.Lock()
+	first := !m.draining.Swap(true)
+	m.socket.delist(m)
+	m.socket.registry.mu.Unlock()
+	if first {
+		m.socket.release()
+	}
+	return first
+}
+
+func (m *member) drain() {
+	if !m.leave() {
+		return
+	}
+	rt := m.socket.registry.rt
+	rt.Go(core.Lifecycle, func() {
+		defer m.abort()
+		grace, cancel := context.WithTimeout(m.aborted, m.socket.settings.Grace)
+		defer cancel()
+		if m.busy.Wait(grace) != nil {
+			rt.Go(core.Lifecycle, func() { m.front.endLingering(m.aborted) })
+			_ = m.busy.Wait(m.aborted) // either way it is over
+		}
+	})
+}
+
+func (m *member) abort() {
+	m.leave()
+	m.markAborted()
+	m.front.cancelTasks()
+	for _, c := range m.connections() {
+		_ = c.Close() // whoever uses it gets the error
+	}
+	m.front.close()
+}
+
+func (m *member) connections() []*trackedConn {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Collect(m.conns.All())
+}
+
+func (m *member) track(conn net.Conn) *trackedConn {
+	c := &trackedConn{Conn: conn, member: m}
+	m.socket.open.Add(1)
+	m.busy.Add(1)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.conns.Push(&c.link, c)
+	return c
+}
+
+// trackedConn is an accepted connection, which counts against its socket and member until it is closed.
+type trackedConn struct {
+	net.Conn
+	member *member
+	link   core.Link[*trackedConn] // guarded by the member's mutex
+	tcp    atomic.Pointer[Conn]    // once a TCP handler has it
+	http   httpConnState
+}
+
+func (c *trackedConn) Close() error {
+	m, err := c.member, c.Conn.Close()
+	m.mu.Lock()
+	first := m.conns.Remove(&c.link)
+	m.mu.Unlock()
+	if first {
+		m.socket.open.Add(-1)
+		m.busy.Done()
+	}
+	return err
+}
+
+func (c *trackedConn) CloseWrite() error { return c.Conn.(halfCloser).CloseWrite() }

@@ -1,0 +1,203 @@
+package server
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net/http"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/vertigo/vertigo/internal/core"
+)
+
+type protocol string
+
+const (
+	protocolHTTP protocol = "an HTTP server"
+	protocolTCP  protocol = "a TCP server"
+	protocolDial protocol = "a dialled connection"
+)
+
+// Option is a setting for a server or, where it says so, for Dial. All members of a socket must give the
+// same ones, except for Middleware.
+type Option func(*settings) error
+
+type settings struct {
+	limits
+	protocol   protocol
+	shareAs    string
+	tls        *tls.Config
+	middleware []func(http.Handler) http.Handler
+}
+
+// limits has exported fields so that a difference between two can be printed by name.
+type limits struct {
+	HeaderTimeout, IdleTimeout, Grace time.Duration
+	MaxBodySize                       int64
+	MaxConnections, WriteBuffer       int
+	DropSlowReaders                   bool
+}
+
+func settingsFor(owner *core.Context, p protocol, opts []Option) (settings, error) {
+	s := settings{protocol: p, limits: limits{
+		HeaderTimeout: 10 * time.Second, IdleTimeout: 15 * time.Minute, Grace: 500 * time.Millisecond,
+		MaxBodySize: 32 << 20, MaxConnections: 65_536, WriteBuffer: 1 << 20,
+	}}
+	if p == protocolHTTP {
+		s.IdleTimeout, s.WriteBuffer = 2*time.Minute, 256<<10
+	}
+	switch {
+	case owner == nil:
+		return s, core.ErrNilContext
+	case owner.Reached(core.Cancel):
+		return s, core.ErrClosed
+	case owner.Group().Kind == core.MultiThreadedWorker:
+		return s, fmt.Errorf("a multi-threaded worker cannot own %s", p)
+	case owner.Runtime().Director != nil:
+		return s, errors.New("the test kit has no network, because sockets do not keep virtual time: " +
+			"call the handler with net/http/httptest, or use a real runtime")
+	}
+	for _, opt := range opts {
+		if opt == nil {
+			return s, errors.New("an option is nil")
+		}
+		if err := opt(&s); err != nil {
+			return s, err
+		}
+	}
+	return s, nil
+}
+
+func (s *settings) only(option string, protocols ...protocol) error {
+	if !slices.Contains(protocols, s.protocol) {
+		return fmt.Errorf("%s does not apply to %s", option, s.protocol)
+	}
+	return nil
+}
+
+func positive[N int | int64 | time.Duration](option string, setting *N, n N) error {
+	if *setting = n; n <= 0 {
+		return fmt.Errorf("%s must be positive, not %v", option, n)
+	}
+	return nil
+}
+
+// ShareAs makes the listeners on port 0 that give this name, and the same host, share one free port.
+// Without it, each listener on port 0 gets a port of its own.
+func ShareAs(name string) Option {
+	return func(s *settings) error {
+		if s.shareAs = name; name == "" {
+			return errors.New("the name for ShareAs is empty")
+		}
+		return s.only("ShareAs", protocolHTTP, protocolTCP)
+	}
+}
+
+// TLS encrypts the connections. It applies to Dial too.
+func TLS(config *tls.Config) Option {
+	return func(s *settings) error {
+		if config == nil {
+			return errors.New("the TLS configuration is nil")
+		}
+		if s.protocol != protocolDial && len(config.Certificates) == 0 &&
+			config.GetCertificate == nil && config.GetConfigForClient == nil {
+			return errors.New("the TLS configuration has no certificate")
+		}
+		s.tls = config.Clone()
+		return nil
+	}
+}
+
+// Middleware wraps an HTTP server's handler in code that runs on the connection's goroutine, before the
+// request hops to the context. It may block, and must leave the verticle's state alone.
+// The first given is the outermost.
+func Middleware(wrap func(http.Handler) http.Handler) Option {
+	return func(s *settings) error {
+		if s.middleware = append(s.middleware, wrap); wrap == nil {
+			return errors.New("the middleware is nil")
+		}
+		return s.only("Middleware", protocolHTTP)
+	}
+}
+
+// HeaderTimeout bounds the time for a request's headers and for a TLS handshake, and for Dial to connect.
+// The default is 10 s.
+func HeaderTimeout(d time.Duration) Option {
+	return func(s *settings) error { return positive("HeaderTimeout", &s.HeaderTimeout, d) }
+}
+
+// IdleTimeout closes a connection that does nothing for this long: one between requests, or one that
+// sends no more of a body or reads no more of a response. A TCP connection is idle when no byte moves
+// either way. The default is 2 min for HTTP, and 15 min for TCP and Dial.
+func IdleTimeout(d time.Duration) Option {
+	return func(s *settings) error { return positive("IdleTimeout", &s.IdleTimeout, d) }
+}
+
+// Grace sets how long streams and idle connections may go on once the server is closing, and how long a
+// dialled connection has to send what is buffered when its instance ends. The default is 500 ms.
+func Grace(d time.Duration) Option {
+	return func(s *settings) error { return positive("Grace", &s.Grace, d) }
+}
+
+// MaxBodySize sets the largest request body. A larger one gets status 413. The default is 32 MiB.
+func MaxBodySize(bytes int64) Option {
+	return func(s *settings) error {
+		return cmp.Or(s.only("MaxBodySize", protocolHTTP), positive("MaxBodySize", &s.MaxBodySize, bytes))
+	}
+}
+
+// MaxConnections sets how many connections the socket has at once, over all its members. One more is
+// closed at once, with status 503 for HTTP without TLS. The default is 65,536.
+func MaxConnections(n int) Option {
+	return func(s *settings) error {
+		return cmp.Or(s.only("MaxConnections", protocolHTTP, protocolTCP), positive("MaxConnections", &s.MaxConnections, n))
+	}
+}
+
+// WriteBuffer sets how far writes may run ahead of the peer before one waits. The default is 256 KiB for
+// each HTTP response, and 1 MiB for each TCP connection. It applies to Dial too.
+func WriteBuffer(bytes int) Option {
+	return func(s *settings) error { return positive("WriteBuffer", &s.WriteBuffer, bytes) }
+}
+
+// DropSlowReaders makes a write to a TCP connection whose buffer is full close it and return
+// ErrSlowReader, where it would wait. Use it to broadcast. It applies to Dial too.
+func DropSlowReaders() Option {
+	return func(s *settings) error {
+		s.DropSlowReaders = true
+		return s.only("DropSlowReaders", protocolTCP, protocolDial)
+	}
+}
+
+// admits says why a joiner with other settings cannot share the socket that has these.
+func (s *settings) admits(joiner settings) error {
+	if s.protocol != joiner.protocol {
+		return fmt.Errorf("the socket belongs to %s, and this is %s", s.protocol, joiner.protocol)
+	}
+	ours, theirs := reflect.ValueOf(s.limits), reflect.ValueOf(joiner.limits)
+	for i := range ours.NumField() {
+		if a, b := ours.Field(i), theirs.Field(i); !a.Equal(b) {
+			return fmt.Errorf("the socket's members have %s %v, and this has %v", ours.Type().Field(i).Name, a, b)
+		}
+	}
+	if !sameTLS(s.tls, joiner.tls) {
+		return errors.New("the socket's members have other TLS settings")
+	}
+	return nil
+}
+
+// sameTLS compares by content, because each instance usually builds its own. Functions cannot be compared.
+func sameTLS(a, b *tls.Config) bool {
+	if a == nil || b == nil {
+		return a == b
+	}
+	sameChain := func(x, y tls.Certificate) bool { return slices.EqualFunc(x.Certificate, y.Certificate, bytes.Equal) }
+	return slices.EqualFunc(a.Certificates, b.Certificates, sameChain) &&
+		a.ClientAuth == b.ClientAuth && a.ClientCAs.Equal(b.ClientCAs) &&
+		a.MinVersion == b.MinVersion && a.MaxVersion == b.MaxVersion &&
+		slices.Equal(a.NextProtos, b.NextProtos) && slices.Equal(a.CipherSuites, b.CipherSuites)
+}
