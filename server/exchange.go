@@ -45,11 +45,12 @@ type exchange struct {
 }
 
 func newExchange(v *visit, s *Server, w http.ResponseWriter, r *http.Request) *exchange {
-	return &exchange{visit: v, server: s, writer: w, request: r, header: w.Header(), wake: make(chan struct{}, 1)}
+	return &exchange{visit: v, server: s, writer: w, request: r, header: w.Header(), wake: v.front.wakes.Get().(chan struct{})}
 }
 
 // run reports false if the handler never began, so that the next life can have the request.
 func (e *exchange) run() bool {
+	defer e.visit.front.wakes.Put(e.wake)
 	e.server.owner.Enqueue(e.task)
 	for {
 		<-e.wake

@@ -23,6 +23,7 @@ type httpFront struct {
 	conns  chan net.Conn
 	closed chan struct{}
 	once   sync.Once
+	wakes  sync.Pool // channels for exchanges; a stale signal in one costs only a look
 
 	mu        sync.Mutex
 	requests  core.List[*visit]
@@ -32,6 +33,7 @@ type httpFront struct {
 func newHTTPFront(m *member, config *tls.Config) *httpFront {
 	rt, set := m.socket.registry.rt, &m.socket.settings
 	f := &httpFront{member: m, tls: config.Clone(), conns: make(chan net.Conn), closed: make(chan struct{})}
+	f.wakes.New = func() any { return make(chan struct{}, 1) }
 	if f.tls != nil && f.tls.NextProtos == nil {
 		f.tls.NextProtos = []string{"h2", "http/1.1"}
 	}
@@ -120,7 +122,7 @@ func (f *httpFront) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		refuseBody(w, limit)
 		return
 	}
-	s := m.server(r.Context().Done())
+	s := m.server(r.Context())
 	if s == nil {
 		unavailable(w)
 		return

@@ -105,8 +105,8 @@ func (m *member) serveWith(s *Server) {
 	m.reborn = make(chan struct{})
 }
 
-// server returns the Server of the current life, waiting for one, or nil if there will be none or gone is closed.
-func (m *member) server(gone <-chan struct{}) *Server {
+// server returns the Server of the current life, waiting for one, or nil if there will be none or ctx ends.
+func (m *member) server(ctx context.Context) *Server {
 	for {
 		if s := m.serving.Load(); s != nil && !s.owner.Reached(core.Crash|core.Cancel) {
 			return s
@@ -119,7 +119,7 @@ func (m *member) server(gone <-chan struct{}) *Server {
 		}
 		select {
 		case <-reborn:
-		case <-gone:
+		case <-ctx.Done():
 			return nil
 		case <-m.aborted.Done():
 			return nil

@@ -37,7 +37,7 @@ func (f *tcpFront) accept(c *trackedConn) {
 }
 
 func (f *tcpFront) postWhenServed(c *trackedConn, stream net.Conn) {
-	if s := f.member.server(nil); s != nil {
+	if s := f.member.server(std.Background()); s != nil {
 		f.post(s, c, stream)
 	} else {
 		_ = c.Close() // no life will serve it

@@ -22,11 +22,12 @@ var errRequestOver = errors.New("server: the request is over")
 
 // visit is one request, from before the middleware until after it. It is also that request's context.
 type visit struct {
-	context.Context
-	cancel context.CancelFunc
-	front  *httpFront
-	owner  atomic.Pointer[core.Context] // a request that a crash overtakes passes to the next life
-	http2  bool
+	context.Context // net/http's
+	scope           atomic.Pointer[visitScope]
+	cancelled       atomic.Bool
+	front           *httpFront
+	owner           atomic.Pointer[core.Context] // a request that a crash overtakes passes to the next life
+	http2           bool
 
 	begun     atomic.Bool // the handler's task has
 	tooLarge  atomic.Bool
@@ -41,22 +42,9 @@ type visit struct {
 	ownDeadline [2]bool             // by direction: the handler has set one, which stands
 }
 
-type visitKey struct{}
-
-func (v *visit) Value(key any) any {
-	switch key.(type) {
-	case core.Key:
-		return v.owner.Load()
-	case visitKey:
-		return v
-	}
-	return v.Context.Value(key)
-}
-
 func (f *httpFront) begin(s *Server, w http.ResponseWriter, r *http.Request) (*visit, *http.Request) {
-	v := &visit{front: f, writer: w, http2: r.ProtoMajor == 2}
+	v := &visit{Context: r.Context(), front: f, writer: w, http2: r.ProtoMajor == 2}
 	v.owner.Store(s.owner)
-	v.Context, v.cancel = context.WithCancel(r.Context())
 	if r = r.WithContext(v); r.ContentLength != 0 {
 		r.Body = &pacedBody{ReadCloser: http.MaxBytesReader(w, r.Body, f.member.socket.settings.MaxBodySize), visit: v}
 		v.pace(reading)() // for HTTP/1, whose server itself reads what the handler leaves
@@ -137,7 +125,7 @@ func (v *visit) pace(d direction) (lift func()) {
 // hop runs the handler as a task, and does its blocking work until it returns.
 func (v *visit) hop(w http.ResponseWriter, r *http.Request) {
 	for {
-		s := v.front.member.server(v.Done())
+		s := v.front.member.server(v)
 		if s == nil {
 			unavailable(w)
 			return
