@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/scheduler"
 )
@@ -114,6 +115,17 @@ func needs(given bool, what string) error {
 		return errors.New(what + " is nil")
 	}
 	return nil
+}
+
+// WithCluster joins the runtime's bus to those of other processes, through a node from cluster.Connect.
+// New returns once their consumers are known. The runtime closes the node.
+func WithCluster(node eventbus.Transport) Option {
+	return func(s *core.Settings) error {
+		if node != nil {
+			s.Cluster = node.Link()
+		}
+		return needs(s.Cluster != nil, "the cluster node")
+	}
 }
 
 // WithArgs sets what Context.Args returns. The default is the process's arguments.

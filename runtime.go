@@ -32,7 +32,13 @@ func New(opts ...Option) (*Runtime, error) {
 			return nil, fmt.Errorf("vertigo: %w", err)
 		}
 	}
-	return &Runtime{core.NewRuntime(settings)}, nil
+	r := &Runtime{core.NewRuntime(settings)}
+	if settings.Cluster != nil {
+		if err := core.JoinCluster(r.inner); err != nil {
+			return nil, errors.Join(err, r.Close(std.Background()))
+		}
+	}
+	return r, nil
 }
 
 // Context returns the caller's current context if that is one of this runtime's, and else the runtime's own.

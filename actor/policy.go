@@ -46,16 +46,16 @@ func Stop() Policy { return Policy{directive: stop} }
 // Escalate is Stop, and the parent instance then fails with the same error, under its own policy.
 func Escalate() Policy { return Policy{directive: escalate} }
 
-func (p Policy) check() (restarts bool, err error) {
+func (p Policy) check() error {
 	switch {
 	case p.directive != restart:
-		return false, nil
+		return nil
 	case p.max < 1:
-		return true, fmt.Errorf("the limit of Restart must be at least 1, not %d", p.max)
+		return fmt.Errorf("the limit of Restart must be at least 1, not %d", p.max)
 	case p.within <= 0:
-		return true, fmt.Errorf("the window of Restart must be positive, not %v", p.within)
+		return fmt.Errorf("the window of Restart must be positive, not %v", p.within)
 	}
-	return true, nil
+	return nil
 }
 
 // history is the times of an instance's restarts within its policy's window, oldest first.

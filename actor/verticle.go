@@ -19,7 +19,10 @@ import (
 func init() {
 	core.NewInstance = newInstance
 	core.CheckVerticle = checkVerticle
-	core.CheckPolicy = func(policy any) (bool, error) { return policy.(Policy).check() }
+	core.CheckPolicy = func(policy any) (core.Supervision, error) {
+		p := policy.(Policy)
+		return core.Supervision{Directive: int(p.directive), MaxRestarts: p.max, Within: p.within}, p.check()
+	}
 }
 
 // Verticle is an actor: state that one context's tasks use without locks.

@@ -33,6 +33,9 @@ func (d *Deployment) newGeneration(ctx std.Context, from source, s settings, opt
 	if err := s.apply(opts); err != nil {
 		return nil, err
 	}
+	if token, ok := ctx.Value(core.TokenKey{}).(uint64); ok {
+		s.token = token
+	}
 	g := &generation{deployment: d, extras: &defaults.extras, create: from.create}
 	if s.extras != defaults.extras {
 		g.extras = new(s.extras)
@@ -54,7 +57,7 @@ func (d *Deployment) newGeneration(ctx std.Context, from source, s settings, opt
 	}
 	g.group = core.Group{
 		ID: d.id, Name: cmp.Or(from.name, reflect.TypeOf(g.verticles[0]).String()), Count: s.instances,
-		Config: s.config, Kind: s.kind, LoopGroup: s.loopGroup, Workers: workers,
+		Config: s.config, Kind: s.kind, LoopGroup: s.loopGroup, Workers: workers, Token: s.token,
 	}
 	if d.parent != nil {
 		g.group.Parent = d.parent.Group()

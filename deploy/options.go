@@ -28,9 +28,24 @@ type extras struct {
 	poolSize int
 	policy   actor.Policy
 	restarts bool
+	token    uint64 // the fencing token, for a deployment under a lease
 }
 
 var defaults = settings{instances: 1}
+
+func init() {
+	core.DescribeOptions = func(opts any) (core.Options, error) {
+		s := defaults
+		if err := s.apply(opts.([]Option)); err != nil {
+			return core.Options{}, err
+		}
+		supervision, err := core.CheckPolicy(s.policy)
+		return core.Options{
+			Instances: s.instances, Kind: s.kind, LoopGroup: s.loopGroup, Pool: s.pool, PoolSize: s.poolSize,
+			Config: s.config, Supervision: supervision,
+		}, err
+	}
+}
 
 // Instances sets how many instances there are, from 1, the default, to ten million.
 func Instances(n int) Option {
@@ -90,9 +105,9 @@ func Config(config any) Option {
 
 // Supervise sets what follows a panic in an instance. The default is actor.Resume.
 func Supervise(policy actor.Policy) Option {
-	return func(s *settings) (err error) {
-		s.policy = policy
-		s.restarts, err = core.CheckPolicy(policy)
+	return func(s *settings) error {
+		supervision, err := core.CheckPolicy(policy)
+		s.policy, s.restarts = policy, supervision.MaxRestarts > 0
 		return err
 	}
 }

@@ -88,6 +88,7 @@ func (a Address[Q, R]) Converse(ctx std.Context, body Q, opts ...SendOption) (Me
 
 // Consume registers handler, which runs as a task of ctx for each message, until the consumer is closed
 // or the instance ends. The handler may wait but, on an event loop, must not block.
+// In a cluster, Consume waits up to 20 s until the live nodes can reach the consumer.
 func (a Address[Q, R]) Consume(ctx *context.Context, handler func(Message[Q, R]), opts ...ConsumeOption) (*Consumer, error) {
 	c := &Consumer{}
 	if handler != nil {

@@ -11,11 +11,14 @@ import (
 type Bus struct {
 	rt                *core.Runtime
 	routes            table
+	remote            remoteSide
 	inbound, outbound core.Hooks[Interceptor]
 }
 
 var busService = core.NewService(func(rt *core.Runtime) *Bus {
 	b := &Bus{rt: rt}
+	b.remote = remoteSide{bus: b, pending: map[uint64]pendingRequest{}, starved: map[*route]bool{}}
+	b.routes.cluster = rt.Cluster
 	b.routes.resize(minBuckets)
 	rt.Own((*ownedBus)(b))
 	return b

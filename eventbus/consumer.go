@@ -44,25 +44,37 @@ func (c *Consumer) register(ctx *context.Context, to target, opts []ConsumeOptio
 	}
 	owner := (*core.Context)(ctx)
 	c.site, c.maxInFlight = site{busService.Of(owner.Runtime()), owner, to.name}, settings.maxInFlight
+	if err = c.enter(to, settings); err == nil && c.bus.rt.Cluster != nil && !settings.noRemote {
+		if err = c.bus.awaitReachable(owner); err != nil {
+			_ = c.Close() // it never fails
+		}
+	}
+	if err != nil {
+		return nil, to.refuse(err)
+	}
+	return c, nil
+}
 
+func (c *Consumer) enter(to target, settings consumeSettings) error {
+	owner := c.owner
 	// The lock keeps the owner's phases waiting until the consumer is whole.
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !owner.Attach(&c.link, (*ownedConsumer)(c), core.Crash|core.Cancel) {
-		return nil, to.refuse(errSenderGone)
+		return errSenderGone
 	}
 	if c.inherit(to.shape, settings) {
-		return c, nil
+		return nil
 	}
 	r := &receiver{shape: to.shape, group: owner.Group(), noRemote: settings.noRemote, bus: c.bus}
 	r.port.Open(owner, r, core.Message|core.Overlapping)
 	r.serve(c, settings)
 	if err := c.bus.routes.join(&to.key, r); err != nil {
 		owner.Detach(&c.link)
-		return nil, to.refuse(err)
+		return err
 	}
 	c.receiver = r
-	return c, nil
+	return nil
 }
 
 // inherit takes over the receiver that the instance's last life left on this address, if there is one.

@@ -19,16 +19,19 @@ var (
 	ErrFull = errors.New("the consumer is full")
 	// ErrGone means that the consumer, the sender's instance or the runtime has ended.
 	ErrGone = errors.New("gone")
-	// ErrType means that one name was used with two types.
+	// ErrType means that one name was used with two types, or that a body cannot be encoded or decoded.
 	ErrType = errors.New("wrong type")
+	// ErrTooLarge means that a message is too large to go between nodes.
+	ErrTooLarge = errors.New("the message is too large")
 )
 
 var (
-	errConsumerGone = fmt.Errorf("%w: the consumer was closed or its instance ended", ErrGone)
-	errSenderGone   = fmt.Errorf("%w: %w", ErrGone, core.ErrClosed)
-	errNoRoom       = fmt.Errorf("%w: %w", ErrFull, ErrTimeout)
-	errOneWay       = fmt.Errorf("%w: its consumers are a topic's, and cannot reply", ErrType)
-	errNotAsked     = fmt.Errorf("%w: the other side expects no further message", ErrNoHandlers)
+	errConsumerGone  = fmt.Errorf("%w: the consumer was closed or its instance ended", ErrGone)
+	errSenderGone    = fmt.Errorf("%w: %w", ErrGone, core.ErrClosed)
+	errRequesterGone = fmt.Errorf("%w: the requester no longer waits", ErrGone)
+	errNoRoom        = fmt.Errorf("%w: %w", ErrFull, ErrTimeout)
+	errOneWay        = fmt.Errorf("%w: its consumers are a topic's, and cannot reply", ErrType)
+	errNotAsked      = fmt.Errorf("%w: the other side expects no further message", ErrNoHandlers)
 )
 
 type timeoutError struct{}

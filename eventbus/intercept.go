@@ -54,9 +54,9 @@ func (d *Delivery) Headers() iter.Seq2[string, string] { return d.headers.all }
 
 // SetHeader replaces the values of a header. With no values it removes the header.
 func (d *Delivery) SetHeader(name string, values ...string) {
-	d.headers = slices.DeleteFunc(slices.Clone(d.headers), func(h header) bool { return strings.EqualFold(h.name, name) })
+	d.headers = slices.DeleteFunc(slices.Clone(d.headers), func(h header) bool { return strings.EqualFold(h.Name, name) })
 	for _, value := range values {
-		d.headers = append(d.headers, header{name, value})
+		d.headers = append(d.headers, header{Name: name, Value: value})
 	}
 }
 

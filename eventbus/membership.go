@@ -11,12 +11,7 @@ import (
 // stands by until its group takes over, so a replacement that fails to start has taken no traffic.
 func (t *table) join(to *key, rc *receiver) error {
 	t.mu.Lock()
-	r := t.lookUp(to)
-	if r == nil {
-		r = &route{key: *to}
-		r.roster.Store(&roster{})
-		t.insert(r)
-	}
+	r := t.need(to)
 	if err := cmp.Or(r.bodies.check("body", rc.shape.body), r.replies.check("reply", rc.shape.reply)); err != nil {
 		t.mu.Unlock()
 		return err
@@ -36,7 +31,7 @@ func (t *table) join(to *key, rc *receiver) error {
 		r.standingBy = append(r.standingBy, rc)
 		r.publishRoster(receivers)
 	} else {
-		rc.listed = true
+		t.list(rc, true)
 		r.publishRoster(append(receivers, rc))
 	}
 	t.mu.Unlock()
@@ -51,14 +46,15 @@ func (t *table) takeOver(r *route, old, successor *core.Group) {
 	var arriving []*receiver
 	r.standingBy = slices.DeleteFunc(slices.Clone(r.standingBy), func(rc *receiver) bool {
 		if rc.successor == successor {
-			rc.listed, arriving = true, append(arriving, rc)
+			t.list(rc, true)
+			arriving = append(arriving, rc)
 		}
 		return rc.listed
 	})
 	if len(arriving) > 0 {
 		for _, rc := range r.roster.Load().receivers {
 			if rc.group.Within(old) && rc.listed {
-				rc.listed = false
+				t.list(rc, false)
 				rc.replaced.Store(true)
 			}
 		}
@@ -80,7 +76,7 @@ func (t *table) leave(rc *receiver) {
 	r.replies.add(rc.shape.reply, -1)
 	receivers := r.roster.Load().receivers
 	if rc.listed {
-		rc.listed = false
+		t.list(rc, false)
 		if r.departed++; 2*r.departed >= len(receivers) {
 			receivers = r.stillListed()
 		}
@@ -95,6 +91,19 @@ func (t *table) leave(rc *receiver) {
 	r.serveLine()
 }
 
+func (t *table) list(rc *receiver, listed bool) {
+	if rc.listed = listed; rc.noRemote || t.cluster == nil {
+		return
+	}
+	r := rc.route
+	if listed {
+		r.announced++
+	} else {
+		r.announced--
+	}
+	t.cluster.Announce(r.name, int(r.announced))
+}
+
 func (r *route) stillListed() []*receiver {
 	r.departed = 0
 	return slices.DeleteFunc(slices.Clone(r.roster.Load().receivers), func(rc *receiver) bool { return !rc.listed })
@@ -102,9 +111,13 @@ func (r *route) stillListed() []*receiver {
 
 func (r *route) publishRoster(receivers []*receiver) {
 	var sole *receiver
-	if len(receivers) == 1 && len(r.standingBy) == 0 {
+	if len(receivers) == 1 && len(r.standingBy)+len(r.remotes) == 0 {
 		sole = receivers[0]
 	}
 	r.sole.Store(sole)
-	r.roster.Store(&roster{receivers: receivers, standingBy: r.standingBy, shape: shape{r.bodies.agreed, r.replies.agreed}})
+	ro := &roster{receivers: receivers, shape: shape{r.bodies.agreed, r.replies.agreed}}
+	if len(r.standingBy)+len(r.remotes) > 0 {
+		ro.others = new(r.others)
+	}
+	r.roster.Store(ro)
 }

@@ -34,14 +34,14 @@ func (e *envelope) allHeaders() headers {
 	return e.headers
 }
 
-type header struct{ name, value string }
+type header = core.Header
 
 type headers []header
 
 func (hs headers) first(name string) string {
 	for _, h := range hs {
-		if strings.EqualFold(h.name, name) {
-			return h.value
+		if strings.EqualFold(h.Name, name) {
+			return h.Value
 		}
 	}
 	return ""
@@ -49,7 +49,7 @@ func (hs headers) first(name string) string {
 
 func (hs headers) all(yield func(name, value string) bool) {
 	for _, h := range hs {
-		if !yield(h.name, h.value) {
+		if !yield(h.Name, h.Value) {
 			return
 		}
 	}
@@ -124,7 +124,7 @@ func (m Message[Q, R]) Fail(err error) {
 // Converse replies and waits, as Request does, for the answer to that reply.
 // It fails unless the other side used Converse too.
 func (m Message[Q, R]) Converse(body R, opts ...SendOption) (Message[Q, R], error) {
-	next := &request{conversing: true}
+	next := &request{conversing: true, replyType: typeOf[Q]()}
 	if err := m.site.converse(m.env.asking(), next, body, opts); err != nil {
 		return Message[Q, R]{}, &Error{Address: m.site.address, Err: err}
 	}

@@ -32,7 +32,7 @@ func Timeout(d time.Duration) SendOption { return SendOption{setting: setsTimeou
 
 // Header adds a header. Names ignore case, and one name may be given several values.
 func Header(name, value string) SendOption {
-	return SendOption{setting: setsHeader, header: header{name, value}}
+	return SendOption{setting: setsHeader, header: header{Name: name, Value: value}}
 }
 
 // LocalOnly keeps the message on this node.
@@ -53,7 +53,7 @@ func (s *sendSettings) apply(opts []SendOption) error {
 				return fmt.Errorf("the timeout must be positive, not %v", s.timeout)
 			}
 		case setsHeader:
-			if opt.header.name == "" {
+			if opt.header.Name == "" {
 				return errors.New("a header's name is empty")
 			}
 			s.headers = append(s.headers, opt.header)

@@ -49,9 +49,19 @@ func (t *target) publish(ctx std.Context, body any, opts []SendOption) error {
 // broadcast gives m to every receiver.
 func (r *route) broadcast(m *outgoing) error {
 	ro := r.roster.Load().seenBy(m.from)
+	if ro.goesWide(m) {
+		return r.broadcastWidely(ro, m)
+	}
 	if err := ro.checkTypes(m); err != nil {
 		return r.refuse(err)
 	}
+	if delivered, err := r.broadcastHere(ro, m); err != nil {
+		return &Error{Address: r.name, Delivered: delivered, Err: err}
+	}
+	return nil
+}
+
+func (r *route) broadcastHere(ro *roster, m *outgoing) (deliveredAny bool, err error) {
 	delivered, full, replaced := 0, 0, 0
 	for _, a := range ro.byLoop() {
 		reserved := 0
@@ -83,7 +93,7 @@ func (r *route) broadcast(m *outgoing) error {
 		m.bus.deadLetter(r.name, m.body, ErrFull)
 	}
 	if full > 0 {
-		return &Error{Address: r.name, Delivered: delivered > 0, Err: ErrFull}
+		err = ErrFull
 	}
-	return nil
+	return delivered > 0, err
 }

@@ -18,6 +18,11 @@ type ownedBus Bus
 // Wind lets the bus fall quiet, so that a pipeline empties whatever order it was deployed in. Verticles
 // may keep each other busy for ever, so it takes at most half the time; undeploying then ends their talk.
 func (o *ownedBus) Wind(phase core.Phase, order *core.Order) {
+	if cluster := o.rt.Cluster; cluster != nil && phase == core.Flush {
+		cluster.Withdraw() // other nodes' messages are intake too
+	} else if cluster != nil && phase == core.Release {
+		cluster.Close(order.Last)
+	}
 	if phase != core.Flush {
 		return
 	}

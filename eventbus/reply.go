@@ -2,7 +2,6 @@ package eventbus
 
 import (
 	"errors"
-	"fmt"
 )
 
 var errAnswered = errors.New("the message has been answered already")
@@ -33,14 +32,19 @@ func (r *request) answer(body any, opts []SendOption, next *request) error {
 			env = &next.envelope
 		}
 	}
+	return r.settle(body, env, next)
+}
 
+// settle ends the request with a reply, if that is still wanted.
+func (r *request) settle(body any, env *envelope, next *request) error {
+	at := &r.requester
 	state := r.state.Or(ended | answered)
 	switch {
 	case state&answered != 0:
 		return errAnswered
 	case state&ended != 0:
 		r.tidy()
-		why := fmt.Errorf("%w: the requester no longer waits", ErrGone)
+		why := errRequesterGone
 		if state&expired != 0 {
 			why = ErrTimeout
 		}

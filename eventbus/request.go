@@ -28,6 +28,8 @@ type request struct {
 
 	// The requester writes these before it sends.
 	conversing bool
+	relayed    bool // it stands in for one on another node
+	replyType  bodyType
 	requester  site
 	deadline   core.Instant
 	agenda     *core.Agenda
@@ -43,10 +45,11 @@ type request struct {
 	err      error
 	done     core.Signal
 
-	mu      sync.Mutex
-	scope   atomic.Pointer[requestScope] // written under mu
-	debt    *debt
-	unwatch func() bool
+	mu       sync.Mutex
+	scope    atomic.Pointer[requestScope] // written under mu
+	debt     *debt
+	unwatch  func() bool
+	remoteID uint64 // under which another node is to answer it
 }
 
 // begin sets the deadline. From here on the request can end.
@@ -60,11 +63,11 @@ func (r *request) begin(ctx std.Context, requester site, settings *sendSettings)
 			r.deadline = min(r.deadline, from.Runtime().InstantOf(deadline))
 		}
 	}
-	if r.agenda = from.Timeouts(); r.then != nil {
+	if r.agenda = from.Timeouts(); r.isErrand() {
 		from.BeginErrand(core.Call)
 	}
 	if !r.agenda.Set(&r.alarm, r.deadline, r) {
-		if r.then != nil {
+		if r.isErrand() {
 			from.EndErrand(core.Call)
 		}
 		return errSenderGone
@@ -74,6 +77,9 @@ func (r *request) begin(ctx std.Context, requester site, settings *sendSettings)
 	}
 	return nil
 }
+
+// isErrand reports whether the requester's drain waits for r. It has no stake in one that it only relays.
+func (r *request) isErrand() bool { return r.then != nil && !r.relayed }
 
 // Ring ends the request at its deadline, or when the requester's instance ends.
 func (r *request) Ring(closed error) {
@@ -133,8 +139,10 @@ func (r *request) conclude() {
 		return
 	}
 	r.agenda.Clear(&r.alarm)
-	defer r.requester.owner.EndErrand(core.Call)
-	if chain := r.requester.bus.inbound.List(); len(chain) > 0 && r.err == nil {
+	if r.isErrand() {
+		defer r.requester.owner.EndErrand(core.Call)
+	}
+	if chain := r.requester.bus.inbound.List(); len(chain) > 0 && r.err == nil && !r.relayed {
 		r.requester.owner.Enqueue(func() {
 			defer r.then()
 			r.interceptReply(r.requester.owner.Face(), chain)
@@ -216,6 +224,9 @@ func (r *request) tidy() {
 	defer r.mu.Unlock()
 	if r.unwatch != nil {
 		r.unwatch()
+	}
+	if r.remoteID != 0 {
+		r.requester.bus.remote.forget(r.remoteID)
 	}
 	if r.debt != nil && r.handler.owner.Detach(&r.debt.link) {
 		r.handler.owner.EndErrand(core.Debt)

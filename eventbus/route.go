@@ -11,35 +11,46 @@ import (
 // route is the consumers of one address. Senders read it without a lock.
 type route struct {
 	key
-	sole    atomic.Pointer[receiver] // the roster's only receiver, if it has just one
-	next    atomic.Pointer[route]    // in its bucket of the table
-	roster  atomic.Pointer[roster]
-	turn    atomic.Uint64 // whose turn it is, with several consumers
-	waiting atomic.Int32  // the length of line
+	sole     atomic.Pointer[receiver] // the roster's only receiver, if it has just one
+	next     atomic.Pointer[route]    // in its bucket of the table
+	roster   atomic.Pointer[roster]
+	turn     atomic.Uint64 // whose turn it is, with several consumers
+	wideTurn atomic.Uint64 // the same among nodes
+	waiting  atomic.Int32  // the length of line
 
 	// The table's mutex guards these.
-	members         int // in the roster or standing by
-	departed        int // closed, and still in the roster
-	standingBy      []*receiver
+	members   int   // in the roster or standing by
+	departed  int   // closed, and still in the roster
+	announced int32 // listed, and not hidden from other nodes
+	others
 	bodies, replies typeTally
 
 	mu   sync.Mutex
 	line core.List[*waitingSend]
 }
 
+// others are the consumers of an address that are not in this node's rotation.
+type others struct {
+	standingBy []*receiver
+	remotes    []remoteConsumers
+}
+
 // roster is a route's receivers at one moment. It never changes, except that a later roster may use the
 // rest of its array. Closed receivers stay in it until they are half, so that a change costs the same at any size.
 type roster struct {
-	receivers  []*receiver
-	standingBy []*receiver
-	audiences  atomic.Pointer[[]audience] // worked out by the first publish
-	shape      shape                      // what the typed ones agree on
+	receivers []*receiver
+	others    *others                    // nil if there are none
+	audiences atomic.Pointer[[]audience] // worked out by the first publish
+	shape     shape                      // what the typed ones agree on
 }
 
 // seenBy returns the roster for a sender. A replacement that is starting talks to its own consumers.
 func (ro *roster) seenBy(from *core.Context) *roster {
+	if ro.others == nil {
+		return ro
+	}
 	var own []*receiver
-	for _, rc := range ro.standingBy {
+	for _, rc := range ro.others.standingBy {
 		if from != nil && from.Group().Within(rc.successor) {
 			own = append(own, rc)
 		}
@@ -65,8 +76,20 @@ func (ro *roster) checkTypes(m *outgoing) error {
 	return nil
 }
 
-// offer gives m to the next receiver that has room.
+// goesWide reports whether m may go to another node.
+func (ro *roster) goesWide(m *outgoing) bool {
+	return ro.others != nil && len(ro.others.remotes) > 0 && !m.localOnly
+}
+
+// offer gives m to the next consumer that has room.
 func (r *route) offer(m *outgoing) error {
+	if ro := r.roster.Load().seenBy(m.from); ro.goesWide(m) {
+		return r.offerWidely(ro, m)
+	}
+	return r.offerHere(m)
+}
+
+func (r *route) offerHere(m *outgoing) error {
 	for {
 		current := r.roster.Load()
 		ro := current.seenBy(m.from)
@@ -86,6 +109,7 @@ func (r *route) offer(m *outgoing) error {
 				i = (r.turn.Add(1) - 1) % n
 			}
 			switch to := ro.receivers[i]; {
+			case m.fromRemote && to.noRemote:
 			case m.reply != nil && to.shape.reply == nil:
 				if refusal == ErrNoHandlers && !to.unrouted() { //nolint:errorlint // it is the very value
 					refusal = errOneWay

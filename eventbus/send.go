@@ -51,6 +51,8 @@ type outgoing struct {
 	kind, reply bodyType // reply is nil unless it is a request
 	body        any
 	env         *envelope
+	encoded     *core.Encoded // the body, once another node has been chosen
+	fromRemote  bool
 }
 
 // open checks the sender, applies the options and runs the outbound interceptors.
@@ -126,6 +128,7 @@ func (t *target) ask(ctx std.Context, r *request, body any, opts []SendOption) e
 	if err := m.open(ctx, Requested, opts); err != nil {
 		return t.refuse(err)
 	}
+	r.replyType = t.shape.reply
 	if err := r.begin(ctx, site{m.bus, m.from, t.name}, &m.sendSettings); err != nil {
 		return t.refuse(err)
 	}

@@ -3,6 +3,8 @@ package eventbus
 import (
 	"sync"
 	"sync/atomic"
+
+	"github.com/vertigo/vertigo/internal/core"
 )
 
 const minBuckets = 64
@@ -13,6 +15,7 @@ const minBuckets = 64
 // Readers take no lock. One that races with a resize may miss, so a miss is confirmed under the mutex.
 type table struct {
 	buckets atomic.Pointer[[]atomic.Pointer[route]]
+	cluster core.Cluster // told of consumers that other nodes may reach; nil without one
 
 	mu    sync.Mutex // serialises every change to the table and to its routes' members
 	count int
@@ -42,6 +45,17 @@ func (t *table) lookUp(to *key) *route {
 }
 
 // The caller of each method below holds mu.
+
+// need returns the route for a name, adding an empty one if there is none.
+func (t *table) need(to *key) *route {
+	r := t.lookUp(to)
+	if r == nil {
+		r = &route{key: *to}
+		r.roster.Store(&roster{})
+		t.insert(r)
+	}
+	return r
+}
 
 func (t *table) insert(r *route) {
 	if t.count++; t.count > len(*t.buckets.Load()) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/vertigo/vertigo"
 	"github.com/vertigo/vertigo/deploy"
+	"github.com/vertigo/vertigo/eventbus"
 )
 
 // command is a parsed "run".
@@ -32,6 +33,15 @@ type extraFlag struct {
 // just before that is made. A word of usage in back quotes names the value.
 func Flag(name, usage string, option func(value string) (vertigo.Option, error)) Option {
 	return func(a *application) { a.flags = append(a.flags, extraFlag{name, usage, option}) }
+}
+
+// Cluster adds the flag -cluster, whose URL is given to connect. Write launcher.Cluster(cluster.Connect):
+// that way only the programs that ask for it link NATS.
+func Cluster[T eventbus.Transport, O any](connect func(url string, opts ...O) (T, error), opts ...O) Option {
+	return Flag("cluster", "join the cluster on the NATS servers at this `URL`", func(url string) (vertigo.Option, error) {
+		node, err := connect(url, opts...)
+		return vertigo.WithCluster(node), err
+	})
 }
 
 func (a *application) flagSet(cmd *command) *flag.FlagSet {

@@ -12,6 +12,7 @@ type Group struct {
 	Kind      Kind
 	LoopGroup string
 	Workers   Workers
+	Token     uint64 // the fencing token of the lease that it runs under, or zero
 	Parent    *Group // nil at the top of the tree
 
 	mu       sync.Mutex

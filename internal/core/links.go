@@ -17,8 +17,28 @@ var (
 	// CheckVerticle is lent by package actor. It finds the mistakes that the compiler cannot.
 	CheckVerticle func(verticle any) error
 	// CheckPolicy is lent by package actor.
-	CheckPolicy func(policy any) (restarts bool, err error)
+	CheckPolicy func(policy any) (Supervision, error)
+	// DescribeOptions is lent by package deploy. It is given a []deploy.Option.
+	DescribeOptions func(opts any) (Options, error)
 )
+
+// Options are a deployment's options as plain data.
+type Options struct {
+	Instances, PoolSize int
+	Kind                Kind
+	LoopGroup, Pool     string
+	Config              []byte
+	Supervision         Supervision
+}
+
+// Supervision is an actor.Policy as plain data. Directive has the values of the wire format.
+type Supervision struct {
+	Directive, MaxRestarts int
+	Within                 time.Duration
+}
+
+// TokenKey is the context key under which a deployment is given its fencing token, a uint64.
+type TokenKey struct{}
 
 // Scheduler places contexts.
 type Scheduler interface {

@@ -21,6 +21,7 @@ type Settings struct {
 	OnPanic   func(error)
 	OnBlocked func(Blocked)
 	Starter   func(name string, run func())
+	Cluster   Cluster
 	Director  Director
 
 	// Lent holds the options whose types belong to packages above this one, under those packages' keys.

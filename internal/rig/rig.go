@@ -246,3 +246,13 @@ func SeedProperties() {
 		panic(err)
 	}
 }
+
+// Eventually polls, in real time, for something that gives no signal. It stops the test after a minute.
+func Eventually(t TB, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("it never came true that %s", what)
+		}
+	}
+}

@@ -39,6 +39,7 @@ func sections() []section {
 		{workloadNames(), runWorkloads},
 		{[]string{"footprint"}, runFootprint},
 		{[]string{"http"}, runHTTP},
+		{[]string{"cluster"}, runCluster},
 	}
 }
 

@@ -1,0 +1,119 @@
+package ha
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"strings"
+	"sync"
+	"time"
+
+	"encoding/base64"
+	"github.com/nats-io/nats.go/jetstream"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/vertigo/vertigo/actor"
+	"github.com/vertigo/vertigo/deploy"
+	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/proto/wirev1"
+)
+
+// store is one group's keys in the namespace's bucket. A read may be stale, so nothing is done on the
+// strength of one but a compare-and-set.
+type store struct {
+	kv     jetstream.KeyValue
+	stream jetstream.Stream
+	prefix string
+
+	listing sync.Mutex // a stream handle is not safe for concurrent use
+}
+
+// record is a failover record at one revision.
+type record struct {
+	*wirev1.FailoverRecord
+	key      string
+	revision uint64
+}
+
+func token(name string) string { return base64.RawURLEncoding.EncodeToString([]byte(name)) }
+
+func (s *store) recordKey(name string) string { return s.prefix + "d." + token(name) }
+func (s *store) memberKey(node string) string { return s.prefix + "m." + node }
+func (s *store) subject(key string) string    { return "$KV." + s.kv.Bucket() + "." + key }
+
+// keys lists the records or the members, with those that were deleted.
+func (s *store) keys(ctx context.Context) (records, members []string, err error) {
+	s.listing.Lock()
+	defer s.listing.Unlock()
+	info, err := s.stream.Info(ctx, jetstream.WithSubjectFilter(s.subject(s.prefix+">")))
+	if err != nil {
+		return nil, nil, err
+	}
+	for subject := range info.State.Subjects {
+		if key := strings.TrimPrefix(subject, s.subject("")); strings.HasPrefix(key, s.prefix+"d.") {
+			records = append(records, key)
+		} else {
+			members = append(members, key)
+		}
+	}
+	return records, members, nil
+}
+
+func (s *store) read(ctx context.Context, key string) (record, error) {
+	entry, err := s.kv.Get(ctx, key)
+	if errors.Is(err, jetstream.ErrKeyNotFound) || errors.Is(err, jetstream.ErrInvalidKey) {
+		return record{}, ErrNotDeployed
+	} else if err != nil {
+		return record{}, err
+	}
+	r := record{&wirev1.FailoverRecord{}, key, entry.Revision()}
+	return r, proto.Unmarshal(entry.Value(), r.FailoverRecord)
+}
+
+// write stores a changed copy of r unless somebody has changed it first. Revision zero creates it.
+func (s *store) write(ctx context.Context, r record, change func(*wirev1.FailoverRecord)) (record, error) {
+	next := record{proto.CloneOf(r.FailoverRecord), r.key, 0}
+	change(next.FailoverRecord)
+	data, err := proto.Marshal(next.FailoverRecord)
+	if err == nil && r.revision == 0 {
+		next.revision, err = s.kv.Create(ctx, r.key, data)
+	} else if err == nil {
+		next.revision, err = s.kv.Update(ctx, r.key, data, r.revision)
+	}
+	return next, err
+}
+
+func (s *store) erase(ctx context.Context, r record) error {
+	return s.kv.Delete(ctx, r.key, jetstream.LastRevision(r.revision))
+}
+
+func describe(name string, o core.Options) *wirev1.Deployment {
+	return &wirev1.Deployment{
+		Name: []byte(name), Instances: uint32(o.Instances), Kind: wirev1.Deployment_Kind(o.Kind),
+		LoopGroup: []byte(o.LoopGroup), Pool: []byte(o.Pool), PoolSize: uint64(max(0, o.PoolSize)), Config: o.Config,
+		Supervision: &wirev1.Supervision{
+			Directive:   wirev1.Supervision_Directive(o.Supervision.Directive),
+			MaxRestarts: uint64(o.Supervision.MaxRestarts), WithinNanos: int64(o.Supervision.Within),
+		},
+	}
+}
+
+func optionsOf(d *wirev1.Deployment) []deploy.Option {
+	s := d.GetSupervision()
+	opts := []deploy.Option{deploy.Instances(int(d.GetInstances())), deploy.Supervise(map[wirev1.Supervision_Directive]actor.Policy{
+		wirev1.Supervision_DIRECTIVE_RESTART:  actor.Restart(int(s.GetMaxRestarts()), time.Duration(s.GetWithinNanos())),
+		wirev1.Supervision_DIRECTIVE_STOP:     actor.Stop(),
+		wirev1.Supervision_DIRECTIVE_ESCALATE: actor.Escalate(),
+	}[s.GetDirective()])}
+	with := func(given bool, opt deploy.Option) {
+		if given {
+			opts = append(opts, opt)
+		}
+	}
+	with(d.GetKind() == wirev1.Deployment_KIND_WORKER, deploy.Worker())
+	with(d.GetKind() == wirev1.Deployment_KIND_MULTI_THREADED_WORKER, deploy.MultiThreadedWorker())
+	with(len(d.GetLoopGroup()) > 0, deploy.LoopGroup(string(d.GetLoopGroup())))
+	with(len(d.GetPool()) > 0, deploy.Pool(string(d.GetPool()), int(d.GetPoolSize())))
+	with(len(d.GetConfig()) > 0, deploy.Config(json.RawMessage(d.GetConfig())))
+	return opts
+}

@@ -1,0 +1,91 @@
+package ha
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/vertigo/vertigo"
+	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/proto/wirev1"
+)
+
+// persist repeats a step, which reports whether it is final, until ctx ends.
+func (g *Group) persist(ctx context.Context, step func(context.Context) (final bool, err error)) error {
+	for {
+		limit, cancel := g.attempt(ctx)
+		final, err := step(limit)
+		if cancel(); final {
+			return err
+		}
+		if ended := core.Sleep(ctx, min(g.beat, 100*time.Millisecond)); ended != nil {
+			return errors.Join(ended, err)
+		}
+	}
+}
+
+func (g *Group) create(ctx context.Context, d *wirev1.Deployment) error {
+	key := g.store.recordKey(string(d.GetName()))
+	var h *holding
+	if err := g.persist(ctx, func(ctx context.Context) (bool, error) {
+		existing, err := g.store.read(ctx, key)
+		switch {
+		case g.rt.Closing():
+			return true, core.ErrClosed
+		case err == nil && existing.GetUndeployed():
+			return false, errors.New("it is still being undeployed")
+		case err == nil && !proto.Equal(existing.GetDeployment(), d):
+			return true, errors.New("the group has it already, with other options: undeploy it first")
+		case !errors.Is(err, ErrNotDeployed):
+			return err == nil, err
+		}
+		fresh := record{FailoverRecord: &wirev1.FailoverRecord{Deployment: d}, key: key}
+		g.mu.Lock()
+		quorate := g.quorate
+		g.mu.Unlock()
+		if quorate {
+			h, err = g.acquire(ctx, fresh, true)
+		} else {
+			_, err = g.store.write(ctx, fresh, func(*wirev1.FailoverRecord) {})
+		}
+		return err == nil, err
+	}); err != nil || h == nil {
+		return err
+	}
+	select {
+	case err := <-h.started:
+		return err
+	case <-ctx.Done():
+		return fmt.Errorf("it is still starting: %w", ctx.Err())
+	}
+}
+
+func (g *Group) remove(ctx context.Context, name string, wait bool) error {
+	marked := false
+	return g.persist(ctx, func(ctx context.Context) (bool, error) {
+		r, err := g.store.read(ctx, g.store.recordKey(name))
+		switch {
+		case errors.Is(err, ErrNotDeployed) && marked:
+			return true, nil
+		case err != nil:
+			return errors.Is(err, ErrNotDeployed), err
+		case r.GetUndeployed():
+			marked = true
+		case !marked:
+			_, err = g.store.write(ctx, r, func(next *wirev1.FailoverRecord) { next.Undeployed = true })
+			marked = err == nil
+		}
+		return marked && !wait, err
+	})
+}
+
+// encloses reports whether c runs under this node's lease on the name.
+func (g *Group) encloses(name string, c *core.Context) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	h := g.held[g.store.recordKey(name)]
+	return h != nil && c != nil && h.token != 0 && Token((*vertigo.Context)(c)) == h.token
+}

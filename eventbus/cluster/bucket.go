@@ -1,0 +1,80 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/vertigo/vertigo/internal/core"
+)
+
+const (
+	attemptTimeout = 2 * time.Second
+	attemptPause   = 200 * time.Millisecond
+)
+
+type bucket struct {
+	jetstream.KeyValue
+	stream jetstream.Stream
+}
+
+func (b bucket) prefix() string { return "$KV." + b.Bucket() + "." }
+
+// keys asks the stream's leader, which unlike a listing needs no consumer and is never stale.
+func (b bucket) keys(ctx context.Context) ([]string, error) {
+	info, err := b.stream.Info(ctx, jetstream.WithSubjectFilter(b.prefix()+">"))
+	if err != nil {
+		return nil, err
+	}
+	var keys []string
+	for subject := range info.State.Subjects {
+		keys = append(keys, strings.TrimPrefix(subject, b.prefix()))
+	}
+	return keys, nil
+}
+
+// NodeID and Bucket are what package ha needs of a cluster.
+func (l *link) NodeID() string { return l.id }
+
+// Bucket opens one of the namespace's buckets, creating it if need be. It retries through an election.
+func (l *link) Bucket(ctx context.Context, purpose string, ttl time.Duration) (kv jetstream.KeyValue, stream jetstream.Stream, err error) {
+	config := jetstream.KeyValueConfig{Bucket: "vertigo_" + purpose + "_" + l.namespace, TTL: ttl, Replicas: l.replicas}
+	if config.Replicas == 0 && l.conn.ConnectedClusterName() != "" {
+		config.Replicas = 3
+	}
+	if enabled, _ := l.conn.ConnectedServerJetStream(); !enabled && l.conn.IsConnected() && l.conn.ConnectedClusterName() == "" {
+		return nil, nil, errors.New("the NATS server needs JetStream enabled")
+	}
+	if err = retry(ctx, func(ctx context.Context) (err error) {
+		if kv, err = l.js.KeyValue(ctx, config.Bucket); errors.Is(err, jetstream.ErrBucketNotFound) {
+			kv, err = l.js.CreateKeyValue(ctx, config)
+		}
+		if err == nil {
+			stream, err = l.js.Stream(ctx, "KV_"+config.Bucket)
+		}
+		return err
+	}); err != nil {
+		err = fmt.Errorf("opening the JetStream bucket %s (Replicas %d): %w", config.Bucket, max(1, config.Replicas), err)
+	}
+	return kv, stream, err
+}
+
+// retry returns the last error if no attempt succeeds before ctx ends.
+func retry(ctx context.Context, attempt func(context.Context) error) error {
+	for last := error(nil); ; {
+		limit, cancel := context.WithTimeout(ctx, attemptTimeout)
+		err := attempt(limit)
+		if cancel(); err == nil {
+			return nil
+		} else if ctx.Err() == nil || last == nil {
+			last = err
+		}
+		if core.Sleep(ctx, attemptPause) != nil {
+			return last
+		}
+	}
+}

@@ -1,0 +1,99 @@
+// Package cluster joins the event buses of several processes through NATS:
+//
+//	node, err := cluster.Connect("nats://localhost:4222")
+//	...
+//	rt, err := vertigo.New(vertigo.WithCluster(node))
+//
+// The same verticles then run unchanged. NATS carries the messages, and JetStream, which must be enabled,
+// keeps the roll of nodes. Delivery between nodes is at most once.
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/vertigo/vertigo/eventbus"
+	"github.com/vertigo/vertigo/internal/core"
+)
+
+var (
+	// ErrDisconnected means that this node has lost its connection to NATS. It keeps trying to get it back.
+	ErrDisconnected = errors.New("the connection to NATS is lost")
+	// ErrUnreachable means that another node vanished without closing, or that messages to or from it were lost.
+	ErrUnreachable = errors.New("the other node cannot be reached")
+
+	errNodeClosed = fmt.Errorf("%w: the other node has closed", eventbus.ErrGone)
+	errClosed     = fmt.Errorf("%w: this node has closed", eventbus.ErrGone)
+)
+
+// Node is one runtime's connection to a cluster. Its methods may be called from any goroutine.
+type Node struct {
+	link *link
+}
+
+// Connect connects to NATS. url is one server's, or several separated by commas. Give the node to
+// vertigo.WithCluster, which closes it with the runtime.
+func Connect(url string, opts ...Option) (*Node, error) {
+	s, err := settingsOf(opts)
+	if err == nil && strings.Trim(url, ", ") == "" {
+		err = errors.New("the URL is empty")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cluster: %w", err)
+	}
+	l := newLink(s)
+	if err := l.connect(url); err != nil {
+		return nil, fmt.Errorf("cluster: %w", err)
+	}
+	return &Node{l}, nil
+}
+
+// ID returns the node's id, which is random.
+func (n *Node) ID() string { return n.link.id }
+
+// Link is for the runtime.
+func (n *Node) Link() core.Cluster {
+	if n == nil || n.link == nil {
+		return nil
+	}
+	return n.link
+}
+
+// Close closes a node that was never given to a runtime. Closing again does nothing.
+func (n *Node) Close() error {
+	limit, cancel := context.WithTimeout(context.Background(), farewellTimeout)
+	defer cancel()
+	n.link.Close(limit)
+	return nil
+}
+
+// Stats are a node's figures. What is dropped after it has reached the bus is a dead letter there.
+type Stats struct {
+	// Connected says whether NATS can be reached, and Peers is how many other nodes are known.
+	Connected bool
+	Peers     int
+	// Sent and Received count messages and answers.
+	Sent, Received uint64
+	// Undelivered counts those that were accepted here and are known not to have reached their node.
+	Undelivered uint64
+	// MissedFrames counts the NATS messages, each of one or more of ours, that other nodes sent and that never came.
+	MissedFrames uint64
+	// Malformed counts what came on this node's subjects and could not be understood.
+	Malformed uint64
+}
+
+// Stats returns the node's figures.
+func (n *Node) Stats() Stats {
+	l := n.link
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	stats := l.stats
+	for _, p := range l.peers {
+		if p.inSync {
+			stats.Peers++
+		}
+	}
+	return stats
+}

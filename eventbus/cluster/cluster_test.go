@@ -1,0 +1,291 @@
+package cluster_test
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"go.uber.org/goleak"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"github.com/vertigo/vertigo"
+	"github.com/vertigo/vertigo/eventbus"
+	"github.com/vertigo/vertigo/eventbus/cluster"
+	"github.com/vertigo/vertigo/eventbus/cluster/embedded"
+	"github.com/vertigo/vertigo/internal/rig"
+	"github.com/vertigo/vertigo/proto/wirev1"
+)
+
+func TestMain(m *testing.M) {
+	if fuzzing := slices.ContainsFunc(os.Args, func(arg string) bool { return strings.HasPrefix(arg, "-test.fuzz") }); fuzzing {
+		os.Exit(m.Run()) // the fuzzer leaves goroutines of its own
+	}
+	goleak.VerifyTestMain(m)
+}
+
+var (
+	numbers = eventbus.NewTopic[int]("numbers")
+	double  = eventbus.NewAddress[int, int]("double")
+	quiet   = embedded.Logger(slog.New(slog.DiscardHandler))
+)
+
+func startBroker(t testing.TB, opts ...embedded.Option) *embedded.Server {
+	s := rig.Must(embedded.Start(t.TempDir(), append(opts, quiet)...))
+	t.Cleanup(func() { rig.Is(t, s.Close(), nil) })
+	return s
+}
+
+type node struct {
+	*rig.Rig
+	link *cluster.Node
+}
+
+func join(t testing.TB, url string, opts ...cluster.Option) node {
+	link := rig.Must(cluster.Connect(url, opts...))
+	r := rig.New(t, vertigo.WithCluster(link))
+	t.Cleanup(func() { rig.Is(t, r.Close(context.Background()), nil) })
+	return node{r, link}
+}
+
+func pair(t *testing.T, opts ...cluster.Option) (a, b node) {
+	url := startBroker(t).URL()
+	return join(t, url, opts...), join(t, url, opts...)
+}
+
+func collect(n node, opts ...eventbus.ConsumeOption) <-chan int {
+	got := make(chan int, 10_000)
+	rig.Must(numbers.Consume(n.Ctx, func(e eventbus.Event[int]) { got <- e.Body() }, opts...))
+	return got
+}
+
+func take(ch <-chan int, n int) (got []int) {
+	for range n {
+		got = append(got, <-ch)
+	}
+	return got
+}
+
+func delivered(err error) bool {
+	failure, _ := errors.AsType[*eventbus.Error](err)
+	return failure.Delivered
+}
+
+func TestSendsAndPublishesKeepTheirOrder(t *testing.T) {
+	a, b := pair(t)
+	rig.Is(t, numbers.Send(a.Ctx, 0), eventbus.ErrNoHandlers)
+	got := collect(b)
+	for i := range 5000 {
+		rig.OK(t, []func(context.Context, int, ...eventbus.SendOption) error{numbers.Send, numbers.Publish}[i%2](a.Ctx, i))
+	}
+	rig.Are(t, take(got, 5000), rig.Count(5000)...)
+}
+
+func TestSendRotatesOverEveryConsumerAndPublishReachesEachOnce(t *testing.T) {
+	url := startBroker(t).URL()
+	a, b := join(t, url), join(t, url)
+	inboxes := []<-chan int{collect(a), collect(b), collect(b)}
+	hidden := collect(b, eventbus.NoRemote())
+	late := join(t, url) // it knows the consumers as soon as it exists
+	stranger := join(t, url, cluster.Namespace("other"))
+	rig.Is(t, numbers.Send(stranger.Ctx, 0), eventbus.ErrNoHandlers)
+	rig.Is(t, numbers.Send(late.Ctx, 0, eventbus.LocalOnly()), eventbus.ErrNoHandlers)
+	for _, sender := range []node{a, late} {
+		for range 6 {
+			rig.OK(t, numbers.Send(sender.Ctx, 1))
+		}
+		rig.OK(t, numbers.Publish(sender.Ctx, 2))
+		for _, inbox := range inboxes {
+			rig.Are(t, take(inbox, 3), 1, 1, 2)
+		}
+	}
+	sent := b.link.Stats().Sent
+	rig.OK(t, numbers.Publish(b.Ctx, 3, eventbus.LocalOnly()))
+	rig.Are(t, []int{<-hidden, <-inboxes[1], int(b.link.Stats().Sent - sent), a.link.Stats().Peers}, 3, 3, 0, 2)
+}
+
+func TestRequestsKeepTheirHeadersDeadlinesAndFailures(t *testing.T) {
+	a, b := pair(t)
+	const odd = " any text: *.>\r\n\x00\xff "
+	address := eventbus.NewAddress[int, string](odd + strings.Repeat("x", 4000))
+	rig.Must(address.Consume(b.Ctx, func(m eventbus.Message[int, string]) {
+		deadline, _ := m.Context().Deadline()
+		switch m.Body() {
+		case 0:
+			m.Reply(time.Until(deadline).Round(time.Hour).String(), eventbus.Header(odd, m.Header(odd)))
+		case 1:
+			m.Fail(fmt.Errorf("wrapped: %w", &eventbus.Failure{Code: -404, Message: "not here"}))
+		case 2:
+			m.Fail(io.ErrUnexpectedEOF)
+		case 3:
+			panic("boom")
+		case 4:
+			m.Reply(strings.Repeat("x", 2<<20))
+		case 5:
+			if m, err := m.Converse("more"); err == nil {
+				m.Reply(fmt.Sprint("deal at ", m.Body()))
+			}
+		}
+	}))
+	reply := rig.Must(address.Converse(a.Ctx, 0, eventbus.Header(odd, odd), eventbus.Timeout(5*time.Hour)))
+	rig.Equal(t, reply.Body()+reply.Header(odd), "5h0m0s"+odd)
+	failure, _ := errors.AsType[*eventbus.Failure](rig.Err(address.Request(a.Ctx, 1)))
+	rig.Equal(t, *failure, eventbus.Failure{Code: -404, Message: "not here"})
+	rig.Says(t, rig.Err(address.Request(a.Ctx, 2)), "unexpected EOF")
+	rig.Says(t, rig.Err(address.RequestAsync(a.Ctx, 3).Await(a.Ctx)), "boom")
+	rig.Is(t, rig.Err(address.Request(a.Ctx, 4)), eventbus.ErrTooLarge)
+	rig.Equal(t, rig.Must(rig.Must(address.Converse(a.Ctx, 5)).Converse(7)).Body(), "deal at 7")
+	rig.Equal(t, rig.Must(address.Request(a.Ctx, 5)), "more")
+	rig.Is(t, rig.Err(address.Request(a.Ctx, 6, eventbus.Timeout(time.Millisecond))), eventbus.ErrTimeout)
+}
+
+type celsius struct{ degrees byte }
+
+func echoes[T any](a, b node, name string, body T) (T, error) {
+	rig.Must(eventbus.NewAddress[T, T](name).Handle(b.Ctx, func(_ context.Context, v T) (T, error) { return v, nil }))
+	return eventbus.NewAddress[T, T](name).Request(a.Ctx, body)
+}
+
+func TestBodiesTravelAsProtobufJSONOrByCodec(t *testing.T) {
+	url := startBroker(t).URL()
+	codec := cluster.WithCodec("celsius", func(c celsius) ([]byte, error) { return []byte{c.degrees}, nil },
+		func(data []byte) (celsius, error) { return celsius{data[0]}, nil })
+	a, b, plain := join(t, url, codec), join(t, url, codec), join(t, url)
+	rig.Equal(t, rig.Must(echoes(a, b, "proto", wrapperspb.String("x"))).GetValue(), "x")
+	rig.Equal(t, rig.Must(echoes(a, b, "nil", (*wrapperspb.StringValue)(nil))), nil)
+	rig.Equal(t, rig.Must(echoes[any](a, b, "any", wrapperspb.Bool(true))).(*wrapperspb.BoolValue).GetValue(), true)
+	rig.Equal(t, rig.Must(echoes(a, b, "json", struct{ N int64 }{1 << 60})).N, 1<<60)
+	rig.Equal(t, rig.Must(echoes(a, b, "codec", celsius{21})), celsius{21})
+
+	for want, err := range map[string]error{
+		"no codec named":   rig.Err(echoes(a, plain, "unknown", celsius{21})),
+		"unsupported type": rig.Err(echoes(a, b, "channel", make(chan int))),
+		"cannot unmarshal": rig.Err(eventbus.NewAddress[string, string]("json").Request(a.Ctx, "x")),
+		"BoolValue":        rig.Err(eventbus.NewAddress[any, any]("proto").Request(a.Ctx, wrapperspb.Bool(true))),
+	} {
+		rig.Says(t, err, want)
+		rig.Is(t, err, eventbus.ErrType)
+		rig.Equal(t, delivered(err), false)
+	}
+	err := rig.Err(echoes(a, b, "large", strings.Repeat("x", 2<<20)))
+	rig.Is(t, err, eventbus.ErrTooLarge)
+	rig.Equal(t, delivered(err), false)
+}
+
+func TestAFullOrClosingConsumerAndAClosedNodeSaySo(t *testing.T) {
+	a, b := pair(t)
+	consumer := rig.Must(double.Consume(b.Ctx, func(eventbus.Message[int, int]) {}, eventbus.Capacity(1)))
+	consumer.Pause()
+	held := double.RequestAsync(a.Ctx, 1)
+	rig.OK(t, double.Send(a.Ctx, 2))
+	rig.Is(t, rig.Err(double.Request(a.Ctx, 3)), eventbus.ErrFull)
+	rig.Equal(t, b.Dead.All()[0].Body, 2)
+	rig.OK(t, consumer.Close())
+	rig.Is(t, rig.Err(held.Await(a.Ctx)), eventbus.ErrGone)
+
+	kept := make(chan struct{})
+	rig.Must(double.Consume(b.Ctx, func(eventbus.Message[int, int]) { close(kept) }))
+	held = double.RequestAsync(a.Ctx, 4)
+	<-kept
+	rig.OK(t, b.Close(t.Context()))
+	rig.Is(t, rig.Err(held.Await(a.Ctx)), eventbus.ErrGone)
+	rig.Is(t, rig.Err(double.Request(a.Ctx, 5)), eventbus.ErrNoHandlers)
+}
+
+func TestSendWaitWaitsForTheNetwork(t *testing.T) {
+	a, b := pair(t)
+	blobs, got := eventbus.NewTopic[*wrapperspb.BytesValue]("blobs"), make(chan int, 1)
+	rig.Must(blobs.Consume(b.Ctx, func(e eventbus.Event[*wrapperspb.BytesValue]) { got <- len(e.Body().GetValue()) }))
+	blob := wrapperspb.Bytes(make([]byte, 900<<10))
+	go func() {
+		for range 60 {
+			rig.Is(t, blobs.SendWait(a.Ctx, blob), nil)
+		}
+	}()
+	rig.Are(t, slices.Compact(take(got, 60)), 900<<10)
+}
+
+func TestALostBrokerFailsRequestsAndItsReturnMendsEverything(t *testing.T) {
+	dir := t.TempDir()
+	broker := rig.Must(embedded.Start(dir, quiet))
+	t.Cleanup(func() { rig.Is(t, broker.Close(), nil) })
+	url := broker.URL()
+	a, b := join(t, url), join(t, url)
+	kept := make(chan struct{})
+	rig.Must(double.Consume(b.Ctx, func(eventbus.Message[int, int]) { close(kept) }))
+	held := double.RequestAsync(a.Ctx, 1)
+	<-kept
+	rig.OK(t, broker.Close())
+	rig.Is(t, rig.Err(held.Await(a.Ctx)), cluster.ErrDisconnected)
+	rig.Is(t, double.Send(a.Ctx, 2), cluster.ErrDisconnected)
+	got := collect(b) // registered while nobody can be told
+
+	broker = rig.Must(embedded.Start(dir, quiet, embedded.Listen(strings.TrimPrefix(url, "nats://"))))
+	rig.Eventually(t, "the new consumer is known", func() bool { return numbers.Send(a.Ctx, 3) == nil && len(got) > 0 })
+}
+
+func TestForeignBytesAreCountedAndAForeignClientIsAnswered(t *testing.T) {
+	url := startBroker(t).URL()
+	n, client := join(t, url), rig.Must(nats.Connect(url))
+	defer client.Close()
+	rig.Must(double.Handle(n.Ctx, func(_ context.Context, n int) (int, error) { return 2 * n, nil }))
+	inbox, subject := rig.Must(client.SubscribeSync("vertigo.default.v1.other.in")), "vertigo.default.v1."+n.link.ID()+"."
+	frame := func(e *wirev1.Envelope) []byte {
+		return rig.Must(proto.Marshal(&wirev1.Frame{Node: "other", Envelopes: []*wirev1.Envelope{e}}))
+	}
+	rig.OK(t, errors.Join(
+		client.Publish(subject+"in", []byte("\xff\xff")), client.Publish(subject+"in", nil), client.Publish(subject+"x", nil),
+		client.Publish(subject+"in", frame(&wirev1.Envelope{Kind: 9, Address: []byte("double")})),
+		client.Publish(subject+"in", frame(&wirev1.Envelope{
+			Kind: wirev1.Envelope_KIND_SEND, Address: []byte("double"), Body: &wirev1.Body{Encoding: "json", Data: []byte("21")},
+			ReplyRoute: &wirev1.ReplyRoute{Id: 7, TimeoutNanos: int64(time.Minute)},
+		})),
+	))
+	var answer wirev1.Frame
+	for len(answer.GetEnvelopes()) == 0 {
+		rig.OK(t, proto.Unmarshal(rig.Must(inbox.NextMsg(time.Minute)).Data, &answer))
+	}
+	rig.Equal(t, fmt.Sprintf("%d %s", answer.GetEnvelopes()[0].GetAnswers(), answer.GetEnvelopes()[0].GetBody().GetData()), "7 42")
+	rig.Equal(t, n.link.Stats().Malformed, 4)
+}
+
+func TestCredentialsTLSAndBadSettings(t *testing.T) {
+	certified := httptest.NewTLSServer(nil)
+	certified.Close()
+	url := startBroker(t, embedded.UserPassword("app", "secret"), embedded.TLS(&tls.Config{Certificates: certified.TLS.Certificates})).URL()
+	trusting := cluster.TLS(certified.Client().Transport.(*http.Transport).TLSClientConfig)
+	n := join(t, url, trusting, cluster.UserPassword("app", "secret"))
+	for want, err := range map[string]error{
+		"Authorization":     rig.Err(cluster.Connect(url, trusting)),
+		"URL is empty":      rig.Err(cluster.Connect(" ")),
+		"not valid":         rig.Err(cluster.Connect("nats://app:secret@127.0.0.1:port")),
+		"namespace":         rig.Err(cluster.Connect(url, cluster.Namespace("a.b"))),
+		"another runtime":   rig.Err(vertigo.New(vertigo.WithCluster(n.link))),
+		"node is nil":       rig.Err(vertigo.New(vertigo.WithCluster((*cluster.Node)(nil)))),
+		"needs credentials": rig.Err(embedded.Start(t.TempDir(), embedded.Listen(":0"))),
+		"in use":            rig.Err(embedded.Start(t.TempDir(), quiet, embedded.Listen(url[strings.Index(url, "//")+2:]))),
+		"name is empty":     rig.Err(embedded.Start("")),
+	} {
+		rig.Says(t, err, want)
+		rig.Equal(t, strings.Contains(fmt.Sprint(err), "secret"), false)
+	}
+	rig.Equal(t, n.link.Stats().Connected, true)
+}
+
+func TestProgramsThatDoNotAskForNATSDoNotLinkIt(t *testing.T) {
+	imports := string(rig.Must(exec.Command("go", "list", "-deps", "../../examples/orders").Output()))
+	rig.Has(t, imports, "deploy/launcher")
+	rig.Equal(t, strings.Contains(imports, "nats-io"), false)
+}

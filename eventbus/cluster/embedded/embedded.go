@@ -1,0 +1,146 @@
+// Package embedded runs the real NATS server inside the process, with JetStream, so that examples, tests
+// and small installations need nothing installed.
+package embedded
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/url"
+	"os"
+	"path/filepath"
+	"time"
+
+	"crypto/sha256"
+	natsserver "github.com/nats-io/nats-server/v2/server"
+)
+
+const startTimeout = 20 * time.Second
+
+// Server is a running NATS server.
+type Server struct {
+	server *natsserver.Server
+}
+
+// Option is a setting for Start.
+type Option func(*settings) error
+
+type settings struct {
+	options natsserver.Options
+	logger  *slog.Logger
+}
+
+// Start starts a server that keeps its data in dir, which is created if need be and must be its own.
+// It listens on loopback and a free port unless told otherwise.
+func Start(dir string, opts ...Option) (*Server, error) {
+	s, err := start(dir, opts)
+	if err != nil {
+		return nil, fmt.Errorf("embedded: %w", err)
+	}
+	return &Server{s}, nil
+}
+
+func start(dir string, opts []Option) (*natsserver.Server, error) {
+	set, err := settingsOf(dir, opts)
+	if err != nil {
+		return nil, err
+	}
+	s, err := natsserver.NewServer(&set.options)
+	if err != nil {
+		return nil, err
+	}
+	log := &logAdapter{logger: set.logger, fatal: make(chan error, 1)}
+	s.SetLogger(log, false, false)
+	s.Start()
+	for deadline := time.Now().Add(startTimeout); err == nil && !s.ReadyForConnections(50*time.Millisecond); {
+		select {
+		case err = <-log.fatal:
+		default:
+			if time.Now().After(deadline) {
+				err = errors.New("the server did not become ready")
+			}
+		}
+	}
+	if err != nil {
+		s.Shutdown()
+		s.WaitForShutdown()
+	}
+	return s, err
+}
+
+func settingsOf(dir string, opts []Option) (*settings, error) {
+	if dir == "" {
+		return nil, errors.New("the directory's name is empty")
+	}
+	dir, err := filepath.Abs(dir)
+	host, hostErr := os.Hostname()
+	if err = errors.Join(err, hostErr); err != nil {
+		return nil, err
+	}
+	s := &settings{logger: slog.Default(), options: natsserver.Options{
+		// JetStream knows a server by its name, so that must stay the same from one start to the next.
+		ServerName: fmt.Sprintf("vertigo-%.6x", sha256.Sum256([]byte(host+dir))),
+		Host:       "127.0.0.1", Port: natsserver.RANDOM_PORT, NoSigs: true, JetStream: true, StoreDir: dir,
+	}}
+	for _, opt := range opts {
+		if opt == nil {
+			return nil, errors.New("an option is nil")
+		}
+		if err := opt(s); err != nil {
+			return nil, err
+		}
+	}
+	o := &s.options
+	if o.Password == "" && (!isLoopback(o.Host) || o.Cluster.Port != 0 && !isLoopback(o.Cluster.Host)) {
+		return nil, errors.New("listening beyond loopback needs credentials: add UserPassword")
+	}
+	o.Cluster.Username, o.Cluster.Password = o.Username, o.Password
+	if o.Cluster.Port != 0 && o.TLSConfig != nil {
+		o.Cluster.TLSConfig = o.TLSConfig.Clone()
+	}
+	for _, route := range o.Routes {
+		if o.Password != "" {
+			route.User = url.UserPassword(o.Username, o.Password)
+		}
+	}
+	return s, os.MkdirAll(dir, 0o700)
+}
+
+func isLoopback(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }
+
+// URL returns what to give cluster.Connect. It holds no credentials.
+func (s *Server) URL() string { return s.server.ClientURL() }
+
+// Close stops the server and waits for it. Closing again does nothing.
+func (s *Server) Close() error {
+	s.server.Shutdown()
+	s.server.WaitForShutdown()
+	return nil
+}
+
+// logAdapter passes the server's warnings and errors on. A fatal one fails Start, and never ends the process.
+type logAdapter struct {
+	logger *slog.Logger
+	fatal  chan error
+}
+
+func (l *logAdapter) Noticef(string, ...any) {}
+func (l *logAdapter) Debugf(string, ...any)  {}
+func (l *logAdapter) Tracef(string, ...any)  {}
+
+func (l *logAdapter) Warnf(format string, args ...any) {
+	l.logger.Warn("NATS server", "warning", fmt.Sprintf(format, args...))
+}
+
+func (l *logAdapter) Errorf(format string, args ...any) {
+	l.logger.Error("NATS server", "error", fmt.Sprintf(format, args...))
+}
+
+func (l *logAdapter) Fatalf(format string, args ...any) {
+	l.Errorf(format, args...)
+	select {
+	case l.fatal <- fmt.Errorf(format, args...):
+	default:
+	}
+}

@@ -1,0 +1,86 @@
+package embedded
+
+import (
+	"cmp"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/url"
+	"strconv"
+
+	natsserver "github.com/nats-io/nats-server/v2/server"
+)
+
+func splitAddress(addr string) (host string, port int, err error) {
+	host, text, err := net.SplitHostPort(addr)
+	if err != nil {
+		return "", 0, err
+	}
+	number, err := strconv.ParseUint(text, 10, 16)
+	if err != nil {
+		return "", 0, fmt.Errorf("the port of %q is not a number from 0 to 65535", addr)
+	}
+	return host, int(number), nil
+}
+
+// Listen sets the "host:port" for clients. Port 0 is a free one. Any host but loopback needs UserPassword.
+func Listen(addr string) Option {
+	return func(s *settings) (err error) {
+		s.options.Host, s.options.Port, err = splitAddress(addr)
+		s.options.Port = cmp.Or(s.options.Port, natsserver.RANDOM_PORT)
+		return err
+	}
+}
+
+// UserPassword sets the credentials that clients, and the other servers of a cluster, must give.
+func UserPassword(user, password string) Option {
+	return func(s *settings) error {
+		if s.options.Username, s.options.Password = user, password; user == "" || password == "" {
+			return errors.New("the user or the password is empty")
+		}
+		return nil
+	}
+}
+
+// TLS secures the connections of clients, and of the other servers, whom its RootCAs must trust.
+func TLS(config *tls.Config) Option {
+	return func(s *settings) error {
+		if s.options.TLSConfig = config.Clone(); config == nil {
+			return errors.New("the TLS configuration is nil")
+		}
+		return nil
+	}
+}
+
+// Cluster makes the server one of several. listen is its "host:port" for the others, and servers are
+// the same of them all, its own included. JetStream needs a majority of them: three survive the loss of one.
+func Cluster(listen string, servers ...string) Option {
+	return func(s *settings) (err error) {
+		c := &s.options.Cluster
+		if c.Host, c.Port, err = splitAddress(listen); err != nil {
+			return err
+		} else if c.Port == 0 || len(servers) < 2 {
+			return errors.New("a cluster needs a fixed port, and the addresses of at least two servers")
+		}
+		c.Name, s.options.Routes = "vertigo", nil
+		for _, server := range servers {
+			if _, _, err := splitAddress(server); err != nil {
+				return err
+			}
+			s.options.Routes = append(s.options.Routes, &url.URL{Scheme: "nats-route", Host: server})
+		}
+		return nil
+	}
+}
+
+// Logger sets where the server's warnings and errors go. The default is slog.Default.
+func Logger(logger *slog.Logger) Option {
+	return func(s *settings) error {
+		if s.logger = logger; logger == nil {
+			return errors.New("the logger is nil")
+		}
+		return nil
+	}
+}

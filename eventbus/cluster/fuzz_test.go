@@ -1,0 +1,48 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"testing"
+
+	"github.com/nats-io/nats.go"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/vertigo/vertigo"
+	"github.com/vertigo/vertigo/eventbus"
+	"github.com/vertigo/vertigo/eventbus/cluster/embedded"
+	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/rig"
+	"github.com/vertigo/vertigo/proto/wirev1"
+)
+
+// FuzzFrames gives a live node frames as its subscription would. It must count each that does not decode,
+// and must never panic or let a handler see a body of another type.
+func FuzzFrames(f *testing.F) {
+	discard := slog.New(slog.DiscardHandler)
+	broker := rig.Must(embedded.Start(f.TempDir(), embedded.Logger(discard)))
+	node := rig.Must(Connect(broker.URL()))
+	rt := rig.Must(vertigo.New(vertigo.WithCluster(node), vertigo.WithLogger(discard), vertigo.WithPanicHandler(func(err error) { f.Error(err) })))
+	f.Cleanup(func() { rig.Is(f, errors.Join(rt.Close(context.Background()), broker.Close()), nil) })
+	rig.Must(eventbus.NewAddress[*wirev1.Header, int]("a").Handle(rt.Context(),
+		func(_ context.Context, h *wirev1.Header) (int, error) { return len(h.GetName()), nil }))
+
+	for kind := range core.AnswerPacket + 1 {
+		f.Add(rig.Must(proto.Marshal(&wirev1.Frame{
+			Node: "n", Sequence: uint64(kind), Table: &wirev1.Table{Routes: []*wirev1.Route{{Address: []byte("a"), Consumers: 1}}, Last: true},
+			Envelopes: []*wirev1.Envelope{
+				envelopeOf(&core.Packet{Kind: kind, Address: "a", ID: 1, Timeout: 1e6, Body: core.Encoded{Encoding: "protobuf", Type: "vertigo.wire.v1.Header"}}),
+				envelopeOf(&core.Packet{Kind: kind, Address: "a", Headers: []core.Header{{Name: "h"}}, Body: core.Encoded{Encoding: "json", Data: []byte("{}")}}),
+				envelopeOf(&core.Packet{Kind: kind, Answers: 1, Failure: &core.PacketFailure{Cause: 99}}),
+			},
+		})))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		before := node.Stats().Malformed
+		node.link.receive(&nats.Msg{Subject: "in", Data: data})
+		if proto.Unmarshal(data, new(wirev1.Frame)) != nil {
+			rig.Equal(t, node.Stats().Malformed, before+1)
+		}
+	})
+}

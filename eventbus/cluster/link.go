@@ -1,0 +1,205 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/url"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/vertigo/vertigo/internal/core"
+)
+
+const (
+	pingInterval    = time.Second // NATS gives a silent link up after three
+	writeTimeout    = 3 * time.Second
+	reconnectWait   = 250 * time.Millisecond
+	farewellTimeout = 3 * time.Second
+)
+
+var clusterRole = core.NewRole("cluster")
+
+// link is a Node as the runtime sees it.
+//
+// Senders append to a peer's queue and never touch the network, whose writes can block; one writer
+// publishes the queues. One subscription receives. So all that one node sends another stays in order.
+type link struct {
+	settings
+	id     string
+	conn   *nats.Conn
+	js     jetstream.JetStream
+	roll   bucket
+	wake   chan struct{} // the writer has something to do
+	alive  context.Context
+	end    context.CancelFunc
+	work   sync.WaitGroup
+	closer sync.Once
+
+	// events serialises the changes that are passed on to the bus. It is taken before mu, and guards
+	// what peers have said of their consumers.
+	events sync.Mutex
+
+	mu         sync.Mutex
+	rt         *core.Runtime // set once, with bus, before anything is received
+	bus        core.LocalBus
+	peers      map[string]*peer
+	due        []*peer // those with something to send
+	queued     int     // bytes, over all peers
+	starved    bool    // a send has been refused for want of room
+	maxPayload int
+	leaving    bool
+	lastLogged time.Time // of undelivered messages
+	directory  directory
+	stats      Stats
+}
+
+func newLink(s settings) *link {
+	l := &link{settings: s, id: uuid.NewString(), wake: make(chan struct{}, 1), peers: map[string]*peer{}}
+	l.alive, l.end = context.WithCancel(context.Background())
+	l.directory = directory{consumers: map[string]int{}, version: 1}
+	return l
+}
+
+// subject is where a node's frames go if last is "in". With any other last token it is a reply subject,
+// which comes back when the frame reached nobody.
+func (l *link) subject(node, last string) string {
+	return "vertigo." + l.namespace + ".v1." + node + "." + last
+}
+
+func (l *link) connect(servers string) (err error) {
+	l.conn, err = nats.Connect(servers, slices.Concat(
+		[]nats.Option{
+			nats.Name("vertigo " + l.id), nats.PingInterval(pingInterval), nats.MaxPingsOutstanding(3),
+			nats.FlusherTimeout(writeTimeout), nats.ReconnectWait(reconnectWait),
+		},
+		l.client,
+		[]nats.Option{
+			nats.MaxReconnects(-1), nats.ReconnectBufSize(-1), nats.IgnoreAuthErrorAbort(),
+			nats.DisconnectErrHandler(func(_ *nats.Conn, err error) { l.setConnected(false, err) }),
+			nats.ReconnectHandler(func(*nats.Conn) { l.setConnected(true, nil) }),
+			nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
+				l.logger().Error("NATS reports an error", "error", err)
+			}),
+		},
+	)...)
+	if bad, ok := errors.AsType[*url.Error](err); ok {
+		return fmt.Errorf("the URL is not valid: %w", bad.Err) // without the URL, which may hold a password
+	} else if err != nil {
+		return fmt.Errorf("connecting to NATS: %w", err)
+	}
+	l.setConnected(true, nil)
+
+	limit, cancel := context.WithTimeout(context.Background(), l.timeout)
+	defer cancel()
+	if l.js, err = jetstream.New(l.conn); err == nil {
+		l.roll.KeyValue, l.roll.stream, err = l.Bucket(limit, "nodes", rollTTL)
+	}
+	if err != nil {
+		l.conn.Close()
+	}
+	return err
+}
+
+func (l *link) logger() *slog.Logger {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.rt == nil {
+		return slog.Default()
+	}
+	return l.rt.Logger
+}
+
+func (l *link) setConnected(connected bool, cause error) {
+	maxPayload := 0
+	if connected {
+		maxPayload = int(l.conn.MaxPayload())
+	}
+	l.mu.Lock()
+	l.stats.Connected, l.maxPayload = connected, cmp.Or(maxPayload, l.maxPayload)
+	bus, leaving := l.bus, l.leaving
+	for _, p := range l.peers {
+		p.heard = time.Now() // their silence meanwhile was ours
+		l.markDue(p)         // the frame's number shows whether any was lost
+	}
+	l.releaseWaiters()
+	l.mu.Unlock()
+	switch {
+	case bus == nil || leaving:
+	case connected:
+		l.logger().Info("the connection to NATS is back")
+	default:
+		l.logger().Warn("the connection to NATS is lost", "error", cause)
+		bus.Interrupt("", ErrDisconnected)
+	}
+}
+
+func (l *link) Attach(rt *core.Runtime, bus core.LocalBus) error {
+	l.mu.Lock()
+	if l.bus != nil || l.leaving {
+		l.mu.Unlock()
+		rt.Cluster = nil // it is not this runtime's to close
+		return errors.New("cluster: the node is closed, or belongs to another runtime")
+	}
+	l.rt, l.bus = rt, bus
+	l.mu.Unlock()
+
+	if _, err := l.conn.Subscribe(l.subject(l.id, "*"), l.receive); err != nil {
+		return fmt.Errorf("cluster: subscribing: %w", err)
+	}
+	l.spawn(l.write)
+	l.spawn(l.beat)
+	limit, cancel := context.WithTimeout(l.alive, l.timeout)
+	defer cancel()
+	if err := l.join(limit); err != nil {
+		return fmt.Errorf("cluster: joining: %w", err)
+	}
+	l.spawn(l.keepRoll)
+	return nil
+}
+
+func (l *link) spawn(fn func()) {
+	l.work.Add(1)
+	l.rt.Go(clusterRole, func() {
+		defer l.work.Done()
+		fn()
+	})
+}
+
+func (l *link) Close(ctx context.Context) {
+	l.closer.Do(func() {
+		l.mu.Lock()
+		l.leaving = true
+		bus := l.bus
+		for _, p := range l.peers {
+			l.markDue(p)
+		}
+		l.releaseWaiters()
+		l.mu.Unlock()
+		defer l.conn.Close()
+		if l.end(); bus == nil {
+			return
+		}
+
+		defer context.AfterFunc(ctx, l.conn.Close)() // which frees a writer that is stuck
+		l.work.Wait()
+		bus.Interrupt("", errClosed)
+		if !l.conn.IsConnected() {
+			return
+		}
+		limit, cancel := context.WithTimeout(ctx, farewellTimeout)
+		defer cancel()
+		if err := l.conn.FlushWithContext(limit); err != nil {
+			l.logger().Warn("the node's last messages may not have reached NATS", "error", err)
+			return
+		}
+		_ = l.roll.stream.Purge(limit, jetstream.WithPurgeSubject(l.roll.prefix()+l.id)) // or else the entry expires
+	})
+}

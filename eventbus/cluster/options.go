@@ -1,0 +1,98 @@
+package cluster
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"reflect"
+	"regexp"
+	"time"
+
+	"github.com/nats-io/nats.go"
+)
+
+// Option is a setting for Connect.
+type Option func(*settings) error
+
+type settings struct {
+	namespace string
+	replicas  int // zero to choose by the server
+	timeout   time.Duration
+	client    []nats.Option
+	codecs
+}
+
+// namePattern is what a namespace or a node's id may be: one token of a subject, and part of a bucket's name.
+var namePattern = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
+
+func settingsOf(opts []Option) (settings, error) {
+	s := settings{namespace: "default", timeout: 20 * time.Second, codecs: codecs{map[reflect.Type]*codec{}, map[string]*codec{}}}
+	for _, opt := range opts {
+		if opt == nil {
+			return s, errors.New("an option is nil")
+		}
+		if err := opt(&s); err != nil {
+			return s, err
+		}
+	}
+	return s, nil
+}
+
+// Namespace keeps this application apart from others on the same NATS. The name is 1 to 64 letters,
+// digits, "-" and "_". The default is "default".
+func Namespace(name string) Option {
+	return func(s *settings) error {
+		if s.namespace = name; !namePattern.MatchString(name) {
+			return fmt.Errorf(`a namespace is 1 to 64 letters, digits, "-" and "_", not %.80q`, name)
+		}
+		return nil
+	}
+}
+
+// Replicas sets how many servers, from 1 to 5, keep the JetStream buckets that this node creates.
+// The default is 3 on a NATS cluster and 1 on a lone server.
+func Replicas(n int) Option {
+	return func(s *settings) error {
+		if s.replicas = n; n < 1 || n > 5 {
+			return fmt.Errorf("the number of replicas must be from 1 to 5, not %d", n)
+		}
+		return nil
+	}
+}
+
+// JoinTimeout bounds the wait for JetStream in Connect, and for the other nodes in vertigo.New.
+// The default is 20 s, which outlasts an election.
+func JoinTimeout(d time.Duration) Option {
+	return func(s *settings) error {
+		if s.timeout = d; d <= 0 {
+			return fmt.Errorf("the join timeout must be positive, not %v", d)
+		}
+		return nil
+	}
+}
+
+// TLS secures the connection.
+func TLS(config *tls.Config) Option {
+	if config == nil {
+		return func(*settings) error { return errors.New("the TLS configuration is nil") }
+	}
+	return NATS(nats.Secure(config.Clone()))
+}
+
+// UserPassword authenticates with a name and a password.
+func UserPassword(user, password string) Option { return NATS(nats.UserInfo(user, password)) }
+
+// Token authenticates with a token.
+func Token(token string) Option { return NATS(nats.Token(token)) }
+
+// CredentialsFile authenticates with a NATS credentials file, which holds a JWT and a seed.
+func CredentialsFile(path string) Option { return NATS(nats.UserCredentials(path)) }
+
+// NATS passes options to the NATS client. The node sets its own connection handlers, reconnects for ever,
+// and buffers nothing while it does, whatever these say.
+func NATS(opts ...nats.Option) Option {
+	return func(s *settings) error {
+		s.client = append(s.client, opts...)
+		return nil
+	}
+}

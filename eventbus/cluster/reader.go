@@ -1,0 +1,101 @@
+package cluster
+
+import (
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/vertigo/vertigo/proto/wirev1"
+)
+
+// receive runs on the subscription's goroutine.
+func (l *link) receive(msg *nats.Msg) {
+	l.events.Lock()
+	defer l.events.Unlock()
+	last := msg.Subject[strings.LastIndexByte(msg.Subject, '.')+1:]
+	if last == "in" {
+		l.receiveFrame(msg.Data)
+		return
+	}
+	count, node, _ := strings.Cut(last, "=")
+	n, err := strconv.Atoi(count)
+	if err != nil || msg.Header.Get("Status") != "503" {
+		l.countMalformed()
+		return
+	}
+	l.countUndelivered(node, n, ErrUnreachable)
+	l.drop(node, ErrUnreachable)
+}
+
+func (l *link) countMalformed() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.stats.Malformed++
+}
+
+func (l *link) receiveFrame(data []byte) {
+	var frame wirev1.Frame
+	if proto.Unmarshal(data, &frame) != nil {
+		l.countMalformed()
+		return
+	}
+	p, interrupted := l.noteFrame(&frame)
+	if p == nil {
+		return
+	}
+	if interrupted { // a request or its answer may have been among the lost
+		p.stale = nil
+		l.bus.Interrupt(p.id, ErrUnreachable)
+	}
+	if frame.GetTable() != nil {
+		l.learn(p, frame.GetTable())
+	}
+	for _, envelope := range frame.GetEnvelopes() {
+		if packet := packetOf(envelope); !l.bus.Receive(p.id, &packet) {
+			l.countMalformed()
+		}
+	}
+	if frame.GetLeaving() {
+		l.drop(p.id, errNodeClosed)
+	}
+}
+
+// noteFrame returns the frame's sender, or nil if it names none, and whether frames were lost either way.
+func (l *link) noteFrame(frame *wirev1.Frame) (p *peer, interrupted bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if p = l.peers[frame.GetNode()]; p == nil {
+		if frame.GetNode() == l.id || !namePattern.MatchString(frame.GetNode()) {
+			l.stats.Malformed++
+			return nil, false
+		}
+		p = l.meet(frame.GetNode())
+	}
+	p.heard = time.Now()
+	l.stats.Received += uint64(len(frame.GetEnvelopes()))
+
+	// A number that goes back means that the peer had dropped this node, and has met it anew.
+	sequence := frame.GetSequence()
+	gap := sequence != 0 && sequence != p.received+1 && (p.received != 0 || sequence > 1)
+	if gap {
+		if sequence > p.received && p.received != 0 {
+			l.stats.MissedFrames += sequence - p.received - 1
+		}
+		p.inSync, p.wantsTable, p.missed, p.sendTable = false, true, p.received != 0, true
+		l.markDue(p)
+	}
+	interrupted = gap && p.received != 0 || frame.GetMissed()
+	p.received = sequence
+	if frame.GetWantsTable() {
+		p.sendTable = true
+		l.markDue(p)
+	}
+	if frame.GetAcknowledged() > p.acknowledged {
+		p.acknowledged = frame.GetAcknowledged()
+		l.releaseWaiters()
+	}
+	return p, interrupted
+}

@@ -1,0 +1,98 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/vertigo/vertigo/internal/core"
+)
+
+// Who is in the cluster is for NATS to say. A node keeps an entry in a bucket whose entries expire, and
+// is gone once that has expired, or as soon as a frame to it comes back for want of a subscriber.
+const (
+	rollTTL      = 9 * time.Second
+	rollPeriod   = 2 * time.Second
+	beatPeriod   = time.Second
+	silenceLimit = 3 * time.Second // a node that is heard from is not gone, whatever the roll says
+)
+
+func (l *link) join(ctx context.Context) error {
+	// A node that has only just subscribed on another server may seem absent, so those get a second try.
+	for try := range 2 {
+		var listed []string
+		if err := retry(ctx, func(ctx context.Context) (err error) {
+			listed, err = l.readRoll(ctx)
+			return err
+		}); err != nil {
+			return err
+		}
+		if err := l.AwaitAnnounced(ctx); err != nil {
+			return err
+		}
+		l.mu.Lock()
+		complete := len(l.peers) >= len(listed)-1
+		l.mu.Unlock()
+		if complete || try == 1 {
+			break
+		}
+		if err := core.Sleep(ctx, attemptPause); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *link) keepRoll() {
+	for core.Sleep(l.alive, rollPeriod) == nil {
+		limit, cancel := context.WithTimeout(l.alive, attemptTimeout)
+		if _, err := l.readRoll(limit); errors.Is(err, jetstream.ErrNoStreamResponse) || errors.Is(err, jetstream.ErrStreamNotFound) {
+			_, _, _ = l.Bucket(limit, "nodes", rollTTL) // in case the server lost its store; the next round tells
+		}
+		cancel()
+	}
+}
+
+// readRoll renews this node's entry, greets the nodes that are new and drops those that are gone.
+func (l *link) readRoll(ctx context.Context) ([]string, error) {
+	if _, err := l.roll.Put(ctx, l.id, nil); err != nil {
+		return nil, err
+	}
+	listed, err := l.roll.keys(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var gone []string
+	l.mu.Lock()
+	for _, id := range listed {
+		if id != l.id && namePattern.MatchString(id) {
+			l.meet(id)
+		}
+	}
+	for id, p := range l.peers {
+		if !slices.Contains(listed, id) && time.Since(p.heard) > silenceLimit {
+			gone = append(gone, id)
+		}
+	}
+	l.mu.Unlock()
+	l.events.Lock()
+	defer l.events.Unlock()
+	for _, id := range gone {
+		l.drop(id, ErrUnreachable)
+	}
+	return listed, nil
+}
+
+// beat sends each peer a frame now and then, so that a lost frame or a lost node shows without other traffic.
+func (l *link) beat() {
+	for core.Sleep(l.alive, beatPeriod) == nil {
+		l.mu.Lock()
+		for _, p := range l.peers {
+			l.markDue(p)
+		}
+		l.mu.Unlock()
+	}
+}

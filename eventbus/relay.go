@@ -1,0 +1,178 @@
+package eventbus
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/vertigo/vertigo/internal/core"
+)
+
+// Receive routes a packet from another node. A request becomes a local one, whose outcome is sent back.
+func (s *remoteSide) Receive(node string, p *core.Packet) bool {
+	to := newTarget(p.Address, shape{})
+	switch {
+	case p.ID != 0 && (p.Timeout <= 0 || p.Kind == core.PublishPacket):
+		return false
+	case p.Kind == core.AnswerPacket:
+		s.receiveAnswer(node, p)
+		return true
+	case p.Kind != core.SendPacket && p.Kind != core.PublishPacket || to.validate() != nil:
+		return false
+	}
+	m := outgoing{bus: s.bus, to: to.key, kind: untyped, body: p.Body.Data, fromRemote: true}
+	m.localOnly = true
+	if r := s.relay(node, p); r != nil {
+		m.env, m.reply = &r.envelope, untyped
+	} else if p.ID != 0 {
+		return true // the runtime is too far closed, and has said so
+	} else if len(p.Headers) > 0 || p.Kind == core.PublishPacket {
+		m.env = &envelope{headers: p.Headers, published: p.Kind == core.PublishPacket}
+	}
+	if err := s.routeHere(&m, p); err != nil {
+		if errors.Is(err, ErrNoHandlers) && s.bus.rt.Closing() {
+			err = errNodeClosing
+		}
+		s.bus.undeliverable(p.Address, held{m.body, m.env}, err)
+	}
+	return true
+}
+
+var errNodeClosing = fmt.Errorf("%w: the node is closing", ErrGone)
+
+func (s *remoteSide) routeHere(m *outgoing, p *core.Packet) error {
+	r := s.bus.routes.find(&m.to)
+	if r == nil {
+		return ErrNoHandlers
+	}
+	ro := r.roster.Load()
+	body, err := s.bus.rt.Cluster.Decode(p.Body, cmp.Or(ro.shape.body, untyped).Type)
+	if err != nil {
+		return err
+	}
+	if m.body = body; p.Kind == core.SendPacket {
+		return r.offerHere(m)
+	}
+	visible := slices.DeleteFunc(slices.Clone(ro.receivers), func(rc *receiver) bool { return rc.noRemote || rc.unrouted() })
+	if len(visible) == 0 {
+		return ErrNoHandlers
+	} else if len(visible) < len(ro.receivers) {
+		ro = &roster{receivers: visible, shape: ro.shape}
+	}
+	_, _ = r.broadcastHere(ro, m) // it has made a dead letter for each consumer that it missed
+	return nil
+}
+
+// relay returns the local stand-in for the request that p makes, or nil if it makes none or is refused.
+func (s *remoteSide) relay(node string, p *core.Packet) *request {
+	if p.ID == 0 {
+		return nil
+	}
+	root, id := s.bus.rt.Root(), p.ID
+	r := &request{conversing: p.Converses, relayed: true}
+	r.then = func() { s.sendOutcome(node, id, r) }
+	if r.begin(root.Face(), site{s.bus, root, p.Address}, &sendSettings{timeout: p.Timeout, headers: p.Headers}) != nil {
+		r.requester.address, r.err = p.Address, &Error{Err: errNodeClosing}
+		r.then()
+		return nil
+	}
+	return r
+}
+
+func (s *remoteSide) sendOutcome(node string, id uint64, r *request) {
+	if r.state.Load()&expired != 0 {
+		return // the requester has its own timer
+	}
+	p := core.Packet{Kind: core.AnswerPacket, Address: r.requester.address, Answers: id}
+	failure, _ := errors.AsType[*Error](r.err)
+	if failure == nil {
+		next, err := r.replyEnv.asking(), error(nil)
+		if p.Body, err = s.bus.rt.Cluster.Encode(r.reply); err == nil {
+			p.Headers = r.replyEnv.allHeaders()
+			err = s.transmit(node, &p, next)
+		}
+		if err == nil {
+			return
+		} else if next != nil {
+			next.refuse(err)
+		} else if !errors.Is(err, ErrType) && !errors.Is(err, ErrTooLarge) {
+			s.bus.lateReply(p.Address, r.reply, err)
+		}
+		failure = &Error{Delivered: true, Err: fmt.Errorf("sending the reply: %w", err)}
+	}
+	p = core.Packet{Kind: core.AnswerPacket, Address: p.Address, Answers: id, Failure: packetFailure(failure)}
+	_ = s.transmit(node, &p, nil) // if the node cannot be reached, its request fails for that reason
+}
+
+func (s *remoteSide) receiveAnswer(node string, p *core.Packet) {
+	s.mu.Lock()
+	waiting := s.pending[p.Answers]
+	s.mu.Unlock()
+	r := waiting.request
+	if waiting.node != node {
+		r = nil
+	}
+	if p.Failure != nil {
+		if r != nil {
+			r.fail(&Error{Address: r.requester.address, Delivered: p.Failure.Delivered, Err: failureOf(p.Failure)})
+		}
+		return
+	}
+
+	next := s.relay(node, p)
+	err := errRequesterGone
+	if r != nil {
+		var body any
+		if body, err = s.bus.rt.Cluster.Decode(p.Body, r.replyType.Type); err != nil {
+			r.fail(&Error{Address: r.requester.address, Delivered: true, Err: err})
+		} else if next != nil {
+			err = r.settle(body, &next.envelope, next)
+		} else {
+			err = r.settle(body, &envelope{headers: p.Headers}, nil)
+		}
+	} else if next == nil {
+		s.bus.lateReply(p.Address, p.Body.Data, err)
+	}
+	if err != nil && next != nil {
+		next.refuse(err)
+	}
+}
+
+// wireCauses are the bus's errors by their numbers on the wire. Number 1 is a *Failure.
+var wireCauses = []error{2: ErrNoHandlers, 3: ErrTimeout, 4: ErrFull, 5: ErrGone, 6: ErrType, 7: ErrTooLarge}
+
+const (
+	failureCause   = 1
+	maxFailureText = 16 << 10
+)
+
+func packetFailure(e *Error) *core.PacketFailure {
+	p := &core.PacketFailure{Delivered: e.Delivered, Message: e.Err.Error()}
+	if failure, ok := errors.AsType[*Failure](e.Err); ok {
+		p.Cause, p.Code, p.Message = failureCause, failure.Code, failure.Message
+	} else {
+		p.Cause = int32(max(0, slices.IndexFunc(wireCauses, func(cause error) bool { return errors.Is(e.Err, cause) })))
+	}
+	p.Message = p.Message[:min(len(p.Message), maxFailureText)]
+	return p
+}
+
+func failureOf(p *core.PacketFailure) error {
+	switch {
+	case p.Cause == failureCause:
+		return &Failure{p.Code, p.Message}
+	case p.Cause > 0 && int(p.Cause) < len(wireCauses):
+		return &remoteError{p.Message, wireCauses[p.Cause]}
+	}
+	return errors.New(p.Message)
+}
+
+// remoteError has the text of an error on another node, and wraps what that wrapped of the bus's own.
+type remoteError struct {
+	text  string
+	cause error
+}
+
+func (e *remoteError) Error() string { return e.text }
+func (e *remoteError) Unwrap() error { return e.cause }

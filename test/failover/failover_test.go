@@ -1,0 +1,75 @@
+package failover
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/vertigo/vertigo"
+	"github.com/vertigo/vertigo/context/future"
+	"github.com/vertigo/vertigo/eventbus"
+	"github.com/vertigo/vertigo/eventbus/cluster"
+	"github.com/vertigo/vertigo/internal/rig"
+)
+
+var lease = flag.Duration("lease", 4*time.Second, "the nodes' lease; with 15s, and -v, this measures the default failover")
+
+func TestKillsCutsAndRestarts(t *testing.T) {
+	s := newSite(t)
+	link := newProxy(t, s.brokers[1].URL())
+	observer := rig.New(t, vertigo.WithCluster(rig.Must(cluster.Connect(s.brokers[0].URL(), cluster.JoinTimeout(time.Minute)))))
+	t.Cleanup(func() { rig.Is(t, observer.Close(context.Background()), nil) })
+	answers := func(address string, nodes ...string) {
+		t.Helper()
+		rig.Eventually(t, fmt.Sprint(address, " is answered by ", nodes), func() bool {
+			node, _ := whoIs(address).Request(observer.Ctx, false, eventbus.Timeout(time.Second))
+			return slices.Contains(nodes, node)
+		})
+	}
+	hold := func(node string) *future.Future[string] {
+		defer s.await("holding", node)
+		return whoIs(node).RequestAsync(observer.Ctx, true, eventbus.Timeout(time.Hour))
+	}
+	a := s.startNode("a", s.brokers[0].URL())
+	s.startNode("b", link.url)
+	rig.Equal(t, rig.Must(whoIs("b").Request(observer.Ctx, false)), "b") // on another server, with no waiting
+	answers("singleton", "a")
+
+	held, killed := hold("a"), time.Now()
+	rig.OK(t, a.Kill())
+	rig.Is(t, rig.Err(held.Await(observer.Ctx)), cluster.ErrUnreachable)
+	t.Logf("a request to the killed node failed after %v", time.Since(killed))
+	answers("singleton", "b")
+	t.Logf("with a lease of %v, failover took %v", *lease, time.Since(killed))
+
+	s.startNode("c", s.brokers[2].URL())
+	held = hold("b")
+	link.cut.Store(true)
+	answers("singleton", "c")
+	rig.Is(t, rig.Err(held.Await(observer.Ctx)), cluster.ErrUnreachable)
+	link.cut.Store(false)
+	answers("b", "b")
+
+	rig.OK(t, s.brokers[2].Close())
+	s.brokers[2] = s.restart[2]()
+	answers("b", "b")
+	answers("c", "c")
+	answers("singleton", "b", "c")
+
+	// It never ran in two places, and each holder's token was higher than the last.
+	running, token := "", uint64(0)
+	for _, e := range s.events.All() {
+		switch e.what {
+		case "started":
+			if running != "" && running != "a" || e.token <= token {
+				t.Errorf("%v came while %q ran with token %d", e, running, token)
+			}
+			running, token = e.node, e.token
+		case "stopped":
+			running = ""
+		}
+	}
+}

@@ -1,0 +1,180 @@
+package failover
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"go.uber.org/goleak"
+
+	"github.com/vertigo/vertigo"
+	"github.com/vertigo/vertigo/actor"
+	"github.com/vertigo/vertigo/deploy"
+	"github.com/vertigo/vertigo/deploy/ha"
+	"github.com/vertigo/vertigo/eventbus"
+	"github.com/vertigo/vertigo/eventbus/cluster"
+	"github.com/vertigo/vertigo/eventbus/cluster/embedded"
+	"github.com/vertigo/vertigo/internal/rig"
+)
+
+// A child process of the test is a node if this variable holds its name, its lease and its broker's URL.
+const nodeVariable = "FAILOVER_TEST_NODE"
+
+var discard = slog.New(slog.DiscardHandler)
+
+func TestMain(m *testing.M) {
+	if spec := strings.Fields(os.Getenv(nodeVariable)); len(spec) == 3 {
+		runNode(spec[0], rig.Must(time.ParseDuration(spec[1])), spec[2])
+		return
+	}
+	goleak.VerifyTestMain(m)
+}
+
+func whoIs(name string) eventbus.Address[bool, string] {
+	return eventbus.NewAddress[bool, string]("who." + name)
+}
+
+// answer makes a node answer with its name, or never if asked to hold the request.
+func answer(ctx *vertigo.Context, address, name string) error {
+	return rig.Err(whoIs(address).Consume(ctx, func(m eventbus.Message[bool, string]) {
+		if m.Body() {
+			fmt.Println("holding", name, 0)
+		} else {
+			m.Reply(name)
+		}
+	}))
+}
+
+type singleton struct{ node string }
+
+func (s singleton) Start(ctx *vertigo.Context) error {
+	fmt.Println("started", s.node, ha.Token(ctx))
+	ctx.OnClose(func(context.Context) error { return rig.Err(fmt.Println("stopped", s.node, ha.Token(ctx))) })
+	return answer(ctx, "singleton", s.node)
+}
+
+// runNode runs until its input ends.
+func runNode(name string, lease time.Duration, url string) {
+	link := rig.Must(cluster.Connect(url, cluster.NATS(nats.IgnoreDiscoveredServers()), cluster.JoinTimeout(time.Minute)))
+	rt := rig.Must(vertigo.New(vertigo.WithCluster(link), vertigo.WithLogger(discard)))
+	ctx := rt.Context()
+	err := errors.Join(answer(ctx, name, name), deploy.From(ctx).Register("singleton", func() actor.Verticle { return singleton{name} }))
+	if err = errors.Join(err, rig.Must(ha.Join(ctx, ha.Lease(lease))).Deploy(ctx, "singleton")); err != nil {
+		panic(err)
+	}
+	fmt.Println("ready", name, 0)
+	_, _ = io.Copy(io.Discard, os.Stdin)
+}
+
+// event is a line that a node has printed. All nodes share one pipe, so events come in their true order.
+type event struct {
+	what, node string
+	token      uint64
+}
+
+type site struct {
+	t       *testing.T
+	brokers []*embedded.Server
+	restart []func() *embedded.Server
+	output  *os.File
+	events  rig.List[event]
+}
+
+func freeAddresses(n int) (addrs []string) {
+	for range n {
+		l := rig.Must(net.Listen("tcp", "127.0.0.1:0"))
+		defer func() { _ = l.Close() }()
+		addrs = append(addrs, l.Addr().String())
+	}
+	return addrs
+}
+
+func newSite(t *testing.T) *site {
+	s, addrs := &site{t: t}, freeAddresses(6)
+	for i := range 3 {
+		dir := t.TempDir()
+		s.restart = append(s.restart, func() *embedded.Server {
+			return rig.Must(embedded.Start(dir, embedded.Logger(discard), embedded.Listen(addrs[3+i]), embedded.Cluster(addrs[i], addrs[:3]...)))
+		})
+		s.brokers = append(s.brokers, s.restart[i]())
+		t.Cleanup(func() { rig.Is(t, s.brokers[i].Close(), nil) })
+	}
+	lines, output, err := os.Pipe()
+	rig.OK(t, err)
+	s.output = output
+	t.Cleanup(func() { rig.Is(t, errors.Join(output.Close(), lines.Close()), nil) })
+	go func() {
+		for in := bufio.NewScanner(lines); in.Scan(); {
+			var e event
+			_, _ = fmt.Sscan(in.Text(), &e.what, &e.node, &e.token)
+			s.events.Add(e)
+		}
+	}()
+	return s
+}
+
+func (s *site) startNode(name, url string) *os.Process {
+	cmd := exec.Command(os.Args[0])
+	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), fmt.Sprint(nodeVariable, "=", name, " ", *lease, " ", url)), s.output, os.Stderr
+	rig.Must(cmd.StdinPipe()) // so that it ends with the test, whatever happens to that
+	rig.OK(s.t, cmd.Start())
+	s.t.Cleanup(func() { _, _ = cmd.Process.Kill(), cmd.Wait() })
+	s.await("ready", name)
+	return cmd.Process
+}
+
+func (s *site) await(what, node string) {
+	s.t.Helper()
+	rig.Eventually(s.t, what+" "+node, func() bool {
+		return slices.ContainsFunc(s.events.All(), func(e event) bool { return e.what == what && e.node == node })
+	})
+}
+
+// proxy is a link that can be cut. A cut one swallows bytes, as a dead network does, and closes nothing.
+type proxy struct {
+	url string
+	cut atomic.Bool
+}
+
+func newProxy(t *testing.T, to string) *proxy {
+	listener := rig.Must(net.Listen("tcp", "127.0.0.1:0"))
+	t.Cleanup(func() { _ = listener.Close() })
+	p := &proxy{url: "nats://" + listener.Addr().String()}
+	go func() {
+		for near, err := listener.Accept(); err == nil; near, err = listener.Accept() {
+			far, err := net.Dial("tcp", strings.TrimPrefix(to, "nats://"))
+			if err != nil {
+				_ = near.Close()
+				continue
+			}
+			go p.carry(near, far)
+			go p.carry(far, near)
+		}
+	}()
+	return p
+}
+
+func (p *proxy) carry(from, to net.Conn) {
+	defer func() { _ = from.Close() }()
+	severed, buffer := false, make([]byte, 1<<16)
+	for n, err := from.Read(buffer); err == nil; n, err = from.Read(buffer) {
+		if severed = severed || p.cut.Load(); !severed {
+			_, _ = to.Write(buffer[:n])
+		}
+	}
+	if !p.cut.Load() {
+		_ = to.Close()
+	}
+}
