@@ -13,6 +13,7 @@ import (
 	"fmt"
 
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/telemetry"
 )
 
 // Runtime is a set of event loops and worker pools, an event bus, and the verticles deployed on them.
@@ -33,10 +34,12 @@ func New(opts ...Option) (*Runtime, error) {
 		}
 	}
 	r := &Runtime{core.NewRuntime(settings)}
-	if settings.Cluster != nil {
-		if err := core.JoinCluster(r.inner); err != nil {
-			return nil, errors.Join(err, r.Close(std.Background()))
-		}
+	err := telemetry.Start(r.inner)
+	if err == nil && settings.Cluster != nil {
+		err = core.JoinCluster(r.inner)
+	}
+	if err != nil {
+		return nil, errors.Join(err, r.Close(std.Background()))
 	}
 	return r, nil
 }

@@ -34,6 +34,7 @@ type instance struct {
 	policy Policy
 	life   atomic.Pointer[core.Context] // written under mu
 	stage  atomic.Uint32
+	lives  atomic.Int32 // after the first
 	estate core.Estate
 	actor  engineContext // set before the first task
 	mailbox
@@ -86,6 +87,11 @@ func (i *instance) reached(s stage) bool { return stage(i.stage.Load()) >= s }
 
 func (i *instance) Doing() string {
 	return [...]string{"Start", "a task", "a restart", "a task", "Stop", "a task or close hook", ""}[i.stage.Load()]
+}
+
+func (i *instance) Status() core.Status {
+	name := [...]string{"starting", "running", "restarting", "draining", "stopping", "closing", "ended"}[i.stage.Load()]
+	return core.Status{Stage: name, Restarts: int(i.lives.Load()), Queued: int(i.userCount.Load())}
 }
 
 func (i *instance) AbortStart() {

@@ -98,6 +98,8 @@ func (i *instance) revive() bool {
 		life.Cancel()
 	}
 	i.system.Reown(life)
+	i.lives.Add(1)
+	i.engine.rt.Restarts.Add(1)
 	i.alive, i.revived = false, true
 
 	err := life.Call(func() error {

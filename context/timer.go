@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/telemetry"
 )
 
 // Timer is a call that After or Every has scheduled. It ends with its context.
@@ -18,10 +19,10 @@ type Timer struct {
 	link   core.Link[core.Resource]
 
 	// Stop and the task that calls fn both take live under mu, so for After exactly one of them wins.
-	mu      sync.Mutex
-	live    bool
-	calling bool // a call is queued or unfinished
-	due     core.Instant
+	mu             sync.Mutex
+	live           bool
+	calling        bool // a call is queued or unfinished
+	due, calledFor core.Instant
 }
 
 // After runs fn as a task once d has passed, never earlier. Timers fire in the order that they are due.
@@ -50,8 +51,17 @@ func (c *Context) startTimer(delay, period time.Duration, fn func()) *Timer {
 		return t
 	}
 	t.due = t.owner.Runtime().Now().Add(delay)
-	t.live = t.owner.Agenda().Set(&t.alarm, t.due, (*timerEvents)(t))
+	t.setLive(t.owner.Agenda().Set(&t.alarm, t.due, (*timerEvents)(t)))
 	return t
+}
+
+// setLive returns live. The caller holds mu.
+func (t *Timer) setLive(live bool) bool {
+	if metrics := telemetry.MetricsOf(t.owner.Runtime()); metrics != nil && live != t.live {
+		metrics.TimerLive(live)
+	}
+	t.live = live
+	return live
 }
 
 // Stop cancels the timer and reports whether it was live. For After, either Stop returns true or the
@@ -62,7 +72,7 @@ func (t *Timer) Stop() bool {
 	if !t.live {
 		return false
 	}
-	t.live = false
+	t.setLive(false)
 	t.owner.Agenda().Clear(&t.alarm)
 	if t.period > 0 {
 		t.owner.Detach(&t.link)
@@ -82,27 +92,31 @@ func (t *timerEvents) Wind(phase core.Phase, _ *core.Order) {
 func (t *timerEvents) Ring(closed error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.live = t.live && closed == nil; !t.live {
+	if !(*Timer)(t).setLive(t.live && closed == nil) {
 		return
+	}
+	if !t.calling {
+		t.calling, t.calledFor = true, t.due
+		t.owner.Enqueue(t.call)
 	}
 	if t.period > 0 {
 		late := time.Duration(t.owner.Runtime().Now() - t.due)
 		t.due = t.due.Add(late - late%t.period).Add(t.period)
-		t.live = t.owner.Agenda().Set(&t.alarm, t.due, t)
-	}
-	if !t.calling {
-		t.calling = true
-		t.owner.Enqueue(t.call)
+		t.owner.Agenda().Set(&t.alarm, t.due, t) // it fails only after EndIntake, which stops the timer
 	}
 }
 
 func (t *timerEvents) call() {
 	t.mu.Lock()
 	live := t.live && !t.owner.Reached(core.Cancel)
-	t.live = live && t.period > 0
+	(*Timer)(t).setLive(live && t.period > 0)
+	due := t.calledFor
 	t.mu.Unlock()
 	if !live {
 		return
+	}
+	if rt := t.owner.Runtime(); telemetry.MetricsOf(rt) != nil {
+		telemetry.MetricsOf(rt).TimerFired(time.Duration(rt.Now() - due))
 	}
 	defer func() {
 		t.mu.Lock()

@@ -25,8 +25,30 @@ type Manager struct {
 var managerService = core.NewService(func(rt *core.Runtime) *Manager {
 	m := &Manager{rt: rt, byID: map[string]*Deployment{}}
 	rt.Own((*ownedManager)(m))
+	rt.Surveyors.Add(m.survey)
 	return m
 })
+
+func (m *Manager) survey(s *core.Survey) {
+	m.mu.Lock()
+	type ranked struct {
+		*Deployment
+		rank uint64
+	}
+	all := make([]ranked, 0, len(m.byID))
+	for _, d := range m.byID {
+		all = append(all, ranked{d, d.listed - 1}) // which puts those that are starting last
+	}
+	m.mu.Unlock()
+	slices.SortFunc(all, func(a, b ranked) int { return cmp.Compare(a.rank, b.rank) })
+	for _, d := range all {
+		d.mu.Lock()
+		for _, g := range d.generations {
+			s.Generations = append(s.Generations, core.Generation{Group: &g.group, Instances: g.instances})
+		}
+		d.mu.Unlock()
+	}
+}
 
 // From returns the manager of the runtime that ctx derives from. It panics if there is none.
 func From(ctx std.Context) *Manager {

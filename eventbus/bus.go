@@ -4,19 +4,26 @@ import (
 	std "context"
 
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/telemetry"
 )
 
 // Bus is a runtime's event bus. Messages go through an Address or a Topic; the Bus itself has what
 // concerns them all. Its methods may be called from any goroutine.
 type Bus struct {
 	rt                *core.Runtime
+	tracer            *telemetry.Tracer // nil without a provider, as is metrics
+	metrics           *telemetry.Metrics
 	routes            table
 	remote            remoteSide
 	inbound, outbound core.Hooks[Interceptor]
 }
 
 var busService = core.NewService(func(rt *core.Runtime) *Bus {
-	b := &Bus{rt: rt}
+	b := &Bus{rt: rt, tracer: telemetry.TracerOf(rt), metrics: telemetry.MetricsOf(rt)}
+	if b.metrics != nil {
+		b.routes.ledger.pinned = b.metrics.Names
+	}
+	rt.Surveyors.Add(b.routes.survey)
 	b.remote = remoteSide{bus: b, pending: map[uint64]pendingRequest{}, starved: map[*route]bool{}}
 	b.routes.cluster = rt.Cluster
 	b.routes.resize(minBuckets)
@@ -54,15 +61,19 @@ func (b *Bus) OnDeadLetter(hook func(DeadLetter)) (remove func()) {
 }
 
 // DeadLetters returns how many dead letters there have been.
-func (b *Bus) DeadLetters() uint64 { return b.rt.DeadLetters.Count() }
+func (b *Bus) DeadLetters() uint64 { return b.rt.DeadLetters.Journal.Total() }
 
 func (b *Bus) deadLetter(address string, body any, reason error) {
+	b.routes.note(address, func(t *tally) { t.dead++ })
 	b.rt.DeadLetters.Add(core.DeadLetter{Address: address, Body: body, Reason: reason})
 }
 
 func (b *Bus) lateReply(address string, body any, reason error) {
+	b.routes.note(address, func(t *tally) { t.dead++ })
 	b.rt.DeadLetters.Add(core.DeadLetter{Address: address, Body: body, Reply: true, Reason: reason})
 }
+
+func (b *Bus) countRefusal(address string) { b.routes.note(address, func(t *tally) { t.refused++ }) }
 
 // undeliverable refuses an accepted message to its requester, or else makes it a dead letter.
 func (b *Bus) undeliverable(address string, m held, reason error) {

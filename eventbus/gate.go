@@ -75,7 +75,7 @@ func (r *receiver) change(edit func(*gate)) {
 		r.port.Send(nil, pump)
 	}
 	if lost.Len() > 0 {
-		defer r.finish(lost.Len())
+		defer r.discard(lost.Len())
 		for _, m := range lost.Items() {
 			r.bus.undeliverable(r.route.name, m, errConsumerGone)
 		}
@@ -123,11 +123,11 @@ func (r *receiver) flush(ctx std.Context, evenOrphaned bool) error {
 	w := &watcher{count: count, evenOrphaned: evenOrphaned}
 	r.change(func(g *gate) {
 		g.watchers.Push(&w.link, w)
-		r.watched.Store(true)
+		r.watchers.Add(1)
 	})
 	defer r.change(func(g *gate) {
 		g.watchers.Remove(&w.link)
-		r.watched.Store(!g.watchers.Empty())
+		r.watchers.Add(-1)
 	})
 	return w.reached.Wait(ctx)
 }

@@ -56,6 +56,7 @@ func (t *table) takeOver(r *route, old, successor *core.Group) {
 			if rc.group.Within(old) && rc.listed {
 				t.list(rc, false)
 				rc.replaced.Store(true)
+				t.ledger.leaving.Push(&rc.leaving, rc)
 			}
 		}
 		r.publishRoster(append(r.stillListed(), arriving...))
@@ -72,6 +73,11 @@ func (t *table) leave(rc *receiver) {
 		t.mu.Unlock()
 		return
 	}
+	if !rc.replaced.Load() {
+		t.ledger.leaving.Push(&rc.leaving, rc)
+	}
+	rc.watchers.Add(1) // so that whoever finishes its last message closes the account, if this does not
+	t.closeAccount(rc)
 	r.bodies.add(rc.shape.body, -1)
 	r.replies.add(rc.shape.reply, -1)
 	receivers := r.roster.Load().receivers

@@ -14,6 +14,7 @@ import (
 type envelope struct {
 	headers   headers
 	request   *request
+	handling  *std.Context // only in a traced handler's own copy
 	published bool
 }
 
@@ -63,10 +64,19 @@ type site struct {
 }
 
 func (s *site) contextFor(env *envelope) std.Context {
-	if r := env.asking(); r != nil {
-		return (*requestContext)(r)
+	ctx := s.owner.Face()
+	switch {
+	case env == nil:
+		return ctx
+	case env.handling != nil:
+		return *env.handling
+	case env.request != nil:
+		ctx = (*requestContext)(env.request)
 	}
-	return s.owner.Face()
+	if len(env.headers) == 0 {
+		return ctx
+	}
+	return env.headers.withTrace(ctx)
 }
 
 // Event is a received message. It may be kept, and used from any goroutine.
@@ -91,8 +101,8 @@ func (e Event[T]) Headers() iter.Seq2[string, string] { return e.env.allHeaders(
 // Published reports whether the message went to every consumer, and not just to this one.
 func (e Event[T]) Published() bool { return e.env != nil && e.env.published }
 
-// Context returns a context that derives from the consumer's. For a request it has the requester's deadline,
-// and it also ends when the requester gives up, or once the handler has both answered and returned.
+// Context returns a context that derives from the consumer's and carries the sender's trace. For a request it has
+// the requester's deadline, and it also ends when the requester gives up, or once the handler has both answered and returned.
 // A one-way sender's cancellation never reaches it.
 func (e Event[T]) Context() std.Context { return e.site.contextFor(e.env) }
 

@@ -2,8 +2,10 @@ package eventbus
 
 import (
 	std "context"
+	"errors"
 
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/telemetry"
 )
 
 // audience is the receivers of a roster that share a loop.
@@ -35,15 +37,20 @@ func (ro *roster) byLoop() []audience {
 func (t *target) publish(ctx std.Context, body any, opts []SendOption) error {
 	m := outgoing{to: t.key, kind: t.shape.body, body: body, env: plainPublished}
 	if err := m.open(ctx, Published, opts); err != nil {
-		return t.refuse(err)
+		return m.close(err)
 	}
-	if r := m.bus.routes.find(&t.key); r != nil {
-		return r.broadcast(&m)
+	r := m.bus.routes.find(&t.key)
+	if r == nil {
+		return m.close(t.validate())
 	}
-	if err := t.validate(); err != nil {
-		return t.refuse(err)
+	err := r.broadcast(&m)
+	if m.span != nil {
+		telemetry.End(m.span, errorType(err), err)
 	}
-	return nil
+	if err != nil && (errors.Is(err, ErrType) || errors.Is(err, ErrTooLarge)) { // for the rest there are dead letters
+		m.bus.countRefusal(t.name)
+	}
+	return err
 }
 
 // broadcast gives m to every receiver.

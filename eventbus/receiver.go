@@ -37,14 +37,15 @@ type receiver struct {
 	route    *route
 	bus      *Bus
 	consumer atomic.Pointer[Consumer]
-	gated    atomic.Bool // messages must pass the gate; written under mu
-	watched  atomic.Bool // somebody waits for finished to grow; written under mu
+	gated    atomic.Bool  // messages must pass the gate; written under mu
+	watchers atomic.Int32 // how many care that finished grows
 
 	gate gate
 
 	// The consumer writes this.
 	finished atomic.Uint64
-	_        [32]byte // the next receiver in memory begins with what senders write
+	leaving  core.Link[*receiver] // guarded by the table's mutex
+	_        [8]byte              // the next receiver in memory begins with what senders write
 }
 
 // reserve counts one more message, unless the receiver is full or out of routing.
@@ -85,7 +86,7 @@ func (r *receiver) Run(body, meta any) {
 		c.fail(env, err)
 	}
 	r.finished.Add(1)
-	if r.watched.Load() || r.route.waiting.Load() != 0 {
+	if r.watchers.Load() != 0 || r.route.waiting.Load() != 0 {
 		r.announceRoom()
 	}
 }
@@ -111,12 +112,20 @@ func (r *receiver) runInFull(c *Consumer, m held) {
 			if !dropped {
 				r.bus.undeliverable(r.route.name, held{body, env}, err)
 			}
-			r.handled(c, req, dropped)
+			if r.letGo(c, req, dropped) {
+				r.discard(1)
+			}
 			return
 		}
 	}
 
-	reply, err := c.deliver(body, env)
+	var reply any
+	var err error
+	if r.bus.tracer == nil {
+		reply, err = c.deliver(body, env)
+	} else {
+		reply, err = c.deliverTraced(body, env)
+	}
 
 	// The slot is freed before the answer goes, so that the requester's next message finds room.
 	r.handled(c, req, !c.returnsReply)
@@ -146,27 +155,45 @@ func (r *receiver) Failed(body, meta any, err error) {
 
 // handled notes that a handler is over. With mayAnswerLater, an unanswered request is its owner's to answer.
 func (r *receiver) handled(c *Consumer, req *request, mayAnswerLater bool) {
+	if r.letGo(c, req, mayAnswerLater) {
+		r.finished.Add(1)
+		r.announceRoom()
+	}
+}
+
+// letGo reports whether the message is yet to be counted as finished.
+func (r *receiver) letGo(c *Consumer, req *request, mayAnswerLater bool) bool {
 	if req != nil && !req.handlerReturned(mayAnswerLater) {
-		return
+		return false
 	}
 	if c.maxInFlight > 0 {
 		r.leaveGate()
 	}
-	r.finish(1)
+	return true
 }
 
-func (r *receiver) finish(n int) {
-	r.finished.Add(uint64(n))
+// discard counts messages as finished that no handler saw.
+func (r *receiver) discard(n int) {
+	r.bus.routes.note(r.route.name, func(t *tally) {
+		t.unhandled += uint64(n)
+		r.finished.Add(uint64(n))
+	})
 	r.announceRoom()
 }
 
 func (r *receiver) announceRoom() {
 	r.route.serveLine()
-	if r.watched.Load() {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		r.wakeWatchers()
+	if r.watchers.Load() == 0 {
+		return
 	}
+	if t := &r.bus.routes; r.unrouted() && r.finished.Load() == r.acceptedSoFar() {
+		t.mu.Lock()
+		t.closeAccount(r)
+		t.mu.Unlock()
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.wakeWatchers()
 }
 
 // fail passes a handler's error to the requester, or to the log if there is none.

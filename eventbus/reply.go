@@ -22,6 +22,7 @@ func (r *request) answer(body any, opts []SendOption, next *request) error {
 				Delivery{at.address, Replied, body, settings.headers})
 		}
 		if err == nil && next != nil {
+			settings.headers = settings.headers.continuing(r.headers)
 			err = next.begin(at.owner.Face(), *at, &settings)
 		}
 		if err != nil {

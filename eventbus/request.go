@@ -34,7 +34,8 @@ type request struct {
 	deadline   core.Instant
 	agenda     *core.Agenda
 	alarm      core.Alarm
-	then       func() // for RequestAsync, called in place of firing done
+	measure    *measure // nil without telemetry
+	then       func()   // for RequestAsync, called in place of firing done
 
 	// The consumer's task writes this before the handler sees the message.
 	handler *site
@@ -116,7 +117,9 @@ func (r *request) fail(err *Error) bool {
 	if r.state.Or(ended|answered)&ended != 0 {
 		return false
 	}
-	r.err = err
+	if r.err = err; !err.Delivered {
+		r.requester.bus.countRefusal(err.Address)
+	}
 	r.conclude()
 	return true
 }
@@ -133,7 +136,9 @@ func (r *request) failWith(cause error) bool {
 }
 
 func (r *request) conclude() {
-	r.tidy()
+	if r.tidy(); r.measure != nil {
+		r.endMeasure()
+	}
 	if r.then == nil {
 		r.done.Fire()
 		return

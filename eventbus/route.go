@@ -24,6 +24,7 @@ type route struct {
 	announced int32 // listed, and not hidden from other nodes
 	others
 	bodies, replies typeTally
+	tally           *tally // nil until something needs counting
 
 	mu   sync.Mutex
 	line core.List[*waitingSend]

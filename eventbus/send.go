@@ -6,8 +6,11 @@ import (
 	"fmt"
 	"hash/maphash"
 
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/vertigo/vertigo/context"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/telemetry"
 )
 
 const maxAddressLength = 4096
@@ -52,6 +55,7 @@ type outgoing struct {
 	body        any
 	env         *envelope
 	encoded     *core.Encoded // the body, once another node has been chosen
+	span        trace.Span    // of the sending call, if there is a tracer
 	fromRemote  bool
 }
 
@@ -61,16 +65,19 @@ func (m *outgoing) open(ctx std.Context, how Way, opts []SendOption) error {
 	if err != nil {
 		return err
 	}
+	rt := from.Runtime()
+	m.from, m.bus = from, busService.Of(rt)
 	if err := from.Admits(ctx); err != nil {
 		return interruption(from, err)
 	}
-	rt := from.Runtime()
 	if rt.Closing() && from.Supervisor() == nil && core.Current() == nil {
 		return errSenderGone // or outside code could keep the bus from ever falling quiet
 	}
-	m.from, m.bus = from, busService.Of(rt)
 	if err := m.apply(opts); err != nil {
 		return err
+	}
+	if m.bus.tracer != nil || ctx != from.Face() && telemetry.InTrace(ctx) {
+		m.beginTrace(ctx, how)
 	}
 	if chain := m.bus.outbound.List(); len(chain) > 0 {
 		if err := m.to.validate(); err != nil {
@@ -84,10 +91,24 @@ func (m *outgoing) open(ctx std.Context, how Way, opts []SendOption) error {
 	return err
 }
 
+// close ends the sending call. It is given the cause of a refusal, or nil.
+func (m *outgoing) close(cause error) error {
+	if m.span != nil {
+		telemetry.End(m.span, errorType(cause), cause)
+	}
+	if cause == nil {
+		return nil
+	}
+	if m.bus != nil {
+		m.bus.countRefusal(m.to.name)
+	}
+	return m.to.refuse(cause)
+}
+
 func (t *target) send(ctx std.Context, body any, opts []SendOption) error {
 	// The usual case, in a straight line: an open context, no options or interceptors, one consumer with room.
 	if c, ok := ctx.(*context.Context); ok && len(opts) == 0 && c != nil && (*core.Context)(c).Open() {
-		if b := busService.Peek((*core.Context)(c).Runtime()); b != nil && b.outbound.Empty() {
+		if b := busService.Peek((*core.Context)(c).Runtime()); b != nil && b.outbound.Empty() && b.tracer == nil {
 			if r := b.routes.lookUp(&t.key); r != nil {
 				if to := r.sole.Load(); to != nil && to.shape.body == t.shape.body && to.reserve() {
 					to.port.Send(body, nil)
@@ -105,10 +126,7 @@ func (t *target) sendInFull(ctx std.Context, body any, opts []SendOption) error 
 	if err == nil {
 		err = m.route()
 	}
-	if err != nil {
-		return t.refuse(err)
-	}
-	return nil
+	return m.close(err)
 }
 
 // route gives the message to one consumer.
@@ -126,11 +144,14 @@ func (m *outgoing) route() error {
 func (t *target) ask(ctx std.Context, r *request, body any, opts []SendOption) error {
 	m := outgoing{to: t.key, kind: t.shape.body, reply: t.shape.reply, body: body, env: &r.envelope}
 	if err := m.open(ctx, Requested, opts); err != nil {
-		return t.refuse(err)
+		return m.close(err)
 	}
 	r.replyType = t.shape.reply
+	if m.span != nil || m.bus.metrics != nil {
+		r.measure = &measure{m.span, m.bus.rt.Now()}
+	}
 	if err := r.begin(ctx, site{m.bus, m.from, t.name}, &m.sendSettings); err != nil {
-		return t.refuse(err)
+		return m.close(err)
 	}
 	if err := m.route(); err != nil {
 		r.refuse(err)

@@ -20,7 +20,7 @@ type waitingSend struct {
 func (t *target) sendWait(ctx std.Context, body any, opts []SendOption) error {
 	m := outgoing{to: t.key, kind: t.shape.body, body: body}
 	if err := m.open(ctx, Sent, opts); err != nil {
-		return t.refuse(err)
+		return m.close(err)
 	}
 	r, err := m.bus.routes.find(&t.key), ErrFull
 	if r == nil || r.waiting.Load() == 0 {
@@ -32,10 +32,7 @@ func (t *target) sendWait(ctx std.Context, body any, opts []SendOption) error {
 			err = r.waitForRoom(ctx, &waitingSend{outgoing: m})
 		}
 	}
-	if err != nil {
-		return t.refuse(err)
-	}
-	return nil
+	return m.close(err)
 }
 
 func (r *route) waitForRoom(ctx std.Context, w *waitingSend) error {

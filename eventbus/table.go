@@ -1,6 +1,7 @@
 package eventbus
 
 import (
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -17,8 +18,9 @@ type table struct {
 	buckets atomic.Pointer[[]atomic.Pointer[route]]
 	cluster core.Cluster // told of consumers that other nodes may reach; nil without one
 
-	mu    sync.Mutex // serialises every change to the table and to its routes' members
-	count int
+	mu     sync.Mutex // serialises every change to the table and to its routes' members
+	count  int
+	ledger ledger
 }
 
 func (t *table) find(to *key) *route {
@@ -50,7 +52,7 @@ func (t *table) lookUp(to *key) *route {
 func (t *table) need(to *key) *route {
 	r := t.lookUp(to)
 	if r == nil {
-		r = &route{key: *to}
+		r = &route{key: *to, tally: t.ledger.take(to.name)}
 		r.roster.Store(&roster{})
 		t.insert(r)
 	}
@@ -72,7 +74,9 @@ func (t *table) remove(r *route) {
 		link = &link.Load().next
 	}
 	link.Store(r.next.Swap(nil))
-	t.count--
+	if t.count--; r.tally != nil {
+		t.ledger.keep(r.tally)
+	}
 	if size := len(*t.buckets.Load()); size > minBuckets && t.count < size/8 {
 		t.resize(size / 2)
 	}
@@ -88,16 +92,15 @@ func (t *table) resize(size int) {
 	t.buckets.Store(&buckets)
 }
 
-func (t *table) all() []*route {
+func (t *table) all() []*route { return slices.AppendSeq(make([]*route, 0, t.count), t.each) }
+
+func (t *table) each(yield func(*route) bool) {
 	buckets := t.buckets.Load()
-	if buckets == nil {
-		return nil
-	}
-	routes := make([]*route, 0, t.count)
-	for i := range *buckets {
+	for i := 0; buckets != nil && i < len(*buckets); i++ {
 		for r := (*buckets)[i].Load(); r != nil; r = r.next.Load() {
-			routes = append(routes, r)
+			if !yield(r) {
+				return
+			}
 		}
 	}
-	return routes
 }

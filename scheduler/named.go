@@ -94,7 +94,7 @@ func (p *Pool) Submit(fn func()) error {
 	if err := p.admit(fn); err != nil {
 		return err
 	}
-	p.pool.add(&job{fn: fn})
+	p.pool.add(p.pool.newJob(fn, nil))
 	return nil
 }
 

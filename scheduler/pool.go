@@ -9,6 +9,7 @@ import (
 	"github.com/petermattis/goid"
 
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/telemetry"
 )
 
 const (
@@ -55,6 +56,7 @@ type pool struct {
 type job struct {
 	fn        func()
 	lane      *core.Lane
+	accepted  core.Instant // only with metrics
 	goroutine atomic.Int64
 	link      core.Link[*job]
 	watch     watch // the watchdog owns it
@@ -67,9 +69,19 @@ func newPool(s *scheduler, name string, size int, limit time.Duration) *pool {
 	return p
 }
 
+func (p *pool) Name() string { return p.name }
+
 func (p *pool) NewLane() *core.Lane { return p.scheduler.rt.NewLane(p, workerLane) }
 
-func (p *pool) Wake(lane *core.Lane) { p.add(&job{lane: lane}) }
+func (p *pool) Wake(lane *core.Lane) { p.add(p.newJob(nil, lane)) }
+
+func (p *pool) newJob(fn func(), lane *core.Lane) *job {
+	j := &job{fn: fn, lane: lane}
+	if rt := p.scheduler.rt; telemetry.MetricsOf(rt) != nil {
+		j.accepted = rt.Now()
+	}
+	return j
+}
 
 func (p *pool) Stay(idle bool) bool { return !idle && !p.contended.Load() }
 
@@ -101,6 +113,11 @@ func (p *pool) add(j *job) {
 func (p *pool) start(j *job) {
 	p.scheduler.rt.GoDrive(j.lane, p.role, func() {
 		defer p.finish(j)
+		if metrics := telemetry.MetricsOf(p.scheduler.rt); metrics != nil {
+			began := p.scheduler.rt.Now()
+			metrics.JobBegan(p.name, time.Duration(began-j.accepted))
+			defer func() { metrics.JobEnded(p.name, time.Duration(p.scheduler.rt.Now()-began)) }()
+		}
 		if j.lane != nil {
 			j.lane.Drive(&p.fibers)
 			return

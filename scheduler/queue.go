@@ -17,7 +17,7 @@ type Queue struct {
 
 type queued struct {
 	pool *pool
-	fn   func()
+	job  *job
 }
 
 // Submit queues fn to run on pool, where it may block. It never waits, and never runs fn itself.
@@ -26,7 +26,10 @@ func (q *Queue) Submit(pool *Pool, fn func()) error {
 	if err := pool.admit(fn); err != nil {
 		return err
 	}
-	next := queued{pool.pool, fn}
+	next := queued{pool.pool, pool.pool.newJob(func() {
+		defer q.advance()
+		fn()
+	}, nil)}
 	q.mu.Lock()
 	if q.active {
 		q.waiting.Push(next)
@@ -35,15 +38,8 @@ func (q *Queue) Submit(pool *Pool, fn func()) error {
 	}
 	q.active = true
 	q.mu.Unlock()
-	q.start(next)
+	next.pool.add(next.job)
 	return nil
-}
-
-func (q *Queue) start(next queued) {
-	next.pool.add(&job{fn: func() {
-		defer q.advance()
-		next.fn()
-	}})
 }
 
 func (q *Queue) advance() {
@@ -54,5 +50,5 @@ func (q *Queue) advance() {
 	}
 	next := q.waiting.Pop()
 	q.mu.Unlock()
-	q.start(next)
+	next.pool.add(next.job)
 }

@@ -44,7 +44,20 @@ func newScheduler(rt *core.Runtime) core.Scheduler {
 	if !rt.NoTimings {
 		s.watchdog = startWatchdog(s)
 	}
+	rt.Surveyors.Add(s.survey)
 	return s
+}
+
+func (s *scheduler) survey(into *core.Survey) {
+	for _, l := range s.loops {
+		into.Loops = append(into.Loops, core.LoopFigures{Name: l.role.Name(), Lane: l.lane, Busy: l.lane.Busy(s.rt)})
+	}
+	for _, p := range s.pools() {
+		into.Pools = append(into.Pools, core.PoolFigures(p.stats()))
+	}
+	if s.watchdog != nil {
+		into.Stuck = s.watchdog.stuckNow()
+	}
 }
 
 func schedulerOf(ctx context.Context) (*scheduler, *core.Context, error) {

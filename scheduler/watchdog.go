@@ -38,6 +38,7 @@ type watchdog struct {
 
 	mu     sync.Mutex
 	period time.Duration
+	stuck  []core.Incident // the tasks that were over their limit at the last check
 }
 
 // watch follows the running task of one loop or job.
@@ -45,12 +46,16 @@ type watch struct {
 	seen       bool
 	since      time.Time
 	nextReport time.Duration
+	stack      string // at the last report
 }
 
-// overdue is a report that lacks its stack.
+// overdue is a task over its limit.
 type overdue struct {
 	Blocked
+	owner     *core.Context
 	goroutine int64
+	watch     *watch
+	reportNow bool
 }
 
 func startWatchdog(s *scheduler) *watchdog {
@@ -101,15 +106,17 @@ func (w *watchdog) check(now time.Time) []overdue {
 			return
 		}
 		running := now.Sub(t.since)
-		if running < t.nextReport {
+		if running < limit {
 			return
 		}
-		t.nextReport = 2 * running
-		report := Blocked{Where: role.Name(), For: running, Limit: limit}
-		if owner != nil {
-			report.DeploymentID, report.Verticle = owner.Group().ID, owner.Group().Name
+		o := overdue{Blocked{Where: role.Name(), For: running, Limit: limit}, owner, goroutine, t, running >= t.nextReport}
+		if o.reportNow {
+			t.nextReport = 2 * running
 		}
-		found = append(found, overdue{report, goroutine})
+		if owner != nil {
+			o.DeploymentID, o.Verticle = owner.Group().ID, owner.Group().Name
+		}
+		found = append(found, o)
 	}
 	for i, l := range w.scheduler.loops {
 		owner, goroutine, same := l.lane.Probe()
@@ -138,13 +145,38 @@ func (j *job) probe() (owner *core.Context, goroutine int64, same bool) {
 	return core.WorkingFor(goroutine), goroutine, goroutine != 0
 }
 
-func (w *watchdog) report(found []overdue) {
-	if len(found) == 0 {
-		return
-	}
-	rt, dump := w.scheduler.rt, core.AllStacks()
+func (w *watchdog) stuckNow() []core.Incident {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.stuck
+}
+
+// record takes the stacks of the tasks that are to be reported, and notes them all as stuck.
+func (w *watchdog) record(found []overdue) {
+	var stuck []core.Incident
+	dump := sync.OnceValue(core.AllStacks)
 	for _, o := range found {
-		o.Stack = stackOf(dump, o.goroutine)
+		if o.reportNow {
+			o.watch.stack = stackOf(dump(), o.goroutine)
+		}
+		incident := core.NewIncident(o.owner, o.Where, o.watch.stack)
+		if incident.For = o.For; o.reportNow {
+			w.scheduler.rt.Overruns.Add(incident)
+		}
+		stuck = append(stuck, incident)
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.stuck = stuck
+}
+
+func (w *watchdog) report(found []overdue) {
+	rt := w.scheduler.rt
+	w.record(found)
+	for _, o := range found {
+		if o.Stack = o.watch.stack; !o.reportNow {
+			continue
+		}
 		if rt.OnBlocked == nil {
 			rt.Logger.Warn("a task is blocking its goroutine", "where", o.Where, "verticle", o.Verticle,
 				"deployment", o.DeploymentID, "for", o.For, "limit", o.Limit, "stack", o.Stack)

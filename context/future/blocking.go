@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/telemetry"
 	"github.com/vertigo/vertigo/scheduler"
 )
 
@@ -105,6 +106,9 @@ func call[T any](ctx std.Context, fn func(std.Context) (T, error), opts []Option
 		return failed[T](owner, err)
 	}
 
+	if tracer := telemetry.TracerOf(owner.Runtime()); tracer != nil {
+		fn = telemetry.TraceBlocking(ctx, tracer, fn)
+	}
 	result, work := &Future[T]{owner: owner}, owner.BeginWork()
 	ctx, release := endingWith(ctx, owner)
 	owner.BeginErrand(core.Call)

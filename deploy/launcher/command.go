@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"net"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,6 +21,7 @@ type command struct {
 	name        string
 	args        []string
 	configFile  string
+	inspectAt   string
 	stopTimeout time.Duration
 	prepare     []func() (vertigo.Option, error)
 }
@@ -63,6 +65,11 @@ func (a *application) flagSet(cmd *command) *flag.FlagSet {
 			return errors.New("the file's name is empty")
 		}
 		return nil
+	})
+	flags.Func("inspect", "serve the live page at this `ADDRESS`; \":8081\" is on loopback", func(addr string) error {
+		cmd.inspectAt = addr
+		_, _, err := net.SplitHostPort(addr)
+		return err
 	})
 	flags.DurationVar(&cmd.stopTimeout, "stop-timeout", 30*time.Second, "cancel what has not drained after this `DURATION`")
 	for _, extra := range a.flags {

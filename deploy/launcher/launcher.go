@@ -22,9 +22,11 @@ import (
 	"path/filepath"
 	"slices"
 	"syscall"
+	"time"
 
 	"github.com/vertigo/vertigo"
 	"github.com/vertigo/vertigo/deploy"
+	"github.com/vertigo/vertigo/deploy/inspect"
 )
 
 // The exit codes.
@@ -53,6 +55,7 @@ type application struct {
 	runtime        []vertigo.Option
 	deployment     []deploy.Option
 	flags          []extraFlag
+	atExit         []func(context.Context) error
 }
 
 // RuntimeOptions adds options for the runtime. The command line overrides them.
@@ -63,6 +66,12 @@ func RuntimeOptions(opts ...vertigo.Option) Option {
 // DeployOptions adds options for the deployment, such as its supervision. The command line overrides them.
 func DeployOptions(opts ...deploy.Option) Option {
 	return func(a *application) { a.deployment = append(a.deployment, opts...) }
+}
+
+// OnExit adds a clean-up, such as the Shutdown of a telemetry provider. Clean-ups run when "run" ends, after the
+// runtime has closed, newest first. They may block until ctx ends. An error makes a clean stop a failed one.
+func OnExit(cleanUp func(ctx context.Context) error) Option {
+	return func(a *application) { a.atExit = append(a.atExit, cleanUp) }
 }
 
 // Output sets where the launcher itself writes. The default is the process's standard output and error.
@@ -111,7 +120,18 @@ func Run(ctx context.Context, args []string, verticles Verticles, opts ...Option
 		}
 		a.deployment = append(a.deployment, deploy.Config(config))
 	}
-	return a.run(ctx, cmd)
+	return a.cleanUp(a.run(ctx, cmd), cmd.stopTimeout)
+}
+
+func (a *application) cleanUp(code int, timeout time.Duration) int {
+	limit, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	for _, cleanUp := range slices.Backward(a.atExit) {
+		if err := cleanUp(limit); err != nil {
+			code = a.fail(max(code, ExitFailed), err)
+		}
+	}
+	return code
 }
 
 func program() string { return filepath.Base(os.Args[0]) }
@@ -139,6 +159,13 @@ func (a *application) run(ctx context.Context, cmd *command) int {
 		limit, cancel := context.WithTimeout(context.Background(), cmd.stopTimeout)
 		defer cancel()
 		return rt.Close(limit)
+	}
+	if cmd.inspectAt != "" { // first, so that it shows a start that hangs
+		addr, err := inspect.Listen(rt.Context(), cmd.inspectAt)
+		if err != nil {
+			return a.fail(ExitNotStarted, errors.Join(err, closeRuntime()))
+		}
+		fmt.Fprintf(a.stderr, "%s: the live page is at http://%v/\n", program(), addr)
 	}
 	d, err := a.start(rt.Bind(ctx), cmd.name)
 	if err != nil {

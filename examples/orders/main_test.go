@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"context"
+	"io"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -29,4 +30,15 @@ func TestEveryOrderEndsAcrossCrashesAReplaceAndASignal(t *testing.T) {
 		rig.Has(t, out.String(), "Shaky Pay", "Steady Pay", "the payment failed", "out of stock", "300 placed", " 0 open")
 		rig.Equal(t, strings.Count(out.String(), "order "), 300)
 	})
+}
+
+func TestTheTelemetryFlagsLeaveSpansInTheFile(t *testing.T) {
+	dir, out := t.TempDir(), new(strings.Builder)
+	config, spans := filepath.Join(dir, "shop.json"), filepath.Join(dir, "spans.json")
+	rig.OK(t, os.WriteFile(config, []byte(`{"listen": "", "orders": 2, "orderEvery": 1}`), 0o600))
+	args := []string{"run", "shop", "-config", config, "-traces", spans, "-metrics", "127.0.0.1:0", "-inspect", ":0"}
+	code := launcher.Run(t.Context(), args, verticles(io.Discard), append(new(telemetry).flags(), launcher.Output(out, out))...)
+	rig.Equal(t, code, launcher.ExitClean)
+	rig.Has(t, out.String(), "the live page is at http://127.0.0.1:")
+	rig.Has(t, string(rig.Must(os.ReadFile(spans))), "request orders.place", "process payment.charge", "process orders.audit")
 }

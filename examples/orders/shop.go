@@ -21,6 +21,7 @@ type config struct {
 	Orders       int
 	CrashOneIn   int
 	ReplaceAfter int
+	StockTake    int
 	Stock        map[string]int
 }
 
@@ -32,7 +33,7 @@ func configOf(ctx *vertigo.Context) (config, error) {
 	if c.Stock == nil {
 		c.Stock = map[string]int{"tea": 400, "coffee": 400, "cocoa": 20}
 	}
-	if min(c.OrderEvery, c.Orders, c.CrashOneIn, c.ReplaceAfter) < 0 || len(c.Stock) == 0 {
+	if min(c.OrderEvery, c.Orders, c.CrashOneIn, c.ReplaceAfter, c.StockTake) < 0 || len(c.Stock) == 0 {
 		return c, errors.New("the configuration needs some stock, and no negative number")
 	}
 	return c, nil
@@ -51,7 +52,7 @@ func (s *shop) Start(ctx *vertigo.Context) error {
 	if _, err := deploy.Verticle(ctx, func() *audit { return &audit{out: s.out} }, deploy.Worker()); err != nil {
 		return err
 	}
-	if _, err := deploy.Verticle(ctx, func() *stock { return &stock{c.Stock} }); err != nil {
+	if _, err := deploy.Verticle(ctx, func() *stock { return &stock{left: c.Stock, stockTake: time.Duration(c.StockTake) * time.Millisecond} }); err != nil {
 		return err
 	}
 	payments, err := deploy.Verticle(ctx, func() *payment { return &payment{"Shaky Pay", c.CrashOneIn} },

@@ -11,6 +11,9 @@ orders: 0
 crashOneIn: 25
 replaceAfter: 3000
 
+# Every 20 seconds the stock blocks its loop for this many milliseconds. Try 5000, and watch with -inspect :8081.
+stockTake: 0
+
 stock:
   tea: 400
   coffee: 400

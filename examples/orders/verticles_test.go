@@ -16,7 +16,7 @@ import (
 
 func TestAFailedPaymentReleasesItsStock(t *testing.T) {
 	actortest.Run(t, func(t *testing.T, k *actortest.Kit) {
-		s, payments, entries := &stock{map[string]int{"tea": 2}}, actortest.NewProbe(k, charge), actortest.Record(k, trail)
+		s, payments, entries := &stock{left: map[string]int{"tea": 2}}, actortest.NewProbe(k, charge), actortest.Record(k, trail)
 		k.Deploy(s)
 		k.Deploy(&intake{})
 		outcome := place.RequestAsync(k.Context(), order{Item: "tea", Quantity: 2})

@@ -101,6 +101,22 @@ func DoBackground(work context.Context) (undo func()) {
 	return func() {}
 }
 
+// JoinTrace makes the calling task part of the span in trace, until leave. A suspended task keeps its fiber,
+// so no other task ever sees it.
+func JoinTrace(trace context.Context) (leave func()) {
+	f := currentCaller().fiber
+	f.trace = trace
+	return func() { f.trace = nil }
+}
+
+// TaskTrace returns what the calling task gave to JoinTrace, or nil.
+func TaskTrace() context.Context {
+	if f := currentCaller().fiber; f != nil {
+		return f.trace
+	}
+	return nil
+}
+
 // WaitLimit returns the context for a wait that is given none, such as a read: that of the caller's
 // background work, or else one that never ends. It reports whether blocking the goroutine would do as well.
 func WaitLimit() (limit context.Context, mayBlock bool) {

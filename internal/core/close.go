@@ -73,6 +73,7 @@ func (rt *Runtime) windDown(order *Order) {
 func (rt *Runtime) wind(phase Phase, order *Order) {
 	rt.mu.Lock()
 	resources := slices.Clone(rt.resources)
+	rt.released = phase == Release
 	rt.mu.Unlock()
 	for _, r := range slices.Backward(resources) {
 		r.Wind(phase, order)

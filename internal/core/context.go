@@ -25,6 +25,8 @@ type Context struct {
 	face       context.Context // this context as users see it
 	supervisor Supervisor      // nil outside deployments
 	index      int32
+	posted     atomic.Int32  // tasks from Enqueue that have not begun
+	waiting    atomic.Int64  // suspended tasks: see Pending
 	reached    atomic.Uint32 // the phases begun; written under mu
 	tasks      Port
 	control    Port
@@ -73,7 +75,7 @@ func (rt *Runtime) newLife(group *Group, index int32, supervisor Supervisor, lan
 	c := &Context{rt: rt, group: group, index: index, supervisor: supervisor}
 	c.face = Face(c)
 	c.tasks.lane, c.tasks.box = lane, box
-	c.tasks.Open(c, funcHandler{}, Overlapping)
+	c.tasks.Open(c, (*postHandler)(c), Overlapping)
 	c.control.Open(c, funcHandler{}, Urgent|Direct)
 	rt.enrol(c)
 	return c

@@ -15,19 +15,16 @@ type DeadLetter struct {
 
 // DeadLetters counts the messages that nobody handled and no sender was told of.
 type DeadLetters struct {
-	Hooks Hooks[func(DeadLetter)]
+	Journal Journal
+	Hooks   Hooks[func(DeadLetter)]
 
 	rt         *Runtime
-	count      atomic.Uint64
 	quietUntil atomic.Int64 // an Instant
 }
 
-// Count returns the number of dead letters so far.
-func (d *DeadLetters) Count() uint64 { return d.count.Load() }
-
 // Add counts a dead letter and gives it to the hooks. With none, it logs at most one a second.
 func (d *DeadLetters) Add(letter DeadLetter) {
-	total := d.count.Add(1)
+	total := d.Journal.Add(NewIncident(nil, letter.Address, letter.Reason))
 	hooks := d.Hooks.List()
 	f := currentFiber(nil)
 	for _, hook := range hooks {

@@ -65,6 +65,7 @@ func (c *Context) Report(err error) {
 	if exit, ok := errors.AsType[*PanicError](err); ok && exit.Value == nil && exit.reported.Swap(true) {
 		return
 	}
+	c.rt.Panics.Add(NewIncident(c, "", err))
 	handler := c.PanicHandler()
 	if handler == nil {
 		handler = c.rt.OnPanic

@@ -24,6 +24,7 @@ type fiber struct {
 	bound    context.Context // ends the task's waits in place of owner, if set
 	finished *Latch          // told when the task ends, if set
 	work     context.Context // of the background work that the task is, if any
+	trace    context.Context // has the span that the task is part of, if any
 	exit     *PanicError     // set once runtime.Goexit is ending the fiber
 
 	wakeUp    Port
@@ -116,13 +117,27 @@ func (f *fiber) suspend(ctx context.Context, s *Signal) {
 		defer f.interruptOn(f.bound, s)()
 	}
 
+	weight := f.weight()
+	f.owner.waiting.Add(weight)
 	f.yield(f)
+	f.owner.waiting.Add(-weight)
 
 	if listed {
 		f.owner.suspended.Remove(&f.suspended)
 		f.waitingOn = nil
 	}
 	f.wakeUp.box, f.wakeUp.owner = nil, nil
+}
+
+// weight is what the task adds to Context.waiting while it is suspended.
+func (f *fiber) weight() int64 {
+	switch {
+	case f.task.port.traits&Message != 0:
+		return 1 + suspendedMessage
+	case f.isRuntimes():
+		return 0
+	}
+	return 1
 }
 
 func (f *fiber) interruptOn(ctx context.Context, s *Signal) (stop func() bool) {

@@ -3,6 +3,7 @@ package core
 import (
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // A lane is asleep or awake.
@@ -67,7 +68,42 @@ type Lane struct {
 	inbox  []Task
 	asleep bool
 	filled atomic.Bool // the inbox is not empty; written under mu
+	watch  *stopwatch  // nil until somebody asks for Busy
 }
+
+// stopwatch adds up the time that a lane is awake.
+type stopwatch struct {
+	rt    *Runtime
+	since Instant
+	total time.Duration
+}
+
+// Busy returns how long the lane has been awake since the first call. Until then it reads no clock.
+func (l *Lane) Busy(rt *Runtime) time.Duration {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.watch == nil {
+		l.watch = &stopwatch{rt: rt, since: rt.Now()}
+	}
+	if l.asleep {
+		return l.watch.total
+	}
+	return l.watch.total + time.Duration(rt.Now()-l.watch.since)
+}
+
+// rouse reports whether the lane was asleep, so that the caller, who holds mu, is to wake its driver.
+func (l *Lane) rouse() bool {
+	if !l.asleep {
+		return false
+	}
+	if l.asleep = false; l.watch != nil {
+		l.watch.since = l.watch.rt.Now()
+	}
+	return true
+}
+
+// Running returns the context whose task is running, or nil.
+func (l *Lane) Running() *Context { return l.running.Load() }
 
 // NewLane returns a sleeping lane.
 func (rt *Runtime) NewLane(driver Driver, config LaneConfig) *Lane {
@@ -86,8 +122,7 @@ func (l *Lane) handOver(t Task) {
 	if len(l.inbox) == 1 {
 		l.filled.Store(true)
 	}
-	wake := l.asleep
-	l.asleep = false
+	wake := l.rouse()
 	l.mu.Unlock()
 	if wake {
 		l.driver.Wake(l)
@@ -99,8 +134,7 @@ func (l *Lane) handOver(t Task) {
 // Nudge wakes the lane if it sleeps, so that its driver is asked again whether to stay.
 func (l *Lane) Nudge() {
 	l.mu.Lock()
-	wake := l.asleep
-	l.asleep = false
+	wake := l.rouse()
 	l.mu.Unlock()
 	if wake {
 		l.driver.Wake(l)
@@ -126,11 +160,16 @@ func (l *Lane) Sleep() bool {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.asleep = len(l.inbox) == 0
-	if l.asleep && cap(l.inbox) > l.config.Spare {
+	if len(l.inbox) > 0 {
+		return false
+	}
+	if l.asleep = true; cap(l.inbox) > l.config.Spare {
 		l.inbox = nil
 	}
-	return l.asleep
+	if w := l.watch; w != nil {
+		w.total += time.Duration(w.rt.Now() - w.since)
+	}
+	return true
 }
 
 // Probe returns the context whose task is running, if any, and its goroutine. It reports whether that

@@ -54,6 +54,7 @@ type Scheduler interface {
 
 // Workers is a worker pool.
 type Workers interface {
+	Name() string
 	// NewLane returns a lane that borrows the pool's slots.
 	NewLane() *Lane
 	// Release undoes Scheduler.Hold. It does nothing to a pool with no name.
@@ -95,6 +96,8 @@ type Instance interface {
 	AbortStart()
 	// Doing names what the instance has not finished, or is empty once it has ended.
 	Doing() string
+	// Status may be called from any goroutine.
+	Status() Status
 }
 
 // ActorSystemKey is the key in Settings.Lent of the protoactor system to join.

@@ -45,6 +45,10 @@ type Runtime struct {
 	Settings
 	Scheduler   Scheduler
 	DeadLetters DeadLetters
+	Panics      Journal
+	Overruns    Journal // of a task's time limit
+	Restarts    atomic.Uint64
+	Surveyors   Hooks[func(*Survey)]
 
 	root           *Context
 	outside        Group
@@ -59,6 +63,7 @@ type Runtime struct {
 	mu        sync.Mutex
 	contexts  List[*Context]
 	resources []Resource
+	released  bool
 	sealed    bool // a new context is born closed
 }
 
@@ -141,11 +146,15 @@ func (rt *Runtime) start(lane *Lane, role Role, fn func()) {
 	go run()
 }
 
-// Own makes r a resource of the runtime. It takes part in the phases Flush, Children and Release.
-func (rt *Runtime) Own(r Resource) {
+// Own makes r a resource of the runtime. It takes part in the phases Flush, Children and Release, unless
+// the last has begun, which Own reports as false.
+func (rt *Runtime) Own(r Resource) bool {
 	rt.mu.Lock()
 	defer rt.mu.Unlock()
-	rt.resources = append(rt.resources, r)
+	if !rt.released {
+		rt.resources = append(rt.resources, r)
+	}
+	return !rt.released
 }
 
 // Contexts returns the contexts that have not ended, oldest first.

@@ -7,8 +7,20 @@ type funcHandler struct{}
 func (funcHandler) Run(body, _ any)          { body.(func())() }
 func (funcHandler) Failed(_, _ any, _ error) {}
 
+type postHandler Context
+
+func (h *postHandler) Run(body, _ any) {
+	h.posted.Add(-1)
+	body.(func())()
+}
+
+func (*postHandler) Failed(_, _ any, _ error) {}
+
 // Enqueue queues fn as a task, even if the context is closed.
-func (c *Context) Enqueue(fn func()) { c.tasks.Send(fn, nil) }
+func (c *Context) Enqueue(fn func()) {
+	c.posted.Add(1)
+	c.tasks.Send(fn, nil)
+}
 
 // Control queues the runtime's own fn ahead of ordinary tasks. It never overlaps another such task.
 func (c *Context) Control(fn func()) { c.control.Send(fn, nil) }
@@ -68,6 +80,7 @@ func (c *Context) fork(t Task) {
 	}{}
 	forked.port.box, forked.port.lane = &forked.box, c.group.Workers.NewLane()
 	forked.port.owner, forked.port.handler = c, forkHandler{t.port.handler, t.port, work}
+	forked.port.traits = t.port.traits & Message
 	forked.port.Send(t.body, t.meta)
 }
 

@@ -1,0 +1,133 @@
+package inspect_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/vertigo/vertigo"
+	"github.com/vertigo/vertigo/deploy"
+	"github.com/vertigo/vertigo/deploy/inspect"
+	"github.com/vertigo/vertigo/eventbus"
+	"github.com/vertigo/vertigo/internal/rig"
+)
+
+func ask(h http.Handler, method, target string) *httptest.ResponseRecorder {
+	w := httptest.NewRecorder()
+	h.ServeHTTP(w, httptest.NewRequest(method, target, nil))
+	return w
+}
+
+type overview struct {
+	Instances int
+	Places    []struct {
+		Matching  int
+		Instances []struct{ Index, Queued int }
+	}
+	Addresses []struct {
+		Name string
+		Rate float64
+	}
+	History []struct{ Handled int }
+}
+
+func view(t *testing.T, h http.Handler, find string) (o overview, size int) {
+	body := ask(h, http.MethodGet, "/debug/vertigo?overview="+find).Body.Bytes()
+	rig.OK(t, json.Unmarshal(body, &o))
+	return o, len(body)
+}
+
+func TestThePageShowsWhatMostNeedsALookAndStaysSmall(t *testing.T) {
+	rig.Run(t, func(t *testing.T, r *rig.Rig) {
+		h := rig.Must(inspect.Handler(r.Ctx))
+		topic := func(i int) eventbus.Topic[int] { return eventbus.NewTopic[int](fmt.Sprint("cell.", i)) }
+		r.Deploy(func(ctx *vertigo.Context) error {
+			i, _ := ctx.Instance()
+			consumer, err := topic(i).Consume(ctx, func(eventbus.Event[int]) {})
+			if i == 700 {
+				consumer.Pause()
+			}
+			return err
+		}, deploy.Instances(1000))
+		rig.OK(t, topic(700).Send(r.Ctx, 1))
+		r.Ctx.Every(100*time.Millisecond, func() { rig.Is(t, topic(42).Send(r.Ctx, 1), nil) })
+		time.Sleep(2*time.Minute + 50*time.Millisecond)
+		view(t, h, "")
+		time.Sleep(time.Second)
+
+		o, size := view(t, h, "")
+		rig.Equal(t, size < 20_000, true)
+		rig.Are(t, []int{o.Instances, o.Places[0].Matching, o.Places[0].Instances[0].Index, o.Places[0].Instances[1].Index}, 1000, 1000, 700, 42)
+		rig.Equal(t, o.Addresses[0].Name, "cell.42")
+		rig.Equal(t, o.Addresses[0].Rate, 10)
+		rig.Equal(t, len(o.History), 61)
+
+		o, _ = view(t, h, "CELL.999")
+		rig.Are(t, []int{len(o.Addresses), o.Places[0].Matching}, 1, 0)
+	}, vertigo.WithEventLoops(1))
+}
+
+func TestTheHandlerOnlyReadsAndNamesStayText(t *testing.T) {
+	rig.Run(t, func(t *testing.T, r *rig.Rig) {
+		const name = `<img src=x onerror="alert(1)">`
+		rig.Must(eventbus.NewTopic[int](name).Consume(r.Ctx, func(eventbus.Event[int]) {}))
+		h := rig.Must(inspect.Handler(r.Ctx))
+		rig.Equal(t, ask(h, http.MethodPost, "/").Code, http.StatusMethodNotAllowed)
+
+		page := ask(h, http.MethodGet, "/")
+		rig.Has(t, page.Header().Get("Content-Security-Policy"), "default-src 'none'", "script-src 'sha256-")
+		rig.Has(t, page.Body.String(), "Busiest addresses", "function refresh")
+		rig.Equal(t, strings.Contains(page.Body.String(), "innerHTML"), false)
+
+		var s inspect.Snapshot
+		data := ask(h, http.MethodGet, "/any/path/snapshot.json")
+		rig.Equal(t, strings.Contains(data.Body.String(), "<img"), false)
+		rig.OK(t, json.Unmarshal(data.Body.Bytes(), &s))
+		rig.Equal(t, s.Addresses[0].Name, name)
+	})
+}
+
+func get(t *testing.T, url, host string) (int, string) {
+	req := rig.Must(http.NewRequestWithContext(t.Context(), http.MethodGet, url, nil))
+	req.Host, req.Close = host, true
+	response, err := http.DefaultClient.Do(req)
+	rig.OK(t, err)
+	defer func() { rig.OK(t, response.Body.Close()) }()
+	return response.StatusCode, string(rig.Must(io.ReadAll(response.Body)))
+}
+
+func TestListenAnswersOnLoopbackWhileEveryLoopIsBlocked(t *testing.T) {
+	r := rig.New(t, vertigo.WithEventLoops(2))
+	addr := rig.Must(inspect.Listen(r.Ctx, ":0"))
+	rig.Equal(t, addr.(*net.TCPAddr).IP.IsLoopback(), true)
+	rig.Says(t, rig.Err(inspect.Listen(r.Ctx, "8081")), `"8081"`, `":port"`)
+
+	var blocked, free sync.WaitGroup
+	blocked.Add(2)
+	free.Add(1)
+	r.Deploy(func(ctx *vertigo.Context) error {
+		return ctx.Post(func() {
+			blocked.Done()
+			free.Wait()
+		})
+	}, deploy.Instances(2))
+	blocked.Wait()
+	for _, path := range []string{"/snapshot.json", "/?overview"} {
+		status, body := get(t, fmt.Sprint("http://", addr, path), "localhost")
+		rig.Equal(t, status, http.StatusOK)
+		rig.Has(t, body, "WhileEveryLoopIsBlocked")
+	}
+	status, _ := get(t, fmt.Sprint("http://", addr), "rebound.example")
+	rig.Equal(t, status, http.StatusForbidden)
+
+	free.Done()
+	rig.OK(t, r.Close(t.Context()))
+	rig.Is(t, rig.Err(inspect.Listen(r.Ctx, addr.String())), vertigo.ErrClosed) // and not that the port is taken
+}

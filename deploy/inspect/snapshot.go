@@ -1,0 +1,123 @@
+// Package inspect shows what a runtime is doing: as plain data, as JSON, and as a live page.
+//
+// It only reads, and takes no turn on any loop, so it answers while every loop is blocked.
+// It never shows the body of a message.
+package inspect
+
+import "time"
+
+// Snapshot is a runtime's state. It is gathered while the runtime runs, so its figures are not of one instant.
+// In JSON, durations are nanoseconds.
+type Snapshot struct {
+	At time.Time `json:"at"`
+	// Deployments are those that have no parent, in the order that they started.
+	Deployments []Deployment `json:"deployments"`
+	Loops       []Loop       `json:"loops"`
+	Pools       []Pool       `json:"pools"`
+	// Addresses are sorted by name. Of those that have no consumer the latest 1,024 are listed, and the
+	// counts of the others are under the empty name.
+	Addresses []Address `json:"addresses"`
+	Servers   []Server  `json:"servers"`
+
+	// Stuck are the tasks that were over their time limit when the watchdog last looked.
+	Stuck []Incident `json:"stuck"`
+	// Blocked are the watchdog's reports. It, Panics and DeadLetters have the latest 32, newest first.
+	Blocked     []Incident `json:"blocked"`
+	Panics      []Incident `json:"panics"`
+	DeadLetters []Incident `json:"deadLetters"`
+}
+
+// Deployment is the instances of one verticle. During a Replace, the old and the new are listed under one ID.
+type Deployment struct {
+	ID        string       `json:"id"`
+	Name      string       `json:"name"`
+	Instances []Instance   `json:"instances"`
+	Children  []Deployment `json:"children,omitempty"`
+}
+
+// Instance is one instance of a verticle.
+type Instance struct {
+	Index int `json:"index"`
+	// Kind is "event loop", "worker" or "multi-threaded worker".
+	Kind string `json:"kind"`
+	// Where names its loop or pool, such as "loop-0" or "pool-workers".
+	Where string `json:"where"`
+	// Stage is "starting", "running", "restarting", "draining", "stopping" or "closing".
+	Stage string `json:"stage"`
+	// Queued counts the messages and posted tasks that wait to run, and a message whose handler is running.
+	Queued int `json:"queued"`
+	// Suspended counts the tasks that are in a wait.
+	Suspended int `json:"suspended"`
+	Restarts  int `json:"restarts"`
+	// Finished counts the messages that its present consumers are done with.
+	Finished uint64 `json:"finished"`
+}
+
+// Loop is an event loop.
+type Loop struct {
+	Name      string `json:"name"`
+	Instances int    `json:"instances"`
+	// Queued is the sum of that of its instances and other contexts.
+	Queued int `json:"queued"`
+	// Busy is how long it has had work since the runtime was first inspected or measured.
+	// Its load is the difference between two snapshots, over the time between them.
+	Busy time.Duration `json:"busy"`
+	// Running names the verticle whose task it is running, if any.
+	Running string `json:"running,omitempty"`
+}
+
+// Pool is a worker pool. Its figures are those of scheduler.PoolStats.
+type Pool struct {
+	Name     string `json:"name"`
+	Size     int    `json:"size"`
+	Queued   int    `json:"queued"`
+	Running  int    `json:"running"`
+	Done     uint64 `json:"done"`
+	Rejected uint64 `json:"rejected"`
+}
+
+// Address is an address or a topic, as this node sees it.
+type Address struct {
+	Name            string `json:"name"`
+	Consumers       int    `json:"consumers"`
+	RemoteConsumers int    `json:"remoteConsumers"`
+	// Backlog counts the messages that its consumers hold: waiting, being handled or suspended.
+	Backlog int `json:"backlog"`
+	// Sent counts the messages accepted, once for each consumer or other node that got one.
+	Sent uint64 `json:"sent"`
+	// Handled counts those whose handler has returned or panicked.
+	Handled uint64 `json:"handled"`
+	// Refused counts those whose sender got an error, and that no handler saw.
+	Refused     uint64 `json:"refused"`
+	DeadLetters uint64 `json:"deadLetters"`
+}
+
+// Server is a listening socket.
+type Server struct {
+	// Protocol is "http" or "tcp".
+	Protocol string `json:"protocol"`
+	Address  string `json:"address"`
+	// Members counts the instances that share it, and Connections those that are open.
+	Members     int `json:"members"`
+	Connections int `json:"connections"`
+	// Accepted counts all connections so far, and Refused those that were over the limit.
+	Accepted uint64 `json:"accepted"`
+	Refused  uint64 `json:"refused"`
+}
+
+// Incident is a blocked task, a panic or a dead letter.
+type Incident struct {
+	// At is the last time that it happened, and Count how often.
+	At    time.Time `json:"at"`
+	Count uint64    `json:"count"`
+	// These three say whose task it was. They are zero for a dead letter, and outside deployments.
+	DeploymentID string `json:"deploymentId,omitempty"`
+	Verticle     string `json:"verticle,omitempty"`
+	Instance     int    `json:"instance"`
+	// Where is a blocked task's loop or pool, or a dead letter's address.
+	Where string `json:"where,omitempty"`
+	// For is how long a task had been blocked.
+	For time.Duration `json:"for,omitempty"`
+	// Text is a blocked task's stack, a panic with its stack, or the reason for a dead letter, up to 16 KiB.
+	Text string `json:"text"`
+}

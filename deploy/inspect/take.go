@@ -1,0 +1,113 @@
+package inspect
+
+import (
+	"cmp"
+	std "context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/vertigo/vertigo/context"
+	"github.com/vertigo/vertigo/internal/core"
+)
+
+// Take returns a snapshot of the runtime that ctx derives from, even a closed one. Its time and memory grow
+// with the number of verticles and addresses, so with many, keep it off the event loops.
+func Take(ctx std.Context) (*Snapshot, error) {
+	owner, err := core.From(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return take(owner.Runtime()), nil
+}
+
+func take(rt *core.Runtime) *Snapshot {
+	s := &Snapshot{At: time.Now(), Addresses: []Address{}}
+	survey := core.Survey{
+		Held:        map[*core.Mailbox]core.Holding{},
+		EachAddress: func(a core.AddressFigures) { s.Addresses = append(s.Addresses, Address(a)) },
+	}
+	rt.Survey(&survey)
+	slices.SortFunc(s.Addresses, func(a, b Address) int { return strings.Compare(a.Name, b.Name) })
+
+	s.Loops = convert(survey.Loops, func(l core.LoopFigures) Loop {
+		loop := Loop{Name: l.Name, Busy: l.Busy, Queued: max(survey.Queued[l.Lane], 0)}
+		if running := l.Lane.Running(); running != nil {
+			loop.Running = running.Group().Name
+		}
+		return loop
+	})
+	t := tree{survey: &survey, loops: map[*core.Lane]*Loop{}, children: map[*core.Group][]core.Generation{}}
+	for i, l := range survey.Loops {
+		t.loops[l.Lane] = &s.Loops[i]
+	}
+	s.Deployments = t.build()
+
+	s.Pools = convert(survey.Pools, func(p core.PoolFigures) Pool { return Pool(p) })
+	s.Servers = convert(survey.Servers, func(server core.ServerFigures) Server { return Server(server) })
+	incident := func(in core.Incident) Incident { return Incident(in) }
+	s.Stuck, s.Blocked = convert(survey.Stuck, incident), convert(rt.Overruns.Recent(), incident)
+	s.Panics, s.DeadLetters = convert(rt.Panics.Recent(), incident), convert(rt.DeadLetters.Journal.Recent(), incident)
+	return s
+}
+
+// convert never returns nil, so that JSON has a list where there is nothing.
+func convert[T, U any](from []T, each func(T) U) []U {
+	to := make([]U, len(from))
+	for i := range from {
+		to[i] = each(from[i])
+	}
+	return to
+}
+
+// tree arranges a survey's generations under their parents.
+type tree struct {
+	survey   *core.Survey
+	loops    map[*core.Lane]*Loop
+	children map[*core.Group][]core.Generation
+}
+
+func (t *tree) build() []Deployment {
+	living := make(map[*core.Group]bool, len(t.survey.Generations))
+	for _, g := range t.survey.Generations {
+		living[g.Group] = true
+	}
+	for _, g := range t.survey.Generations {
+		parent := g.Group.Parent
+		if !living[parent] { // a child that is stuck may outlast its parent
+			parent = nil
+		}
+		t.children[parent] = append(t.children[parent], g)
+	}
+	return convert(t.children[nil], t.deployment)
+}
+
+func (t *tree) deployment(g core.Generation) Deployment {
+	d := Deployment{ID: g.Group.ID, Name: g.Group.Name, Instances: make([]Instance, 0, len(g.Instances))}
+	kind, where := context.Kind(g.Group.Kind).String(), ""
+	if g.Group.Kind != core.EventLoop {
+		where = "pool-" + g.Group.Workers.Name()
+	}
+	for _, instance := range g.Instances {
+		status, life := instance.Status(), instance.Life()
+		if status.Stage == "ended" {
+			continue
+		}
+		held := t.survey.Held[life.Mailbox()]
+		queued, suspended := life.Pending()
+		in := Instance{
+			Index: life.Index(), Kind: kind, Where: cmp.Or(where, "loop"), Stage: status.Stage, Restarts: status.Restarts,
+			Queued: max(held.Backlog+status.Queued+queued, 0), Suspended: suspended, Finished: held.Finished,
+		}
+		if loop := t.loops[life.Lane()]; loop != nil { // the test kit has none
+			in.Where = loop.Name
+			loop.Instances++
+			loop.Queued += status.Queued
+		}
+		d.Instances = append(d.Instances, in)
+	}
+	if children := t.children[g.Group]; children != nil {
+		d.Children = convert(children, t.deployment)
+	}
+	return d
+}

@@ -1,0 +1,110 @@
+package eventbus
+
+import (
+	std "context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/telemetry"
+)
+
+// A trace travels in a message's headers, so it crosses nodes like any other.
+
+// carrier is headers as a propagation.TextMapCarrier. They must be the caller's own to change.
+type carrier headers
+
+func (c *carrier) Get(name string) string { return headers(*c).first(name) }
+
+func (c *carrier) Set(name, value string) {
+	*c = append(slices.DeleteFunc(*c, func(h header) bool { return strings.EqualFold(h.Name, name) }), header{Name: name, Value: value})
+}
+
+func (c *carrier) Keys() (names []string) {
+	for _, h := range *c {
+		names = append(names, h.Name)
+	}
+	return names
+}
+
+// beginTrace starts the span of the sending call. With no tracer, it only passes on the sender's own.
+func (m *outgoing) beginTrace(ctx std.Context, how Way) {
+	carried := carrier(m.headers)
+	if tracer := m.bus.tracer; tracer != nil {
+		ctx, m.span = tracer.Sending(telemetry.Parent(ctx, &carried), how.String(), m.to.name, how == Requested)
+	}
+	telemetry.Inject(ctx, &carried)
+	m.headers = headers(carried)
+}
+
+// withTrace returns ctx with the trace that the headers carry, if any.
+func (hs headers) withTrace(ctx std.Context) std.Context {
+	if hs.first(telemetry.TraceHeader) == "" {
+		return ctx
+	}
+	carried := carrier(hs)
+	return telemetry.Extract(ctx, &carried)
+}
+
+// continuing returns hs with the trace of an earlier turn of the conversation.
+func (hs headers) continuing(earlier headers) headers {
+	if earlier.first(telemetry.TraceHeader) == "" {
+		return hs
+	}
+	carried := carrier(hs)
+	telemetry.Inject(earlier.withTrace(std.Background()), &carried)
+	return headers(carried)
+}
+
+// deliverTraced calls the handler within a span.
+func (c *Consumer) deliverTraced(body any, env *envelope) (reply any, err error) {
+	var traced envelope
+	if env != nil {
+		traced = *env
+	}
+	ctx, span := c.bus.tracer.Handling(c.contextFor(env), c.owner, c.address, traced.request != nil)
+	traced.handling = &ctx
+	outcome := telemetry.ErrPanicked
+	defer func() { telemetry.End(span, errorType(outcome), outcome) }()
+	defer core.JoinTrace(ctx)()
+	reply, outcome = c.deliver(body, &traced)
+	return reply, outcome
+}
+
+// measure is what telemetry keeps of a request while it is open.
+type measure struct {
+	span  trace.Span // nil without a tracer
+	began core.Instant
+}
+
+func (r *request) endMeasure() {
+	bus, kind := r.requester.bus, errorType(r.err)
+	if r.measure.span != nil {
+		telemetry.End(r.measure.span, kind, r.err)
+	}
+	if bus.metrics != nil {
+		bus.metrics.RequestEnded(r.requester.address, time.Duration(bus.rt.Now()-r.measure.began), kind)
+	}
+}
+
+var errorTypes = []struct {
+	cause error
+	name  string
+}{
+	{ErrFull, "full"}, {ErrNoHandlers, "no_handlers"}, {ErrTimeout, "timeout"}, {ErrGone, "gone"},
+	{ErrType, "type"}, {ErrTooLarge, "too_large"}, {std.Canceled, "canceled"},
+}
+
+// errorType names the kind of an error for the attribute error.type, or is empty if there is none.
+func errorType(err error) string {
+	for _, known := range errorTypes {
+		if errors.Is(err, known.cause) {
+			return known.name
+		}
+	}
+	return telemetry.ErrorType(err)
+}

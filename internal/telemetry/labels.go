@@ -1,0 +1,78 @@
+package telemetry
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"sync"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+)
+
+const (
+	// overflow is the label of every name past the limit.
+	overflow      = "_OTHER"
+	maxLabelBytes = 256
+)
+
+// label is one value of an attribute, with the attribute sets made ready.
+type label struct {
+	text       string
+	attributes []attribute.KeyValue
+	option     metric.MeasurementOption
+}
+
+// labels gives names their labels, first come first served. A name keeps its label for good, and once the
+// limit is reached no other gets one, so a counter never moves from one series to another.
+type labels struct {
+	key    attribute.Key
+	common []attribute.KeyValue
+	limit  int
+	other  *label
+
+	mu     sync.RWMutex
+	byText map[string]*label
+}
+
+func newLabels(key attribute.Key, limit int, common ...attribute.KeyValue) *labels {
+	ls := &labels{key: key, common: common, limit: limit, byText: map[string]*label{}}
+	ls.other = ls.newLabel(overflow)
+	return ls
+}
+
+func (ls *labels) newLabel(text string) *label {
+	attributes := slices.Clip(append(slices.Clone(ls.common), ls.key.String(text)))
+	return &label{text, attributes, metric.WithAttributeSet(attribute.NewSet(attributes...))}
+}
+
+// textOf makes a name fit for an exporter, which may refuse a whole batch over one bad byte.
+func textOf(name string) string {
+	return strings.ToValidUTF8(name[:min(len(name), maxLabelBytes)], "\uFFFD")
+}
+
+func (ls *labels) full() bool {
+	ls.mu.RLock()
+	defer ls.mu.RUnlock()
+	return len(ls.byText) >= ls.limit
+}
+
+// of returns the label of a name.
+func (ls *labels) of(name string) *label { return ls.within(name, ls.limit) }
+
+// within is of, but gives out a new label only while fewer than limit are taken.
+func (ls *labels) within(name string, limit int) *label {
+	text := textOf(name)
+	ls.mu.RLock()
+	l, full := ls.byText[text], len(ls.byText) >= limit
+	ls.mu.RUnlock()
+	if l != nil || full || text == "" || text == overflow {
+		return cmp.Or(l, ls.other)
+	}
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	if ls.byText[text] == nil && len(ls.byText) < limit {
+		ls.byText[text] = ls.newLabel(text)
+	}
+	return cmp.Or(ls.byText[text], ls.other)
+}

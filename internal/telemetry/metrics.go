@@ -1,0 +1,87 @@
+package telemetry
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
+)
+
+// placeLabels limits the names of pools, and of servers, that have labels.
+const placeLabels = 100
+
+// durationBounds begin lower than the conventions' 5 ms, since most of what is timed here takes microseconds.
+var durationBounds = metric.WithExplicitBucketBoundaries(
+	0.00001, 0.00005, 0.0001, 0.0005, 0.001, 0.005, 0.01, 0.05, 0.1, 0.5, 1, 5, 10, 60)
+
+// Metrics are the instruments that are told of events. A one-way message is not among those: it is counted
+// by its consumer in any case, and that count is read when metrics are collected.
+type Metrics struct {
+	addresses, pools, servers *labels
+
+	requests, waited, ran, lateness metric.Float64Histogram
+	timers                          metric.Int64UpDownCounter
+}
+
+func newMetrics(meter metric.Meter, addresses *labels) (*Metrics, error) {
+	var failures error
+	duration := func(name, description string) metric.Float64Histogram {
+		h, err := meter.Float64Histogram(name, metric.WithUnit("s"), metric.WithDescription(description), durationBounds)
+		failures = errors.Join(failures, err)
+		return h
+	}
+	timers, err := meter.Int64UpDownCounter("vertigo.timer.active", metric.WithUnit("{timer}"),
+		metric.WithDescription("Timers that have yet to fire or be stopped."))
+	m := &Metrics{
+		addresses: addresses,
+		pools:     newLabels("vertigo.pool.name", placeLabels),
+		servers:   newLabels("vertigo.server.address", placeLabels),
+		requests:  duration("messaging.client.operation.duration", "Time from a request to its reply or failure."),
+		waited:    duration("vertigo.pool.wait.duration", "Time that a job waited for its turn and a slot."),
+		ran:       duration("vertigo.pool.run.duration", "Time that a job held its slot."),
+		lateness:  duration("vertigo.timer.delay", "Time from when a timer was due to when its function began."),
+		timers:    timers,
+	}
+	return m, errors.Join(failures, err)
+}
+
+// Names reports whether an address has a label of its own.
+func (m *Metrics) Names(address string) bool {
+	return m.addresses.within(address, 0) != m.addresses.other
+}
+
+// RequestEnded records a request. Its error type is empty if it was answered.
+func (m *Metrics) RequestEnded(address string, took time.Duration, errorType string) {
+	attributes := append(m.addresses.of(address).attributes, semconv.MessagingOperationName("request"))
+	if errorType != "" {
+		attributes = append(attributes, semconv.ErrorTypeKey.String(errorType))
+	}
+	m.requests.Record(context.Background(), took.Seconds(), metric.WithAttributeSet(attribute.NewSet(attributes...)))
+}
+
+// JobBegan records how long a job waited.
+func (m *Metrics) JobBegan(pool string, waited time.Duration) {
+	m.waited.Record(context.Background(), waited.Seconds(), m.pools.of(pool).option)
+}
+
+// JobEnded records how long a job ran.
+func (m *Metrics) JobEnded(pool string, ran time.Duration) {
+	m.ran.Record(context.Background(), ran.Seconds(), m.pools.of(pool).option)
+}
+
+// TimerLive records that a timer has become live, or is no longer.
+func (m *Metrics) TimerLive(live bool) {
+	change := int64(-1)
+	if live {
+		change = 1
+	}
+	m.timers.Add(context.Background(), change)
+}
+
+// TimerFired records how late a timer's function began.
+func (m *Metrics) TimerFired(late time.Duration) {
+	m.lateness.Record(context.Background(), late.Seconds())
+}

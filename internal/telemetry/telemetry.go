@@ -1,0 +1,109 @@
+// Package telemetry holds a runtime's OpenTelemetry instruments, and the names that they go by.
+// A runtime that was given no provider has none, and pays one load for each place that would use them.
+package telemetry
+
+import (
+	"fmt"
+	"net/http"
+
+	"go.opentelemetry.io/contrib/instrumentation/net/http/otelhttp"
+	"go.opentelemetry.io/otel/metric"
+	nometric "go.opentelemetry.io/otel/metric/noop"
+	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
+	"go.opentelemetry.io/otel/trace"
+	notrace "go.opentelemetry.io/otel/trace/noop"
+
+	"github.com/vertigo/vertigo/internal/core"
+)
+
+const (
+	scope = "github.com/vertigo/" + system
+	// system is the value of messaging.system.name.
+	system = "vertigo"
+
+	defaultAddressLabels = 200
+)
+
+// Settings are the options of vertigo.New that concern telemetry.
+type Settings struct {
+	Meters        metric.MeterProvider
+	Tracers       trace.TracerProvider
+	AddressLabels int
+}
+
+type settingsKey struct{}
+
+// SettingsIn returns the telemetry settings among a runtime's, for an option to change.
+func SettingsIn(s *core.Settings) *Settings {
+	if s.Lent[settingsKey{}] == nil {
+		s.Lent[settingsKey{}] = &Settings{AddressLabels: defaultAddressLabels}
+	}
+	return s.Lent[settingsKey{}].(*Settings)
+}
+
+type instruments struct {
+	settings Settings
+	metrics  *Metrics
+	tracer   *Tracer
+}
+
+var service = core.NewService(func(*core.Runtime) *instruments { return new(instruments) })
+
+// Start makes the instruments of a runtime that has run nothing yet.
+func Start(rt *core.Runtime) error {
+	s, _ := rt.Lent[settingsKey{}].(*Settings)
+	if s == nil || s.Meters == nil && s.Tracers == nil {
+		return nil
+	}
+	in, addresses := service.Of(rt), newLabels(semconv.MessagingDestinationNameKey, s.AddressLabels, semconv.MessagingSystemNameKey.String(system))
+	in.settings = *s
+	if s.Tracers != nil {
+		in.tracer = &Tracer{s.Tracers.Tracer(scope, trace.WithSchemaURL(semconv.SchemaURL)), addresses}
+	}
+	if s.Meters == nil {
+		return nil
+	}
+	meter := s.Meters.Meter(scope, metric.WithSchemaURL(semconv.SchemaURL))
+	metrics, err := newMetrics(meter, addresses)
+	if err == nil {
+		in.metrics = metrics
+		err = observe(rt, meter, metrics)
+	}
+	if err != nil {
+		return fmt.Errorf("vertigo: setting up the metrics: %w", err)
+	}
+	return nil
+}
+
+// MetricsOf returns a runtime's metrics, or nil.
+func MetricsOf(rt *core.Runtime) *Metrics {
+	if in := service.Peek(rt); in != nil {
+		return in.metrics
+	}
+	return nil
+}
+
+// TracerOf returns a runtime's tracer, or nil.
+func TracerOf(rt *core.Runtime) *Tracer {
+	if in := service.Peek(rt); in != nil {
+		return in.tracer
+	}
+	return nil
+}
+
+// HTTP returns h with the spans and metrics of an HTTP server, if the runtime has a provider for either.
+func HTTP(rt *core.Runtime, h http.Handler) http.Handler {
+	in := service.Peek(rt)
+	if in == nil {
+		return h
+	}
+	s := in.settings // otelhttp would take the global provider for a missing one
+	if s.Meters == nil {
+		s.Meters = nometric.NewMeterProvider()
+	}
+	if s.Tracers == nil {
+		s.Tracers = notrace.NewTracerProvider()
+	}
+	return otelhttp.NewHandler(h, "", otelhttp.WithMeterProvider(s.Meters), otelhttp.WithTracerProvider(s.Tracers),
+		otelhttp.WithPropagators(propagator))
+}
