@@ -8,19 +8,18 @@ import (
 	"log/slog"
 	"net"
 	"net/url"
-	"os"
 	"path/filepath"
 	"time"
 
-	"crypto/sha256"
 	natsserver "github.com/nats-io/nats-server/v2/server"
 )
 
 const startTimeout = 20 * time.Second
 
-// Server is a running NATS server.
+// Server is a running NATS server. Its methods may be called from any goroutine.
 type Server struct {
 	server *natsserver.Server
+	dir    *dataDir
 }
 
 // Option is a setting for Start.
@@ -31,21 +30,35 @@ type settings struct {
 	logger  *slog.Logger
 }
 
-// Start starts a server that keeps its data in dir, which is created if need be and must be its own.
-// It listens on loopback and a free port unless told otherwise.
+// Start starts a server that keeps its data in dir, and blocks until it accepts connections. It listens on
+// loopback and a free port unless told otherwise. The directory is created if need be and must be the
+// server's own; on Linux, macOS and the BSDs, one that another server is using is refused.
 func Start(dir string, opts ...Option) (*Server, error) {
 	s, err := start(dir, opts)
 	if err != nil {
 		return nil, fmt.Errorf("embedded: %w", err)
 	}
-	return &Server{s}, nil
+	return s, nil
 }
 
-func start(dir string, opts []Option) (*natsserver.Server, error) {
+func start(dir string, opts []Option) (*Server, error) {
 	set, err := settingsOf(dir, opts)
 	if err != nil {
 		return nil, err
 	}
+	data, err := claim(set.options.StoreDir)
+	if err != nil {
+		return nil, err
+	}
+	set.options.ServerName = data.serverName
+	s, err := serve(set)
+	if err != nil {
+		return nil, errors.Join(err, data.release())
+	}
+	return &Server{s, data}, nil
+}
+
+func serve(set *settings) (*natsserver.Server, error) {
 	s, err := natsserver.NewServer(&set.options)
 	if err != nil {
 		return nil, err
@@ -74,14 +87,11 @@ func settingsOf(dir string, opts []Option) (*settings, error) {
 		return nil, errors.New("the directory's name is empty")
 	}
 	dir, err := filepath.Abs(dir)
-	host, hostErr := os.Hostname()
-	if err = errors.Join(err, hostErr); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	s := &settings{logger: slog.Default(), options: natsserver.Options{
-		// JetStream knows a server by its name, so that must stay the same from one start to the next.
-		ServerName: fmt.Sprintf("vertigo-%.6x", sha256.Sum256([]byte(host+dir))),
-		Host:       "127.0.0.1", Port: natsserver.RANDOM_PORT, NoSigs: true, JetStream: true, StoreDir: dir,
+		Host: "127.0.0.1", Port: natsserver.RANDOM_PORT, NoSigs: true, JetStream: true, StoreDir: dir,
 	}}
 	for _, opt := range opts {
 		if opt == nil {
@@ -104,7 +114,7 @@ func settingsOf(dir string, opts []Option) (*settings, error) {
 			route.User = url.UserPassword(o.Username, o.Password)
 		}
 	}
-	return s, os.MkdirAll(dir, 0o700)
+	return s, nil
 }
 
 func isLoopback(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }
@@ -112,11 +122,11 @@ func isLoopback(host string) bool { return host == "localhost" || net.ParseIP(ho
 // URL returns what to give cluster.Connect. It holds no credentials.
 func (s *Server) URL() string { return s.server.ClientURL() }
 
-// Close stops the server and waits for it. Closing again does nothing.
+// Close stops the server and blocks until it has. Closing again does nothing.
 func (s *Server) Close() error {
 	s.server.Shutdown()
 	s.server.WaitForShutdown()
-	return nil
+	return s.dir.release()
 }
 
 // logAdapter passes the server's warnings and errors on. A fatal one fails Start, and never ends the process.

@@ -49,6 +49,8 @@ func TLS(config *tls.Config) Option {
 	return func(s *settings) error {
 		if s.options.TLSConfig = config.Clone(); config == nil {
 			return errors.New("the TLS configuration is nil")
+		} else if len(config.Certificates) == 0 && config.GetCertificate == nil && config.GetConfigForClient == nil {
+			return errors.New("the TLS configuration has no certificate")
 		}
 		return nil
 	}
@@ -56,6 +58,7 @@ func TLS(config *tls.Config) Option {
 
 // Cluster makes the server one of several. listen is its "host:port" for the others, and servers are
 // the same of them all, its own included. JetStream needs a majority of them: three survive the loss of one.
+// With only two, nodes must connect with cluster.Replicas(2) or fewer.
 func Cluster(listen string, servers ...string) Option {
 	return func(s *settings) (err error) {
 		c := &s.options.Cluster
@@ -76,6 +79,7 @@ func Cluster(listen string, servers ...string) Option {
 }
 
 // Logger sets where the server's warnings and errors go. The default is slog.Default.
+// The server calls it from its own goroutines, and a handler that blocks holds them up.
 func Logger(logger *slog.Logger) Option {
 	return func(s *settings) error {
 		if s.logger = logger; logger == nil {

@@ -1,0 +1,118 @@
+package embedded_test
+
+import (
+	"crypto/tls"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"go.uber.org/goleak"
+
+	"github.com/vertigo/vertigo/eventbus/cluster/embedded"
+	"github.com/vertigo/vertigo/internal/rig"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+var quiet = embedded.Logger(slog.New(slog.DiscardHandler))
+
+func start(t *testing.T, dir string, opts ...embedded.Option) *embedded.Server {
+	s := rig.Must(embedded.Start(dir, append(opts, quiet)...))
+	t.Cleanup(func() { rig.Is(t, s.Close(), nil) }) // often for the second time
+	return s
+}
+
+func connect(t *testing.T, s *embedded.Server, opts ...nats.Option) *nats.Conn {
+	client := rig.Must(nats.Connect(s.URL(), append(opts, nats.NoReconnect())...))
+	t.Cleanup(client.Close)
+	return client
+}
+
+func listen(t *testing.T) net.Listener {
+	l := rig.Must(net.Listen("tcp", "127.0.0.1:0"))
+	t.Cleanup(func() { _ = l.Close() })
+	return l
+}
+
+func TestTheDataAndTheNameGoWithTheDirectory(t *testing.T) {
+	dir, moved := filepath.Join(t.TempDir(), "not", "there"), filepath.Join(t.TempDir(), "moved")
+	s := start(t, dir)
+	rig.Has(t, s.URL(), "nats://127.0.0.1:")
+	client := connect(t, s)
+	name := client.ConnectedServerName()
+	kv := rig.Must(rig.Must(jetstream.New(client)).CreateKeyValue(t.Context(), jetstream.KeyValueConfig{Bucket: "b"}))
+	rig.Must(kv.PutString(t.Context(), "k", "kept"))
+	rig.OK(t, s.Close())
+
+	rig.OK(t, os.Rename(dir, moved))
+	client = connect(t, start(t, moved))
+	rig.Equal(t, client.ConnectedServerName(), name)
+	kv = rig.Must(rig.Must(jetstream.New(client)).KeyValue(t.Context(), "b"))
+	rig.Equal(t, string(rig.Must(kv.Get(t.Context(), "k")).Value()), "kept")
+}
+
+func TestServersClusterWithCredentialsAndTLS(t *testing.T) {
+	certified := httptest.NewTLSServer(nil)
+	certified.Close()
+	roots := certified.Client().Transport.(*http.Transport).TLSClientConfig.RootCAs
+	free := []net.Listener{listen(t), listen(t)}
+	addrs := []string{free[0].Addr().String(), free[1].Addr().String()}
+	var clients []*nats.Conn
+	for i, addr := range addrs {
+		rig.OK(t, free[i].Close())
+		s := start(t, t.TempDir(), embedded.Cluster(addr, addrs...), embedded.UserPassword("app", "s/e@cret"),
+			embedded.TLS(&tls.Config{Certificates: certified.TLS.Certificates, RootCAs: roots}))
+		rig.Equal(t, strings.Contains(s.URL(), "cret"), false)
+		secure := nats.Secure(&tls.Config{RootCAs: roots})
+		rig.Is(t, rig.Err(nats.Connect(s.URL(), secure)), nats.ErrAuthorization)
+		clients = append(clients, connect(t, s, secure, nats.UserInfo("app", "s/e@cret")))
+	}
+	heard := rig.Must(clients[0].SubscribeSync("across"))
+	rig.Eventually(t, "a message crosses", func() bool {
+		rig.OK(t, clients[1].Publish("across", nil))
+		count, _, _ := heard.Pending()
+		return count > 0
+	})
+}
+
+func TestAFailedStartLeavesTheDirectoryFree(t *testing.T) {
+	dir, taken := t.TempDir(), listen(t).Addr().String()
+	rig.Says(t, rig.Err(embedded.Start(dir, quiet, embedded.Listen(taken))), "in use")
+	rig.Says(t, rig.Err(embedded.Start(dir, quiet, embedded.Cluster(taken, taken, taken))), "in use")
+	start(t, dir)
+}
+
+func TestBadSettingsAreRefused(t *testing.T) {
+	dir, own := t.TempDir(), listen(t).Addr().String()
+	_, port, _ := net.SplitHostPort(own) // taken, so that nothing listens even if a check is missing
+	for _, c := range []struct {
+		want string
+		opt  embedded.Option
+	}{
+		{"option is nil", nil},
+		{"logger is nil", embedded.Logger(nil)},
+		{"missing port", embedded.Listen("127.0.0.1")},
+		{"0 to 65535", embedded.Listen("127.0.0.1:65536")},
+		{"needs credentials", embedded.Listen(":" + port)},
+		{"needs credentials", embedded.Cluster(":"+port, own, own)},
+		{"password is empty", embedded.UserPassword("app", "")},
+		{"configuration is nil", embedded.TLS(nil)},
+		{"no certificate", embedded.TLS(&tls.Config{})},
+		{"fixed port", embedded.Cluster("127.0.0.1:0", own, own)},
+		{"at least two", embedded.Cluster(own, own)},
+		{"missing port", embedded.Cluster(own, own, "127.0.0.1")},
+	} {
+		rig.Says(t, rig.Err(embedded.Start(dir, quiet, c.opt)), c.want)
+	}
+	file := filepath.Join(dir, "file")
+	rig.OK(t, os.WriteFile(file, nil, 0o600))
+	rig.Says(t, rig.Err(embedded.Start(file)), file)
+	rig.Says(t, rig.Err(embedded.Start("")), "name is empty")
+}

@@ -1,0 +1,18 @@
+//go:build linux || darwin || freebsd || netbsd || openbsd || dragonfly
+
+package embedded_test
+
+import (
+	"testing"
+
+	"github.com/vertigo/vertigo/eventbus/cluster/embedded"
+	"github.com/vertigo/vertigo/internal/rig"
+)
+
+func TestADirectoryServesOneServerAtATime(t *testing.T) {
+	dir := t.TempDir()
+	first := start(t, dir)
+	rig.Says(t, rig.Err(embedded.Start(dir, quiet)), "another server is using")
+	rig.OK(t, first.Close())
+	start(t, dir)
+}
