@@ -23,7 +23,7 @@ const announceTimeout = 20 * time.Second
 
 // Transport joins a runtime's bus to others: see vertigo.WithCluster. Package cluster implements it.
 type Transport interface {
-	// Link is for the runtime.
+	// Link returns an internal type, so only this module can implement Transport. Only the runtime calls it.
 	Link() core.Cluster
 }
 

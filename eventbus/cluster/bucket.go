@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/vertigo/vertigo/internal/core"
@@ -20,12 +22,16 @@ const (
 type bucket struct {
 	jetstream.KeyValue
 	stream jetstream.Stream
+
+	listing sync.Mutex // Info writes to the stream's handle
 }
 
-func (b bucket) prefix() string { return "$KV." + b.Bucket() + "." }
+func (b *bucket) prefix() string { return "$KV." + b.Bucket() + "." }
 
 // keys asks the stream's leader, which unlike a listing needs no consumer and is never stale.
-func (b bucket) keys(ctx context.Context) ([]string, error) {
+func (b *bucket) keys(ctx context.Context) ([]string, error) {
+	b.listing.Lock()
+	defer b.listing.Unlock()
 	info, err := b.stream.Info(ctx, jetstream.WithSubjectFilter(b.prefix()+">"))
 	if err != nil {
 		return nil, err
@@ -37,8 +43,9 @@ func (b bucket) keys(ctx context.Context) ([]string, error) {
 	return keys, nil
 }
 
-// NodeID and Bucket are what package ha needs of a cluster.
-func (l *link) NodeID() string { return l.id }
+// NodeID, Conn and Bucket are what package ha needs of a cluster.
+func (l *link) NodeID() string   { return l.id }
+func (l *link) Conn() *nats.Conn { return l.conn }
 
 // Bucket opens one of the namespace's buckets, creating it if need be. It retries through an election.
 func (l *link) Bucket(ctx context.Context, purpose string, ttl time.Duration) (kv jetstream.KeyValue, stream jetstream.Stream, err error) {
@@ -46,8 +53,12 @@ func (l *link) Bucket(ctx context.Context, purpose string, ttl time.Duration) (k
 	if config.Replicas == 0 && l.conn.ConnectedClusterName() != "" {
 		config.Replicas = 3
 	}
-	if enabled, _ := l.conn.ConnectedServerJetStream(); !enabled && l.conn.IsConnected() && l.conn.ConnectedClusterName() == "" {
+	switch enabled, _ := l.conn.ConnectedServerJetStream(); {
+	case l.conn.ConnectedClusterName() != "" || !l.conn.IsConnected():
+	case !enabled:
 		return nil, nil, errors.New("the NATS server needs JetStream enabled")
+	case config.Replicas > 1:
+		return nil, nil, fmt.Errorf("a lone server cannot keep %d replicas", config.Replicas)
 	}
 	if err = retry(ctx, func(ctx context.Context) (err error) {
 		if kv, err = l.js.KeyValue(ctx, config.Bucket); errors.Is(err, jetstream.ErrBucketNotFound) {

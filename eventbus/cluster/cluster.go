@@ -34,7 +34,7 @@ type Node struct {
 }
 
 // Connect connects to NATS. url is one server's, or several separated by commas. Give the node to
-// vertigo.WithCluster, which closes it with the runtime.
+// vertigo.WithCluster, which closes it with the runtime. Connect blocks its goroutine: see [JoinTimeout].
 func Connect(url string, opts ...Option) (*Node, error) {
 	s, err := settingsOf(opts)
 	if err == nil && strings.Trim(url, ", ") == "" {
@@ -53,7 +53,7 @@ func Connect(url string, opts ...Option) (*Node, error) {
 // ID returns the node's id, which is random.
 func (n *Node) ID() string { return n.link.id }
 
-// Link is for the runtime.
+// Link makes the node an eventbus.Transport. Only the runtime calls it.
 func (n *Node) Link() core.Cluster {
 	if n == nil || n.link == nil {
 		return nil
@@ -61,7 +61,8 @@ func (n *Node) Link() core.Cluster {
 	return n.link
 }
 
-// Close closes a node that was never given to a runtime. Closing again does nothing.
+// Close closes a node that no runtime has taken, such as when vertigo.New refuses another option.
+// Closing again, or after the runtime has, does nothing.
 func (n *Node) Close() error {
 	limit, cancel := context.WithTimeout(context.Background(), farewellTimeout)
 	defer cancel()

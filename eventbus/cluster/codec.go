@@ -32,7 +32,10 @@ type codec struct {
 
 // WithCodec sets how bodies of exactly the type T travel, in place of protobuf for a proto.Message and
 // JSON for anything else. Every node that receives them needs a codec of the same name.
-// The functions may be called from any goroutine, and must not block.
+//
+// Encode runs on the goroutine that sends or replies, or on one that makes room for a SendWait. Decode runs
+// on the node's one receiving goroutine, outside any task. Both must be safe for concurrent use, and must not
+// block or wait. An error or a panic fails the message with eventbus.ErrType.
 func WithCodec[T any](name string, encode func(T) ([]byte, error), decode func([]byte) (T, error)) Option {
 	return func(s *settings) error {
 		t := reflect.TypeFor[T]()
@@ -43,11 +46,11 @@ func WithCodec[T any](name string, encode func(T) ([]byte, error), decode func([
 			return fmt.Errorf("a function of codec %q is nil", name)
 		case t.Kind() == reflect.Interface:
 			return fmt.Errorf("codec %q needs a concrete type, not %v", name, t)
-		case name == jsonEncoding || name == protobufEncoding || s.codecs.byName[name] != nil || s.codecs.byType[t] != nil:
+		case name == jsonEncoding || name == protobufEncoding || s.byName[name] != nil || s.byType[t] != nil:
 			return fmt.Errorf("there is a codec named %q, or for %v, already", name, t)
 		}
 		c := &codec{name, func(v any) ([]byte, error) { return encode(v.(T)) }, func(data []byte) (any, error) { return decode(data) }}
-		s.codecs.byType[t], s.codecs.byName[name] = c, c
+		s.byType[t], s.byName[name] = c, c
 		return nil
 	}
 }

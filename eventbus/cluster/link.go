@@ -82,7 +82,8 @@ func (l *link) connect(servers string) (err error) {
 		},
 		l.client,
 		[]nats.Option{
-			nats.MaxReconnects(-1), nats.ReconnectBufSize(-1), nats.IgnoreAuthErrorAbort(),
+			func(o *nats.Options) error { o.AllowReconnect = true; return nil },
+			nats.MaxReconnects(-1), nats.ReconnectBufSize(-1), nats.IgnoreAuthErrorAbort(), nats.RetryOnFailedConnect(false),
 			nats.DisconnectErrHandler(func(_ *nats.Conn, err error) { l.setConnected(false, err) }),
 			nats.ReconnectHandler(func(*nats.Conn) { l.setConnected(true, nil) }),
 			nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
@@ -151,17 +152,17 @@ func (l *link) Attach(rt *core.Runtime, bus core.LocalBus) error {
 	l.rt, l.bus = rt, bus
 	l.mu.Unlock()
 
-	if _, err := l.conn.Subscribe(l.subject(l.id, "*"), l.receive); err != nil {
+	if err := l.subscribe(); err != nil {
 		return fmt.Errorf("cluster: subscribing: %w", err)
 	}
 	l.spawn(l.write)
 	l.spawn(l.beat)
+	l.spawn(l.keepRoll) // from now on, because only the roll ends the wait for a node that has gone silent
 	limit, cancel := context.WithTimeout(l.alive, l.timeout)
 	defer cancel()
 	if err := l.join(limit); err != nil {
 		return fmt.Errorf("cluster: joining: %w", err)
 	}
-	l.spawn(l.keepRoll)
 	return nil
 }
 
@@ -201,5 +202,19 @@ func (l *link) Close(ctx context.Context) {
 			return
 		}
 		_ = l.roll.stream.Purge(limit, jetstream.WithPurgeSubject(l.roll.prefix()+l.id)) // or else the entry expires
+		l.finishReceiving(limit)
 	})
+}
+
+// finishReceiving lets the frames that have arrived become dead letters. Closing would drop them uncounted.
+func (l *link) finishReceiving(ctx context.Context) {
+	finished := make(chan struct{})
+	if l.conn.Barrier(func() { close(finished) }) != nil {
+		return
+	}
+	select {
+	case <-finished:
+	case <-ctx.Done():
+		l.logger().Warn("the node closed before it had read all that was sent to it")
+	}
 }

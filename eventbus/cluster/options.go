@@ -61,7 +61,7 @@ func Replicas(n int) Option {
 }
 
 // JoinTimeout bounds the wait for JetStream in Connect, and for the other nodes in vertigo.New.
-// The default is 20 s, which outlasts an election.
+// The default is 20 s, which outlasts an election, and the 12 s that it takes to give up on a silent node.
 func JoinTimeout(d time.Duration) Option {
 	return func(s *settings) error {
 		if s.timeout = d; d <= 0 {
@@ -88,8 +88,9 @@ func Token(token string) Option { return NATS(nats.Token(token)) }
 // CredentialsFile authenticates with a NATS credentials file, which holds a JWT and a seed.
 func CredentialsFile(path string) Option { return NATS(nats.UserCredentials(path)) }
 
-// NATS passes options to the NATS client. The node sets its own connection handlers, reconnects for ever,
-// and buffers nothing while it does, whatever these say.
+// NATS passes options to the NATS client, whose goroutines run any callbacks among them. Whatever they say,
+// the node sets its own disconnect, reconnect and error handlers, fails Connect if no server answers,
+// reconnects for ever after that, and buffers nothing while it does.
 func NATS(opts ...nats.Option) Option {
 	return func(s *settings) error {
 		s.client = append(s.client, opts...)

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"errors"
 	"strconv"
 	"strings"
 	"time"
@@ -8,8 +9,34 @@ import (
 	"github.com/nats-io/nats.go"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/proto/wirev1"
 )
+
+func (l *link) subscribe() error {
+	_, err := l.conn.Subscribe(l.subject(l.id, "*"), func(msg *nats.Msg) {
+		core.Guard(func() { l.receive(msg) }, func(panicked error) {
+			if panicked != nil {
+				l.resubscribe(msg.Sub, panicked)
+			}
+		})
+	})
+	return err
+}
+
+// resubscribe replaces a subscription whose goroutine a codec or a hook has ended with runtime.Goexit.
+// The node would otherwise look alive and hear nothing. The frames in hand are lost.
+func (l *link) resubscribe(dead *nats.Subscription, cause error) {
+	l.logger().Error("receiving from other nodes was broken off", "error", errors.Join(cause, l.subscribe(), dead.Unsubscribe()))
+	l.mu.Lock()
+	l.stats.MissedFrames++
+	for _, p := range l.peers {
+		p.missed, p.wantsTable = true, true
+		l.markDue(p)
+	}
+	l.mu.Unlock()
+	l.bus.Interrupt("", ErrUnreachable)
+}
 
 // receive runs on the subscription's goroutine.
 func (l *link) receive(msg *nats.Msg) {

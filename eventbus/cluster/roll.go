@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -31,7 +32,7 @@ func (l *link) join(ctx context.Context) error {
 			return err
 		}
 		if err := l.AwaitAnnounced(ctx); err != nil {
-			return err
+			return fmt.Errorf("not every node has answered: %w", err)
 		}
 		l.mu.Lock()
 		complete := len(l.peers) >= len(listed)-1
