@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/vertigo/vertigo/internal/core"
@@ -60,6 +61,7 @@ type retry struct {
 // agreement is what the cluster lends this package.
 type agreement interface {
 	NodeID() string
+	Conn() *nats.Conn
 	Bucket(ctx context.Context, purpose string, ttl time.Duration) (jetstream.KeyValue, jetstream.Stream, error)
 }
 
@@ -78,7 +80,7 @@ func join(ctx context.Context, rt *core.Runtime, s settings) (*Group, error) {
 	} else if _, joined := rt.Root().Values().LoadOrStore(joinedKey(s.name), g); joined {
 		return nil, errors.New("this runtime has joined it already")
 	}
-	g.store.prefix = "v1." + token(s.name) + "."
+	g.store.conn, g.store.prefix = cluster.Conn(), "v1."+token(s.name)+"."
 	g.alive, g.end = context.WithCancel(context.Background())
 	if rt.Own((*ownedGroup)(g)); rt.Closing() {
 		g.end()
@@ -104,10 +106,15 @@ func (g *Group) attempt(parent context.Context) (context.Context, context.Cancel
 }
 
 func (g *Group) watch() {
+	failing := false
 	for ok := true; ok && !g.rt.Closing(); ok = core.Sleep(g.alive, g.beat) == nil {
 		limit, cancel := context.WithTimeout(g.alive, 4*g.beat+time.Second)
-		_ = g.survey(limit) // the next beat tries again, and holders have their own deadlines
+		err := g.survey(limit) // the next beat tries again, and holders have their own deadlines
 		cancel()
+		if err != nil && !failing && !g.rt.Closing() {
+			g.rt.Logger.Warn("the failover group cannot reach its store", "group", g.name, "error", err)
+		}
+		failing = err != nil
 	}
 	limit, cancel := g.attempt(context.Background())
 	defer cancel()
@@ -137,6 +144,9 @@ func (g *Group) survey(ctx context.Context) error {
 	maps.DeleteFunc(g.sightings, func(key string, _ sighting) bool {
 		return !slices.Contains(records, key) && !slices.Contains(members, key)
 	})
+	g.mu.Lock()
+	maps.DeleteFunc(g.retries, func(key string, _ retry) bool { return !slices.Contains(records, key) })
+	g.mu.Unlock()
 	live := 1
 	for _, key := range members {
 		entry, err := g.store.kv.Get(ctx, key)
@@ -155,6 +165,8 @@ func (g *Group) survey(ctx context.Context) error {
 	for _, key := range records {
 		if r, err := g.store.read(ctx, key); err == nil {
 			g.contend(ctx, r)
+		} else if errors.Is(err, ErrNotDeployed) && r.revision != 0 {
+			_ = g.store.sweep(ctx, r) // or the next beat does
 		}
 	}
 	return nil

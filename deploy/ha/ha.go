@@ -24,7 +24,7 @@ const (
 	maxConfig = 256 << 10
 )
 
-// ErrNotDeployed is the error of undeploying a name that the group does not have.
+// ErrNotDeployed is the error of Undeploy and Holder for a name that the group does not have.
 var ErrNotDeployed = errors.New("ha: the group has no such deployment")
 
 // Option is a setting for Join.
@@ -58,6 +58,7 @@ func Quorum(n int) Option {
 
 // Lease sets how long after a node's last sign of life its deployments move. The default is 15 s, and the
 // least is 1 s. JetStream's elections take up to 9 s, and stop deployments whose lease is much shorter.
+// Give a group's nodes the same lease: it also sets how often they show each other that they are live.
 func Lease(d time.Duration) Option {
 	return func(s *settings) error {
 		if s.lease = d; d < time.Second {
@@ -85,7 +86,8 @@ func checkName(what, name string) error {
 
 // Join makes the runtime that ctx derives from a member of a group, until it closes. The runtime must be in
 // a cluster. Register the verticles first: from now on the node may be asked to run them.
-// In a task, Join and the methods of Group suspend only that task.
+// In a task, Join and the methods of Group suspend only that task. They retry through a lost connection or
+// an election until ctx ends, or for 30 s if it has no deadline.
 func Join(ctx context.Context, opts ...Option) (*Group, error) {
 	s := settings{name: "default", quorum: 1, lease: 15 * time.Second}
 	for _, opt := range opts {
@@ -142,25 +144,32 @@ func (g *Group) Deploy(ctx context.Context, name string, opts ...deploy.Option) 
 // Undeploy ends a deployment for good, wherever it runs, and waits until it has stopped.
 // Called from that deployment itself, it begins the stop and returns.
 func (g *Group) Undeploy(ctx context.Context, name string) error {
-	inside := g.encloses(name, core.Current())
-	if _, err := offLoop(ctx, g.rt, func(ctx context.Context) (struct{}, error) { return struct{}{}, g.remove(ctx, name, !inside) }); err != nil {
+	err, inside := ErrNotDeployed, g.encloses(name, core.Current())
+	if checkName("verticle", name) == nil {
+		_, err = offLoop(ctx, g.rt, func(ctx context.Context) (struct{}, error) { return struct{}{}, g.remove(ctx, name, !inside) })
+	}
+	if err != nil {
 		return fmt.Errorf("ha: undeploying %.200q: %w", name, err)
 	}
 	return nil
 }
 
 // Holder returns the id of the node that holds a deployment's lease, or "" if none does.
+// A node that has died is the holder until another takes over.
 func (g *Group) Holder(ctx context.Context, name string) (string, error) {
-	return offLoop(ctx, g.rt, func(ctx context.Context) (string, error) {
-		r, err := g.store.read(ctx, g.store.recordKey(name))
-		return r.GetHolder(), err
-	})
+	if checkName("verticle", name) != nil {
+		return "", ErrNotDeployed
+	}
+	return offLoop(ctx, g.rt, func(ctx context.Context) (string, error) { return g.holderOf(ctx, name) })
 }
 
 // Token returns the fencing token of the lease that ctx's instance, or an ancestor, runs under, or zero.
 // Each new holder's is higher, so a store that refuses tokens below the highest it has seen is safe from
 // a holder that was frozen and does not know that it has been replaced.
 func Token(ctx *vertigo.Context) uint64 {
+	if ctx == nil {
+		return 0
+	}
 	for g := (*core.Context)(ctx).Group(); g != nil; g = g.Parent {
 		if g.Token != 0 {
 			return g.Token

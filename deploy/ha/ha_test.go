@@ -32,15 +32,16 @@ func (f startFunc) Start(ctx *vertigo.Context) error { return f(ctx) }
 // site is a broker, and the lives that the verticle "job" has on its nodes.
 type site struct {
 	t              *testing.T
-	url            string
+	broker         *embedded.Server
 	started, ended chan *vertigo.Context
 	failures       atomic.Int32 // Starts that are yet to fail
+	closeErr       error        // what closing a node is to return
 }
 
 func newSite(t *testing.T) *site {
 	broker := rig.Must(embedded.Start(t.TempDir(), embedded.Logger(slog.New(slog.DiscardHandler))))
 	t.Cleanup(func() { rig.Is(t, broker.Close(), nil) })
-	return &site{t: t, url: broker.URL(), started: make(chan *vertigo.Context, 64), ended: make(chan *vertigo.Context, 64)}
+	return &site{t: t, broker: broker, started: make(chan *vertigo.Context, 64), ended: make(chan *vertigo.Context, 64)}
 }
 
 type node struct {
@@ -50,9 +51,9 @@ type node struct {
 }
 
 func (s *site) join(opts ...ha.Option) node {
-	link := rig.Must(cluster.Connect(s.url))
+	link := rig.Must(cluster.Connect(s.broker.URL()))
 	r := rig.New(s.t, vertigo.WithCluster(link))
-	s.t.Cleanup(func() { rig.Is(s.t, r.Close(context.Background()), nil) })
+	s.t.Cleanup(func() { rig.Is(s.t, r.Close(context.Background()), s.closeErr) })
 	rig.OK(s.t, deploy.From(r.Ctx).Register("job", func() actor.Verticle {
 		return startFunc(func(ctx *vertigo.Context) error {
 			if s.failures.Add(-1) >= 0 {

@@ -23,18 +23,21 @@ var (
 type holding struct {
 	group   *Group
 	name    string
-	first   bool       // this is the deployment's first start, whose failure ends it
-	token   uint64     // written under the group's mutex
-	started chan error // buffered
+	first   bool          // this is the deployment's first start, whose failure ends it
+	token   uint64        // written under the group's mutex
+	started chan error    // the first Start's outcome, for Deploy
+	unheard chan struct{} // closed if Deploy has stopped waiting for that
 	lost    context.Context
 	lose    context.CancelCauseFunc
 	renewed atomic.Pointer[time.Time] // when the last successful write was sent
 
-	record record // the renewing goroutine owns it until that ends
+	// The renewing goroutine owns these until it ends.
+	record     record
+	superseded bool // the record is gone, or is no longer this node's
 }
 
 func (g *Group) acquire(ctx context.Context, r record, first bool) (*holding, error) {
-	h := &holding{group: g, name: string(r.GetDeployment().GetName()), first: first, started: make(chan error, 1)}
+	h := &holding{group: g, name: string(r.GetDeployment().GetName()), first: first, started: make(chan error), unheard: make(chan struct{})}
 	h.lost, h.lose = context.WithCancelCause(context.Background())
 	g.mu.Lock()
 	if g.held[r.key] != nil {
@@ -67,12 +70,16 @@ func (h *holding) hold() {
 		defer close(renewalOver)
 		h.renew(renewing)
 	})
+	fenced := h.fence(renewing)
 
 	d, err := deploy.Named(context.WithValue(g.rt.Root().Detached(h.lost), core.TokenKey{}, h.token), h.name, optionsOf(deployment)...)
 	if err == nil {
-		h.started <- nil
-		err = h.run(d)
+		h.report(nil)
+		err = h.run(fenced, d)
+	} else {
+		h.awaitRollback(fenced)
 	}
+	h.cancelInstances() // those whose stop has outlasted the wait for it
 	stopRenewing()
 	<-renewalOver
 
@@ -89,7 +96,30 @@ func (h *holding) hold() {
 		g.rt.Logger.Warn("a failover deployment is not running, and will be started again", "verticle", h.name, "error", cmp.Or(reason, err))
 	}
 	h.giveBack(forGood)
+	h.release(began, !forGood && reason == nil)
+	if d == nil {
+		h.report(err)
+	}
+}
 
+// report gives Deploy the outcome of the first Start, or logs a failure that it no longer waits for.
+func (h *holding) report(err error) {
+	if !h.first {
+		return
+	}
+	select {
+	case h.started <- err:
+	case <-h.unheard:
+		if err != nil {
+			h.group.rt.Logger.Error("a failover deployment failed its first start, and has ended", "verticle", h.name, "error", err)
+		}
+	}
+}
+
+// release lets this node contend again: after a failure, not before other nodes have had the chance.
+func (h *holding) release(began time.Time, failed bool) {
+	g := h.group
+	h.lose(nil)
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	pause := g.retries[h.record.key].pause
@@ -97,32 +127,20 @@ func (h *holding) hold() {
 		pause = 0
 	}
 	delete(g.held, h.record.key)
-	if delete(g.retries, h.record.key); !forGood && reason == nil { // other nodes get the first chance
+	if delete(g.retries, h.record.key); failed {
 		pause = min(max(2*pause, 2*g.beat), maxRetryPause)
 		g.retries[h.record.key] = retry{pause, time.Now().Add(pause)}
-	}
-	if h.lose(nil); d == nil {
-		h.started <- err
 	}
 }
 
 // run waits for the deployment to end, and ends it if the lease is lost.
-func (h *holding) run(d *deploy.Deployment) error {
+func (h *holding) run(fenced context.Context, d *deploy.Deployment) error {
 	select {
 	case <-d.Done():
 		return d.Err()
 	case <-h.lost.Done():
 	}
-	// It may drain for as long as the lease is still being renewed.
-	limit, cancel := context.WithCancel(context.Background())
-	defer cancel()
-	h.group.spawn(func() {
-		for left := h.until(cancelAfter); left > 0 && core.Sleep(limit, left) == nil; {
-			left = h.until(cancelAfter)
-		}
-		cancel()
-	})
-	return d.Undeploy(limit)
+	return d.Undeploy(fenced)
 }
 
 // until returns the time left until so many beats after the last renewal.
@@ -157,9 +175,10 @@ func (h *holding) renew(ctx context.Context) {
 func (h *holding) refresh(ctx context.Context) bool {
 	r, err := h.group.store.read(ctx, h.record.key)
 	switch {
-	case err != nil || r.revision <= h.record.revision:
+	case !errors.Is(err, ErrNotDeployed) && (err != nil || r.revision <= h.record.revision):
 		return false
 	case r.GetHolder() != h.group.node:
+		h.superseded = true
 		h.renewed.Store(new(time.Time)) // there is no time left to drain
 		h.lose(errLeaseLost)
 		return false
@@ -186,10 +205,12 @@ func (h *holding) giveBack(forGood bool) {
 		} else {
 			_, err = g.store.write(ctx, h.record, func(next *wirev1.FailoverRecord) { next.Holder = "" })
 		}
-		if err != nil {
-			h.refresh(ctx)
+		if err != nil && !h.refresh(ctx) && h.superseded {
+			if _, gone := g.store.read(ctx, h.record.key); errors.Is(gone, ErrNotDeployed) {
+				err = nil // a deletion that timed out was applied
+			}
 		}
-		return err == nil, err
+		return err == nil || h.superseded, err
 	}); err != nil && forGood {
 		g.rt.Logger.Error("an ended failover deployment could not be deleted, and may be started again", "verticle", h.name, "error", err)
 	}

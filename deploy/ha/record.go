@@ -1,14 +1,14 @@
 package ha
 
 import (
+	"bytes"
 	"context"
+	"encoding/base64"
 	"encoding/json"
-	"errors"
 	"strings"
-	"sync"
 	"time"
 
-	"encoding/base64"
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"google.golang.org/protobuf/proto"
 
@@ -18,14 +18,13 @@ import (
 	"github.com/vertigo/vertigo/proto/wirev1"
 )
 
-// store is one group's keys in the namespace's bucket. A read may be stale, so nothing is done on the
-// strength of one but a compare-and-set.
+// store is one group's keys in the namespace's bucket. A deposed leader may still answer a read, so no lease
+// is taken on the strength of one but by a compare-and-set.
 type store struct {
+	conn   *nats.Conn
 	kv     jetstream.KeyValue
-	stream jetstream.Stream
+	stream jetstream.Stream // the surveying goroutine owns it
 	prefix string
-
-	listing sync.Mutex // a stream handle is not safe for concurrent use
 }
 
 // record is a failover record at one revision.
@@ -43,8 +42,6 @@ func (s *store) subject(key string) string    { return "$KV." + s.kv.Bucket() + 
 
 // keys lists the records or the members, with those that were deleted.
 func (s *store) keys(ctx context.Context) (records, members []string, err error) {
-	s.listing.Lock()
-	defer s.listing.Unlock()
 	info, err := s.stream.Info(ctx, jetstream.WithSubjectFilter(s.subject(s.prefix+">")))
 	if err != nil {
 		return nil, nil, err
@@ -59,25 +56,38 @@ func (s *store) keys(ctx context.Context) (records, members []string, err error)
 	return records, members, nil
 }
 
+// read asks the stream's leader. KeyValue.Get asks any replica, which may not yet have the caller's own write.
+// With ErrNotDeployed comes the revision of the key's delete marker, or zero.
 func (s *store) read(ctx context.Context, key string) (record, error) {
-	entry, err := s.kv.Get(ctx, key)
-	if errors.Is(err, jetstream.ErrKeyNotFound) || errors.Is(err, jetstream.ErrInvalidKey) {
-		return record{}, ErrNotDeployed
-	} else if err != nil {
-		return record{}, err
+	r := record{FailoverRecord: &wirev1.FailoverRecord{}, key: key}
+	msg, err := s.conn.RequestWithContext(ctx, "$JS.API.STREAM.MSG.GET.KV_"+s.kv.Bucket(), []byte(`{"last_by_subj":"`+s.subject(key)+`"}`))
+	var answer struct {
+		Error   *jetstream.APIError
+		Message struct {
+			Seq        uint64
+			Hdrs, Data []byte
+		}
 	}
-	r := record{&wirev1.FailoverRecord{}, key, entry.Revision()}
-	return r, proto.Unmarshal(entry.Value(), r.FailoverRecord)
+	if err == nil {
+		err = json.Unmarshal(msg.Data, &answer)
+	}
+	switch r.revision = answer.Message.Seq; {
+	case err != nil:
+		return r, err
+	case answer.Error != nil && answer.Error.ErrorCode != jetstream.JSErrCodeMessageNotFound:
+		return r, answer.Error
+	case answer.Error != nil || bytes.Contains(answer.Message.Hdrs, []byte("KV-Operation:")):
+		return r, ErrNotDeployed
+	}
+	return r, proto.Unmarshal(answer.Message.Data, r.FailoverRecord)
 }
 
-// write stores a changed copy of r unless somebody has changed it first. Revision zero creates it.
+// write stores a changed copy of r unless somebody has changed it first.
 func (s *store) write(ctx context.Context, r record, change func(*wirev1.FailoverRecord)) (record, error) {
 	next := record{proto.CloneOf(r.FailoverRecord), r.key, 0}
 	change(next.FailoverRecord)
 	data, err := proto.Marshal(next.FailoverRecord)
-	if err == nil && r.revision == 0 {
-		next.revision, err = s.kv.Create(ctx, r.key, data)
-	} else if err == nil {
+	if err == nil {
 		next.revision, err = s.kv.Update(ctx, r.key, data, r.revision)
 	}
 	return next, err
@@ -85,6 +95,11 @@ func (s *store) write(ctx context.Context, r record, change func(*wirev1.Failove
 
 func (s *store) erase(ctx context.Context, r record) error {
 	return s.kv.Delete(ctx, r.key, jetstream.LastRevision(r.revision))
+}
+
+// sweep removes a delete marker, which every survey would otherwise read for ever. A later write stays.
+func (s *store) sweep(ctx context.Context, marker record) error {
+	return s.stream.Purge(ctx, jetstream.WithPurgeSubject(s.subject(marker.key)), jetstream.WithPurgeSequence(marker.revision+1))
 }
 
 func describe(name string, o core.Options) *wirev1.Deployment {

@@ -1,6 +1,7 @@
 package ha
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -42,7 +43,7 @@ func (g *Group) create(ctx context.Context, d *wirev1.Deployment) error {
 		case !errors.Is(err, ErrNotDeployed):
 			return err == nil, err
 		}
-		fresh := record{FailoverRecord: &wirev1.FailoverRecord{Deployment: d}, key: key}
+		fresh := record{FailoverRecord: &wirev1.FailoverRecord{Deployment: d}, key: key, revision: existing.revision}
 		g.mu.Lock()
 		quorate := g.quorate
 		g.mu.Unlock()
@@ -59,27 +60,42 @@ func (g *Group) create(ctx context.Context, d *wirev1.Deployment) error {
 	case err := <-h.started:
 		return err
 	case <-ctx.Done():
+		close(h.unheard)
 		return fmt.Errorf("it is still starting: %w", ctx.Err())
 	}
 }
 
 func (g *Group) remove(ctx context.Context, name string, wait bool) error {
-	marked := false
+	var tried bool    // a write that timed out may have been applied
+	var marked uint64 // the revision at which the record was first known to be marked
 	return g.persist(ctx, func(ctx context.Context) (bool, error) {
 		r, err := g.store.read(ctx, g.store.recordKey(name))
 		switch {
-		case errors.Is(err, ErrNotDeployed) && marked:
+		case errors.Is(err, ErrNotDeployed) && (tried || marked != 0):
 			return true, nil
 		case err != nil:
 			return errors.Is(err, ErrNotDeployed), err
 		case r.GetUndeployed():
-			marked = true
-		case !marked:
-			_, err = g.store.write(ctx, r, func(next *wirev1.FailoverRecord) { next.Undeployed = true })
-			marked = err == nil
+			marked = cmp.Or(marked, r.revision)
+		case marked != 0:
+			return r.revision > marked, nil // it has been deleted, and deployed anew
+		default:
+			tried = true
+			if r, err = g.store.write(ctx, r, func(next *wirev1.FailoverRecord) { next.Undeployed = true }); err == nil {
+				marked = r.revision
+			}
 		}
-		return marked && !wait, err
+		return marked != 0 && !wait, err
 	})
+}
+
+func (g *Group) holderOf(ctx context.Context, name string) (holder string, _ error) {
+	err := g.persist(ctx, func(ctx context.Context) (bool, error) {
+		r, err := g.store.read(ctx, g.store.recordKey(name))
+		holder = r.GetHolder()
+		return err == nil || errors.Is(err, ErrNotDeployed), err
+	})
+	return holder, err
 }
 
 // encloses reports whether c runs under this node's lease on the name.

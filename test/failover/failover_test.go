@@ -20,7 +20,7 @@ var lease = flag.Duration("lease", 4*time.Second, "the nodes' lease; with 15s, a
 func TestKillsCutsAndRestarts(t *testing.T) {
 	s := newSite(t)
 	link := newProxy(t, s.brokers[1].URL())
-	observer := rig.New(t, vertigo.WithCluster(rig.Must(cluster.Connect(s.brokers[0].URL(), cluster.JoinTimeout(time.Minute)))))
+	observer := rig.New(t, vertigo.WithCluster(rig.Must(cluster.Connect(s.brokers[0].URL(), cluster.JoinTimeout(patience)))))
 	t.Cleanup(func() { rig.Is(t, observer.Close(context.Background()), nil) })
 	answers := func(address string, nodes ...string) {
 		t.Helper()

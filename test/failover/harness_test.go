@@ -32,6 +32,9 @@ import (
 // A child process of the test is a node if this variable holds its name, its lease and its broker's URL.
 const nodeVariable = "FAILOVER_TEST_NODE"
 
+// patience outlasts the first elections of three servers on a busy machine.
+const patience = time.Minute
+
 var discard = slog.New(slog.DiscardHandler)
 
 func TestMain(m *testing.M) {
@@ -67,7 +70,7 @@ func (s singleton) Start(ctx *vertigo.Context) error {
 
 // runNode runs until its input ends.
 func runNode(name string, lease time.Duration, url string) {
-	link := rig.Must(cluster.Connect(url, cluster.NATS(nats.IgnoreDiscoveredServers()), cluster.JoinTimeout(time.Minute)))
+	link := rig.Must(cluster.Connect(url, cluster.NATS(nats.IgnoreDiscoveredServers()), cluster.JoinTimeout(patience)))
 	rt := rig.Must(vertigo.New(vertigo.WithCluster(link), vertigo.WithLogger(discard)))
 	ctx := rt.Context()
 	err := errors.Join(answer(ctx, name, name), deploy.From(ctx).Register("singleton", func() actor.Verticle { return singleton{name} }))
