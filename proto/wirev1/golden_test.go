@@ -1,9 +1,9 @@
 package wirev1_test
 
 import (
+	"encoding/hex"
 	"testing"
 
-	"encoding/hex"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/vertigo/vertigo/proto/wirev1"
