@@ -36,6 +36,15 @@ type Deployment struct {
 	watchers     core.List[*watcher]
 }
 
+func init() {
+	core.FailureOf = func(deployment any) error {
+		d := deployment.(*Deployment)
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		return d.current.cause
+	}
+}
+
 func newDeployment(caller *core.Context) *Deployment {
 	d := &Deployment{manager: managerService.Of(caller.Runtime()), id: uuid.NewString()}
 	if caller.Supervisor() != nil {

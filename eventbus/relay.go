@@ -114,9 +114,7 @@ func (s *remoteSide) receiveAnswer(node string, p *core.Packet) {
 		r = nil
 	}
 	if p.Failure != nil {
-		if r != nil {
-			r.fail(&Error{Address: r.requester.address, Delivered: p.Failure.Delivered, Err: failureOf(p.Failure)})
-		}
+		s.receiveFailure(r, p)
 		return
 	}
 
@@ -139,6 +137,18 @@ func (s *remoteSide) receiveAnswer(node string, p *core.Packet) {
 	}
 }
 
+// receiveFailure fails r. If that is nil or has ended, the failure is dealt with as a local one would be.
+func (s *remoteSide) receiveFailure(r *request, p *core.Packet) {
+	cause := failureOf(p.Failure)
+	switch {
+	case r != nil && r.fail(&Error{Address: r.requester.address, Delivered: p.Failure.Delivered, Err: cause}):
+	case !p.Failure.Delivered:
+		s.bus.deadLetter(p.Address, nil, cause)
+	default:
+		s.bus.rt.Logger.Error("a handler on another node failed, and no sender waits to be told", "address", p.Address, "error", cause)
+	}
+}
+
 // wireCauses are the bus's errors by their numbers on the wire. Number 1 is a *Failure.
 var wireCauses = []error{2: ErrNoHandlers, 3: ErrTimeout, 4: ErrFull, 5: ErrGone, 6: ErrType, 7: ErrTooLarge}
 
@@ -148,8 +158,8 @@ const (
 )
 
 func packetFailure(e *Error) *core.PacketFailure {
-	p := &core.PacketFailure{Delivered: e.Delivered, Message: e.Err.Error()}
-	if failure, ok := errors.AsType[*Failure](e.Err); ok {
+	p := &core.PacketFailure{Delivered: e.Delivered, Message: fmt.Sprint(e.Err)} // which survives a nil pointer
+	if failure, _ := errors.AsType[*Failure](e.Err); failure != nil {
 		p.Cause, p.Code, p.Message = failureCause, failure.Code, failure.Message
 	} else {
 		p.Cause = int32(max(0, slices.IndexFunc(wireCauses, func(cause error) bool { return errors.Is(e.Err, cause) })))

@@ -137,6 +137,9 @@ func (s *remoteSide) send(via *route, node string, m *outgoing) error {
 		s.mu.Unlock()
 		err = s.transmit(node, &p, m.env.asking()) // room may have come before that was noted
 	}
+	if err == nil {
+		s.bus.routes.note(m.to.name, func(t *tally) { t.sent++ })
+	}
 	return err
 }
 

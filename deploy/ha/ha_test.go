@@ -138,3 +138,19 @@ func TestBadCallsAreRefused(t *testing.T) {
 		rig.Says(t, err, want)
 	}
 }
+
+type failsToStop struct{ startFunc }
+
+func (failsToStop) Stop(context.Context) error { return io.EOF }
+
+func TestAnUndeployedVerticleStaysGoneEvenIfItsStopFails(t *testing.T) {
+	s, starts := newSite(t), new(atomic.Int32)
+	n := s.join()
+	rig.OK(t, deploy.From(n.Ctx).Register("sore", func() actor.Verticle {
+		return failsToStop{func(*vertigo.Context) error { starts.Add(1); return nil }}
+	}))
+	rig.OK(t, n.Group.Deploy(n.Ctx, "sore"))
+	rig.Is(t, deploy.From(n.Ctx).List()[0].Undeploy(n.Ctx), io.EOF)
+	rig.Eventually(t, "the group has forgotten it", func() bool { return rig.Err(n.Holder(n.Ctx, "sore")) != nil })
+	rig.Equal(t, starts.Load(), 1)
+}

@@ -137,7 +137,7 @@ func (h *holding) release(began time.Time, failed bool) {
 func (h *holding) run(fenced context.Context, d *deploy.Deployment) error {
 	select {
 	case <-d.Done():
-		return d.Err()
+		return core.FailureOf(d) // not the error of a Stop, after which it was still meant to end
 	case <-h.lost.Done():
 	}
 	return d.Undeploy(fenced)

@@ -12,7 +12,7 @@ const (
 	historySpan  = time.Minute
 	samplePeriod = time.Second
 	// restFactor keeps looking at a very large runtime to a small share of one core.
-	restFactor = 20
+	restFactor = 10
 )
 
 // sample is a runtime's totals at one moment.

@@ -4,7 +4,7 @@
 
 const byId = (id) => document.getElementById(id);
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
-const number = (n) => (n >= 10000 ? compact.format(n) : Math.round(n).toLocaleString("en"));
+const number = (n) => (n >= 10000 ? compact.format(n) : n.toLocaleString("en", { maximumFractionDigits: n < 1 ? 1 : 0 }));
 const count = (n, one, many) => `${number(n)} ${n === 1 ? one : many}`;
 const seconds = (nanoseconds) => `${(nanoseconds / 1e9).toFixed(1)} s`;
 
@@ -40,7 +40,8 @@ function plot(points, top) {
 function chart(title, points, tone) {
   return html("div", { class: "card" },
     html("h3", {}, title, faint(`peak ${number(peak(points))} in the last minute`)),
-    html("div", { class: peak(points) ? tone : "" }, html("p", { class: "figure" }, number(latest(points))), plot(points, peak(points))));
+    html("p", { class: `figure ${latest(points) ? tone : ""}` }, number(latest(points))),
+    html("div", { class: peak(points) ? tone : "" }, plot(points, peak(points))));
 }
 
 function instanceRow(i) {
@@ -58,7 +59,7 @@ function placeCard(place, index, view) {
   return html("div", { class: "card" },
     html("div", { class: view.stuck.some((s) => s.where === place.name) ? "bad" : "" },
       html("h3", {}, place.name, faint(`${doing}, ${number(place.queued)} queued`)), !place.pool && plot(load, 1)),
-    place.matching ? table(["verticle", "per s", "queued", "waiting", "restarts"], place.instances.map(instanceRow)) : faint("No verticles."),
+    place.matching ? table(["verticle", "per s", "queued", "suspended", "restarts"], place.instances.map(instanceRow)) : faint(byId("find").value ? "No verticle matches." : "No verticles."),
     hidden && faint(`and ${number(hidden)} quieter`));
 }
 

@@ -101,3 +101,22 @@ func TestAClosingNodeAccountsForWhatHasReachedIt(t *testing.T) {
 	rig.OK(t, <-closed)
 	rig.Equal(t, b.Dead.Len(), count)
 }
+
+func TestARemoteFailureIsLoggedIfItsRequesterHasGone(t *testing.T) {
+	a, b := pair(t)
+	kept := make(chan eventbus.Message[int, int], 1)
+	rig.Must(double.Consume(b.Ctx, func(m eventbus.Message[int, int]) { kept <- m }))
+	ctx, cancel := context.WithCancel(a.Ctx)
+	reply := double.RequestAsync(ctx, 1)
+	m := <-kept
+	cancel()
+	rig.Is(t, rig.Err(reply.Await(a.Ctx)), context.Canceled)
+	m.Fail(errors.New("the ledger is torn"))
+	rig.Eventually(t, "the failure is logged", func() bool { return strings.Contains(a.Log(), "the ledger is torn") })
+}
+
+func TestANilFailureStillFailsARemoteRequest(t *testing.T) {
+	a, b := pair(t)
+	rig.Must(double.Handle(b.Ctx, func(context.Context, int) (int, error) { return 0, (*eventbus.Failure)(nil) }))
+	rig.Says(t, rig.Err(double.Request(a.Ctx, 1)), "<nil>")
+}

@@ -20,6 +20,8 @@ var (
 	CheckPolicy func(policy any) (Supervision, error)
 	// DescribeOptions is lent by package deploy. It is given a []deploy.Option.
 	DescribeOptions func(opts any) (Options, error)
+	// FailureOf is lent by package deploy. It returns the failure that ended a *deploy.Deployment, if one did.
+	FailureOf func(deployment any) error
 )
 
 // Options are a deployment's options as plain data.
