@@ -61,7 +61,7 @@ func (c *channels) source(t *trial, count int) {
 		})
 	}
 	b, acks := &ball{}, 0
-	w := windows{expected / window, func() {
+	w := windows{expected / window, window, func() {
 		for _, sink := range sinks {
 			sink <- b
 		}
@@ -134,4 +134,51 @@ func (c *channels) spawn(t *trial) {
 	for _, inbox := range c.inboxes {
 		inbox <- b
 	}
+}
+
+func (c *channels) blocking(t *trial) {
+	b, done := &ball{}, make(chan struct{}, 1)
+	t.begin(1)
+	for range t.n {
+		go func() {
+			b.hops++
+			done <- struct{}{}
+		}()
+		<-done
+	}
+	t.report(b.hops)
+}
+
+func (c *channels) fanin(t *trial) {
+	acks, counted := make([]chan *ball, senders), tally{trial: t}
+	for i := range acks {
+		acks[i] = make(chan *ball, 4)
+	}
+	sink := c.serve(make(chan *ball, 2*faninWindow*senders), func(b *ball) {
+		if counted.add(b) {
+			acks[b.hops] <- b
+		}
+	})
+	t.begin(1)
+	for i, inbox := range acks {
+		b := &ball{hops: i}
+		w := windows{t.n / senders / faninWindow, faninWindow, func() { sink <- b }}
+		inbox <- b
+		inbox <- b
+		c.serve(inbox, func(*ball) { w.next() })
+	}
+}
+
+func (c *channels) timers(t *trial) {
+	inbox, b := make(chan *ball, liveTimers), &ball{}
+	fire := func() { inbox <- b }
+	r := rearming{trial: t, arm: func() { time.AfterFunc(timerDelay, fire) }}
+	t.begin(1)
+	r.start()
+	c.serve(inbox, func(*ball) { r.fire() })
+}
+
+func (c *channels) probe(_ *trial, seen func(*ball)) func(*ball) {
+	inbox := c.serve(make(chan *ball, 2*window), seen)
+	return func(b *ball) { inbox <- b }
 }

@@ -24,6 +24,56 @@ func runFootprint(out io.Writer, opts options) error {
 			return err
 		}
 	}
+	return errors.Join(deployCycles(out, opts.size(10_000)), floodedHeap(out, opts.size(20_000_000)))
+}
+
+func deployCycles(out io.Writer, n int) (err error) {
+	v, err := newVerticles("")
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, v.close()) }()
+	var heap [3]float64
+	for half := range heap {
+		for i := range n / 2 {
+			create, use, end := manyVerticles(v.rt.Context(), 1+i%2)
+			if err := errors.Join(create(), use(), end()); err != nil {
+				return err
+			}
+		}
+		heap[half] = inUse(memory())
+	}
+	fmt.Fprintf(out, "%d deploy and undeploy cycles, after half as many to warm up: the heap grew by %.0f KB\n", n, (heap[2]-heap[0])/1000)
+	return nil
+}
+
+// floodedHeap sends, as fast as it can, to a consumer that is far slower.
+func floodedHeap(out io.Writer, n int) (err error) {
+	v, err := newVerticles("")
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, v.close()) }()
+	ctx := v.rt.Context()
+	if _, err := forth.Consume(ctx, func(eventbus.Event[*ball]) {
+		for began := time.Now(); time.Since(began) < 5*time.Microsecond; {
+			continue
+		}
+	}); err != nil {
+		return err
+	}
+	before, peak, refused := inUse(memory()), 0.0, 0
+	for i := range n {
+		if err := forth.Send(ctx, &ball{}); errors.Is(err, eventbus.ErrFull) {
+			refused++
+		} else if err != nil {
+			return err
+		}
+		if i%(n/10+1) == n/10 {
+			peak = max(peak, inUse(memory())-before)
+		}
+	}
+	fmt.Fprintf(out, "a flood of %d messages, of which %d were refused: at most %.1f MB live\n", n, refused, peak/1e6)
 	return nil
 }
 

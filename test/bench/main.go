@@ -37,7 +37,10 @@ type section struct {
 func sections() []section {
 	return []section{
 		{workloadNames(), runWorkloads},
+		{[]string{"latency"}, runLatency},
+		{[]string{"metrics"}, runMetrics},
 		{[]string{"footprint"}, runFootprint},
+		{[]string{"scale"}, runScale},
 		{[]string{"http"}, runHTTP},
 		{[]string{"cluster"}, runCluster},
 	}

@@ -4,6 +4,7 @@ import (
 	"log/slog"
 
 	"github.com/asynkron/protoactor-go/actor"
+	"github.com/asynkron/protoactor-go/scheduler"
 )
 
 // stock runs the workloads on protoactor with its default mailbox and dispatcher.
@@ -63,7 +64,7 @@ func (s *stock) source(t *trial, count int) {
 		}, nil)
 	}
 	b, acks := &ball{}, 0
-	w := windows{expected / window, func() {
+	w := windows{expected / window, window, func() {
 		for _, sink := range sinks {
 			s.system.Root.Send(sink, b)
 		}
@@ -141,4 +142,56 @@ func (s *stock) spawn(t *trial) {
 	for _, pid := range pids {
 		s.system.Root.Send(pid, b)
 	}
+}
+
+// blocking does what protoactor's users do, who have no pool: a goroutine for each call, which sends the result back.
+func (s *stock) blocking(t *trial) {
+	var caller *actor.PID
+	call := func(b *ball) {
+		go func() {
+			b.hops++
+			s.system.Root.Send(caller, b)
+		}()
+	}
+	caller = s.spawnActor(func(_ actor.Context, b *ball) {
+		if b.hops == t.n {
+			t.report(b.hops)
+			return
+		}
+		call(b)
+	}, func(actor.Context) { call(&ball{}) })
+	t.begin(1)
+	s.system.Root.Send(caller, kickOff{})
+}
+
+func (s *stock) fanin(t *trial) {
+	pids, counted := make([]*actor.PID, senders), tally{trial: t}
+	sink := s.spawnActor(func(ctx actor.Context, b *ball) {
+		if counted.add(b) {
+			ctx.Send(pids[b.hops], b)
+		}
+	}, nil)
+	for i := range pids {
+		b := &ball{hops: i}
+		w := windows{t.n / senders / faninWindow, faninWindow, func() { s.system.Root.Send(sink, b) }}
+		pids[i] = s.spawnActor(func(actor.Context, *ball) { w.next() }, func(actor.Context) { w.next(); w.next() })
+	}
+	t.begin(1)
+	for _, pid := range pids {
+		s.system.Root.Send(pid, kickOff{})
+	}
+}
+
+func (s *stock) timers(t *trial) {
+	var owner *actor.PID
+	clock, b := scheduler.NewTimerScheduler(s.system.Root), &ball{}
+	r := rearming{trial: t, arm: func() { clock.SendOnce(timerDelay, owner, b) }}
+	owner = s.spawnActor(func(actor.Context, *ball) { r.fire() }, func(actor.Context) { r.start() })
+	t.begin(1)
+	s.system.Root.Send(owner, kickOff{})
+}
+
+func (s *stock) probe(_ *trial, seen func(*ball)) func(*ball) {
+	pid := s.spawnActor(func(_ actor.Context, b *ball) { seen(b) }, nil)
+	return func(b *ball) { s.system.Root.Send(pid, b) }
 }

@@ -2,9 +2,11 @@ package main
 
 import (
 	"context"
+	"slices"
 	"strconv"
 
 	"github.com/vertigo/vertigo"
+	"github.com/vertigo/vertigo/context/future"
 	"github.com/vertigo/vertigo/deploy"
 	"github.com/vertigo/vertigo/eventbus"
 )
@@ -89,7 +91,7 @@ func (v *verticles) source(t *trial, sinks int, send func(*vertigo.Context, *bal
 	v.sinks(t, sinks, t.n/sinks)
 	v.lead(t, sinks, func(ctx *vertigo.Context) (func(), error) {
 		b, acks := &ball{}, 0
-		w := windows{t.n / sinks / window, func() { t.check(send(ctx, b)) }}
+		w := windows{t.n / sinks / window, window, func() { t.check(send(ctx, b)) }}
 		_, err := back.Consume(ctx, func(eventbus.Event[*ball]) {
 			if acks++; acks%sinks == 0 {
 				w.next()
@@ -175,4 +177,65 @@ func (v *verticles) spawn(t *trial) {
 	for i := range t.n {
 		t.check(numbered(i).Send(ctx, b))
 	}
+}
+
+func (v *verticles) blocking(t *trial) {
+	v.lead(t, 1, func(ctx *vertigo.Context) (func(), error) {
+		b := &ball{}
+		call := func(context.Context) (*ball, error) {
+			b.hops++
+			return b, nil
+		}
+		return func() {
+			for range t.n {
+				_, err := future.Blocking(ctx, call).Await(ctx)
+				t.check(err)
+			}
+			t.report(b.hops)
+		}, nil
+	})
+}
+
+func (v *verticles) fanin(t *trial) {
+	acks, counted := make([]eventbus.Topic[*ball], senders), tally{trial: t}
+	for i := range acks {
+		acks[i] = numbered(i)
+	}
+	v.deploy(t, 1, func(ctx *vertigo.Context) error {
+		_, err := forth.Consume(ctx, func(e eventbus.Event[*ball]) {
+			if b := e.Body(); counted.add(b) {
+				t.check(acks[b.hops].Send(ctx, b))
+			}
+		})
+		return err
+	})
+	v.deploy(t, senders, func(ctx *vertigo.Context) error {
+		i, _ := ctx.Instance()
+		b := &ball{hops: i}
+		w := windows{t.n / senders / faninWindow, faninWindow, func() { t.check(forth.Send(ctx, b)) }}
+		_, err := acks[i].Consume(ctx, func(eventbus.Event[*ball]) { w.next() })
+		return err
+	})
+	t.begin(1)
+	for _, ack := range slices.Repeat(acks, 2) {
+		t.check(ack.Send(v.rt.Context(), nil))
+	}
+}
+
+func (v *verticles) timers(t *trial) {
+	v.lead(t, 1, func(ctx *vertigo.Context) (func(), error) {
+		r := &rearming{trial: t}
+		fire := r.fire
+		r.arm = func() { ctx.After(timerDelay, fire) }
+		return r.start, nil
+	})
+}
+
+func (v *verticles) probe(t *trial, seen func(*ball)) func(*ball) {
+	probes := eventbus.NewTopic[*ball]("probes")
+	v.deploy(t, 1, func(ctx *vertigo.Context) error {
+		_, err := probes.Consume(ctx, func(e eventbus.Event[*ball]) { seen(e.Body()) })
+		return err
+	})
+	return func(b *ball) { t.check(probes.Send(v.rt.Context(), b)) }
 }

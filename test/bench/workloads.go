@@ -15,11 +15,18 @@ const (
 	ringActors  = 1000
 	ringTokens  = 100
 	subscribers = 100
+	senders     = 100
+	faninWindow = 50 // two for each sender are in flight
+	liveTimers  = 100_000
+	timerDelay  = time.Millisecond
 	patience    = 30 * time.Second
 )
 
 // ball is the body of every message. It is a pointer, so no contender allocates to send it.
-type ball struct{ hops int }
+type ball struct {
+	hops int
+	sent time.Time // only for latency
+}
 
 // trial is one run of a workload. A contender sets up, calls begin, and has its actors report what they counted.
 type trial struct {
@@ -79,6 +86,11 @@ type contender interface {
 	request(*trial)
 	ask(*trial)
 	spawn(*trial)
+	blocking(*trial)
+	fanin(*trial)
+	timers(*trial)
+	// probe starts an actor that passes what it is sent to seen.
+	probe(t *trial, seen func(*ball)) (send func(*ball))
 	close() error
 }
 
@@ -96,6 +108,9 @@ var workloads = []workload{
 	{"request", 200_000, 1, contender.request},
 	{"ask", 200_000, 1, contender.ask},
 	{"spawn", 100_000, 1, contender.spawn},
+	{"blocking", 100_000, 1, contender.blocking},
+	{"fanin", 5_000_000, 2 * faninWindow * senders, contender.fanin},
+	{"timers", 1_000_000, 1, contender.timers},
 }
 
 var contenders = []struct {
@@ -133,7 +148,7 @@ func runWorkloads(out io.Writer, opts options) error {
 				if opts.contender != "" && opts.contender != c.name {
 					continue
 				}
-				rate, err := w.once(c.make, max(1, opts.size(w.n)/w.unit)*w.unit)
+				rate, err := w.once(c.make, opts)
 				if err != nil {
 					return fmt.Errorf("%s on %s: %w", w.name, c.name, err)
 				}
@@ -156,12 +171,12 @@ func runWorkloads(out io.Writer, opts options) error {
 	return table.Flush()
 }
 
-func (w workload) once(makeContender func() (contender, error), n int) (float64, error) {
+func (w workload) once(makeContender func() (contender, error), opts options) (float64, error) {
 	c, err := makeContender()
 	if err != nil {
 		return 0, err
 	}
-	t := &trial{n: n, finished: make(chan error, 1)}
+	t := &trial{n: max(1, opts.size(w.n)/w.unit) * w.unit, finished: make(chan error, 1)}
 	w.start(c, t)
 	rate, err := t.rate()
 	return rate, errors.Join(err, c.close())
@@ -169,8 +184,8 @@ func (w workload) once(makeContender func() (contender, error), n int) (float64,
 
 // windows meters a sender: each call of next sends one window, until all are sent.
 type windows struct {
-	left int
-	send func()
+	left, size int
+	send       func()
 }
 
 func (w *windows) next() {
@@ -178,7 +193,45 @@ func (w *windows) next() {
 		return
 	}
 	w.left--
-	for range window {
+	for range w.size {
 		w.send()
 	}
+}
+
+// rearming keeps a number of timers live: each that fires is set again, until n have fired.
+type rearming struct {
+	trial      *trial
+	arm        func()
+	set, fired int
+}
+
+func (r *rearming) start() {
+	for ; r.set < min(liveTimers, r.trial.n); r.set++ {
+		r.arm()
+	}
+}
+
+func (r *rearming) fire() {
+	if r.fired++; r.fired == r.trial.n {
+		r.trial.report(r.fired)
+	} else if r.set < r.trial.n {
+		r.set++
+		r.arm()
+	}
+}
+
+// tally counts what a fan-in's consumer gets. A ball's hops say which sender it is from.
+type tally struct {
+	trial  *trial
+	seen   int
+	counts [senders]int
+}
+
+// add reports whether the ball's sender is due an acknowledgement.
+func (t *tally) add(b *ball) bool {
+	t.counts[b.hops]++
+	if t.seen++; t.seen == t.trial.n {
+		t.trial.report(t.seen)
+	}
+	return t.counts[b.hops]%faninWindow == 0 && t.counts[b.hops] < t.trial.n/senders
 }
