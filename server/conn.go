@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -20,7 +21,9 @@ var (
 	// ErrSlowReader is the error of a connection that DropSlowReaders has closed.
 	ErrSlowReader = errors.New("server: the peer reads too slowly, and its connection was closed")
 
-	errIdle = fmt.Errorf("server: the connection was idle for too long, and was closed: %w", os.ErrDeadlineExceeded)
+	// These are not timeouts, because a handler that reads again after a timeout would spin on its loop.
+	errIdle    = fmt.Errorf("server: the connection was idle for too long: %w", net.ErrClosed)
+	errOverdue = fmt.Errorf("server: a write was waiting at its deadline: %w", net.ErrClosed)
 )
 
 // writeChunk is the most that is written at once, so that a slow peer's progress is seen.
@@ -37,17 +40,19 @@ type Conn struct {
 	writes   core.Outbox
 	open     core.Latch
 	active   atomic.Int64 // the core.Instant when a byte last moved
-	onClosed func()       // set before anyone else has the connection
+	onClosed func()       // may be nil
 
-	mu                          sync.Mutex
-	timer                       *time.Timer // for the idle timeout and then the grace
-	readDeadline, writeDeadline time.Time
-	halfClosed, hurried, gone   bool
-	ended                       error // what calls return from now on
+	mu                           sync.Mutex
+	timer                        *time.Timer // for the idle timeout and then the grace
+	readDeadline, writeDeadline  time.Time
+	interruptions, waitingWrites int
+	writeTimer                   *time.Timer // runs while a write waits and there is a deadline
+	halfClosed, hurried, gone    bool
+	ended                        error // what calls return from now on
 }
 
-func newConn(rt *core.Runtime, raw, stream net.Conn, l limits) *Conn {
-	c := &Conn{rt: rt, raw: raw, stream: stream, limits: l}
+func newConn(rt *core.Runtime, raw, stream net.Conn, l limits, onClosed func()) *Conn {
+	c := &Conn{rt: rt, raw: raw, stream: stream, limits: l, onClosed: onClosed}
 	c.open.Add(1)
 	c.touch()
 	c.mu.Lock()
@@ -77,18 +82,25 @@ func (c *Conn) failure() error {
 	return c.ended
 }
 
-// Read waits for some bytes.
-func (c *Conn) Read(p []byte) (n int, err error) {
+// Read waits for some bytes. Once the idle timeout or the server's grace has closed the connection, the error
+// wraps net.ErrClosed.
+func (c *Conn) Read(p []byte) (int, error) {
+	for {
+		n, err := c.readOnce(p)
+		if n > 0 || !errors.Is(err, os.ErrDeadlineExceeded) || c.readOverdue() {
+			return n, err
+		}
+		runtime.Gosched() // the interruption was meant for another read, which needs a moment to end
+	}
+}
+
+func (c *Conn) readOnce(p []byte) (n int, err error) {
 	if err := c.failure(); err != nil {
 		return 0, err
 	}
-	cause := offload(c.rt, func() { n, err = c.stream.Read(p) }, c.interruptRead)
+	cause := offload(c.rt, func() { n, err = c.stream.Read(p) }, func() { c.countInterruptions(1) })
 	if cause != nil {
-		c.mu.Lock()
-		if c.ended == nil {
-			_ = c.raw.SetReadDeadline(c.readDeadline) // if that fails, so does the next read
-		}
-		c.mu.Unlock()
+		c.countInterruptions(-1)
 	}
 	if n > 0 {
 		c.touch()
@@ -99,21 +111,44 @@ func (c *Conn) Read(p []byte) (n int, err error) {
 	return n, err
 }
 
-func (c *Conn) interruptRead() {
-	_ = c.raw.SetReadDeadline(time.Unix(1, 0)) // if that fails, it is closed and the read has ended
+func (c *Conn) readOverdue() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return passed(c.readDeadline)
+}
+
+func passed(deadline time.Time) bool { return !deadline.IsZero() && !time.Now().Before(deadline) }
+
+// countInterruptions keeps the deadline in the past until every read that is being interrupted has ended.
+// One that had not yet woken would otherwise wait on.
+func (c *Conn) countInterruptions(n int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.interruptions += n; c.ended == nil {
+		_ = c.applyReadDeadline() // if that fails, it is closed and reads have ended
+	}
+}
+
+// applyReadDeadline's caller holds mu.
+func (c *Conn) applyReadDeadline() error {
+	if c.interruptions > 0 || c.ended != nil {
+		return c.raw.SetReadDeadline(time.Unix(1, 0))
+	}
+	return c.raw.SetReadDeadline(c.readDeadline)
 }
 
 // Write buffers p, and then waits while more than the WriteBuffer is unsent. Writes go out whole and in the
-// order made. If the deadline passes during the wait, the connection is closed.
+// order made. If the deadline passes during the wait, the connection is closed. Tasks that share a lock must
+// not hold it around a write that may wait: see [DropSlowReaders].
 func (c *Conn) Write(p []byte) (int, error) {
 	c.mu.Lock()
-	deadline, err := c.writeDeadline, c.ended
+	err := c.ended
 	var size int
 	switch {
 	case err != nil:
 	case c.halfClosed:
 		err = net.ErrClosed
-	case !deadline.IsZero() && !time.Now().Before(deadline):
+	case passed(c.writeDeadline):
 		err = os.ErrDeadlineExceeded
 	default:
 		size, err = c.writes.Add(p) // under mu, so that it is never behind a close
@@ -129,7 +164,7 @@ func (c *Conn) Write(p []byte) (int, error) {
 	case size <= c.limits.WriteBuffer:
 		return len(p), nil
 	case !c.limits.DropSlowReaders:
-		return len(p), c.awaitRoom(deadline)
+		return len(p), c.awaitRoom()
 	case size-len(p) > c.limits.WriteBuffer: // one large write does not make a reader slow
 		c.fail(ErrSlowReader)
 		return 0, ErrSlowReader
@@ -137,12 +172,33 @@ func (c *Conn) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (c *Conn) awaitRoom(deadline time.Time) error {
+func (c *Conn) awaitRoom() error {
+	c.countWaitingWrites(1)
+	defer c.countWaitingWrites(-1)
 	limit, _ := core.WaitLimit()
-	if !deadline.IsZero() {
-		defer time.AfterFunc(time.Until(deadline), func() { c.fail(os.ErrDeadlineExceeded) }).Stop()
+	err := c.writes.Wait(limit, c.limits.WriteBuffer)
+	if errors.Is(err, errOverdue) {
+		return os.ErrDeadlineExceeded
 	}
-	return c.writes.Wait(limit, c.limits.WriteBuffer)
+	return err
+}
+
+func (c *Conn) countWaitingWrites(n int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.waitingWrites += n
+	c.setWriteTimer()
+}
+
+// setWriteTimer's caller holds mu.
+func (c *Conn) setWriteTimer() {
+	if c.writeTimer != nil {
+		c.writeTimer.Stop()
+		c.writeTimer = nil
+	}
+	if c.waitingWrites > 0 && !c.writeDeadline.IsZero() {
+		c.writeTimer = time.AfterFunc(time.Until(c.writeDeadline), func() { c.fail(errOverdue) })
+	}
 }
 
 func (c *Conn) send(batch []byte) error {
@@ -181,7 +237,7 @@ func (c *Conn) end() {
 		return
 	}
 	c.ended = net.ErrClosed
-	c.interruptRead()
+	_ = c.applyReadDeadline() // if that fails, it is closed and reads have ended
 	c.rt.Go(ioRole, func() {
 		if c.writes.Wait(context.Background(), 0) == nil {
 			closeGently(c.stream)
@@ -245,13 +301,14 @@ func (c *Conn) SetReadDeadline(t time.Time) error {
 	if c.readDeadline = t; c.ended != nil {
 		return c.ended
 	}
-	return c.raw.SetReadDeadline(t)
+	return c.applyReadDeadline()
 }
 
-// SetWriteDeadline bounds the later calls of Write. It does not bound the sending of what they have buffered.
+// SetWriteDeadline bounds calls of Write, waiting or later. It does not bound the sending of what they have buffered.
 func (c *Conn) SetWriteDeadline(t time.Time) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.writeDeadline = t
+	c.setWriteTimer()
 	return c.ended
 }

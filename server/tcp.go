@@ -51,7 +51,7 @@ func (f *tcpFront) post(s *Server, c *trackedConn, stream net.Conn) {
 			rt.Go(ioRole, func() { f.postWhenServed(c, stream) })
 			return
 		}
-		conn := newConn(rt, c, stream, f.member.socket.settings.limits)
+		conn := newConn(rt, c, stream, f.member.socket.settings.limits, nil)
 		c.tcp.Store(conn)
 		defer conn.end()
 		s.serve(conn)
@@ -112,9 +112,9 @@ func dial(owner *core.Context, addr string, opts []Option) (*Conn, error) {
 	if secured, ok := stream.(*tls.Conn); ok {
 		raw = secured.NetConn()
 	}
-	conn := newConn(owner.Runtime(), raw, stream, set.limits)
-	owned := &dialled{conn: conn}
-	conn.onClosed = func() { owner.Detach(&owned.link) }
+	owned := new(dialled)
+	conn := newConn(owner.Runtime(), raw, stream, set.limits, func() { owner.Detach(&owned.link) })
+	owned.conn = conn
 	if !owner.Attach(&owned.link, owned, core.Cancel) {
 		conn.fail(core.ErrClosed)
 		return nil, core.ErrClosed

@@ -7,9 +7,11 @@ import (
 	"io"
 	"net"
 	"os"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/vertigo/vertigo"
 	"github.com/vertigo/vertigo/internal/rig"
 	"github.com/vertigo/vertigo/server"
 )
@@ -72,7 +74,8 @@ func TestAPeerThatDoesNothingIsCutOff(t *testing.T) {
 	dial(t, serveTCP(r, func(c net.Conn) { _ = c.SetWriteDeadline(time.Now().Add(brief)); flood(c) }).addr, "")
 	ticks(r)
 	for range 3 {
-		rig.Is(t, <-failures, os.ErrDeadlineExceeded)
+		err := <-failures
+		rig.Equal(t, errors.Is(err, os.ErrDeadlineExceeded) || strings.Contains(err.Error(), "idle"), true)
 	}
 	serving, _ := certificates()
 	rest(t, dial(t, serveTCP(r, echo, server.TLS(serving), server.HeaderTimeout(brief)).addr, ""))
@@ -99,4 +102,49 @@ func TestConnectionsEndWithTheirOwner(t *testing.T) {
 
 	rest(t, dial(t, serveTCP(r, func(net.Conn) { panic("boom") }).addr, ""))
 	r.In(r.Ctx, func() { rig.Equal(t, r.Panics.Len(), 1) })
+}
+
+// A handler that polls with a deadline would otherwise spin, and never give its loop back.
+func TestAClosedConnectionDoesNotReportATimeout(t *testing.T) {
+	r, failures := newRig(t, 1), make(chan error, 2)
+	readAgain := func(c net.Conn) { failures <- rig.Err(c.Read(make([]byte, 1))) }
+	dial(t, serveTCP(r, readAgain, server.IdleTimeout(brief)).addr, "")
+	dial(t, serveTCP(r, func(c net.Conn) {
+		rig.Is(t, c.SetWriteDeadline(time.Now().Add(10*brief)), nil)
+		rig.Is(t, rig.Err(c.Write(make([]byte, 16<<20))), os.ErrDeadlineExceeded)
+		readAgain(c)
+	}).addr, "")
+	for range 2 {
+		err := <-failures
+		rig.Is(t, err, net.ErrClosed)
+		rig.Equal(t, errors.Is(err, os.ErrDeadlineExceeded), false)
+	}
+}
+
+func TestANewDeadlineReachesAWriteThatIsWaiting(t *testing.T) {
+	r, failure := newRig(t, 1), make(chan error, 1)
+	dial(t, serveTCP(r, func(c net.Conn) {
+		rig.Is(t, vertigo.Current().Post(func() { rig.Is(t, c.SetDeadline(time.Now()), nil) }), nil)
+		failure <- rig.Err(c.Write(make([]byte, 16<<20)))
+	}, server.IdleTimeout(5*time.Second)).addr, "")
+	err := <-failure
+	rig.Is(t, err, os.ErrDeadlineExceeded)
+	rig.Equal(t, strings.Contains(err.Error(), "idle"), false)
+}
+
+func TestCancellingOneReadLeavesAnotherWaiting(t *testing.T) {
+	r := newRig(t, 1)
+	conn := rig.Must(server.Dial(r.Ctx, serveTCP(r, echo).addr))
+	read := func(context.Context) error { return rig.Err(conn.Read(make([]byte, 1))) }
+	for range 10 {
+		result := make(chan error, 1)
+		ctx, d := r.Instance()
+		rig.OK(t, r.Ctx.Post(func() { result <- read(r.Ctx) }))
+		ctx.Spawn(read)
+		ctx.Go(read)
+		rig.OK(t, d.Undeploy(rig.Within(t, r.Ctx, 5*time.Second)))
+		rig.Must(conn.Write([]byte("x")))
+		rig.OK(t, <-result)
+	}
+	rig.Are(t, r.Panics.All())
 }
