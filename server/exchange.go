@@ -7,6 +7,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/vertigo/vertigo/internal/core"
@@ -84,7 +85,11 @@ func (e *exchange) task() {
 		r = r.WithContext(r.Context()) // a copy, since middleware may still be looking at its own
 		r.Body = &taskBody{exchange: e, source: r.Body}
 	}
+	parsed := r.MultipartForm
 	core.Guard(func() { e.server.handler.ServeHTTP((*taskWriter)(e), r) }, func(cause error) {
+		if r.MultipartForm != parsed { // middleware's own form is removed when that returns
+			removeUploads(owner.Runtime(), r)
+		}
 		switch {
 		case cause == nil:
 			e.conclude(returned)
@@ -92,9 +97,6 @@ func (e *exchange) task() {
 			e.conclude(aborted)
 		default:
 			owner.Fail(cause, func() { e.conclude(panicked) })
-		}
-		if r.MultipartForm != nil { // net/http does this only for its own copy of the request
-			owner.Runtime().Go(ioRole, func() { _ = r.MultipartForm.RemoveAll() }) // they are temporary files in any case
 		}
 	})
 }
@@ -133,7 +135,24 @@ func (e *exchange) finish(how outcome) {
 			e.commit()
 		}
 		e.body.Pump(e.send)
-		maps.Copy(e.header, e.trailers)
+		e.copyTrailers()
+	}
+}
+
+// copyTrailers leaves the other fields alone, because middleware may have changed them and not yet sent them.
+func (e *exchange) copyTrailers() {
+	for name, values := range e.trailers {
+		if strings.HasPrefix(name, http.TrailerPrefix) {
+			e.header[name] = values
+		}
+	}
+	for _, declared := range e.trailers["Trailer"] {
+		for name := range strings.SplitSeq(declared, ",") {
+			name = http.CanonicalHeaderKey(strings.TrimSpace(name))
+			if values, ok := e.trailers[name]; ok {
+				e.header[name] = values
+			}
+		}
 	}
 }
 

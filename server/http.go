@@ -136,7 +136,10 @@ func (f *httpFront) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		v.hop(w, r)
 		return
 	}
+	core.Enter(s.owner, false) // so that an Undeploy or a Close from here does not wait for this very request
+	defer core.Leave()
 	core.Guard(func() { s.outer.ServeHTTP(&spyWriter{w, v}, r) }, func(panicked error) {
+		removeUploads(s.owner.Runtime(), r)
 		if panicked == nil {
 			return
 		}
@@ -167,6 +170,15 @@ func (s *Server) wrap(middleware []func(http.Handler) http.Handler) error {
 		}
 	}
 	return nil
+}
+
+// removeUploads does for a copy of the request what net/http does only for its own.
+func removeUploads(rt *core.Runtime, r *http.Request) {
+	if r.ContentLength == 0 || r.MultipartForm == nil {
+		return
+	}
+	form := r.MultipartForm
+	rt.Go(ioRole, func() { _ = form.RemoveAll() }) // they are temporary files in any case
 }
 
 func refuseBody(w http.ResponseWriter, limit int64) {

@@ -236,10 +236,14 @@ func TestLimitsGetAPromptRefusal(t *testing.T) {
 		"Content-Length: 5000000\r\n\r\n":                           "limit of 4 bytes",
 		"Transfer-Encoding: chunked\r\n\r\n5\r\nabcde\r\n0\r\n\r\n": "limit of 4 bytes",
 	} {
-		for got := "503"; strings.Contains(got, "503"); { // until the last connection has been counted out
-			got = rest(t, dial(t, s.addr, "POST / HTTP/1.1\r\nHost: x\r\nConnection: close\r\n"+request))
-			rig.Equal(t, strings.Contains(got, want) || strings.Contains(got, "503"), true)
-		}
+		rig.Eventually(t, "the last connection was counted out", func() bool {
+			got := rest(t, dial(t, s.addr, "POST / HTTP/1.1\r\nHost: x\r\nConnection: close\r\n"+request))
+			if got == "" || strings.Contains(got, "too many connections") { // in a flood, a refusal is a bare close
+				return false
+			}
+			rig.Has(t, got, want)
+			return true
+		})
 	}
 	full := serveHTTP(r, http.NotFound, server.MaxConnections(1))
 	dial(t, full.addr, "")

@@ -97,7 +97,8 @@ func ShareAs(name string) Option {
 	}
 }
 
-// TLS encrypts the connections. It applies to Dial too.
+// TLS encrypts the connections. It applies to Dial too. The callbacks of config run on the connection's
+// goroutine: they may block, and must leave the verticle's state alone.
 func TLS(config *tls.Config) Option {
 	return func(s *settings) error {
 		if config == nil {
@@ -113,8 +114,9 @@ func TLS(config *tls.Config) Option {
 }
 
 // Middleware wraps an HTTP server's handler in code that runs on the connection's goroutine, before the
-// request hops to the context. It may block, and must leave the verticle's state alone.
-// The first given is the outermost.
+// request hops to the context. That code may block, and must leave the verticle's state alone. The request
+// that it passes on must have a context derived from the one that it was given.
+// The first given is the outermost. wrap itself is called once, by ListenHTTP.
 func Middleware(wrap func(http.Handler) http.Handler) Option {
 	return func(s *settings) error {
 		if s.middleware = append(s.middleware, wrap); wrap == nil {

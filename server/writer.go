@@ -84,6 +84,7 @@ func (w *taskWriter) startSending() error {
 	committed := w.committed
 	w.mu.Unlock()
 	if !committed {
+		w.Header() // takes the copy now: from here on, middleware may change the header as the body passes
 		if err := e.call(e.commit); err != nil {
 			return err
 		}
