@@ -15,6 +15,7 @@ import (
 //
 //	serving <-> orphaned      by a crash, and by the next life's listen
 //	either -> draining        leaves the socket; after the grace, ends all but the requests in progress
+//	orphaned -> forfeited     leaves the socket; refuses what waits, and has the grace to send the answers
 //	any -> aborted            closes every connection
 type member struct {
 	socket *socket
@@ -27,8 +28,8 @@ type member struct {
 	draining atomic.Bool            // written under the registry's mutex
 	loop     *loopMembers           // while it is in the rotation; guarded by the registry's mutex
 
-	aborted     context.Context
-	markAborted context.CancelFunc
+	aborted, forfeited         context.Context // the second also ends with the first
+	markAborted, markForfeited context.CancelFunc
 
 	mu     sync.Mutex
 	conns  core.List[*trackedConn]
@@ -54,7 +55,7 @@ func inherit(owner *core.Context, at endpoint, set settings) *member {
 	}
 	m, _ := owner.Supervisor().Estate().Claim(estateKey{at}).(*member)
 	if m != nil && m.socket.settings.admits(set) != nil {
-		m.abort()
+		m.Forfeit(owner)
 		return nil
 	}
 	return m
@@ -68,6 +69,7 @@ func join(owner *core.Context, at endpoint, set settings) (*member, error) {
 	}
 	m := &member{socket: s, lane: owner.Lane(), group: owner.Group(), reborn: make(chan struct{})}
 	m.aborted, m.markAborted = context.WithCancel(context.Background())
+	m.forfeited, m.markForfeited = context.WithCancel(m.aborted)
 	if m.front = (&tcpFront{m, set.tls}); set.protocol == protocolHTTP {
 		m.front = newHTTPFront(m, set.tls)
 	}
@@ -121,22 +123,32 @@ func (m *member) server(ctx context.Context) *Server {
 		case <-reborn:
 		case <-ctx.Done():
 			return nil
-		case <-m.aborted.Done():
+		case <-m.forfeited.Done():
 			return nil
 		}
 	}
 }
 
-func (m *member) orphan(crashed *core.Context) {
+func (m *member) orphan() {
 	m.mu.Lock()
 	m.serving.Store(nil)
 	m.mu.Unlock()
 	m.front.cancelTasks()
-	crashed.Supervisor().Estate().Leave(estateKey{m.socket.at}, m)
 }
 
-// Forfeit ends a member that no new life has claimed.
-func (m *member) Forfeit(*core.Context) { m.abort() }
+// Forfeit ends a member that no new life will serve. The 500 of the request that crashed may still be unsent.
+func (m *member) Forfeit(*core.Context) {
+	m.leave()
+	m.markForfeited()
+	rt := m.socket.registry.rt
+	rt.Go(core.Lifecycle, func() {
+		defer m.abort()
+		grace, cancel := context.WithTimeout(m.aborted, m.socket.settings.Grace)
+		defer cancel()
+		rt.Go(core.Lifecycle, func() { m.front.endLingering(grace) })
+		_ = m.busy.Wait(grace) // either way it is over
+	})
+}
 
 // leave reports whether this is the first call.
 func (m *member) leave() bool {

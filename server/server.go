@@ -7,10 +7,12 @@
 // suspend only themselves. Code that blocks or starts goroutines, such as http.TimeoutHandler and
 // httputil.ReverseProxy, must go in the [Middleware] option, which runs off the loop.
 //
-// An address is "host:port", or "unix:" and a path.
+// An address is "host:port", or "unix:" and a path. A multi-threaded worker can neither listen nor dial,
+// and nor can anything under the test kit. An instance that has begun to stop gets a Server that binds nothing.
 package server
 
 import (
+	std "context"
 	"errors"
 	"fmt"
 	"net"
@@ -33,10 +35,12 @@ type Server struct {
 
 	mu     sync.Mutex
 	member *member // nil once it is left to the next life, or if it was born closed
+	closed bool    // by Close, so no later life may inherit the member
 }
 
 // ListenHTTP serves HTTP/1.1 and HTTP/2 on addr. Each request runs h as a task of ctx, with a context that
-// derives from ctx and ends when the client goes. A panic gives status 500, and is then handled as any other.
+// derives from ctx and ends when the client goes. So h may use the verticle's state and wait, but must not
+// block: see [Middleware]. A panic gives status 500, and is then handled as any other.
 func ListenHTTP(ctx *context.Context, addr string, h http.Handler, opts ...Option) (*Server, error) {
 	if h == nil {
 		return nil, errors.New("server: the handler is nil")
@@ -45,7 +49,7 @@ func ListenHTTP(ctx *context.Context, addr string, h http.Handler, opts ...Optio
 }
 
 // ListenTCP runs serve as a task of ctx for each connection to addr, and closes the connection when it
-// returns. The connection is a *Conn.
+// returns. The connection is a [*Conn], so serve may read, write and wait, but must not block otherwise.
 func ListenTCP(ctx *context.Context, addr string, serve func(net.Conn), opts ...Option) (*Server, error) {
 	if serve == nil {
 		return nil, errors.New("server: the handler is nil")
@@ -105,8 +109,12 @@ func (s *Server) Addr() net.Addr { return s.addr }
 // Close leaves the socket, which closes with its last member, and returns. Requests in progress finish,
 // and other connections are closed after the grace. Closing again does nothing.
 func (s *Server) Close() error {
-	if m := s.current(); m != nil {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if m := s.member; m != nil && !s.closed {
+		s.closed = true
 		m.drain()
+		std.AfterFunc(m.aborted, func() { s.owner.Detach(&s.link) }) // until then, a stop must wait for it
 	}
 	return nil
 }
@@ -135,9 +143,14 @@ func (o *ownedServer) Wind(phase core.Phase, order *core.Order) {
 		}
 	case core.Crash:
 		s.mu.Lock()
+		closed := s.closed
 		s.member = nil
 		s.mu.Unlock()
-		m.orphan(s.owner)
+		if m.orphan(); closed {
+			m.Forfeit(nil)
+		} else {
+			s.owner.Supervisor().Estate().Leave(estateKey{m.socket.at}, m)
+		}
 	case core.Cancel:
 		m.abort()
 	default:
