@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"sync/atomic"
+	"sync"
 	"time"
 
 	"github.com/vertigo/vertigo/context"
@@ -19,12 +19,15 @@ const writeBuffer = 256 << 10
 // File is an open file that closes with its owner, among the close hooks. Its methods may be called from
 // any goroutine.
 type File struct {
-	disk     *disk
-	file     *os.File
-	writable bool
-	writes   core.Outbox
-	closed   atomic.Bool
-	link     core.Link[core.Resource]
+	disk         *disk
+	file         *os.File
+	writable     bool
+	hasDeadlines bool
+	writes       core.Outbox
+	link         core.Link[core.Resource]
+
+	mu     sync.Mutex // so that no write is accepted behind the close
+	closed bool
 }
 
 // Open is os.Open, for a file that ctx owns.
@@ -47,10 +50,17 @@ func OpenFile(ctx *context.Context, path string, flags int, perm fs.FileMode) (*
 	}
 	f := &File{disk: diskOf(owner), writable: flags&(os.O_WRONLY|os.O_RDWR) != 0}
 	if err := f.disk.do(func() (err error) {
-		if f.file, err = os.OpenFile(path, flags, perm); err == nil && !owner.Attach(&f.link, (*ownedFile)(f), core.Cancel) {
-			err = errors.Join(core.ErrClosed, f.file.Close())
+		if f.file, err = os.OpenFile(path, flags, perm); err != nil {
+			return err
 		}
-		return err
+		if info, err := f.file.Stat(); err == nil && !info.Mode().IsRegular() {
+			f.disk = &disk{owner: owner} // a pipe or a terminal may be silent for ever, so nothing queues behind it
+		}
+		f.hasDeadlines = f.file.SetReadDeadline(time.Time{}) == nil
+		if !owner.Attach(&f.link, (*ownedFile)(f), core.Cancel) {
+			return errors.Join(core.ErrClosed, f.file.Close())
+		}
+		return nil
 	}); err != nil {
 		return nil, err
 	}
@@ -63,7 +73,7 @@ func (f *File) Name() string { return f.file.Name() }
 // after runs an operation behind the writes so far, unless one of those failed.
 func after[T any](f *File, operation func() (T, error)) (result T, err error) {
 	err = f.disk.do(func() (err error) {
-		if _, err = f.writes.Add(nil); err == nil {
+		if err = f.flush(); err == nil {
 			result, err = operation()
 		}
 		return err
@@ -71,9 +81,43 @@ func after[T any](f *File, operation func() (T, error)) (result T, err error) {
 	return result, err
 }
 
-// Read is io.Reader's.
+// flush runs on the queue. It does not leave the writes to their own turn, which another goroutine may not
+// have queued yet.
+func (f *File) flush() error {
+	f.writes.Pump(f.write)
+	_, err := f.writes.Add(nil)
+	return err
+}
+
+// Read is io.Reader's. In background work, a read that waits for a pipe ends when that work is cancelled.
 func (f *File) Read(p []byte) (int, error) {
-	return after(f, func() (int, error) { return f.file.Read(p) })
+	limit, _ := core.WaitLimit()
+	return after(f, func() (int, error) { return f.readWithin(limit, p) })
+}
+
+func (f *File) readWithin(limit std.Context, p []byte) (int, error) {
+	if !f.hasDeadlines {
+		return f.file.Read(p)
+	}
+	interrupted := make(chan struct{})
+	stop := std.AfterFunc(limit, func() {
+		defer close(interrupted)
+		f.interruptReads()
+	})
+	n, err := f.file.Read(p)
+	if stop() {
+		return n, err
+	}
+	<-interrupted
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if !f.closed && !f.disk.owner.Reached(core.Cancel) {
+		_ = f.file.SetReadDeadline(time.Time{}) // if that fails, so does the next read
+	}
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		err = limit.Err()
+	}
+	return n, err
 }
 
 // Seek is io.Seeker's.
@@ -84,16 +128,13 @@ func (f *File) Seek(offset int64, whence int) (int64, error) {
 // Stat is os.File's.
 func (f *File) Stat() (fs.FileInfo, error) { return after(f, f.file.Stat) }
 
-// Write queues p, and waits only while more than 256 KiB are queued, so a logger may hold its lock around it.
-// If a queued write fails, every later call returns that error: check the result of Sync or Close.
+// Write queues p, and waits only while more than 256 KiB are queued. If a queued write fails, every later
+// call returns that error: check the result of Sync or Close.
+//
+// A logger that holds its lock around Write is safe only below that mark. Past it, the next task to log
+// blocks the loop on which the waiting one must resume.
 func (f *File) Write(p []byte) (int, error) {
-	switch {
-	case f.closed.Load():
-		return 0, f.pathError("write", fs.ErrClosed)
-	case !f.writable:
-		return 0, f.pathError("write", errors.New("the file is open for reading only"))
-	}
-	size, err := f.writes.Add(p)
+	size, err := f.accept(p)
 	if err == nil && f.writes.Claim() {
 		if _, err = f.disk.start(func() { f.writes.Pump(f.write) }); err != nil {
 			f.writes.Fail(err)
@@ -106,6 +147,27 @@ func (f *File) Write(p []byte) (int, error) {
 		err = f.writes.Wait(std.Background(), writeBuffer)
 	}
 	return len(p), err
+}
+
+func (f *File) accept(p []byte) (queued int, err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	switch {
+	case f.closed:
+		return 0, f.pathError("write", fs.ErrClosed)
+	case !f.writable:
+		return 0, f.pathError("write", errors.New("the file is open for reading only"))
+	}
+	return f.writes.Add(p)
+}
+
+// markClosed reports whether this is the first call.
+func (f *File) markClosed() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	first := !f.closed
+	f.closed = true
+	return first
 }
 
 func (f *File) write(p []byte) error {
@@ -125,7 +187,7 @@ func (f *File) Sync() error {
 
 // Close finishes the queued writes and closes the file. Closing again does nothing.
 func (f *File) Close() error {
-	if f.closed.Swap(true) {
+	if !f.markClosed() {
 		return nil
 	}
 	f.disk.owner.Detach(&f.link)
@@ -134,8 +196,7 @@ func (f *File) Close() error {
 }
 
 func (f *File) finish() error {
-	f.writes.Pump(f.write) // for a write that raced with Close; this queue runs nothing else meanwhile
-	_, err := f.writes.Add(nil)
+	err := f.flush()
 	f.writes.Fail(f.pathError("write", fs.ErrClosed))
 	return errors.Join(err, f.file.Close())
 }
@@ -151,7 +212,7 @@ func (o *ownedFile) Wind(phase core.Phase, order *core.Order) {
 	if phase == core.Cancel {
 		f.interruptReads()
 	}
-	if phase != core.Release || f.closed.Swap(true) {
+	if phase != core.Release || !f.markClosed() {
 		return
 	}
 	owner := f.disk.owner

@@ -2,6 +2,7 @@
 //
 // In a task each call suspends only that task; anywhere else it blocks the goroutine. The work is done on
 // the runtime's own pool, so busy workers do not hold it up, and in the order that one context asked for it.
+// An open file that is not a regular one, such as a pipe, has an order of its own.
 package files
 
 import (
@@ -9,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"slices"
+	"sync/atomic"
 
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/scheduler"
@@ -16,17 +18,17 @@ import (
 
 // ReadFile is os.ReadFile.
 func ReadFile(ctx std.Context, path string) ([]byte, error) {
-	return whole(ctx, func() ([]byte, error) { return os.ReadFile(path) })
+	return whole(ctx, false, func() ([]byte, error) { return os.ReadFile(path) })
 }
 
-// WriteFile is os.WriteFile. If ctx ends first, the file may still be written.
+// WriteFile is os.WriteFile. If ctx ends first, the file may still be written, and a failure is logged.
 func WriteFile(ctx std.Context, path string, data []byte, perm fs.FileMode) error {
 	data = slices.Clone(data) // the caller may be back before it is written
-	_, err := whole(ctx, func() (struct{}, error) { return struct{}{}, os.WriteFile(path, data, perm) })
+	_, err := whole(ctx, true, func() (struct{}, error) { return struct{}{}, os.WriteFile(path, data, perm) })
 	return err
 }
 
-func whole[T any](ctx std.Context, operation func() (T, error)) (T, error) {
+func whole[T any](ctx std.Context, writes bool, operation func() (T, error)) (T, error) {
 	var none T
 	owner, err := core.From(ctx)
 	if err == nil {
@@ -37,11 +39,21 @@ func whole[T any](ctx std.Context, operation func() (T, error)) (T, error) {
 	}
 	var result T
 	var failure error
-	done, err := diskOf(owner).start(func() { result, failure = operation() })
-	if err == nil {
-		err = done.Wait(ctx)
+	var parted atomic.Bool // by the operation's end or the caller's leaving; the second to come logs a failure
+	part := func() {
+		if parted.Swap(true) && writes && failure != nil {
+			owner.Logger().Error("writing a file failed after its caller had gone", "error", failure)
+		}
 	}
+	done, err := diskOf(owner).start(func() {
+		result, failure = operation()
+		part()
+	})
 	if err != nil {
+		return none, err
+	}
+	if err := done.Wait(ctx); err != nil {
+		part()
 		return none, err
 	}
 	return result, failure

@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -82,5 +84,31 @@ func TestFailuresNameTheirCause(t *testing.T) {
 		rig.Is(t, full.Close(), syscall.ENOSPC)
 		rig.OK(t, r.Close(t.Context()))
 		rig.Equal(t, strings.Count(r.Log(), "no space left"), 2)
+	})
+}
+
+func TestWritesFromManyGoroutinesAreNeitherOvertakenNorLost(t *testing.T) {
+	rig.Run(t, func(t *testing.T, r *rig.Rig) {
+		path := filepath.Join(t.TempDir(), "f")
+		for range 50 {
+			f := rig.Must(files.Create(r.Ctx, path))
+			var accepted atomic.Int64
+			var writers sync.WaitGroup
+			for range 4 {
+				writers.Go(func() {
+					for rig.Err(f.Write([]byte("x"))) == nil {
+						want := accepted.Add(1)
+						if info, err := f.Stat(); err == nil && info.Size() < want {
+							t.Errorf("Stat saw %d bytes after %d were written", info.Size(), want)
+						}
+						if want == 20 {
+							rig.Is(t, f.Close(), nil)
+						}
+					}
+				})
+			}
+			writers.Wait()
+			rig.Equal(t, rig.Must(os.Stat(path)).Size(), accepted.Load())
+		}
 	})
 }

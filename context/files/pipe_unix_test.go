@@ -1,0 +1,52 @@
+//go:build unix
+
+package files_test
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/vertigo/vertigo/context/files"
+	"github.com/vertigo/vertigo/internal/rig"
+)
+
+// A goroutine that waits for a pipe is not idle to synctest, so these tests run in real time.
+func newPipe(t *testing.T) (*rig.Rig, string) {
+	r, path := rig.New(t), filepath.Join(t.TempDir(), "pipe")
+	t.Cleanup(func() { rig.Is(t, r.Close(rig.Within(t, context.Background(), 5*time.Second)), nil) })
+	rig.OK(t, syscall.Mkfifo(path, 0o600))
+	return r, path
+}
+
+func TestASilentPipeHoldsUpNeitherOtherFilesNorAStop(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux is sure to have deadlines on a named pipe")
+	}
+	r, path := newPipe(t)
+	ctx, d := r.Instance()
+	pipe := rig.Must(files.OpenFile(ctx, path, os.O_RDWR, 0))
+	ctx.Spawn(func(context.Context) error { return rig.Err(io.ReadAll(pipe)) })
+	r.In(ctx, func() { rig.Is(t, rig.Err(files.ReadFile(rig.Within(t, ctx, 5*time.Second), "files.go")), nil) })
+	rig.OK(t, d.Undeploy(rig.Within(t, r.Ctx, 5*time.Second)))
+	rig.Are(t, r.Panics.All())
+}
+
+func TestAWriteThatFailsAfterItsCallerHasGoneIsLogged(t *testing.T) {
+	r, path := newPipe(t)
+	r.Ctx.Spawn(func(context.Context) error { return rig.Err(files.ReadFile(r.Ctx, path)) }) // it holds the queue
+	r.In(r.Ctx, func() {
+		limit, cancel := context.WithCancel(r.Ctx)
+		rig.Is(t, r.Ctx.Post(cancel), nil)
+		rig.Is(t, files.WriteFile(limit, filepath.Join(path, "below"), nil, 0o600), context.Canceled)
+	})
+	rig.OK(t, errors.Join(os.WriteFile(path, nil, 0o600), r.Close(t.Context())))
+	rig.Equal(t, strings.Count(r.Log(), "not a directory"), 1)
+}
