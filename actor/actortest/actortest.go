@@ -2,7 +2,8 @@
 //
 // It runs the real contexts, bus and deployments. Only two things differ: the clock is that of
 // testing/synctest, and one task runs at a time, in an order that the kit chooses. While the test function
-// runs, nothing else does; while it waits, everything else does.
+// runs, nothing else does; while it waits, everything else does. Under Explore, others may also run just
+// before each of its sends. After a wait that is not Vertigo's, such as time.Sleep, call [Kit.Settle].
 //
 // A test fails, unless it says that it expects them, on a panic, on a dead letter, and on anything that
 // still runs after the kit has closed its runtime. It also fails if it waits for what never comes.
@@ -31,7 +32,8 @@ const (
 )
 
 // Run runs test with a new runtime, on one fixed schedule: whatever has been ready longest runs next.
-// As in any synctest bubble, the test cannot call t.Run, t.Parallel or t.Deadline.
+// test runs on a goroutine of its own, not as a task, and may block.
+// As in any synctest bubble, it cannot call t.Run, t.Parallel or t.Deadline.
 func Run(t *testing.T, test func(*testing.T, *Kit)) {
 	t.Helper()
 	runSchedules(t, fixedSeed, 1, test)
@@ -39,7 +41,7 @@ func Run(t *testing.T, test func(*testing.T, *Kit)) {
 
 // Explore runs test on that many schedules, each with a new runtime, and stops at the first that fails.
 // The failure gives a trace of the messages and a seed. With VERTIGO_SEED set to that seed in the
-// environment, Explore runs that one schedule again.
+// environment, Explore runs that one schedule again. Otherwise test runs as under Run.
 func Explore(t *testing.T, schedules int, test func(*testing.T, *Kit)) {
 	t.Helper()
 	if schedules < 1 {

@@ -60,7 +60,7 @@ func (p *Probe[Q, R]) Next() eventbus.Message[Q, R] {
 func (p *Probe[Q, R]) Bodies() []Q { return p.inbox.bodies() }
 
 // Stub answers an address with handler, in place of a collaborator. The handler runs as a task of a
-// context of its own, and may wait. Stubs, probes and recorders outlive every verticle's Stop.
+// context of its own, and may wait but not block. Stubs, probes and recorders outlive every verticle's Stop.
 func Stub[Q, R any](k *Kit, address eventbus.Address[Q, R], handler func(context.Context, Q) (R, error)) {
 	k.t.Helper()
 	_, err := address.Handle(k.newContext("a stub"), handler)

@@ -15,7 +15,7 @@ import (
 // ErrCrashed is the failure that Crash and MayCrash inject. It does not fail the test.
 var ErrCrashed = errors.New("actortest: crashed on purpose")
 
-// Destination is an eventbus.Address or an eventbus.Topic.
+// Destination is an [eventbus.Address] or an [eventbus.Topic].
 type Destination interface {
 	Name() string
 }
@@ -25,6 +25,7 @@ type faults struct {
 	random    *rand.Rand
 	byAddress map[string]*addressFaults
 	crashes   map[string]float64 // the chance, by deployment id
+	closing   bool               // the test function is over, so messages wait only to keep their order
 }
 
 type addressFaults struct {
@@ -43,7 +44,7 @@ func (k *Kit) faultsOf(to Destination) *addressFaults {
 
 func (k *Kit) enableFaults() {
 	if k.faults.random == nil {
-		k.faults = faults{newRandom(k.seed, 1), map[string]*addressFaults{}, map[string]float64{}}
+		k.faults = faults{random: newRandom(k.seed, 1), byAddress: map[string]*addressFaults{}, crashes: map[string]float64{}}
 	}
 }
 
@@ -67,6 +68,22 @@ func (k *Kit) MayDelay(to Destination, upTo time.Duration) {
 	k.t.Helper()
 	k.mustBePositive("delay", upTo)
 	k.locked(func() { k.faultsOf(to).maxDelay = upTo })
+}
+
+// endDelays returns when the last delayed message is due, so that the close does not take it for stuck.
+func (k *Kit) endDelays() time.Time {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.faults.closing = true
+	last := time.Now()
+	for _, f := range k.faults.byAddress {
+		for _, due := range f.lastDue {
+			if due.After(last) {
+				last = due
+			}
+		}
+	}
+	return last
 }
 
 // MayCrash fails an instance of d with ErrCrashed, with that chance, each time that a message's handler
@@ -147,7 +164,10 @@ func (k *Kit) drawFaults(c *vertigo.Context, address string) (drops, crashes boo
 		return drops, crashes, -1
 	}
 	// In eighths, so that a delayed message often falls due together with a timeout.
-	delay = max(f.maxDelay/8*time.Duration(random.IntN(9)), time.Until(f.lastDue[c]))
+	if !k.faults.closing {
+		delay = f.maxDelay / 8 * time.Duration(random.IntN(9))
+	}
+	delay = max(delay, time.Until(f.lastDue[c]))
 	f.lastDue[c] = time.Now().Add(delay)
 	return false, crashes, delay
 }

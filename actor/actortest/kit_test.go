@@ -211,3 +211,19 @@ func TestFaults(t *testing.T) {
 		rig.Is(t, d.Err(), actortest.ErrCrashed)
 	})
 }
+
+func TestMessagesStillDelayedAtTheEndAreHandledInOrder(t *testing.T) {
+	for _, opts := range [][]eventbus.ConsumeOption{nil, {eventbus.MaxInFlight(1)}} {
+		actortest.Explore(t, 20, func(t *testing.T, k *actortest.Kit) {
+			var seen []string
+			k.Deploy(startFunc(func(ctx *vertigo.Context) error {
+				return rig.Err(visits.Consume(ctx, func(e eventbus.Event[string]) { seen = append(seen, e.Body()) }, opts...))
+			}))
+			k.MayDelay(visits, time.Hour)
+			for _, name := range []string{"a", "b", "c"} {
+				rig.OK(t, visits.Send(k.Context(), name))
+			}
+			t.Cleanup(func() { rig.Are(t, seen, "a", "b", "c") })
+		})
+	}
+}

@@ -49,7 +49,7 @@ func (k *Kit) run(t *testing.T, test func(*testing.T, *Kit)) {
 	var closed atomic.Bool
 	k.director.spawn(func() {
 		defer k.announce(&closed)
-		limit, cancel := context.WithTimeout(context.Background(), closeTimeout)
+		limit, cancel := context.WithDeadline(context.Background(), k.endDelays().Add(closeTimeout))
 		defer cancel()
 		failedBefore := t.Failed()
 		if err := k.rt.Close(limit); err != nil && !failedBefore && !k.expectsLeaks() {
