@@ -171,7 +171,7 @@ func TestAWebSocketRunsAsBackgroundWork(t *testing.T) {
 			for {
 				kind, message, err := socket.Read(work)
 				if err != nil || socket.Write(work, kind, message) != nil {
-					return nil //nolint:nilerr // a socket that ends is no failure
+					return nil // a socket that ends is no failure
 				}
 			}
 		})

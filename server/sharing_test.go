@@ -114,7 +114,8 @@ func TestWhoSharesAndWhoIsRefused(t *testing.T) {
 	}
 	port := func(opts ...server.Option) string { return rig.Must(listen(opts...)).Addr().String() }
 	a := server.ShareAs("a")
-	rig.Are(t, []bool{port() == port(), port(a) == port(server.ShareAs("b")), port(a) == port(a)}, false, false, true)
+	private, shared := port(), port(a)
+	rig.Are(t, []bool{private == port(), shared == port(server.ShareAs("b")), shared == port(a)}, false, false, true)
 	rig.Equal(t, port(server.ShareAs("tls"), server.TLS(serving)), port(server.ShareAs("tls"), server.TLS(serving.Clone())))
 
 	parallel, _ := r.Instance(deploy.MultiThreadedWorker())
