@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/telemetry"
 )
 
 // outcome is how a handler's task ended.
@@ -86,7 +87,13 @@ func (e *exchange) task() {
 		r.Body = &taskBody{exchange: e, source: r.Body}
 	}
 	parsed := r.MultipartForm
+	if telemetry.TracerOf(owner.Runtime()) != nil {
+		defer core.JoinTrace(r.Context())()
+	}
 	core.Guard(func() { e.server.handler.ServeHTTP((*taskWriter)(e), r) }, func(cause error) {
+		if r.Pattern != "" {
+			e.visit.notePattern(r.Pattern)
+		}
 		if r.MultipartForm != parsed { // middleware's own form is removed when that returns
 			removeUploads(owner.Runtime(), r)
 		}

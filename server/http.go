@@ -13,6 +13,7 @@ import (
 	"sync"
 
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/telemetry"
 )
 
 // httpFront gives a member's connections to an http.Server of its own, to which it is the listener.
@@ -38,7 +39,7 @@ func newHTTPFront(m *member, config *tls.Config) *httpFront {
 		f.tls.NextProtos = []string{"h2", "http/1.1"}
 	}
 	f.server = &http.Server{
-		Handler:           f,
+		Handler:           telemetry.HTTP(rt, f),
 		ReadHeaderTimeout: set.HeaderTimeout,
 		IdleTimeout:       set.IdleTimeout,
 		ErrorLog:          slog.NewLogLogger(rt.Logger.Handler(), slog.LevelWarn),
@@ -130,8 +131,9 @@ func (f *httpFront) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if m.draining.Load() {
 		w.Header().Set("Connection", "close") // so that the client's next request goes to another member
 	}
+	given := r
 	v, r := f.begin(s, w, r)
-	defer v.end()
+	defer v.end(given)
 	if s.outer == nil {
 		v.hop(w, r)
 		return

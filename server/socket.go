@@ -36,8 +36,28 @@ type registry struct {
 }
 
 var registryService = core.NewService(func(rt *core.Runtime) *registry {
-	return &registry{rt: rt, shared: map[endpoint]*socket{}}
+	r := &registry{rt: rt, shared: map[endpoint]*socket{}}
+	rt.Surveyors.Add(r.survey)
+	return r
 })
+
+func (r *registry) survey(into *core.Survey) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for s := range r.all.All() {
+		if s.listener == nil { // it is being bound
+			continue
+		}
+		figures := core.ServerFigures{
+			Protocol: "tcp", Address: s.listener.Addr().String(), Members: s.holders,
+			Connections: int(s.open.Load()), Accepted: s.accepted, Refused: s.refused.Load(),
+		}
+		if s.settings.protocol == protocolHTTP {
+			figures.Protocol = "http"
+		}
+		into.Servers = append(into.Servers, figures)
+	}
+}
 
 // socket is one listener and its members. It is open while anyone holds it: a member, one that stands by
 // or is between lives, or a caller who is joining.
@@ -47,16 +67,18 @@ type socket struct {
 	settings settings // without any member's middleware
 	open     atomic.Int64
 	refusing atomic.Int32
+	refused  atomic.Uint64
 
 	bound    core.Latch
 	listener net.Listener // written, as is bindErr, before bound opens
 	bindErr  error
 
 	// The registry's mutex guards these.
-	link    core.Link[*socket]
-	holders int
-	loops   rotation[*loopMembers]
-	changed sync.Cond // loops or holders
+	link     core.Link[*socket]
+	holders  int
+	accepted uint64
+	loops    rotation[*loopMembers]
+	changed  sync.Cond // loops or holders
 }
 
 type loopMembers struct {
@@ -174,11 +196,13 @@ func (s *socket) assign(conn net.Conn) {
 	}
 	m := s.loops.next().members.next()
 	tracked := m.track(conn)
+	s.accepted++
 	s.registry.mu.Unlock()
 	m.front.accept(tracked)
 }
 
 func (s *socket) refuse(conn net.Conn) {
+	s.refused.Add(1)
 	if s.settings.protocol != protocolHTTP || s.settings.tls != nil || s.refusing.Load() >= maxRefusals {
 		_ = conn.Close() // that is the refusal
 		return

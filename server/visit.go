@@ -39,6 +39,7 @@ type visit struct {
 	// Middleware may leave the handler running after the request is over, when the writer must not be touched.
 	mu          sync.Mutex
 	writer      http.ResponseWriter // net/http's own, or nil by then
+	pattern     string              // that the handler matched, if it is a mux
 	ownDeadline [2]bool             // by direction: the handler has set one, which stands
 }
 
@@ -56,19 +57,26 @@ func (f *httpFront) begin(s *Server, w http.ResponseWriter, r *http.Request) (*v
 	return v, r
 }
 
-func (v *visit) end() {
+// end tells the request that the server was given which pattern it matched, for its span and metrics.
+func (v *visit) end(given *http.Request) {
 	v.cancel()
 	if v.http2 {
 		v.pace(writing) // for the end of the response, which goes out after this
 	}
 	v.mu.Lock()
-	v.writer = nil
+	v.writer, given.Pattern = nil, v.pattern
 	v.mu.Unlock()
 	f := v.front
 	f.mu.Lock()
 	f.requests.Remove(&v.link)
 	f.mu.Unlock()
 	f.member.busy.Done()
+}
+
+func (v *visit) notePattern(pattern string) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.pattern = pattern
 }
 
 func (v *visit) markStreaming() {
