@@ -50,19 +50,21 @@ func (a Address[Q, R]) Publish(ctx std.Context, body Q, opts ...SendOption) erro
 // Request sends body and waits for the reply, until the timeout or the end of ctx.
 // In a task it suspends only that task; anywhere else it blocks the goroutine.
 func (a Address[Q, R]) Request(ctx std.Context, body Q, opts ...SendOption) (R, error) {
-	r := new(request)
+	r := newRequest()
 	if err := a.to.ask(ctx, r, body, opts); err != nil {
 		var none R
 		return none, err
 	}
-	r.await(ctx)
+	if r.await(ctx) {
+		defer r.recycle()
+	}
 	return replyOf[R](r)
 }
 
 // RequestAsync is Request without the wait. The future belongs to the context that ctx derives from.
 func (a Address[Q, R]) RequestAsync(ctx std.Context, body Q, opts ...SendOption) *future.Future[R] {
 	promise := future.NewPromise[R](context.FromContext(ctx))
-	r := new(request)
+	r := newRequest()
 	r.then = func() {
 		if reply, err := replyOf[R](r); err != nil {
 			promise.Fail(err)
@@ -78,7 +80,8 @@ func (a Address[Q, R]) RequestAsync(ctx std.Context, body Q, opts ...SendOption)
 
 // Converse is Request, but returns the reply as a message, which has headers and may ask for an answer in turn.
 func (a Address[Q, R]) Converse(ctx std.Context, body Q, opts ...SendOption) (Message[R, Q], error) {
-	r := &request{conversing: true}
+	r := newRequest()
+	r.conversing = true
 	if err := a.to.ask(ctx, r, body, opts); err != nil {
 		return Message[R, Q]{}, err
 	}
@@ -92,11 +95,7 @@ func (a Address[Q, R]) Converse(ctx std.Context, body Q, opts ...SendOption) (Me
 func (a Address[Q, R]) Consume(ctx *context.Context, handler func(Message[Q, R]), opts ...ConsumeOption) (*Consumer, error) {
 	c := &Consumer{}
 	if handler != nil {
-		c.deliver = func(body any, env *envelope) (any, error) {
-			q, _ := body.(Q) // it fails only for a nil interface
-			handler(Message[Q, R]{Event[Q]{q, env, &c.site}})
-			return nil, nil
-		}
+		c.handler = messageHandler[Q, R](handler)
 	}
 	return c.register(ctx, a.to, opts)
 }
@@ -106,14 +105,7 @@ func (a Address[Q, R]) Consume(ctx *context.Context, handler func(Message[Q, R])
 func (a Address[Q, R]) Handle(ctx *context.Context, handler func(std.Context, Q) (R, error), opts ...ConsumeOption) (*Consumer, error) {
 	c := &Consumer{returnsReply: true}
 	if handler != nil {
-		c.deliver = func(body any, env *envelope) (any, error) {
-			q, _ := body.(Q)
-			reply, err := handler(c.contextFor(env), q)
-			if err != nil || env.asking() == nil {
-				return nil, err
-			}
-			return reply, nil
-		}
+		c.handler = replyingHandler[Q, R](handler)
 	}
 	return c.register(ctx, a.to, opts)
 }
@@ -150,11 +142,7 @@ func (t Topic[T]) Publish(ctx std.Context, body T, opts ...SendOption) error {
 func (t Topic[T]) Consume(ctx *context.Context, handler func(Event[T]), opts ...ConsumeOption) (*Consumer, error) {
 	c := &Consumer{}
 	if handler != nil {
-		c.deliver = func(body any, env *envelope) (any, error) {
-			v, _ := body.(T)
-			handler(Event[T]{v, env, &c.site})
-			return nil, nil
-		}
+		c.handler = eventHandler[T](handler)
 	}
 	return c.register(ctx, t.to, opts)
 }

@@ -15,7 +15,7 @@ import (
 // Its methods may be called from any goroutine, and from the handler itself.
 type Consumer struct {
 	site
-	deliver      func(body any, env *envelope) (reply any, err error)
+	handler      handler
 	returnsReply bool
 	maxInFlight  int
 	link         core.Link[core.Resource]
@@ -36,7 +36,7 @@ func (c *Consumer) register(ctx *context.Context, to target, opts []ConsumeOptio
 	switch {
 	case ctx == nil:
 		err = core.ErrNilContext
-	case c.deliver == nil:
+	case c.handler == nil:
 		err = errors.New("the handler is nil")
 	}
 	if err = cmp.Or(err, to.validate()); err != nil {

@@ -83,7 +83,7 @@ func (t *table) leave(rc *receiver) {
 	receivers := r.roster.Load().receivers
 	if rc.listed {
 		t.list(rc, false)
-		if r.departed++; 2*r.departed >= len(receivers) {
+		if r.departed++; 2*int(r.departed) >= len(receivers) {
 			receivers = r.stillListed()
 		}
 	} else {

@@ -71,7 +71,7 @@ func (s *site) contextFor(env *envelope) std.Context {
 	case env.handling != nil:
 		return *env.handling
 	case env.request != nil:
-		ctx = (*requestContext)(env.request)
+		ctx = env.request.requestContext
 	}
 	if len(env.headers) == 0 {
 		return ctx
@@ -134,7 +134,8 @@ func (m Message[Q, R]) Fail(err error) {
 // Converse replies and waits, as Request does, for the answer to that reply.
 // It fails unless the other side used Converse too.
 func (m Message[Q, R]) Converse(body R, opts ...SendOption) (Message[Q, R], error) {
-	next := &request{conversing: true, replyType: typeOf[Q]()}
+	next := newRequest()
+	next.conversing, next.replyType = true, typeOf[Q]()
 	if err := m.site.converse(m.env.asking(), next, body, opts); err != nil {
 		return Message[Q, R]{}, &Error{Address: m.site.address, Err: err}
 	}

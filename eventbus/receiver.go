@@ -19,33 +19,32 @@ const unroutedBit = 1 << 63
 // difference is all that the receiver holds; and since leaving sets a bit in accepted itself, no message
 // can slip in behind a drain that waits for the two to meet.
 type receiver struct {
-	// Senders write these. The rarely used fields that follow keep them a cache line from what the consumer reads.
-	accepted atomic.Uint64
-	allowed  atomic.Uint64 // a recent finished+capacity, which spares senders the consumer's cache line
-	shape    shape
-
+	// Each group below is a cache line. Senders write this one.
+	accepted  atomic.Uint64
+	allowed   atomic.Uint64 // a recent finished+capacity, which spares senders the consumer's cache line
+	shape     shape
 	capacity  atomic.Uint64
 	group     *core.Group
 	successor *core.Group // whose take-over it stands, or stood, by for
 	noRemote  bool
 	listed    bool // in the roster; guarded by the table's mutex
 	replaced  atomic.Bool
-	mu        sync.Mutex // guards gate
 
 	// Both sides read these, and they rarely change.
 	port     core.Port
-	route    *route
-	bus      *Bus
 	consumer atomic.Pointer[Consumer]
 	gated    atomic.Bool  // messages must pass the gate; written under mu
 	watchers atomic.Int32 // how many care that finished grows
 
-	gate gate
-
-	// The consumer writes this.
+	// The consumer writes this one.
 	finished atomic.Uint64
+	route    *route
+	bus      *Bus
 	leaving  core.Link[*receiver] // guarded by the table's mutex
-	_        [8]byte              // the next receiver in memory begins with what senders write
+	mu       sync.Mutex           // guards gate
+
+	gate gate
+	_    [8]byte // to a size that the allocator aligns with the lines
 }
 
 // reserve counts one more message, unless the receiver is full or out of routing.
@@ -82,7 +81,7 @@ func (r *receiver) Run(body, meta any) {
 		r.runInFull(c, held{body, env})
 		return
 	}
-	if _, err := c.deliver(body, env); err != nil {
+	if _, err := c.handler.deliver(&c.site, body, env); err != nil {
 		c.fail(env, err)
 	}
 	r.finished.Add(1)
@@ -122,7 +121,7 @@ func (r *receiver) runInFull(c *Consumer, m held) {
 	var reply any
 	var err error
 	if r.bus.tracer == nil {
-		reply, err = c.deliver(body, env)
+		reply, err = c.handler.deliver(&c.site, body, env)
 	} else {
 		reply, err = c.deliverTraced(body, env)
 	}
@@ -133,6 +132,7 @@ func (r *receiver) runInFull(c *Consumer, m held) {
 	case err != nil:
 		c.fail(env, err)
 	case req != nil && c.returnsReply:
+		req.unshared = true
 		_ = req.answer(reply, nil, nil) // the requester is told of any error
 	}
 }

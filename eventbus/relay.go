@@ -70,7 +70,8 @@ func (s *remoteSide) relay(node string, p *core.Packet) *request {
 		return nil
 	}
 	root, id := s.bus.rt.Root(), p.ID
-	r := &request{conversing: p.Converses, relayed: true}
+	r := newRequest()
+	r.conversing, r.relayed = p.Converses, true
 	r.then = func() { s.sendOutcome(node, id, r) }
 	if r.begin(root.Face(), site{s.bus, root, p.Address}, &sendSettings{timeout: p.Timeout, headers: p.Headers}) != nil {
 		r.requester.address, r.err = p.Address, &Error{Err: errNodeClosing}

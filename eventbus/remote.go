@@ -60,13 +60,13 @@ func (s *remoteSide) SetRemote(node, address string, consumers int) bool {
 func (t *table) setRemote(to *key, entry remoteConsumers) {
 	t.mu.Lock()
 	r := t.need(to)
-	r.members -= len(r.remotes)
+	r.members -= int32(len(r.remotes))
 	r.remotes = slices.DeleteFunc(slices.Clone(r.remotes), func(other remoteConsumers) bool { return other.node == entry.node })
 	if entry.count > 0 {
 		r.remotes = append(r.remotes, entry)
 	}
 	r.publishRoster(r.roster.Load().receivers)
-	if r.members += len(r.remotes); r.members == 0 {
+	if r.members += int32(len(r.remotes)); r.members == 0 {
 		t.remove(r)
 	}
 	t.mu.Unlock()
@@ -92,7 +92,7 @@ func (r *route) offerWidely(ro *roster, m *outgoing) error {
 	for _, remote := range ro.others.remotes {
 		total += remote.count
 	}
-	first, turn := 0, (r.wideTurn.Add(1)-1)%total
+	first, turn := 0, uint64(r.wideTurn.Add(1)-1)%total
 	for ; first < len(ro.others.remotes) && turn >= ro.others.remotes[first].count; first++ {
 		turn -= ro.others.remotes[first].count
 	}

@@ -18,7 +18,7 @@ func (r *request) answer(body any, opts []SendOption, next *request) error {
 		var settings sendSettings
 		err := settings.apply(opts)
 		if err == nil && len(chain) > 0 {
-			settings.headers, err = interceptGuarded((*requestContext)(r), at.owner, chain,
+			settings.headers, err = interceptGuarded(r.requestContext, at.owner, chain,
 				Delivery{at.address, Replied, body, settings.headers})
 		}
 		if err == nil && next != nil {

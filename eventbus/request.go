@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"sync/atomic"
 
 	"github.com/vertigo/vertigo/internal/core"
 )
@@ -24,33 +23,47 @@ const (
 // to set ended; the winner writes the outcome and then tells the requester, exactly once.
 type request struct {
 	envelope
-	state atomic.Uint32
+	*requestContext
 
 	// The requester writes these before it sends.
 	conversing bool
 	relayed    bool // it stands in for one on another node
 	replyType  bodyType
 	requester  site
-	deadline   core.Instant
 	agenda     *core.Agenda
 	alarm      core.Alarm
 	measure    *measure // nil without telemetry
 	then       func()   // for RequestAsync, called in place of firing done
 
-	// The consumer's task writes this before the handler sees the message.
-	handler *site
+	// The consumer's task sets this, before it answers, if no Message was made that could still lead here.
+	unshared bool
 
 	// The winner writes these.
 	reply    any
 	replyEnv *envelope
 	err      error
-	done     core.Signal
 
 	mu       sync.Mutex
-	scope    atomic.Pointer[requestScope] // written under mu
 	debt     *debt
 	unwatch  func() bool
 	remoteID uint64 // under which another node is to answer it
+}
+
+var spareRequests = sync.Pool{New: func() any { return new(request) }}
+
+func newRequest() *request {
+	r := spareRequests.Get().(*request)
+	r.requestContext = new(requestContext)
+	return r
+}
+
+// recycle gives r to a later request, if nothing else can reach it: firing done was the last that its
+// consumer did with it. Only the requester calls it, and only if the alarm never rang.
+func (r *request) recycle() {
+	if r.err == nil && r.unshared && r.remoteID == 0 {
+		*r = request{}
+		spareRequests.Put(r)
+	}
 }
 
 // begin sets the deadline. From here on the request can end.
@@ -158,7 +171,8 @@ func (r *request) conclude() {
 }
 
 // await waits until the request has ended, which it does at the latest when ctx does.
-func (r *request) await(ctx std.Context) {
+// It reports whether the alarm was cleared before it could ring.
+func (r *request) await(ctx std.Context) (silenced bool) {
 	from, limit := r.requester.owner, ctx
 	if ctx == from.Face() && r.agenda == from.Agenda() {
 		limit = std.Background() // the alarm rings when this context ends
@@ -167,10 +181,11 @@ func (r *request) await(ctx std.Context) {
 		r.giveUp(err)
 		r.done.WaitRegardless()
 	}
-	r.agenda.Clear(&r.alarm)
+	silenced = r.agenda.Clear(&r.alarm)
 	if chain := r.requester.bus.inbound.List(); len(chain) > 0 && r.err == nil {
 		r.interceptReply(ctx, chain)
 	}
+	return silenced
 }
 
 // handlerReturned reports whether this is the first call.
@@ -221,8 +236,7 @@ func (r *request) track(acquire func()) {
 }
 
 func (r *request) tidy() {
-	state := r.state.Load()
-	if state&(tracked|ended) != tracked|ended {
+	if r.state.Load()&(tracked|ended) != tracked|ended {
 		return
 	}
 	r.mu.Lock()
@@ -236,9 +250,7 @@ func (r *request) tidy() {
 	if r.debt != nil && r.handler.owner.Detach(&r.debt.link) {
 		r.handler.owner.EndErrand(core.Debt)
 	}
-	if scope := r.scope.Load(); scope != nil && cancelled(state) {
-		scope.cancel()
-	}
+	r.settledScope()
 }
 
 func replyOf[R any](r *request) (R, error) {

@@ -242,3 +242,27 @@ func TestInterceptorsSeeChangeAndStopMessages(t *testing.T) {
 		rig.Equal(t, rig.Must(double.Request(r.Ctx, 10)), 20)
 	})
 }
+
+func TestAKeptContextOrMessageNeverLeadsToALaterRequest(t *testing.T) {
+	rig.Run(t, func(t *testing.T, r *rig.Rig) {
+		handled, consumed := eventbus.NewAddress[int, int]("handled"), eventbus.NewAddress[int, int]("consumed")
+		var contexts []context.Context
+		var messages []eventbus.Message[int, int]
+		rig.Must(handled.Handle(r.Ctx, func(ctx context.Context, n int) (int, error) {
+			for i, old := range contexts {
+				rig.Is(t, old.Err(), context.Canceled)
+				messages[i].Reply(-1)
+			}
+			contexts = append(contexts, ctx)
+			return n, ctx.Err()
+		}))
+		rig.Must(consumed.Consume(r.Ctx, func(m eventbus.Message[int, int]) {
+			messages = append(messages, m)
+			m.Reply(m.Body())
+		}))
+		for n := range 50 {
+			rig.Equal(t, rig.Must(handled.Request(r.Ctx, n)), n)
+			rig.Equal(t, rig.Must(consumed.Request(r.Ctx, n)), n)
+		}
+	})
+}

@@ -2,14 +2,21 @@ package eventbus
 
 import (
 	std "context"
+	"sync/atomic"
 	"time"
 
 	"github.com/vertigo/vertigo/internal/core"
 )
 
-// requestContext is a request as the context of its handler. A standard context with a deadline costs a
-// timer, so one is made only when somebody asks for Done.
-type requestContext request
+// requestContext is the part of a request that others may keep, and so is never reused. It is also the context
+// of the request's handler. A standard context with a deadline costs a timer, so one is made only for Done.
+type requestContext struct {
+	state    atomic.Uint32
+	deadline core.Instant // the requester writes it before it sends
+	handler  *site        // the consumer's task writes it before the handler sees the message
+	done     core.Signal
+	scope    atomic.Pointer[requestScope]
+}
 
 type requestScope struct {
 	std.Context
@@ -25,35 +32,39 @@ func (c *requestContext) Deadline() (time.Time, bool) {
 	return c.handler.owner.Runtime().Time(c.deadline), true
 }
 
+// Done stores the scope and then reads the state. Whoever changes the state then reads the scope, in tidy,
+// so one of the two cancels it.
 func (c *requestContext) Done() <-chan struct{} {
 	if c.scope.Load() == nil {
-		(*request)(c).track(func() {
-			if c.scope.Load() != nil {
-				return
-			}
-			deadline, _ := c.Deadline()
-			if c.state.Load()&expired != 0 {
-				deadline = time.Time{} // the requester's context may have had an earlier one
-			}
-			ctx, cancel := std.WithDeadline(c.handler.owner.Face(), deadline)
-			if cancelled(c.state.Load()) {
-				cancel()
-			}
-			c.scope.Store(&requestScope{ctx, cancel})
-		})
+		deadline, _ := c.Deadline()
+		if c.state.Or(tracked)&expired != 0 {
+			deadline = time.Time{} // the requester's context may have had an earlier one
+		}
+		ctx, cancel := std.WithDeadline(c.handler.owner.Face(), deadline)
+		if !c.scope.CompareAndSwap(nil, &requestScope{ctx, cancel}) {
+			cancel()
+		}
 	}
-	return c.scope.Load().Done()
+	return c.settledScope().Done()
+}
+
+// settledScope returns the scope, cancelled if it is due to be, or nil if there is none.
+func (c *requestContext) settledScope() *requestScope {
+	scope := c.scope.Load()
+	if scope != nil && cancelled(c.state.Load()) {
+		scope.cancel()
+	}
+	return scope
 }
 
 func (c *requestContext) Err() error {
-	if scope := c.scope.Load(); scope != nil {
-		return scope.Err()
+	if c.scope.Load() == nil {
+		if c.state.Load()&ended == 0 && !c.handler.owner.Reached(core.Cancel) {
+			return nil
+		}
+		c.Done()
 	}
-	if c.state.Load()&ended == 0 && !c.handler.owner.Reached(core.Cancel) {
-		return nil
-	}
-	c.Done()
-	return c.scope.Load().Err()
+	return c.settledScope().Err()
 }
 
 func (c *requestContext) Value(key any) any {

@@ -15,12 +15,12 @@ type route struct {
 	next     atomic.Pointer[route]    // in its bucket of the table
 	roster   atomic.Pointer[roster]
 	turn     atomic.Uint64 // whose turn it is, with several consumers
-	wideTurn atomic.Uint64 // the same among nodes
 	waiting  atomic.Int32  // the length of line
+	wideTurn atomic.Uint32 // whose turn it is among nodes
 
 	// The table's mutex guards these.
-	members   int   // in the roster or standing by
-	departed  int   // closed, and still in the roster
+	members   int32 // in the roster or standing by
+	departed  int32 // closed, and still in the roster
 	announced int32 // listed, and not hidden from other nodes
 	others
 	bodies, replies typeTally

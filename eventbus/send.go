@@ -105,17 +105,26 @@ func (m *outgoing) close(cause error) error {
 	return m.to.refuse(cause)
 }
 
-func (t *target) send(ctx std.Context, body any, opts []SendOption) error {
-	// The usual case, in a straight line: an open context, no options or interceptors, one consumer with room.
-	if c, ok := ctx.(*context.Context); ok && len(opts) == 0 && c != nil && (*core.Context)(c).Open() {
-		if b := busService.Peek((*core.Context)(c).Runtime()); b != nil && b.outbound.Empty() && b.tracer == nil {
+// usual returns the sender, the bus and the consumer for the usual case, which goes in a straight line:
+// an open context, no interceptors or tracer, and one consumer of the same body type. Otherwise all are nil.
+func (t *target) usual(ctx std.Context) (*core.Context, *Bus, *receiver) {
+	c, _ := ctx.(*context.Context)
+	if from := (*core.Context)(c); from != nil && from.Open() {
+		if b := busService.Peek(from.Runtime()); b != nil && b.outbound.Empty() && b.tracer == nil {
 			if r := b.routes.lookUp(&t.key); r != nil {
-				if to := r.sole.Load(); to != nil && to.shape.body == t.shape.body && to.reserve() {
-					to.port.Send(body, nil)
-					return nil
+				if to := r.sole.Load(); to != nil && to.shape.body == t.shape.body {
+					return from, b, to
 				}
 			}
 		}
+	}
+	return nil, nil, nil
+}
+
+func (t *target) send(ctx std.Context, body any, opts []SendOption) error {
+	if _, _, to := t.usual(ctx); to != nil && len(opts) == 0 && to.reserve() {
+		to.port.Send(body, nil)
+		return nil
 	}
 	return t.sendInFull(ctx, body, opts)
 }
@@ -142,19 +151,45 @@ func (m *outgoing) route() error {
 
 // ask sends r. If it returns an error, r will not end in any other way.
 func (t *target) ask(ctx std.Context, r *request, body any, opts []SendOption) error {
+	r.replyType = t.shape.reply
+	from, bus, to := t.usual(ctx)
+	if to == nil || to.shape.reply != t.shape.reply || bus.metrics != nil {
+		return t.askInFull(ctx, r, body, opts)
+	}
+	var settings sendSettings
+	err := settings.apply(opts)
+	if err == nil {
+		err = r.begin(ctx, site{bus, from, t.name}, &settings)
+	}
+	if err != nil {
+		bus.countRefusal(t.name)
+		return t.refuse(err)
+	}
+	if to.reserve() {
+		to.port.Send(body, &r.envelope)
+		return nil
+	}
+	r.route(&outgoing{sendSettings: settings, from: from, bus: bus, to: t.key, kind: t.shape.body, reply: t.shape.reply, body: body, env: &r.envelope})
+	return nil
+}
+
+func (r *request) route(m *outgoing) {
+	if err := m.route(); err != nil {
+		r.refuse(err)
+	}
+}
+
+func (t *target) askInFull(ctx std.Context, r *request, body any, opts []SendOption) error {
 	m := outgoing{to: t.key, kind: t.shape.body, reply: t.shape.reply, body: body, env: &r.envelope}
 	if err := m.open(ctx, Requested, opts); err != nil {
 		return m.close(err)
 	}
-	r.replyType = t.shape.reply
 	if m.span != nil || m.bus.metrics != nil {
 		r.measure = &measure{m.span, m.bus.rt.Now()}
 	}
 	if err := r.begin(ctx, site{m.bus, m.from, t.name}, &m.sendSettings); err != nil {
 		return m.close(err)
 	}
-	if err := m.route(); err != nil {
-		r.refuse(err)
-	}
+	r.route(&m)
 	return nil
 }

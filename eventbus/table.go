@@ -60,7 +60,7 @@ func (t *table) need(to *key) *route {
 }
 
 func (t *table) insert(r *route) {
-	if t.count++; t.count > len(*t.buckets.Load()) {
+	if t.count++; 2*t.count > len(*t.buckets.Load()) {
 		t.resize(2 * len(*t.buckets.Load()))
 	}
 	bucket := t.bucket(r.hash)
@@ -77,7 +77,7 @@ func (t *table) remove(r *route) {
 	if t.count--; r.tally != nil {
 		t.ledger.keep(r.tally)
 	}
-	if size := len(*t.buckets.Load()); size > minBuckets && t.count < size/8 {
+	if size := len(*t.buckets.Load()); size > minBuckets && t.count < size/16 {
 		t.resize(size / 2)
 	}
 }

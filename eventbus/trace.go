@@ -71,7 +71,7 @@ func (c *Consumer) deliverTraced(body any, env *envelope) (reply any, err error)
 	outcome := telemetry.ErrPanicked
 	defer func() { telemetry.End(span, errorType(outcome), outcome) }()
 	defer core.JoinTrace(ctx)()
-	reply, outcome = c.deliver(body, &traced)
+	reply, outcome = c.handler.deliver(&c.site, body, &traced)
 	return reply, outcome
 }
 

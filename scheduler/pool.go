@@ -113,6 +113,7 @@ func (p *pool) add(j *job) {
 func (p *pool) start(j *job) {
 	p.scheduler.rt.GoDrive(j.lane, p.role, func() {
 		defer p.finish(j)
+		growStack(0)
 		if metrics := telemetry.MetricsOf(p.scheduler.rt); metrics != nil {
 			began := p.scheduler.rt.Now()
 			metrics.JobBegan(p.name, time.Duration(began-j.accepted))
@@ -166,4 +167,13 @@ func (p *pool) stats() PoolStats {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return PoolStats{Name: p.name, Size: p.size, Queued: p.waiting.Len(), Running: p.busy, Done: p.done, Rejected: p.rejected}
+}
+
+// growStack has a new goroutine take the stack that a job needs now, while there is next to nothing to copy.
+// Growing in the middle of a short job would take as long as the job.
+//
+//go:noinline
+func growStack(at int) byte {
+	var frame [4096]byte
+	return frame[at]
 }

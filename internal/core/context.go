@@ -21,13 +21,13 @@ const (
 // It has no exported or embedded field, because the public Context is defined on it.
 type Context struct {
 	rt         *Runtime
+	reached    atomic.Uint32 // the phases begun; written under mu
+	posted     atomic.Int32  // tasks from Enqueue that have not begun
+	waiting    atomic.Int64  // suspended tasks: see Pending
 	group      *Group
 	face       context.Context // this context as users see it
 	supervisor Supervisor      // nil outside deployments
 	index      int32
-	posted     atomic.Int32  // tasks from Enqueue that have not begun
-	waiting    atomic.Int64  // suspended tasks: see Pending
-	reached    atomic.Uint32 // the phases begun; written under mu
 	tasks      Port
 	control    Port
 	suspended  List[*fiber] // the holder of the lane owns it

@@ -112,7 +112,7 @@ func (p *Port) Release(owner *Context) {
 func (p *Port) Reown(owner *Context) { p.owner = owner }
 
 // Mailbox is the ordered task queue of one instance, through all its lives.
-// Every field belongs to the holder of its lane.
+// Every field belongs to the holder of its lane. Those that each task touches fill the first two cache lines.
 type Mailbox struct {
 	ready         bool // in the lane's ready list, or taking its turn
 	burstAt       int32

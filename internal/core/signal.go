@@ -68,9 +68,14 @@ func (s *Signal) WaitIn(ctx context.Context, likely *Context) error {
 	if Woken != nil {
 		defer Woken()
 	}
+	done := ctx.Done()
+	if done == nil {
+		<-waiter.woken
+		return nil
+	}
 	select {
 	case <-waiter.woken:
-	case <-ctx.Done():
+	case <-done:
 		if s.sleeper.CompareAndSwap(waiter, nil) {
 			return ctx.Err()
 		}

@@ -6,8 +6,8 @@ const chunkTasks = 22 // with its header, a chunk just fills one of the allocato
 // itself, which is all that a lightly used mailbox touches; the rest lie side by side in chunks that
 // its lane lends it.
 type taskQueue struct {
-	only        Task // older than any in the chunks; its port is nil if there is none
 	first, last *chunk
+	only        Task // older than any in the chunks; its port is nil if there is none
 }
 
 type chunk struct {

@@ -8,6 +8,7 @@ import (
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
+	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 )
 
 const (
@@ -21,6 +22,7 @@ type label struct {
 	text       string
 	attributes []attribute.KeyValue
 	option     metric.MeasurementOption
+	answered   []metric.RecordOption // for a request that went well
 }
 
 // labels gives names their labels, first come first served. A name keeps its label for good, and once the
@@ -43,7 +45,14 @@ func newLabels(key attribute.Key, limit int, common ...attribute.KeyValue) *labe
 
 func (ls *labels) newLabel(text string) *label {
 	attributes := slices.Clip(append(slices.Clone(ls.common), ls.key.String(text)))
-	return &label{text, attributes, metric.WithAttributeSet(attribute.NewSet(attributes...))}
+	return &label{text, attributes, withSet(attributes), []metric.RecordOption{withSet(append(attributes, requestOperation))}}
+}
+
+var requestOperation = semconv.MessagingOperationName("request")
+
+// withSet sorts its argument, which must therefore be the caller's own.
+func withSet(attributes []attribute.KeyValue) metric.MeasurementOption {
+	return metric.WithAttributeSet(attribute.NewSet(attributes...))
 }
 
 // textOf makes a name fit for an exporter, which may refuse a whole batch over one bad byte.

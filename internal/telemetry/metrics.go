@@ -5,7 +5,6 @@ import (
 	"errors"
 	"time"
 
-	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 )
@@ -55,11 +54,12 @@ func (m *Metrics) Names(address string) bool {
 
 // RequestEnded records a request. Its error type is empty if it was answered.
 func (m *Metrics) RequestEnded(address string, took time.Duration, errorType string) {
-	attributes := append(m.addresses.of(address).attributes, semconv.MessagingOperationName("request"))
+	l := m.addresses.of(address)
+	opts := l.answered
 	if errorType != "" {
-		attributes = append(attributes, semconv.ErrorTypeKey.String(errorType))
+		opts = []metric.RecordOption{withSet(append(l.attributes, requestOperation, semconv.ErrorTypeKey.String(errorType)))}
 	}
-	m.requests.Record(context.Background(), took.Seconds(), metric.WithAttributeSet(attribute.NewSet(attributes...)))
+	m.requests.Record(context.Background(), took.Seconds(), opts...)
 }
 
 // JobBegan records how long a job waited.
