@@ -16,10 +16,11 @@ type Manager struct {
 	rt        *core.Runtime
 	factories factories
 
-	mu      sync.Mutex // taken before a deployment's own
-	byID    map[string]*Deployment
-	top     family
-	started uint64
+	mu       sync.Mutex // taken before a deployment's own
+	byID     map[string]*Deployment
+	mostByID int // its largest size
+	top      family
+	started  uint64
 }
 
 var managerService = core.NewService(func(rt *core.Runtime) *Manager {
@@ -118,7 +119,10 @@ func (m *Manager) list(g *generation) error {
 func (m *Manager) forget(d *Deployment) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	delete(m.byID, d.id)
+	m.mostByID = max(m.mostByID, len(m.byID))
+	if delete(m.byID, d.id); m.mostByID > 1024 && len(m.byID) < m.mostByID/8 { // a map never gives memory back
+		m.byID, m.mostByID = maps.Collect(maps.All(m.byID)), 0
+	}
 	d.family.members.Remove(&d.link)
 }
 

@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"runtime"
 	"strconv"
 	"sync/atomic"
 
@@ -23,6 +24,8 @@ type loop struct {
 	// parked says whether a goroutine waits on wake. The driver writes it before the lane sleeps, and
 	// the one sender that wakes the lane reads it.
 	parked bool
+	// sharedAt is the lane's count of tasks when the loop last let other goroutines run.
+	sharedAt uint64
 }
 
 func newLoop(rt *core.Runtime, index int) *loop {
@@ -40,7 +43,7 @@ func (l *loop) Wake(*core.Lane) {
 }
 
 func (l *loop) Stay(idle bool) bool {
-	if !idle {
+	if l.shareProcessor(); !idle {
 		return true
 	}
 	if l.retired.Load() {
@@ -55,6 +58,18 @@ func (l *loop) Stay(idle bool) bool {
 		<-l.wake
 	}
 	return true
+}
+
+// shareEvery is how many tasks a loop runs before it offers its processor to other goroutines.
+const shareEvery = 8192
+
+// shareProcessor matters because there are more loops than processors. Go would let a busy loop, or two that
+// wake each other, keep one for 10 ms while the other loops wait.
+func (l *loop) shareProcessor() {
+	if ran := l.lane.Ran(); ran-l.sharedAt >= shareEvery {
+		l.sharedAt = ran
+		runtime.Gosched()
+	}
 }
 
 func (l *loop) run() {

@@ -7,7 +7,7 @@ func (l *Lane) nextTurn() *Mailbox {
 		l.absorb()
 	}
 	if box := l.current; box != nil {
-		l.current = nil
+		l.current, l.ran = nil, l.ran+uint64(l.config.Turn-l.turnLeft)
 		if box.ready = !box.empty(); box.ready {
 			l.enlist(box)
 		}

@@ -60,7 +60,7 @@ type Lane struct {
 	firstReady, lastReady *Mailbox
 	chunks                chunkStore
 	bursts                bursts
-	filed                 uint64 // tasks, ever
+	filed, ran            uint64 // tasks, ever
 	spareInbox            []Task
 	_                     cacheLine
 
@@ -101,6 +101,9 @@ func (l *Lane) rouse() bool {
 	}
 	return true
 }
+
+// Ran returns how many tasks the lane's finished turns have run. Only its driver calls it.
+func (l *Lane) Ran() uint64 { return l.ran }
 
 // Running returns the context whose task is running, or nil.
 func (l *Lane) Running() *Context { return l.running.Load() }

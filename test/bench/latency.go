@@ -12,9 +12,13 @@ import (
 
 const probePeriod = 500 * time.Microsecond
 
+// delay is a probe's time to its handler. From when it was due, it includes the time that the sending goroutine
+// waited for its timer and a processor, so that a sender that was kept waiting hides nothing.
+type delay struct{ fromSend, fromDue time.Duration }
+
 // runLatency times probes to an idle actor, sent at a fixed rate, while two others run the stream workload.
 func runLatency(out io.Writer, opts options) error {
-	wanted, samples := opts.size(4000)*opts.rounds, make([][]time.Duration, len(contenders))
+	wanted, samples := opts.size(4000)*opts.rounds, make([][]delay, len(contenders))
 	for busy := true; busy; {
 		busy = false
 		for i, c := range contenders {
@@ -29,20 +33,25 @@ func runLatency(out io.Writer, opts options) error {
 		}
 	}
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', tabwriter.AlignRight)
-	fmt.Fprintln(table, "µs beside a flood\tp50\tp99\tp99.9\t")
+	fmt.Fprintln(table, "µs beside a flood\tfrom send: p50\tp99\tp99.9\tfrom due: p50\tp99\tp99.9\t")
 	for i, c := range contenders {
-		slices.Sort(samples[i])
+		var fromSend, fromDue []time.Duration
+		for _, d := range samples[i] {
+			fromSend, fromDue = append(fromSend, d.fromSend), append(fromDue, d.fromDue)
+		}
 		fmt.Fprintf(table, "%s\t", c.name)
-		for _, perMille := range []int{500, 990, 999} {
-			fmt.Fprintf(table, "%.1f\t", samples[i][len(samples[i])*perMille/1000].Seconds()*1e6)
+		for _, times := range [][]time.Duration{fromSend, fromDue} {
+			slices.Sort(times)
+			for _, perMille := range []int{500, 990, 999} {
+				fmt.Fprintf(table, "%.0f\t", times[len(times)*perMille/1000].Seconds()*1e6)
+			}
 		}
 		fmt.Fprintln(table)
 	}
 	return table.Flush()
 }
 
-// probeBesideFlood times each probe from when it was due, so that a sender that was kept waiting hides nothing.
-func probeBesideFlood(makeContender func() (contender, error), flood int) (samples []time.Duration, err error) {
+func probeBesideFlood(makeContender func() (contender, error), flood int) (samples []delay, err error) {
 	c, err := makeContender()
 	if err != nil {
 		return nil, err
@@ -50,7 +59,7 @@ func probeBesideFlood(makeContender func() (contender, error), flood int) (sampl
 	var unseen sync.WaitGroup
 	t, over := &trial{n: flood, finished: make(chan error, 1)}, make(chan error, 1)
 	send := c.probe(t, func(b *ball) {
-		samples = append(samples, time.Since(b.sent))
+		samples = append(samples, delay{time.Since(b.sent), time.Since(b.due)})
 		unseen.Done()
 	})
 	c.stream(t)
@@ -61,7 +70,7 @@ func probeBesideFlood(makeContender func() (contender, error), flood int) (sampl
 	for due := time.Now(); ; due = due.Add(probePeriod) {
 		time.Sleep(time.Until(due))
 		unseen.Add(1)
-		if send(&ball{sent: due}); len(over) > 0 {
+		if send(&ball{due: due, sent: time.Now()}); len(over) > 0 {
 			break
 		}
 	}

@@ -24,8 +24,8 @@ const (
 
 // ball is the body of every message. It is a pointer, so no contender allocates to send it.
 type ball struct {
-	hops int
-	sent time.Time // only for latency
+	hops      int
+	due, sent time.Time // only for latency
 }
 
 // trial is one run of a workload. A contender sets up, calls begin, and has its actors report what they counted.
