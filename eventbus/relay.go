@@ -1,6 +1,7 @@
 package eventbus
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -21,7 +22,7 @@ func (s *remoteSide) Receive(node string, p *core.Packet) bool {
 	case p.Kind != core.SendPacket && p.Kind != core.PublishPacket || to.validate() != nil:
 		return false
 	}
-	m := outgoing{bus: s.bus, to: to.key, kind: untyped, body: p.Body.Data, fromRemote: true}
+	m := outgoing{bus: s.bus, to: to.key, kind: untyped, fromRemote: true}
 	m.localOnly = true
 	if r := s.relay(node, p); r != nil {
 		m.env, m.reply = &r.envelope, untyped
@@ -33,6 +34,9 @@ func (s *remoteSide) Receive(node string, p *core.Packet) bool {
 	if err := s.routeHere(&m, p); err != nil {
 		if errors.Is(err, ErrNoHandlers) && s.bus.rt.Closing() {
 			err = errNodeClosing
+		}
+		if m.body == nil { // it was never decoded
+			m.body = bytes.Clone(p.Body.Data)
 		}
 		s.bus.undeliverable(p.Address, held{m.body, m.env}, err)
 	}

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -91,7 +92,7 @@ func (c codecs) Decode(e core.Encoded, want reflect.Type) (body any, err error) 
 	err = guarded("decoding", func() (err error) {
 		switch custom := c.byName[e.Encoding]; {
 		case custom != nil:
-			body, err = custom.decode(e.Data)
+			body, err = custom.decode(bytes.Clone(e.Data)) // it may keep them, and they are part of a whole frame
 		case e.Encoding == protobufEncoding:
 			body, err = decodeProtobuf(e, want)
 		case e.Encoding == jsonEncoding:

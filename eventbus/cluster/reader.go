@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/proto/wirev1"
@@ -64,12 +63,12 @@ func (l *link) countMalformed() {
 }
 
 func (l *link) receiveFrame(data []byte) {
-	var frame wirev1.Frame
-	if proto.Unmarshal(data, &frame) != nil {
+	frame, envelopes, err := splitFrame(data)
+	if err != nil {
 		l.countMalformed()
 		return
 	}
-	p, interrupted := l.noteFrame(&frame)
+	p, interrupted := l.noteFrame(frame, len(envelopes))
 	if p == nil {
 		return
 	}
@@ -80,8 +79,9 @@ func (l *link) receiveFrame(data []byte) {
 	if frame.GetTable() != nil {
 		l.learn(p, frame.GetTable())
 	}
-	for _, envelope := range frame.GetEnvelopes() {
-		if packet := packetOf(envelope); !l.bus.Receive(p.id, &packet) {
+	var packet core.Packet
+	for _, envelope := range envelopes {
+		if !decodePacket(envelope, &packet) || !l.bus.Receive(p.id, &packet) {
 			l.countMalformed()
 		}
 	}
@@ -91,7 +91,7 @@ func (l *link) receiveFrame(data []byte) {
 }
 
 // noteFrame returns the frame's sender, or nil if it names none, and whether frames were lost either way.
-func (l *link) noteFrame(frame *wirev1.Frame) (p *peer, interrupted bool) {
+func (l *link) noteFrame(frame *wirev1.Frame, envelopes int) (p *peer, interrupted bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if p = l.peers[frame.GetNode()]; p == nil {
@@ -102,7 +102,7 @@ func (l *link) noteFrame(frame *wirev1.Frame) (p *peer, interrupted bool) {
 		p = l.meet(frame.GetNode())
 	}
 	p.heard = time.Now()
-	l.stats.Received += uint64(len(frame.GetEnvelopes()))
+	l.stats.Received += uint64(envelopes)
 
 	// A number that goes back means that the peer had dropped this node, and has met it anew.
 	sequence := frame.GetSequence()

@@ -17,12 +17,48 @@ const (
 	envelopesField = 3
 )
 
-// appendEnvelope appends p as one more of a frame's envelopes. Concatenated fields are a valid message,
+// appendEnvelope appends an encoded envelope to a frame. Concatenated fields are a valid message,
 // so a frame grows without being encoded again.
-func appendEnvelope(frame []byte, envelope *wirev1.Envelope, size int) []byte {
-	frame = protowire.AppendVarint(protowire.AppendTag(frame, envelopesField, protowire.BytesType), uint64(size))
-	frame, _ = proto.MarshalOptions{UseCachedSize: true}.MarshalAppend(frame, envelope) // its only strings are valid UTF-8
-	return frame
+func appendEnvelope(frame, envelope []byte) []byte {
+	return protowire.AppendBytes(protowire.AppendTag(frame, envelopesField, protowire.BytesType), envelope)
+}
+
+// splitFrame decodes all of a frame but its envelopes, which it returns as they are.
+func splitFrame(data []byte) (frame *wirev1.Frame, envelopes [][]byte, err error) {
+	var rest []byte
+	for len(data) > 0 {
+		if envelope, after, ok := cutField(data, envelopesField); ok {
+			envelopes, data = append(envelopes, envelope), after
+			continue
+		}
+		_, _, n := protowire.ConsumeField(data)
+		if n < 0 {
+			return nil, nil, protowire.ParseError(n)
+		}
+		rest, data = append(rest, data[:n]...), data[n:]
+	}
+	frame = new(wirev1.Frame)
+	return frame, envelopes, proto.Unmarshal(rest, frame)
+}
+
+// encodePacket appends p, as an envelope, to buffer.
+func encodePacket(buffer []byte, p *core.Packet) []byte {
+	if isPlain(p) {
+		return appendPlain(buffer, p)
+	}
+	data, _ := proto.Marshal(envelopeOf(p)) // its only strings are valid UTF-8
+	return append(buffer, data...)
+}
+
+// decodePacket overwrites p, and reports whether the envelope was well formed.
+func decodePacket(envelope []byte, p *core.Packet) bool {
+	if parsePlain(envelope, p) {
+		return true
+	}
+	var e wirev1.Envelope
+	err := proto.Unmarshal(envelope, &e)
+	*p = packetOf(&e)
+	return err == nil
 }
 
 func appendOrigin(frame []byte, node string, sequence uint64) []byte {

@@ -24,8 +24,8 @@ const (
 func (l *link) batchSize() int { return min(maxBatch, l.maxPayload-frameOverhead) }
 
 func (l *link) Send(node string, packet *core.Packet) (full bool, err error) {
-	envelope := envelopeOf(packet)
-	size := proto.Size(envelope)
+	envelope := encodePacket(make([]byte, 0, 512), packet)
+	size := len(envelope)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	p := l.peers[node]
@@ -43,11 +43,15 @@ func (l *link) Send(node string, packet *core.Packet) (full bool, err error) {
 		return true, nil
 	}
 	if n := len(p.batches); n == 0 || len(p.batches[n-1].data)+size > l.batchSize() {
-		p.batches = append(p.batches, batch{data: make([]byte, 0, size+frameOverhead/2)})
+		room := size
+		if n > 0 { // one has filled, so this one is likely to
+			room = max(size, l.batchSize())
+		}
+		p.batches = append(p.batches, batch{data: make([]byte, 0, room+frameOverhead/2)})
 	}
 	b := &p.batches[len(p.batches)-1]
 	before := len(b.data)
-	b.data, b.count = appendEnvelope(b.data, envelope, size), b.count+1
+	b.data, b.count = appendEnvelope(b.data, envelope), b.count+1
 	l.queued += len(b.data) - before
 	l.stats.Sent++
 	l.markDue(p)

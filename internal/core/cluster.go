@@ -31,7 +31,7 @@ type Cluster interface {
 
 // LocalBus is a bus as its cluster sees it. The cluster calls it with none of its own locks held.
 type LocalBus interface {
-	// Receive routes a packet, and reports false if it makes no sense.
+	// Receive routes a packet, which it must not keep, and reports false if it makes no sense.
 	Receive(node string, p *Packet) bool
 	// SetRemote records how many consumers of an address a node has, and reports false for a bad address.
 	SetRemote(node, address string, consumers int) bool

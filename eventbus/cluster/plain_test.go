@@ -1,0 +1,27 @@
+package cluster
+
+import (
+	"testing"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/proto/wirev1"
+)
+
+func FuzzPlainEnvelopesAgreeWithTheGeneratedCode(f *testing.F) {
+	f.Add(appendPlain(nil, &core.Packet{Kind: core.SendPacket, Address: "a", Body: core.Encoded{Encoding: "json", Type: "int", Data: []byte("1")}}))
+	f.Add(appendPlain(nil, &core.Packet{Kind: core.PublishPacket, Address: "\xff", Body: core.Encoded{Data: make([]byte, 300)}}))
+	f.Fuzz(func(t *testing.T, envelope []byte) {
+		var p core.Packet
+		if !parsePlain(envelope, &p) {
+			return
+		}
+		for _, data := range [][]byte{envelope, appendPlain(nil, &p)} {
+			var want wirev1.Envelope
+			if err := proto.Unmarshal(data, &want); err != nil || !proto.Equal(envelopeOf(&p), &want) {
+				t.Fatalf("%x is %v here, and %v, %v to the generated code", data, envelopeOf(&p), &want, err)
+			}
+		}
+	})
+}
