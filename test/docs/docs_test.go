@@ -1,0 +1,69 @@
+package docs
+
+import (
+	"go/build"
+	"io/fs"
+	"os"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/vertigo/vertigo/internal/rig"
+)
+
+var (
+	project = os.DirFS("../..")
+	goBlock = regexp.MustCompile("(?s)```go\r?\n(.*?)```")
+	link    = regexp.MustCompile(`\]\(([^):#]+)(#[^)]*)?\)`)
+)
+
+func pages() []string { return append(rig.Must(fs.Glob(project, "docs/*.md")), "README.md") }
+
+func read(name string) string { return string(rig.Must(fs.ReadFile(project, name))) }
+
+// flatten drops indentation, so that an excerpt may come from inside a function.
+func flatten(code string) string {
+	flat := []string{""}
+	for line := range strings.Lines(code) {
+		flat = append(flat, strings.TrimSpace(line))
+	}
+	return strings.Join(flat, "\n") + "\n"
+}
+
+// An excerpt of a file that "go test ./..." builds is code that compiles, and mostly code that runs.
+func TestEveryGoBlockIsAnExcerptOfCompiledCode(t *testing.T) {
+	var sources []string
+	rig.OK(t, fs.WalkDir(project, ".", func(name string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			return err
+		case name == ".git" || entry.Name() == "testdata":
+			return fs.SkipDir
+		case strings.HasSuffix(name, ".go") && rig.Must(build.Default.MatchFile(path.Join("../..", path.Dir(name)), entry.Name())):
+			sources = append(sources, flatten(read(name)))
+		}
+		return nil
+	}))
+	blocks := 0
+	for _, page := range pages() {
+		for _, match := range goBlock.FindAllStringSubmatch(read(page), -1) {
+			excerpt := flatten(match[1])
+			if blocks++; !slices.ContainsFunc(sources, func(source string) bool { return strings.Contains(source, excerpt) }) {
+				t.Errorf("%s has code that no Go file has:\n%s", page, match[1])
+			}
+		}
+	}
+	rig.Equal(t, blocks > 0, true)
+}
+
+func TestEveryLinkLeadsToAFile(t *testing.T) {
+	for _, page := range pages() {
+		for _, match := range link.FindAllStringSubmatch(goBlock.ReplaceAllString(read(page), ""), -1) {
+			if _, err := fs.Stat(project, path.Join(path.Dir(page), match[1])); err != nil {
+				t.Errorf("%s: %v", page, err)
+			}
+		}
+	}
+}
