@@ -1,0 +1,96 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/vertigo/vertigo"
+	"github.com/vertigo/vertigo/eventbus"
+)
+
+// ticket is the body of every message. Each copy that is owed must meet exactly one fate.
+type ticket struct {
+	sender, number int
+	panics, waits  bool
+	owed           atomic.Int32
+}
+
+type fate int
+
+const (
+	handled fate = iota
+	refused
+	dead
+)
+
+// books count the tickets of all rounds. Any goroutine may use them.
+type books struct {
+	issued                     atomic.Int64
+	fates                      [3]atomic.Int64
+	panics, replaces, requests atomic.Int64 // requests are those over HTTP that were answered
+
+	mu     sync.Mutex
+	faults []error
+}
+
+func (b *books) issue(t *ticket, copies int32) *ticket {
+	t.owed.Store(copies)
+	b.issued.Add(int64(copies))
+	return t
+}
+
+func (b *books) settle(t *ticket, how fate) {
+	if b.fates[how].Add(1); t.owed.Add(-1) < 0 {
+		b.fault(fmt.Errorf("message %d of sender %d met a fate too many", t.number, t.sender))
+	}
+}
+
+// noteError settles a ticket that was refused to its sender. Any other will yet be handled or be a dead letter.
+func (b *books) noteError(t *ticket, err error) {
+	if failure, ok := errors.AsType[*eventbus.Error](err); ok && !failure.Delivered {
+		b.settle(t, refused)
+	} else if !ok && err != nil {
+		b.fault(fmt.Errorf("the bus returned an error that is not its own: %w", err))
+	}
+}
+
+// noteDeadLetter leaves out those that a handler has seen: a late reply, and the message that caused a panic.
+func (b *books) noteDeadLetter(letter eventbus.DeadLetter) {
+	if _, panicked := errors.AsType[*vertigo.PanicError](letter.Reason); !letter.Reply && !panicked {
+		b.settle(letter.Body.(*ticket), dead)
+	}
+}
+
+var errPlanned = errors.New("a planned panic")
+
+func (b *books) notePanic(err error) {
+	if b.panics.Add(1); !errors.Is(err, errPlanned) {
+		b.fault(err)
+	}
+}
+
+func (b *books) fault(err error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if err != nil && len(b.faults) < 10 {
+		b.faults = append(b.faults, err)
+	}
+}
+
+// balance is called when nothing runs.
+func (b *books) balance() error {
+	if open := b.issued.Load() - b.fates[handled].Load() - b.fates[refused].Load() - b.fates[dead].Load(); open != 0 {
+		b.fault(fmt.Errorf("%d messages are not accounted for", open))
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return errors.Join(b.faults...)
+}
+
+func (b *books) String() string {
+	return fmt.Sprintf("%d messages = %d handled + %d refused + %d dead letters; %d panics, %d replacements, %d HTTP requests",
+		b.issued.Load(), b.fates[handled].Load(), b.fates[refused].Load(), b.fates[dead].Load(),
+		b.panics.Load(), b.replaces.Load(), b.requests.Load())
+}

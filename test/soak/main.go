@@ -1,0 +1,47 @@
+// Soak runs runtimes, one after another, under mixed traffic, panics, replacements and slow clients, and closes
+// each in the middle of it. It fails unless every message is accounted for and no goroutine is left.
+//
+//	go run -race ./test/soak -for 10m
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"os"
+	"runtime"
+	"time"
+
+	"go.uber.org/goleak"
+)
+
+func main() {
+	length := flag.Duration("for", 20*time.Second, "how long to go on")
+	seed := flag.Uint64("seed", 1, "of the choices made; the timing differs from run to run all the same")
+	flag.Parse()
+	if err := run(os.Stdout, *length, *seed); err != nil {
+		fmt.Fprintln(os.Stderr, "soak:", err)
+		os.Exit(1)
+	}
+}
+
+func run(out io.Writer, length time.Duration, seed uint64) error {
+	if length <= 0 {
+		return errors.New("-for must be positive")
+	}
+	random, books, before := rand.New(rand.NewPCG(seed, 0)), new(books), goleak.IgnoreCurrent()
+	rounds := 0
+	for end := time.Now().Add(length); rounds == 0 || time.Now().Before(end); rounds++ {
+		lifetime := min(time.Duration(random.Int64N(int64(4*time.Second))), length)
+		if err := errors.Join(runRound(books, random.Uint64(), lifetime), books.balance(), goleak.Find(before)); err != nil {
+			return fmt.Errorf("round %d: %w", rounds+1, err)
+		}
+	}
+	var memory runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&memory)
+	fmt.Fprintf(out, "%d runtimes; %v; %.1f MB of heap left\n", rounds, books, float64(memory.HeapAlloc)/1e6)
+	return nil
+}

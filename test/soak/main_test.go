@@ -1,0 +1,26 @@
+package main
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/vertigo/vertigo/eventbus"
+	"github.com/vertigo/vertigo/internal/rig"
+)
+
+func TestAShortSoakAccountsForEveryMessage(t *testing.T) {
+	var out strings.Builder
+	rig.OK(t, run(&out, time.Second, 1))
+	rig.Has(t, out.String(), "handled")
+}
+
+func TestTheBooksNoticeALossAndADuplicate(t *testing.T) {
+	lost, doubled := new(books), new(books)
+	lost.issue(new(ticket), 1)
+	rig.Says(t, lost.balance(), "1 messages are not accounted for")
+	twice := doubled.issue(new(ticket), 1)
+	doubled.settle(twice, handled)
+	doubled.noteDeadLetter(eventbus.DeadLetter{Body: twice})
+	rig.Says(t, doubled.balance(), "a fate too many")
+}

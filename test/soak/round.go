@@ -1,0 +1,200 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/vertigo/vertigo"
+	"github.com/vertigo/vertigo/actor"
+	"github.com/vertigo/vertigo/deploy"
+	"github.com/vertigo/vertigo/deploy/inspect"
+	"github.com/vertigo/vertigo/eventbus"
+)
+
+const readers = 3
+
+// round is one runtime's life. Its fields do not change once the traffic has begun.
+type round struct {
+	*books
+	ctx     *vertigo.Context
+	closing context.Context // ends just before Close is called
+	addr    string
+	client  *http.Client
+	workers []*deploy.Deployment
+	fronts  *deploy.Deployment
+
+	open sync.RWMutex // held for reading by a publish, which the close waits for
+}
+
+func runRound(b *books, seed uint64, lifetime time.Duration) error {
+	rt, err := vertigo.New(vertigo.WithPanicHandler(b.notePanic), vertigo.WithLogger(slog.New(slog.DiscardHandler)))
+	if err != nil {
+		return err
+	}
+	closing, beginClose := context.WithTimeout(context.Background(), lifetime)
+	defer beginClose()
+	r := &round{books: b, ctx: rt.Context(), closing: closing, client: &http.Client{Transport: &http.Transport{}}}
+	defer r.client.CloseIdleConnections()
+	if err := r.deploy(); err != nil {
+		return errors.Join(err, rt.Close(context.Background()))
+	}
+
+	var traffic sync.WaitGroup
+	closed := make(chan struct{})
+	for id, act := range []func(*rand.Rand, *ticket){r.send, r.send, r.send, r.publish, r.publish, r.browse, r.dawdle, r.meddle, r.meddle} {
+		traffic.Go(func() {
+			random := rand.New(rand.NewPCG(seed, uint64(id)))
+			for number := 1; ; number++ {
+				select {
+				case <-closed:
+					return
+				default:
+					act(random, &ticket{sender: id, number: number, panics: random.IntN(2000) == 0, waits: random.IntN(10) == 0})
+				}
+				if closing.Err() != nil {
+					time.Sleep(time.Millisecond) // or refusals would be most of the messages
+				}
+			}
+		})
+	}
+	<-closing.Done()
+	r.open.Lock()
+	r.open.Unlock() //nolint:staticcheck // it only waits
+	err = rt.Close(context.Background())
+	close(closed)
+	traffic.Wait()
+	return errors.Join(err, r.checkNothingIsHeld())
+}
+
+func (r *round) newWorker() *worker { return &worker{books: r.books} }
+
+func (r *round) deploy() error {
+	eventbus.From(r.ctx).OnDeadLetter(r.noteDeadLetter)
+	for _, placement := range []deploy.Option{deploy.Instances(3), deploy.Worker(), deploy.LoopGroup("soak")} {
+		d, err := deploy.Verticle(r.ctx, r.newWorker, placement, deploy.Supervise(actor.Restart(1000, 50*time.Millisecond)))
+		if err != nil {
+			return err
+		}
+		r.workers = append(r.workers, d)
+	}
+	addr := make(chan string, 1)
+	_, err := deploy.Verticle(r.ctx, func() reader { return reader{r.books} }, deploy.Instances(readers))
+	if err == nil {
+		r.fronts, err = deploy.Verticle(r.ctx, func() front { return front{r.books, addr} }, deploy.Instances(2))
+	}
+	if err == nil {
+		r.addr = <-addr
+	}
+	return err
+}
+
+func (r *round) send(random *rand.Rand, t *ticket) {
+	var err error
+	reply := r.issue(t, 1)
+	switch random.IntN(5) {
+	case 0:
+		err = work.Send(r.ctx, t)
+	case 1:
+		err = work.SendWait(r.ctx, t)
+	case 2:
+		reply, err = work.RequestAsync(r.ctx, t).Await(context.Background())
+	case 3:
+		reply, err = work.Request(r.ctx, t, eventbus.Timeout(time.Duration(1+random.IntN(200))*time.Microsecond))
+	default:
+		if reply, err = work.Request(r.ctx, t); errors.Is(err, eventbus.ErrTimeout) {
+			r.fault(fmt.Errorf("a request was left to time out: %w", err))
+		}
+	}
+	if r.noteError(t, err); err == nil && reply != t {
+		r.fault(errors.New("a request got the reply to another"))
+	}
+	if errors.Is(err, eventbus.ErrNoHandlers) {
+		r.fault(unlessClosing(r.closing, err))
+	}
+}
+
+// publish is done only before the close, during which a topic may rightly have fewer readers.
+func (r *round) publish(_ *rand.Rand, t *ticket) {
+	r.open.RLock()
+	defer r.open.RUnlock()
+	if r.closing.Err() != nil {
+		return
+	}
+	if err := news.Publish(r.ctx, r.issue(t, readers)); errors.Is(err, eventbus.ErrFull) {
+		time.Sleep(time.Millisecond)
+	} else {
+		r.fault(err)
+	}
+}
+
+// browse expects an answer to every request, through any number of replacements.
+func (r *round) browse(_ *rand.Rand, t *ticket) {
+	response, err := r.client.Get(fmt.Sprintf("http://%s/work?%d", r.addr, t.number))
+	if err == nil {
+		var body []byte
+		body, err = io.ReadAll(response.Body)
+		if err = errors.Join(err, response.Body.Close()); err == nil && string(body) != fmt.Sprint(t.number) {
+			err = fmt.Errorf("request %d was answered with %s, %q", t.number, response.Status, body)
+		}
+	}
+	if r.fault(unlessClosing(r.closing, err)); err == nil {
+		r.requests.Add(1)
+	}
+}
+
+// dawdle is a client that stops in the middle of its header, or never reads its response.
+func (r *round) dawdle(random *rand.Rand, _ *ticket) {
+	conn, err := net.Dial("tcp", r.addr)
+	if err == nil {
+		_, err = io.WriteString(conn, []string{"GET /work HTTP/1.1\r\nHo", "GET /long HTTP/1.1\r\nHost: soak\r\n\r\n"}[random.IntN(2)])
+		time.Sleep(time.Duration(random.IntN(700)) * time.Millisecond)
+		err = errors.Join(err, conn.Close())
+	}
+	r.fault(unlessClosing(r.closing, err))
+}
+
+// meddle changes what is deployed.
+func (r *round) meddle(random *rand.Rand, _ *ticket) {
+	time.Sleep(time.Duration(random.IntN(100)) * time.Millisecond)
+	var err error
+	switch random.IntN(4) {
+	case 0:
+		err = deploy.Replace(r.ctx, r.workers[random.IntN(len(r.workers))], r.newWorker)
+		r.replaces.Add(1)
+	case 1:
+		err = deploy.Replace(r.ctx, r.fronts, func() front { return front{books: r.books} })
+		r.replaces.Add(1)
+	case 2:
+		var d *deploy.Deployment
+		if d, err = deploy.Verticle(r.ctx, r.newWorker, deploy.Supervise(actor.Stop())); err == nil {
+			time.Sleep(time.Duration(random.IntN(50)) * time.Millisecond)
+			if err = d.Undeploy(r.ctx); errors.Is(err, deploy.ErrUndeployed) { // a panic has stopped it
+				err = nil
+			}
+		}
+	default:
+		_, err = inspect.Take(r.ctx)
+	}
+	r.fault(unlessClosing(r.closing, err))
+}
+
+func (r *round) checkNothingIsHeld() error {
+	s, err := inspect.Take(r.ctx)
+	if err != nil {
+		return err
+	}
+	for _, a := range s.Addresses {
+		if a.Backlog != 0 || a.Consumers != 0 || a.Handled > a.Sent {
+			return fmt.Errorf("after the close, the snapshot has %+v", a)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,100 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/vertigo/vertigo"
+	"github.com/vertigo/vertigo/context/future"
+	"github.com/vertigo/vertigo/eventbus"
+	"github.com/vertigo/vertigo/server"
+)
+
+var (
+	work = eventbus.NewAddress[*ticket, *ticket]("work")
+	news = eventbus.NewTopic[*ticket]("news")
+)
+
+// worker answers with what it was sent. The race detector sees it if two of its tasks overlap.
+type worker struct {
+	books *books
+	seen  int
+}
+
+func (w *worker) Start(ctx *vertigo.Context) error {
+	_, err := work.Handle(ctx, func(handling context.Context, t *ticket) (*ticket, error) {
+		w.books.settle(t, handled)
+		if w.seen++; t.panics {
+			panic(errPlanned)
+		}
+		if t.waits {
+			return future.Blocking(handling, func(context.Context) (*ticket, error) { return t, nil }).Await(handling)
+		}
+		return t, nil
+	}, eventbus.Capacity(64))
+	return err
+}
+
+// reader checks that each sender's news comes in order.
+type reader struct{ books *books }
+
+func (r reader) Start(ctx *vertigo.Context) error {
+	last := map[int]int{}
+	consumer, err := news.Consume(ctx, func(e eventbus.Event[*ticket]) {
+		t := e.Body()
+		if r.books.settle(t, handled); t.number <= last[t.sender] {
+			r.books.fault(fmt.Errorf("news %d of sender %d came after %d", t.number, t.sender, last[t.sender]))
+		}
+		last[t.sender] = t.number
+	}, eventbus.Capacity(32))
+	if err != nil {
+		return err
+	}
+	ctx.Every(100*time.Millisecond, func() {
+		consumer.Pause()
+		ctx.After(10*time.Millisecond, consumer.Resume)
+	})
+	return nil
+}
+
+// front passes HTTP requests to the workers, and has a long response for clients that never read it.
+type front struct {
+	books *books
+	addr  chan<- string
+}
+
+func (f front) Start(ctx *vertigo.Context) error {
+	mux := http.NewServeMux()
+	mux.HandleFunc("/work", func(w http.ResponseWriter, r *http.Request) {
+		t := f.books.issue(new(ticket), 1)
+		_, err := work.Request(r.Context(), t)
+		f.books.noteError(t, err)
+		fmt.Fprint(w, r.URL.RawQuery)
+	})
+	mux.HandleFunc("/long", func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = io.WriteString(w, longBody) // its client is meant to go
+	})
+	s, err := server.ListenHTTP(ctx, "127.0.0.1:0", mux, server.ShareAs("soak"), server.HeaderTimeout(time.Second))
+	if err == nil {
+		select {
+		case f.addr <- s.Addr().String():
+		default: // another instance has said it
+		}
+	}
+	return err
+}
+
+var longBody = strings.Repeat("long ", 1<<20)
+
+// unlessClosing is for the errors of calls that race with the close.
+func unlessClosing(closing context.Context, err error) error {
+	if closing.Err() != nil && !errors.Is(err, context.DeadlineExceeded) {
+		return nil
+	}
+	return err
+}
