@@ -2,7 +2,9 @@ package core
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 )
@@ -28,7 +30,7 @@ type Incident struct {
 func NewIncident(c *Context, where string, text any) Incident {
 	in := Incident{At: time.Now(), Count: 1, Where: where}
 	// As text, and at once: an error may hold a message's body, and may not be safe to read later.
-	if in.Text = fmt.Sprint(text); len(in.Text) > maxTextBytes {
+	if in.Text = withoutArguments(fmt.Sprint(text)); len(in.Text) > maxTextBytes {
 		in.Text = in.Text[:maxTextBytes] + "…"
 	}
 	if c != nil {
@@ -37,19 +39,50 @@ func NewIncident(c *Context, where string, text any) Incident {
 	return in
 }
 
+// withoutArguments blanks the arguments in any stack trace. They are raw words, so they show the numbers in a body.
+func withoutArguments(text string) string {
+	if !strings.Contains(text, "\n\t") {
+		return text
+	}
+	frames := strings.Split(text, "\n\t") // a call's line comes before its file's
+	for i, frame := range frames[:len(frames)-1] {
+		open := strings.LastIndexByte(frame, '(')
+		if rest := frame[open+1:]; open >= 0 && len(rest) > 1 && strings.TrimLeft(rest, "0123456789abcdefx?_.{}, ") == ")" {
+			frames[i] = frame[:open] + "(...)"
+		}
+	}
+	return strings.Join(frames, "\n\t")
+}
+
+var goroutineMention = regexp.MustCompile(`goroutine \d+.*`)
+
+// gistOf returns text without what differs between goroutines that ran the same code.
+func gistOf(text string) string {
+	if !strings.Contains(text, "\n\t") {
+		return text
+	}
+	return goroutineMention.ReplaceAllLiteralString(text, "")
+}
+
+type entry struct {
+	Incident
+	gist string
+}
+
 // Journal keeps the latest incidents of one kind. The zero value is empty.
 type Journal struct {
 	mu     sync.Mutex
-	recent []Incident // oldest first
+	recent []entry // oldest first
 	total  uint64
 }
 
 // Add records an incident. A repeat adds to the count of the first, so that a flood does not hide the rest.
 func (j *Journal) Add(in Incident) (total uint64) {
+	gist := gistOf(in.Text)
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	for i, old := range slices.Backward(j.recent) {
-		if old.Where == in.Where && old.DeploymentID == in.DeploymentID && old.Instance == in.Instance && old.Text == in.Text {
+		if old.Where == in.Where && old.DeploymentID == in.DeploymentID && old.Instance == in.Instance && old.gist == gist {
 			in.Count += old.Count
 			j.recent = slices.Delete(j.recent, i, i+1)
 			break
@@ -58,7 +91,7 @@ func (j *Journal) Add(in Incident) (total uint64) {
 	if len(j.recent) == journalLength {
 		j.recent = slices.Delete(j.recent, 0, 1)
 	}
-	j.recent = append(j.recent, in)
+	j.recent = append(j.recent, entry{in, gist})
 	j.total++
 	return j.total
 }
@@ -74,7 +107,9 @@ func (j *Journal) Total() uint64 {
 func (j *Journal) Recent() []Incident {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	recent := slices.Clone(j.recent)
-	slices.Reverse(recent)
+	recent := make([]Incident, 0, len(j.recent))
+	for _, e := range slices.Backward(j.recent) {
+		recent = append(recent, e.Incident)
+	}
 	return recent
 }
