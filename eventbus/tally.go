@@ -23,6 +23,7 @@ func (t *tally) figures() core.AddressFigures {
 type ledger struct {
 	byName  map[string]*tally
 	byAge   core.List[*tally]
+	aging   int                    // the length of byAge, which pinned tallies leave
 	rest    tally                  // the sum of those that were dropped
 	pinned  func(name string) bool // a metric names it, and so it must never start again from zero
 	leaving core.List[*receiver]   // replaced, or out of routing with messages to finish
@@ -34,11 +35,17 @@ func (l *ledger) keep(t *tally) {
 	}
 	l.byName[t.name] = t
 	l.byAge.Push(&t.link, t)
+	l.aging++
 	for oldest := range l.byAge.All() {
-		if len(l.byName) <= maxUnusedTallies || oldest == t {
+		if l.aging <= maxUnusedTallies || oldest == t {
 			return
 		}
-		if l.byAge.Remove(&oldest.link); l.pinned == nil || !l.pinned(oldest.name) {
+		if oldest.unhandled > 0 && l.awaits(oldest.name) { // that count is to be taken from the receiver's
+			l.touch(oldest)
+			continue
+		}
+		l.byAge.Remove(&oldest.link)
+		if l.aging--; l.pinned == nil || !l.pinned(oldest.name) {
 			delete(l.byName, oldest.name)
 			l.rest.sent, l.rest.finished = l.rest.sent+oldest.sent, l.rest.finished+oldest.finished
 			l.rest.unhandled, l.rest.refused, l.rest.dead = l.rest.unhandled+oldest.unhandled, l.rest.refused+oldest.refused, l.rest.dead+oldest.dead
@@ -46,11 +53,30 @@ func (l *ledger) keep(t *tally) {
 	}
 }
 
+// touch makes t the last to be dropped.
+func (l *ledger) touch(t *tally) *tally {
+	if l.byAge.Remove(&t.link) {
+		l.byAge.Push(&t.link, t)
+	}
+	return t
+}
+
+// awaits reports whether a receiver has yet to close its account with an address.
+func (l *ledger) awaits(name string) bool {
+	for rc := range l.leaving.All() {
+		if rc.route.name == name {
+			return true
+		}
+	}
+	return false
+}
+
 func (l *ledger) take(name string) *tally {
 	t := l.byName[name]
 	if t != nil {
-		delete(l.byName, name)
-		l.byAge.Remove(&t.link)
+		if delete(l.byName, name); l.byAge.Remove(&t.link) {
+			l.aging--
+		}
 	}
 	return t
 }
@@ -71,7 +97,7 @@ func (t *table) tallyOf(address string) *tally {
 	r := t.lookUp(&to.key)
 	switch {
 	case r == nil && t.ledger.byName[address] != nil:
-		return t.ledger.byName[address]
+		return t.ledger.touch(t.ledger.byName[address])
 	case r == nil:
 		added := &tally{name: address}
 		t.ledger.keep(added)

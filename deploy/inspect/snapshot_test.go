@@ -168,3 +168,25 @@ func TestAContextWithNoRuntimeIsRefused(t *testing.T) {
 	rig.Is(t, rig.Err(inspect.Handler(context.Background())), vertigo.ErrUnbound)
 	rig.Is(t, rig.Err(inspect.Listen(context.Background(), ":0")), vertigo.ErrUnbound)
 }
+
+func TestAnAddressThatIsStillInUseKeepsItsCounts(t *testing.T) {
+	rig.Run(t, func(t *testing.T, r *rig.Rig) {
+		consumer := rig.Must(jobs.Consume(r.Ctx, func(eventbus.Event[string]) { rig.Is(t, vertigo.Sleep(r.Ctx, time.Second), nil) }))
+		rig.OK(t, jobs.Send(r.Ctx, "suspended"))
+		synctest.Wait()
+		consumer.Pause()
+		rig.OK(t, jobs.Send(r.Ctx, "discarded"))
+		synctest.Wait()
+		go func() { rig.Is(t, consumer.Close(), nil) }()
+		synctest.Wait()
+		for i := range 3000 {
+			rig.Is(t, eventbus.NewTopic[int](fmt.Sprint("gone.", i)).Send(r.Ctx, i), eventbus.ErrNoHandlers)
+			rig.Is(t, echo.Send(r.Ctx, "again"), eventbus.ErrNoHandlers)
+		}
+		s := settled(r)
+		rig.Equal(t, address(s, "echo").Refused, 3000)
+		rig.Equal(t, address(s, "jobs"), inspect.Address{Name: "jobs", Backlog: 1, Sent: 2, DeadLetters: 1})
+		rig.Equal(t, address(s, "").Handled, 0)
+		time.Sleep(time.Minute)
+	})
+}
