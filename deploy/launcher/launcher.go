@@ -113,13 +113,6 @@ func Run(ctx context.Context, args []string, verticles Verticles, opts ...Option
 		}
 		return ExitClean
 	}
-	if cmd.configFile != "" {
-		config, err := loadConfig(cmd.configFile)
-		if err != nil {
-			return a.fail(ExitUsage, err)
-		}
-		a.deployment = append(a.deployment, deploy.Config(config))
-	}
 	return a.cleanUp(a.run(ctx, cmd), cmd.stopTimeout)
 }
 
@@ -144,6 +137,13 @@ func (a *application) fail(code int, err error) int {
 }
 
 func (a *application) run(ctx context.Context, cmd *command) int {
+	if cmd.configFile != "" {
+		config, err := loadConfig(cmd.configFile)
+		if err != nil {
+			return a.fail(ExitUsage, err)
+		}
+		a.deployment = append(a.deployment, deploy.Config(config))
+	}
 	for _, prepare := range cmd.prepare {
 		opt, err := prepare()
 		if err != nil {

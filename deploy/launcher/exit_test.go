@@ -1,0 +1,26 @@
+package launcher_test
+
+import (
+	"context"
+	"errors"
+	"io"
+	"path/filepath"
+	"testing"
+
+	"github.com/vertigo/vertigo/deploy/launcher"
+	"github.com/vertigo/vertigo/internal/rig"
+)
+
+func TestCleanUpsRunNewestFirstHoweverARunEnds(t *testing.T) {
+	for want, args := range map[int][]string{
+		launcher.ExitUsage:      {"run", "polite", "-config", filepath.Join(t.TempDir(), "missing.yaml")},
+		launcher.ExitNotStarted: {"run", "polite", "-inspect", ":99999"},
+	} {
+		var ran []int
+		cleanUp := func(n int) launcher.Option {
+			return launcher.OnExit(func(context.Context) error { ran = append(ran, n); return errors.New("not flushed") })
+		}
+		rig.Equal(t, launcher.Run(t.Context(), args, verticles(io.Discard), launcher.Output(io.Discard, io.Discard), cleanUp(1), cleanUp(2)), want)
+		rig.Are(t, ran, 2, 1)
+	}
+}
