@@ -2,7 +2,6 @@ package eventbus
 
 import (
 	std "context"
-	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -91,20 +90,11 @@ func (r *request) endMeasure() {
 	}
 }
 
-var errorTypes = []struct {
-	cause error
-	name  string
-}{
-	{ErrFull, "full"}, {ErrNoHandlers, "no_handlers"}, {ErrTimeout, "timeout"}, {ErrGone, "gone"},
-	{ErrType, "type"}, {ErrTooLarge, "too_large"}, {std.Canceled, "canceled"},
+var errorTypes = []telemetry.Cause{
+	{Err: ErrFull, Name: "full"}, {Err: ErrNoHandlers, Name: "no_handlers"}, {Err: ErrTimeout, Name: "timeout"},
+	{Err: ErrGone, Name: "gone"}, {Err: ErrType, Name: "type"}, {Err: ErrTooLarge, Name: "too_large"},
+	{Err: std.Canceled, Name: "canceled"},
 }
 
 // errorType names the kind of an error for the attribute error.type, or is empty if there is none.
-func errorType(err error) string {
-	for _, known := range errorTypes {
-		if errors.Is(err, known.cause) {
-			return known.name
-		}
-	}
-	return telemetry.ErrorType(err)
-}
+func errorType(err error) string { return telemetry.ErrorType(err, errorTypes...) }

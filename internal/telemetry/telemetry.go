@@ -4,14 +4,10 @@ package telemetry
 
 import (
 	"fmt"
-	"net/http"
 
-	"go.opentelemetry.io/contrib/instrumentation/net/http/otelhttp"
 	"go.opentelemetry.io/otel/metric"
-	nometric "go.opentelemetry.io/otel/metric/noop"
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 	"go.opentelemetry.io/otel/trace"
-	notrace "go.opentelemetry.io/otel/trace/noop"
 
 	"github.com/vertigo/vertigo/internal/core"
 )
@@ -89,21 +85,4 @@ func TracerOf(rt *core.Runtime) *Tracer {
 		return in.tracer
 	}
 	return nil
-}
-
-// HTTP returns h with the spans and metrics of an HTTP server, if the runtime has a provider for either.
-func HTTP(rt *core.Runtime, h http.Handler) http.Handler {
-	in := service.Peek(rt)
-	if in == nil {
-		return h
-	}
-	s := in.settings // otelhttp would take the global provider for a missing one
-	if s.Meters == nil {
-		s.Meters = nometric.NewMeterProvider()
-	}
-	if s.Tracers == nil {
-		s.Tracers = notrace.NewTracerProvider()
-	}
-	return otelhttp.NewHandler(h, "", otelhttp.WithMeterProvider(s.Meters), otelhttp.WithTracerProvider(s.Tracers),
-		otelhttp.WithPropagators(propagator))
 }

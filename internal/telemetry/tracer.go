@@ -126,13 +126,28 @@ func End(span trace.Span, errorType string, err error) {
 	span.End()
 }
 
-// ErrorType is the value of error.type for an error that is not the bus's own. It is empty for nil.
-func ErrorType(err error) string {
-	_, panicked := errors.AsType[*core.PanicError](err)
-	switch {
-	case err == nil:
+// Cause is an error that has a value of error.type to itself.
+type Cause struct {
+	Err  error
+	Name string
+}
+
+// ErrorType returns the value of error.type for err. It is empty for nil.
+func ErrorType(err error, known ...Cause) (name string) {
+	if err == nil {
 		return ""
-	case panicked || errors.Is(err, ErrPanicked):
+	}
+	defer func() {
+		if recover() != nil { // in the user's Is or Unwrap, such as that of a nil pointer
+			name = overflow
+		}
+	}()
+	for _, cause := range known {
+		if errors.Is(err, cause.Err) {
+			return cause.Name
+		}
+	}
+	if _, panicked := errors.AsType[*core.PanicError](err); panicked || errors.Is(err, ErrPanicked) {
 		return "panic"
 	}
 	return overflow

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 	"sync"
 	"testing"
@@ -105,6 +106,18 @@ func TestEveryFailureEndsItsSpansAndSaysWhy(t *testing.T) {
 		rig.Are(t, got, "send jobs: no_handlers", "process price: panic", "request price: panic",
 			"blocking call: _OTHER", "process price: _OTHER", "request price: _OTHER")
 		rig.Equal(t, len(spans.Started()), len(got))
+	}, spans.option())
+}
+
+func TestAnErrorThatCannotBeUnwrappedStillEndsItsSpans(t *testing.T) {
+	spans := newRecorder()
+	rig.Run(t, func(t *testing.T, r *rig.Rig) {
+		rig.Must(price.Handle(r.Ctx, func(ctx context.Context, _ int) (int, error) {
+			return future.Blocking(ctx, func(context.Context) (int, error) { return 0, (*fs.PathError)(nil) }).Await(ctx)
+		}))
+		rig.OK(t, price.Send(r.Ctx, 1))
+		synctest.Wait()
+		rig.Are(t, spans.paths(), "send price > process price > blocking call")
 	}, spans.option())
 }
 

@@ -1,0 +1,77 @@
+package telemetry
+
+import (
+	"context"
+	"net/http"
+	"strings"
+	"unicode/utf8"
+
+	"go.opentelemetry.io/contrib/instrumentation/net/http/otelhttp"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+	nometric "go.opentelemetry.io/otel/metric/noop"
+	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
+	"go.opentelemetry.io/otel/trace"
+	notrace "go.opentelemetry.io/otel/trace/noop"
+
+	"github.com/vertigo/vertigo/internal/core"
+)
+
+type panicKey struct{}
+
+// HTTP returns h with the spans and metrics of an HTTP server, if the runtime has a provider for either.
+func HTTP(rt *core.Runtime, h http.Handler) http.Handler {
+	in := service.Peek(rt)
+	if in == nil {
+		return h
+	}
+	s := in.settings // otelhttp would take the global provider for a missing one
+	if s.Meters == nil {
+		s.Meters = nometric.NewMeterProvider()
+	}
+	if s.Tracers == nil {
+		s.Tracers = notrace.NewTracerProvider()
+	}
+	// A panic is how a response is broken off, and otelhttp records nothing of one. So it is carried past.
+	measured := otelhttp.NewHandler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		defer holdPanic(r.Context())
+		mendText(r)
+		h.ServeHTTP(w, r)
+	}), "", otelhttp.WithMeterProvider(s.Meters), otelhttp.WithTracerProvider(s.Tracers), otelhttp.WithPropagators(propagator))
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var held any
+		if measured.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), panicKey{}, &held))); held != nil {
+			panic(held)
+		}
+	})
+}
+
+func holdPanic(ctx context.Context) {
+	value := recover()
+	if value == nil {
+		return
+	}
+	*ctx.Value(panicKey{}).(*any) = value
+	aborted, span := semconv.ErrorTypeKey.String("aborted"), trace.SpanFromContext(ctx)
+	span.SetAttributes(aborted)
+	span.SetStatus(codes.Error, "the response was broken off")
+	labeler, _ := otelhttp.LabelerFromContext(ctx)
+	labeler.Add(aborted)
+}
+
+// mendText replaces the attributes that otelhttp has copied from a client, if they are not fit for an exporter.
+func mendText(r *http.Request) {
+	span := trace.SpanFromContext(r.Context())
+	if !span.IsRecording() {
+		return
+	}
+	client, _, _ := strings.Cut(r.Header.Get("X-Forwarded-For"), ",")
+	for _, a := range [...]attribute.KeyValue{
+		semconv.URLPath(r.URL.Path), semconv.UserAgentOriginal(r.UserAgent()), semconv.ClientAddress(client),
+		semconv.ServerAddress(r.Host), semconv.HTTPRequestMethodOriginal(r.Method),
+	} {
+		if text := a.Value.AsString(); !utf8.ValidString(text) {
+			span.SetAttributes(a.Key.String(textOf(text)))
+		}
+	}
+}
