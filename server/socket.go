@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/telemetry"
 )
 
 const (
@@ -48,14 +49,23 @@ func (r *registry) survey(into *core.Survey) {
 		if s.listener == nil { // it is being bound
 			continue
 		}
-		figures := core.ServerFigures{
-			Protocol: "tcp", Address: s.listener.Addr().String(), Members: s.holders,
+		into.Servers = append(into.Servers, core.ServerFigures{
+			Protocol: s.protocolName(), Address: s.listener.Addr().String(), Members: s.holders,
 			Connections: int(s.open.Load()), Accepted: s.accepted, Refused: s.refused.Load(),
-		}
-		if s.settings.protocol == protocolHTTP {
-			figures.Protocol = "http"
-		}
-		into.Servers = append(into.Servers, figures)
+		})
+	}
+}
+
+func (s *socket) protocolName() string {
+	if s.settings.protocol == protocolHTTP {
+		return "http"
+	}
+	return "tcp"
+}
+
+func (s *socket) measure(accepted, refused int64) {
+	if metrics := telemetry.MetricsOf(s.registry.rt); metrics != nil {
+		metrics.Connections(s.listener.Addr().String(), s.protocolName(), accepted, refused)
 	}
 }
 
@@ -161,6 +171,9 @@ func (s *socket) run() {
 		s.close()
 	}
 	s.registry.mu.Unlock()
+	if err == nil {
+		s.measure(0, 0) // so that a rate has a start
+	}
 	s.bound.Done()
 
 	for pause := time.Duration(0); err == nil; {
@@ -198,11 +211,13 @@ func (s *socket) assign(conn net.Conn) {
 	tracked := m.track(conn)
 	s.accepted++
 	s.registry.mu.Unlock()
+	s.measure(1, 0)
 	m.front.accept(tracked)
 }
 
 func (s *socket) refuse(conn net.Conn) {
 	s.refused.Add(1)
+	s.measure(0, 1)
 	if s.settings.protocol != protocolHTTP || s.settings.tls != nil || s.refusing.Load() >= maxRefusals {
 		_ = conn.Close() // that is the refusal
 		return

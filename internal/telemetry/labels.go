@@ -1,7 +1,6 @@
 package telemetry
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 	"sync"
@@ -19,7 +18,7 @@ const (
 
 // label is one value of an attribute, with the attribute sets made ready.
 type label struct {
-	text       string
+	name, text string // as given, and as exported
 	attributes []attribute.KeyValue
 	option     metric.MeasurementOption
 	answered   []metric.RecordOption // for a request that went well
@@ -43,9 +42,10 @@ func newLabels(key attribute.Key, limit int, common ...attribute.KeyValue) *labe
 	return ls
 }
 
-func (ls *labels) newLabel(text string) *label {
+func (ls *labels) newLabel(name string) *label {
+	text := textOf(name)
 	attributes := slices.Clip(append(slices.Clone(ls.common), ls.key.String(text)))
-	return &label{text, attributes, withSet(attributes), []metric.RecordOption{withSet(append(attributes, requestOperation))}}
+	return &label{name, text, attributes, withSet(attributes), []metric.RecordOption{withSet(append(attributes, requestOperation))}}
 }
 
 var requestOperation = semconv.MessagingOperationName("request")
@@ -76,12 +76,21 @@ func (ls *labels) within(name string, limit int) *label {
 	l, full := ls.byText[text], len(ls.byText) >= limit
 	ls.mu.RUnlock()
 	if l != nil || full || text == "" || text == overflow {
-		return cmp.Or(l, ls.other)
+		return ls.ifOf(name, l)
 	}
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	if ls.byText[text] == nil && len(ls.byText) < limit {
-		ls.byText[text] = ls.newLabel(text)
+		ls.byText[text] = ls.newLabel(name)
 	}
-	return cmp.Or(ls.byText[text], ls.other)
+	return ls.ifOf(name, ls.byText[text])
+}
+
+// ifOf returns l if it was made for name. Any number of names have one text, and the bus keeps the counts of
+// a labelled address for good, so only the first may have the label.
+func (ls *labels) ifOf(name string, l *label) *label {
+	if l == nil || l.name != name {
+		return ls.other
+	}
+	return l
 }

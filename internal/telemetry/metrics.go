@@ -23,6 +23,7 @@ type Metrics struct {
 
 	requests, waited, ran, lateness metric.Float64Histogram
 	timers                          metric.Int64UpDownCounter
+	accepted, refused               metric.Int64Counter
 }
 
 func newMetrics(meter metric.Meter, addresses *labels) (*Metrics, error) {
@@ -31,6 +32,11 @@ func newMetrics(meter metric.Meter, addresses *labels) (*Metrics, error) {
 		h, err := meter.Float64Histogram(name, metric.WithUnit("s"), metric.WithDescription(description), durationBounds)
 		failures = errors.Join(failures, err)
 		return h
+	}
+	connections := func(name, description string) metric.Int64Counter {
+		c, err := meter.Int64Counter(name, metric.WithUnit("{connection}"), metric.WithDescription(description))
+		failures = errors.Join(failures, err)
+		return c
 	}
 	timers, err := meter.Int64UpDownCounter("vertigo.timer.active", metric.WithUnit("{timer}"),
 		metric.WithDescription("Timers that have yet to fire or be stopped."))
@@ -43,6 +49,8 @@ func newMetrics(meter metric.Meter, addresses *labels) (*Metrics, error) {
 		ran:       duration("vertigo.pool.run.duration", "Time that a job held its slot."),
 		lateness:  duration("vertigo.timer.delay", "Time from when a timer was due to when its function began."),
 		timers:    timers,
+		accepted:  connections("vertigo.server.accepted", "Connections accepted."),
+		refused:   connections("vertigo.server.refused", "Connections refused for being over the limit."),
 	}
 	return m, errors.Join(failures, err)
 }
@@ -70,6 +78,17 @@ func (m *Metrics) JobBegan(pool string, waited time.Duration) {
 // JobEnded records how long a job ran.
 func (m *Metrics) JobEnded(pool string, ran time.Duration) {
 	m.ran.Record(context.Background(), ran.Seconds(), m.pools.of(pool).option)
+}
+
+// Connections adds to a server's counts. They are not read at a collection, since the server may be gone by then.
+func (m *Metrics) Connections(address, protocol string, accepted, refused int64) {
+	server := m.server(address, protocol)
+	m.accepted.Add(context.Background(), accepted, server)
+	m.refused.Add(context.Background(), refused, server)
+}
+
+func (m *Metrics) server(address, protocol string) metric.MeasurementOption {
+	return withSet(append(m.servers.of(address).attributes, semconv.NetworkProtocolName(protocol)))
 }
 
 // TimerLive records that a timer has become live, or is no longer.

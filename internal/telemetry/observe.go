@@ -41,16 +41,13 @@ var (
 		{"vertigo.pool.size", "{job}", "Jobs that may run at once.", false, func(p core.PoolFigures) int64 { return int64(p.Size) }},
 		{"vertigo.pool.queued", "{job}", "Jobs that wait for a slot.", false, func(p core.PoolFigures) int64 { return int64(p.Queued) }},
 		{"vertigo.pool.running", "{job}", "Jobs that have a slot.", false, func(p core.PoolFigures) int64 { return int64(p.Running) }},
-		{"vertigo.pool.rejected", "{job}", "Jobs refused by a closed pool or handle.", true,
-			func(p core.PoolFigures) int64 { return int64(p.Rejected) }},
+	}
+	rejectionFigures = []figure[uint64]{
+		{"vertigo.pool.rejected", "{job}", "Jobs refused by a closed handle of a pool.", true, func(n uint64) int64 { return int64(n) }},
 	}
 	serverFigures = []figure[core.ServerFigures]{
 		{"vertigo.server.connections", "{connection}", "Open connections.", false,
 			func(s core.ServerFigures) int64 { return int64(s.Connections) }},
-		{"vertigo.server.accepted", "{connection}", "Connections accepted.", true,
-			func(s core.ServerFigures) int64 { return int64(s.Accepted) }},
-		{"vertigo.server.refused", "{connection}", "Connections refused for being over the limit.", true,
-			func(s core.ServerFigures) int64 { return int64(s.Refused) }},
 	}
 	loopFigures = []figure[int]{
 		{"vertigo.loop.queued", "{task}", "Messages and posted tasks that wait for the loop.", false,
@@ -79,24 +76,48 @@ func (w whole) instances() (n int64) {
 
 // observer answers the provider's collections for one runtime.
 type observer struct {
-	metrics      *Metrics
-	instruments  map[string]metric.Int64Observable
-	busy         metric.Float64ObservableCounter
-	registration metric.Registration
+	metrics     *Metrics
+	instruments map[string]metric.Int64Observable
+	busy        metric.Float64ObservableCounter
 
-	mu   sync.Mutex
-	rt   *core.Runtime // nil once it has closed
-	last []reading     // taken at the close, for one more collection
+	mu         sync.Mutex
+	rt         *core.Runtime // nil once it has closed
+	last       []reading     // the counters at the close
+	rejections rejections
 }
 
-type reading func(metric.Observer)
+// reading is a value of one series.
+type reading struct {
+	counter bool
+	report  func(metric.Observer)
+}
+
+// rejections keeps the pools' counts by label, since a pool's own end with it.
+type rejections struct {
+	seen map[string]uint64 // by name, at the last reading
+	sums map[*label]uint64
+}
+
+func (r *rejections) update(pools []core.PoolFigures, labels *labels) {
+	seen := make(map[string]uint64, len(pools))
+	for _, p := range pools {
+		before := r.seen[p.Name]
+		if before > p.Rejected { // it is a new pool of that name
+			before = 0
+		}
+		seen[p.Name] = p.Rejected
+		r.sums[labels.of(p.Name)] += p.Rejected - before
+	}
+	r.seen = seen
+}
 
 func observe(rt *core.Runtime, meter metric.Meter, metrics *Metrics) error {
 	o := &observer{metrics: metrics, rt: rt, instruments: map[string]metric.Int64Observable{}}
+	o.rejections.sums = map[*label]uint64{}
 	var err error
 	o.busy, err = meter.Float64ObservableCounter("vertigo.loop.busy.time", metric.WithUnit("s"),
 		metric.WithDescription("Time that the loop has had work."))
-	if err = errors.Join(err, declare(o, meter, addressFigures), declare(o, meter, poolFigures),
+	if err = errors.Join(err, declare(o, meter, addressFigures), declare(o, meter, poolFigures), declare(o, meter, rejectionFigures),
 		declare(o, meter, serverFigures), declare(o, meter, loopFigures), declare(o, meter, runtimeFigures)); err != nil {
 		return err
 	}
@@ -105,7 +126,7 @@ func observe(rt *core.Runtime, meter metric.Meter, metrics *Metrics) error {
 		all = append(all, instrument)
 	}
 	o.read() // the loops' clocks start with the first survey
-	if o.registration, err = meter.RegisterCallback(o.collect, all...); err == nil {
+	if _, err = meter.RegisterCallback(o.collect, all...); err == nil {
 		rt.Own(o)
 	}
 	return err
@@ -132,47 +153,50 @@ func (o *observer) collect(_ context.Context, to metric.Observer) error {
 	readings := o.last
 	if o.rt != nil {
 		readings = o.read()
-	} else {
-		// Not here, where the provider holds the lock that this needs.
-		go func() { _ = o.registration.Unregister() }() // if it fails, the last figures stand
 	}
 	for _, r := range readings {
-		r(to)
+		r.report(to)
 	}
 	return nil
 }
 
-// Wind keeps the final figures, since a provider is shut down after the runtime that it measures.
+// Wind keeps the final counts for as long as the provider lasts. It may have several readers, which collect at
+// different times, and other runtimes, whose sums would fall without these.
 func (o *observer) Wind(phase core.Phase, _ *core.Order) {
 	if phase == core.Release {
 		o.mu.Lock()
 		defer o.mu.Unlock()
-		o.last, o.rt = o.read(), nil
+		o.last, o.rt = slices.DeleteFunc(o.read(), func(r reading) bool { return !r.counter }), nil
 	}
 }
 
-func (o *observer) read() []reading {
+func (o *observer) read() (readings []reading) {
 	addresses := addressSums{labels: o.metrics.addresses, sums: map[*label]core.AddressFigures{}}
 	s := core.Survey{EachAddress: addresses.add}
 	o.rt.Survey(&s)
 	addresses.labelNewcomers()
+	o.rejections.update(s.Pools, o.metrics.pools)
 
-	readings := []reading{readingOf(o, runtimeFigures, whole{o.rt, &s})}
+	add := func(more []reading) { readings = append(readings, more...) }
+	add(readingsOf(o, runtimeFigures, whole{o.rt, &s}))
 	for l, sum := range addresses.sums {
-		readings = append(readings, readingOf(o, addressFigures[:1], sum, l.option, operation("send")),
-			readingOf(o, addressFigures[1:2], sum, l.option, operation("process")), readingOf(o, addressFigures[2:], sum, l.option))
+		add(readingsOf(o, addressFigures[:1], sum, l.option, operation("send")))
+		add(readingsOf(o, addressFigures[1:2], sum, l.option, operation("process")))
+		add(readingsOf(o, addressFigures[2:], sum, l.option))
 	}
 	for _, p := range s.Pools {
-		readings = append(readings, readingOf(o, poolFigures, p, o.metrics.pools.of(p.Name).option))
+		add(readingsOf(o, poolFigures, p, o.metrics.pools.of(p.Name).option))
+	}
+	for l, sum := range o.rejections.sums {
+		add(readingsOf(o, rejectionFigures, sum, l.option))
 	}
 	for _, server := range s.Servers {
-		readings = append(readings, readingOf(o, serverFigures, server, o.metrics.servers.of(server.Address).option,
-			metric.WithAttributes(semconv.NetworkProtocolName(server.Protocol))))
+		add(readingsOf(o, serverFigures, server, o.metrics.server(server.Address, server.Protocol)))
 	}
 	for _, l := range s.Loops {
 		name, busy := metric.WithAttributes(attribute.String("vertigo.loop.name", l.Name)), l.Busy.Seconds()
-		readings = append(readings, readingOf(o, loopFigures, s.Queued[l.Lane], name),
-			func(to metric.Observer) { to.ObserveFloat64(o.busy, busy, name) })
+		add(readingsOf(o, loopFigures, s.Queued[l.Lane], name))
+		add([]reading{{true, func(to metric.Observer) { to.ObserveFloat64(o.busy, busy, name) }}})
 	}
 	return readings
 }
@@ -181,16 +205,12 @@ func operation(name string) metric.ObserveOption {
 	return metric.WithAttributes(semconv.MessagingOperationName(name))
 }
 
-func readingOf[T any](o *observer, figures []figure[T], from T, opts ...metric.ObserveOption) reading {
-	values := map[string]int64{}
+func readingsOf[T any](o *observer, figures []figure[T], from T, opts ...metric.ObserveOption) (readings []reading) {
 	for _, f := range figures {
-		values[f.name] = f.read(from)
+		instrument, value := o.instruments[f.name], f.read(from)
+		readings = append(readings, reading{f.counter, func(to metric.Observer) { to.ObserveInt64(instrument, value, opts...) }})
 	}
-	return func(to metric.Observer) {
-		for name, value := range values {
-			to.ObserveInt64(o.instruments[name], value, opts...)
-		}
-	}
+	return readings
 }
 
 // addressSums adds up the addresses by their labels.

@@ -98,8 +98,7 @@ func TestPrometheusSeesLoopsPoolsAddressesAndTimers(t *testing.T) {
 		s = collect()
 		rig.Are(t, s.values("messaging_client_consumed_messages_total", `"jobs"`), 2)
 		rig.Are(t, s.values("vertigo_timer_active"), 0)
-		synctest.Wait()
-		rig.Are(t, collect().values("vertigo_instances"))
+		rig.Are(t, s.values("vertigo_instances"))
 	}, metrics, vertigo.WithEventLoops(1))
 }
 
