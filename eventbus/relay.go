@@ -99,9 +99,9 @@ func (s *remoteSide) sendOutcome(node string, id uint64, r *request) {
 		}
 		if err == nil {
 			return
-		} else if next != nil {
-			next.refuse(err)
-		} else if !errors.Is(err, ErrType) && !errors.Is(err, ErrTooLarge) {
+		}
+		told := next != nil && next.refuse(err)
+		if !told && !errors.Is(err, ErrType) && !errors.Is(err, ErrTooLarge) {
 			s.bus.lateReply(p.Address, r.reply, err)
 		}
 		failure = &Error{Delivered: true, Err: fmt.Errorf("sending the reply: %w", err)}
@@ -137,8 +137,8 @@ func (s *remoteSide) receiveAnswer(node string, p *core.Packet) {
 	} else if next == nil {
 		s.bus.lateReply(p.Address, p.Body.Data, err)
 	}
-	if err != nil && next != nil {
-		next.refuse(err)
+	if err != nil && next != nil && !next.refuse(err) {
+		s.bus.lateReply(p.Address, p.Body.Data, err)
 	}
 }
 

@@ -266,3 +266,23 @@ func TestAKeptContextOrMessageNeverLeadsToALaterRequest(t *testing.T) {
 		}
 	})
 }
+
+// A timeout says that a handler may yet see the message, so one that overtakes a refusal must leave a dead letter.
+func TestARequestThatTimesOutWhileItIsRefusedIsADeadLetter(t *testing.T) {
+	r := rig.New(t) // in real time, because virtual time stands still during a send
+	defer func() { rig.OK(t, r.Close(context.Background())) }()
+	for range 1000 { // passing over them all takes long enough for a timer to fire
+		rig.Must(double.Consume(r.Ctx, func(message) {}, eventbus.Capacity(1))).Pause()
+		rig.OK(t, double.Send(r.Ctx, 0))
+	}
+	timedOut := 0
+	for try := 0; try < 5000 && timedOut < 5; try++ {
+		if err := rig.Err(double.Request(r.Ctx, 1, eventbus.Timeout(1))); delivered(err) {
+			rig.Is(t, err, eventbus.ErrTimeout)
+			timedOut++
+		} else {
+			rig.Is(t, err, eventbus.ErrFull)
+		}
+	}
+	rig.Equal(t, r.Dead.Len(), timedOut)
+}

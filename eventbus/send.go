@@ -169,13 +169,15 @@ func (t *target) ask(ctx std.Context, r *request, body any, opts []SendOption) e
 		to.port.Send(body, &r.envelope)
 		return nil
 	}
-	r.route(&outgoing{sendSettings: settings, from: from, bus: bus, to: t.key, kind: t.shape.body, reply: t.shape.reply, body: body, env: &r.envelope})
+	m := outgoing{sendSettings: settings, from: from, bus: bus, to: t.key, kind: t.shape.body, reply: t.shape.reply, body: body, env: &r.envelope}
+	m.routeRequest()
 	return nil
 }
 
-func (r *request) route(m *outgoing) {
+// routeRequest routes a request that has begun, and so may end before it can be refused.
+func (m *outgoing) routeRequest() {
 	if err := m.route(); err != nil {
-		r.refuse(err)
+		m.bus.undeliverable(m.to.name, held{m.body, m.env}, err)
 	}
 }
 
@@ -190,6 +192,6 @@ func (t *target) askInFull(ctx std.Context, r *request, body any, opts []SendOpt
 	if err := r.begin(ctx, site{m.bus, m.from, t.name}, &m.sendSettings); err != nil {
 		return m.close(err)
 	}
-	r.route(&m)
+	m.routeRequest()
 	return nil
 }
