@@ -14,6 +14,7 @@ import (
 type ticket struct {
 	sender, number int
 	panics, waits  bool
+	hasty          bool // its timeout is meant to pass
 	owed           atomic.Int32
 }
 
@@ -49,6 +50,9 @@ func (b *books) settle(t *ticket, how fate) {
 
 // noteError settles a ticket that was refused to its sender. Any other will yet be handled or be a dead letter.
 func (b *books) noteError(t *ticket, err error) {
+	if errors.Is(err, eventbus.ErrTimeout) && !t.hasty {
+		b.fault(fmt.Errorf("a call was left to time out: %w", err))
+	}
 	if failure, ok := errors.AsType[*eventbus.Error](err); ok && !failure.Delivered {
 		b.settle(t, refused)
 	} else if !ok && err != nil {
@@ -88,6 +92,9 @@ func (b *books) balance() error {
 	defer b.mu.Unlock()
 	return errors.Join(b.faults...)
 }
+
+// idle reports whether no message was handled, or no HTTP request answered. Books of nothing but refusals would balance.
+func (b *books) idle() bool { return b.requests.Load() == 0 || b.fates[handled].Load() == 0 }
 
 func (b *books) String() string {
 	return fmt.Sprintf("%d messages = %d handled + %d refused + %d dead letters; %d panics, %d replacements, %d HTTP requests",

@@ -17,6 +17,9 @@ import (
 	"go.uber.org/goleak"
 )
 
+// maxIdleRounds allows for a slow machine, where a short round may be closed before its traffic begins.
+const maxIdleRounds = 20
+
 func main() {
 	length := flag.Duration("for", 20*time.Second, "how long to go on")
 	seed := flag.Uint64("seed", 1, "of the choices made; the timing differs from run to run all the same")
@@ -33,7 +36,10 @@ func run(out io.Writer, length time.Duration, seed uint64) error {
 	}
 	random, books, before := rand.New(rand.NewPCG(seed, 0)), new(books), goleak.IgnoreCurrent()
 	rounds := 0
-	for end := time.Now().Add(length); rounds == 0 || time.Now().Before(end); rounds++ {
+	for end := time.Now().Add(length); time.Now().Before(end) || books.idle(); rounds++ {
+		if rounds == maxIdleRounds && books.idle() {
+			return fmt.Errorf("no traffic got through: %v", books)
+		}
 		lifetime := min(time.Duration(random.Int64N(int64(4*time.Second))), length)
 		if err := errors.Join(runRound(books, random.Uint64(), lifetime), books.balance(), goleak.Find(before)); err != nil {
 			return fmt.Errorf("round %d: %w", rounds+1, err)

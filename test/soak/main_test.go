@@ -24,3 +24,11 @@ func TestTheBooksNoticeALossAndADuplicate(t *testing.T) {
 	doubled.noteDeadLetter(eventbus.DeadLetter{Body: twice})
 	rig.Says(t, doubled.balance(), "a fate too many")
 }
+
+func TestTheBooksNoticeATimeoutThatWasNotMeant(t *testing.T) {
+	b, timeout := new(books), &eventbus.Error{Delivered: true, Err: eventbus.ErrTimeout}
+	b.noteError(&ticket{hasty: true}, timeout)
+	rig.OK(t, b.balance())
+	b.noteError(new(ticket), timeout)
+	rig.Says(t, b.balance(), "left to time out")
+}

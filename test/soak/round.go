@@ -107,11 +107,10 @@ func (r *round) send(random *rand.Rand, t *ticket) {
 	case 2:
 		reply, err = work.RequestAsync(r.ctx, t).Await(context.Background())
 	case 3:
+		t.hasty = true
 		reply, err = work.Request(r.ctx, t, eventbus.Timeout(time.Duration(1+random.IntN(200))*time.Microsecond))
 	default:
-		if reply, err = work.Request(r.ctx, t); errors.Is(err, eventbus.ErrTimeout) {
-			r.fault(fmt.Errorf("a request was left to time out: %w", err))
-		}
+		reply, err = work.Request(r.ctx, t)
 	}
 	if r.noteError(t, err); err == nil && reply != t {
 		r.fault(errors.New("a request got the reply to another"))

@@ -72,8 +72,10 @@ func (f front) Start(ctx *vertigo.Context) error {
 	mux := http.NewServeMux()
 	mux.HandleFunc("/work", func(w http.ResponseWriter, r *http.Request) {
 		t := f.books.issue(new(ticket), 1)
-		_, err := work.Request(r.Context(), t)
-		f.books.noteError(t, err)
+		reply, err := work.Request(r.Context(), t)
+		if f.books.noteError(t, err); err == nil && reply != t {
+			f.books.fault(errors.New("a task's request got the reply to another"))
+		}
 		fmt.Fprint(w, r.URL.RawQuery)
 	})
 	mux.HandleFunc("/long", func(w http.ResponseWriter, _ *http.Request) {
