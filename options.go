@@ -91,7 +91,7 @@ func WithPanicHandler(handler func(error)) Option {
 }
 
 // WithBlockedHandler sets the handler for tasks over their limit; by default they are logged.
-// It runs off the loops, one report at a time, and the watchdog waits for it.
+// It runs off the loops, one report at a time. It may block, but the watchdog waits for it.
 func WithBlockedHandler(handler func(scheduler.Blocked)) Option {
 	return func(s *core.Settings) error {
 		s.OnBlocked = func(b core.Blocked) { handler(scheduler.Blocked(b)) }

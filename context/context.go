@@ -23,6 +23,8 @@ func init() {
 
 // Context runs tasks one at a time, in order, and owns what is created with it. It is also a standard
 // context, cancelled when its instance ends. Its methods may be called from any goroutine.
+//
+// A task may wait, as with [Sleep], which suspends only that task. On an event loop it must not block.
 type Context core.Context
 
 func (c *Context) inner() *core.Context { return (*core.Context)(c) }
@@ -137,7 +139,8 @@ func (c *Context) Remove(key any) bool {
 }
 
 // OnPanic sets the handler for this context's panics, each a *PanicError, and for its failed background
-// work. It runs as a task, before the supervision policy applies. Nil passes them to the runtime again.
+// work. It runs as a task, before the supervision policy applies, and on an event loop must not block.
+// Nil passes them to the runtime again.
 func (c *Context) OnPanic(handler func(error)) { c.inner().SetPanicHandler(handler) }
 
 // InTask reports whether the caller holds this context's turn.
@@ -152,6 +155,7 @@ func (c *Context) MustBeInTask() {
 }
 
 // Post queues fn as a task. It never runs fn itself, and tasks from one caller keep their order.
+// On an event loop, fn must not block.
 func (c *Context) Post(fn func()) error {
 	if err := c.accepts(fn); err != nil {
 		return err
@@ -163,6 +167,7 @@ func (c *Context) Post(fn func()) error {
 }
 
 // Execute calls fn at once if the caller is a task of this context, and otherwise posts it.
+// On an event loop, fn must not block.
 func (c *Context) Execute(fn func()) error {
 	if c == nil || !c.InTask() {
 		return c.Post(fn)

@@ -26,13 +26,14 @@ type Timer struct {
 }
 
 // After runs fn as a task once d has passed, never earlier. Timers fire in the order that they are due.
+// On an event loop, fn must not block.
 func (c *Context) After(d time.Duration, fn func()) *Timer {
 	return c.startTimer(max(d, 0), 0, fn)
 }
 
 // Every runs fn as a task once per period, at a fixed rate, until the timer is stopped or the instance
 // begins to stop. It skips the ticks that fall due while its last call is unfinished.
-// It panics if the period is not positive.
+// On an event loop, fn must not block. Every panics if the period is not positive.
 func (c *Context) Every(period time.Duration, fn func()) *Timer {
 	if period <= 0 {
 		panic(fmt.Sprintf("vertigo: the period of Every must be positive, not %v", period))

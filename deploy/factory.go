@@ -15,7 +15,7 @@ import (
 )
 
 // Factory makes one verticle from a name, prefix included. It runs in the call that deploys, once for each
-// instance, and as a task of an instance that restarts.
+// instance, and as a task of an instance that restarts. Either may be on an event loop, so it must not block.
 type Factory func(name string) (actor.Verticle, error)
 
 type factories struct {
@@ -42,7 +42,7 @@ func Named(ctx std.Context, name string, opts ...Option) (*Deployment, error) {
 	return deploy(ctx, managerService.Of(caller.Runtime()).factories.source(name), opts)
 }
 
-// Register makes a constructor known to Named.
+// Register makes a constructor known to Named. It runs where a [Factory] does, and must not block.
 func (m *Manager) Register(name string, construct func() actor.Verticle) error {
 	f := &m.factories
 	f.mu.Lock()

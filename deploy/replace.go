@@ -11,7 +11,7 @@ import (
 
 // Replace changes a deployment's verticle while it runs. It starts the new instances, moves the traffic to
 // them in one step for each address, and drains and stops the old ones as Undeploy does. The id stays,
-// and so does any option not given again.
+// and so does any option not given again. It calls construct as [Verticle] does.
 //
 // Until every new Start has succeeded the old instances keep their traffic, and if one fails they carry on.
 // Replacements of one deployment take turns. Called from the deployment itself, Replace does not wait for the drain.

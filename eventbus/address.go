@@ -101,7 +101,7 @@ func (a Address[Q, R]) Consume(ctx *context.Context, handler func(Message[Q, R])
 }
 
 // Handle is Consume for a handler whose result is the reply. Its context is that of Message.Context.
-// If the message was not a request, the result is dropped and an error is logged.
+// If the message was not a request, the reply is dropped, and the handler's error, if any, is logged.
 func (a Address[Q, R]) Handle(ctx *context.Context, handler func(std.Context, Q) (R, error), opts ...ConsumeOption) (*Consumer, error) {
 	c := &Consumer{returnsReply: true}
 	if handler != nil {

@@ -44,11 +44,12 @@ func From(ctx std.Context) *Bus {
 type DeadLetter struct {
 	// Address is where the message was going, or the PID's id for a message to a PID.
 	Address string
-	// Body is nil for a request that another node refused after its requester had given up.
+	// Body is a []byte for what came from another node and was not decoded. It is nil for a request that
+	// another node refused after its requester had given up.
 	Body any
 	// Reply is set for a reply that came after its requester had given up.
 	Reply bool
-	// Reason is ErrFull, ErrGone, ErrTimeout, an interceptor's error, or the panic that the message caused.
+	// Reason wraps one of this package's errors, or is an interceptor's error or the panic that the message caused.
 	Reason error
 }
 

@@ -27,6 +27,9 @@ func (w Way) String() string { return [...]string{"send", "publish", "request", 
 // Interceptor sees a message on its way. It passes the message on by returning nil, and may wait first.
 // An error stops the message: its sender or requester gets that error, and where there is none to tell,
 // the message is a dead letter. It must not keep the Delivery.
+//
+// It runs in the sender's call or the receiver's task, so it must be safe for concurrent use and must not block.
+// While an inbound one waits, later messages overtake its own, unless the consumer has MaxInFlight(1).
 type Interceptor func(ctx std.Context, d *Delivery) error
 
 // Delivery is a message as an interceptor sees it. Only its headers can be changed.

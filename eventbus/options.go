@@ -84,7 +84,8 @@ func Capacity(n int) ConsumeOption {
 
 // MaxInFlight sets how many messages may be begun and unfinished at once. With 1, each is finished, waits
 // included, before the next begins; a cycle of requests through such a consumer can only time out.
-// By default the next message begins as soon as a handler waits.
+// By default the next message begins as soon as a handler waits. Here and for Capacity, a message is
+// finished when its handler returns, even if it is kept to be answered later.
 func MaxInFlight(n int) ConsumeOption {
 	return func(s *consumeSettings) error {
 		s.maxInFlight = n

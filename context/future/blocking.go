@@ -64,7 +64,7 @@ func BlockingUnordered[T any](ctx std.Context, fn func(std.Context) (T, error), 
 var goRole = core.NewRole("future")
 
 // Go is BlockingUnordered on a goroutine of its own, for network calls that need no pool.
-// It takes neither a pool nor a queue.
+// fn may block. It takes neither a pool nor a queue.
 func Go[T any](ctx std.Context, fn func(std.Context) (T, error), opts ...Option) *Future[T] {
 	return call(ctx, fn, opts, false, func(owner *core.Context, s settings, run func()) error {
 		if s.pool != nil || s.queue != nil {

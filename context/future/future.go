@@ -104,6 +104,7 @@ func (f *Future[T]) Await(ctx std.Context) (T, error) {
 
 // OnComplete calls listener once with the outcome, as a task of the future's context: on the spot if the
 // code that ends the future, or finds it ended, is already one. Listeners are called in the order added.
+// One may wait but, on an event loop, must not block.
 func (f *Future[T]) OnComplete(listener func(T, error)) {
 	if listener == nil {
 		panic("future: the listener is nil")
