@@ -136,18 +136,18 @@ func WithArgs(args ...string) Option {
 	}
 }
 
-// WithoutThreadChecks makes Context.MustBeInTask do nothing.
-func WithoutThreadChecks() Option {
+// WithoutTaskChecks makes Context.MustBeInTask do nothing.
+func WithoutTaskChecks() Option {
 	return func(s *core.Settings) error {
-		s.NoThreadChecks = true
+		s.NoTaskChecks = true
 		return nil
 	}
 }
 
-// WithoutTimings turns the watchdog off, so that no task is timed or reported.
-func WithoutTimings() Option {
+// WithoutWatchdog turns the watchdog off, so that no task is timed or reported.
+func WithoutWatchdog() Option {
 	return func(s *core.Settings) error {
-		s.NoTimings = true
+		s.NoWatchdog = true
 		return nil
 	}
 }

@@ -147,9 +147,9 @@ func (c *Context) OnPanic(handler func(error)) { c.inner().SetPanicHandler(handl
 func (c *Context) InTask() bool { return c.inner().InTask() }
 
 // MustBeInTask panics unless InTask. Put it in methods that touch a verticle's state.
-// vertigo.WithoutThreadChecks turns it off.
+// vertigo.WithoutTaskChecks turns it off.
 func (c *Context) MustBeInTask() {
-	if !c.inner().Runtime().NoThreadChecks && !c.InTask() {
+	if !c.inner().Runtime().NoTaskChecks && !c.InTask() {
 		panic(fmt.Sprintf("vertigo: this code must run as a task of %v: get there with Post or Execute", c))
 	}
 }

@@ -110,7 +110,7 @@ func TestCodeKnowsWhereItRuns(t *testing.T) {
 		rig.Equal(t, context.FromContext(rig.Within(t, ctx, time.Second)), ctx)
 		rig.Equal(t, context.FromContext(std.Background()), nil)
 	})
-	rig.Run(t, func(_ *testing.T, r *rig.Rig) { r.Ctx.MustBeInTask() }, vertigo.WithoutThreadChecks())
+	rig.Run(t, func(_ *testing.T, r *rig.Rig) { r.Ctx.MustBeInTask() }, vertigo.WithoutTaskChecks())
 }
 
 func TestMultiThreadedTasksOverlap(t *testing.T) {

@@ -156,3 +156,19 @@ func TestACrashedMultiThreadedWorkerBeginsNothingMore(t *testing.T) {
 		rig.OK(t, rig.Err(future.All(replies[1:]...).Await(r.Ctx)))
 	}, vertigo.WithWorkers(1))
 }
+
+func TestAStopWaitsForATaskPostedToAMultiThreadedWorker(t *testing.T) {
+	rig.Run(t, func(t *testing.T, r *rig.Rig) {
+		results, arrived := eventbus.NewTopic[int]("results"), 0
+		ctx, _ := r.Instance(deploy.MultiThreadedWorker())
+		r.Deploy(func(ctx *vertigo.Context) error {
+			return rig.Err(results.Consume(ctx, func(eventbus.Event[int]) { arrived++ }))
+		})
+		rig.OK(t, ctx.Post(func() {
+			time.Sleep(100 * time.Millisecond)
+			rig.Is(t, results.Send(ctx, 1), nil)
+		}))
+		rig.OK(t, r.Close(t.Context()))
+		rig.Equal(t, arrived, 1)
+	})
+}

@@ -18,7 +18,7 @@ type Manager struct {
 
 	mu       sync.Mutex // taken before a deployment's own
 	byID     map[string]*Deployment
-	mostByID int // its largest size
+	shrinker core.Shrinker[string, *Deployment]
 	top      family
 	started  uint64
 }
@@ -119,10 +119,7 @@ func (m *Manager) list(g *generation) error {
 func (m *Manager) forget(d *Deployment) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.mostByID = max(m.mostByID, len(m.byID))
-	if delete(m.byID, d.id); m.mostByID > 1024 && len(m.byID) < m.mostByID/8 { // a map never gives memory back
-		m.byID, m.mostByID = maps.Collect(maps.All(m.byID)), 0
-	}
+	m.shrinker.Delete(&m.byID, d.id)
 	d.family.members.Remove(&d.link)
 }
 

@@ -6,7 +6,10 @@ import (
 	"iter"
 	"strings"
 
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/telemetry"
 )
 
 // envelope is what travels with a body. A plain send has none. It never changes once sent, so all the
@@ -98,8 +101,8 @@ func (e Event[T]) Header(name string) string { return e.env.allHeaders().first(n
 // Headers yields every header, in the order added.
 func (e Event[T]) Headers() iter.Seq2[string, string] { return e.env.allHeaders().all }
 
-// Published reports whether the message went to every consumer, and not just to this one.
-func (e Event[T]) Published() bool { return e.env != nil && e.env.published }
+// IsPublished reports whether the message went to every consumer, and not just to this one.
+func (e Event[T]) IsPublished() bool { return e.env != nil && e.env.published }
 
 // Context returns a context that derives from the consumer's and carries the sender's trace. For a request it has
 // the requester's deadline, and it also ends when the requester gives up, or once the handler has both answered and returned.
@@ -127,6 +130,9 @@ func (m Message[Q, R]) Reply(body R, opts ...SendOption) {
 func (m Message[Q, R]) Fail(err error) {
 	if err == nil {
 		err = errors.New("the consumer failed the message with a nil error")
+	}
+	if m.env != nil && m.env.handling != nil {
+		telemetry.Fail(trace.SpanFromContext(*m.env.handling), errorType(err), err)
 	}
 	m.site.fail(m.env, err)
 }

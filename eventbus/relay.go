@@ -28,7 +28,7 @@ func (s *remoteSide) Receive(node string, p *core.Packet) bool {
 		m.env, m.reply = &r.envelope, untyped
 	} else if p.ID != 0 {
 		return true // the runtime is too far closed, and has said so
-	} else if len(p.Headers) > 0 || p.Kind == core.PublishPacket {
+	} else if len(p.Headers) > 0 || p.Kind == core.PublishPacket || s.bus.tracer != nil {
 		m.env = &envelope{headers: p.Headers, published: p.Kind == core.PublishPacket}
 	}
 	if err := s.routeHere(&m, p); err != nil {

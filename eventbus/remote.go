@@ -31,10 +31,11 @@ type Transport interface {
 type remoteSide struct {
 	bus *Bus
 
-	mu      sync.Mutex
-	lastID  uint64
-	pending map[uint64]pendingRequest // those that another node is to answer
-	starved map[*route]bool           // where a send has found the queue to the cluster full
+	mu       sync.Mutex
+	lastID   uint64
+	shrinker core.Shrinker[uint64, pendingRequest]
+	pending  map[uint64]pendingRequest // those that another node is to answer
+	starved  map[*route]bool           // where a send has found the queue to the cluster full
 }
 
 type pendingRequest struct {
@@ -166,7 +167,7 @@ func (s *remoteSide) transmit(node string, p *core.Packet, r *request) error {
 func (s *remoteSide) forget(id uint64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	delete(s.pending, id)
+	s.shrinker.Delete(&s.pending, id)
 }
 
 func (s *remoteSide) HasRoom() {

@@ -105,12 +105,12 @@ func TestHeadersAndBodies(t *testing.T) {
 		cancel()
 		e := <-events
 		rig.Equal(t, e.Body(), body)
-		rig.Equal(t, fmt.Sprint(e.Header("TAG"), e.Published(), maps.Collect(e.Headers())), "atrue map[Tag:a tag:b]")
+		rig.Equal(t, fmt.Sprint(e.Header("TAG"), e.IsPublished(), maps.Collect(e.Headers())), "atrue map[Tag:a tag:b]")
 		rig.Equal(t, e.Address(), topic.Name())
 		rig.OK(t, e.Context().Err())
 		rig.Is(t, topic.Send(sender, nil), context.Canceled)
 		rig.OK(t, topic.Send(r.Bind(t.Context()), nil))
-		rig.Equal(t, (<-events).Published(), false)
+		rig.Equal(t, (<-events).IsPublished(), false)
 	})
 }
 

@@ -25,7 +25,7 @@ type scheduler struct {
 	rotation atomic.Uint64
 	workers  *pool
 	internal *pool
-	watchdog *watchdog // nil if timings are off
+	watchdog *watchdog // nil if it is off
 
 	mu     sync.Mutex
 	groups map[string]*core.Lane
@@ -41,7 +41,7 @@ func newScheduler(rt *core.Runtime) core.Scheduler {
 	}
 	s.workers = newPool(s, workersName, rt.Workers, rt.WorkerTaskLimit)
 	s.internal = newPool(s, internalName, rt.InternalWorkers, rt.WorkerTaskLimit)
-	if !rt.NoTimings {
+	if !rt.NoWatchdog {
 		s.watchdog = startWatchdog(s)
 	}
 	rt.Surveyors.Add(s.survey)

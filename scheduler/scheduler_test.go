@@ -155,7 +155,7 @@ func TestTheWatchdogLogsUnlessItIsOff(t *testing.T) {
 	rig.Run(t, func(t *testing.T, r *rig.Rig) {
 		r.In(r.Ctx, hogForAMinute)
 		rig.Equal(t, r.Log(), "")
-	}, vertigo.WithoutTimings())
+	}, vertigo.WithoutWatchdog())
 }
 
 func TestPoolWorkMayCloseThingsFromALockedThread(t *testing.T) {

@@ -181,6 +181,9 @@ func (m *member) drain() {
 func (m *member) abort() {
 	m.leave()
 	m.markAborted()
+	m.mu.Lock()
+	m.serving.Store(nil) // a connection's stopped timer may lead here for minutes, and must not keep the verticle
+	m.mu.Unlock()
 	m.front.cancelTasks()
 	for _, c := range m.connections() {
 		_ = c.Close() // whoever uses it gets the error

@@ -67,6 +67,9 @@ func TestConnectionsRotateOverLoopsAndThenMembers(t *testing.T) {
 }
 
 func TestAnyMemberMayLeaveAndTheLastClosesTheSocket(t *testing.T) {
+	for range 100 { // among other timers, Go keeps a stopped one, and all that it leads to
+		defer time.AfterFunc(10*time.Minute, func() {}).Stop()
+	}
 	r := newRig(t, 2)
 	free := rig.Must(net.Listen("tcp", anyPort))
 	ignore := func(net.Conn) {}
@@ -95,7 +98,7 @@ func TestAnyMemberMayLeaveAndTheLastClosesTheSocket(t *testing.T) {
 		rig.OK(t, first.Undeploy(r.Ctx))
 		rig.Are(t, []string{ask(), ask()}, "b0", "b0")
 		for tries := 0; state.Value() != nil; tries++ {
-			if runtime.GC(); tries == 1000 {
+			if runtime.GC(); tries == 200 {
 				t.Fatal("the member that left was not collected")
 			}
 		}

@@ -58,7 +58,7 @@ func TestAVerticleAloneWithAStubAndARecorder(t *testing.T) {
 			rig.Equal(t, h.seen, 1) // nothing runs while the test does
 			k.Settle()
 			rig.Equal(t, h.seen, 2)
-			rig.Equal(t, seen.Next().Published(), true)
+			rig.Equal(t, seen.Next().IsPublished(), true)
 			rig.Are(t, seen.Bodies(), "Ada", "Grace")
 		})
 	}

@@ -71,7 +71,7 @@ func (k *Kit) begin(t *testing.T) {
 			s.Director = &k.director
 			return nil
 		},
-		actor.WithSystem(sharedSystem()), vertigo.WithoutTimings(), vertigo.WithArgs(),
+		actor.WithSystem(sharedSystem()), vertigo.WithoutWatchdog(), vertigo.WithArgs(),
 		vertigo.WithPanicHandler(k.onPanic), vertigo.WithLogger(slog.New(slog.NewTextHandler(logWriter{k}, nil))),
 	)
 	if err != nil {

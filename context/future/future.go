@@ -109,6 +109,7 @@ func (f *Future[T]) OnComplete(listener func(T, error)) {
 	if listener == nil {
 		panic("future: the listener is nil")
 	}
+	listener = inCallersTrace(listener)
 	f.mu.Lock()
 	f.observe()
 	f.listeners = append(f.listeners, listener)

@@ -6,6 +6,15 @@ import (
 	"github.com/vertigo/vertigo/internal/core"
 )
 
+// inCallersTrace keeps a listener in the trace of the task that adds it, and out of that which ends the future.
+func inCallersTrace[T any](listener func(T, error)) func(T, error) {
+	trace := core.TaskTrace()
+	return func(value T, err error) {
+		defer core.JoinTrace(trace)()
+		listener(value, err)
+	}
+}
+
 // notify has the listeners of an ended future called where they belong.
 func (f *Future[T]) notify() {
 	if f.owner == nil || f.owner.InOrdinaryTask() {

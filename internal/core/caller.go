@@ -101,12 +101,16 @@ func DoBackground(work context.Context) (undo func()) {
 	return func() {}
 }
 
-// JoinTrace makes the calling task part of the span in trace, until leave. A suspended task keeps its fiber,
-// so no other task ever sees it.
+// JoinTrace makes the calling task, if the caller is one, part of the span in trace until leave. With nil it is
+// part of none. A suspended task keeps its fiber, so no other task ever sees it.
 func JoinTrace(trace context.Context) (leave func()) {
 	f := currentCaller().fiber
+	if f == nil {
+		return func() {}
+	}
+	outer := f.trace
 	f.trace = trace
-	return func() { f.trace = nil }
+	return func() { f.trace = outer }
 }
 
 // TaskTrace returns what the calling task gave to JoinTrace, or nil.

@@ -77,6 +77,9 @@ func (rt *Runtime) newLife(group *Group, index int32, supervisor Supervisor, lan
 	c.tasks.lane, c.tasks.box = lane, box
 	c.tasks.Open(c, (*postHandler)(c), Overlapping)
 	c.control.Open(c, funcHandler{}, Urgent|Direct)
+	if group.Kind == MultiThreadedWorker {
+		c.needExtras() // now, because Post counts an errand while it holds mu
+	}
 	rt.enrol(c)
 	return c
 }

@@ -19,7 +19,7 @@ type Errand int
 
 // The kinds of errand.
 const (
-	// Call is a blocking call, or a request made without waiting.
+	// Call is a blocking call, a request made without waiting, or a task posted to run in parallel.
 	Call Errand = iota
 	// Debt is a request kept to be answered later.
 	Debt

@@ -25,6 +25,7 @@ type fiber struct {
 	finished *Latch          // told when the task ends, if set
 	work     context.Context // of the background work that the task is, if any
 	trace    context.Context // has the span that the task is part of, if any
+	isErrand bool            // see Enqueue
 	exit     *PanicError     // set once runtime.Goexit is ending the fiber
 
 	wakeUp    Port
@@ -117,6 +118,7 @@ func (f *fiber) suspend(ctx context.Context, s *Signal) {
 		defer f.interruptOn(f.bound, s)()
 	}
 
+	f.endErrand()
 	weight := f.weight()
 	f.owner.waiting.Add(weight)
 	f.yield(f)

@@ -14,7 +14,7 @@ import (
 type Settings struct {
 	Loops, Workers, InternalWorkers int
 	LoopTaskLimit, WorkerTaskLimit  time.Duration
-	NoTimings, NoThreadChecks       bool
+	NoWatchdog, NoTaskChecks        bool
 
 	Args      []string
 	Logger    *slog.Logger

@@ -10,15 +10,29 @@ func (funcHandler) Failed(_, _ any, _ error) {}
 type postHandler Context
 
 func (h *postHandler) Run(body, _ any) {
-	h.posted.Add(-1)
+	if h.posted.Add(-1); h.tasks.traits&Overlapping != 0 {
+		f := currentFiber(nil)
+		f.isErrand = true
+		defer f.endErrand()
+	}
 	body.(func())()
 }
 
 func (*postHandler) Failed(_, _ any, _ error) {}
 
+func (f *fiber) endErrand() {
+	if f.isErrand {
+		f.isErrand = false
+		f.owner.EndErrand(Call)
+	}
+}
+
 // Enqueue queues fn as a task, even if the context is closed.
 func (c *Context) Enqueue(fn func()) {
-	c.posted.Add(1)
+	// A barrier does not see to a task that runs on a lane of its own, so until that ends or waits it is an errand.
+	if c.posted.Add(1); c.tasks.traits&Overlapping != 0 {
+		c.BeginErrand(Call)
+	}
 	c.tasks.Send(fn, nil)
 }
 

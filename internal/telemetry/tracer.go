@@ -118,12 +118,17 @@ func TraceBlocking[T any](ctx context.Context, t *Tracer, fn func(context.Contex
 
 // End ends a span with an outcome.
 func End(span trace.Span, errorType string, err error) {
+	Fail(span, errorType, err)
+	span.End()
+}
+
+// Fail marks a span as failed, unless err is nil.
+func Fail(span trace.Span, errorType string, err error) {
 	if err != nil && span.IsRecording() {
 		headline, _, _ := strings.Cut(fmt.Sprint(err), "\n") // a panic's stack follows
 		span.SetAttributes(semconv.ErrorTypeKey.String(errorType))
 		span.SetStatus(codes.Error, textOf(headline))
 	}
-	span.End()
 }
 
 // Cause is an error that has a value of error.type to itself.

@@ -8,8 +8,9 @@ import (
 
 // channels runs the workloads on one goroutine and one buffered channel for each actor.
 type channels struct {
-	inboxes []chan *ball
-	running sync.WaitGroup
+	inboxes  []chan *ball
+	running  sync.WaitGroup
+	standing []*time.Timer
 }
 
 func newChannels() (contender, error) { return &channels{}, nil }
@@ -18,6 +19,9 @@ func newChannels() (contender, error) { return &channels{}, nil }
 func (c *channels) close() error {
 	for _, inbox := range c.inboxes {
 		inbox <- nil
+	}
+	for _, timer := range c.standing {
+		timer.Stop()
 	}
 	c.running.Wait()
 	return nil
@@ -37,7 +41,7 @@ func (c *channels) pingpong(t *trial) {
 	ping := make(chan *ball, 1)
 	pong := c.serve(make(chan *ball, 1), func(b *ball) { ping <- b })
 	c.serve(ping, func(b *ball) {
-		if b.hops++; b.hops == t.n {
+		if b.hops++; b.hops >= t.n {
 			t.report(b.hops)
 			return
 		}
@@ -53,7 +57,7 @@ func (c *channels) source(t *trial, count int) {
 	for i := range sinks {
 		seen := 0
 		sinks[i] = c.serve(make(chan *ball, 2*window), func(b *ball) {
-			if seen++; seen == expected {
+			if seen++; seen >= expected {
 				t.report(seen)
 			} else if seen%window == 0 {
 				source <- b
@@ -87,7 +91,7 @@ func (c *channels) ring(t *trial) {
 	for i, inbox := range ring {
 		next := ring[(i+1)%ringActors]
 		c.serve(inbox, func(b *ball) {
-			if b.hops++; b.hops == hops {
+			if b.hops++; b.hops >= hops {
 				t.report(b.hops)
 				return
 			}
@@ -170,9 +174,12 @@ func (c *channels) fanin(t *trial) {
 }
 
 func (c *channels) timers(t *trial) {
-	inbox, b := make(chan *ball, liveTimers), &ball{}
+	inbox, b := make(chan *ball, shortTimers), &ball{}
 	fire := func() { inbox <- b }
 	r := rearming{trial: t, arm: func() { time.AfterFunc(timerDelay, fire) }}
+	for range min(liveTimers, t.n) {
+		c.standing = append(c.standing, time.AfterFunc(time.Hour, fire))
+	}
 	t.begin(1)
 	r.start()
 	c.serve(inbox, func(*ball) { r.fire() })

@@ -91,6 +91,9 @@ func run(out io.Writer, opts options) error {
 	if opts.rounds < 1 || opts.scale <= 0 {
 		return errors.New("-rounds and -scale must be positive")
 	}
+	if !slices.ContainsFunc(contenders, func(c entrant) bool { return opts.contender == "" || c.name == opts.contender }) {
+		return fmt.Errorf("there is no contender %q", opts.contender)
+	}
 	for _, name := range opts.only {
 		if !slices.Contains(allNames(), name) {
 			return fmt.Errorf("there is no %q; choose from %s", name, strings.Join(allNames(), ", "))

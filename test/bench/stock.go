@@ -2,6 +2,7 @@ package main
 
 import (
 	"log/slog"
+	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
 	"github.com/asynkron/protoactor-go/scheduler"
@@ -9,17 +10,21 @@ import (
 
 // stock runs the workloads on protoactor with its default mailbox and dispatcher.
 type stock struct {
-	system *actor.ActorSystem
+	system   *actor.ActorSystem
+	standing []scheduler.CancelFunc
 }
 
 type kickOff struct{}
 
 func newStock() (contender, error) {
 	quiet := func(*actor.ActorSystem) *slog.Logger { return slog.New(slog.DiscardHandler) }
-	return &stock{actor.NewActorSystem(actor.WithLoggerFactory(quiet))}, nil
+	return &stock{system: actor.NewActorSystem(actor.WithLoggerFactory(quiet))}, nil
 }
 
 func (s *stock) close() error {
+	for _, cancel := range s.standing {
+		cancel()
+	}
 	s.system.Shutdown()
 	return nil
 }
@@ -40,7 +45,7 @@ func (s *stock) pingpong(t *trial) {
 	var ping *actor.PID
 	pong := s.spawnActor(func(ctx actor.Context, b *ball) { ctx.Send(ping, b) }, nil)
 	ping = s.spawnActor(func(ctx actor.Context, b *ball) {
-		if b.hops++; b.hops == t.n {
+		if b.hops++; b.hops >= t.n {
 			t.report(b.hops)
 			return
 		}
@@ -56,7 +61,7 @@ func (s *stock) source(t *trial, count int) {
 	for i := range sinks {
 		seen := 0
 		sinks[i] = s.spawnActor(func(ctx actor.Context, b *ball) {
-			if seen++; seen == expected {
+			if seen++; seen >= expected {
 				t.report(seen)
 			} else if seen%window == 0 {
 				ctx.Send(source, b)
@@ -86,7 +91,7 @@ func (s *stock) ring(t *trial) {
 	for i := range ring {
 		next := &ring[(i+1)%ringActors]
 		ring[i] = s.spawnActor(func(ctx actor.Context, b *ball) {
-			if b.hops++; b.hops == hops {
+			if b.hops++; b.hops >= hops {
 				t.report(b.hops)
 				return
 			}
@@ -135,8 +140,13 @@ func (s *stock) ask(t *trial) {
 func (s *stock) spawn(t *trial) {
 	t.begin(t.n)
 	pids := make([]*actor.PID, t.n)
+	props := actor.PropsFromFunc(func(ctx actor.Context) {
+		if _, ok := ctx.Message().(*ball); ok {
+			t.report(1)
+		}
+	})
 	for i := range pids {
-		pids[i] = s.spawnActor(func(actor.Context, *ball) { t.report(1) }, nil)
+		pids[i] = s.system.Root.Spawn(props)
 	}
 	b := &ball{}
 	for _, pid := range pids {
@@ -154,7 +164,7 @@ func (s *stock) blocking(t *trial) {
 		}()
 	}
 	caller = s.spawnActor(func(_ actor.Context, b *ball) {
-		if b.hops == t.n {
+		if b.hops >= t.n {
 			t.report(b.hops)
 			return
 		}
@@ -187,6 +197,9 @@ func (s *stock) timers(t *trial) {
 	clock, b := scheduler.NewTimerScheduler(s.system.Root), &ball{}
 	r := rearming{trial: t, arm: func() { clock.SendOnce(timerDelay, owner, b) }}
 	owner = s.spawnActor(func(actor.Context, *ball) { r.fire() }, func(actor.Context) { r.start() })
+	for range min(liveTimers, t.n) {
+		s.standing = append(s.standing, clock.SendOnce(time.Hour, owner, b))
+	}
 	t.begin(1)
 	s.system.Root.Send(owner, kickOff{})
 }

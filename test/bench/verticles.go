@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/vertigo/vertigo"
 	"github.com/vertigo/vertigo/context/future"
@@ -62,7 +63,7 @@ func (v *verticles) pingpong(t *trial) {
 	v.lead(t, 1, func(ctx *vertigo.Context) (func(), error) {
 		_, err := back.Consume(ctx, func(e eventbus.Event[*ball]) {
 			b := e.Body()
-			if b.hops++; b.hops == t.n {
+			if b.hops++; b.hops >= t.n {
 				t.report(b.hops)
 				return
 			}
@@ -77,7 +78,7 @@ func (v *verticles) sinks(t *trial, instances, expected int) {
 	v.deploy(t, instances, func(ctx *vertigo.Context) error {
 		seen := 0
 		_, err := forth.Consume(ctx, func(e eventbus.Event[*ball]) {
-			if seen++; seen == expected {
+			if seen++; seen >= expected {
 				t.report(seen)
 			} else if seen%window == 0 {
 				t.check(back.Send(ctx, e.Body()))
@@ -118,7 +119,7 @@ func (v *verticles) ring(t *trial) {
 		next := numbered((i + 1) % count)
 		_, err := numbered(i).Consume(ctx, func(e eventbus.Event[*ball]) {
 			b := e.Body()
-			if b.hops++; b.hops == hops {
+			if b.hops++; b.hops >= hops {
 				t.report(b.hops)
 				return
 			}
@@ -227,6 +228,9 @@ func (v *verticles) timers(t *trial) {
 		r := &rearming{trial: t}
 		fire := r.fire
 		r.arm = func() { ctx.After(timerDelay, fire) }
+		for range min(liveTimers, t.n) {
+			ctx.After(time.Hour, fire)
+		}
 		return r.start, nil
 	})
 }

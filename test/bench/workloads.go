@@ -16,8 +16,9 @@ const (
 	ringTokens  = 100
 	subscribers = 100
 	senders     = 100
-	faninWindow = 50 // two for each sender are in flight
-	liveTimers  = 100_000
+	faninWindow = 50      // two for each sender are in flight
+	liveTimers  = 100_000 // that are an hour away
+	shortTimers = 10_000  // that fire meanwhile, and are set again
 	timerDelay  = time.Millisecond
 	patience    = 30 * time.Second
 )
@@ -113,10 +114,12 @@ var workloads = []workload{
 	{"timers", 1_000_000, 1, contender.timers},
 }
 
-var contenders = []struct {
+type entrant struct {
 	name string
 	make func() (contender, error)
-}{
+}
+
+var contenders = []entrant{
 	{"protoactor", newStock},
 	{"channels", newChannels},
 	{"vertigo", func() (contender, error) { return newVerticles("") }},
@@ -179,7 +182,10 @@ func (w workload) once(makeContender func() (contender, error), opts options) (f
 	t := &trial{n: max(1, opts.size(w.n)/w.unit) * w.unit, finished: make(chan error, 1)}
 	w.start(c, t)
 	rate, err := t.rate()
-	return rate, errors.Join(err, c.close())
+	if err = errors.Join(err, c.close()); err == nil && t.counted.Load() != int64(t.n) {
+		err = errors.New("a message came more than once")
+	}
+	return rate, err
 }
 
 // windows meters a sender: each call of next sends one window, until all are sent.
@@ -206,13 +212,13 @@ type rearming struct {
 }
 
 func (r *rearming) start() {
-	for ; r.set < min(liveTimers, r.trial.n); r.set++ {
+	for ; r.set < min(shortTimers, r.trial.n); r.set++ {
 		r.arm()
 	}
 }
 
 func (r *rearming) fire() {
-	if r.fired++; r.fired == r.trial.n {
+	if r.fired++; r.fired >= r.trial.n {
 		r.trial.report(r.fired)
 	} else if r.set < r.trial.n {
 		r.set++
@@ -230,7 +236,7 @@ type tally struct {
 // add reports whether the ball's sender is due an acknowledgement.
 func (t *tally) add(b *ball) bool {
 	t.counts[b.hops]++
-	if t.seen++; t.seen == t.trial.n {
+	if t.seen++; t.seen >= t.trial.n {
 		t.trial.report(t.seen)
 	}
 	return t.counts[b.hops]%faninWindow == 0 && t.counts[b.hops] < t.trial.n/senders

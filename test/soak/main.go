@@ -20,6 +20,9 @@ import (
 // maxIdleRounds allows for a slow machine, where a short round may be closed before its traffic begins.
 const maxIdleRounds = 20
 
+// maxHeapLeft is well below what a leak of each runtime, or of each message, adds up to in ten minutes.
+const maxHeapLeft = 64 << 20
+
 func main() {
 	length := flag.Duration("for", 20*time.Second, "how long to go on")
 	seed := flag.Uint64("seed", 1, "of the choices made; the timing differs from run to run all the same")
@@ -48,6 +51,9 @@ func run(out io.Writer, length time.Duration, seed uint64) error {
 	var memory runtime.MemStats
 	runtime.GC()
 	runtime.ReadMemStats(&memory)
+	if memory.HeapAlloc > maxHeapLeft {
+		return fmt.Errorf("%d bytes of heap are left after the last close", memory.HeapAlloc)
+	}
 	fmt.Fprintf(out, "%d runtimes; %v; %.1f MB of heap left\n", rounds, books, float64(memory.HeapAlloc)/1e6)
 	return nil
 }

@@ -78,7 +78,7 @@ func (r *round) newWorker() *worker { return &worker{books: r.books} }
 
 func (r *round) deploy() error {
 	eventbus.From(r.ctx).OnDeadLetter(r.noteDeadLetter)
-	for _, placement := range []deploy.Option{deploy.Instances(3), deploy.Worker(), deploy.LoopGroup("soak")} {
+	for _, placement := range []deploy.Option{deploy.Instances(3), deploy.Worker(), deploy.MultiThreadedWorker(), deploy.LoopGroup("soak")} {
 		d, err := deploy.Verticle(r.ctx, r.newWorker, placement, deploy.Supervise(actor.Restart(1000, 50*time.Millisecond)))
 		if err != nil {
 			return err

@@ -27,16 +27,23 @@ type worker struct {
 }
 
 func (w *worker) Start(ctx *vertigo.Context) error {
+	opts := []eventbus.ConsumeOption{eventbus.Capacity(64)}
+	if index, _ := ctx.Instance(); index == 1 {
+		opts = append(opts, eventbus.MaxInFlight(1))
+	}
 	_, err := work.Handle(ctx, func(handling context.Context, t *ticket) (*ticket, error) {
 		w.books.settle(t, handled)
-		if w.seen++; t.panics {
+		if ctx.Kind() != vertigo.MultiThreadedWorker {
+			w.seen++
+		}
+		if t.panics {
 			panic(errPlanned)
 		}
 		if t.waits {
 			return future.Blocking(handling, func(context.Context) (*ticket, error) { return t, nil }).Await(handling)
 		}
 		return t, nil
-	}, eventbus.Capacity(64))
+	}, opts...)
 	return err
 }
 

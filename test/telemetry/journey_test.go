@@ -2,6 +2,7 @@ package telemetry
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -77,4 +78,17 @@ func TestOneTraceFollowsARequestFromHTTPToAnotherNodeAndBack(t *testing.T) {
 	rig.Are(t, spans.paths(), slices.Repeat([]string{
 		"GET /quotes/{n} > request local > process local > blocking call > request quote > process quote > blocking call",
 	}, clients)...)
+}
+
+func TestAMessageFromAnUntracedNodeBeginsATrace(t *testing.T) {
+	broker := rig.Must(embedded.Start(t.TempDir(), embedded.Logger(slog.New(slog.DiscardHandler))))
+	defer func() { rig.OK(t, broker.Close()) }()
+	spans, handled := newRecorder(), make(chan struct{})
+	near := rig.New(t, vertigo.WithCluster(rig.Must(cluster.Connect(broker.URL()))))
+	far := rig.New(t, vertigo.WithCluster(rig.Must(cluster.Connect(broker.URL()))), spans.option())
+	rig.Must(jobs.Consume(far.Ctx, func(eventbus.Event[int]) { close(handled) }))
+	rig.OK(t, jobs.Send(near.Ctx, 1))
+	<-handled
+	rig.OK(t, errors.Join(near.Close(t.Context()), far.Close(t.Context())))
+	rig.Are(t, spans.paths(), "process jobs")
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -139,4 +140,25 @@ func TestWithNoProviderAMessageStillCarriesTheSendersTraceAndBaggage(t *testing.
 		check(reply.Context())
 		rig.Equal(t, rig.Must(reply.Converse(0)).Body(), 2)
 	})
+}
+
+func TestAListenerStaysInTheTraceThatAddedIt(t *testing.T) {
+	spans := newRecorder()
+	rig.Run(t, func(t *testing.T, r *rig.Rig) {
+		promise := future.NewPromise[int](r.Ctx)
+		rig.Must(jobs.Consume(r.Ctx, func(eventbus.Event[int]) {
+			promise.Future().OnComplete(func(int, error) { rig.Is(t, eventbus.NewTopic[int]("done").Publish(r.Ctx, 1), nil) })
+		}))
+		rig.Must(price.Consume(r.Ctx, func(m eventbus.Message[int, int]) {
+			promise.Complete(1)
+			m.Fail(errors.New("no price"))
+		}))
+		rig.OK(t, jobs.Send(r.Ctx, 1))
+		rig.Says(t, rig.Err(price.Request(r.Ctx, 1)), "no price")
+		synctest.Wait()
+		rig.Are(t, spans.paths(), "request price > process price", "send jobs > process jobs > publish done")
+		for _, span := range spans.Ended() {
+			rig.Equal(t, span.Status().Code == codes.Error, strings.HasSuffix(span.Name(), "price"))
+		}
+	}, spans.option())
 }
