@@ -25,13 +25,8 @@ type Runtime struct {
 // New returns a runtime. The caller must Close it.
 func New(opts ...Option) (*Runtime, error) {
 	settings := defaults()
-	for _, opt := range opts {
-		if opt == nil {
-			return nil, errors.New("vertigo: an option is nil")
-		}
-		if err := opt(&settings); err != nil {
-			return nil, fmt.Errorf("vertigo: %w", err)
-		}
+	if err := core.Apply(&settings, opts); err != nil {
+		return nil, fmt.Errorf("vertigo: %w", err)
 	}
 	r := &Runtime{core.NewRuntime(settings)}
 	err := telemetry.Start(r.inner)

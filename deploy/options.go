@@ -116,13 +116,8 @@ func (s *settings) apply(opts []Option) error {
 	// A replacement that is given one kind of placement drops the other kind, which it inherited.
 	inherited := *s
 	s.kind, s.loopGroup = core.EventLoop, ""
-	for _, opt := range opts {
-		if opt == nil {
-			return errors.New("an option is nil")
-		}
-		if err := opt(s); err != nil {
-			return err
-		}
+	if err := core.Apply(s, opts); err != nil {
+		return err
 	}
 	switch onPool, inGroup := s.kind != core.EventLoop, s.loopGroup != ""; {
 	case onPool && inGroup:

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/vertigo/vertigo/internal/core"
 )
 
 const (
@@ -110,13 +112,6 @@ func atLeastOne(option string, n int) error {
 
 func consumeSettingsOf(opts []ConsumeOption) (consumeSettings, error) {
 	s := consumeSettings{capacity: defaultCapacity}
-	for _, opt := range opts {
-		if opt == nil {
-			return s, errors.New("an option is nil")
-		}
-		if err := opt(&s); err != nil {
-			return s, err
-		}
-	}
-	return s, nil
+	err := core.Apply(&s, opts)
+	return s, err
 }

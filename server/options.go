@@ -61,15 +61,8 @@ func settingsFor(owner *core.Context, p protocol, opts []Option) (settings, erro
 		return s, errors.New("the test kit has no network, because sockets do not keep virtual time: " +
 			"call the handler with net/http/httptest, or use a real runtime")
 	}
-	for _, opt := range opts {
-		if opt == nil {
-			return s, errors.New("an option is nil")
-		}
-		if err := opt(&s); err != nil {
-			return s, err
-		}
-	}
-	return s, nil
+	err := core.Apply(&s, opts)
+	return s, err
 }
 
 func (s *settings) only(option string, protocols ...protocol) error {

@@ -90,13 +90,8 @@ func checkName(what, name string) error {
 // an election until ctx ends, or for 30 s if it has no deadline.
 func Join(ctx context.Context, opts ...Option) (*Group, error) {
 	s := settings{name: "default", quorum: 1, lease: 15 * time.Second}
-	for _, opt := range opts {
-		if opt == nil {
-			return nil, errors.New("ha: an option is nil")
-		}
-		if err := opt(&s); err != nil {
-			return nil, fmt.Errorf("ha: %w", err)
-		}
+	if err := core.Apply(&s, opts); err != nil {
+		return nil, fmt.Errorf("ha: %w", err)
 	}
 	caller, err := core.From(ctx)
 	if err != nil {

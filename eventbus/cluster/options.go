@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+
+	"github.com/vertigo/vertigo/internal/core"
 )
 
 // Option is a setting for Connect.
@@ -27,15 +29,8 @@ var namePattern = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
 
 func settingsOf(opts []Option) (settings, error) {
 	s := settings{namespace: "default", timeout: 20 * time.Second, codecs: codecs{map[reflect.Type]*codec{}, map[string]*codec{}}}
-	for _, opt := range opts {
-		if opt == nil {
-			return s, errors.New("an option is nil")
-		}
-		if err := opt(&s); err != nil {
-			return s, err
-		}
-	}
-	return s, nil
+	err := core.Apply(&s, opts)
+	return s, err
 }
 
 // Namespace keeps this application apart from others on the same NATS. The name is 1 to 64 letters,

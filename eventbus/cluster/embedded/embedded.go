@@ -12,6 +12,8 @@ import (
 	"time"
 
 	natsserver "github.com/nats-io/nats-server/v2/server"
+
+	"github.com/vertigo/vertigo/internal/core"
 )
 
 const startTimeout = 20 * time.Second
@@ -93,13 +95,8 @@ func settingsOf(dir string, opts []Option) (*settings, error) {
 	s := &settings{logger: slog.Default(), options: natsserver.Options{
 		Host: "127.0.0.1", Port: natsserver.RANDOM_PORT, NoSigs: true, JetStream: true, StoreDir: dir,
 	}}
-	for _, opt := range opts {
-		if opt == nil {
-			return nil, errors.New("an option is nil")
-		}
-		if err := opt(s); err != nil {
-			return nil, err
-		}
+	if err := core.Apply(s, opts); err != nil {
+		return nil, err
 	}
 	o := &s.options
 	if o.Password == "" && (!isLoopback(o.Host) || o.Cluster.Port != 0 && !isLoopback(o.Cluster.Host)) {
