@@ -12,7 +12,7 @@ import (
 	"github.com/vertigo/vertigo/context/future"
 	"github.com/vertigo/vertigo/deploy"
 	"github.com/vertigo/vertigo/eventbus"
-	"github.com/vertigo/vertigo/internal/rig"
+	"github.com/vertigo/vertigo/internal/testutil"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -31,29 +31,29 @@ func TestBadOptionsNameTheirCause(t *testing.T) {
 		"actor system":      actor.WithSystem(nil),
 		"option is nil":     nil,
 	} {
-		rig.Says(t, rig.Err(vertigo.New(opt)), want)
+		testutil.Says(t, testutil.Err(vertigo.New(opt)), want)
 	}
 }
 
 func TestRuntimesDoNotMeet(t *testing.T) {
-	rig.Run(t, func(t *testing.T, r *rig.Rig) {
+	testutil.Run(t, func(t *testing.T, r *testutil.Runtime) {
 		address := eventbus.NewAddress[int, bool]("here")
-		second := rig.New(t)
-		rig.Must(address.Handle(second.Ctx, func(context.Context, int) (bool, error) { return true, nil }))
+		second := testutil.New(t)
+		testutil.Must(address.Handle(second.Ctx, func(context.Context, int) (bool, error) { return true, nil }))
 		r.In(r.Ctx, func() {
-			rig.Equal(t, second.Context(), second.Ctx)
-			rig.Is(t, address.Send(r.Ctx, 1), eventbus.ErrNoHandlers)
-			rig.Equal(t, rig.Must(address.Request(second.Bind(r.Ctx), 1)), true)
-			rig.Is(t, second.Close(r.Ctx), nil)
+			testutil.Equal(t, second.Context(), second.Ctx)
+			testutil.Is(t, address.Send(r.Ctx, 1), eventbus.ErrNoHandlers)
+			testutil.Equal(t, testutil.Must(address.Request(second.Bind(r.Ctx), 1)), true)
+			testutil.Is(t, second.Close(r.Ctx), nil)
 		})
-		rig.Is(t, second.Ctx.Err(), context.Canceled)
+		testutil.Is(t, second.Ctx.Err(), context.Canceled)
 	})
 }
 
 // In real time, so that goleak sees what a program would be left with.
 func TestCloseLeavesNoGoroutine(t *testing.T) {
 	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
-	r := rig.New(t)
+	r := testutil.New(t)
 	for _, kind := range []deploy.Option{deploy.Instances(3), deploy.Worker(), deploy.MultiThreadedWorker()} {
 		r.Deploy(func(ctx *vertigo.Context) error {
 			ctx.Every(time.Millisecond, func() { _ = vertigo.Sleep(ctx, time.Hour) })
@@ -66,6 +66,6 @@ func TestCloseLeavesNoGoroutine(t *testing.T) {
 			return nil
 		}, kind)
 	}
-	rig.OK(t, r.Close(t.Context()))
-	rig.Are(t, r.Panics.All())
+	testutil.OK(t, r.Close(t.Context()))
+	testutil.Are(t, r.Panics.All())
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/vertigo/vertigo/actor"
 	"github.com/vertigo/vertigo/deploy"
 	"github.com/vertigo/vertigo/eventbus"
-	"github.com/vertigo/vertigo/internal/rig"
+	"github.com/vertigo/vertigo/internal/testutil"
 )
 
 type receiving struct {
@@ -28,15 +28,15 @@ type receiving struct {
 func (v *receiving) Start(ctx *vertigo.Context) error { v.ctx = ctx; return nil }
 func (v *receiving) Receive(c protoactor.Context)     { v.receive(v.ctx, c) }
 
-func deployReceiver(r *rig.Rig, receive func(*vertigo.Context, protoactor.Context), opts ...deploy.Option) (*vertigo.Context, *deploy.Deployment) {
+func deployReceiver(r *testutil.Runtime, receive func(*vertigo.Context, protoactor.Context), opts ...deploy.Option) (*vertigo.Context, *deploy.Deployment) {
 	v := &receiving{receive: receive}
-	d := rig.Must(deploy.Verticle(r.Ctx, func() *receiving { return v }, opts...))
+	d := testutil.Must(deploy.Verticle(r.Ctx, func() *receiving { return v }, opts...))
 	return v.ctx, d
 }
 
 // spy spawns a stock actor that records what it is sent, other than its own lifecycle.
-func spy(system *protoactor.ActorSystem, onStart func(protoactor.Context)) (*protoactor.PID, *rig.List[any]) {
-	got := new(rig.List[any])
+func spy(system *protoactor.ActorSystem, onStart func(protoactor.Context)) (*protoactor.PID, *testutil.List[any]) {
+	got := new(testutil.List[any])
 	return system.Root.Spawn(protoactor.PropsFromFunc(func(c protoactor.Context) {
 		if _, started := c.Message().(*protoactor.Started); !started {
 			got.Add(c.Message())
@@ -48,48 +48,48 @@ func spy(system *protoactor.ActorSystem, onStart func(protoactor.Context)) (*pro
 
 func TestBusMessagesPostsAndPIDMessagesKeepOneOrder(t *testing.T) {
 	for _, kind := range [][]deploy.Option{nil, {deploy.Worker()}} {
-		rig.Run(t, func(t *testing.T, r *rig.Rig) {
+		testutil.Run(t, func(t *testing.T, r *testutil.Runtime) {
 			var got []int
 			ctx, _ := deployReceiver(r, func(_ *vertigo.Context, c protoactor.Context) { got = append(got, c.Message().(int)) }, kind...)
-			rig.Must(other.Consume(ctx, func(e eventbus.Event[int]) { got = append(got, e.Body()) }))
+			testutil.Must(other.Consume(ctx, func(e eventbus.Event[int]) { got = append(got, e.Body()) }))
 			for i := 0; i < 3000; i += 3 {
-				rig.OK(t, other.Send(r.Ctx, i))
-				rig.OK(t, ctx.Post(func() { got = append(got, i+1) }))
+				testutil.OK(t, other.Send(r.Ctx, i))
+				testutil.OK(t, ctx.Post(func() { got = append(got, i+1) }))
 				actor.System(ctx).Root.Send(actor.PID(ctx), i+2)
 			}
-			r.In(ctx, func() { rig.Are(t, got, rig.Count(3000)...) })
-			rig.Equal(t, actor.PID(r.Ctx), nil)
+			r.In(ctx, func() { testutil.Are(t, got, testutil.Count(3000)...) })
+			testutil.Equal(t, actor.PID(r.Ctx), nil)
 		})
 	}
 }
 
 func TestStockActorsRequestFromAndWatchAVerticle(t *testing.T) {
-	rig.Run(t, func(t *testing.T, r *rig.Rig) {
+	testutil.Run(t, func(t *testing.T, r *testutil.Runtime) {
 		ctx, d := deployReceiver(r, func(ctx *vertigo.Context, c protoactor.Context) {
-			rig.Is(t, vertigo.Sleep(ctx, c.Message().(time.Duration)), nil)
+			testutil.Is(t, vertigo.Sleep(ctx, c.Message().(time.Duration)), nil)
 			c.Respond(c.Message()) // other messages have come and gone meanwhile
 		})
 		system, pid := actor.System(ctx), actor.PID(ctx)
 		_, slow := spy(system, func(c protoactor.Context) { c.Request(pid, time.Minute); c.Watch(pid) })
 		_, quick := spy(system, func(c protoactor.Context) { c.Request(pid, time.Second) })
 		synctest.Wait()
-		rig.OK(t, d.Undeploy(rig.Within(t, r.Ctx, time.Hour)))
+		testutil.OK(t, d.Undeploy(testutil.Within(t, r.Ctx, time.Hour)))
 		synctest.Wait()
-		rig.Are(t, quick.All(), any(time.Second))
-		rig.Equal(t, slices.Contains(slow.All(), any(time.Minute)), true)
-		rig.Equal(t, slices.ContainsFunc(slow.All(), func(message any) bool {
+		testutil.Are(t, quick.All(), any(time.Second))
+		testutil.Equal(t, slices.Contains(slow.All(), any(time.Minute)), true)
+		testutil.Equal(t, slices.ContainsFunc(slow.All(), func(message any) bool {
 			notice, ok := message.(*protoactor.Terminated)
 			return ok && notice.Who.Equal(pid)
 		}), true)
 
 		system.Root.Send(pid, "late")
-		rig.Equal(t, r.Dead.All()[0].Body, "late")
+		testutil.Equal(t, r.Dead.All()[0].Body, "late")
 	})
 }
 
 func TestAVerticleWatchesAStockActorAndIsStoppedByOne(t *testing.T) {
-	rig.Run(t, func(t *testing.T, r *rig.Rig) {
-		var got rig.List[string]
+	testutil.Run(t, func(t *testing.T, r *testutil.Runtime) {
+		var got testutil.List[string]
 		ctx, d := deployReceiver(r, func(_ *vertigo.Context, c protoactor.Context) {
 			if pid, ok := c.Message().(*protoactor.PID); ok {
 				c.Watch(pid)
@@ -104,23 +104,23 @@ func TestAVerticleWatchesAStockActorAndIsStoppedByOne(t *testing.T) {
 		synctest.Wait()
 		system.Root.Poison(actor.PID(ctx))
 		<-d.Done()
-		rig.Are(t, got.All(), "*actor.Stopping", "*actor.PID", "*actor.Terminated")
+		testutil.Are(t, got.All(), "*actor.Stopping", "*actor.PID", "*actor.Terminated")
 	})
 }
 
 func TestWithoutReceiveAMessageToThePIDIsRefused(t *testing.T) {
-	rig.Run(t, func(t *testing.T, r *rig.Rig) {
+	testutil.Run(t, func(t *testing.T, r *testutil.Runtime) {
 		ctx, _ := r.Instance()
 		_, got := spy(actor.System(ctx), func(c protoactor.Context) { c.Request(actor.PID(ctx), "hello") })
 		synctest.Wait()
-		rig.Equal(t, fmt.Sprintf("%T", got.All()[0]), "*actor.DeadLetterResponse")
-		rig.Says(t, r.Dead.All()[0].Reason, "no Receive")
+		testutil.Equal(t, fmt.Sprintf("%T", got.All()[0]), "*actor.DeadLetterResponse")
+		testutil.Says(t, r.Dead.All()[0].Reason, "no Receive")
 	})
 }
 
 func TestAnAdoptedActorLivesItsUsualLife(t *testing.T) {
-	rig.EachKind(t, func(t *testing.T, r *rig.Rig, kind []deploy.Option) {
-		var got rig.List[string]
+	testutil.EachKind(t, func(t *testing.T, r *testutil.Runtime, kind []deploy.Option) {
+		var got testutil.List[string]
 		var self atomic.Pointer[protoactor.PID]
 		var childrenStopped atomic.Int32
 		child := protoactor.PropsFromFunc(func(c protoactor.Context) {
@@ -133,7 +133,7 @@ func TestAnAdoptedActorLivesItsUsualLife(t *testing.T) {
 			case *protoactor.Started:
 				self.Store(c.Self())
 				c.Spawn(child)
-				rig.Equal(t, vertigo.OnLoop(), kind == nil)
+				testutil.Equal(t, vertigo.OnLoop(), kind == nil)
 			case *protoactor.Terminated:
 				return
 			case error:
@@ -141,15 +141,15 @@ func TestAnAdoptedActorLivesItsUsualLife(t *testing.T) {
 			}
 			got.Add(fmt.Sprintf("%T", c.Message()))
 		})
-		d := rig.Must(deploy.Verticle(r.Ctx, func() actor.Verticle { return actor.Adopt(receiveFunc(stock)) },
+		d := testutil.Must(deploy.Verticle(r.Ctx, func() actor.Verticle { return actor.Adopt(receiveFunc(stock)) },
 			append(kind, deploy.Supervise(actor.Restart(1, time.Minute)))...))
 		for _, message := range []any{1, io.EOF, "after"} {
 			actor.System(r.Ctx).Root.Send(self.Load(), message)
 		}
 		time.Sleep(time.Second)
-		rig.OK(t, d.Undeploy(r.Ctx))
-		rig.Are(t, got.All(), "*actor.Started", "int", "*actor.Restarting", "*actor.Started", "string", "*actor.Stopping", "*actor.Stopped")
-		rig.Equal(t, childrenStopped.Load(), 2)
+		testutil.OK(t, d.Undeploy(r.Ctx))
+		testutil.Are(t, got.All(), "*actor.Started", "int", "*actor.Restarting", "*actor.Started", "string", "*actor.Stopping", "*actor.Stopped")
+		testutil.Equal(t, childrenStopped.Load(), 2)
 	})
 }
 
@@ -162,12 +162,12 @@ func TestRuntimesJoinTheCallersSystem(t *testing.T) {
 		system := protoactor.NewActorSystem(protoactor.WithLoggerFactory(func(*protoactor.ActorSystem) *slog.Logger {
 			return slog.New(slog.DiscardHandler)
 		}))
-		a, b := rig.New(t, actor.WithSystem(system)), rig.New(t, actor.WithSystem(system))
+		a, b := testutil.New(t, actor.WithSystem(system)), testutil.New(t, actor.WithSystem(system))
 		first, _ := a.Instance()
 		second, _ := b.Instance()
-		rig.Equal(t, actor.System(first), system)
-		rig.Equal(t, actor.PID(first).Equal(actor.PID(second)), false)
-		rig.OK(t, errors.Join(a.Close(t.Context()), b.Close(t.Context())))
-		rig.Equal(t, system.IsStopped(), false)
+		testutil.Equal(t, actor.System(first), system)
+		testutil.Equal(t, actor.PID(first).Equal(actor.PID(second)), false)
+		testutil.OK(t, errors.Join(a.Close(t.Context()), b.Close(t.Context())))
+		testutil.Equal(t, system.IsStopped(), false)
 	})
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/vertigo/vertigo/context/future"
 	"github.com/vertigo/vertigo/deploy"
 	"github.com/vertigo/vertigo/eventbus"
-	"github.com/vertigo/vertigo/internal/rig"
+	"github.com/vertigo/vertigo/internal/testutil"
 )
 
 var (
@@ -26,28 +26,28 @@ var (
 )
 
 func TestAStopGoesThroughItsPhasesInOrder(t *testing.T) {
-	rig.EachKind(t, func(t *testing.T, r *rig.Rig, kind []deploy.Option) {
-		var events rig.List[string]
+	testutil.EachKind(t, func(t *testing.T, r *testutil.Runtime, kind []deploy.Option) {
+		var events testutil.List[string]
 		audit := eventbus.NewAddress[string, bool]("audit")
-		rig.Must(audit.Handle(r.Ctx, func(_ context.Context, note string) (bool, error) { events.Add(note); return true, nil }))
-		d := rig.Must(scripted{"parent", &events, func(ctx *vertigo.Context) error {
+		testutil.Must(audit.Handle(r.Ctx, func(_ context.Context, note string) (bool, error) { events.Add(note); return true, nil }))
+		d := testutil.Must(scripted{"parent", &events, func(ctx *vertigo.Context) error {
 			ctx.Every(time.Second, func() { events.Add("tick") })
 			ctx.Go(func(work context.Context) error { <-work.Done(); events.Add("background joined"); return nil })
-			rig.Is(t, ctx.Post(func() { _ = vertigo.Sleep(ctx, time.Hour); events.Add("task returned") }), nil)
-			rig.Must(jobs.Consume(ctx, func(e eventbus.Event[int]) {
-				rig.Is(t, vertigo.Sleep(ctx, time.Minute), nil)
+			testutil.Is(t, ctx.Post(func() { _ = vertigo.Sleep(ctx, time.Hour); events.Add("task returned") }), nil)
+			testutil.Must(jobs.Consume(ctx, func(e eventbus.Event[int]) {
+				testutil.Is(t, vertigo.Sleep(ctx, time.Minute), nil)
 				events.Add(fmt.Sprint("job ", e.Body()))
 			}))
-			return rig.Err(scripted{name: "child", events: &events, stop: func(ctx context.Context) error {
+			return testutil.Err(scripted{name: "child", events: &events, stop: func(ctx context.Context) error {
 				return jobs.Send(ctx, 2) // the parent's consumers still work
 			}}.deploy(ctx))
 		}, func(ctx context.Context) error {
-			rig.Is(t, jobs.Send(ctx, 3), eventbus.ErrNoHandlers)
-			return rig.Err(audit.Request(ctx, "Stop's request"))
+			testutil.Is(t, jobs.Send(ctx, 3), eventbus.ErrNoHandlers)
+			return testutil.Err(audit.Request(ctx, "Stop's request"))
 		}}.deploy(r.Ctx, kind...))
-		rig.OK(t, jobs.Send(r.Ctx, 1))
-		rig.OK(t, d.Undeploy(rig.Within(t, r.Ctx, time.Hour)))
-		rig.Are(t, events.All()[2:], "background joined", "job 1", "stop child", "close child", "job 2",
+		testutil.OK(t, jobs.Send(r.Ctx, 1))
+		testutil.OK(t, d.Undeploy(testutil.Within(t, r.Ctx, time.Hour)))
+		testutil.Are(t, events.All()[2:], "background joined", "job 1", "stop child", "close child", "job 2",
 			"stop parent", "Stop's request", "task returned", "close parent")
 	})
 }
@@ -55,66 +55,66 @@ func TestAStopGoesThroughItsPhasesInOrder(t *testing.T) {
 func TestAPipelineInAnyOrderLosesNothingAtClose(t *testing.T) {
 	stage := func(i int) eventbus.Topic[int] { return eventbus.NewTopic[int](strconv.Itoa(i)) }
 	for _, order := range [][]int{{0, 1, 2}, {0, 2, 1}, {1, 0, 2}, {1, 2, 0}, {2, 0, 1}, {2, 1, 0}} {
-		rig.EachKind(t, func(t *testing.T, r *rig.Rig, kind []deploy.Option) {
+		testutil.EachKind(t, func(t *testing.T, r *testutil.Runtime, kind []deploy.Option) {
 			var arrived atomic.Int64
 			for _, i := range order {
 				r.Deploy(func(ctx *vertigo.Context) error {
-					return rig.Err(stage(i).Consume(ctx, func(e eventbus.Event[int]) {
-						if rig.Is(t, vertigo.Sleep(ctx, 10*time.Millisecond), nil); i == 2 {
+					return testutil.Err(stage(i).Consume(ctx, func(e eventbus.Event[int]) {
+						if testutil.Is(t, vertigo.Sleep(ctx, 10*time.Millisecond), nil); i == 2 {
 							arrived.Add(1)
 							return
 						}
-						rig.Is(t, ctx.Post(func() { rig.Is(t, stage(i+1).Send(ctx, e.Body()), nil) }), nil)
+						testutil.Is(t, ctx.Post(func() { testutil.Is(t, stage(i+1).Send(ctx, e.Body()), nil) }), nil)
 					}, eventbus.MaxInFlight(1)))
 				}, kind...)
 			}
 			for i := range 100 {
-				rig.OK(t, stage(0).Send(r.Ctx, i))
+				testutil.OK(t, stage(0).Send(r.Ctx, i))
 			}
-			rig.OK(t, r.Close(t.Context()))
-			rig.Equal(t, arrived.Load(), 100)
+			testutil.OK(t, r.Close(t.Context()))
+			testutil.Equal(t, arrived.Load(), 100)
 		})
 	}
 }
 
 func TestCloseUndeploysInReverseAndASecondWaits(t *testing.T) {
-	rig.Run(t, func(t *testing.T, r *rig.Rig) {
-		var events rig.List[string]
+	testutil.Run(t, func(t *testing.T, r *testutil.Runtime) {
+		var events testutil.List[string]
 		r.Ctx.OnClose(func(context.Context) error { events.Add("runtime's hook"); return nil })
 		for _, name := range []string{"a", "b"} {
-			rig.Must(scripted{name: name, events: &events, stop: func(ctx context.Context) error {
+			testutil.Must(scripted{name: name, events: &events, stop: func(ctx context.Context) error {
 				return errors.Join(vertigo.Sleep(ctx, time.Second), io.EOF)
 			}}.deploy(r.Ctx))
 		}
-		r.In(r.Ctx, func() { rig.Is(t, r.Close(r.Ctx), nil) }) // from inside, it only begins
-		rig.Takes(t, 2*time.Second, func() { rig.OK(t, r.Close(t.Context())) })
-		rig.Are(t, events.All()[2:], "stop b", "close b", "stop a", "close a", "runtime's hook")
-		rig.Equal(t, strings.Count(r.Log(), "EOF"), 2)
+		r.In(r.Ctx, func() { testutil.Is(t, r.Close(r.Ctx), nil) }) // from inside, it only begins
+		testutil.Takes(t, 2*time.Second, func() { testutil.OK(t, r.Close(t.Context())) })
+		testutil.Are(t, events.All()[2:], "stop b", "close b", "stop a", "close a", "runtime's hook")
+		testutil.Equal(t, strings.Count(r.Log(), "EOF"), 2)
 	})
 }
 
 func TestPausedConsumersDoNotHoldClose(t *testing.T) {
-	rig.Run(t, func(t *testing.T, r *rig.Rig) {
+	testutil.Run(t, func(t *testing.T, r *testutil.Runtime) {
 		paused, _ := r.Instance()
-		rig.Must(ask.Consume(paused, func(eventbus.Message[int, string]) { t.Error("it was paused") })).Pause()
+		testutil.Must(ask.Consume(paused, func(eventbus.Message[int, string]) { t.Error("it was paused") })).Pause()
 		waiter, _ := r.Instance()
-		var outcomes rig.List[error]
-		rig.Must(jobs.Consume(waiter, func(eventbus.Event[int]) { outcomes.Add(rig.Err(ask.Request(waiter, 1))) }))
-		rig.OK(t, errors.Join(ask.Send(r.Ctx, 2), jobs.Send(r.Ctx, 0)))
-		rig.OK(t, r.Close(rig.Within(t, t.Context(), 2*time.Second)))
-		rig.Is(t, errors.Join(outcomes.All()...), eventbus.ErrGone)
-		rig.Equal(t, r.Dead.Len(), 1)
+		var outcomes testutil.List[error]
+		testutil.Must(jobs.Consume(waiter, func(eventbus.Event[int]) { outcomes.Add(testutil.Err(ask.Request(waiter, 1))) }))
+		testutil.OK(t, errors.Join(ask.Send(r.Ctx, 2), jobs.Send(r.Ctx, 0)))
+		testutil.OK(t, r.Close(testutil.Within(t, t.Context(), 2*time.Second)))
+		testutil.Is(t, errors.Join(outcomes.All()...), eventbus.ErrGone)
+		testutil.Equal(t, r.Dead.Len(), 1)
 	})
 }
 
 func TestEndlessTalkDoesNotStopACleanClose(t *testing.T) {
-	rig.Run(t, func(t *testing.T, r *rig.Rig) {
+	testutil.Run(t, func(t *testing.T, r *testutil.Runtime) {
 		ctx, _ := r.Instance()
-		rig.Must(jobs.Consume(ctx, func(eventbus.Event[int]) {
+		testutil.Must(jobs.Consume(ctx, func(eventbus.Event[int]) {
 			_ = errors.Join(vertigo.Sleep(ctx, 10*time.Millisecond), jobs.Send(ctx, 0)) // the last send is refused
 		}))
-		rig.OK(t, jobs.Send(r.Ctx, 0))
-		rig.OK(t, r.Close(t.Context()))
+		testutil.OK(t, jobs.Send(r.Ctx, 0))
+		testutil.OK(t, r.Close(t.Context()))
 	})
 }
 
@@ -129,7 +129,7 @@ func TestWhatIsStuckIsCancelledAndNamed(t *testing.T) {
 				return nil
 			}},
 			"": {start: func(ctx *vertigo.Context) error {
-				rig.Must(jobs.Consume(ctx, func(eventbus.Event[int]) { _ = hang(ctx) }))
+				testutil.Must(jobs.Consume(ctx, func(eventbus.Event[int]) { _ = hang(ctx) }))
 				return jobs.Send(ctx, 0)
 			}},
 			"background work of": {start: func(ctx *vertigo.Context) error {
@@ -138,16 +138,16 @@ func TestWhatIsStuckIsCancelledAndNamed(t *testing.T) {
 			}},
 		} {
 			for _, closing := range []bool{false, true} {
-				rig.Run(t, func(t *testing.T, r *rig.Rig) {
-					v.events = new(rig.List[string])
-					d, start := rig.Must(v.deploy(r.Ctx)), time.Now()
+				testutil.Run(t, func(t *testing.T, r *testutil.Runtime) {
+					v.events = new(testutil.List[string])
+					d, start := testutil.Must(v.deploy(r.Ctx)), time.Now()
 					stop := map[bool]func(context.Context) error{false: d.Undeploy, true: r.Close}[closing]
-					err := stop(rig.Within(t, t.Context(), time.Second))
-					rig.Is(t, err, context.DeadlineExceeded)
-					rig.Says(t, err, want, d.ID())
-					rig.Equal(t, time.Since(start) <= 1250*time.Millisecond, true)
+					err := stop(testutil.Within(t, t.Context(), time.Second))
+					testutil.Is(t, err, context.DeadlineExceeded)
+					testutil.Says(t, err, want, d.ID())
+					testutil.Equal(t, time.Since(start) <= 1250*time.Millisecond, true)
 					<-d.Done()
-					rig.Are(t, v.events.All(), "start ", "stop ", "close ")
+					testutil.Are(t, v.events.All(), "start ", "stop ", "close ")
 				})
 			}
 		}
@@ -156,24 +156,24 @@ func TestWhatIsStuckIsCancelledAndNamed(t *testing.T) {
 
 func TestCloseFailsADeploymentThatIsStarting(t *testing.T) {
 	for _, deadline := range []time.Duration{100 * time.Millisecond, time.Minute} {
-		rig.Run(t, func(t *testing.T, r *rig.Rig) {
-			var events rig.List[string]
+		testutil.Run(t, func(t *testing.T, r *testutil.Runtime) {
+			var events testutil.List[string]
 			result := make(chan error, 1)
 			go func() {
-				result <- rig.Err(scripted{events: &events, start: func(ctx *vertigo.Context) error {
+				result <- testutil.Err(scripted{events: &events, start: func(ctx *vertigo.Context) error {
 					return vertigo.Sleep(ctx, time.Hour)
 				}}.deploy(r.Ctx))
 			}()
 			synctest.Wait()
-			rig.Takes(t, min(deadline, time.Second), func() {
-				if err := r.Close(rig.Within(t, t.Context(), deadline)); deadline < time.Second {
-					rig.Says(t, err, "Start of")
+			testutil.Takes(t, min(deadline, time.Second), func() {
+				if err := r.Close(testutil.Within(t, t.Context(), deadline)); deadline < time.Second {
+					testutil.Says(t, err, "Start of")
 				} else {
-					rig.OK(t, err)
+					testutil.OK(t, err)
 				}
 			})
-			rig.Is(t, <-result, deploy.ErrUndeployed)
-			rig.Are(t, events.All(), "start ", "close ")
+			testutil.Is(t, <-result, deploy.ErrUndeployed)
+			testutil.Are(t, events.All(), "start ", "close ")
 		})
 	}
 }
@@ -184,29 +184,29 @@ func TestAVerticleCanStopItself(t *testing.T) {
 		undeploy,
 		func(ctx *vertigo.Context) error { deploy.StopSelf(ctx); return nil },
 		func(ctx *vertigo.Context) error {
-			return rig.Err(future.Blocking(ctx, func(context.Context) (int, error) { return 0, undeploy(ctx) }).Await(ctx))
+			return testutil.Err(future.Blocking(ctx, func(context.Context) (int, error) { return 0, undeploy(ctx) }).Await(ctx))
 		},
 		func(ctx *vertigo.Context) error {
-			return rig.Err(deploy.Func(ctx, func(*vertigo.Context) error { return undeploy(ctx) }))
+			return testutil.Err(deploy.Func(ctx, func(*vertigo.Context) error { return undeploy(ctx) }))
 		},
 	} {
-		rig.EachKind(t, func(t *testing.T, r *rig.Rig, kind []deploy.Option) {
+		testutil.EachKind(t, func(t *testing.T, r *testutil.Runtime, kind []deploy.Option) {
 			ctx, d := r.Instance(kind...)
-			rig.Must(ask.Handle(ctx, func(context.Context, int) (string, error) { return "bye", stop(ctx) }))
-			rig.Takes(t, 0, func() {
+			testutil.Must(ask.Handle(ctx, func(context.Context, int) (string, error) { return "bye", stop(ctx) }))
+			testutil.Takes(t, 0, func() {
 				if _, err := ask.Request(r.Ctx, 0); !errors.Is(err, deploy.ErrUndeployed) { // the child may be too late
-					rig.OK(t, err)
+					testutil.OK(t, err)
 				}
 				<-d.Done()
 			})
-			rig.OK(t, d.Err())
+			testutil.OK(t, d.Err())
 		})
 	}
 }
 
 func TestAWatcherLearnsWhyADeploymentEnded(t *testing.T) {
-	rig.Run(t, func(t *testing.T, r *rig.Rig) {
-		var heard rig.List[error]
+	testutil.Run(t, func(t *testing.T, r *testutil.Runtime) {
+		var heard testutil.List[error]
 		ctx, d := r.Instance(deploy.Supervise(actor.Stop()))
 		deploy.Watch(r.Ctx, d, heard.Add)
 		deploy.Watch(r.Ctx, d, heard.Add)()
@@ -214,7 +214,7 @@ func TestAWatcherLearnsWhyADeploymentEnded(t *testing.T) {
 		<-d.Done()
 		deploy.Watch(r.Ctx, d, heard.Add)
 		synctest.Wait()
-		rig.Is(t, d.Err(), io.EOF)
-		rig.Are(t, heard.All(), d.Err(), d.Err())
+		testutil.Is(t, d.Err(), io.EOF)
+		testutil.Are(t, heard.All(), d.Err(), d.Err())
 	})
 }

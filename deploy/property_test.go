@@ -19,20 +19,20 @@ import (
 	"github.com/vertigo/vertigo/actor"
 	"github.com/vertigo/vertigo/deploy"
 	"github.com/vertigo/vertigo/eventbus"
-	"github.com/vertigo/vertigo/internal/rig"
+	"github.com/vertigo/vertigo/internal/testutil"
 )
 
 func TestMain(m *testing.M) {
-	rig.SeedProperties()
+	testutil.SeedProperties()
 	goleak.VerifyTestMain(m)
 }
 
 // world applies random operations, many at once, and keeps the books.
 type world struct {
-	*rig.Rig
-	lives       rig.List[*life]
-	fates       rig.List[int] // one entry each time that a message is handled, refused or dead
-	deployments rig.List[*deploy.Deployment]
+	*testutil.Runtime
+	lives       testutil.List[*life]
+	fates       testutil.List[int] // one entry each time that a message is handled, refused or dead
+	deployments testutil.List[*deploy.Deployment]
 }
 
 type life struct {
@@ -104,14 +104,14 @@ func (w *world) operation(t *rapid.T, nextID func() int) func() {
 	case kind < 11:
 		return sending(func(id int) error { return ask.Send(w.Ctx, id) })
 	default:
-		return sending(func(id int) error { return rig.Err(ask.Request(w.Ctx, id)) })
+		return sending(func(id int) error { return testutil.Err(ask.Request(w.Ctx, id)) })
 	}
 }
 
 func TestEveryLifeEndsOnceAndEveryMessageIsAccountedFor(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		rapid.SyncTest(t, func(t *rapid.T) {
-			w, sent, start := &world{Rig: rig.New(t, vertigo.WithEventLoops(2))}, 0, time.Now()
+			w, sent, start := &world{Runtime: testutil.New(t, vertigo.WithEventLoops(2))}, 0, time.Now()
 			eventbus.From(w.Ctx).OnDeadLetter(func(letter eventbus.DeadLetter) {
 				if !letter.Reply && !errors.Is(letter.Reason, io.EOF) { // what panicked was handled too
 					w.fates.Add(letter.Body.(int))
@@ -122,12 +122,12 @@ func TestEveryLifeEndsOnceAndEveryMessageIsAccountedFor(t *testing.T) {
 				running.Go(w.operation(t, func() int { sent++; return sent - 1 }))
 				time.Sleep(time.Duration(max(0, rapid.IntRange(-8, 4).Draw(t, "pause"))) * time.Millisecond)
 			}
-			rig.OK(t, w.Close(context.Background()))
+			testutil.OK(t, w.Close(context.Background()))
 			running.Wait()
 			if took := time.Since(start); took > 10*time.Second {
 				t.Errorf("it took %v, so something timed out", took)
 			}
-			rig.Are(t, slices.Sorted(slices.Values(w.fates.All())), rig.Count(sent)...)
+			testutil.Are(t, slices.Sorted(slices.Values(w.fates.All())), testutil.Count(sent)...)
 			for _, l := range w.lives.All() {
 				if l.closes.Load() != 1 || l.stops.Load() > 1 || l.failsToStart && l.stops.Load() > 0 {
 					t.Errorf("a life had %d closes and %d stops", l.closes.Load(), l.stops.Load())
@@ -138,20 +138,20 @@ func TestEveryLifeEndsOnceAndEveryMessageIsAccountedFor(t *testing.T) {
 }
 
 func TestAnUndeployedVerticleIsCollected(t *testing.T) {
-	rig.EachKind(t, func(t *testing.T, r *rig.Rig, kind []deploy.Option) {
+	testutil.EachKind(t, func(t *testing.T, r *testutil.Runtime, kind []deploy.Option) {
 		var state weak.Pointer[[1024]byte]
 		d := r.Deploy(func(ctx *vertigo.Context) error {
 			own := new([1024]byte)
 			state = weak.Make(own)
 			ctx.Put("state", own)
 			ctx.Every(time.Hour, func() { own[0]++ })
-			return rig.Err(ask.Handle(ctx, func(context.Context, int) (string, error) { return string(own[:1]), nil }))
+			return testutil.Err(ask.Handle(ctx, func(context.Context, int) (string, error) { return string(own[:1]), nil }))
 		}, kind...)
-		rig.Must(ask.Request(r.Ctx, 0))
-		rig.OK(t, d.Undeploy(r.Ctx))
+		testutil.Must(ask.Request(r.Ctx, 0))
+		testutil.OK(t, d.Undeploy(r.Ctx))
 		time.Sleep(2 * time.Hour)
 		runtime.GC()
-		rig.Equal(t, state.Value(), nil)
+		testutil.Equal(t, state.Value(), nil)
 		runtime.KeepAlive(d)
 	})
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/vertigo/vertigo"
 	"github.com/vertigo/vertigo/deploy"
 	"github.com/vertigo/vertigo/eventbus"
-	"github.com/vertigo/vertigo/internal/rig"
+	"github.com/vertigo/vertigo/internal/testutil"
 )
 
 // ledger counts the fates of numbered messages.
@@ -30,7 +30,7 @@ func (l *ledger) note(id int, fate string) {
 	l.fates[id] = append(l.fates[id], fate)
 }
 
-func (l *ledger) check(t rig.TB, sent int) {
+func (l *ledger) check(t testutil.TB, sent int) {
 	for id := range sent {
 		if len(l.fates[id]) != 1 {
 			t.Fatalf("message %d was %v, and must be exactly one of handled, refused and dead", id, l.fates[id])
@@ -38,7 +38,7 @@ func (l *ledger) check(t rig.TB, sent int) {
 	}
 }
 
-func newLedger(r *rig.Rig) *ledger {
+func newLedger(r *testutil.Runtime) *ledger {
 	l := &ledger{fates: map[int][]string{}}
 	eventbus.From(r.Ctx).OnDeadLetter(func(letter eventbus.DeadLetter) {
 		if !letter.Reply {
@@ -55,14 +55,14 @@ func (l *ledger) outcome(id int, err error) {
 }
 
 func TestMain(m *testing.M) {
-	rig.SeedProperties()
+	testutil.SeedProperties()
 	goleak.VerifyTestMain(m)
 }
 
 func TestSentIsHandledPlusRefusedPlusDead(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		rapid.SyncTest(t, func(t *rapid.T) {
-			r := rig.New(t, vertigo.WithEventLoops(2), vertigo.WithWorkers(2))
+			r := testutil.New(t, vertigo.WithEventLoops(2), vertigo.WithWorkers(2))
 			l, sent := newLedger(r), 0
 			var consumers []*eventbus.Consumer
 			var senders sync.WaitGroup
@@ -73,7 +73,7 @@ func TestSentIsHandledPlusRefusedPlusDead(t *testing.T) {
 				if limit := rapid.IntRange(0, 2).Draw(t, "limit"); limit > 0 {
 					opts = append(opts, eventbus.MaxInFlight(limit))
 				}
-				consumers = append(consumers, rig.Must(double.Handle(ctx, func(_ context.Context, id int) (int, error) {
+				consumers = append(consumers, testutil.Must(double.Handle(ctx, func(_ context.Context, id int) (int, error) {
 					l.note(id, "handled")
 					if id%7 == 0 {
 						panic(id)
@@ -92,17 +92,17 @@ func TestSentIsHandledPlusRefusedPlusDead(t *testing.T) {
 				case step < 10:
 					senders.Go(func() { l.outcome(id, double.SendWait(r.Ctx, id, brief)) })
 				case step < 14:
-					senders.Go(func() { l.outcome(id, rig.Err(double.Request(r.Ctx, id, brief))) })
+					senders.Go(func() { l.outcome(id, testutil.Err(double.Request(r.Ctx, id, brief))) })
 				default:
 					[]func(){
 						consumer.Pause, consumer.Resume, consumer.Resume, synctest.Wait, runtime.Gosched,
-						func() { time.Sleep(time.Millisecond) }, func() { rig.OK(t, consumer.Close()) },
+						func() { time.Sleep(time.Millisecond) }, func() { testutil.OK(t, consumer.Close()) },
 					}[step-14]()
 					continue
 				}
 				sent++
 			}
-			rig.OK(t, r.Close(context.Background()))
+			testutil.OK(t, r.Close(context.Background()))
 			senders.Wait()
 			l.check(t, sent)
 		})
@@ -110,18 +110,18 @@ func TestSentIsHandledPlusRefusedPlusDead(t *testing.T) {
 }
 
 func TestCloseAgainstSend(t *testing.T) {
-	closers := []func(*rig.Rig, *deploy.Deployment, *eventbus.Consumer) error{
-		func(_ *rig.Rig, _ *deploy.Deployment, c *eventbus.Consumer) error { return c.Close() },
-		func(r *rig.Rig, d *deploy.Deployment, _ *eventbus.Consumer) error { return d.Undeploy(r.Ctx) },
-		func(r *rig.Rig, _ *deploy.Deployment, _ *eventbus.Consumer) error {
+	closers := []func(*testutil.Runtime, *deploy.Deployment, *eventbus.Consumer) error{
+		func(_ *testutil.Runtime, _ *deploy.Deployment, c *eventbus.Consumer) error { return c.Close() },
+		func(r *testutil.Runtime, d *deploy.Deployment, _ *eventbus.Consumer) error { return d.Undeploy(r.Ctx) },
+		func(r *testutil.Runtime, _ *deploy.Deployment, _ *eventbus.Consumer) error {
 			return r.Close(context.Background())
 		},
 	}
 	for round := range 60 {
-		rig.Run(t, func(t *testing.T, r *rig.Rig) {
+		testutil.Run(t, func(t *testing.T, r *testutil.Runtime) {
 			l, flowing := newLedger(r), make(chan struct{})
 			ctx, d := r.Instance()
-			consumer := rig.Must(numbers.Consume(ctx, func(e eventbus.Event[int]) {
+			consumer := testutil.Must(numbers.Consume(ctx, func(e eventbus.Event[int]) {
 				if l.note(e.Body(), "handled"); e.Body() == 20 {
 					close(flowing)
 				}
@@ -138,12 +138,12 @@ func TestCloseAgainstSend(t *testing.T) {
 				})
 			}
 			<-flowing
-			rig.OK(t, closers[round%3](r, d, consumer))
+			testutil.OK(t, closers[round%3](r, d, consumer))
 			senders.Wait()
 			synctest.Wait()
 			l.check(t, int(sent.Load()))
 			if round%3 != 0 {
-				rig.Equal(t, r.Dead.Len(), 0) // a drain handles all that was accepted
+				testutil.Equal(t, r.Dead.Len(), 0) // a drain handles all that was accepted
 			}
 		})
 	}

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/vertigo/vertigo"
-	"github.com/vertigo/vertigo/internal/rig"
+	"github.com/vertigo/vertigo/internal/testutil"
 )
 
 type signalWriter chan struct{}
@@ -26,21 +26,21 @@ func (w signalWriter) Write(line []byte) (int, error) {
 
 func TestAcceptRecoversFromRunningOutOfDescriptors(t *testing.T) {
 	logged := make(signalWriter, 1)
-	r := rig.New(t, vertigo.WithLogger(slog.New(slog.NewTextHandler(logged, nil))))
-	defer func() { rig.Is(t, r.Close(context.Background()), nil) }()
+	r := testutil.New(t, vertigo.WithLogger(slog.New(slog.NewTextHandler(logged, nil))))
+	defer func() { testutil.Is(t, r.Close(context.Background()), nil) }()
 	s := serveTCP(r, func(c net.Conn) { fmt.Fprint(c, "served") })
-	client := rig.Must(syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM, 0))
+	client := testutil.Must(syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM, 0))
 	conn := os.NewFile(uintptr(client), "client")
 	defer func() { _ = conn.Close() }()
 
 	var usual syscall.Rlimit
-	rig.OK(t, syscall.Getrlimit(syscall.RLIMIT_NOFILE, &usual))
-	rig.OK(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 0, Max: usual.Max}))
-	port := rig.Must(net.ResolveTCPAddr("tcp", s.addr)).Port
+	testutil.OK(t, syscall.Getrlimit(syscall.RLIMIT_NOFILE, &usual))
+	testutil.OK(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 0, Max: usual.Max}))
+	port := testutil.Must(net.ResolveTCPAddr("tcp", s.addr)).Port
 	err := syscall.Connect(client, &syscall.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}, Port: port})
 	if err == nil {
 		<-logged
 	}
-	rig.OK(t, errors.Join(err, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &usual)))
-	rig.Equal(t, rest(t, conn), "served")
+	testutil.OK(t, errors.Join(err, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &usual)))
+	testutil.Equal(t, rest(t, conn), "served")
 }

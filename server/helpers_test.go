@@ -18,7 +18,7 @@ import (
 
 	"github.com/vertigo/vertigo"
 	"github.com/vertigo/vertigo/deploy"
-	"github.com/vertigo/vertigo/internal/rig"
+	"github.com/vertigo/vertigo/internal/testutil"
 	"github.com/vertigo/vertigo/server"
 )
 
@@ -31,9 +31,9 @@ const (
 	brief   = 50 * time.Millisecond
 )
 
-func newRig(t *testing.T, loops int) *rig.Rig {
-	r := rig.New(t, vertigo.WithEventLoops(loops))
-	t.Cleanup(func() { rig.Is(t, r.Close(context.Background()), nil) })
+func newRig(t *testing.T, loops int) *testutil.Runtime {
+	r := testutil.New(t, vertigo.WithEventLoops(loops))
+	t.Cleanup(func() { testutil.Is(t, r.Close(context.Background()), nil) })
 	return r
 }
 
@@ -46,15 +46,15 @@ type site struct {
 
 func (s site) url(path string) string { return "http://" + s.addr + path }
 
-func serveHTTP(r *rig.Rig, h http.HandlerFunc, opts ...server.Option) site {
+func serveHTTP(r *testutil.Runtime, h http.HandlerFunc, opts ...server.Option) site {
 	ctx, d := r.Instance()
-	s := rig.Must(server.ListenHTTP(ctx, anyPort, h, append([]server.Option{server.Grace(brief)}, opts...)...))
+	s := testutil.Must(server.ListenHTTP(ctx, anyPort, h, append([]server.Option{server.Grace(brief)}, opts...)...))
 	return site{d, ctx, s.Addr().String()}
 }
 
-func serveTCP(r *rig.Rig, serve func(net.Conn), opts ...server.Option) site {
+func serveTCP(r *testutil.Runtime, serve func(net.Conn), opts ...server.Option) site {
 	ctx, d := r.Instance()
-	s := rig.Must(server.ListenTCP(ctx, anyPort, serve, append([]server.Option{server.Grace(brief)}, opts...)...))
+	s := testutil.Must(server.ListenTCP(ctx, anyPort, serve, append([]server.Option{server.Grace(brief)}, opts...)...))
 	return site{d, ctx, s.Addr().String()}
 }
 
@@ -66,7 +66,7 @@ func newClient(t *testing.T, transport *http.Transport) *http.Client {
 // fetch gives the status and the body, or the error, as text.
 func fetch(client *http.Client, url string, body io.Reader) string {
 	method := map[bool]string{true: http.MethodGet, false: http.MethodPost}[body == nil]
-	response, err := client.Do(rig.Must(http.NewRequest(method, url, body)))
+	response, err := client.Do(testutil.Must(http.NewRequest(method, url, body)))
 	if err != nil {
 		return err.Error()
 	}
@@ -82,9 +82,9 @@ func get(url string) string {
 }
 
 func dial(t *testing.T, addr, sends string) net.Conn {
-	conn := rig.Must(net.Dial("tcp", addr))
+	conn := testutil.Must(net.Dial("tcp", addr))
 	t.Cleanup(func() { _ = conn.Close() })
-	rig.OK(t, errors.Join(conn.SetDeadline(time.Now().Add(20*time.Second)), rig.Err(io.WriteString(conn, sends))))
+	testutil.OK(t, errors.Join(conn.SetDeadline(time.Now().Add(20*time.Second)), testutil.Err(io.WriteString(conn, sends))))
 	return conn
 }
 
@@ -98,7 +98,7 @@ func rest(t *testing.T, conn io.Reader) string {
 }
 
 // ticks waits until a new verticle has ticked a few times. On a runtime with one loop, that shows it is free.
-func ticks(r *rig.Rig) {
+func ticks(r *testutil.Runtime) {
 	ctx, _ := r.Instance()
 	ticked := make(chan struct{})
 	count := 0

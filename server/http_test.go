@@ -23,7 +23,7 @@ import (
 	"github.com/vertigo/vertigo"
 	"github.com/vertigo/vertigo/context/future"
 	"github.com/vertigo/vertigo/eventbus"
-	"github.com/vertigo/vertigo/internal/rig"
+	"github.com/vertigo/vertigo/internal/testutil"
 	"github.com/vertigo/vertigo/server"
 )
 
@@ -31,15 +31,15 @@ func TestHandlersAreTasksOverEveryProtocol(t *testing.T) {
 	r := newRig(t, 1)
 	serving, trusting := certificates()
 	shout := eventbus.NewAddress[string, string]("shout")
-	rig.Must(shout.Handle(r.Ctx, func(_ context.Context, s string) (string, error) { return strings.ToUpper(s), nil }))
+	testutil.Must(shout.Handle(r.Ctx, func(_ context.Context, s string) (string, error) { return strings.ToUpper(s), nil }))
 	served := 0 // unguarded
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /{word}", func(w http.ResponseWriter, req *http.Request) {
 		served++
-		size := rig.Must(io.Copy(io.Discard, req.Body))
+		size := testutil.Must(io.Copy(io.Discard, req.Body))
 		w.WriteHeader(http.StatusEarlyHints)
 		w.WriteHeader(http.StatusCreated)
-		fmt.Fprint(w, req.Proto, " ", rig.Must(shout.Request(req.Context(), req.PathValue("word"))), size, vertigo.OnLoop())
+		fmt.Fprint(w, req.Proto, " ", testutil.Must(shout.Request(req.Context(), req.PathValue("word"))), size, vertigo.OnLoop())
 		fmt.Fprint(w, strings.Repeat(" ", 1<<20))
 	})
 	plain, secure := serveHTTP(r, mux.ServeHTTP), serveHTTP(r, mux.ServeHTTP, server.TLS(serving))
@@ -58,12 +58,12 @@ func TestHandlersAreTasksOverEveryProtocol(t *testing.T) {
 		client := newClient(t, c.transport)
 		clients.Go(func() {
 			for range 3 {
-				rig.Equal(t, fetch(client, c.url, bytes.NewReader(make([]byte, 100_000))), "201 "+c.proto+" HI100000 true")
+				testutil.Equal(t, fetch(client, c.url, bytes.NewReader(make([]byte, 100_000))), "201 "+c.proto+" HI100000 true")
 			}
 		})
 	}
 	clients.Wait()
-	r.In(r.Ctx, func() { rig.Equal(t, served, 12) })
+	r.In(r.Ctx, func() { testutil.Equal(t, served, 12) })
 }
 
 func TestHeadersTrailersAndPanics(t *testing.T) {
@@ -93,14 +93,14 @@ func TestHeadersTrailersAndPanics(t *testing.T) {
 		})
 	}))
 	raw := rest(t, dial(t, s.addr, "GET / HTTP/1.1\r\nHost: x\r\nConnection: close\r\n\r\n"))
-	rig.Has(t, raw, "half\r\n0\r\nSum: 4")
-	rig.Equal(t, strings.Contains(raw, "Too-Late"), false)
+	testutil.Has(t, raw, "half\r\n0\r\nSum: 4")
+	testutil.Equal(t, strings.Contains(raw, "Too-Late"), false)
 	for _, path := range []string{"/middleware", "/panic", "/exit"} {
-		rig.Equal(t, get(s.url(path)), "500 Internal Server Error")
+		testutil.Equal(t, get(s.url(path)), "500 Internal Server Error")
 	}
-	rig.Has(t, get(s.url("/flushed")), "EOF")
-	rig.Has(t, get(s.url("/abort")), "EOF")
-	rig.Equal(t, r.Panics.Len(), 4)
+	testutil.Has(t, get(s.url("/flushed")), "EOF")
+	testutil.Has(t, get(s.url("/abort")), "EOF")
+	testutil.Equal(t, r.Panics.Len(), 4)
 }
 
 func TestTheContextEndsWhenTheClientGoes(t *testing.T) {
@@ -110,8 +110,8 @@ func TestTheContextEndsWhenTheClientGoes(t *testing.T) {
 		events <- vertigo.Sleep(req.Context(), time.Hour)
 	})
 	conn := dial(t, s.addr, "GET / HTTP/1.1\r\nHost: x\r\n\r\n")
-	rig.OK(t, errors.Join(<-events, conn.Close()))
-	rig.Is(t, <-events, context.Canceled)
+	testutil.OK(t, errors.Join(<-events, conn.Close()))
+	testutil.Is(t, <-events, context.Canceled)
 }
 
 func TestTimeoutHandlerAndReverseProxyAsMiddleware(t *testing.T) {
@@ -126,17 +126,17 @@ func TestTimeoutHandlerAndReverseProxyAsMiddleware(t *testing.T) {
 	}, server.Middleware(func(next http.Handler) http.Handler {
 		return http.TimeoutHandler(next, 300*time.Millisecond, "too slow")
 	}))
-	proxy := httputil.NewSingleHostReverseProxy(rig.Must(url.Parse(backend.url(""))))
+	proxy := httputil.NewSingleHostReverseProxy(testutil.Must(url.Parse(backend.url(""))))
 	proxy.Transport = &http.Transport{DisableKeepAlives: true}
 	front := serveHTTP(r, http.NotFound, server.Middleware(func(http.Handler) http.Handler { return proxy }))
 
 	client, slow := newClient(t, &http.Transport{}), make(chan string)
 	go func() { slow <- fetch(client, front.url("/slow"), strings.NewReader("x")) }()
 	ticks(r)
-	rig.Equal(t, <-slow, "503 too slow")
+	testutil.Equal(t, <-slow, "503 too slow")
 	close(release)
-	rig.Is(t, <-ended, context.DeadlineExceeded)
-	rig.Equal(t, fetch(client, front.url("/"), strings.NewReader("echo")), "200 echo")
+	testutil.Is(t, <-ended, context.DeadlineExceeded)
+	testutil.Equal(t, fetch(client, front.url("/"), strings.NewReader("echo")), "200 echo")
 }
 
 func TestServerSentEventsFlowUntilTheGraceIsOver(t *testing.T) {
@@ -152,20 +152,20 @@ func TestServerSentEventsFlowUntilTheGraceIsOver(t *testing.T) {
 		}
 	})
 	response, err := newClient(t, &http.Transport{}).Get(s.url("/"))
-	rig.OK(t, err)
+	testutil.OK(t, err)
 	defer func() { _ = response.Body.Close() }()
 	stream := bufio.NewReader(response.Body)
 	ticks(r)
 	news <- "one"
-	rig.Equal(t, rig.Must(stream.ReadString('\n')), "data: one\n")
-	rig.OK(t, s.Undeploy(r.Ctx))
-	rig.Equal(t, string(rig.Must(io.ReadAll(stream))), "\ndata: bye\n\n")
+	testutil.Equal(t, testutil.Must(stream.ReadString('\n')), "data: one\n")
+	testutil.OK(t, s.Undeploy(r.Ctx))
+	testutil.Equal(t, string(testutil.Must(io.ReadAll(stream))), "\ndata: bye\n\n")
 }
 
 func TestAWebSocketRunsAsBackgroundWork(t *testing.T) {
 	r := newRig(t, 1)
 	s := serveHTTP(r, func(w http.ResponseWriter, req *http.Request) {
-		socket := rig.Must(websocket.Accept(w, req, nil))
+		socket := testutil.Must(websocket.Accept(w, req, nil))
 		vertigo.Current().Go(func(work context.Context) error {
 			defer func() { _ = socket.CloseNow() }()
 			for {
@@ -177,15 +177,15 @@ func TestAWebSocketRunsAsBackgroundWork(t *testing.T) {
 		})
 	})
 	socket, _, err := websocket.Dial(t.Context(), s.url("/"), nil) //nolint:bodyclose // the library owns it
-	rig.OK(t, err)
+	testutil.OK(t, err)
 	defer func() { _ = socket.CloseNow() }()
 	ticks(r)
-	rig.OK(t, socket.Write(t.Context(), websocket.MessageText, []byte("echo")))
+	testutil.OK(t, socket.Write(t.Context(), websocket.MessageText, []byte("echo")))
 	_, message, err := socket.Read(t.Context())
-	rig.Equal(t, fmt.Sprint(string(message), err), "echo<nil>")
-	rig.OK(t, s.Undeploy(r.Ctx))
+	testutil.Equal(t, fmt.Sprint(string(message), err), "echo<nil>")
+	testutil.OK(t, s.Undeploy(r.Ctx))
 	_, _, err = socket.Read(t.Context())
-	rig.Equal(t, err != nil, true)
+	testutil.Equal(t, err != nil, true)
 }
 
 func TestSlowClientsHoldNoLoopAndAreCutOff(t *testing.T) {
@@ -197,7 +197,7 @@ func TestSlowClientsHoldNoLoopAndAreCutOff(t *testing.T) {
 			return
 		case "/deadline":
 			soon := time.Now().Add(brief)
-			rig.Is(t, errors.Join(http.NewResponseController(w).SetReadDeadline(soon), http.NewResponseController(w).SetWriteDeadline(soon)), nil)
+			testutil.Is(t, errors.Join(http.NewResponseController(w).SetReadDeadline(soon), http.NewResponseController(w).SetWriteDeadline(soon)), nil)
 		}
 		if _, err = io.ReadAll(req.Body); err == nil {
 			for block := make([]byte, 1<<16); err == nil; {
@@ -220,7 +220,7 @@ func TestSlowClientsHoldNoLoopAndAreCutOff(t *testing.T) {
 	}
 	ticks(r)
 	for range 4 {
-		rig.Is(t, <-failures, os.ErrDeadlineExceeded)
+		testutil.Is(t, <-failures, os.ErrDeadlineExceeded)
 	}
 	for _, conn := range conns {
 		rest(t, conn)
@@ -236,18 +236,18 @@ func TestLimitsGetAPromptRefusal(t *testing.T) {
 		"Content-Length: 5000000\r\n\r\n":                           "limit of 4 bytes",
 		"Transfer-Encoding: chunked\r\n\r\n5\r\nabcde\r\n0\r\n\r\n": "limit of 4 bytes",
 	} {
-		rig.Eventually(t, "the last connection was counted out", func() bool {
+		testutil.Eventually(t, "the last connection was counted out", func() bool {
 			got := rest(t, dial(t, s.addr, "POST / HTTP/1.1\r\nHost: x\r\nConnection: close\r\n"+request))
 			if got == "" || strings.Contains(got, "too many connections") { // in a flood, a refusal is a bare close
 				return false
 			}
-			rig.Has(t, got, want)
+			testutil.Has(t, got, want)
 			return true
 		})
 	}
 	full := serveHTTP(r, http.NotFound, server.MaxConnections(1))
 	dial(t, full.addr, "")
-	rig.Equal(t, get(full.url("/")), "503 too many connections")
+	testutil.Equal(t, get(full.url("/")), "503 too many connections")
 }
 
 func TestUndeployLetsRequestsFinishAndClosesTheRest(t *testing.T) {
@@ -260,7 +260,7 @@ func TestUndeployLetsRequestsFinishAndClosesTheRest(t *testing.T) {
 	stuck := serveHTTP(r, handle)
 	dial(t, stuck.addr, "GET / HTTP/1.1\r\nHost: x\r\n\r\n")
 	<-begun
-	rig.Says(t, stuck.Undeploy(rig.Within(t, r.Ctx, brief)), "a request to the server on "+stuck.addr)
+	testutil.Says(t, stuck.Undeploy(testutil.Within(t, r.Ctx, brief)), "a request to the server on "+stuck.addr)
 
 	s, answer, undeployed := serveHTTP(r, handle), make(chan string), make(chan error)
 	idle := dial(t, s.addr, "")
@@ -268,8 +268,8 @@ func TestUndeployLetsRequestsFinishAndClosesTheRest(t *testing.T) {
 	<-begun
 	go func() { undeployed <- s.Undeploy(r.Ctx) }()
 	rest(t, idle) // so the grace is over
-	rig.Has(t, get(s.url("/")), "refused")
+	testutil.Has(t, get(s.url("/")), "refused")
 	close(release)
-	rig.Equal(t, <-answer, "200 finished <nil>")
-	rig.OK(t, <-undeployed)
+	testutil.Equal(t, <-answer, "200 finished <nil>")
+	testutil.OK(t, <-undeployed)
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/vertigo/vertigo"
 	"github.com/vertigo/vertigo/actor"
 	"github.com/vertigo/vertigo/deploy"
-	"github.com/vertigo/vertigo/internal/rig"
+	"github.com/vertigo/vertigo/internal/testutil"
 	"github.com/vertigo/vertigo/server"
 )
 
@@ -30,11 +30,11 @@ func TestARestartDoesNotInheritAServerThatWasClosed(t *testing.T) {
 		}, deploy.Supervise(actor.Restart(1, time.Minute)))
 		first := <-lives
 		if stillDraining {
-			rig.Has(t, fetch(newClient(t, &http.Transport{}), "http://"+first.server.Addr().String(), nil), "404")
+			testutil.Has(t, fetch(newClient(t, &http.Transport{}), "http://"+first.server.Addr().String(), nil), "404")
 		}
-		rig.OK(t, first.server.Close())
-		rig.OK(t, first.ctx.Post(func() { panic("boom") }))
-		rig.Has(t, get("http://"+(<-lives).server.Addr().String()), "404")
+		testutil.OK(t, first.server.Close())
+		testutil.OK(t, first.ctx.Post(func() { panic("boom") }))
+		testutil.Has(t, get("http://"+(<-lives).server.Addr().String()), "404")
 	}
 }
 
@@ -42,13 +42,13 @@ func TestAClosedServerIsCollectedWhileItsOwnerLives(t *testing.T) {
 	r := newRig(t, 1)
 	state := func() weak.Pointer[[64]byte] {
 		own := new([64]byte)
-		rig.OK(t, rig.Must(server.ListenTCP(r.Ctx, anyPort, func(c net.Conn) { fmt.Fprint(c, own[0]) })).Close())
-		rig.OK(t, rig.Must(server.ListenHTTP(r.Ctx, anyPort, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		testutil.OK(t, testutil.Must(server.ListenTCP(r.Ctx, anyPort, func(c net.Conn) { fmt.Fprint(c, own[0]) })).Close())
+		testutil.OK(t, testutil.Must(server.ListenHTTP(r.Ctx, anyPort, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			fmt.Fprint(w, own[0])
 		}))).Close())
 		return weak.Make(own)
 	}()
-	rig.Eventually(t, "the handlers were collected", func() bool {
+	testutil.Eventually(t, "the handlers were collected", func() bool {
 		runtime.GC()
 		return state.Value() == nil
 	})
@@ -73,7 +73,7 @@ func TestAPanicGivesA500WhenItEndsTheInstance(t *testing.T) {
 				url = "http://" + s.Addr().String()
 				return err
 			}, deploy.Supervise(policy))
-			rig.Equal(t, get(url), "500 Internal Server Error")
+			testutil.Equal(t, get(url), "500 Internal Server Error")
 			_ = d.Undeploy(r.Ctx) // it may have ended already
 		}
 	}
@@ -82,14 +82,14 @@ func TestAPanicGivesA500WhenItEndsTheInstance(t *testing.T) {
 func TestAHandlerOrItsMiddlewareMayUndeployItsOwnInstance(t *testing.T) {
 	r, own := newRig(t, 1), make(chan *deploy.Deployment, 1)
 	leave := http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-		fmt.Fprint(w, (<-own).Undeploy(rig.Within(t, req.Context(), 5*time.Second)))
+		fmt.Fprint(w, (<-own).Undeploy(testutil.Within(t, req.Context(), 5*time.Second)))
 	})
 	for _, s := range []site{
 		serveHTTP(r, leave),
 		serveHTTP(r, http.NotFound, server.Middleware(func(http.Handler) http.Handler { return leave })),
 	} {
 		own <- s.Deployment
-		rig.Equal(t, get(s.url("/")), "200 <nil>")
+		testutil.Equal(t, get(s.url("/")), "200 <nil>")
 		<-s.Done()
 	}
 }

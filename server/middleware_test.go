@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/vertigo/vertigo/context/future"
-	"github.com/vertigo/vertigo/internal/rig"
+	"github.com/vertigo/vertigo/internal/testutil"
 	"github.com/vertigo/vertigo/server"
 )
 
@@ -33,33 +33,33 @@ func TestAHandlerAndItsMiddlewareNeverShareTheHeader(t *testing.T) {
 		fmt.Fprint(w, "body")
 		w.(http.Flusher).Flush()
 		_, _, _ = future.Recv(req.Context(), changed)
-		rig.Equal(t, w.Header().Get("Vary"), "")
+		testutil.Equal(t, w.Header().Get("Vary"), "")
 	}, server.Middleware(func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) { next.ServeHTTP(lateHeaders{w, changed}, req) })
 	}))
-	rig.Equal(t, get(s.url("/")), "200 body")
+	testutil.Equal(t, get(s.url("/")), "200 body")
 }
 
 func TestUploadsLeaveNoTemporaryFiles(t *testing.T) {
 	dir := t.TempDir()
 	t.Setenv("TMPDIR", dir)
 	r := newRig(t, 1)
-	parse := http.HandlerFunc(func(_ http.ResponseWriter, req *http.Request) { rig.Is(t, req.ParseMultipartForm(1), nil) })
+	parse := http.HandlerFunc(func(_ http.ResponseWriter, req *http.Request) { testutil.Is(t, req.ParseMultipartForm(1), nil) })
 	for _, s := range []site{
 		serveHTTP(r, parse),
 		serveHTTP(r, http.NotFound, server.Middleware(func(http.Handler) http.Handler { return parse })),
 	} {
 		var body bytes.Buffer
 		form := multipart.NewWriter(&body)
-		fmt.Fprint(rig.Must(form.CreateFormFile("f", "f")), "content")
-		rig.OK(t, form.Close())
+		fmt.Fprint(testutil.Must(form.CreateFormFile("f", "f")), "content")
+		testutil.OK(t, form.Close())
 		response, err := newClient(t, &http.Transport{}).Post(s.url("/"), form.FormDataContentType(), &body)
-		rig.OK(t, err)
-		rig.OK(t, response.Body.Close())
-		rig.OK(t, s.Undeploy(r.Ctx))
+		testutil.OK(t, err)
+		testutil.OK(t, response.Body.Close())
+		testutil.OK(t, s.Undeploy(r.Ctx))
 	}
-	rig.OK(t, r.Close(t.Context()))
-	rig.Equal(t, len(rig.Must(os.ReadDir(dir))), 0)
+	testutil.OK(t, r.Close(t.Context()))
+	testutil.Equal(t, len(testutil.Must(os.ReadDir(dir))), 0)
 }
 
 func TestTheLargestLimitsMeanNoLimit(t *testing.T) {
@@ -73,7 +73,7 @@ func TestTheLargestLimitsMeanNoLimit(t *testing.T) {
 	var h2c http.Protocols
 	h2c.SetUnencryptedHTTP2(true)
 	for _, transport := range []*http.Transport{{}, {Protocols: &h2c}} {
-		rig.Equal(t, fetch(newClient(t, transport), s.url("/"), strings.NewReader("echo")), "200 echo")
+		testutil.Equal(t, fetch(newClient(t, transport), s.url("/"), strings.NewReader("echo")), "200 echo")
 	}
-	rig.Equal(t, rig.Must(dial(t, serveTCP(r, echo, opts...).addr, "x").Read(make([]byte, 1))), 1)
+	testutil.Equal(t, testutil.Must(dial(t, serveTCP(r, echo, opts...).addr, "x").Read(make([]byte, 1))), 1)
 }

@@ -21,7 +21,7 @@ import (
 	"github.com/vertigo/vertigo"
 	"github.com/vertigo/vertigo/actor"
 	"github.com/vertigo/vertigo/deploy"
-	"github.com/vertigo/vertigo/internal/rig"
+	"github.com/vertigo/vertigo/internal/testutil"
 	"github.com/vertigo/vertigo/server"
 )
 
@@ -52,17 +52,17 @@ func (n named) Start(ctx *vertigo.Context) error {
 
 func TestConnectionsRotateOverLoopsAndThenMembers(t *testing.T) {
 	r, url := newRig(t, 2), new(atomic.Value)
-	rig.Must(deploy.Verticle(r.Ctx, named{addr: url}.build, deploy.Instances(5)))
+	testutil.Must(deploy.Verticle(r.Ctx, named{addr: url}.build, deploy.Instances(5)))
 	shares := map[string]int{}
 	for range 120 {
 		shares[get(url.Load().(string))]++
 	}
-	rig.Are(t, slices.Sorted(maps.Values(shares)), 20, 20, 20, 30, 30)
+	testutil.Are(t, slices.Sorted(maps.Values(shares)), 20, 20, 20, 30, 30)
 
 	client := newClient(t, &http.Transport{})
 	first := fetch(client, url.Load().(string), nil)
 	for range 5 {
-		rig.Equal(t, fetch(client, url.Load().(string), nil), first)
+		testutil.Equal(t, fetch(client, url.Load().(string), nil), first)
 	}
 }
 
@@ -71,17 +71,17 @@ func TestAnyMemberMayLeaveAndTheLastClosesTheSocket(t *testing.T) {
 		defer time.AfterFunc(10*time.Minute, func() {}).Stop()
 	}
 	r := newRig(t, 2)
-	free := rig.Must(net.Listen("tcp", anyPort))
+	free := testutil.Must(net.Listen("tcp", anyPort))
 	ignore := func(net.Conn) {}
-	rig.Says(t, rig.Err(server.ListenTCP(r.Ctx, free.Addr().String(), ignore)), "in use")
-	rig.OK(t, free.Close())
+	testutil.Says(t, testutil.Err(server.ListenTCP(r.Ctx, free.Addr().String(), ignore)), "in use")
+	testutil.OK(t, free.Close())
 
 	for network, addr := range map[string]string{"tcp": free.Addr().String(), "unix": "unix:" + filepath.Join(t.TempDir(), "s")} {
 		member := func(name string) (d *deploy.Deployment, state weak.Pointer[[64]byte]) {
 			return r.Deploy(func(ctx *vertigo.Context) error {
 				own := new([64]byte)
 				state = weak.Make(own)
-				return rig.Err(server.ListenTCP(ctx, addr, func(c net.Conn) { fmt.Fprint(c, name, own[0]) }))
+				return testutil.Err(server.ListenTCP(ctx, addr, func(c net.Conn) { fmt.Fprint(c, name, own[0]) }))
 			}), state
 		}
 		ask := func() string {
@@ -94,18 +94,18 @@ func TestAnyMemberMayLeaveAndTheLastClosesTheSocket(t *testing.T) {
 		}
 		first, state := member("a")
 		second, _ := member("b")
-		rig.Are(t, []string{ask(), ask()}, "a0", "b0")
-		rig.OK(t, first.Undeploy(r.Ctx))
-		rig.Are(t, []string{ask(), ask()}, "b0", "b0")
+		testutil.Are(t, []string{ask(), ask()}, "a0", "b0")
+		testutil.OK(t, first.Undeploy(r.Ctx))
+		testutil.Are(t, []string{ask(), ask()}, "b0", "b0")
 		for tries := 0; state.Value() != nil; tries++ {
 			if runtime.GC(); tries == 200 {
 				t.Fatal("the member that left was not collected")
 			}
 		}
-		rig.OK(t, second.Undeploy(r.Ctx))
-		rig.Equal(t, ask(), "refused")
+		testutil.OK(t, second.Undeploy(r.Ctx))
+		testutil.Equal(t, ask(), "refused")
 		member("c")
-		rig.Equal(t, ask(), "c0")
+		testutil.Equal(t, ask(), "c0")
 	}
 }
 
@@ -115,39 +115,39 @@ func TestWhoSharesAndWhoIsRefused(t *testing.T) {
 	listen := func(opts ...server.Option) (*server.Server, error) {
 		return server.ListenHTTP(r.Ctx, anyPort, http.NotFoundHandler(), opts...)
 	}
-	port := func(opts ...server.Option) string { return rig.Must(listen(opts...)).Addr().String() }
+	port := func(opts ...server.Option) string { return testutil.Must(listen(opts...)).Addr().String() }
 	a := server.ShareAs("a")
 	private, shared := port(), port(a)
-	rig.Are(t, []bool{private == port(), shared == port(server.ShareAs("b")), shared == port(a)}, false, false, true)
-	rig.Equal(t, port(server.ShareAs("tls"), server.TLS(serving)), port(server.ShareAs("tls"), server.TLS(serving.Clone())))
+	testutil.Are(t, []bool{private == port(), shared == port(server.ShareAs("b")), shared == port(a)}, false, false, true)
+	testutil.Equal(t, port(server.ShareAs("tls"), server.TLS(serving)), port(server.ShareAs("tls"), server.TLS(serving.Clone())))
 
 	parallel, _ := r.Instance(deploy.MultiThreadedWorker())
 	closed, d := r.Instance()
-	rig.OK(t, d.Undeploy(r.Ctx))
+	testutil.OK(t, d.Undeploy(r.Ctx))
 	ignore := func(net.Conn) {}
 	for want, err := range map[string]error{
-		"belongs to an HTTP server":         rig.Err(server.ListenTCP(r.Ctx, anyPort, ignore, a)),
-		"IdleTimeout 2m0s, and this has 1s": rig.Err(listen(a, server.IdleTimeout(time.Second))),
-		"other TLS settings":                rig.Err(listen(a, server.TLS(serving))),
-		"no certificate":                    rig.Err(listen(server.TLS(&tls.Config{}))),
-		"must be positive":                  rig.Err(listen(server.MaxBodySize(0))),
-		"does not apply":                    rig.Err(listen(server.DropSlowReaders())),
-		"nil handler":                       rig.Err(listen(server.Middleware(func(http.Handler) http.Handler { return nil }))),
-		"handler is nil":                    rig.Err(server.ListenHTTP(r.Ctx, anyPort, nil)),
-		"host:port":                         rig.Err(server.ListenTCP(r.Ctx, "8080", ignore)),
-		"needs port 0":                      rig.Err(server.ListenTCP(r.Ctx, "127.0.0.1:1", ignore, a)),
-		"multi-threaded":                    rig.Err(server.ListenTCP(parallel, anyPort, ignore)),
-		"closed":                            rig.Err(server.ListenTCP(closed, anyPort, ignore)),
+		"belongs to an HTTP server":         testutil.Err(server.ListenTCP(r.Ctx, anyPort, ignore, a)),
+		"IdleTimeout 2m0s, and this has 1s": testutil.Err(listen(a, server.IdleTimeout(time.Second))),
+		"other TLS settings":                testutil.Err(listen(a, server.TLS(serving))),
+		"no certificate":                    testutil.Err(listen(server.TLS(&tls.Config{}))),
+		"must be positive":                  testutil.Err(listen(server.MaxBodySize(0))),
+		"does not apply":                    testutil.Err(listen(server.DropSlowReaders())),
+		"nil handler":                       testutil.Err(listen(server.Middleware(func(http.Handler) http.Handler { return nil }))),
+		"handler is nil":                    testutil.Err(server.ListenHTTP(r.Ctx, anyPort, nil)),
+		"host:port":                         testutil.Err(server.ListenTCP(r.Ctx, "8080", ignore)),
+		"needs port 0":                      testutil.Err(server.ListenTCP(r.Ctx, "127.0.0.1:1", ignore, a)),
+		"multi-threaded":                    testutil.Err(server.ListenTCP(parallel, anyPort, ignore)),
+		"closed":                            testutil.Err(server.ListenTCP(closed, anyPort, ignore)),
 	} {
-		rig.Says(t, err, want)
+		testutil.Says(t, err, want)
 	}
 }
 
 func TestARestartOrAReplaceFailsNoOtherRequest(t *testing.T) {
 	r, url := newRig(t, 2), new(atomic.Value)
-	d := rig.Must(deploy.Verticle(r.Ctx, named{"v1-", url, nil}.build, deploy.Supervise(actor.Restart(100, time.Millisecond))))
+	d := testutil.Must(deploy.Verticle(r.Ctx, named{"v1-", url, nil}.build, deploy.Supervise(actor.Restart(100, time.Millisecond))))
 	address := url.Load().(string)
-	var answers rig.List[string]
+	var answers testutil.List[string]
 	var stop atomic.Bool
 	var load sync.WaitGroup
 	for _, keepAlive := range []bool{true, true, false} {
@@ -159,12 +159,12 @@ func TestARestartOrAReplaceFailsNoOtherRequest(t *testing.T) {
 		})
 	}
 	for range 3 {
-		rig.Equal(t, get(address+"/crash"), "500 Internal Server Error")
-		rig.Equal(t, get(address), "200 v1-0")
+		testutil.Equal(t, get(address+"/crash"), "500 Internal Server Error")
+		testutil.Equal(t, get(address), "200 v1-0")
 	}
-	rig.Is(t, deploy.Replace(r.Ctx, d, named{"broken-", url, io.EOF}.build), io.EOF)
-	rig.OK(t, deploy.Replace(r.Ctx, d, named{"v2-", url, nil}.build))
-	rig.Equal(t, get(address), "200 v2-0")
+	testutil.Is(t, deploy.Replace(r.Ctx, d, named{"broken-", url, io.EOF}.build), io.EOF)
+	testutil.OK(t, deploy.Replace(r.Ctx, d, named{"v2-", url, nil}.build))
+	testutil.Equal(t, get(address), "200 v2-0")
 	stop.Store(true)
 	load.Wait()
 	for _, answer := range answers.All() {

@@ -17,7 +17,7 @@ import (
 	"github.com/vertigo/vertigo/context/future"
 	"github.com/vertigo/vertigo/deploy"
 	"github.com/vertigo/vertigo/eventbus"
-	"github.com/vertigo/vertigo/internal/rig"
+	"github.com/vertigo/vertigo/internal/testutil"
 )
 
 // A test that must fail runs in a process of its own, which this variable tells what to do.
@@ -50,7 +50,7 @@ var failures = map[string]struct {
 	}, []string{"ExpectPanics", "boom", "failures_test.go"}},
 	"no panic": {func(_ *testing.T, k *actortest.Kit) { k.ExpectPanics() }, []string{"expected a panic"}},
 	"dead letter": {func(_ *testing.T, k *actortest.Kit) {
-		rig.Must(visits.Consume(k.Context(), func(eventbus.Event[string]) {})).Pause()
+		testutil.Must(visits.Consume(k.Context(), func(eventbus.Event[string]) {})).Pause()
 		_ = visits.Send(k.Context(), "lost")
 	}, []string{`"lost" to "visits" became a dead letter`}},
 	"leak": {func(*testing.T, *actortest.Kit) {
@@ -101,7 +101,7 @@ func TestFailuresSayWhy(t *testing.T) {
 	}
 	for scenario, failure := range failures {
 		output := runAlone(t, t.Name(), scenario, 1)
-		rig.Has(t, output, failure.says...)
+		testutil.Has(t, output, failure.says...)
 		if strings.Contains(output, "the test went on") || strings.Contains(output, "Goexit") {
 			t.Errorf("%s has more to say than its cause:\n%s", scenario, output)
 		}

@@ -18,7 +18,7 @@ import (
 	"github.com/vertigo/vertigo/context/future"
 	"github.com/vertigo/vertigo/deploy"
 	"github.com/vertigo/vertigo/eventbus"
-	"github.com/vertigo/vertigo/internal/rig"
+	"github.com/vertigo/vertigo/internal/testutil"
 )
 
 var (
@@ -53,13 +53,13 @@ func TestAVerticleAloneWithAStubAndARecorder(t *testing.T) {
 			h, seen := &host{}, actortest.Record(k, visits)
 			actortest.Stub(k, title, func(context.Context, string) (string, error) { return "Dr", nil })
 			k.Deploy(h, kind)
-			rig.Equal(t, rig.Must(greet.Request(k.Context(), "Ada")), "Dr Ada")
-			rig.OK(t, greet.Send(k.Context(), "Grace"))
-			rig.Equal(t, h.seen, 1) // nothing runs while the test does
+			testutil.Equal(t, testutil.Must(greet.Request(k.Context(), "Ada")), "Dr Ada")
+			testutil.OK(t, greet.Send(k.Context(), "Grace"))
+			testutil.Equal(t, h.seen, 1) // nothing runs while the test does
 			k.Settle()
-			rig.Equal(t, h.seen, 2)
-			rig.Equal(t, seen.Next().IsPublished(), true)
-			rig.Are(t, seen.Bodies(), "Ada", "Grace")
+			testutil.Equal(t, h.seen, 2)
+			testutil.Equal(t, seen.Next().IsPublished(), true)
+			testutil.Are(t, seen.Bodies(), "Ada", "Grace")
 		})
 	}
 }
@@ -71,13 +71,13 @@ func TestAProbeRepliesFailsOrStaysSilent(t *testing.T) {
 		ask := func(name string) *future.Future[string] { return greet.RequestAsync(k.Context(), name) }
 		a, b, c := ask("a"), ask("b"), ask("c")
 		first := titles.Next()
-		rig.Equal(t, first.Header("lang"), "en")
+		testutil.Equal(t, first.Header("lang"), "en")
 		first.Reply("Ms")
 		titles.Next().Fail(io.EOF)
-		rig.Equal(t, rig.Must(a.Await(k.Context())), "Ms a")
-		rig.Is(t, rig.Err(b.Await(k.Context())), io.EOF)
-		rig.Takes(t, 10*time.Second, func() { rig.Is(t, rig.Err(c.Await(k.Context())), eventbus.ErrTimeout) })
-		rig.Are(t, titles.Bodies(), "a", "b", "c")
+		testutil.Equal(t, testutil.Must(a.Await(k.Context())), "Ms a")
+		testutil.Is(t, testutil.Err(b.Await(k.Context())), io.EOF)
+		testutil.Takes(t, 10*time.Second, func() { testutil.Is(t, testutil.Err(c.Await(k.Context())), eventbus.ErrTimeout) })
+		testutil.Are(t, titles.Bodies(), "a", "b", "c")
 		ask("left unanswered at the close")
 	})
 }
@@ -87,14 +87,14 @@ func TestTimeIsVirtualForEveryone(t *testing.T) {
 		h := &host{}
 		k.Deploy(h)
 		k.SetHorizon(time.Minute) // which none of these waits is held to
-		limit := rig.Within(t, k.Context(), time.Hour)
-		rig.Takes(t, 30*24*time.Hour, func() { k.Advance(30 * 24 * time.Hour) })
-		rig.Equal(t, h.hours, 720)
-		rig.Is(t, limit.Err(), context.DeadlineExceeded)
+		limit := testutil.Within(t, k.Context(), time.Hour)
+		testutil.Takes(t, 30*24*time.Hour, func() { k.Advance(30 * 24 * time.Hour) })
+		testutil.Equal(t, h.hours, 720)
+		testutil.Is(t, limit.Err(), context.DeadlineExceeded)
 		time.Sleep(90 * time.Minute)
-		rig.OK(t, vertigo.Sleep(k.Context(), time.Hour))
-		rig.Equal(t, h.hours, 722)
-		rig.Must(future.Blocking(k.Context(), func(context.Context) (int, error) {
+		testutil.OK(t, vertigo.Sleep(k.Context(), time.Hour))
+		testutil.Equal(t, h.hours, 722)
+		testutil.Must(future.Blocking(k.Context(), func(context.Context) (int, error) {
 			time.Sleep(time.Second)
 			return 0, nil
 		}).Await(k.Context()))
@@ -106,11 +106,11 @@ func TestExpectedTroubleDoesNotFail(t *testing.T) {
 		panics, letters := k.ExpectPanics(), k.ExpectDeadLetters()
 		k.SetArgs("x")
 		k.Deploy(startFunc(func(ctx *vertigo.Context) error {
-			consumer := rig.Must(visits.Consume(ctx, func(eventbus.Event[string]) {}))
+			consumer := testutil.Must(visits.Consume(ctx, func(eventbus.Event[string]) {}))
 			return errors.Join(visits.Send(ctx, ctx.Args()[0]), consumer.Close(), ctx.Post(func() { panic("boom") }))
 		}))
-		rig.Says(t, panics()[0], "boom")
-		rig.Equal(t, letters()[0].Body, "x")
+		testutil.Says(t, panics()[0], "boom")
+		testutil.Equal(t, letters()[0].Body, "x")
 	})
 	actortest.Run(t, func(_ *testing.T, k *actortest.Kit) {
 		k.ExpectLeaks()
@@ -125,7 +125,7 @@ func TestKitsInParallelDoNotMeet(t *testing.T) {
 			actortest.Explore(t, 50, func(t *testing.T, k *actortest.Kit) {
 				actortest.Stub(k, title, func(context.Context, string) (string, error) { return strconv.Itoa(i), nil })
 				k.Deploy(&host{})
-				rig.Equal(t, rig.Must(greet.Request(k.Context(), "x")), fmt.Sprint(i, " x"))
+				testutil.Equal(t, testutil.Must(greet.Request(k.Context(), "x")), fmt.Sprint(i, " x"))
 			})
 		})
 	}
@@ -135,7 +135,7 @@ func TestKitsInParallelDoNotMeet(t *testing.T) {
 func orders(t *testing.T, test func(k *actortest.Kit, note func(string))) []string {
 	seen := map[string]bool{}
 	actortest.Explore(t, 300, func(_ *testing.T, k *actortest.Kit) {
-		var notes rig.List[string]
+		var notes testutil.List[string]
 		test(k, notes.Add)
 		k.Advance(time.Minute)
 		seen[strings.Join(notes.All(), "")] = true
@@ -144,7 +144,7 @@ func orders(t *testing.T, test func(k *actortest.Kit, note func(string))) []stri
 }
 
 func TestExploreVariesWhatCanVaryAndNothingElse(t *testing.T) {
-	post := func(ctx *vertigo.Context, fn func()) { rig.Is(t, ctx.Post(fn), nil) }
+	post := func(ctx *vertigo.Context, fn func()) { testutil.Is(t, ctx.Post(fn), nil) }
 	instance := func(k *actortest.Kit, opts ...deploy.Option) (ctx *vertigo.Context) {
 		k.Deploy(startFunc(func(c *vertigo.Context) error { ctx = c; return nil }), opts...)
 		k.Settle()
@@ -158,12 +158,12 @@ func TestExploreVariesWhatCanVaryAndNothingElse(t *testing.T) {
 			post(b, func() { note("x") })
 		}
 	}
-	rig.Are(t, orders(t, twoContexts()), "12x", "1x2", "x12")
-	rig.Are(t, orders(t, twoContexts(deploy.Worker())), "12x", "1x2", "x12")
-	rig.Are(t, orders(t, twoContexts(deploy.LoopGroup("g"))), "12x")
-	rig.Equal(t, len(orders(t, twoContexts(deploy.MultiThreadedWorker()))), 6)
+	testutil.Are(t, orders(t, twoContexts()), "12x", "1x2", "x12")
+	testutil.Are(t, orders(t, twoContexts(deploy.Worker())), "12x", "1x2", "x12")
+	testutil.Are(t, orders(t, twoContexts(deploy.LoopGroup("g"))), "12x")
+	testutil.Equal(t, len(orders(t, twoContexts(deploy.MultiThreadedWorker()))), 6)
 
-	rig.Are(t, orders(t, func(k *actortest.Kit, note func(string)) {
+	testutil.Are(t, orders(t, func(k *actortest.Kit, note func(string)) {
 		a, b := instance(k), instance(k)
 		a.After(time.Second, func() { note("a") })
 		b.After(time.Second, func() { note("b") })
@@ -180,8 +180,8 @@ func TestExploreVariesWhatCanVaryAndNothingElse(t *testing.T) {
 			}
 		})
 	}
-	rig.Are(t, blocking(future.Blocking[string]), "ab")
-	rig.Are(t, blocking(future.BlockingUnordered[string]), "ab", "ba")
+	testutil.Are(t, blocking(future.Blocking[string]), "ab")
+	testutil.Are(t, blocking(future.BlockingUnordered[string]), "ab", "ba")
 }
 
 func TestFaults(t *testing.T) {
@@ -191,24 +191,24 @@ func TestFaults(t *testing.T) {
 		k.MayDrop(visits, 0.5)
 		k.MayDelay(visits, time.Second)
 		for _, name := range []string{"a", "b", "c"} {
-			rig.OK(t, visits.Send(k.Context(), name))
+			testutil.OK(t, visits.Send(k.Context(), name))
 		}
 		k.Settle()
 		k.MayDrop(visits, 0)
-		rig.OK(t, visits.Send(k.Context(), "z"))
+		testutil.OK(t, visits.Send(k.Context(), "z"))
 		for seen.Next().Body() != "z" {
 		}
-		rig.Equal(t, slices.IsSorted(seen.Bodies()), true)
+		testutil.Equal(t, slices.IsSorted(seen.Bodies()), true)
 		counts[len(seen.Bodies())], slowest = true, max(slowest, time.Since(start))
 	})
-	rig.Equal(t, fmt.Sprint(len(counts), slowest), "4 1s")
+	testutil.Equal(t, fmt.Sprint(len(counts), slowest), "4 1s")
 
 	actortest.Run(t, func(t *testing.T, k *actortest.Kit) {
 		d := k.Deploy(&host{}, deploy.Supervise(actor.Stop()))
 		k.MayDrop(greet, 1)
-		rig.Is(t, rig.Err(greet.Request(k.Context(), "x")), eventbus.ErrTimeout)
+		testutil.Is(t, testutil.Err(greet.Request(k.Context(), "x")), eventbus.ErrTimeout)
 		k.Crash(d)
-		rig.Is(t, d.Err(), actortest.ErrCrashed)
+		testutil.Is(t, d.Err(), actortest.ErrCrashed)
 	})
 }
 
@@ -217,13 +217,13 @@ func TestMessagesStillDelayedAtTheEndAreHandledInOrder(t *testing.T) {
 		actortest.Explore(t, 20, func(t *testing.T, k *actortest.Kit) {
 			var seen []string
 			k.Deploy(startFunc(func(ctx *vertigo.Context) error {
-				return rig.Err(visits.Consume(ctx, func(e eventbus.Event[string]) { seen = append(seen, e.Body()) }, opts...))
+				return testutil.Err(visits.Consume(ctx, func(e eventbus.Event[string]) { seen = append(seen, e.Body()) }, opts...))
 			}))
 			k.MayDelay(visits, time.Hour)
 			for _, name := range []string{"a", "b", "c"} {
-				rig.OK(t, visits.Send(k.Context(), name))
+				testutil.OK(t, visits.Send(k.Context(), name))
 			}
-			t.Cleanup(func() { rig.Are(t, seen, "a", "b", "c") })
+			t.Cleanup(func() { testutil.Are(t, seen, "a", "b", "c") })
 		})
 	}
 }

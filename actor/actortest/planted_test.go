@@ -16,7 +16,7 @@ import (
 	"github.com/vertigo/vertigo/context/future"
 	"github.com/vertigo/vertigo/deploy"
 	"github.com/vertigo/vertigo/eventbus"
-	"github.com/vertigo/vertigo/internal/rig"
+	"github.com/vertigo/vertigo/internal/testutil"
 )
 
 var (
@@ -30,8 +30,8 @@ var (
 // deployStore keeps one number. A negative write takes from it, if there is enough.
 func deployStore(k *actortest.Kit, value *int) {
 	k.Deploy(startFunc(func(ctx *vertigo.Context) error {
-		rig.Must(read.Handle(ctx, func(context.Context, string) (int, error) { return *value, nil }))
-		return rig.Err(write.Handle(ctx, func(_ context.Context, n int) (bool, error) {
+		testutil.Must(read.Handle(ctx, func(context.Context, string) (int, error) { return *value, nil }))
+		return testutil.Err(write.Handle(ctx, func(_ context.Context, n int) (bool, error) {
 			if *value+n < 0 {
 				return false, nil
 			}
@@ -42,7 +42,7 @@ func deployStore(k *actortest.Kit, value *int) {
 }
 
 func successes(k *actortest.Kit, attempts ...*future.Future[bool]) (n int) {
-	for _, ok := range rig.Must(future.All(attempts...).Await(k.Context())) {
+	for _, ok := range testutil.Must(future.All(attempts...).Await(k.Context())) {
 		if ok {
 			n++
 		}
@@ -56,7 +56,7 @@ var planted = map[string]func(t *testing.T, k *actortest.Kit, fixed bool){
 		actortest.Stub(k, pay, func(context.Context, int) (bool, error) { return true, nil })
 		opts, seats := map[bool][]eventbus.ConsumeOption{true: {eventbus.MaxInFlight(1)}}[fixed], 1
 		k.Deploy(startFunc(func(ctx *vertigo.Context) error {
-			return rig.Err(book.Handle(ctx, func(handling context.Context, _ string) (bool, error) {
+			return testutil.Err(book.Handle(ctx, func(handling context.Context, _ string) (bool, error) {
 				if seats == 0 {
 					return false, nil
 				}
@@ -65,14 +65,14 @@ var planted = map[string]func(t *testing.T, k *actortest.Kit, fixed bool){
 				return paid, err
 			}, opts...))
 		}))
-		rig.Equal(t, successes(k, book.RequestAsync(k.Context(), "Ada"), book.RequestAsync(k.Context(), "Grace")), 1)
+		testutil.Equal(t, successes(k, book.RequestAsync(k.Context(), "Ada"), book.RequestAsync(k.Context(), "Grace")), 1)
 	},
 
 	"a notice overtakes its write": func(t *testing.T, k *actortest.Kit, fixed bool) {
 		stored, got := 0, -1
 		deployStore(k, &stored)
 		k.Deploy(startFunc(func(ctx *vertigo.Context) error {
-			return rig.Err(notice.Consume(ctx, func(e eventbus.Event[string]) { got = rig.Must(read.Request(ctx, e.Body())) }))
+			return testutil.Err(notice.Consume(ctx, func(e eventbus.Event[string]) { got = testutil.Must(read.Request(ctx, e.Body())) }))
 		}))
 		k.Deploy(startFunc(func(ctx *vertigo.Context) error {
 			if fixed {
@@ -81,7 +81,7 @@ var planted = map[string]func(t *testing.T, k *actortest.Kit, fixed bool){
 			return errors.Join(notice.Publish(ctx, "key"), write.Send(ctx, 7))
 		}))
 		k.Settle()
-		rig.Equal(t, got, 7)
+		testutil.Equal(t, got, 7)
 	},
 
 	"a timeout races a reply": func(t *testing.T, k *actortest.Kit, fixed bool) {
@@ -94,37 +94,37 @@ var planted = map[string]func(t *testing.T, k *actortest.Kit, fixed bool){
 			return true, vertigo.Sleep(context.WithoutCancel(handling), time.Second)
 		})
 		k.Deploy(startFunc(func(ctx *vertigo.Context) error {
-			for key := 1; rig.Err(pay.Request(ctx, key, eventbus.Timeout(time.Second))) != nil; {
+			for key := 1; testutil.Err(pay.Request(ctx, key, eventbus.Timeout(time.Second))) != nil; {
 				if !fixed {
 					key++ // a retry under a new key is a second payment
 				}
 			}
 			return nil
 		}))
-		rig.Equal(t, len(charges), 1)
+		testutil.Equal(t, len(charges), 1)
 	},
 
 	"a double spend across two instances": func(t *testing.T, k *actortest.Kit, fixed bool) {
 		balance := 10
 		deployStore(k, &balance)
-		rig.Must(deploy.Func(k.Context(), func(ctx *vertigo.Context) error {
-			return rig.Err(pay.Handle(ctx, func(handling context.Context, amount int) (bool, error) {
+		testutil.Must(deploy.Func(k.Context(), func(ctx *vertigo.Context) error {
+			return testutil.Err(pay.Handle(ctx, func(handling context.Context, amount int) (bool, error) {
 				if fixed {
 					return write.Request(handling, -amount)
-				} else if rig.Must(read.Request(handling, "balance")) < amount {
+				} else if testutil.Must(read.Request(handling, "balance")) < amount {
 					return false, nil
 				}
 				return true, write.Send(ctx, -amount)
 			}, eventbus.MaxInFlight(1)))
 		}, deploy.Instances(2)))
-		rig.Equal(t, successes(k, pay.RequestAsync(k.Context(), 10), pay.RequestAsync(k.Context(), 10)), 1)
+		testutil.Equal(t, successes(k, pay.RequestAsync(k.Context(), 10), pay.RequestAsync(k.Context(), 10)), 1)
 	},
 
 	"state is lost on a restart": func(t *testing.T, k *actortest.Kit, fixed bool) {
 		saved := 0
-		d := rig.Must(deploy.Func(k.Context(), func(ctx *vertigo.Context) error {
+		d := testutil.Must(deploy.Func(k.Context(), func(ctx *vertigo.Context) error {
 			count := saved
-			return rig.Err(read.Handle(ctx, func(context.Context, string) (int, error) {
+			return testutil.Err(read.Handle(ctx, func(context.Context, string) (int, error) {
 				if count++; fixed || count%3 == 0 {
 					saved = count
 				}
@@ -133,7 +133,7 @@ var planted = map[string]func(t *testing.T, k *actortest.Kit, fixed bool){
 		}, deploy.Supervise(actor.Restart(10, time.Minute))))
 		k.MayCrash(d, 0.05)
 		for want := 1; want <= 4; want++ {
-			rig.Equal(t, rig.Must(read.Request(k.Context(), "next")), want)
+			testutil.Equal(t, testutil.Must(read.Request(k.Context(), "next")), want)
 		}
 	},
 }
@@ -147,9 +147,9 @@ func TestExploreFindsPlantedBugsAndTheSeedReplaysThem(t *testing.T) {
 	for scenario := range planted {
 		found := report.FindStringSubmatch(runAlone(t, t.Name(), scenario, 1))
 		t.Logf("%s: %s", scenario, found[2])
-		rig.Has(t, found[1], "what led up to it", "handles")
+		testutil.Has(t, found[1], "what led up to it", "handles")
 		replays := report.FindAllStringSubmatch(runAlone(t, t.Name(), scenario, 100, found[2]), -1)
-		rig.Equal(t, len(replays), 100)
+		testutil.Equal(t, len(replays), 100)
 		for _, replay := range replays {
 			if replay[1] != found[1] {
 				t.Fatalf("%s: a replay differs:\n%s\nfrom the first failure:\n%s", scenario, replay[1], found[1])
@@ -177,18 +177,18 @@ func TestExploreSpeed(t *testing.T) {
 		handled := 0
 		for i := range 3 {
 			k.Deploy(startFunc(func(ctx *vertigo.Context) error {
-				return rig.Err(stage(i).Consume(ctx, func(e eventbus.Event[int]) {
+				return testutil.Err(stage(i).Consume(ctx, func(e eventbus.Event[int]) {
 					if handled++; e.Body() > 1 {
-						rig.Is(t, stage(i+1).Send(ctx, e.Body()-1), nil)
+						testutil.Is(t, stage(i+1).Send(ctx, e.Body()-1), nil)
 					}
 				}))
 			}))
 		}
 		for i := range 4 {
-			rig.OK(t, stage(i).Send(k.Context(), 5))
+			testutil.OK(t, stage(i).Send(k.Context(), 5))
 		}
 		k.Settle()
-		rig.Equal(t, handled, 20)
+		testutil.Equal(t, handled, 20)
 	})
 	t.Logf("%.0f schedules a second", float64(*schedules)/time.Since(start).Seconds())
 }

@@ -15,14 +15,14 @@ import (
 	"time"
 
 	"github.com/vertigo/vertigo/context/files"
-	"github.com/vertigo/vertigo/internal/rig"
+	"github.com/vertigo/vertigo/internal/testutil"
 )
 
 // A goroutine that waits for a pipe is not idle to synctest, so these tests run in real time.
-func newPipe(t *testing.T) (*rig.Rig, string) {
-	r, path := rig.New(t), filepath.Join(t.TempDir(), "pipe")
-	t.Cleanup(func() { rig.Is(t, r.Close(rig.Within(t, context.Background(), 5*time.Second)), nil) })
-	rig.OK(t, syscall.Mkfifo(path, 0o600))
+func newPipe(t *testing.T) (*testutil.Runtime, string) {
+	r, path := testutil.New(t), filepath.Join(t.TempDir(), "pipe")
+	t.Cleanup(func() { testutil.Is(t, r.Close(testutil.Within(t, context.Background(), 5*time.Second)), nil) })
+	testutil.OK(t, syscall.Mkfifo(path, 0o600))
 	return r, path
 }
 
@@ -32,21 +32,23 @@ func TestASilentPipeHoldsUpNeitherOtherFilesNorAStop(t *testing.T) {
 	}
 	r, path := newPipe(t)
 	ctx, d := r.Instance()
-	pipe := rig.Must(files.OpenFile(ctx, path, os.O_RDWR, 0))
-	ctx.Spawn(func(context.Context) error { return rig.Err(io.ReadAll(pipe)) })
-	r.In(ctx, func() { rig.Is(t, rig.Err(files.ReadFile(rig.Within(t, ctx, 5*time.Second), "files.go")), nil) })
-	rig.OK(t, d.Undeploy(rig.Within(t, r.Ctx, 5*time.Second)))
-	rig.Are(t, r.Panics.All())
+	pipe := testutil.Must(files.OpenFile(ctx, path, os.O_RDWR, 0))
+	ctx.Spawn(func(context.Context) error { return testutil.Err(io.ReadAll(pipe)) })
+	r.In(ctx, func() {
+		testutil.Is(t, testutil.Err(files.ReadFile(testutil.Within(t, ctx, 5*time.Second), "files.go")), nil)
+	})
+	testutil.OK(t, d.Undeploy(testutil.Within(t, r.Ctx, 5*time.Second)))
+	testutil.Are(t, r.Panics.All())
 }
 
 func TestAWriteThatFailsAfterItsCallerHasGoneIsLogged(t *testing.T) {
 	r, path := newPipe(t)
-	r.Ctx.Spawn(func(context.Context) error { return rig.Err(files.ReadFile(r.Ctx, path)) }) // it holds the queue
+	r.Ctx.Spawn(func(context.Context) error { return testutil.Err(files.ReadFile(r.Ctx, path)) }) // it holds the queue
 	r.In(r.Ctx, func() {
 		limit, cancel := context.WithCancel(r.Ctx)
-		rig.Is(t, r.Ctx.Post(cancel), nil)
-		rig.Is(t, files.WriteFile(limit, filepath.Join(path, "below"), nil, 0o600), context.Canceled)
+		testutil.Is(t, r.Ctx.Post(cancel), nil)
+		testutil.Is(t, files.WriteFile(limit, filepath.Join(path, "below"), nil, 0o600), context.Canceled)
 	})
-	rig.OK(t, errors.Join(os.WriteFile(path, nil, 0o600), r.Close(t.Context())))
-	rig.Equal(t, strings.Count(r.Log(), "not a directory"), 1)
+	testutil.OK(t, errors.Join(os.WriteFile(path, nil, 0o600), r.Close(t.Context())))
+	testutil.Equal(t, strings.Count(r.Log(), "not a directory"), 1)
 }

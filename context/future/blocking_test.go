@@ -12,7 +12,7 @@ import (
 	"github.com/vertigo/vertigo"
 	"github.com/vertigo/vertigo/context/future"
 	"github.com/vertigo/vertigo/deploy"
-	"github.com/vertigo/vertigo/internal/rig"
+	"github.com/vertigo/vertigo/internal/testutil"
 	"github.com/vertigo/vertigo/scheduler"
 )
 
@@ -22,8 +22,8 @@ func nap(context.Context) (int, error) {
 }
 
 func TestOrderedCallsKeepTheirOrderAcrossPools(t *testing.T) {
-	rig.Run(t, func(t *testing.T, r *rig.Rig) {
-		pool := rig.Must(scheduler.OpenPool(r.Ctx, "disk", 4))
+	testutil.Run(t, func(t *testing.T, r *testutil.Runtime) {
+		pool := testutil.Must(scheduler.OpenPool(r.Ctx, "disk", 4))
 		var order []int
 		var last *future.Future[int]
 		for i := range 200 {
@@ -33,17 +33,17 @@ func TestOrderedCallsKeepTheirOrderAcrossPools(t *testing.T) {
 				return i, nil
 			}, opts...)
 		}
-		rig.Equal(t, rig.Must(last.Await(r.Ctx)), 199)
-		rig.Are(t, order, rig.Count(200)...)
+		testutil.Equal(t, testutil.Must(last.Await(r.Ctx)), 199)
+		testutil.Are(t, order, testutil.Count(200)...)
 	})
 }
 
 func TestWhichCallsWaitForEachOther(t *testing.T) {
-	rig.Run(t, func(t *testing.T, r *rig.Rig) {
+	testutil.Run(t, func(t *testing.T, r *testutil.Runtime) {
 		other, queue := r.NewContext(), new(scheduler.Queue)
 		takes := func(d time.Duration, calls ...*future.Future[int]) {
 			t.Helper()
-			rig.Takes(t, d, func() { rig.Must(future.All(calls...).Await(r.Ctx)) })
+			testutil.Takes(t, d, func() { testutil.Must(future.All(calls...).Await(r.Ctx)) })
 		}
 		takes(2*time.Second, future.Blocking(r.Ctx, nap), future.Blocking(r.Ctx, nap))
 		takes(time.Second, future.Blocking(r.Ctx, nap), future.Blocking(other, nap))
@@ -55,32 +55,32 @@ func TestWhichCallsWaitForEachOther(t *testing.T) {
 }
 
 func TestABlockingFunctionIsNotATask(t *testing.T) {
-	rig.EachKind(t, func(t *testing.T, r *rig.Rig, kind []deploy.Option) {
+	testutil.EachKind(t, func(t *testing.T, r *testutil.Runtime, kind []deploy.Option) {
 		ctx, _ := r.Instance(kind...)
 		r.In(ctx, func() {
 			where, err := future.Blocking(ctx, func(context.Context) (string, error) {
 				runtime.LockOSThread() // and never unlocked, as some libraries do
 				return fmt.Sprint(vertigo.Current() == ctx, ctx.InTask(), vertigo.OnWorker()), vertigo.Sleep(ctx, time.Second)
 			}).Await(ctx)
-			rig.Is(t, err, nil)
-			rig.Equal(t, where, "true false true")
+			testutil.Is(t, err, nil)
+			testutil.Equal(t, where, "true false true")
 		})
 	}, vertigo.WithWorkers(1))
 }
 
 func TestABlockingPanicFailsTheFutureAndFreesTheQueue(t *testing.T) {
-	rig.Run(t, func(t *testing.T, r *rig.Rig) {
+	testutil.Run(t, func(t *testing.T, r *testutil.Runtime) {
 		panicked := future.Blocking(r.Ctx, func(context.Context) (int, error) { panic(io.EOF) })
 		exited := future.Blocking(r.Ctx, func(context.Context) (int, error) { runtime.Goexit(); return 0, nil })
-		rig.Must(future.Blocking(r.Ctx, nap).Await(r.Ctx))
-		rig.Is(t, rig.Err(panicked.Await(r.Ctx)), io.EOF)
-		rig.Says(t, rig.Err(exited.Await(r.Ctx)), "Goexit")
-		rig.Equal(t, r.Panics.Len(), 2)
+		testutil.Must(future.Blocking(r.Ctx, nap).Await(r.Ctx))
+		testutil.Is(t, testutil.Err(panicked.Await(r.Ctx)), io.EOF)
+		testutil.Says(t, testutil.Err(exited.Await(r.Ctx)), "Goexit")
+		testutil.Equal(t, r.Panics.Len(), 2)
 	}, vertigo.WithWorkers(1))
 }
 
 func TestUndeployInterruptsAndAwaitsBlockingCalls(t *testing.T) {
-	rig.Run(t, func(t *testing.T, r *rig.Rig) {
+	testutil.Run(t, func(t *testing.T, r *testutil.Runtime) {
 		ctx, d := r.Instance()
 		running := future.Blocking(context.WithoutCancel(ctx), func(call context.Context) (int, error) {
 			<-call.Done()
@@ -88,17 +88,17 @@ func TestUndeployInterruptsAndAwaitsBlockingCalls(t *testing.T) {
 		})
 		future.Blocking(ctx, nap)
 		synctest.Wait()
-		rig.Takes(t, 1500*time.Millisecond, func() { rig.OK(t, d.Undeploy(r.Ctx)) })
-		rig.Equal(t, rig.Must(running.Await(r.Ctx)), 1)
-		rig.Has(t, r.Log(), "the blocking call was not made")
-		rig.Is(t, rig.Err(future.Blocking(ctx, nap).Await(r.Ctx)), vertigo.ErrClosed)
+		testutil.Takes(t, 1500*time.Millisecond, func() { testutil.OK(t, d.Undeploy(r.Ctx)) })
+		testutil.Equal(t, testutil.Must(running.Await(r.Ctx)), 1)
+		testutil.Has(t, r.Log(), "the blocking call was not made")
+		testutil.Is(t, testutil.Err(future.Blocking(ctx, nap).Await(r.Ctx)), vertigo.ErrClosed)
 	})
 }
 
 func TestBadBlockingCallsFail(t *testing.T) {
-	rig.Run(t, func(t *testing.T, r *rig.Rig) {
-		closed := rig.Must(scheduler.OpenPool(r.Ctx, "closed", 1))
-		rig.OK(t, closed.Close())
+	testutil.Run(t, func(t *testing.T, r *testutil.Runtime) {
+		closed := testutil.Must(scheduler.OpenPool(r.Ctx, "closed", 1))
+		testutil.OK(t, closed.Close())
 		for want, f := range map[string]*future.Future[int]{
 			"Runtime.Bind":    future.Blocking(context.Background(), nap),
 			"function is nil": future.Blocking[int](r.Ctx, nil),
@@ -107,7 +107,7 @@ func TestBadBlockingCallsFail(t *testing.T) {
 			"takes no queue":  future.BlockingUnordered(r.Ctx, nap, future.InQueue(new(scheduler.Queue))),
 			"neither a pool":  future.Go(r.Ctx, nap, future.OnPool(closed)),
 		} {
-			rig.Says(t, rig.Err(f.Await(r.Ctx)), want)
+			testutil.Says(t, testutil.Err(f.Await(r.Ctx)), want)
 		}
 	})
 }

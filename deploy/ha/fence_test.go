@@ -14,7 +14,7 @@ import (
 	"github.com/vertigo/vertigo/actor"
 	"github.com/vertigo/vertigo/deploy"
 	"github.com/vertigo/vertigo/deploy/ha"
-	"github.com/vertigo/vertigo/internal/rig"
+	"github.com/vertigo/vertigo/internal/testutil"
 )
 
 // slowStop is a verticle whose Stop lasts until it is cancelled.
@@ -31,7 +31,7 @@ func (v slowStop) Stop(ctx context.Context) error {
 
 func (n node) registerSlowStop(t *testing.T, start startFunc) <-chan struct{} {
 	stopping := make(chan struct{}, 64)
-	rig.OK(t, deploy.From(n.Ctx).Register("slow", func() actor.Verticle { return slowStop{start, stopping} }))
+	testutil.OK(t, deploy.From(n.Ctx).Register("slow", func() actor.Verticle { return slowStop{start, stopping} }))
 	return stopping
 }
 
@@ -51,12 +51,12 @@ func TestAClosingNodeThatIsCutOffStopsWithinItsLease(t *testing.T) {
 	s.closeErr = context.Canceled
 	n, closed := s.join(), make(chan error)
 	stopping := n.registerSlowStop(t, func(ctx *vertigo.Context) error { s.started <- ctx; return nil })
-	rig.OK(t, n.Group.Deploy(n.Ctx, "slow"))
+	testutil.OK(t, n.Group.Deploy(n.Ctx, "slow"))
 	go func() { closed <- n.Close(context.Background()) }()
 	<-stopping
-	rig.OK(t, s.broker.Close())
+	testutil.OK(t, s.broker.Close())
 	awaitCancelled(t, <-s.started)
-	rig.Says(t, <-closed, `Stop of "slow"`)
+	testutil.Says(t, <-closed, `Stop of "slow"`)
 }
 
 func TestAStartThatIsCutOffIsRolledBackWithinItsLease(t *testing.T) {
@@ -72,62 +72,62 @@ func TestAStartThatIsCutOffIsRolledBackWithinItsLease(t *testing.T) {
 	})
 	go func() { deployed <- n.Group.Deploy(n.Ctx, "slow", deploy.Instances(2)) }()
 	instance := <-s.started
-	rig.OK(t, s.broker.Close())
+	testutil.OK(t, s.broker.Close())
 	awaitCancelled(t, instance)
-	rig.Says(t, <-deployed, "cut short")
-	rig.Eventually(t, "the outage is logged", func() bool { return strings.Contains(n.Log(), "cannot reach its store") })
+	testutil.Says(t, <-deployed, "cut short")
+	testutil.Eventually(t, "the outage is logged", func() bool { return strings.Contains(n.Log(), "cannot reach its store") })
 }
 
 func TestAFirstStartThatFailsAfterDeployHasReturnedIsLogged(t *testing.T) {
 	n := newSite(t).join()
 	caller, giveUp := context.WithCancel(n.Ctx)
 	returned := make(chan struct{})
-	rig.OK(t, deploy.From(n.Ctx).Register("late", func() actor.Verticle {
+	testutil.OK(t, deploy.From(n.Ctx).Register("late", func() actor.Verticle {
 		return startFunc(func(*vertigo.Context) error {
 			giveUp()
 			<-returned
 			return io.ErrNoProgress
 		})
 	}))
-	rig.Is(t, n.Group.Deploy(caller, "late", deploy.Worker()), context.Canceled)
+	testutil.Is(t, n.Group.Deploy(caller, "late", deploy.Worker()), context.Canceled)
 	close(returned)
-	rig.Eventually(t, "it is logged", func() bool { return strings.Contains(n.Log(), io.ErrNoProgress.Error()) })
+	testutil.Eventually(t, "it is logged", func() bool { return strings.Contains(n.Log(), io.ErrNoProgress.Error()) })
 }
 
 func TestAnOverlongNameLeavesTheConnectionAlone(t *testing.T) {
 	n, long := newSite(t).join(), strings.Repeat("x", 5000)
-	limit := rig.Within(t, n.Ctx, 10*time.Second)
-	rig.Is(t, rig.Err(n.Holder(limit, long)), ha.ErrNotDeployed)
-	rig.Is(t, n.Undeploy(limit, long), ha.ErrNotDeployed)
-	rig.OK(t, n.Group.Deploy(limit, "job"))
-	rig.Equal(t, ha.Token(nil), 0)
+	limit := testutil.Within(t, n.Ctx, 10*time.Second)
+	testutil.Is(t, testutil.Err(n.Holder(limit, long)), ha.ErrNotDeployed)
+	testutil.Is(t, n.Undeploy(limit, long), ha.ErrNotDeployed)
+	testutil.OK(t, n.Group.Deploy(limit, "job"))
+	testutil.Equal(t, ha.Token(nil), 0)
 }
 
 func TestUndeployReturnsThoughTheNameIsDeployedAgainAtOnce(t *testing.T) {
 	s := newSite(t)
 	a, b := s.join(), s.join()
-	rig.OK(t, a.deployJob())
+	testutil.OK(t, a.deployJob())
 	for range 8 {
 		undeployed := make(chan error)
-		go func() { undeployed <- b.Undeploy(rig.Within(t, b.Ctx, 10*time.Second), "job") }()
+		go func() { undeployed <- b.Undeploy(testutil.Within(t, b.Ctx, 10*time.Second), "job") }()
 		<-s.ended
-		rig.OK(t, a.deployJob())
-		rig.OK(t, <-undeployed)
+		testutil.OK(t, a.deployJob())
+		testutil.OK(t, <-undeployed)
 	}
 }
 
 func TestAnUndeployedNameLeavesNothingInTheStore(t *testing.T) {
 	s := newSite(t)
-	n, client := s.join(), rig.Must(nats.Connect(s.broker.URL()))
+	n, client := s.join(), testutil.Must(nats.Connect(s.broker.URL()))
 	defer client.Close()
-	stream := rig.Must(rig.Must(jetstream.New(client)).Stream(t.Context(), "KV_vertigo_failover_default"))
+	stream := testutil.Must(testutil.Must(jetstream.New(client)).Stream(t.Context(), "KV_vertigo_failover_default"))
 	var token uint64
 	for range 2 {
-		rig.OK(t, n.deployJob())
+		testutil.OK(t, n.deployJob())
 		last := token
 		token = ha.Token(<-s.started)
-		rig.Equal(t, token > last, true)
-		rig.OK(t, n.Undeploy(n.Ctx, "job"))
-		rig.Eventually(t, "only the member's key is left", func() bool { return rig.Must(stream.Info(t.Context())).State.NumSubjects == 1 })
+		testutil.Equal(t, token > last, true)
+		testutil.OK(t, n.Undeploy(n.Ctx, "job"))
+		testutil.Eventually(t, "only the member's key is left", func() bool { return testutil.Must(stream.Info(t.Context())).State.NumSubjects == 1 })
 	}
 }

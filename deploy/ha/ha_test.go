@@ -19,7 +19,7 @@ import (
 	"github.com/vertigo/vertigo/deploy/ha"
 	"github.com/vertigo/vertigo/eventbus/cluster"
 	"github.com/vertigo/vertigo/eventbus/cluster/embedded"
-	"github.com/vertigo/vertigo/internal/rig"
+	"github.com/vertigo/vertigo/internal/testutil"
 	"github.com/vertigo/vertigo/scheduler"
 )
 
@@ -39,22 +39,22 @@ type site struct {
 }
 
 func newSite(t *testing.T) *site {
-	broker := rig.Must(embedded.Start(t.TempDir(), embedded.Logger(slog.New(slog.DiscardHandler))))
-	t.Cleanup(func() { rig.Is(t, broker.Close(), nil) })
+	broker := testutil.Must(embedded.Start(t.TempDir(), embedded.Logger(slog.New(slog.DiscardHandler))))
+	t.Cleanup(func() { testutil.Is(t, broker.Close(), nil) })
 	return &site{t: t, broker: broker, started: make(chan *vertigo.Context, 64), ended: make(chan *vertigo.Context, 64)}
 }
 
 type node struct {
-	*rig.Rig
+	*testutil.Runtime
 	*ha.Group
 	id string
 }
 
 func (s *site) join(opts ...ha.Option) node {
-	link := rig.Must(cluster.Connect(s.broker.URL()))
-	r := rig.New(s.t, vertigo.WithCluster(link))
-	s.t.Cleanup(func() { rig.Is(s.t, r.Close(context.Background()), s.closeErr) })
-	rig.OK(s.t, deploy.From(r.Ctx).Register("job", func() actor.Verticle {
+	link := testutil.Must(cluster.Connect(s.broker.URL()))
+	r := testutil.New(s.t, vertigo.WithCluster(link))
+	s.t.Cleanup(func() { testutil.Is(s.t, r.Close(context.Background()), s.closeErr) })
+	testutil.OK(s.t, deploy.From(r.Ctx).Register("job", func() actor.Verticle {
 		return startFunc(func(ctx *vertigo.Context) error {
 			if s.failures.Add(-1) >= 0 {
 				return io.ErrNoProgress
@@ -64,7 +64,7 @@ func (s *site) join(opts ...ha.Option) node {
 			return nil
 		})
 	}))
-	return node{r, rig.Must(ha.Join(r.Ctx, append(opts, ha.Lease(3*time.Second))...)), link.ID()}
+	return node{r, testutil.Must(ha.Join(r.Ctx, append(opts, ha.Lease(3*time.Second))...)), link.ID()}
 }
 
 func (n node) deployJob(opts ...deploy.Option) error { return n.Group.Deploy(n.Ctx, "job", opts...) }
@@ -73,69 +73,69 @@ func TestOneNodeRunsItUntilAnyUndeploysIt(t *testing.T) {
 	s := newSite(t)
 	a, b := s.join(), s.join()
 	s.failures.Store(1)
-	rig.Is(t, a.deployJob(), io.ErrNoProgress)
-	rig.OK(t, errors.Join(a.deployJob(), b.deployJob(), a.deployJob()))
-	rig.Says(t, b.deployJob(deploy.Worker()), "other options")
-	rig.Equal(t, rig.Must(b.Holder(b.Ctx, "job")), a.id)
-	rig.OK(t, b.Undeploy(b.Ctx, "job"))
-	rig.Are(t, []int{len(s.started), len(s.ended)}, 1, 1)
-	rig.Is(t, a.Undeploy(a.Ctx, "job"), ha.ErrNotDeployed)
+	testutil.Is(t, a.deployJob(), io.ErrNoProgress)
+	testutil.OK(t, errors.Join(a.deployJob(), b.deployJob(), a.deployJob()))
+	testutil.Says(t, b.deployJob(deploy.Worker()), "other options")
+	testutil.Equal(t, testutil.Must(b.Holder(b.Ctx, "job")), a.id)
+	testutil.OK(t, b.Undeploy(b.Ctx, "job"))
+	testutil.Are(t, []int{len(s.started), len(s.ended)}, 1, 1)
+	testutil.Is(t, a.Undeploy(a.Ctx, "job"), ha.ErrNotDeployed)
 
 	<-s.started
-	rig.OK(t, b.deployJob(deploy.Worker()))
+	testutil.OK(t, b.deployJob(deploy.Worker()))
 	own := <-s.started
-	b.In(own, func() { rig.Is(t, b.Undeploy(own, "job"), nil) })
+	b.In(own, func() { testutil.Is(t, b.Undeploy(own, "job"), nil) })
 	<-own.Done()
 }
 
 func TestAHandOverKeepsTheOptionsAndRetriesAFailedStart(t *testing.T) {
 	s := newSite(t)
 	a, b := s.join(ha.HandOverOnClose()), s.join()
-	rig.OK(t, a.deployJob(deploy.Worker(), deploy.Pool("p", 2), deploy.Config("kept"), deploy.Supervise(actor.Restart(1, time.Hour))))
+	testutil.OK(t, a.deployJob(deploy.Worker(), deploy.Pool("p", 2), deploy.Config("kept"), deploy.Supervise(actor.Restart(1, time.Hour))))
 	first := <-s.started
 	s.failures.Store(2)
-	rig.OK(t, a.Close(t.Context()))
+	testutil.OK(t, a.Close(t.Context()))
 
 	second, config := <-s.started, ""
-	rig.OK(t, second.Config(&config))
-	rig.Equal(t, fmt.Sprint(config, second.Kind(), rig.Must(scheduler.Workers(second)).Stats().Size), "keptworker 2")
-	rig.Equal(t, ha.Token(second) > ha.Token(first) && ha.Token(first) > 0, true)
-	rig.OK(t, second.Post(func() { panic("boom") }))
-	rig.Equal(t, ha.Token(<-s.started), ha.Token(second)) // a restart, under the same lease
+	testutil.OK(t, second.Config(&config))
+	testutil.Equal(t, fmt.Sprint(config, second.Kind(), testutil.Must(scheduler.Workers(second)).Stats().Size), "keptworker 2")
+	testutil.Equal(t, ha.Token(second) > ha.Token(first) && ha.Token(first) > 0, true)
+	testutil.OK(t, second.Post(func() { panic("boom") }))
+	testutil.Equal(t, ha.Token(<-s.started), ha.Token(second)) // a restart, under the same lease
 
 	c := s.join()
-	rig.OK(t, b.Close(t.Context()))
-	rig.Is(t, rig.Err(c.Holder(c.Ctx, "job")), ha.ErrNotDeployed) // by default a clean close ends it
+	testutil.OK(t, b.Close(t.Context()))
+	testutil.Is(t, testutil.Err(c.Holder(c.Ctx, "job")), ha.ErrNotDeployed) // by default a clean close ends it
 }
 
 func TestWithoutAQuorumNothingRuns(t *testing.T) {
 	s := newSite(t)
 	a := s.join(ha.Quorum(2))
 	s.join(ha.GroupName("other"))
-	rig.OK(t, a.deployJob())
-	rig.Equal(t, rig.Must(a.Holder(a.Ctx, "job")), "")
+	testutil.OK(t, a.deployJob())
+	testutil.Equal(t, testutil.Must(a.Holder(a.Ctx, "job")), "")
 	for range 2 {
 		b := s.join(ha.Quorum(3)) // it counts, and never runs anything itself
 		running := <-s.started
-		rig.OK(t, b.Close(t.Context()))
-		rig.Equal(t, <-s.ended, running)
+		testutil.OK(t, b.Close(t.Context()))
+		testutil.Equal(t, <-s.ended, running)
 	}
 }
 
 func TestBadCallsAreRefused(t *testing.T) {
-	n, alone := newSite(t).join(), rig.New(t)
-	defer func() { rig.Is(t, alone.Close(t.Context()), nil) }()
+	n, alone := newSite(t).join(), testutil.New(t)
+	defer func() { testutil.Is(t, alone.Close(t.Context()), nil) }()
 	for want, err := range map[string]error{
-		"in no cluster":      rig.Err(ha.Join(alone.Ctx)),
-		"already":            rig.Err(ha.Join(n.Ctx)),
-		"at least 1s":        rig.Err(ha.Join(n.Ctx, ha.Lease(0))),
-		"quorum":             rig.Err(ha.Join(n.Ctx, ha.Quorum(0))),
+		"in no cluster":      testutil.Err(ha.Join(alone.Ctx)),
+		"already":            testutil.Err(ha.Join(n.Ctx)),
+		"at least 1s":        testutil.Err(ha.Join(n.Ctx, ha.Lease(0))),
+		"quorum":             testutil.Err(ha.Join(n.Ctx, ha.Quorum(0))),
 		"1 to 256":           n.Group.Deploy(n.Ctx, ""),
 		`known names are ["`: n.Group.Deploy(n.Ctx, "nobody"),
 		"instances":          n.deployJob(deploy.Instances(0)),
 		"the limit is":       n.deployJob(deploy.Config(strings.Repeat("x", 1<<20))),
 	} {
-		rig.Says(t, err, want)
+		testutil.Says(t, err, want)
 	}
 }
 
@@ -146,11 +146,11 @@ func (failsToStop) Stop(context.Context) error { return io.EOF }
 func TestAnUndeployedVerticleStaysGoneEvenIfItsStopFails(t *testing.T) {
 	s, starts := newSite(t), new(atomic.Int32)
 	n := s.join()
-	rig.OK(t, deploy.From(n.Ctx).Register("sore", func() actor.Verticle {
+	testutil.OK(t, deploy.From(n.Ctx).Register("sore", func() actor.Verticle {
 		return failsToStop{func(*vertigo.Context) error { starts.Add(1); return nil }}
 	}))
-	rig.OK(t, n.Group.Deploy(n.Ctx, "sore"))
-	rig.Is(t, deploy.From(n.Ctx).List()[0].Undeploy(n.Ctx), io.EOF)
-	rig.Eventually(t, "the group has forgotten it", func() bool { return rig.Err(n.Holder(n.Ctx, "sore")) != nil })
-	rig.Equal(t, starts.Load(), 1)
+	testutil.OK(t, n.Group.Deploy(n.Ctx, "sore"))
+	testutil.Is(t, deploy.From(n.Ctx).List()[0].Undeploy(n.Ctx), io.EOF)
+	testutil.Eventually(t, "the group has forgotten it", func() bool { return testutil.Err(n.Holder(n.Ctx, "sore")) != nil })
+	testutil.Equal(t, starts.Load(), 1)
 }

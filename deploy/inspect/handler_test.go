@@ -16,7 +16,7 @@ import (
 	"github.com/vertigo/vertigo/deploy"
 	"github.com/vertigo/vertigo/deploy/inspect"
 	"github.com/vertigo/vertigo/eventbus"
-	"github.com/vertigo/vertigo/internal/rig"
+	"github.com/vertigo/vertigo/internal/testutil"
 )
 
 func ask(h http.Handler, method, target string) *httptest.ResponseRecorder {
@@ -40,13 +40,13 @@ type overview struct {
 
 func view(t *testing.T, h http.Handler, find string) (o overview, size int) {
 	body := ask(h, http.MethodGet, "/debug/vertigo?overview="+find).Body.Bytes()
-	rig.OK(t, json.Unmarshal(body, &o))
+	testutil.OK(t, json.Unmarshal(body, &o))
 	return o, len(body)
 }
 
 func TestThePageShowsWhatMostNeedsALookAndStaysSmall(t *testing.T) {
-	rig.Run(t, func(t *testing.T, r *rig.Rig) {
-		h := rig.Must(inspect.Handler(r.Ctx))
+	testutil.Run(t, func(t *testing.T, r *testutil.Runtime) {
+		h := testutil.Must(inspect.Handler(r.Ctx))
 		topic := func(i int) eventbus.Topic[int] { return eventbus.NewTopic[int](fmt.Sprint("cell.", i)) }
 		r.Deploy(func(ctx *vertigo.Context) error {
 			i, _ := ctx.Instance()
@@ -56,58 +56,58 @@ func TestThePageShowsWhatMostNeedsALookAndStaysSmall(t *testing.T) {
 			}
 			return err
 		}, deploy.Instances(1000))
-		rig.OK(t, topic(700).Send(r.Ctx, 1))
-		r.Ctx.Every(100*time.Millisecond, func() { rig.Is(t, topic(42).Send(r.Ctx, 1), nil) })
+		testutil.OK(t, topic(700).Send(r.Ctx, 1))
+		r.Ctx.Every(100*time.Millisecond, func() { testutil.Is(t, topic(42).Send(r.Ctx, 1), nil) })
 		time.Sleep(2*time.Minute + 50*time.Millisecond)
 		view(t, h, "")
 		time.Sleep(time.Second)
 
 		o, size := view(t, h, "")
-		rig.Equal(t, size < 20_000, true)
-		rig.Are(t, []int{o.Instances, o.Places[0].Matching, o.Places[0].Instances[0].Index, o.Places[0].Instances[1].Index}, 1000, 1000, 700, 42)
-		rig.Equal(t, o.Addresses[0].Name, "cell.42")
-		rig.Equal(t, o.Addresses[0].Rate, 10)
-		rig.Equal(t, len(o.History), 61)
+		testutil.Equal(t, size < 20_000, true)
+		testutil.Are(t, []int{o.Instances, o.Places[0].Matching, o.Places[0].Instances[0].Index, o.Places[0].Instances[1].Index}, 1000, 1000, 700, 42)
+		testutil.Equal(t, o.Addresses[0].Name, "cell.42")
+		testutil.Equal(t, o.Addresses[0].Rate, 10)
+		testutil.Equal(t, len(o.History), 61)
 
 		o, _ = view(t, h, "CELL.999")
-		rig.Are(t, []int{len(o.Addresses), o.Places[0].Matching}, 1, 0)
+		testutil.Are(t, []int{len(o.Addresses), o.Places[0].Matching}, 1, 0)
 	}, vertigo.WithEventLoops(1))
 }
 
 func TestTheHandlerOnlyReadsAndNamesStayText(t *testing.T) {
-	rig.Run(t, func(t *testing.T, r *rig.Rig) {
+	testutil.Run(t, func(t *testing.T, r *testutil.Runtime) {
 		const name = `<img src=x onerror="alert(1)">`
-		rig.Must(eventbus.NewTopic[int](name).Consume(r.Ctx, func(eventbus.Event[int]) {}))
-		h := rig.Must(inspect.Handler(r.Ctx))
-		rig.Equal(t, ask(h, http.MethodPost, "/").Code, http.StatusMethodNotAllowed)
+		testutil.Must(eventbus.NewTopic[int](name).Consume(r.Ctx, func(eventbus.Event[int]) {}))
+		h := testutil.Must(inspect.Handler(r.Ctx))
+		testutil.Equal(t, ask(h, http.MethodPost, "/").Code, http.StatusMethodNotAllowed)
 
 		page := ask(h, http.MethodGet, "/")
-		rig.Has(t, page.Header().Get("Content-Security-Policy"), "default-src 'none'", "script-src 'sha256-")
-		rig.Has(t, page.Body.String(), "Busiest addresses", "function refresh")
-		rig.Equal(t, strings.Contains(page.Body.String(), "innerHTML"), false)
+		testutil.Has(t, page.Header().Get("Content-Security-Policy"), "default-src 'none'", "script-src 'sha256-")
+		testutil.Has(t, page.Body.String(), "Busiest addresses", "function refresh")
+		testutil.Equal(t, strings.Contains(page.Body.String(), "innerHTML"), false)
 
 		var s inspect.Snapshot
 		data := ask(h, http.MethodGet, "/any/path/snapshot.json")
-		rig.Equal(t, strings.Contains(data.Body.String(), "<img"), false)
-		rig.OK(t, json.Unmarshal(data.Body.Bytes(), &s))
-		rig.Equal(t, s.Addresses[0].Name, name)
+		testutil.Equal(t, strings.Contains(data.Body.String(), "<img"), false)
+		testutil.OK(t, json.Unmarshal(data.Body.Bytes(), &s))
+		testutil.Equal(t, s.Addresses[0].Name, name)
 	})
 }
 
 func get(t *testing.T, url, host string) (int, string) {
-	req := rig.Must(http.NewRequestWithContext(t.Context(), http.MethodGet, url, nil))
+	req := testutil.Must(http.NewRequestWithContext(t.Context(), http.MethodGet, url, nil))
 	req.Host, req.Close = host, true
 	response, err := http.DefaultClient.Do(req)
-	rig.OK(t, err)
-	defer func() { rig.OK(t, response.Body.Close()) }()
-	return response.StatusCode, string(rig.Must(io.ReadAll(response.Body)))
+	testutil.OK(t, err)
+	defer func() { testutil.OK(t, response.Body.Close()) }()
+	return response.StatusCode, string(testutil.Must(io.ReadAll(response.Body)))
 }
 
 func TestListenAnswersOnLoopbackWhileEveryLoopIsBlocked(t *testing.T) {
-	r := rig.New(t, vertigo.WithEventLoops(2))
-	addr := rig.Must(inspect.Listen(r.Ctx, ":0"))
-	rig.Equal(t, addr.(*net.TCPAddr).IP.IsLoopback(), true)
-	rig.Says(t, rig.Err(inspect.Listen(r.Ctx, "8081")), `"8081"`, `":port"`)
+	r := testutil.New(t, vertigo.WithEventLoops(2))
+	addr := testutil.Must(inspect.Listen(r.Ctx, ":0"))
+	testutil.Equal(t, addr.(*net.TCPAddr).IP.IsLoopback(), true)
+	testutil.Says(t, testutil.Err(inspect.Listen(r.Ctx, "8081")), `"8081"`, `":port"`)
 
 	var blocked, free sync.WaitGroup
 	blocked.Add(2)
@@ -121,13 +121,13 @@ func TestListenAnswersOnLoopbackWhileEveryLoopIsBlocked(t *testing.T) {
 	blocked.Wait()
 	for _, path := range []string{"/snapshot.json", "/?overview"} {
 		status, body := get(t, fmt.Sprint("http://", addr, path), "localhost")
-		rig.Equal(t, status, http.StatusOK)
-		rig.Has(t, body, "WhileEveryLoopIsBlocked")
+		testutil.Equal(t, status, http.StatusOK)
+		testutil.Has(t, body, "WhileEveryLoopIsBlocked")
 	}
 	status, _ := get(t, fmt.Sprint("http://", addr), "rebound.example")
-	rig.Equal(t, status, http.StatusForbidden)
+	testutil.Equal(t, status, http.StatusForbidden)
 
 	free.Done()
-	rig.OK(t, r.Close(t.Context()))
-	rig.Is(t, rig.Err(inspect.Listen(r.Ctx, addr.String())), vertigo.ErrClosed) // and not that the port is taken
+	testutil.OK(t, r.Close(t.Context()))
+	testutil.Is(t, testutil.Err(inspect.Listen(r.Ctx, addr.String())), vertigo.ErrClosed) // and not that the port is taken
 }

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/vertigo/vertigo/deploy/launcher"
-	"github.com/vertigo/vertigo/internal/rig"
+	"github.com/vertigo/vertigo/internal/testutil"
 )
 
 func TestCleanUpsRunNewestFirstHoweverARunEnds(t *testing.T) {
@@ -20,7 +20,7 @@ func TestCleanUpsRunNewestFirstHoweverARunEnds(t *testing.T) {
 		cleanUp := func(n int) launcher.Option {
 			return launcher.OnExit(func(context.Context) error { ran = append(ran, n); return errors.New("not flushed") })
 		}
-		rig.Equal(t, launcher.Run(t.Context(), args, verticles(io.Discard), launcher.Output(io.Discard, io.Discard), cleanUp(1), cleanUp(2)), want)
-		rig.Are(t, ran, 2, 1)
+		testutil.Equal(t, launcher.Run(t.Context(), args, verticles(io.Discard), launcher.Output(io.Discard, io.Discard), cleanUp(1), cleanUp(2)), want)
+		testutil.Are(t, ran, 2, 1)
 	}
 }

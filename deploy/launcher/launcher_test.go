@@ -24,7 +24,7 @@ import (
 	"github.com/vertigo/vertigo/actor"
 	"github.com/vertigo/vertigo/deploy"
 	"github.com/vertigo/vertigo/deploy/launcher"
-	"github.com/vertigo/vertigo/internal/rig"
+	"github.com/vertigo/vertigo/internal/testutil"
 )
 
 type startFunc func(*vertigo.Context) error
@@ -96,7 +96,7 @@ func TestCommandsAndExitCodes(t *testing.T) {
 
 func runWith(t *testing.T, name, text string) (int, string) {
 	path := filepath.Join(t.TempDir(), name)
-	rig.OK(t, os.WriteFile(path, []byte(text), 0o600))
+	testutil.OK(t, os.WriteFile(path, []byte(text), 0o600))
 	return run(t, "run", "show", "--config", path)
 }
 
@@ -116,7 +116,7 @@ func TestAFileAsEditorsSaveItLoadsLikeACleanOne(t *testing.T) {
 		windows := strings.ReplaceAll(clean, "\n", "\r\n")
 		for _, text := range []string{clean, windows, "\uFEFF" + windows, utf16(windows), strings.TrimSpace(clean)} {
 			_, output := runWith(t, name, text)
-			rig.Has(t, output, want)
+			testutil.Has(t, output, want)
 		}
 	}
 }
@@ -127,7 +127,7 @@ func TestALargeMappingKeepsItsKeysAndWhatItMerges(t *testing.T) {
 		text += fmt.Sprintf("  k%d: %[1]d\n", i)
 	}
 	_, output := runWith(t, "c.yaml", text)
-	rig.Has(t, output, `"large":{"extra":"kept","k0":0,`, `"k999":999}`)
+	testutil.Has(t, output, `"large":{"extra":"kept","k0":0,`, `"k999":999}`)
 }
 
 func TestABrokenFileGetsItsNameLineAndCause(t *testing.T) {
@@ -154,8 +154,8 @@ func TestABrokenFileGetsItsNameLineAndCause(t *testing.T) {
 		{"c.toml", "", "must end in"},
 	} {
 		code, output := runWith(t, c[0], c[1])
-		rig.Equal(t, code, launcher.ExitUsage)
-		rig.Has(t, output, c[0], c[2])
+		testutil.Equal(t, code, launcher.ExitUsage)
+		testutil.Has(t, output, c[0], c[2])
 	}
 }
 
@@ -181,13 +181,13 @@ func TestSignals(t *testing.T) {
 		{"run stuck", []any{"is running", syscall.SIGINT, "stopping", syscall.SIGINT}, launcher.ExitForced},
 		{"run stuck -stop-timeout 10ms", []any{"is running", syscall.SIGINT, `Stop of "stuck"`}, launcher.ExitFailed},
 	} {
-		cmd := exec.CommandContext(rig.Within(t, t.Context(), time.Minute), os.Args[0], strings.Fields(c.args)...)
+		cmd := exec.CommandContext(testutil.Within(t, t.Context(), time.Minute), os.Args[0], strings.Fields(c.args)...)
 		cmd.Env = append(os.Environ(), asProgram+"=1")
-		lines := bufio.NewScanner(rig.Must(cmd.StderrPipe()))
-		rig.OK(t, cmd.Start())
+		lines := bufio.NewScanner(testutil.Must(cmd.StderrPipe()))
+		testutil.OK(t, cmd.Start())
 		for _, step := range c.steps {
 			if signal, ok := step.(syscall.Signal); ok {
-				rig.OK(t, cmd.Process.Signal(signal))
+				testutil.OK(t, cmd.Process.Signal(signal))
 				continue
 			}
 			for !strings.Contains(lines.Text(), step.(string)) {
@@ -197,6 +197,6 @@ func TestSignals(t *testing.T) {
 			}
 		}
 		_ = cmd.Wait() // the exit code says it all
-		rig.Equal(t, cmd.ProcessState.ExitCode(), c.code)
+		testutil.Equal(t, cmd.ProcessState.ExitCode(), c.code)
 	}
 }

@@ -25,7 +25,7 @@ import (
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/eventbus/cluster"
 	"github.com/vertigo/vertigo/eventbus/cluster/embedded"
-	"github.com/vertigo/vertigo/internal/rig"
+	"github.com/vertigo/vertigo/internal/testutil"
 	"github.com/vertigo/vertigo/proto/wirev1"
 )
 
@@ -43,20 +43,20 @@ var (
 )
 
 func startBroker(t testing.TB, opts ...embedded.Option) *embedded.Server {
-	s := rig.Must(embedded.Start(t.TempDir(), append(opts, quiet)...))
-	t.Cleanup(func() { rig.Is(t, s.Close(), nil) })
+	s := testutil.Must(embedded.Start(t.TempDir(), append(opts, quiet)...))
+	t.Cleanup(func() { testutil.Is(t, s.Close(), nil) })
 	return s
 }
 
 type node struct {
-	*rig.Rig
+	*testutil.Runtime
 	link *cluster.Node
 }
 
 func join(t testing.TB, url string, opts ...cluster.Option) node {
-	link := rig.Must(cluster.Connect(url, opts...))
-	r := rig.New(t, vertigo.WithCluster(link))
-	t.Cleanup(func() { rig.Is(t, r.Close(context.Background()), nil) })
+	link := testutil.Must(cluster.Connect(url, opts...))
+	r := testutil.New(t, vertigo.WithCluster(link))
+	t.Cleanup(func() { testutil.Is(t, r.Close(context.Background()), nil) })
 	return node{r, link}
 }
 
@@ -67,7 +67,7 @@ func pair(t *testing.T, opts ...cluster.Option) (a, b node) {
 
 func collect(n node, opts ...eventbus.ConsumeOption) <-chan int {
 	got := make(chan int, 10_000)
-	rig.Must(numbers.Consume(n.Ctx, func(e eventbus.Event[int]) { got <- e.Body() }, opts...))
+	testutil.Must(numbers.Consume(n.Ctx, func(e eventbus.Event[int]) { got <- e.Body() }, opts...))
 	return got
 }
 
@@ -85,12 +85,12 @@ func delivered(err error) bool {
 
 func TestSendsAndPublishesKeepTheirOrder(t *testing.T) {
 	a, b := pair(t)
-	rig.Is(t, numbers.Send(a.Ctx, 0), eventbus.ErrNoHandlers)
+	testutil.Is(t, numbers.Send(a.Ctx, 0), eventbus.ErrNoHandlers)
 	got := collect(b)
 	for i := range 5000 {
-		rig.OK(t, []func(context.Context, int, ...eventbus.SendOption) error{numbers.Send, numbers.Publish}[i%2](a.Ctx, i))
+		testutil.OK(t, []func(context.Context, int, ...eventbus.SendOption) error{numbers.Send, numbers.Publish}[i%2](a.Ctx, i))
 	}
-	rig.Are(t, take(got, 5000), rig.Count(5000)...)
+	testutil.Are(t, take(got, 5000), testutil.Count(5000)...)
 }
 
 func TestSendRotatesOverEveryConsumerAndPublishReachesEachOnce(t *testing.T) {
@@ -100,27 +100,27 @@ func TestSendRotatesOverEveryConsumerAndPublishReachesEachOnce(t *testing.T) {
 	hidden := collect(b, eventbus.NoRemote())
 	late := join(t, url) // it knows the consumers as soon as it exists
 	stranger := join(t, url, cluster.Namespace("other"))
-	rig.Is(t, numbers.Send(stranger.Ctx, 0), eventbus.ErrNoHandlers)
-	rig.Is(t, numbers.Send(late.Ctx, 0, eventbus.LocalOnly()), eventbus.ErrNoHandlers)
+	testutil.Is(t, numbers.Send(stranger.Ctx, 0), eventbus.ErrNoHandlers)
+	testutil.Is(t, numbers.Send(late.Ctx, 0, eventbus.LocalOnly()), eventbus.ErrNoHandlers)
 	for _, sender := range []node{a, late} {
 		for range 6 {
-			rig.OK(t, numbers.Send(sender.Ctx, 1))
+			testutil.OK(t, numbers.Send(sender.Ctx, 1))
 		}
-		rig.OK(t, numbers.Publish(sender.Ctx, 2))
+		testutil.OK(t, numbers.Publish(sender.Ctx, 2))
 		for _, inbox := range inboxes {
-			rig.Are(t, take(inbox, 3), 1, 1, 2)
+			testutil.Are(t, take(inbox, 3), 1, 1, 2)
 		}
 	}
 	sent := b.link.Stats().Sent
-	rig.OK(t, numbers.Publish(b.Ctx, 3, eventbus.LocalOnly()))
-	rig.Are(t, []int{<-hidden, <-inboxes[1], int(b.link.Stats().Sent - sent), a.link.Stats().Peers}, 3, 3, 0, 2)
+	testutil.OK(t, numbers.Publish(b.Ctx, 3, eventbus.LocalOnly()))
+	testutil.Are(t, []int{<-hidden, <-inboxes[1], int(b.link.Stats().Sent - sent), a.link.Stats().Peers}, 3, 3, 0, 2)
 }
 
 func TestRequestsKeepTheirHeadersDeadlinesAndFailures(t *testing.T) {
 	a, b := pair(t)
 	const odd = " any text: *.>\r\n\x00\xff "
 	address := eventbus.NewAddress[int, string](odd + strings.Repeat("x", 4000))
-	rig.Must(address.Consume(b.Ctx, func(m eventbus.Message[int, string]) {
+	testutil.Must(address.Consume(b.Ctx, func(m eventbus.Message[int, string]) {
 		deadline, _ := m.Context().Deadline()
 		switch m.Body() {
 		case 0:
@@ -139,22 +139,22 @@ func TestRequestsKeepTheirHeadersDeadlinesAndFailures(t *testing.T) {
 			}
 		}
 	}))
-	reply := rig.Must(address.Converse(a.Ctx, 0, eventbus.Header(odd, odd), eventbus.Timeout(5*time.Hour)))
-	rig.Equal(t, reply.Body()+reply.Header(odd), "5h0m0s"+odd)
-	failure, _ := errors.AsType[*eventbus.Failure](rig.Err(address.Request(a.Ctx, 1)))
-	rig.Equal(t, *failure, eventbus.Failure{Code: -404, Message: "not here"})
-	rig.Says(t, rig.Err(address.Request(a.Ctx, 2)), "unexpected EOF")
-	rig.Says(t, rig.Err(address.RequestAsync(a.Ctx, 3).Await(a.Ctx)), "boom")
-	rig.Is(t, rig.Err(address.Request(a.Ctx, 4)), eventbus.ErrTooLarge)
-	rig.Equal(t, rig.Must(rig.Must(address.Converse(a.Ctx, 5)).Converse(7)).Body(), "deal at 7")
-	rig.Equal(t, rig.Must(address.Request(a.Ctx, 5)), "more")
-	rig.Is(t, rig.Err(address.Request(a.Ctx, 6, eventbus.Timeout(time.Millisecond))), eventbus.ErrTimeout)
+	reply := testutil.Must(address.Converse(a.Ctx, 0, eventbus.Header(odd, odd), eventbus.Timeout(5*time.Hour)))
+	testutil.Equal(t, reply.Body()+reply.Header(odd), "5h0m0s"+odd)
+	failure, _ := errors.AsType[*eventbus.Failure](testutil.Err(address.Request(a.Ctx, 1)))
+	testutil.Equal(t, *failure, eventbus.Failure{Code: -404, Message: "not here"})
+	testutil.Says(t, testutil.Err(address.Request(a.Ctx, 2)), "unexpected EOF")
+	testutil.Says(t, testutil.Err(address.RequestAsync(a.Ctx, 3).Await(a.Ctx)), "boom")
+	testutil.Is(t, testutil.Err(address.Request(a.Ctx, 4)), eventbus.ErrTooLarge)
+	testutil.Equal(t, testutil.Must(testutil.Must(address.Converse(a.Ctx, 5)).Converse(7)).Body(), "deal at 7")
+	testutil.Equal(t, testutil.Must(address.Request(a.Ctx, 5)), "more")
+	testutil.Is(t, testutil.Err(address.Request(a.Ctx, 6, eventbus.Timeout(time.Millisecond))), eventbus.ErrTimeout)
 }
 
 type celsius struct{ degrees byte }
 
 func echoes[T any](a, b node, name string, body T) (T, error) {
-	rig.Must(eventbus.NewAddress[T, T](name).Handle(b.Ctx, func(_ context.Context, v T) (T, error) { return v, nil }))
+	testutil.Must(eventbus.NewAddress[T, T](name).Handle(b.Ctx, func(_ context.Context, v T) (T, error) { return v, nil }))
 	return eventbus.NewAddress[T, T](name).Request(a.Ctx, body)
 }
 
@@ -163,89 +163,89 @@ func TestBodiesTravelAsProtobufJSONOrByCodec(t *testing.T) {
 	codec := cluster.WithCodec("celsius", func(c celsius) ([]byte, error) { return []byte{c.degrees}, nil },
 		func(data []byte) (celsius, error) { return celsius{data[0]}, nil })
 	a, b, plain := join(t, url, codec), join(t, url, codec), join(t, url)
-	rig.Equal(t, rig.Must(echoes(a, b, "proto", wrapperspb.String("x"))).GetValue(), "x")
-	rig.Equal(t, rig.Must(echoes(a, b, "nil", (*wrapperspb.StringValue)(nil))), nil)
-	rig.Equal(t, rig.Must(echoes[any](a, b, "any", wrapperspb.Bool(true))).(*wrapperspb.BoolValue).GetValue(), true)
-	rig.Equal(t, rig.Must(echoes(a, b, "json", struct{ N int64 }{1 << 60})).N, 1<<60)
-	rig.Equal(t, rig.Must(echoes(a, b, "codec", celsius{21})), celsius{21})
+	testutil.Equal(t, testutil.Must(echoes(a, b, "proto", wrapperspb.String("x"))).GetValue(), "x")
+	testutil.Equal(t, testutil.Must(echoes(a, b, "nil", (*wrapperspb.StringValue)(nil))), nil)
+	testutil.Equal(t, testutil.Must(echoes[any](a, b, "any", wrapperspb.Bool(true))).(*wrapperspb.BoolValue).GetValue(), true)
+	testutil.Equal(t, testutil.Must(echoes(a, b, "json", struct{ N int64 }{1 << 60})).N, 1<<60)
+	testutil.Equal(t, testutil.Must(echoes(a, b, "codec", celsius{21})), celsius{21})
 
 	for want, err := range map[string]error{
-		"no codec named":   rig.Err(echoes(a, plain, "unknown", celsius{21})),
-		"unsupported type": rig.Err(echoes(a, b, "channel", make(chan int))),
-		"cannot unmarshal": rig.Err(eventbus.NewAddress[string, string]("json").Request(a.Ctx, "x")),
-		"BoolValue":        rig.Err(eventbus.NewAddress[any, any]("proto").Request(a.Ctx, wrapperspb.Bool(true))),
+		"no codec named":   testutil.Err(echoes(a, plain, "unknown", celsius{21})),
+		"unsupported type": testutil.Err(echoes(a, b, "channel", make(chan int))),
+		"cannot unmarshal": testutil.Err(eventbus.NewAddress[string, string]("json").Request(a.Ctx, "x")),
+		"BoolValue":        testutil.Err(eventbus.NewAddress[any, any]("proto").Request(a.Ctx, wrapperspb.Bool(true))),
 	} {
-		rig.Says(t, err, want)
-		rig.Is(t, err, eventbus.ErrType)
-		rig.Equal(t, delivered(err), false)
+		testutil.Says(t, err, want)
+		testutil.Is(t, err, eventbus.ErrType)
+		testutil.Equal(t, delivered(err), false)
 	}
-	err := rig.Err(echoes(a, b, "large", strings.Repeat("x", 2<<20)))
-	rig.Is(t, err, eventbus.ErrTooLarge)
-	rig.Equal(t, delivered(err), false)
+	err := testutil.Err(echoes(a, b, "large", strings.Repeat("x", 2<<20)))
+	testutil.Is(t, err, eventbus.ErrTooLarge)
+	testutil.Equal(t, delivered(err), false)
 }
 
 func TestAFullOrClosingConsumerAndAClosedNodeSaySo(t *testing.T) {
 	a, b := pair(t)
-	consumer := rig.Must(double.Consume(b.Ctx, func(eventbus.Message[int, int]) {}, eventbus.Capacity(1)))
+	consumer := testutil.Must(double.Consume(b.Ctx, func(eventbus.Message[int, int]) {}, eventbus.Capacity(1)))
 	consumer.Pause()
 	held := double.RequestAsync(a.Ctx, 1)
-	rig.OK(t, double.Send(a.Ctx, 2))
-	rig.Is(t, rig.Err(double.Request(a.Ctx, 3)), eventbus.ErrFull)
-	rig.Equal(t, b.Dead.All()[0].Body, 2)
-	rig.OK(t, consumer.Close())
-	rig.Is(t, rig.Err(held.Await(a.Ctx)), eventbus.ErrGone)
+	testutil.OK(t, double.Send(a.Ctx, 2))
+	testutil.Is(t, testutil.Err(double.Request(a.Ctx, 3)), eventbus.ErrFull)
+	testutil.Equal(t, b.Dead.All()[0].Body, 2)
+	testutil.OK(t, consumer.Close())
+	testutil.Is(t, testutil.Err(held.Await(a.Ctx)), eventbus.ErrGone)
 
 	kept := make(chan struct{})
-	rig.Must(double.Consume(b.Ctx, func(eventbus.Message[int, int]) { close(kept) }))
+	testutil.Must(double.Consume(b.Ctx, func(eventbus.Message[int, int]) { close(kept) }))
 	held = double.RequestAsync(a.Ctx, 4)
 	<-kept
-	rig.OK(t, b.Close(t.Context()))
-	rig.Is(t, rig.Err(held.Await(a.Ctx)), eventbus.ErrGone)
-	rig.Is(t, rig.Err(double.Request(a.Ctx, 5)), eventbus.ErrNoHandlers)
+	testutil.OK(t, b.Close(t.Context()))
+	testutil.Is(t, testutil.Err(held.Await(a.Ctx)), eventbus.ErrGone)
+	testutil.Is(t, testutil.Err(double.Request(a.Ctx, 5)), eventbus.ErrNoHandlers)
 }
 
 func TestSendWaitWaitsForTheNetwork(t *testing.T) {
 	a, b := pair(t)
 	blobs, got := eventbus.NewTopic[*wrapperspb.BytesValue]("blobs"), make(chan int, 1)
-	rig.Must(blobs.Consume(b.Ctx, func(e eventbus.Event[*wrapperspb.BytesValue]) { got <- len(e.Body().GetValue()) }))
+	testutil.Must(blobs.Consume(b.Ctx, func(e eventbus.Event[*wrapperspb.BytesValue]) { got <- len(e.Body().GetValue()) }))
 	blob := wrapperspb.Bytes(make([]byte, 900<<10))
 	go func() {
 		for range 60 {
-			rig.Is(t, blobs.SendWait(a.Ctx, blob), nil)
+			testutil.Is(t, blobs.SendWait(a.Ctx, blob), nil)
 		}
 	}()
-	rig.Are(t, slices.Compact(take(got, 60)), 900<<10)
+	testutil.Are(t, slices.Compact(take(got, 60)), 900<<10)
 }
 
 func TestALostBrokerFailsRequestsAndItsReturnMendsEverything(t *testing.T) {
 	dir := t.TempDir()
-	broker := rig.Must(embedded.Start(dir, quiet))
-	t.Cleanup(func() { rig.Is(t, broker.Close(), nil) })
+	broker := testutil.Must(embedded.Start(dir, quiet))
+	t.Cleanup(func() { testutil.Is(t, broker.Close(), nil) })
 	url := broker.URL()
 	a, b := join(t, url), join(t, url)
 	kept := make(chan struct{})
-	rig.Must(double.Consume(b.Ctx, func(eventbus.Message[int, int]) { close(kept) }))
+	testutil.Must(double.Consume(b.Ctx, func(eventbus.Message[int, int]) { close(kept) }))
 	held := double.RequestAsync(a.Ctx, 1)
 	<-kept
-	rig.OK(t, broker.Close())
-	rig.Is(t, rig.Err(held.Await(a.Ctx)), cluster.ErrDisconnected)
-	rig.Is(t, double.Send(a.Ctx, 2), cluster.ErrDisconnected)
+	testutil.OK(t, broker.Close())
+	testutil.Is(t, testutil.Err(held.Await(a.Ctx)), cluster.ErrDisconnected)
+	testutil.Is(t, double.Send(a.Ctx, 2), cluster.ErrDisconnected)
 	got := collect(b) // registered while nobody can be told
 
-	broker = rig.Must(embedded.Start(dir, quiet, embedded.Listen(strings.TrimPrefix(url, "nats://"))))
-	rig.Eventually(t, "the new consumer is known", func() bool { return numbers.Send(a.Ctx, 3) == nil && len(got) > 0 })
+	broker = testutil.Must(embedded.Start(dir, quiet, embedded.Listen(strings.TrimPrefix(url, "nats://"))))
+	testutil.Eventually(t, "the new consumer is known", func() bool { return numbers.Send(a.Ctx, 3) == nil && len(got) > 0 })
 }
 
 func TestForeignBytesAreCountedAndAForeignClientIsAnswered(t *testing.T) {
 	url := startBroker(t).URL()
-	n, client := join(t, url), rig.Must(nats.Connect(url))
+	n, client := join(t, url), testutil.Must(nats.Connect(url))
 	defer client.Close()
-	rig.Must(double.Handle(n.Ctx, func(_ context.Context, n int) (int, error) { return 2 * n, nil }))
-	inbox, subject := rig.Must(client.SubscribeSync("vertigo.default.v1.other.in")), "vertigo.default.v1."+n.link.ID()+"."
+	testutil.Must(double.Handle(n.Ctx, func(_ context.Context, n int) (int, error) { return 2 * n, nil }))
+	inbox, subject := testutil.Must(client.SubscribeSync("vertigo.default.v1.other.in")), "vertigo.default.v1."+n.link.ID()+"."
 	frame := func(e *wirev1.Envelope) []byte {
-		return rig.Must(proto.Marshal(&wirev1.Frame{Node: "other", Envelopes: []*wirev1.Envelope{e}}))
+		return testutil.Must(proto.Marshal(&wirev1.Frame{Node: "other", Envelopes: []*wirev1.Envelope{e}}))
 	}
-	rig.OK(t, errors.Join(
+	testutil.OK(t, errors.Join(
 		client.Publish(subject+"in", []byte("\xff\xff")), client.Publish(subject+"in", nil), client.Publish(subject+"x", nil),
 		client.Publish(subject+"in", frame(&wirev1.Envelope{Kind: 9, Address: []byte("double")})),
 		client.Publish(subject+"in", frame(&wirev1.Envelope{
@@ -255,10 +255,10 @@ func TestForeignBytesAreCountedAndAForeignClientIsAnswered(t *testing.T) {
 	))
 	var answer wirev1.Frame
 	for len(answer.GetEnvelopes()) == 0 {
-		rig.OK(t, proto.Unmarshal(rig.Must(inbox.NextMsg(time.Minute)).Data, &answer))
+		testutil.OK(t, proto.Unmarshal(testutil.Must(inbox.NextMsg(time.Minute)).Data, &answer))
 	}
-	rig.Equal(t, fmt.Sprintf("%d %s", answer.GetEnvelopes()[0].GetAnswers(), answer.GetEnvelopes()[0].GetBody().GetData()), "7 42")
-	rig.Equal(t, n.link.Stats().Malformed, 4)
+	testutil.Equal(t, fmt.Sprintf("%d %s", answer.GetEnvelopes()[0].GetAnswers(), answer.GetEnvelopes()[0].GetBody().GetData()), "7 42")
+	testutil.Equal(t, n.link.Stats().Malformed, 4)
 }
 
 func TestCredentialsTLSAndBadSettings(t *testing.T) {
@@ -268,24 +268,24 @@ func TestCredentialsTLSAndBadSettings(t *testing.T) {
 	trusting := cluster.TLS(certified.Client().Transport.(*http.Transport).TLSClientConfig)
 	n := join(t, url, trusting, cluster.UserPassword("app", "secret"))
 	for want, err := range map[string]error{
-		"Authorization":     rig.Err(cluster.Connect(url, trusting)),
-		"URL is empty":      rig.Err(cluster.Connect(" ")),
-		"not valid":         rig.Err(cluster.Connect("nats://app:secret@127.0.0.1:port")),
-		"namespace":         rig.Err(cluster.Connect(url, cluster.Namespace("a.b"))),
-		"another runtime":   rig.Err(vertigo.New(vertigo.WithCluster(n.link))),
-		"node is nil":       rig.Err(vertigo.New(vertigo.WithCluster((*cluster.Node)(nil)))),
-		"needs credentials": rig.Err(embedded.Start(t.TempDir(), embedded.Listen(":0"))),
-		"in use":            rig.Err(embedded.Start(t.TempDir(), quiet, embedded.Listen(url[strings.Index(url, "//")+2:]))),
-		"name is empty":     rig.Err(embedded.Start("")),
+		"Authorization":     testutil.Err(cluster.Connect(url, trusting)),
+		"URL is empty":      testutil.Err(cluster.Connect(" ")),
+		"not valid":         testutil.Err(cluster.Connect("nats://app:secret@127.0.0.1:port")),
+		"namespace":         testutil.Err(cluster.Connect(url, cluster.Namespace("a.b"))),
+		"another runtime":   testutil.Err(vertigo.New(vertigo.WithCluster(n.link))),
+		"node is nil":       testutil.Err(vertigo.New(vertigo.WithCluster((*cluster.Node)(nil)))),
+		"needs credentials": testutil.Err(embedded.Start(t.TempDir(), embedded.Listen(":0"))),
+		"in use":            testutil.Err(embedded.Start(t.TempDir(), quiet, embedded.Listen(url[strings.Index(url, "//")+2:]))),
+		"name is empty":     testutil.Err(embedded.Start("")),
 	} {
-		rig.Says(t, err, want)
-		rig.Equal(t, strings.Contains(fmt.Sprint(err), "secret"), false)
+		testutil.Says(t, err, want)
+		testutil.Equal(t, strings.Contains(fmt.Sprint(err), "secret"), false)
 	}
-	rig.Equal(t, n.link.Stats().Connected, true)
+	testutil.Equal(t, n.link.Stats().Connected, true)
 }
 
 func TestProgramsThatDoNotAskForNATSDoNotLinkIt(t *testing.T) {
-	imports := string(rig.Must(exec.Command("go", "list", "-deps", "../../examples/orders").Output()))
-	rig.Has(t, imports, "deploy/launcher")
-	rig.Equal(t, strings.Contains(imports, "nats-io"), false)
+	imports := string(testutil.Must(exec.Command("go", "list", "-deps", "../../examples/orders").Output()))
+	testutil.Has(t, imports, "deploy/launcher")
+	testutil.Equal(t, strings.Contains(imports, "nats-io"), false)
 }

@@ -15,11 +15,11 @@ import (
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/eventbus/cluster"
 	"github.com/vertigo/vertigo/eventbus/cluster/embedded"
-	"github.com/vertigo/vertigo/internal/rig"
+	"github.com/vertigo/vertigo/internal/testutil"
 )
 
 func connectBare(t *testing.T, url string) *nats.Conn {
-	client := rig.Must(nats.Connect(url))
+	client := testutil.Must(nats.Connect(url))
 	t.Cleanup(client.Close)
 	return client
 }
@@ -29,25 +29,25 @@ func TestANodeJoinsPastOneThatHasGoneSilent(t *testing.T) {
 	t.Parallel()
 	url := startBroker(t).URL()
 	got, silent := collect(join(t, url)), connectBare(t, url)
-	rig.Must(silent.SubscribeSync("vertigo.default.v1.silent.*"))
-	roll := rig.Must(rig.Must(jetstream.New(silent)).KeyValue(t.Context(), "vertigo_nodes_default"))
-	rig.Must(roll.Put(t.Context(), "silent", nil))
+	testutil.Must(silent.SubscribeSync("vertigo.default.v1.silent.*"))
+	roll := testutil.Must(testutil.Must(jetstream.New(silent)).KeyValue(t.Context(), "vertigo_nodes_default"))
+	testutil.Must(roll.Put(t.Context(), "silent", nil))
 
 	late := join(t, url, cluster.JoinTimeout(30*time.Second))
-	rig.OK(t, numbers.Send(late.Ctx, 1))
-	rig.Equal(t, <-got, 1)
+	testutil.OK(t, numbers.Send(late.Ctx, 1))
+	testutil.Equal(t, <-got, 1)
 }
 
 func TestClientOptionsCannotTurnReconnectingOff(t *testing.T) {
 	dir := t.TempDir()
-	broker := rig.Must(embedded.Start(dir, quiet))
-	t.Cleanup(func() { rig.Is(t, broker.Close(), nil) })
+	broker := testutil.Must(embedded.Start(dir, quiet))
+	t.Cleanup(func() { testutil.Is(t, broker.Close(), nil) })
 	url := broker.URL()
 	n := join(t, url, cluster.NATS(nats.NoReconnect()))
-	rig.OK(t, broker.Close())
-	rig.Eventually(t, "the loss is noticed", func() bool { return !n.link.Stats().Connected })
-	broker = rig.Must(embedded.Start(dir, quiet, embedded.Listen(strings.TrimPrefix(url, "nats://"))))
-	rig.Eventually(t, "the node is back", func() bool { return n.link.Stats().Connected })
+	testutil.OK(t, broker.Close())
+	testutil.Eventually(t, "the loss is noticed", func() bool { return !n.link.Stats().Connected })
+	broker = testutil.Must(embedded.Start(dir, quiet, embedded.Listen(strings.TrimPrefix(url, "nats://"))))
+	testutil.Eventually(t, "the node is back", func() bool { return n.link.Stats().Connected })
 }
 
 func TestANodeStillHearsAfterACodecEndsItsGoroutine(t *testing.T) {
@@ -56,10 +56,10 @@ func TestANodeStillHearsAfterACodecEndsItsGoroutine(t *testing.T) {
 		return celsius{}, nil
 	}))
 	got := collect(b)
-	rig.Is(t, rig.Err(echoes(a, b, "fatal", celsius{})), cluster.ErrUnreachable)
-	rig.OK(t, numbers.Send(a.Ctx, 1))
-	rig.Equal(t, <-got, 1)
-	rig.Has(t, b.Log(), "broken off")
+	testutil.Is(t, testutil.Err(echoes(a, b, "fatal", celsius{})), cluster.ErrUnreachable)
+	testutil.OK(t, numbers.Send(a.Ctx, 1))
+	testutil.Equal(t, <-got, 1)
+	testutil.Has(t, b.Log(), "broken off")
 }
 
 type refusingDialer struct{}
@@ -70,8 +70,8 @@ func (refusingDialer) Dial(string, string) (net.Conn, error) { return nil, errRe
 
 func TestConnectFailsAtOnceWhereWaitingCannotHelp(t *testing.T) {
 	url, patient := startBroker(t).URL(), cluster.JoinTimeout(time.Hour)
-	rig.Is(t, rig.Err(cluster.Connect(url, patient, cluster.NATS(nats.SetCustomDialer(refusingDialer{}), nats.RetryOnFailedConnect(true)))), errRefused)
-	rig.Says(t, rig.Err(cluster.Connect(url, patient, cluster.Replicas(3))), "lone server")
+	testutil.Is(t, testutil.Err(cluster.Connect(url, patient, cluster.NATS(nats.SetCustomDialer(refusingDialer{}), nats.RetryOnFailedConnect(true)))), errRefused)
+	testutil.Says(t, testutil.Err(cluster.Connect(url, patient, cluster.Replicas(3))), "lone server")
 }
 
 func TestAClosingNodeAccountsForWhatHasReachedIt(t *testing.T) {
@@ -82,41 +82,41 @@ func TestAClosingNodeAccountsForWhatHasReachedIt(t *testing.T) {
 		return data, nil
 	})
 	a, b, blobs := join(t, url, codec), join(t, url, codec), eventbus.NewTopic[blob]("blobs")
-	rig.Must(blobs.Consume(b.Ctx, func(eventbus.Event[blob]) {}))
+	testutil.Must(blobs.Consume(b.Ctx, func(eventbus.Event[blob]) {}))
 	observer := connectBare(t, url)
-	frames := rig.Must(observer.SubscribeSync("vertigo.default.v1." + b.link.ID() + ".in"))
-	rig.OK(t, observer.Flush())
+	frames := testutil.Must(observer.SubscribeSync("vertigo.default.v1." + b.link.ID() + ".in"))
+	testutil.OK(t, observer.Flush())
 
 	const count, size = 5, 100 << 10 // a frame each
 	for range count {
-		rig.OK(t, blobs.Send(a.Ctx, make(blob, size)))
-		for len(rig.Must(frames.NextMsg(time.Minute)).Data) < size {
+		testutil.OK(t, blobs.Send(a.Ctx, make(blob, size)))
+		for len(testutil.Must(frames.NextMsg(time.Minute)).Data) < size {
 			continue
 		}
 	}
 	closed := make(chan error)
 	go func() { closed <- b.Close(context.Background()) }()
-	rig.Eventually(t, "it has said that it leaves", func() bool { return a.link.Stats().Peers == 0 })
+	testutil.Eventually(t, "it has said that it leaves", func() bool { return a.link.Stats().Peers == 0 })
 	close(gate)
-	rig.OK(t, <-closed)
-	rig.Equal(t, b.Dead.Len(), count)
+	testutil.OK(t, <-closed)
+	testutil.Equal(t, b.Dead.Len(), count)
 }
 
 func TestARemoteFailureIsLoggedIfItsRequesterHasGone(t *testing.T) {
 	a, b := pair(t)
 	kept := make(chan eventbus.Message[int, int], 1)
-	rig.Must(double.Consume(b.Ctx, func(m eventbus.Message[int, int]) { kept <- m }))
+	testutil.Must(double.Consume(b.Ctx, func(m eventbus.Message[int, int]) { kept <- m }))
 	ctx, cancel := context.WithCancel(a.Ctx)
 	reply := double.RequestAsync(ctx, 1)
 	m := <-kept
 	cancel()
-	rig.Is(t, rig.Err(reply.Await(a.Ctx)), context.Canceled)
+	testutil.Is(t, testutil.Err(reply.Await(a.Ctx)), context.Canceled)
 	m.Fail(errors.New("the ledger is torn"))
-	rig.Eventually(t, "the failure is logged", func() bool { return strings.Contains(a.Log(), "the ledger is torn") })
+	testutil.Eventually(t, "the failure is logged", func() bool { return strings.Contains(a.Log(), "the ledger is torn") })
 }
 
 func TestANilFailureStillFailsARemoteRequest(t *testing.T) {
 	a, b := pair(t)
-	rig.Must(double.Handle(b.Ctx, func(context.Context, int) (int, error) { return 0, (*eventbus.Failure)(nil) }))
-	rig.Says(t, rig.Err(double.Request(a.Ctx, 1)), "<nil>")
+	testutil.Must(double.Handle(b.Ctx, func(context.Context, int) (int, error) { return 0, (*eventbus.Failure)(nil) }))
+	testutil.Says(t, testutil.Err(double.Request(a.Ctx, 1)), "<nil>")
 }

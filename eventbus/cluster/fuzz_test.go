@@ -13,7 +13,7 @@ import (
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/eventbus/cluster/embedded"
 	"github.com/vertigo/vertigo/internal/core"
-	"github.com/vertigo/vertigo/internal/rig"
+	"github.com/vertigo/vertigo/internal/testutil"
 	"github.com/vertigo/vertigo/proto/wirev1"
 )
 
@@ -21,15 +21,15 @@ import (
 // and must never panic or let a handler see a body of another type.
 func FuzzFrames(f *testing.F) {
 	discard := slog.New(slog.DiscardHandler)
-	broker := rig.Must(embedded.Start(f.TempDir(), embedded.Logger(discard)))
-	node := rig.Must(Connect(broker.URL()))
-	rt := rig.Must(vertigo.New(vertigo.WithCluster(node), vertigo.WithLogger(discard), vertigo.WithPanicHandler(func(err error) { f.Error(err) })))
-	f.Cleanup(func() { rig.Is(f, errors.Join(rt.Close(context.Background()), broker.Close()), nil) })
-	rig.Must(eventbus.NewAddress[*wirev1.Header, int]("a").Handle(rt.Context(),
+	broker := testutil.Must(embedded.Start(f.TempDir(), embedded.Logger(discard)))
+	node := testutil.Must(Connect(broker.URL()))
+	rt := testutil.Must(vertigo.New(vertigo.WithCluster(node), vertigo.WithLogger(discard), vertigo.WithPanicHandler(func(err error) { f.Error(err) })))
+	f.Cleanup(func() { testutil.Is(f, errors.Join(rt.Close(context.Background()), broker.Close()), nil) })
+	testutil.Must(eventbus.NewAddress[*wirev1.Header, int]("a").Handle(rt.Context(),
 		func(_ context.Context, h *wirev1.Header) (int, error) { return len(h.GetName()), nil }))
 
 	for kind := range core.AnswerPacket + 1 {
-		f.Add(rig.Must(proto.Marshal(&wirev1.Frame{
+		f.Add(testutil.Must(proto.Marshal(&wirev1.Frame{
 			Node: "n", Sequence: uint64(kind), Table: &wirev1.Table{Routes: []*wirev1.Route{{Address: []byte("a"), Consumers: 1}}, Last: true},
 			Envelopes: []*wirev1.Envelope{
 				envelopeOf(&core.Packet{Kind: kind, Address: "a", ID: 1, Timeout: 1e6, Body: core.Encoded{Encoding: "protobuf", Type: "vertigo.wire.v1.Header"}}),
@@ -42,7 +42,7 @@ func FuzzFrames(f *testing.F) {
 		before := node.Stats().Malformed
 		node.link.receive(&nats.Msg{Subject: "in", Data: data})
 		if proto.Unmarshal(data, new(wirev1.Frame)) != nil {
-			rig.Equal(t, node.Stats().Malformed > before, true) // once, or once for each bad envelope
+			testutil.Equal(t, node.Stats().Malformed > before, true) // once, or once for each bad envelope
 		}
 	})
 }

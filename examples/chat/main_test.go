@@ -11,7 +11,7 @@ import (
 	"github.com/vertigo/vertigo"
 	"github.com/vertigo/vertigo/actor/actortest"
 	"github.com/vertigo/vertigo/deploy"
-	"github.com/vertigo/vertigo/internal/rig"
+	"github.com/vertigo/vertigo/internal/testutil"
 )
 
 type client struct {
@@ -25,24 +25,24 @@ func TestARoomSaysWhatIsTypedAsText(t *testing.T) {
 		k.Deploy(r)
 		var screen strings.Builder
 		typed := strings.NewReader("hi\r\n\x1b[2J\n" + strings.Repeat("x", maxLine))
-		rig.OK(t, r.ctx.Post(func() { r.attend("Ada", client{typed, &screen}) }))
-		rig.Are(t, said.Bodies(), "Ada has joined", "Ada: hi", "Ada: \uFFFD[2J", "Ada has left")
-		rig.Has(t, screen.String(), "at most 4095 bytes")
+		testutil.OK(t, r.ctx.Post(func() { r.attend("Ada", client{typed, &screen}) }))
+		testutil.Are(t, said.Bodies(), "Ada has joined", "Ada: hi", "Ada: \uFFFD[2J", "Ada has left")
+		testutil.Has(t, screen.String(), "at most 4095 bytes")
 	})
 }
 
 func TestALineReachesClientsOfEveryInstance(t *testing.T) {
-	r := rig.New(t, vertigo.WithArgs("127.0.0.1:0"))
-	defer func() { rig.Is(t, r.Close(t.Context()), nil) }()
+	r := testutil.New(t, vertigo.WithArgs("127.0.0.1:0"))
+	defer func() { testutil.Is(t, r.Close(t.Context()), nil) }()
 	var conns []net.Conn
 	var screens []*bufio.Scanner
 	for range 2 {
 		c := &chat{}
-		rig.Must(deploy.Verticle(r.Ctx, func() *chat { return c }))
-		conn := rig.Must(net.Dial("tcp", c.addr.String()))
+		testutil.Must(deploy.Verticle(r.Ctx, func() *chat { return c }))
+		conn := testutil.Must(net.Dial("tcp", c.addr.String()))
 		defer func() { _ = conn.Close() }()
 		screen := bufio.NewScanner(conn)
-		rig.Equal(t, screen.Scan(), true) // it has joined
+		testutil.Equal(t, screen.Scan(), true) // it has joined
 		conns, screens = append(conns, conn), append(screens, screen)
 	}
 	fmt.Fprintln(conns[0], "hello")

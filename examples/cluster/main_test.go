@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/vertigo/vertigo/actor/actortest"
-	"github.com/vertigo/vertigo/internal/rig"
+	"github.com/vertigo/vertigo/internal/testutil"
 )
 
 func TestMain(m *testing.M) {
@@ -20,12 +20,12 @@ func TestMain(m *testing.M) {
 func TestTheBeaconNeedsNoCluster(t *testing.T) {
 	actortest.Run(t, func(t *testing.T, k *actortest.Kit) {
 		k.Deploy(beacon{})
-		rig.Equal(t, rig.Must(where.Request(k.Context(), struct{}{})), whereabouts{Process: os.Getpid()})
+		testutil.Equal(t, testutil.Must(where.Request(k.Context(), struct{}{})), whereabouts{Process: os.Getpid()})
 	})
 }
 
 func TestTheShowEndsInAFailover(t *testing.T) {
 	var out strings.Builder
-	rig.OK(t, show(&out))
-	rig.Has(t, out.String(), "killing", "it runs in process")
+	testutil.OK(t, show(&out))
+	testutil.Has(t, out.String(), "killing", "it runs in process")
 }

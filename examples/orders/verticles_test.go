@@ -11,7 +11,7 @@ import (
 
 	"github.com/vertigo/vertigo/actor/actortest"
 	"github.com/vertigo/vertigo/deploy"
-	"github.com/vertigo/vertigo/internal/rig"
+	"github.com/vertigo/vertigo/internal/testutil"
 )
 
 func TestAFailedPaymentReleasesItsStock(t *testing.T) {
@@ -21,11 +21,11 @@ func TestAFailedPaymentReleasesItsStock(t *testing.T) {
 		k.Deploy(&intake{})
 		outcome := place.RequestAsync(k.Context(), order{Item: "tea", Quantity: 2})
 		attempt := payments.Next()
-		rig.Equal(t, s.left["tea"], 0)
+		testutil.Equal(t, s.left["tea"], 0)
 		attempt.Fail(errors.New("declined"))
-		rig.Equal(t, rig.Must(outcome.Await(k.Context())).Note, "the payment failed")
-		rig.Equal(t, len(entries.Bodies()), 2)
-		rig.Equal(t, s.left["tea"], 2)
+		testutil.Equal(t, testutil.Must(outcome.Await(k.Context())).Note, "the payment failed")
+		testutil.Equal(t, len(entries.Bodies()), 2)
+		testutil.Equal(t, s.left["tea"], 2)
 	})
 }
 
@@ -38,7 +38,7 @@ func TestTheFrontTurnsReceiptsIntoResponses(t *testing.T) {
 		} {
 			w := httptest.NewRecorder()
 			placeOrder(w, httptest.NewRequestWithContext(k.Context(), http.MethodPost, "/orders", strings.NewReader(body)))
-			rig.Equal(t, w.Code, want)
+			testutil.Equal(t, w.Code, want)
 		}
 	})
 }
@@ -49,7 +49,7 @@ func TestNoScheduleLeavesAnOrderOpen(t *testing.T) {
 		var out strings.Builder
 		k.Deploy(&shop{&out}, deploy.Config(map[string]any{"listen": "", "orderEvery": 10, "crashOneIn": 3, "replaceAfter": 60}))
 		k.Advance(100 * time.Millisecond)
-		rig.OK(t, k.Runtime().Close(t.Context()))
-		rig.Has(t, out.String(), "10 placed", " 0 open")
+		testutil.OK(t, k.Runtime().Close(t.Context()))
+		testutil.Has(t, out.String(), "10 placed", " 0 open")
 	})
 }

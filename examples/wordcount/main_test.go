@@ -12,13 +12,13 @@ import (
 	"testing"
 	"unicode"
 
-	"github.com/vertigo/vertigo/internal/rig"
+	"github.com/vertigo/vertigo/internal/testutil"
 )
 
 // sequentialTop shares no code with the program.
 func sequentialTop(t *testing.T, dir string) string {
 	counts := map[string]int{}
-	rig.OK(t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+	testutil.OK(t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() || !strings.HasSuffix(path, ".go") {
 			return err
 		}
@@ -42,17 +42,17 @@ func TestItAgreesWithASequentialCount(t *testing.T) {
 	for name, text := range map[string]string{
 		"a.go": "\uFEFFgröße Größe\r\ngröße_x9y 世界\xffgröße", "empty.go": "", "notes.txt": "x x x x x",
 	} {
-		rig.OK(t, os.WriteFile(filepath.Join(odd, name), []byte(text), 0o600))
+		testutil.OK(t, os.WriteFile(filepath.Join(odd, name), []byte(text), 0o600))
 	}
-	for _, dir := range []string{filepath.Join(rig.Must(chooseDir(nil)), "net"), odd, t.TempDir()} {
+	for _, dir := range []string{filepath.Join(testutil.Must(chooseDir(nil)), "net"), odd, t.TempDir()} {
 		var stdout, stderr strings.Builder
-		rig.OK(t, run(dir, &stdout, &stderr))
-		rig.Equal(t, stdout.String(), sequentialTop(t, dir))
-		rig.Has(t, stderr.String(), "files")
+		testutil.OK(t, run(dir, &stdout, &stderr))
+		testutil.Equal(t, stdout.String(), sequentialTop(t, dir))
+		testutil.Has(t, stderr.String(), "files")
 	}
 }
 
 func TestABadDirectoryIsNamed(t *testing.T) {
-	rig.Says(t, run("missing", io.Discard, io.Discard), "missing")
-	rig.Says(t, run("main.go", io.Discard, io.Discard), "not a directory")
+	testutil.Says(t, run("missing", io.Discard, io.Discard), "missing")
+	testutil.Says(t, run("main.go", io.Discard, io.Discard), "not a directory")
 }

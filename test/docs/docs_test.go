@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/vertigo/vertigo/internal/rig"
+	"github.com/vertigo/vertigo/internal/testutil"
 )
 
 var (
@@ -19,9 +19,9 @@ var (
 	link    = regexp.MustCompile(`\]\(([^):#]+)(#[^)]*)?\)`)
 )
 
-func pages() []string { return append(rig.Must(fs.Glob(project, "docs/*.md")), "README.md") }
+func pages() []string { return append(testutil.Must(fs.Glob(project, "docs/*.md")), "README.md") }
 
-func read(name string) string { return string(rig.Must(fs.ReadFile(project, name))) }
+func read(name string) string { return string(testutil.Must(fs.ReadFile(project, name))) }
 
 // flatten drops indentation, so that an excerpt may come from inside a function.
 func flatten(code string) string {
@@ -35,13 +35,13 @@ func flatten(code string) string {
 // An excerpt of a file that "go test ./..." builds is code that compiles, and mostly code that runs.
 func TestEveryGoBlockIsAnExcerptOfCompiledCode(t *testing.T) {
 	var sources []string
-	rig.OK(t, fs.WalkDir(project, ".", func(name string, entry fs.DirEntry, err error) error {
+	testutil.OK(t, fs.WalkDir(project, ".", func(name string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil:
 			return err
 		case name == ".git" || entry.Name() == "testdata":
 			return fs.SkipDir
-		case strings.HasSuffix(name, ".go") && rig.Must(build.Default.MatchFile(path.Join("../..", path.Dir(name)), entry.Name())):
+		case strings.HasSuffix(name, ".go") && testutil.Must(build.Default.MatchFile(path.Join("../..", path.Dir(name)), entry.Name())):
 			sources = append(sources, flatten(read(name)))
 		}
 		return nil
@@ -55,7 +55,7 @@ func TestEveryGoBlockIsAnExcerptOfCompiledCode(t *testing.T) {
 			}
 		}
 	}
-	rig.Equal(t, blocks > 0, true)
+	testutil.Equal(t, blocks > 0, true)
 }
 
 func TestEveryLinkLeadsToAFile(t *testing.T) {

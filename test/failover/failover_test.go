@@ -12,7 +12,7 @@ import (
 	"github.com/vertigo/vertigo/context/future"
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/eventbus/cluster"
-	"github.com/vertigo/vertigo/internal/rig"
+	"github.com/vertigo/vertigo/internal/testutil"
 )
 
 var lease = flag.Duration("lease", 4*time.Second, "the nodes' lease; with 15s, and -v, this measures the default failover")
@@ -20,11 +20,11 @@ var lease = flag.Duration("lease", 4*time.Second, "the nodes' lease; with 15s, a
 func TestKillsCutsAndRestarts(t *testing.T) {
 	s := newSite(t)
 	link := newProxy(t, s.brokers[1].URL())
-	observer := rig.New(t, vertigo.WithCluster(rig.Must(cluster.Connect(s.brokers[0].URL(), cluster.JoinTimeout(patience)))))
-	t.Cleanup(func() { rig.Is(t, observer.Close(context.Background()), nil) })
+	observer := testutil.New(t, vertigo.WithCluster(testutil.Must(cluster.Connect(s.brokers[0].URL(), cluster.JoinTimeout(patience)))))
+	t.Cleanup(func() { testutil.Is(t, observer.Close(context.Background()), nil) })
 	answers := func(address string, nodes ...string) {
 		t.Helper()
-		rig.Eventually(t, fmt.Sprint(address, " is answered by ", nodes), func() bool {
+		testutil.Eventually(t, fmt.Sprint(address, " is answered by ", nodes), func() bool {
 			node, _ := whoIs(address).Request(observer.Ctx, false, eventbus.Timeout(time.Second))
 			return slices.Contains(nodes, node)
 		})
@@ -35,12 +35,12 @@ func TestKillsCutsAndRestarts(t *testing.T) {
 	}
 	a := s.startNode("a", s.brokers[0].URL())
 	s.startNode("b", link.url)
-	rig.Equal(t, rig.Must(whoIs("b").Request(observer.Ctx, false)), "b") // on another server, with no waiting
+	testutil.Equal(t, testutil.Must(whoIs("b").Request(observer.Ctx, false)), "b") // on another server, with no waiting
 	answers("singleton", "a")
 
 	held, killed := hold("a"), time.Now()
-	rig.OK(t, a.Kill())
-	rig.Is(t, rig.Err(held.Await(observer.Ctx)), cluster.ErrUnreachable)
+	testutil.OK(t, a.Kill())
+	testutil.Is(t, testutil.Err(held.Await(observer.Ctx)), cluster.ErrUnreachable)
 	t.Logf("a request to the killed node failed after %v", time.Since(killed))
 	answers("singleton", "b")
 	t.Logf("with a lease of %v, failover took %v", *lease, time.Since(killed))
@@ -49,11 +49,11 @@ func TestKillsCutsAndRestarts(t *testing.T) {
 	held = hold("b")
 	link.cut.Store(true)
 	answers("singleton", "c")
-	rig.Is(t, rig.Err(held.Await(observer.Ctx)), cluster.ErrUnreachable)
+	testutil.Is(t, testutil.Err(held.Await(observer.Ctx)), cluster.ErrUnreachable)
 	link.cut.Store(false)
 	answers("b", "b")
 
-	rig.OK(t, s.brokers[2].Close())
+	testutil.OK(t, s.brokers[2].Close())
 	s.brokers[2] = s.restart[2]()
 	answers("b", "b")
 	answers("c", "c")

@@ -26,7 +26,7 @@ import (
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/eventbus/cluster"
 	"github.com/vertigo/vertigo/eventbus/cluster/embedded"
-	"github.com/vertigo/vertigo/internal/rig"
+	"github.com/vertigo/vertigo/internal/testutil"
 )
 
 // A child process of the test is a node if this variable holds its name, its lease and its broker's URL.
@@ -39,7 +39,7 @@ var discard = slog.New(slog.DiscardHandler)
 
 func TestMain(m *testing.M) {
 	if spec := strings.Fields(os.Getenv(nodeVariable)); len(spec) == 3 {
-		runNode(spec[0], rig.Must(time.ParseDuration(spec[1])), spec[2])
+		runNode(spec[0], testutil.Must(time.ParseDuration(spec[1])), spec[2])
 		return
 	}
 	goleak.VerifyTestMain(m)
@@ -51,7 +51,7 @@ func whoIs(name string) eventbus.Address[bool, string] {
 
 // answer makes a node answer with its name, or never if asked to hold the request.
 func answer(ctx *vertigo.Context, address, name string) error {
-	return rig.Err(whoIs(address).Consume(ctx, func(m eventbus.Message[bool, string]) {
+	return testutil.Err(whoIs(address).Consume(ctx, func(m eventbus.Message[bool, string]) {
 		if m.Body() {
 			fmt.Println("holding", name, 0)
 		} else {
@@ -64,17 +64,17 @@ type singleton struct{ node string }
 
 func (s singleton) Start(ctx *vertigo.Context) error {
 	fmt.Println("started", s.node, ha.Token(ctx))
-	ctx.OnClose(func(context.Context) error { return rig.Err(fmt.Println("stopped", s.node, ha.Token(ctx))) })
+	ctx.OnClose(func(context.Context) error { return testutil.Err(fmt.Println("stopped", s.node, ha.Token(ctx))) })
 	return answer(ctx, "singleton", s.node)
 }
 
 // runNode runs until its input ends.
 func runNode(name string, lease time.Duration, url string) {
-	link := rig.Must(cluster.Connect(url, cluster.NATS(nats.IgnoreDiscoveredServers()), cluster.JoinTimeout(patience)))
-	rt := rig.Must(vertigo.New(vertigo.WithCluster(link), vertigo.WithLogger(discard)))
+	link := testutil.Must(cluster.Connect(url, cluster.NATS(nats.IgnoreDiscoveredServers()), cluster.JoinTimeout(patience)))
+	rt := testutil.Must(vertigo.New(vertigo.WithCluster(link), vertigo.WithLogger(discard)))
 	ctx := rt.Context()
 	err := errors.Join(answer(ctx, name, name), deploy.From(ctx).Register("singleton", func() actor.Verticle { return singleton{name} }))
-	if err = errors.Join(err, rig.Must(ha.Join(ctx, ha.Lease(lease))).Deploy(ctx, "singleton")); err != nil {
+	if err = errors.Join(err, testutil.Must(ha.Join(ctx, ha.Lease(lease))).Deploy(ctx, "singleton")); err != nil {
 		panic(err)
 	}
 	fmt.Println("ready", name, 0)
@@ -92,12 +92,12 @@ type site struct {
 	brokers []*embedded.Server
 	restart []func() *embedded.Server
 	output  *os.File
-	events  rig.List[event]
+	events  testutil.List[event]
 }
 
 func freeAddresses(n int) (addrs []string) {
 	for range n {
-		l := rig.Must(net.Listen("tcp", "127.0.0.1:0"))
+		l := testutil.Must(net.Listen("tcp", "127.0.0.1:0"))
 		defer func() { _ = l.Close() }()
 		addrs = append(addrs, l.Addr().String())
 	}
@@ -109,15 +109,15 @@ func newSite(t *testing.T) *site {
 	for i := range 3 {
 		dir := t.TempDir()
 		s.restart = append(s.restart, func() *embedded.Server {
-			return rig.Must(embedded.Start(dir, embedded.Logger(discard), embedded.Listen(addrs[3+i]), embedded.Cluster(addrs[i], addrs[:3]...)))
+			return testutil.Must(embedded.Start(dir, embedded.Logger(discard), embedded.Listen(addrs[3+i]), embedded.Cluster(addrs[i], addrs[:3]...)))
 		})
 		s.brokers = append(s.brokers, s.restart[i]())
-		t.Cleanup(func() { rig.Is(t, s.brokers[i].Close(), nil) })
+		t.Cleanup(func() { testutil.Is(t, s.brokers[i].Close(), nil) })
 	}
 	lines, output, err := os.Pipe()
-	rig.OK(t, err)
+	testutil.OK(t, err)
 	s.output = output
-	t.Cleanup(func() { rig.Is(t, errors.Join(output.Close(), lines.Close()), nil) })
+	t.Cleanup(func() { testutil.Is(t, errors.Join(output.Close(), lines.Close()), nil) })
 	go func() {
 		for in := bufio.NewScanner(lines); in.Scan(); {
 			var e event
@@ -131,8 +131,8 @@ func newSite(t *testing.T) *site {
 func (s *site) startNode(name, url string) *os.Process {
 	cmd := exec.Command(os.Args[0])
 	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), fmt.Sprint(nodeVariable, "=", name, " ", *lease, " ", url)), s.output, os.Stderr
-	rig.Must(cmd.StdinPipe()) // so that it ends with the test, whatever happens to that
-	rig.OK(s.t, cmd.Start())
+	testutil.Must(cmd.StdinPipe()) // so that it ends with the test, whatever happens to that
+	testutil.OK(s.t, cmd.Start())
 	s.t.Cleanup(func() { _, _ = cmd.Process.Kill(), cmd.Wait() })
 	s.await("ready", name)
 	return cmd.Process
@@ -140,7 +140,7 @@ func (s *site) startNode(name, url string) *os.Process {
 
 func (s *site) await(what, node string) {
 	s.t.Helper()
-	rig.Eventually(s.t, what+" "+node, func() bool {
+	testutil.Eventually(s.t, what+" "+node, func() bool {
 		return slices.ContainsFunc(s.events.All(), func(e event) bool { return e.what == what && e.node == node })
 	})
 }
@@ -152,7 +152,7 @@ type proxy struct {
 }
 
 func newProxy(t *testing.T, to string) *proxy {
-	listener := rig.Must(net.Listen("tcp", "127.0.0.1:0"))
+	listener := testutil.Must(net.Listen("tcp", "127.0.0.1:0"))
 	t.Cleanup(func() { _ = listener.Close() })
 	p := &proxy{url: "nats://" + listener.Addr().String()}
 	go func() {

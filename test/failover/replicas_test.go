@@ -10,7 +10,7 @@ import (
 	"github.com/vertigo/vertigo/deploy"
 	"github.com/vertigo/vertigo/deploy/ha"
 	"github.com/vertigo/vertigo/eventbus/cluster"
-	"github.com/vertigo/vertigo/internal/rig"
+	"github.com/vertigo/vertigo/internal/testutil"
 )
 
 type idle struct{}
@@ -21,17 +21,17 @@ func (idle) Start(*vertigo.Context) error { return nil }
 // deployment does not exist.
 func TestADeploymentIsKnownOnEveryServerOnceDeployReturns(t *testing.T) {
 	for i, broker := range newSite(t).brokers {
-		node := rig.Must(cluster.Connect(broker.URL(), cluster.JoinTimeout(patience)))
-		r := rig.New(t, vertigo.WithCluster(node))
-		t.Cleanup(func() { rig.Is(t, r.Close(context.Background()), nil) })
-		group := rig.Must(ha.Join(rig.Within(t, r.Ctx, patience), ha.GroupName(fmt.Sprint(i))))
+		node := testutil.Must(cluster.Connect(broker.URL(), cluster.JoinTimeout(patience)))
+		r := testutil.New(t, vertigo.WithCluster(node))
+		t.Cleanup(func() { testutil.Is(t, r.Close(context.Background()), nil) })
+		group := testutil.Must(ha.Join(testutil.Within(t, r.Ctx, patience), ha.GroupName(fmt.Sprint(i))))
 		for n := range 30 {
 			name := fmt.Sprint("job", n)
-			rig.OK(t, deploy.From(r.Ctx).Register(name, func() actor.Verticle { return idle{} }))
-			rig.OK(t, group.Deploy(r.Ctx, name))
+			testutil.OK(t, deploy.From(r.Ctx).Register(name, func() actor.Verticle { return idle{} }))
+			testutil.OK(t, group.Deploy(r.Ctx, name))
 			holder, err := group.Holder(r.Ctx, name)
-			rig.OK(t, err)
-			rig.Equal(t, holder, node.ID())
+			testutil.OK(t, err)
+			testutil.Equal(t, holder, node.ID())
 		}
 	}
 }

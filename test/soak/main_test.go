@@ -6,29 +6,29 @@ import (
 	"time"
 
 	"github.com/vertigo/vertigo/eventbus"
-	"github.com/vertigo/vertigo/internal/rig"
+	"github.com/vertigo/vertigo/internal/testutil"
 )
 
 func TestAShortSoakAccountsForEveryMessage(t *testing.T) {
 	var out strings.Builder
-	rig.OK(t, run(&out, time.Second, 1))
-	rig.Has(t, out.String(), "handled")
+	testutil.OK(t, run(&out, time.Second, 1))
+	testutil.Has(t, out.String(), "handled")
 }
 
 func TestTheBooksNoticeALossAndADuplicate(t *testing.T) {
 	lost, doubled := new(books), new(books)
 	lost.issue(new(ticket), 1)
-	rig.Says(t, lost.balance(), "1 messages are not accounted for")
+	testutil.Says(t, lost.balance(), "1 messages are not accounted for")
 	twice := doubled.issue(new(ticket), 1)
 	doubled.settle(twice, handled)
 	doubled.noteDeadLetter(eventbus.DeadLetter{Body: twice})
-	rig.Says(t, doubled.balance(), "a fate too many")
+	testutil.Says(t, doubled.balance(), "a fate too many")
 }
 
 func TestTheBooksNoticeATimeoutThatWasNotMeant(t *testing.T) {
 	b, timeout := new(books), &eventbus.Error{Delivered: true, Err: eventbus.ErrTimeout}
 	b.noteError(&ticket{hasty: true}, timeout)
-	rig.OK(t, b.balance())
+	testutil.OK(t, b.balance())
 	b.noteError(new(ticket), timeout)
-	rig.Says(t, b.balance(), "left to time out")
+	testutil.Says(t, b.balance(), "left to time out")
 }

@@ -10,17 +10,17 @@ import (
 
 	"go.opentelemetry.io/otel/codes"
 
-	"github.com/vertigo/vertigo/internal/rig"
+	"github.com/vertigo/vertigo/internal/testutil"
 	"github.com/vertigo/vertigo/server"
 )
 
 // serveOne returns the bytes of the response to one request, once the runtime has closed.
-func serveOne(t *testing.T, r *rig.Rig, h http.Handler, path, headers string) string {
-	conn := rig.Must(net.Dial("tcp", rig.Must(server.ListenHTTP(r.Ctx, "127.0.0.1:0", h)).Addr().String()))
-	rig.Must(fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: test\r\nConnection: close\r\n%s\r\n", path, headers))
-	response := rig.Must(io.ReadAll(conn))
-	rig.OK(t, conn.Close())
-	rig.OK(t, r.Close(t.Context()))
+func serveOne(t *testing.T, r *testutil.Runtime, h http.Handler, path, headers string) string {
+	conn := testutil.Must(net.Dial("tcp", testutil.Must(server.ListenHTTP(r.Ctx, "127.0.0.1:0", h)).Addr().String()))
+	testutil.Must(fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: test\r\nConnection: close\r\n%s\r\n", path, headers))
+	response := testutil.Must(io.ReadAll(conn))
+	testutil.OK(t, conn.Close())
+	testutil.OK(t, r.Close(t.Context()))
 	return string(response)
 }
 
@@ -34,17 +34,17 @@ func TestAResponseThatBreaksOffIsMeasuredAsAFailure(t *testing.T) {
 			w.(http.Flusher).Flush()
 			panic(cause)
 		})
-		response := serveOne(t, rig.New(t, spans.option(), metrics), mux, "/feed/1", "")
-		rig.Equal(t, len(response) > 5 && response[len(response)-5:] == "0\r\n\r\n", false)
-		rig.Are(t, spans.paths(), "GET /feed/{id}")
-		rig.Equal(t, spans.Ended()[0].Status().Code, codes.Error)
-		rig.Are(t, collect().values("http_server_request_duration_seconds_count", `"/feed/{id}"`, `error_type="aborted"`), 1)
+		response := serveOne(t, testutil.New(t, spans.option(), metrics), mux, "/feed/1", "")
+		testutil.Equal(t, len(response) > 5 && response[len(response)-5:] == "0\r\n\r\n", false)
+		testutil.Are(t, spans.paths(), "GET /feed/{id}")
+		testutil.Equal(t, spans.Ended()[0].Status().Code, codes.Error)
+		testutil.Are(t, collect().values("http_server_request_duration_seconds_count", `"/feed/{id}"`, `error_type="aborted"`), 1)
 	}
 }
 
 func TestAClientsBytesReachSpansAsValidText(t *testing.T) {
 	spans := newRecorder()
-	serveOne(t, rig.New(t, spans.option()), http.NotFoundHandler(), "/caf%e9", "User-Agent: caf\xe9\r\nX-Forwarded-For: caf\xe9, b\r\n")
+	serveOne(t, testutil.New(t, spans.option()), http.NotFoundHandler(), "/caf%e9", "User-Agent: caf\xe9\r\nX-Forwarded-For: caf\xe9, b\r\n")
 	for _, a := range spans.Ended()[0].Attributes() {
 		if !utf8.ValidString(a.Value.AsString()) {
 			t.Errorf("%s is %q", a.Key, a.Value.AsString())

@@ -23,7 +23,7 @@ import (
 	"github.com/vertigo/vertigo/context/future"
 	"github.com/vertigo/vertigo/deploy"
 	"github.com/vertigo/vertigo/eventbus"
-	"github.com/vertigo/vertigo/internal/rig"
+	"github.com/vertigo/vertigo/internal/testutil"
 )
 
 type recorder struct {
@@ -59,106 +59,106 @@ func (r recorder) paths() (paths []string) {
 
 func TestTracesThatOverlapOnOneContextNeverMix(t *testing.T) {
 	spans := newRecorder()
-	rig.EachKind(t, func(t *testing.T, r *rig.Rig, kind []deploy.Option) {
+	testutil.EachKind(t, func(t *testing.T, r *testutil.Runtime, kind []deploy.Option) {
 		spans.Reset()
 		ctx, _ := r.Instance(kind...)
 		topic := func(n int) eventbus.Topic[int] { return eventbus.NewTopic[int](fmt.Sprint("done.", n)) }
-		rig.Must(price.Handle(ctx, func(handling context.Context, n int) (int, error) {
-			rig.Is(t, vertigo.Sleep(handling, time.Duration(10-n)*time.Second), nil)
-			rig.Is(t, ctx.Post(func() { rig.Is(t, jobs.Publish(ctx, n), nil) }), nil)
+		testutil.Must(price.Handle(ctx, func(handling context.Context, n int) (int, error) {
+			testutil.Is(t, vertigo.Sleep(handling, time.Duration(10-n)*time.Second), nil)
+			testutil.Is(t, ctx.Post(func() { testutil.Is(t, jobs.Publish(ctx, n), nil) }), nil)
 			return n, topic(n).Publish(ctx, n) // the verticle's context, which has no span of its own
 		}))
 		var want []string
 		var callers sync.WaitGroup
 		for n := range 3 {
-			rig.Must(topic(n).Consume(r.Ctx, func(eventbus.Event[int]) {}))
+			testutil.Must(topic(n).Consume(r.Ctx, func(eventbus.Event[int]) {}))
 			want = append(want, fmt.Sprintf("caller %d > request price > process price > publish done.%[1]d > process done.%[1]d", n))
 			callers.Go(func() {
 				ctx, span := spans.provider.Tracer("test").Start(r.Ctx, fmt.Sprint("caller ", n))
 				defer span.End()
-				rig.Must(price.RequestAsync(ctx, n).Await(ctx))
+				testutil.Must(price.RequestAsync(ctx, n).Await(ctx))
 			})
 		}
 		callers.Wait()
 		synctest.Wait()
-		rig.Are(t, spans.paths(), append(want, "publish jobs", "publish jobs", "publish jobs")...)
+		testutil.Are(t, spans.paths(), append(want, "publish jobs", "publish jobs", "publish jobs")...)
 	}, spans.option())
 }
 
 func TestEveryFailureEndsItsSpansAndSaysWhy(t *testing.T) {
 	spans := newRecorder()
-	rig.Run(t, func(t *testing.T, r *rig.Rig) {
-		rig.Is(t, jobs.SendWait(r.Ctx, 1), eventbus.ErrNoHandlers)
-		rig.Must(price.Handle(r.Ctx, func(ctx context.Context, n int) (int, error) {
+	testutil.Run(t, func(t *testing.T, r *testutil.Runtime) {
+		testutil.Is(t, jobs.SendWait(r.Ctx, 1), eventbus.ErrNoHandlers)
+		testutil.Must(price.Handle(r.Ctx, func(ctx context.Context, n int) (int, error) {
 			if n == 0 {
 				panic("no price")
 			}
 			return future.Blocking(ctx, func(context.Context) (int, error) { return 0, errors.New("no database") }).Await(ctx)
 		}))
-		rig.Says(t, rig.Err(price.Request(r.Ctx, 0)), "no price")
-		rig.Says(t, rig.Err(price.Request(r.Ctx, 1)), "no database")
+		testutil.Says(t, testutil.Err(price.Request(r.Ctx, 0)), "no price")
+		testutil.Says(t, testutil.Err(price.Request(r.Ctx, 1)), "no database")
 		var got []string
 		for _, span := range spans.Ended() {
 			attributes := attribute.NewSet(span.Attributes()...)
 			kind, _ := attributes.Value("error.type")
 			got = append(got, span.Name()+": "+kind.AsString())
-			rig.Equal(t, span.Status().Code, codes.Error)
+			testutil.Equal(t, span.Status().Code, codes.Error)
 		}
-		rig.Are(t, got, "send jobs: no_handlers", "process price: panic", "request price: panic",
+		testutil.Are(t, got, "send jobs: no_handlers", "process price: panic", "request price: panic",
 			"blocking call: _OTHER", "process price: _OTHER", "request price: _OTHER")
-		rig.Equal(t, len(spans.Started()), len(got))
+		testutil.Equal(t, len(spans.Started()), len(got))
 	}, spans.option())
 }
 
 func TestAnErrorThatCannotBeUnwrappedStillEndsItsSpans(t *testing.T) {
 	spans := newRecorder()
-	rig.Run(t, func(t *testing.T, r *rig.Rig) {
-		rig.Must(price.Handle(r.Ctx, func(ctx context.Context, _ int) (int, error) {
+	testutil.Run(t, func(t *testing.T, r *testutil.Runtime) {
+		testutil.Must(price.Handle(r.Ctx, func(ctx context.Context, _ int) (int, error) {
 			return future.Blocking(ctx, func(context.Context) (int, error) { return 0, (*fs.PathError)(nil) }).Await(ctx)
 		}))
-		rig.OK(t, price.Send(r.Ctx, 1))
+		testutil.OK(t, price.Send(r.Ctx, 1))
 		synctest.Wait()
-		rig.Are(t, spans.paths(), "send price > process price > blocking call")
+		testutil.Are(t, spans.paths(), "send price > process price > blocking call")
 	}, spans.option())
 }
 
 func TestWithNoProviderAMessageStillCarriesTheSendersTraceAndBaggage(t *testing.T) {
-	rig.Run(t, func(t *testing.T, r *rig.Rig) {
+	testutil.Run(t, func(t *testing.T, r *testutil.Runtime) {
 		ctx, span := newRecorder().provider.Tracer("test").Start(r.Ctx, "caller")
-		ctx = baggage.ContextWithBaggage(ctx, rig.Must(baggage.Parse("tenant=acme")))
+		ctx = baggage.ContextWithBaggage(ctx, testutil.Must(baggage.Parse("tenant=acme")))
 		check := func(ctx context.Context) {
-			rig.Equal(t, trace.SpanContextFromContext(ctx).SpanID(), span.SpanContext().SpanID())
-			rig.Equal(t, baggage.FromContext(ctx).Member("tenant").Value(), "acme")
+			testutil.Equal(t, trace.SpanContextFromContext(ctx).SpanID(), span.SpanContext().SpanID())
+			testutil.Equal(t, baggage.FromContext(ctx).Member("tenant").Value(), "acme")
 		}
-		rig.Must(price.Consume(r.Ctx, func(m eventbus.Message[int, int]) {
+		testutil.Must(price.Consume(r.Ctx, func(m eventbus.Message[int, int]) {
 			check(m.Context())
-			m = rig.Must(m.Converse(1))
+			m = testutil.Must(m.Converse(1))
 			check(m.Context())
 			m.Reply(2)
 		}))
-		reply := rig.Must(price.Converse(ctx, 0))
+		reply := testutil.Must(price.Converse(ctx, 0))
 		check(reply.Context())
-		rig.Equal(t, rig.Must(reply.Converse(0)).Body(), 2)
+		testutil.Equal(t, testutil.Must(reply.Converse(0)).Body(), 2)
 	})
 }
 
 func TestAListenerStaysInTheTraceThatAddedIt(t *testing.T) {
 	spans := newRecorder()
-	rig.Run(t, func(t *testing.T, r *rig.Rig) {
+	testutil.Run(t, func(t *testing.T, r *testutil.Runtime) {
 		promise := future.NewPromise[int](r.Ctx)
-		rig.Must(jobs.Consume(r.Ctx, func(eventbus.Event[int]) {
-			promise.Future().OnComplete(func(int, error) { rig.Is(t, eventbus.NewTopic[int]("done").Publish(r.Ctx, 1), nil) })
+		testutil.Must(jobs.Consume(r.Ctx, func(eventbus.Event[int]) {
+			promise.Future().OnComplete(func(int, error) { testutil.Is(t, eventbus.NewTopic[int]("done").Publish(r.Ctx, 1), nil) })
 		}))
-		rig.Must(price.Consume(r.Ctx, func(m eventbus.Message[int, int]) {
+		testutil.Must(price.Consume(r.Ctx, func(m eventbus.Message[int, int]) {
 			promise.Complete(1)
 			m.Fail(errors.New("no price"))
 		}))
-		rig.OK(t, jobs.Send(r.Ctx, 1))
-		rig.Says(t, rig.Err(price.Request(r.Ctx, 1)), "no price")
+		testutil.OK(t, jobs.Send(r.Ctx, 1))
+		testutil.Says(t, testutil.Err(price.Request(r.Ctx, 1)), "no price")
 		synctest.Wait()
-		rig.Are(t, spans.paths(), "request price > process price", "send jobs > process jobs > publish done")
+		testutil.Are(t, spans.paths(), "request price > process price", "send jobs > process jobs > publish done")
 		for _, span := range spans.Ended() {
-			rig.Equal(t, span.Status().Code == codes.Error, strings.HasSuffix(span.Name(), "price"))
+			testutil.Equal(t, span.Status().Code == codes.Error, strings.HasSuffix(span.Name(), "price"))
 		}
 	}, spans.option())
 }

@@ -16,7 +16,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/vertigo/vertigo/eventbus/cluster/embedded"
-	"github.com/vertigo/vertigo/internal/rig"
+	"github.com/vertigo/vertigo/internal/testutil"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -24,19 +24,19 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 var quiet = embedded.Logger(slog.New(slog.DiscardHandler))
 
 func start(t *testing.T, dir string, opts ...embedded.Option) *embedded.Server {
-	s := rig.Must(embedded.Start(dir, append(opts, quiet)...))
-	t.Cleanup(func() { rig.Is(t, s.Close(), nil) }) // often for the second time
+	s := testutil.Must(embedded.Start(dir, append(opts, quiet)...))
+	t.Cleanup(func() { testutil.Is(t, s.Close(), nil) }) // often for the second time
 	return s
 }
 
 func connect(t *testing.T, s *embedded.Server, opts ...nats.Option) *nats.Conn {
-	client := rig.Must(nats.Connect(s.URL(), append(opts, nats.NoReconnect())...))
+	client := testutil.Must(nats.Connect(s.URL(), append(opts, nats.NoReconnect())...))
 	t.Cleanup(client.Close)
 	return client
 }
 
 func listen(t *testing.T) net.Listener {
-	l := rig.Must(net.Listen("tcp", "127.0.0.1:0"))
+	l := testutil.Must(net.Listen("tcp", "127.0.0.1:0"))
 	t.Cleanup(func() { _ = l.Close() })
 	return l
 }
@@ -44,18 +44,18 @@ func listen(t *testing.T) net.Listener {
 func TestTheDataAndTheNameGoWithTheDirectory(t *testing.T) {
 	dir, moved := filepath.Join(t.TempDir(), "not", "there"), filepath.Join(t.TempDir(), "moved")
 	s := start(t, dir)
-	rig.Has(t, s.URL(), "nats://127.0.0.1:")
+	testutil.Has(t, s.URL(), "nats://127.0.0.1:")
 	client := connect(t, s)
 	name := client.ConnectedServerName()
-	kv := rig.Must(rig.Must(jetstream.New(client)).CreateKeyValue(t.Context(), jetstream.KeyValueConfig{Bucket: "b"}))
-	rig.Must(kv.PutString(t.Context(), "k", "kept"))
-	rig.OK(t, s.Close())
+	kv := testutil.Must(testutil.Must(jetstream.New(client)).CreateKeyValue(t.Context(), jetstream.KeyValueConfig{Bucket: "b"}))
+	testutil.Must(kv.PutString(t.Context(), "k", "kept"))
+	testutil.OK(t, s.Close())
 
-	rig.OK(t, os.Rename(dir, moved))
+	testutil.OK(t, os.Rename(dir, moved))
 	client = connect(t, start(t, moved))
-	rig.Equal(t, client.ConnectedServerName(), name)
-	kv = rig.Must(rig.Must(jetstream.New(client)).KeyValue(t.Context(), "b"))
-	rig.Equal(t, string(rig.Must(kv.Get(t.Context(), "k")).Value()), "kept")
+	testutil.Equal(t, client.ConnectedServerName(), name)
+	kv = testutil.Must(testutil.Must(jetstream.New(client)).KeyValue(t.Context(), "b"))
+	testutil.Equal(t, string(testutil.Must(kv.Get(t.Context(), "k")).Value()), "kept")
 }
 
 func TestServersClusterWithCredentialsAndTLS(t *testing.T) {
@@ -66,17 +66,17 @@ func TestServersClusterWithCredentialsAndTLS(t *testing.T) {
 	addrs := []string{free[0].Addr().String(), free[1].Addr().String()}
 	var clients []*nats.Conn
 	for i, addr := range addrs {
-		rig.OK(t, free[i].Close())
+		testutil.OK(t, free[i].Close())
 		s := start(t, t.TempDir(), embedded.Cluster(addr, addrs...), embedded.UserPassword("app", "s/e@cret"),
 			embedded.TLS(&tls.Config{Certificates: certified.TLS.Certificates, RootCAs: roots}))
-		rig.Equal(t, strings.Contains(s.URL(), "cret"), false)
+		testutil.Equal(t, strings.Contains(s.URL(), "cret"), false)
 		secure := nats.Secure(&tls.Config{RootCAs: roots})
-		rig.Is(t, rig.Err(nats.Connect(s.URL(), secure)), nats.ErrAuthorization)
+		testutil.Is(t, testutil.Err(nats.Connect(s.URL(), secure)), nats.ErrAuthorization)
 		clients = append(clients, connect(t, s, secure, nats.UserInfo("app", "s/e@cret")))
 	}
-	heard := rig.Must(clients[0].SubscribeSync("across"))
-	rig.Eventually(t, "a message crosses", func() bool {
-		rig.OK(t, clients[1].Publish("across", nil))
+	heard := testutil.Must(clients[0].SubscribeSync("across"))
+	testutil.Eventually(t, "a message crosses", func() bool {
+		testutil.OK(t, clients[1].Publish("across", nil))
 		count, _, _ := heard.Pending()
 		return count > 0
 	})
@@ -84,8 +84,8 @@ func TestServersClusterWithCredentialsAndTLS(t *testing.T) {
 
 func TestAFailedStartLeavesTheDirectoryFree(t *testing.T) {
 	dir, taken := t.TempDir(), listen(t).Addr().String()
-	rig.Says(t, rig.Err(embedded.Start(dir, quiet, embedded.Listen(taken))), "in use")
-	rig.Says(t, rig.Err(embedded.Start(dir, quiet, embedded.Cluster(taken, taken, taken))), "in use")
+	testutil.Says(t, testutil.Err(embedded.Start(dir, quiet, embedded.Listen(taken))), "in use")
+	testutil.Says(t, testutil.Err(embedded.Start(dir, quiet, embedded.Cluster(taken, taken, taken))), "in use")
 	start(t, dir)
 }
 
@@ -109,10 +109,10 @@ func TestBadSettingsAreRefused(t *testing.T) {
 		{"at least two", embedded.Cluster(own, own)},
 		{"missing port", embedded.Cluster(own, own, "127.0.0.1")},
 	} {
-		rig.Says(t, rig.Err(embedded.Start(dir, quiet, c.opt)), c.want)
+		testutil.Says(t, testutil.Err(embedded.Start(dir, quiet, c.opt)), c.want)
 	}
 	file := filepath.Join(dir, "file")
-	rig.OK(t, os.WriteFile(file, nil, 0o600))
-	rig.Says(t, rig.Err(embedded.Start(file)), file)
-	rig.Says(t, rig.Err(embedded.Start("")), "name is empty")
+	testutil.OK(t, os.WriteFile(file, nil, 0o600))
+	testutil.Says(t, testutil.Err(embedded.Start(file)), file)
+	testutil.Says(t, testutil.Err(embedded.Start("")), "name is empty")
 }

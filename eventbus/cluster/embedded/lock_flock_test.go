@@ -6,13 +6,13 @@ import (
 	"testing"
 
 	"github.com/vertigo/vertigo/eventbus/cluster/embedded"
-	"github.com/vertigo/vertigo/internal/rig"
+	"github.com/vertigo/vertigo/internal/testutil"
 )
 
 func TestADirectoryServesOneServerAtATime(t *testing.T) {
 	dir := t.TempDir()
 	first := start(t, dir)
-	rig.Says(t, rig.Err(embedded.Start(dir, quiet)), "another server is using")
-	rig.OK(t, first.Close())
+	testutil.Says(t, testutil.Err(embedded.Start(dir, quiet)), "another server is using")
+	testutil.OK(t, first.Close())
 	start(t, dir)
 }

@@ -1,6 +1,6 @@
-// Package rig runs the project's own tests on the real scheduler, in virtual time. A synctest bubble fails
+// Package testutil runs the project's own tests on the real scheduler, in virtual time. A synctest bubble fails
 // if a goroutine outlives it, so every test is also a leak check.
-package rig
+package testutil
 
 import (
 	"context"
@@ -26,8 +26,8 @@ type TB interface {
 	Fatalf(format string, args ...any)
 }
 
-// Rig is a runtime that records its panics, dead letters and log.
-type Rig struct {
+// Runtime is a runtime that records its panics, dead letters and log.
+type Runtime struct {
 	*vertigo.Runtime
 	Ctx    *vertigo.Context
 	Panics List[error]
@@ -38,7 +38,7 @@ type Rig struct {
 }
 
 // Run runs test in a bubble with a new runtime, and closes that afterwards.
-func Run(t *testing.T, test func(*testing.T, *Rig), opts ...vertigo.Option) {
+func Run(t *testing.T, test func(*testing.T, *Runtime), opts ...vertigo.Option) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		r := New(t, opts...)
@@ -50,10 +50,10 @@ func Run(t *testing.T, test func(*testing.T, *Rig), opts ...vertigo.Option) {
 	})
 }
 
-// New returns a rig that the caller must close.
-func New(t TB, opts ...vertigo.Option) *Rig {
+// New returns a runtime that the caller must close.
+func New(t TB, opts ...vertigo.Option) *Runtime {
 	t.Helper()
-	r := &Rig{t: t}
+	r := &Runtime{t: t}
 	rt, err := vertigo.New(append([]vertigo.Option{
 		vertigo.WithPanicHandler(r.Panics.Add),
 		vertigo.WithLogger(slog.New(slog.NewTextHandler(logWriter{&r.log}, nil))),
@@ -72,10 +72,10 @@ func (w logWriter) Write(line []byte) (int, error) {
 }
 
 // Log returns all that the runtime has logged.
-func (r *Rig) Log() string { return strings.Join(r.log.All(), "") }
+func (r *Runtime) Log() string { return strings.Join(r.log.All(), "") }
 
 // Deploy deploys a start function, which must succeed.
-func (r *Rig) Deploy(start func(*vertigo.Context) error, opts ...deploy.Option) *deploy.Deployment {
+func (r *Runtime) Deploy(start func(*vertigo.Context) error, opts ...deploy.Option) *deploy.Deployment {
 	r.t.Helper()
 	d, err := deploy.Func(r.Ctx, start, opts...)
 	OK(r.t, err)
@@ -83,7 +83,7 @@ func (r *Rig) Deploy(start func(*vertigo.Context) error, opts ...deploy.Option) 
 }
 
 // Instance deploys a verticle that does nothing, and returns its context.
-func (r *Rig) Instance(opts ...deploy.Option) (ctx *vertigo.Context, d *deploy.Deployment) {
+func (r *Runtime) Instance(opts ...deploy.Option) (ctx *vertigo.Context, d *deploy.Deployment) {
 	r.t.Helper()
 	d = r.Deploy(func(c *vertigo.Context) error {
 		ctx = c
@@ -93,7 +93,7 @@ func (r *Rig) Instance(opts ...deploy.Option) (ctx *vertigo.Context, d *deploy.D
 }
 
 // In runs fn as a task of ctx and waits for it.
-func (r *Rig) In(ctx *vertigo.Context, fn func()) {
+func (r *Runtime) In(ctx *vertigo.Context, fn func()) {
 	r.t.Helper()
 	done := make(chan struct{})
 	OK(r.t, ctx.Post(func() {
@@ -104,12 +104,12 @@ func (r *Rig) In(ctx *vertigo.Context, fn func()) {
 }
 
 // EachKind runs test once for each kind of context, given the options that choose it.
-func EachKind(t *testing.T, test func(*testing.T, *Rig, []deploy.Option), opts ...vertigo.Option) {
+func EachKind(t *testing.T, test func(*testing.T, *Runtime, []deploy.Option), opts ...vertigo.Option) {
 	t.Helper()
 	for name, kind := range map[string][]deploy.Option{
 		"loop": nil, "worker": {deploy.Worker()}, "multi-threaded": {deploy.MultiThreadedWorker()},
 	} {
-		t.Run(name, func(t *testing.T) { Run(t, func(t *testing.T, r *Rig) { test(t, r, kind) }, opts...) })
+		t.Run(name, func(t *testing.T) { Run(t, func(t *testing.T, r *Runtime) { test(t, r, kind) }, opts...) })
 	}
 }
 
