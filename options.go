@@ -28,7 +28,7 @@ func defaults() core.Settings {
 		WorkerTaskLimit: time.Minute,
 		Args:            os.Args[min(1, len(os.Args)):],
 		Logger:          slog.Default(),
-		Lent:            map[any]any{},
+		Extensions:      map[any]any{},
 	}
 }
 

@@ -40,7 +40,7 @@ var (
 
 func newEngine(rt *core.Runtime) *engine {
 	e := &engine{rt: rt, prefix: "vertigo-" + strconv.FormatUint(enginesMade.Add(1), 10) + "/"}
-	if e.system, _ = rt.Lent[core.ActorSystemKey{}].(*protoactor.ActorSystem); e.system == nil {
+	if e.system, _ = rt.Extensions[core.ActorSystemKey{}].(*protoactor.ActorSystem); e.system == nil {
 		e.system, e.owned = newSystem(rt.Logger), true
 	}
 	e.parent = protoactor.NewRootContext(e.system, nil).WithGuardian(guardian{})
@@ -98,7 +98,7 @@ func (e *engine) onEvent(event any) {
 	}
 }
 
-func (e *engine) Wind(phase core.Phase, _ *core.Order) {
+func (e *engine) OnPhase(phase core.Phase, _ *core.StopRequest) {
 	if phase != core.Release {
 		return
 	}

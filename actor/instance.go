@@ -29,31 +29,31 @@ const (
 // Those tasks start, restart and stop the verticle, and run its code with Context.Call so that nothing
 // it does can unwind them.
 type instance struct {
-	engine *engine
-	keeper core.Keeper
-	policy Policy
-	life   atomic.Pointer[core.Context] // written under mu
-	stage  atomic.Uint32
-	lives  atomic.Int32 // after the first
-	estate core.Estate
-	actor  engineContext // set before the first task
+	engine   *engine
+	deployer core.Deployer
+	policy   Policy
+	life     atomic.Pointer[core.Context] // written under mu
+	stage    atomic.Uint32
+	lives    atomic.Int32 // after the first
+	handover core.Handover
+	actor    engineContext // set before the first task
 	mailbox
 
 	// Lifecycle tasks own these; other tasks of the mailbox may read them.
-	verticle Verticle
-	alive    bool // this life's Start has succeeded
-	revived  bool // this life is not the first
-	gone     bool // protoactor has stopped the actor
-	stopErr  error
+	verticle  Verticle
+	alive     bool // this life's Start has succeeded
+	restarted bool // this life is not the first
+	gone      bool // protoactor has stopped the actor
+	stopErr   error
 
-	mu        sync.Mutex
-	deployed  bool   // the first Start has ended
-	crash     *crash // of the current life
-	history   history
-	backOff   *core.Signal
-	burial    *core.Order // of a crashed life, while that goes on
-	order     *core.Order
-	afterStop []func()
+	mu          sync.Mutex
+	deployed    bool   // the first Start has ended
+	crash       *crash // of the current life
+	history     history
+	backOff     *core.Signal
+	disposal    *core.StopRequest // of a crashed life, while that goes on
+	stopRequest *core.StopRequest
+	afterStop   []func()
 }
 
 // engineContext is protoactor's own context for the actor, which is also its invoker.
@@ -65,7 +65,7 @@ type engineContext interface {
 func newInstance(rt *core.Runtime, group *core.Group, spec core.InstanceSpec) core.Instance {
 	i := &instance{
 		engine:   engineService.Of(rt),
-		keeper:   spec.Keeper,
+		deployer: spec.Deployer,
 		policy:   spec.Policy.(Policy),
 		verticle: spec.Verticle.(Verticle),
 	}
@@ -78,9 +78,9 @@ func newInstance(rt *core.Runtime, group *core.Group, spec core.InstanceSpec) co
 
 func (i *instance) Spawn() { i.engine.spawn(i) }
 
-func (i *instance) Life() *core.Context  { return i.life.Load() }
-func (i *instance) Estate() *core.Estate { return &i.estate }
-func (i *instance) Resumes() bool        { return i.policy.directive == resume }
+func (i *instance) Life() *core.Context      { return i.life.Load() }
+func (i *instance) Handover() *core.Handover { return &i.handover }
+func (i *instance) Resumes() bool            { return i.policy.directive == resume }
 
 func (i *instance) enter(s stage)        { i.stage.Store(uint32(s)) }
 func (i *instance) reached(s stage) bool { return stage(i.stage.Load()) >= s }
@@ -103,47 +103,47 @@ func (i *instance) AbortStart() {
 	}
 }
 
-func (i *instance) Stop(order *core.Order) {
-	if _, first := i.takeOrder(order); first {
+func (i *instance) Stop(req *core.StopRequest) {
+	if _, first := i.acceptStop(req); first {
 		i.engine.parent.Stop(i.actor.Self())
 	}
 }
 
-// takeOrder makes order, or one of the instance's own, the one that it stops under. If there is one
+// acceptStop makes req, or one of the instance's own, the one that it stops under. If there is one
 // already, it holds that to the new deadline as well.
-func (i *instance) takeOrder(order *core.Order) (inForce *core.Order, first bool) {
+func (i *instance) acceptStop(req *core.StopRequest) (inForce *core.StopRequest, first bool) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	if i.reached(ended) {
 		return nil, false
 	}
-	if i.order != nil {
-		if order != nil {
-			unfollow := i.order.Follow(order)
+	if i.stopRequest != nil {
+		if req != nil {
+			unfollow := i.stopRequest.AlsoBoundBy(req)
 			i.afterStop = append(i.afterStop, func() { unfollow() })
 		}
-		return i.order, false
+		return i.stopRequest, false
 	}
-	own := order == nil
+	own := req == nil
 	if own {
-		order = core.NewOrder(std.Background())
+		req = core.NewStopRequest(std.Background())
 	}
 	// From outside the mailbox, which the stuck task may be blocking.
-	unwatch := i.engine.rt.AfterDone(order.Context, func() { i.Life().Cancel() })
-	i.order, i.afterStop = order, append(i.afterStop, func() {
+	unwatch := i.engine.rt.AfterDone(req.Context, func() { i.Life().Cancel() })
+	i.stopRequest, i.afterStop = req, append(i.afterStop, func() {
 		unwatch()
 		if own {
-			if err := order.Err(); err != nil {
+			if err := req.Err(); err != nil {
 				i.Life().Logger().Error("an instance did not stop cleanly", "error", err)
 			}
-			order.Release()
+			req.Release()
 		}
 	})
 	if i.backOff != nil {
 		i.backOff.Fire()
 	}
-	if i.burial != nil {
-		i.burial.Follow(order) // it ends before the instance does, so there is nothing to undo
+	if i.disposal != nil {
+		i.disposal.AlsoBoundBy(req) // it ends before the instance does, so there is nothing to undo
 	}
-	return order, true
+	return req, true
 }

@@ -12,7 +12,7 @@ import (
 
 func (i *instance) onStarted() {
 	if i.reached(restarting) {
-		i.revive()
+		i.startNextLife()
 		i.enter(running)
 		return
 	}
@@ -28,7 +28,7 @@ func (i *instance) onStarted() {
 		i.Stop(nil)
 		err = fmt.Errorf("the Start of %v failed: %w", life, err)
 	}
-	i.keeper.Started(err)
+	i.deployer.Started(err)
 }
 
 func (i *instance) start(life *core.Context) error {
@@ -39,66 +39,66 @@ func (i *instance) start(life *core.Context) error {
 		return i.verticle.Start((*context.Context)(life))
 	})
 	i.alive = err == nil
-	if order := i.stopOrder(); order != nil && order.Context.Err() != nil {
-		order.Stuck(life, "Start")
+	if req := i.currentStop(); req != nil && req.Context.Err() != nil {
+		req.Stuck(life, "Start")
 	}
 	return err
 }
 
-func (i *instance) stopOrder() *core.Order {
+func (i *instance) currentStop() *core.StopRequest {
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	return i.order
+	return i.stopRequest
 }
 
 func (i *instance) onStopping() {
-	order, _ := i.takeOrder(nil) // there is none yet if protoactor was asked directly
+	req, _ := i.acceptStop(nil) // there is none yet if protoactor was asked directly
 	i.enter(draining)
-	i.drain(order)
+	i.drain(req)
 
 	life := i.Life()
-	i.estate.Forfeit(life)
-	life.Withdraw(order)
+	i.handover.Discard(life)
+	life.Withdraw(req)
 	i.enter(stopping)
-	i.callStop(life, order)
+	i.callStop(life, req)
 	i.enter(closing)
-	i.estate.Forfeit(life)
+	i.handover.Discard(life)
 	i.user.Release(life)
-	life.Dispose(order)
+	life.Dispose(req)
 }
 
 // drain handles what has been accepted. A crash on the way is met with a restart if the policy allows,
 // here and not through protoactor, which does not restart an actor that is stopping.
-func (i *instance) drain(order *core.Order) {
-	mayRestart := i.alive || i.revived // not after a failed first Start
+func (i *instance) drain(req *core.StopRequest) {
+	mayRestart := i.alive || i.restarted // not after a failed first Start
 	for {
 		switch c := i.crashed(); {
 		case c == nil:
-			if i.Life().Drain(order); i.crashed() == nil {
+			if i.Life().Drain(req); i.crashed() == nil {
 				return
 			}
-		case c.restarts && mayRestart && order.Context.Err() == nil:
-			i.bury(order)
-			mayRestart = i.revive()
+		case c.restarts && mayRestart && req.Context.Err() == nil:
+			i.disposeCrashed(req)
+			mayRestart = i.startNextLife()
 		default:
-			i.estate.Forfeit(i.Life())
-			i.Life().Drain(order)
+			i.handover.Discard(i.Life())
+			i.Life().Drain(req)
 			return
 		}
 	}
 }
 
-func (i *instance) callStop(life *core.Context, order *core.Order) {
+func (i *instance) callStop(life *core.Context, req *core.StopRequest) {
 	stopper, ok := i.verticle.(Stopper)
 	if !ok || !i.alive || life.Reached(core.Abandon) {
 		return
 	}
-	ctx, inTime := life.Detached(order.Context), order.Context.Err() == nil
+	ctx, inTime := life.Detached(req.Context), req.Context.Err() == nil
 	if err := life.CallWithin(ctx, func() error { return stopper.Stop(ctx) }); err != nil {
 		i.stopErr = fmt.Errorf("the Stop of %v failed: %w", life, err)
 	}
-	if inTime && order.Context.Err() != nil {
-		order.Stuck(life, "Stop")
+	if inTime && req.Context.Err() != nil {
+		req.Stuck(life, "Stop")
 	}
 }
 
@@ -113,7 +113,7 @@ func (i *instance) end() {
 	i.mu.Lock()
 	i.enter(ended)
 	c, afterStop := i.crash, i.afterStop
-	i.afterStop, i.order = nil, nil
+	i.afterStop, i.stopRequest = nil, nil
 	i.mu.Unlock()
 	for _, fn := range afterStop {
 		fn()
@@ -122,13 +122,13 @@ func (i *instance) end() {
 	i.engine.living.Add(-1)
 
 	var cause error
-	if c != nil && (i.alive || i.revived) {
+	if c != nil && (i.alive || i.restarted) {
 		cause = fmt.Errorf("%v stopped after a failure: %w", i.Life(), c.err)
 		if i.policy.directive == escalate {
-			i.keeper.Escalate(cause)
+			i.deployer.Escalate(cause)
 		}
 	}
-	i.keeper.Ended(cause, i.stopErr)
+	i.deployer.Ended(cause, i.stopErr)
 }
 
 var errEnded = errors.New("the instance has ended")

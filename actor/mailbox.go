@@ -76,7 +76,7 @@ func (h *systemHandler) Run(message, _ any) {
 			i.system.Send(nil, nil)
 		}
 	}()
-	core.Bind(std.Background())
+	core.SetWaitContext(std.Background())
 	i.invokeSystem(i.heldBack.Pop())
 }
 
@@ -85,13 +85,13 @@ func (h *systemHandler) Failed(_, _ any, _ error) {}
 func (i *instance) invokeSystem(message any) {
 	switch message := message.(type) {
 	case *protoactor.SuspendMailbox, *protoactor.ResumeMailbox:
-		// Failed and revive hold and release the ports themselves, so that wake-ups go on meanwhile.
+		// Failed and startNextLife hold and release the ports themselves, so that wake-ups go on meanwhile.
 	case *crash:
 		if message == i.crashed() && !i.reached(draining) {
 			i.actor.EscalateFailure(message, nil)
 		}
 	case *protoactor.Restart:
-		if !i.reached(restarting) && (i.alive || i.revived) {
+		if !i.reached(restarting) && (i.alive || i.restarted) {
 			i.actor.InvokeSystemMessage(message)
 		}
 	default:

@@ -61,8 +61,8 @@ func (p Policy) check() error {
 // history is the times of an instance's restarts within its policy's window, oldest first.
 type history []time.Time
 
-// judge decides on a failure that happens now.
-func (h *history) judge(p Policy, now time.Time) (restarts bool, backOff time.Duration) {
+// decide decides on a failure that happens now.
+func (h *history) decide(p Policy, now time.Time) (restarts bool, backOff time.Duration) {
 	*h = slices.DeleteFunc(*h, func(t time.Time) bool { return now.Sub(t) >= p.within })
 	if p.directive != restart || len(*h) >= p.max {
 		return false, 0

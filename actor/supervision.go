@@ -31,12 +31,12 @@ func (i *instance) Failed(life *core.Context, err error) {
 		return
 	}
 	c := &crash{err: err}
-	c.restarts, c.backOff = i.history.judge(i.policy, time.Now())
+	c.restarts, c.backOff = i.history.decide(i.policy, time.Now())
 	i.crash = c
 	i.mu.Unlock()
 
 	i.user.Hold()
-	life.Wind(core.Crash, nil)
+	life.EnterPhase(core.Crash, nil)
 	life.Cancel()
 	i.system.Send(c, nil)
 }
@@ -52,47 +52,47 @@ func (i *instance) onRestarting() {
 	c := i.crashed()
 	if c == nil { // protoactor was asked directly
 		i.user.Hold()
-		i.Life().Wind(core.Crash, nil)
+		i.Life().EnterPhase(core.Crash, nil)
 		c = &crash{}
 	}
-	order := core.NewOrder(std.Background())
+	req := core.NewStopRequest(std.Background())
 	i.mu.Lock()
-	i.burial = order
-	if i.order != nil {
-		defer order.Follow(i.order)()
+	i.disposal = req
+	if i.stopRequest != nil {
+		defer req.AlsoBoundBy(i.stopRequest)()
 	}
 	i.mu.Unlock()
-	i.bury(order)
-	if err := order.Err(); err != nil {
+	i.disposeCrashed(req)
+	if err := req.Err(); err != nil {
 		i.Life().Logger().Error("a crashed instance did not end cleanly", "error", err)
 	}
 
 	// A stop cuts the pause short, so that the new life can handle the backlog in time.
 	over := new(core.Signal)
 	i.mu.Lock()
-	if i.backOff, i.burial = over, nil; i.order != nil {
+	if i.backOff, i.disposal = over, nil; i.stopRequest != nil {
 		over.Fire()
 	}
 	i.mu.Unlock()
-	order.Release()
+	req.Release()
 	i.engine.rt.Pause(c.backOff, over)
 }
 
-// bury ends a crashed life.
-func (i *instance) bury(order *core.Order) {
+// disposeCrashed ends a crashed life.
+func (i *instance) disposeCrashed(req *core.StopRequest) {
 	if life := i.Life(); !life.Reached(core.Abandon) {
 		i.tellAdopted(&protoactor.Restarting{})
-		life.Dispose(order)
+		life.Dispose(req)
 	}
 }
 
-// revive starts a new life and reports whether that succeeded. If not, the new life has crashed too.
-func (i *instance) revive() bool {
+// startNextLife starts a new life and reports whether that succeeded. If not, the new life has crashed too.
+func (i *instance) startNextLife() bool {
 	life := i.Life().NextLife()
 	i.mu.Lock()
 	i.life.Store(life)
 	i.crash, i.backOff = nil, nil
-	tooLate := i.order != nil && i.order.Context.Err() != nil
+	tooLate := i.stopRequest != nil && i.stopRequest.Context.Err() != nil
 	i.mu.Unlock()
 	if tooLate { // the deadline cancelled the last life, and will not come again
 		life.Cancel()
@@ -100,10 +100,10 @@ func (i *instance) revive() bool {
 	i.system.Reown(life)
 	i.lives.Add(1)
 	i.engine.rt.Restarts.Add(1)
-	i.alive, i.revived = false, true
+	i.alive, i.restarted = false, true
 
 	err := life.Call(func() error {
-		verticle, err := i.keeper.Produce()
+		verticle, err := i.deployer.Produce()
 		if err == nil {
 			i.verticle = verticle.(Verticle)
 		}
@@ -115,7 +115,7 @@ func (i *instance) revive() bool {
 	}
 	switch _, panicked := errors.AsType[*core.PanicError](err); {
 	case err == nil && i.crashed() == nil:
-		i.estate.Forfeit(life)
+		i.handover.Discard(life)
 	case err != nil:
 		err = fmt.Errorf("restarting %v: %w", life, err)
 		if !panicked && life.Err() == nil {

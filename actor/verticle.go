@@ -67,7 +67,7 @@ func WithSystem(system *protoactor.ActorSystem) core.Option {
 		if system == nil {
 			return errors.New("the actor system is nil")
 		}
-		s.Lent[core.ActorSystemKey{}] = system
+		s.Extensions[core.ActorSystemKey{}] = system
 		return nil
 	}
 }

@@ -34,17 +34,17 @@ type closeHook struct {
 	link  core.Link[core.Resource]
 }
 
-func (h *closeHook) Wind(phase core.Phase, order *core.Order) {
+func (h *closeHook) OnPhase(phase core.Phase, req *core.StopRequest) {
 	if phase != core.Release || !h.owner.Detach(&h.link) {
 		return
 	}
-	ctx, inTime := h.owner.Detached(order.Context), order.Context.Err() == nil
+	ctx, inTime := h.owner.Detached(req.Context), req.Context.Err() == nil
 	_ = h.owner.CallWithin(ctx, func() error { // Call has reported any error that it returns
 		h.run(ctx)
 		return nil
 	})
-	if inTime && order.Context.Err() != nil {
-		order.Stuck(h.owner, "a close hook")
+	if inTime && req.Context.Err() != nil {
+		req.Stuck(h.owner, "a close hook")
 	}
 }
 

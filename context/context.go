@@ -18,7 +18,7 @@ import (
 )
 
 func init() {
-	core.Face = func(c *core.Context) std.Context { return (*Context)(c) }
+	core.Public = func(c *core.Context) std.Context { return (*Context)(c) }
 }
 
 // Context runs tasks one at a time, in order, and owns what is created with it. It is also a standard

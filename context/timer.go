@@ -15,7 +15,7 @@ type Timer struct {
 	owner  *core.Context
 	fn     func()
 	period time.Duration // zero for After
-	alarm  core.Alarm
+	entry  core.Alarm
 	link   core.Link[core.Resource]
 
 	// Stop and the task that calls fn both take live under mu, so for After exactly one of them wins.
@@ -52,7 +52,7 @@ func (c *Context) startTimer(delay, period time.Duration, fn func()) *Timer {
 		return t
 	}
 	t.due = t.owner.Runtime().Now().Add(delay)
-	t.setLive(t.owner.Agenda().Set(&t.alarm, t.due, (*timerEvents)(t)))
+	t.setLive(t.owner.Timers().Set(&t.entry, t.due, (*timerEvents)(t)))
 	return t
 }
 
@@ -74,7 +74,7 @@ func (t *Timer) Stop() bool {
 		return false
 	}
 	t.setLive(false)
-	t.owner.Agenda().Clear(&t.alarm)
+	t.owner.Timers().Clear(&t.entry)
 	if t.period > 0 {
 		t.owner.Detach(&t.link)
 	}
@@ -84,13 +84,13 @@ func (t *Timer) Stop() bool {
 // timerEvents keeps the runtime's callbacks out of Timer's methods.
 type timerEvents Timer
 
-func (t *timerEvents) Wind(phase core.Phase, _ *core.Order) {
+func (t *timerEvents) OnPhase(phase core.Phase, _ *core.StopRequest) {
 	if phase == core.EndIntake {
 		(*Timer)(t).Stop()
 	}
 }
 
-func (t *timerEvents) Ring(closed error) {
+func (t *timerEvents) OnTimer(closed error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if !(*Timer)(t).setLive(t.live && closed == nil) {
@@ -103,7 +103,7 @@ func (t *timerEvents) Ring(closed error) {
 	if t.period > 0 {
 		late := time.Duration(t.owner.Runtime().Now() - t.due)
 		t.due = t.due.Add(late - late%t.period).Add(t.period)
-		t.owner.Agenda().Set(&t.alarm, t.due, t) // it fails only after EndIntake, which stops the timer
+		t.owner.Timers().Set(&t.entry, t.due, t) // it fails only after EndIntake, which stops the timer
 	}
 }
 

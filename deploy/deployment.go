@@ -14,18 +14,18 @@ import (
 
 // Deployment is the running instances of one verticle. Its methods may be called from any goroutine.
 type Deployment struct {
-	manager *Manager
-	id      string
-	parent  *core.Context // nil at the top of the tree
-	family  *family
-	link    core.Link[*Deployment] // guarded by the manager's mutex, as is listed
-	listed  uint64                 // its place in the order of deployment, or zero before it has started
+	manager  *Manager
+	id       string
+	parent   *core.Context // nil at the top of the tree
+	siblings *children
+	link     core.Link[*Deployment] // guarded by the manager's mutex, as is listed
+	listed   uint64                 // its place in the order of deployment, or zero before it has started
 
 	mu           sync.Mutex
 	current      *generation
 	generations  []*generation // those that have not ended
 	stopping     bool
-	withAncestor bool // it is stopping under the order of its parent or the runtime
+	withAncestor bool // it is stopping under the stop request of its parent or the runtime
 	reporting    bool // a caller waits to be given the errors of Stop
 	replacing    *core.Latch
 	ended        bool
@@ -97,7 +97,7 @@ func (d *Deployment) Undeploy(ctx std.Context) error {
 	if !first {
 		return errors.Join(fmt.Errorf("%w: %s", ErrUndeployed, d.id), d.awaitStop(ctx, generations, inside))
 	}
-	if err := d.retire(ctx, generations, inside); err != nil || inside {
+	if err := d.stopGenerations(ctx, generations, inside); err != nil || inside {
 		return err
 	}
 	return d.stopError(generations)
@@ -113,7 +113,7 @@ func (d *Deployment) awaitStop(ctx std.Context, generations []*generation, insid
 	case inside:
 		return nil
 	case !withAncestor:
-		return d.retire(ctx, generations, false)
+		return d.stopGenerations(ctx, generations, false)
 	}
 	limit, cancel := std.WithTimeout(ctx, core.StopTimeout)
 	defer cancel()
@@ -144,11 +144,11 @@ func (d *Deployment) stopError(generations []*generation) error {
 	return err
 }
 
-// retire stops generations within the deadline of ctx. From inside them it does not wait.
-func (d *Deployment) retire(ctx std.Context, generations []*generation, inside bool) error {
-	order := core.NewOrder(ctx)
+// stopGenerations stops generations within the deadline of ctx. From inside them it does not wait.
+func (d *Deployment) stopGenerations(ctx std.Context, generations []*generation, inside bool) error {
+	req := core.NewStopRequest(ctx)
 	for _, g := range generations {
-		g.stop(order)
+		g.stop(req)
 	}
 	var (
 		finished core.Signal
@@ -157,18 +157,18 @@ func (d *Deployment) retire(ctx std.Context, generations []*generation, inside b
 	// On a goroutine, so that the stop is seen through even if the calling task is cancelled.
 	d.manager.rt.Go(core.Lifecycle, func() {
 		defer finished.Fire()
-		defer order.Release()
+		defer req.Release()
 		for _, g := range generations {
-			g.await(order)
+			g.await(req)
 		}
-		if stuck = order.Err(); stuck != nil && inside {
+		if stuck = req.Err(); stuck != nil && inside {
 			d.manager.rt.Logger.Error("a deployment did not stop cleanly", "error", stuck)
 		}
 	})
 	if inside {
 		return nil
 	}
-	defer order.ExpireWith(ctx)()
+	defer req.ExpireWith(ctx)()
 	if err := finished.Wait(std.Background()); err != nil {
 		return fmt.Errorf("deploy: deployment %s is still stopping: %w", d.id, err)
 	}

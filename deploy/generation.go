@@ -11,7 +11,7 @@ import (
 	"github.com/vertigo/vertigo/internal/core"
 )
 
-// generation is the instances that one deploy or Replace call made. It is their core.Keeper.
+// generation is the instances that one deploy or Replace call made. It is their core.Deployer.
 type generation struct {
 	deployment *Deployment
 	group      core.Group
@@ -79,7 +79,7 @@ func (g *generation) spawn() {
 	g.over.Add(1)
 	g.instances = make([]core.Instance, g.living)
 	for i, verticle := range g.verticles {
-		spec := core.InstanceSpec{Index: i, Verticle: verticle, Policy: g.extras.policy, Keeper: g}
+		spec := core.InstanceSpec{Index: i, Verticle: verticle, Policy: g.extras.policy, Deployer: g}
 		g.instances[i] = core.NewInstance(d.manager.rt, &g.group, spec)
 		g.instances[i].Spawn()
 	}
@@ -127,20 +127,20 @@ func (g *generation) abortStart() {
 	}
 }
 
-func (g *generation) stop(order *core.Order) {
+func (g *generation) stop(req *core.StopRequest) {
 	for _, instance := range g.members() {
-		instance.Stop(order)
+		instance.Stop(req)
 	}
 }
 
-// await waits for a generation that is stopping under order, and names what it gives up on.
-func (g *generation) await(order *core.Order) {
-	if g.over.Wait(order.Last) == nil {
+// await waits for a generation that is stopping under req, and names what it gives up on.
+func (g *generation) await(req *core.StopRequest) {
+	if g.over.Wait(req.Grace) == nil {
 		return
 	}
 	for _, instance := range g.members() {
 		if doing := instance.Doing(); doing != "" {
-			order.Stuck(instance.Life(), doing)
+			req.Stuck(instance.Life(), doing)
 		}
 	}
 }

@@ -19,18 +19,18 @@ type Manager struct {
 	mu       sync.Mutex // taken before a deployment's own
 	byID     map[string]*Deployment
 	shrinker core.Shrinker[string, *Deployment]
-	top      family
+	top      children
 	started  uint64
 }
 
 var managerService = core.NewService(func(rt *core.Runtime) *Manager {
 	m := &Manager{rt: rt, byID: map[string]*Deployment{}}
 	rt.Own((*ownedManager)(m))
-	rt.Surveyors.Add(m.survey)
+	rt.Collectors.Add(m.collect)
 	return m
 })
 
-func (m *Manager) survey(s *core.Survey) {
+func (m *Manager) collect(s *core.Collection) {
 	m.mu.Lock()
 	type ranked struct {
 		*Deployment
@@ -84,15 +84,15 @@ func (m *Manager) Find(id string) *Deployment {
 // admit adds d to the tree and spawns its first generation, unless its parent or the runtime is past that.
 func (m *Manager) admit(d *Deployment, g *generation) error {
 	m.mu.Lock()
-	if d.family = &m.top; d.parent != nil {
-		d.family = m.familyOf(d.parent)
+	if d.siblings = &m.top; d.parent != nil {
+		d.siblings = m.childrenOf(d.parent)
 	}
-	if m.rt.Closing() || d.family == nil || d.parent != nil && d.parent.Reached(core.Children|core.Cancel) {
+	if m.rt.Closing() || d.siblings == nil || d.parent != nil && d.parent.Reached(core.Children|core.Cancel) {
 		m.mu.Unlock()
 		return core.ErrClosed
 	}
 	m.byID[d.id] = d
-	d.family.members.Push(&d.link, d)
+	d.siblings.members.Push(&d.link, d)
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	m.mu.Unlock()
@@ -120,7 +120,7 @@ func (m *Manager) forget(d *Deployment) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.shrinker.Delete(&m.byID, d.id)
-	d.family.members.Remove(&d.link)
+	d.siblings.members.Remove(&d.link)
 }
 
 // encloses reports whether c belongs to d or to a descendant.

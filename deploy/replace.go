@@ -22,18 +22,18 @@ func Replace[V actor.Verticle](ctx std.Context, d *Deployment, construct func() 
 	case d == nil:
 		return errors.New("deploy: the deployment to replace is nil")
 	}
-	old, err := d.succeed(ctx, sourceOf(construct), opts)
+	old, err := d.startSuccessor(ctx, sourceOf(construct), opts)
 	if err != nil {
 		return fmt.Errorf("deploy: replacing %s: %w", d.id, err)
 	}
-	if err := d.retire(ctx, []*generation{old}, d.manager.encloses(d, core.Current())); err != nil {
+	if err := d.stopGenerations(ctx, []*generation{old}, d.manager.encloses(d, core.Current())); err != nil {
 		return fmt.Errorf("deploy: %s was replaced, but the old instances did not stop cleanly: %w", d.id, err)
 	}
 	return nil
 }
 
-// succeed starts a new generation, gives it the traffic and returns the one that had it.
-func (d *Deployment) succeed(ctx std.Context, from source, opts []Option) (*generation, error) {
+// startSuccessor starts a new generation, gives it the traffic and returns the one that had it.
+func (d *Deployment) startSuccessor(ctx std.Context, from source, opts []Option) (*generation, error) {
 	old, turn, err := d.takeTurn(ctx)
 	if err != nil {
 		return nil, err

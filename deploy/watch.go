@@ -48,7 +48,7 @@ func (w *watcher) stop() {
 	w.owner.Detach(&w.owned)
 }
 
-func (w *watcher) Wind(phase core.Phase, _ *core.Order) {
+func (w *watcher) OnPhase(phase core.Phase, _ *core.StopRequest) {
 	if phase == core.Cancel {
 		w.stop()
 	}

@@ -25,7 +25,7 @@ type Address[Q, R any] struct {
 
 // NewAddress returns the address with that name: any text of 1 to 4,096 bytes, matched exactly.
 func NewAddress[Q, R any](name string) Address[Q, R] {
-	return Address[Q, R]{newTarget(name, shape{typeOf[Q](), typeOf[R]()})}
+	return Address[Q, R]{newTarget(name, types{typeOf[Q](), typeOf[R]()})}
 }
 
 // Name returns the address's name.
@@ -117,7 +117,7 @@ type Topic[T any] struct {
 
 // NewTopic returns the topic with that name. Topics and addresses share one set of names.
 func NewTopic[T any](name string) Topic[T] {
-	return Topic[T]{newTarget(name, shape{body: typeOf[T]()})}
+	return Topic[T]{newTarget(name, types{body: typeOf[T]()})}
 }
 
 // Name returns the topic's name.

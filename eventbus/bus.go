@@ -21,10 +21,10 @@ type Bus struct {
 var busService = core.NewService(func(rt *core.Runtime) *Bus {
 	b := &Bus{rt: rt, tracer: telemetry.TracerOf(rt), metrics: telemetry.MetricsOf(rt)}
 	if b.metrics != nil {
-		b.routes.ledger.pinned = b.metrics.Names
+		b.routes.retired.pinned = b.metrics.Names
 	}
-	rt.Surveyors.Add(b.routes.survey)
-	b.remote = remoteSide{bus: b, pending: map[uint64]pendingRequest{}, starved: map[*route]bool{}}
+	rt.Collectors.Add(b.routes.collect)
+	b.remote = remoteSide{bus: b, pending: map[uint64]pendingRequest{}, blocked: map[*route]bool{}}
 	b.routes.cluster = rt.Cluster
 	b.routes.resize(minBuckets)
 	rt.Own((*ownedBus)(b))
@@ -63,19 +63,21 @@ func (b *Bus) OnDeadLetter(hook func(DeadLetter)) (remove func()) {
 }
 
 // DeadLetters returns how many dead letters there have been.
-func (b *Bus) DeadLetters() uint64 { return b.rt.DeadLetters.Journal.Total() }
+func (b *Bus) DeadLetters() uint64 { return b.rt.DeadLetters.Log.Total() }
 
 func (b *Bus) deadLetter(address string, body any, reason error) {
-	b.routes.note(address, func(t *tally) { t.dead++ })
+	b.routes.count(address, func(t *addressCounters) { t.dead++ })
 	b.rt.DeadLetters.Add(core.DeadLetter{Address: address, Body: body, Reason: reason})
 }
 
 func (b *Bus) lateReply(address string, body any, reason error) {
-	b.routes.note(address, func(t *tally) { t.dead++ })
+	b.routes.count(address, func(t *addressCounters) { t.dead++ })
 	b.rt.DeadLetters.Add(core.DeadLetter{Address: address, Body: body, Reply: true, Reason: reason})
 }
 
-func (b *Bus) countRefusal(address string) { b.routes.note(address, func(t *tally) { t.refused++ }) }
+func (b *Bus) countRefusal(address string) {
+	b.routes.count(address, func(t *addressCounters) { t.refused++ })
+}
 
 // undeliverable refuses an accepted message to its requester, or else makes it a dead letter.
 func (b *Bus) undeliverable(address string, m held, reason error) {

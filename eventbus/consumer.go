@@ -14,7 +14,7 @@ import (
 // Consumer is a handler registered on an address. It ends with the instance that registered it.
 // Its methods may be called from any goroutine, and from the handler itself.
 type Consumer struct {
-	site
+	endpoint
 	handler      handler
 	returnsReply bool
 	maxInFlight  int
@@ -24,10 +24,10 @@ type Consumer struct {
 	receiver *receiver // nil once it is closed or left to the next life
 }
 
-// estateKey is what a new life's consumer must match to inherit a backlog.
-type estateKey struct {
+// handoverKey is what a new life's consumer must match to inherit a backlog.
+type handoverKey struct {
 	address  string
-	shape    shape
+	types    types
 	noRemote bool
 }
 
@@ -43,7 +43,7 @@ func (c *Consumer) register(ctx *context.Context, to target, opts []ConsumeOptio
 		return nil, to.refuse(err)
 	}
 	owner := (*core.Context)(ctx)
-	c.site, c.maxInFlight = site{busService.Of(owner.Runtime()), owner, to.name}, settings.maxInFlight
+	c.endpoint, c.maxInFlight = endpoint{busService.Of(owner.Runtime()), owner, to.name}, settings.maxInFlight
 	if err = c.enter(to, settings); err == nil && c.bus.rt.Cluster != nil && !settings.noRemote {
 		if err = c.bus.awaitReachable(owner); err != nil {
 			_ = c.Close() // it never fails
@@ -63,10 +63,10 @@ func (c *Consumer) enter(to target, settings consumeSettings) error {
 	if !owner.Attach(&c.link, (*ownedConsumer)(c), core.Crash|core.Cancel) {
 		return errSenderGone
 	}
-	if c.inherit(to.shape, settings) {
+	if c.inherit(to.types, settings) {
 		return nil
 	}
-	r := &receiver{shape: to.shape, group: owner.Group(), noRemote: settings.noRemote, bus: c.bus}
+	r := &receiver{types: to.types, group: owner.Group(), noRemote: settings.noRemote, bus: c.bus}
 	r.port.Open(owner, r, core.Message|core.Overlapping)
 	r.serve(c, settings)
 	if err := c.bus.routes.join(&to.key, r); err != nil {
@@ -78,17 +78,17 @@ func (c *Consumer) enter(to target, settings consumeSettings) error {
 }
 
 // inherit takes over the receiver that the instance's last life left on this address, if there is one.
-func (c *Consumer) inherit(types shape, settings consumeSettings) bool {
+func (c *Consumer) inherit(types types, settings consumeSettings) bool {
 	instance := c.owner.Supervisor()
 	if instance == nil {
 		return false
 	}
-	left, ok := instance.Estate().Claim(estateKey{c.address, types, settings.noRemote}).(*receiver)
+	left, ok := instance.Handover().Claim(handoverKey{c.address, types, settings.noRemote}).(*receiver)
 	if ok {
 		c.receiver = left
 		left.serve(c, settings)
 		left.port.Release(c.owner)
-		left.route.serveLine()
+		left.route.retryWaitingSends()
 	}
 	return ok
 }
@@ -97,25 +97,25 @@ func (r *receiver) serve(c *Consumer, settings consumeSettings) {
 	r.consumer.Store(c)
 	r.capacity.Store(uint64(settings.capacity))
 	r.allowed.Store(0)
-	r.change(func(g *gate) { g.maxInFlight, g.paused, g.orphaned = settings.maxInFlight, false, false })
+	r.change(func(g *flowControl) { g.maxInFlight, g.paused, g.orphaned = settings.maxInFlight, false, false })
 }
 
-// Forfeit fails the backlog that no new life has claimed.
-func (r *receiver) Forfeit(heir *core.Context) {
+// Discard fails the backlog that no new life has claimed.
+func (r *receiver) Discard(next *core.Context) {
 	r.close()
-	r.port.Release(heir)
+	r.port.Release(next)
 }
 
 // Address returns the name that the consumer is registered on.
 func (c *Consumer) Address() string { return c.address }
 
 // Pause holds messages back, up to the consumer's capacity. It stays in the rotation until it is full.
-func (c *Consumer) Pause() { c.change(func(g *gate) { g.paused = true }) }
+func (c *Consumer) Pause() { c.change(func(g *flowControl) { g.paused = true }) }
 
 // Resume hands over the messages held back, in order and ahead of newer ones.
-func (c *Consumer) Resume() { c.change(func(g *gate) { g.paused = false }) }
+func (c *Consumer) Resume() { c.change(func(g *flowControl) { g.paused = false }) }
 
-func (c *Consumer) change(edit func(*gate)) {
+func (c *Consumer) change(edit func(*flowControl)) {
 	if r := c.current(); r != nil {
 		r.change(edit)
 	}
@@ -148,7 +148,7 @@ func (c *Consumer) Close() error {
 // ownedConsumer keeps the runtime's callbacks out of Consumer's methods.
 type ownedConsumer Consumer
 
-func (o *ownedConsumer) Wind(phase core.Phase, order *core.Order) {
+func (o *ownedConsumer) OnPhase(phase core.Phase, req *core.StopRequest) {
 	c := (*Consumer)(o)
 	r := c.current()
 	if r == nil {
@@ -157,16 +157,16 @@ func (o *ownedConsumer) Wind(phase core.Phase, order *core.Order) {
 	switch phase {
 	case core.Unroute:
 		c.bus.routes.leave(r)
-		r.change(func(g *gate) { g.leaving = true })
+		r.change(func(g *flowControl) { g.leaving = true })
 	case core.Flush, core.Finish:
-		if order.Overruns(func(ctx std.Context) error { return r.flush(ctx, false) }) {
-			order.Stuck(c.owner, fmt.Sprintf("the consumer of %.200q", c.address))
+		if req.Overruns(func(ctx std.Context) error { return r.flush(ctx, false) }) {
+			req.Stuck(c.owner, fmt.Sprintf("the consumer of %.200q", c.address))
 		}
 	case core.Crash:
 		if c.take() != nil {
 			r.port.Hold()
-			r.change(func(g *gate) { g.orphaned = true })
-			c.owner.Supervisor().Estate().Leave(estateKey{c.address, r.shape, r.noRemote}, r)
+			r.change(func(g *flowControl) { g.orphaned = true })
+			c.owner.Supervisor().Handover().Put(handoverKey{c.address, r.types, r.noRemote}, r)
 		}
 	case core.Cancel:
 		_ = c.Close() // it never fails

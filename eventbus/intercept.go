@@ -98,7 +98,7 @@ func interceptGuarded(ctx std.Context, from *core.Context, chain []*Interceptor,
 	return d.headers, err
 }
 
-func (s *site) interceptInbound(chain []*Interceptor, body any, env *envelope) (*envelope, error) {
+func (s *endpoint) interceptInbound(chain []*Interceptor, body any, env *envelope) (*envelope, error) {
 	var changed envelope
 	if env != nil {
 		changed = *env

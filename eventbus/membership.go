@@ -12,15 +12,15 @@ import (
 func (t *table) join(to *key, rc *receiver) error {
 	t.mu.Lock()
 	r := t.need(to)
-	if err := cmp.Or(r.bodies.check("body", rc.shape.body), r.replies.check("reply", rc.shape.reply)); err != nil {
+	if err := cmp.Or(r.bodies.check("body", rc.types.body), r.replies.check("reply", rc.types.reply)); err != nil {
 		t.mu.Unlock()
 		return err
 	}
 	rc.route = r
 	r.members++
-	r.bodies.add(rc.shape.body, 1)
-	r.replies.add(rc.shape.reply, 1)
-	receivers := r.roster.Load().receivers
+	r.bodies.add(rc.types.body, 1)
+	r.replies.add(rc.types.reply, 1)
+	receivers := r.receivers.Load().list
 	if rc.group.AtTakeOver(func(old, successor *core.Group) func() {
 		if !slices.ContainsFunc(receivers, func(other *receiver) bool { return other.group.Within(old) && !other.unrouted() }) {
 			return nil
@@ -29,13 +29,13 @@ func (t *table) join(to *key, rc *receiver) error {
 		return func() { t.takeOver(r, old, successor) }
 	}) {
 		r.standingBy = append(r.standingBy, rc)
-		r.publishRoster(receivers)
+		r.publishReceivers(receivers)
 	} else {
 		t.list(rc, true)
-		r.publishRoster(append(receivers, rc))
+		r.publishReceivers(append(receivers, rc))
 	}
 	t.mu.Unlock()
-	r.serveLine()
+	r.retryWaitingSends()
 	return nil
 }
 
@@ -52,17 +52,17 @@ func (t *table) takeOver(r *route, old, successor *core.Group) {
 		return rc.listed
 	})
 	if len(arriving) > 0 {
-		for _, rc := range r.roster.Load().receivers {
+		for _, rc := range r.receivers.Load().list {
 			if rc.group.Within(old) && rc.listed {
 				t.list(rc, false)
 				rc.replaced.Store(true)
-				t.ledger.leaving.Push(&rc.leaving, rc)
+				t.retired.leaving.Push(&rc.leaving, rc)
 			}
 		}
-		r.publishRoster(append(r.stillListed(), arriving...))
+		r.publishReceivers(append(r.stillListed(), arriving...))
 	}
 	t.mu.Unlock()
-	r.serveLine()
+	r.retryWaitingSends()
 }
 
 // leave takes a receiver out of routing. From then on it accepts nothing.
@@ -74,13 +74,13 @@ func (t *table) leave(rc *receiver) {
 		return
 	}
 	if !rc.replaced.Load() {
-		t.ledger.leaving.Push(&rc.leaving, rc)
+		t.retired.leaving.Push(&rc.leaving, rc)
 	}
-	rc.watchers.Add(1) // so that whoever finishes its last message closes the account, if this does not
-	t.closeAccount(rc)
-	r.bodies.add(rc.shape.body, -1)
-	r.replies.add(rc.shape.reply, -1)
-	receivers := r.roster.Load().receivers
+	rc.watchers.Add(1) // so that whoever finishes its last message folds its counts, if this does not
+	t.foldCounters(rc)
+	r.bodies.add(rc.types.body, -1)
+	r.replies.add(rc.types.reply, -1)
+	receivers := r.receivers.Load().list
 	if rc.listed {
 		t.list(rc, false)
 		if r.departed++; 2*int(r.departed) >= len(receivers) {
@@ -89,12 +89,12 @@ func (t *table) leave(rc *receiver) {
 	} else {
 		r.standingBy = slices.DeleteFunc(slices.Clone(r.standingBy), func(other *receiver) bool { return other == rc })
 	}
-	r.publishRoster(receivers)
+	r.publishReceivers(receivers)
 	if r.members--; r.members == 0 {
 		t.remove(r)
 	}
 	t.mu.Unlock()
-	r.serveLine()
+	r.retryWaitingSends()
 }
 
 func (t *table) list(rc *receiver, listed bool) {
@@ -112,18 +112,18 @@ func (t *table) list(rc *receiver, listed bool) {
 
 func (r *route) stillListed() []*receiver {
 	r.departed = 0
-	return slices.DeleteFunc(slices.Clone(r.roster.Load().receivers), func(rc *receiver) bool { return !rc.listed })
+	return slices.DeleteFunc(slices.Clone(r.receivers.Load().list), func(rc *receiver) bool { return !rc.listed })
 }
 
-func (r *route) publishRoster(receivers []*receiver) {
+func (r *route) publishReceivers(receivers []*receiver) {
 	var sole *receiver
 	if len(receivers) == 1 && len(r.standingBy)+len(r.remotes) == 0 {
 		sole = receivers[0]
 	}
 	r.sole.Store(sole)
-	ro := &roster{receivers: receivers, shape: shape{r.bodies.agreed, r.replies.agreed}}
+	set := &receiverSet{list: receivers, types: types{r.bodies.agreed, r.replies.agreed}}
 	if len(r.standingBy)+len(r.remotes) > 0 {
-		ro.others = new(r.others)
+		set.others = new(r.others)
 	}
-	r.roster.Store(ro)
+	r.receivers.Store(set)
 }

@@ -59,15 +59,15 @@ func (hs headers) all(yield func(name, value string) bool) {
 	}
 }
 
-// site is where a message was received.
-type site struct {
+// endpoint is where a message was received.
+type endpoint struct {
 	bus     *Bus
 	owner   *core.Context
 	address string
 }
 
-func (s *site) contextFor(env *envelope) std.Context {
-	ctx := s.owner.Face()
+func (s *endpoint) contextFor(env *envelope) std.Context {
+	ctx := s.owner.Public()
 	switch {
 	case env == nil:
 		return ctx
@@ -84,16 +84,16 @@ func (s *site) contextFor(env *envelope) std.Context {
 
 // Event is a received message. It may be kept, and used from any goroutine.
 type Event[T any] struct {
-	body T
-	env  *envelope
-	site *site
+	body     T
+	env      *envelope
+	endpoint *endpoint
 }
 
 // Body returns what was sent. Within a node it is the sender's own value, not a copy.
 func (e Event[T]) Body() T { return e.body }
 
 // Address returns the name that the message was sent to.
-func (e Event[T]) Address() string { return e.site.address }
+func (e Event[T]) Address() string { return e.endpoint.address }
 
 // Header returns the first value of a header, whose name ignores case, or "".
 func (e Event[T]) Header(name string) string { return e.env.allHeaders().first(name) }
@@ -107,7 +107,7 @@ func (e Event[T]) IsPublished() bool { return e.env != nil && e.env.published }
 // Context returns a context that derives from the consumer's and carries the sender's trace. For a request it has
 // the requester's deadline, and it also ends when the requester gives up, or once the handler has both answered and returned.
 // A one-way sender's cancellation never reaches it.
-func (e Event[T]) Context() std.Context { return e.site.contextFor(e.env) }
+func (e Event[T]) Context() std.Context { return e.endpoint.contextFor(e.env) }
 
 // Message is an Event that can be answered, at once or later, from any goroutine. Only the first answer
 // counts. A request left unanswered fails with ErrGone when the consumer's instance ends.
@@ -134,7 +134,7 @@ func (m Message[Q, R]) Fail(err error) {
 	if m.env != nil && m.env.handling != nil {
 		telemetry.Fail(trace.SpanFromContext(*m.env.handling), errorType(err), err)
 	}
-	m.site.fail(m.env, err)
+	m.endpoint.fail(m.env, err)
 }
 
 // Converse replies and waits, as Request does, for the answer to that reply.
@@ -142,9 +142,9 @@ func (m Message[Q, R]) Fail(err error) {
 func (m Message[Q, R]) Converse(body R, opts ...SendOption) (Message[Q, R], error) {
 	next := newRequest()
 	next.conversing, next.replyType = true, typeOf[Q]()
-	if err := m.site.converse(m.env.asking(), next, body, opts); err != nil {
-		return Message[Q, R]{}, &Error{Address: m.site.address, Err: err}
+	if err := m.endpoint.converse(m.env.asking(), next, body, opts); err != nil {
+		return Message[Q, R]{}, &Error{Address: m.endpoint.address, Err: err}
 	}
-	next.await(m.site.owner.Face())
+	next.await(m.endpoint.owner.Public())
 	return messageOf[Q, R](next)
 }

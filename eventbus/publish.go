@@ -8,34 +8,34 @@ import (
 	"github.com/vertigo/vertigo/internal/telemetry"
 )
 
-// audience is the receivers of a roster that share a loop.
-type audience struct {
+// laneTargets is the receivers of a receiver set that share a loop.
+type laneTargets struct {
 	receivers []*receiver
 	all       *core.Multicast
 }
 
-func (ro *roster) byLoop() []audience {
-	if known := ro.audiences.Load(); known != nil {
+func (set *receiverSet) laneTargets() []laneTargets {
+	if known := set.byLane.Load(); known != nil {
 		return *known
 	}
-	ports := make([]*core.Port, len(ro.receivers))
-	for i, r := range ro.receivers {
+	ports := make([]*core.Port, len(set.list))
+	for i, r := range set.list {
 		ports[i] = &r.port
 	}
 	groups, members := core.Multicasts(ports)
-	audiences := make([]audience, len(groups))
+	targets := make([]laneTargets, len(groups))
 	for g := range groups {
-		audiences[g].all = groups[g]
+		targets[g].all = groups[g]
 		for _, i := range members[g] {
-			audiences[g].receivers = append(audiences[g].receivers, ro.receivers[i])
+			targets[g].receivers = append(targets[g].receivers, set.list[i])
 		}
 	}
-	ro.audiences.Store(&audiences)
-	return audiences
+	set.byLane.Store(&targets)
+	return targets
 }
 
 func (t *target) publish(ctx std.Context, body any, opts []SendOption) error {
-	m := outgoing{to: t.key, kind: t.shape.body, body: body, env: plainPublished}
+	m := outgoing{to: t.key, kind: t.types.body, body: body, env: plainPublished}
 	if err := m.open(ctx, Published, opts); err != nil {
 		return m.close(err)
 	}
@@ -55,22 +55,22 @@ func (t *target) publish(ctx std.Context, body any, opts []SendOption) error {
 
 // broadcast gives m to every receiver.
 func (r *route) broadcast(m *outgoing) error {
-	ro := r.roster.Load().seenBy(m.from)
-	if ro.goesWide(m) {
-		return r.broadcastWidely(ro, m)
+	set := r.receivers.Load().seenBy(m.from)
+	if set.reachesCluster(m) {
+		return r.broadcastCluster(set, m)
 	}
-	if err := ro.checkTypes(m); err != nil {
+	if err := set.checkTypes(m); err != nil {
 		return r.refuse(err)
 	}
-	if delivered, err := r.broadcastHere(ro, m); err != nil {
+	if delivered, err := r.broadcastLocal(set, m); err != nil {
 		return &Error{Address: r.name, Delivered: delivered, Err: err}
 	}
 	return nil
 }
 
-func (r *route) broadcastHere(ro *roster, m *outgoing) (deliveredAny bool, err error) {
+func (r *route) broadcastLocal(set *receiverSet, m *outgoing) (deliveredAny bool, err error) {
 	delivered, full, replaced := 0, 0, 0
-	for _, a := range ro.byLoop() {
+	for _, a := range set.laneTargets() {
 		reserved := 0
 		for reserved < len(a.receivers) && a.receivers[reserved].reserve() {
 			reserved++
@@ -87,7 +87,7 @@ func (r *route) broadcastHere(ro *roster, m *outgoing) (deliveredAny bool, err e
 				delivered++
 			case !to.unrouted():
 				full++
-			case to.replaced.Load(): // since the roster was read, and its successor is not in this one
+			case to.replaced.Load(): // since the receiver set was read, and its successor is not in this one
 				replaced++
 			}
 		}

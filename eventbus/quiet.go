@@ -15,18 +15,18 @@ const stallAfter = 250 * time.Millisecond
 // ownedBus keeps the runtime's callbacks out of Bus's methods.
 type ownedBus Bus
 
-// Wind lets the bus fall quiet, so that a pipeline empties whatever order it was deployed in. Verticles
+// OnPhase lets the bus fall quiet, so that a pipeline empties whatever order it was deployed in. Verticles
 // may keep each other busy for ever, so it takes at most half the time; undeploying then ends their talk.
-func (o *ownedBus) Wind(phase core.Phase, order *core.Order) {
+func (o *ownedBus) OnPhase(phase core.Phase, req *core.StopRequest) {
 	if cluster := o.rt.Cluster; cluster != nil && phase == core.Flush {
 		cluster.Withdraw() // other nodes' messages are intake too
 	} else if cluster != nil && phase == core.Release {
-		cluster.Close(order.Last)
+		cluster.Close(req.Grace)
 	}
 	if phase != core.Flush {
 		return
 	}
-	limit, cancel := order.FirstHalf()
+	limit, cancel := req.FirstHalf()
 	defer cancel()
 	for limit.Err() == nil && !(*Bus)(o).quiet(limit) {
 	}
@@ -36,10 +36,10 @@ func (o *ownedBus) Wind(phase core.Phase, order *core.Order) {
 func (b *Bus) quiet(limit std.Context) bool {
 	receivers := b.receivers()
 	accepted, finished := totals(receivers)
-	patience, cancel := std.WithTimeout(limit, stallAfter)
+	stalled, cancel := std.WithTimeout(limit, stallAfter)
 	defer cancel()
 	for _, r := range receivers {
-		if r.flush(patience, true) == nil {
+		if r.flush(stalled, true) == nil {
 			continue
 		}
 		if _, now := totals(receivers); now == finished {
@@ -50,7 +50,7 @@ func (b *Bus) quiet(limit std.Context) bool {
 
 	var passed core.Latch
 	for _, c := range b.rt.Contexts() {
-		c.AwaitErrands(limit)
+		c.AwaitPending(limit)
 		c.Barrier(&passed)
 	}
 	if passed.Wait(limit) != nil {
@@ -76,11 +76,11 @@ func (b *Bus) receivers() []*receiver {
 	b.routes.mu.Lock()
 	defer b.routes.mu.Unlock()
 	routes := b.routes.all()
-	if b.rt.Director != nil { // the table's order differs from one process to the next
+	if b.rt.TestScheduler != nil { // the table's order differs from one process to the next
 		slices.SortFunc(routes, func(a, b *route) int { return strings.Compare(a.name, b.name) })
 	}
 	for _, r := range routes {
-		receivers = append(receivers, r.roster.Load().receivers...)
+		receivers = append(receivers, r.receivers.Load().list...)
 	}
 	return receivers
 }
@@ -97,8 +97,8 @@ func totals(receivers []*receiver) (accepted, finished uint64) {
 func releasePaused(receivers []*receiver) {
 	for _, r := range receivers {
 		r.mu.Lock()
-		awaited := r.gate.paused && (r.route.waiting.Load() > 0 ||
-			slices.ContainsFunc(r.gate.backlog.Items(), func(m held) bool { return m.env.asking() != nil }))
+		awaited := r.flow.paused && (r.route.waiting.Load() > 0 ||
+			slices.ContainsFunc(r.flow.backlog.Items(), func(m held) bool { return m.env.asking() != nil }))
 		r.mu.Unlock()
 		if awaited {
 			r.close()

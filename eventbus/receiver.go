@@ -22,38 +22,38 @@ type receiver struct {
 	// Each group below is a cache line. Senders write this one.
 	accepted  atomic.Uint64
 	allowed   atomic.Uint64 // a recent finished+capacity, which spares senders the consumer's cache line
-	shape     shape
+	types     types
 	capacity  atomic.Uint64
 	group     *core.Group
 	successor *core.Group // whose take-over it stands, or stood, by for
 	noRemote  bool
-	listed    bool // in the roster; guarded by the table's mutex
+	listed    bool // in the receiver set; guarded by the table's mutex
 	replaced  atomic.Bool
 
 	// Both sides read these, and they rarely change.
-	port     core.Port
-	consumer atomic.Pointer[Consumer]
-	gated    atomic.Bool  // messages must pass the gate; written under mu
-	watchers atomic.Int32 // how many care that finished grows
+	port       core.Port
+	consumer   atomic.Pointer[Consumer]
+	controlled atomic.Bool  // messages must pass flow control; written under mu
+	watchers   atomic.Int32 // how many care that finished grows
 
 	// The consumer writes this one.
 	finished atomic.Uint64
 	route    *route
 	bus      *Bus
 	leaving  core.Link[*receiver] // guarded by the table's mutex
-	mu       sync.Mutex           // guards gate
+	mu       sync.Mutex           // guards flow
 
-	gate gate
+	flow flowControl
 	_    [8]byte // to a size that the allocator aligns with the lines
 }
 
 // reserve counts one more message, unless the receiver is full or out of routing.
 func (r *receiver) reserve() bool {
 	n := r.accepted.Load()
-	return n < r.allowed.Load() && r.accepted.CompareAndSwap(n, n+1) || r.reserveInFull()
+	return n < r.allowed.Load() && r.accepted.CompareAndSwap(n, n+1) || r.reserveSlow()
 }
 
-func (r *receiver) reserveInFull() bool {
+func (r *receiver) reserveSlow() bool {
 	for {
 		n := r.accepted.Load()
 		if n >= r.allowed.Load() {
@@ -77,11 +77,11 @@ func (r *receiver) acceptedSoFar() uint64 { return r.accepted.Load() &^ unrouted
 func (r *receiver) Run(body, meta any) {
 	env, _ := meta.(*envelope)
 	c := r.consumer.Load()
-	if r.gated.Load() || env != nil && env != plainPublished || !r.bus.inbound.Empty() {
-		r.runInFull(c, held{body, env})
+	if r.controlled.Load() || env != nil && env != plainPublished || !r.bus.inbound.Empty() {
+		r.runSlow(c, held{body, env})
 		return
 	}
-	if _, err := c.handler.deliver(&c.site, body, env); err != nil {
+	if _, err := c.handler.deliver(&c.endpoint, body, env); err != nil {
 		c.fail(env, err)
 	}
 	r.finished.Add(1)
@@ -90,19 +90,19 @@ func (r *receiver) Run(body, meta any) {
 	}
 }
 
-func (r *receiver) runInFull(c *Consumer, m held) {
+func (r *receiver) runSlow(c *Consumer, m held) {
 	body, env := m.body, m.env
-	if r.gated.Load() || env == pump {
+	if r.controlled.Load() || env == resumeMarker {
 		next, ok := r.pass(m)
 		if !ok {
 			return
 		}
 		body, env = next.body, next.env
-		c.owner.Retask(body, env)
+		c.owner.SetCurrentMessage(body, env)
 	}
 	req := env.asking()
 	if req != nil {
-		req.handler = &c.site
+		req.handler = &c.endpoint
 	}
 	if chain := r.bus.inbound.List(); len(chain) > 0 {
 		var err error
@@ -112,7 +112,7 @@ func (r *receiver) runInFull(c *Consumer, m held) {
 				r.bus.undeliverable(r.route.name, held{body, env}, err)
 			}
 			if r.letGo(c, req, dropped) {
-				r.discard(1)
+				r.finishUnhandled(1)
 			}
 			return
 		}
@@ -121,7 +121,7 @@ func (r *receiver) runInFull(c *Consumer, m held) {
 	var reply any
 	var err error
 	if r.bus.tracer == nil {
-		reply, err = c.handler.deliver(&c.site, body, env)
+		reply, err = c.handler.deliver(&c.endpoint, body, env)
 	} else {
 		reply, err = c.deliverTraced(body, env)
 	}
@@ -140,7 +140,7 @@ func (r *receiver) runInFull(c *Consumer, m held) {
 // Failed settles the message whose handler panicked.
 func (r *receiver) Failed(body, meta any, err error) {
 	env, _ := meta.(*envelope)
-	if env == pump {
+	if env == resumeMarker {
 		return
 	}
 	c, req := r.consumer.Load(), env.asking()
@@ -167,14 +167,14 @@ func (r *receiver) letGo(c *Consumer, req *request, mayAnswerLater bool) bool {
 		return false
 	}
 	if c.maxInFlight > 0 {
-		r.leaveGate()
+		r.endInFlight()
 	}
 	return true
 }
 
-// discard counts messages as finished that no handler saw.
-func (r *receiver) discard(n int) {
-	r.bus.routes.note(r.route.name, func(t *tally) {
+// finishUnhandled counts messages as finished that no handler saw.
+func (r *receiver) finishUnhandled(n int) {
+	r.bus.routes.count(r.route.name, func(t *addressCounters) {
 		t.unhandled += uint64(n)
 		r.finished.Add(uint64(n))
 	})
@@ -182,13 +182,13 @@ func (r *receiver) discard(n int) {
 }
 
 func (r *receiver) announceRoom() {
-	r.route.serveLine()
+	r.route.retryWaitingSends()
 	if r.watchers.Load() == 0 {
 		return
 	}
 	if t := &r.bus.routes; r.unrouted() && r.finished.Load() == r.acceptedSoFar() {
 		t.mu.Lock()
-		t.closeAccount(r)
+		t.foldCounters(r)
 		t.mu.Unlock()
 	}
 	r.mu.Lock()
@@ -197,7 +197,7 @@ func (r *receiver) announceRoom() {
 }
 
 // fail passes a handler's error to the requester, or to the log if there is none.
-func (s *site) fail(env *envelope, err error) {
+func (s *endpoint) fail(env *envelope, err error) {
 	if s.owner.Reached(core.Cancel) {
 		err = fmt.Errorf("%w: %w", errConsumerGone, err)
 	}

@@ -12,7 +12,7 @@ import (
 
 // Receive routes a packet from another node. A request becomes a local one, whose outcome is sent back.
 func (s *remoteSide) Receive(node string, p *core.Packet) bool {
-	to := newTarget(p.Address, shape{})
+	to := newTarget(p.Address, types{})
 	switch {
 	case p.ID != 0 && (p.Timeout <= 0 || p.Kind == core.PublishPacket):
 		return false
@@ -31,7 +31,7 @@ func (s *remoteSide) Receive(node string, p *core.Packet) bool {
 	} else if len(p.Headers) > 0 || p.Kind == core.PublishPacket || s.bus.tracer != nil {
 		m.env = &envelope{headers: p.Headers, published: p.Kind == core.PublishPacket}
 	}
-	if err := s.routeHere(&m, p); err != nil {
+	if err := s.routeLocal(&m, p); err != nil {
 		if errors.Is(err, ErrNoHandlers) && s.bus.rt.Closing() {
 			err = errNodeClosing
 		}
@@ -45,26 +45,26 @@ func (s *remoteSide) Receive(node string, p *core.Packet) bool {
 
 var errNodeClosing = fmt.Errorf("%w: the node is closing", ErrGone)
 
-func (s *remoteSide) routeHere(m *outgoing, p *core.Packet) error {
+func (s *remoteSide) routeLocal(m *outgoing, p *core.Packet) error {
 	r := s.bus.routes.find(&m.to)
 	if r == nil {
 		return ErrNoHandlers
 	}
-	ro := r.roster.Load()
-	body, err := s.bus.rt.Cluster.Decode(p.Body, cmp.Or(ro.shape.body, untyped).Type)
+	set := r.receivers.Load()
+	body, err := s.bus.rt.Cluster.Decode(p.Body, cmp.Or(set.types.body, untyped).Type)
 	if err != nil {
 		return err
 	}
 	if m.body = body; p.Kind == core.SendPacket {
-		return r.offerHere(m)
+		return r.offerLocal(m)
 	}
-	visible := slices.DeleteFunc(slices.Clone(ro.receivers), func(rc *receiver) bool { return rc.noRemote || rc.unrouted() })
+	visible := slices.DeleteFunc(slices.Clone(set.list), func(rc *receiver) bool { return rc.noRemote || rc.unrouted() })
 	if len(visible) == 0 {
 		return ErrNoHandlers
-	} else if len(visible) < len(ro.receivers) {
-		ro = &roster{receivers: visible, shape: ro.shape}
+	} else if len(visible) < len(set.list) {
+		set = &receiverSet{list: visible, types: set.types}
 	}
-	_, _ = r.broadcastHere(ro, m) // it has made a dead letter for each consumer that it missed
+	_, _ = r.broadcastLocal(set, m) // it has made a dead letter for each consumer that it missed
 	return nil
 }
 
@@ -77,7 +77,7 @@ func (s *remoteSide) relay(node string, p *core.Packet) *request {
 	r := newRequest()
 	r.conversing, r.relayed = p.Converses, true
 	r.then = func() { s.sendOutcome(node, id, r) }
-	if r.begin(root.Face(), site{s.bus, root, p.Address}, &sendSettings{timeout: p.Timeout, headers: p.Headers}) != nil {
+	if r.begin(root.Public(), endpoint{s.bus, root, p.Address}, &sendSettings{timeout: p.Timeout, headers: p.Headers}) != nil {
 		r.requester.address, r.err = p.Address, &Error{Err: errNodeClosing}
 		r.then()
 		return nil

@@ -35,7 +35,7 @@ type remoteSide struct {
 	lastID   uint64
 	shrinker core.Shrinker[uint64, pendingRequest]
 	pending  map[uint64]pendingRequest // those that another node is to answer
-	starved  map[*route]bool           // where a send has found the queue to the cluster full
+	blocked  map[*route]bool           // where a send has found the queue to the cluster full
 }
 
 type pendingRequest struct {
@@ -50,7 +50,7 @@ type remoteConsumers struct {
 }
 
 func (s *remoteSide) SetRemote(node, address string, consumers int) bool {
-	to := newTarget(address, shape{})
+	to := newTarget(address, types{})
 	if to.validate() != nil {
 		return false
 	}
@@ -66,17 +66,17 @@ func (t *table) setRemote(to *key, entry remoteConsumers) {
 	if entry.count > 0 {
 		r.remotes = append(r.remotes, entry)
 	}
-	r.publishRoster(r.roster.Load().receivers)
+	r.publishReceivers(r.receivers.Load().list)
 	if r.members += int32(len(r.remotes)); r.members == 0 {
 		t.remove(r)
 	}
 	t.mu.Unlock()
-	r.serveLine()
+	r.retryWaitingSends()
 }
 
 // awaitReachable waits until other nodes know of the consumers registered so far.
 func (b *Bus) awaitReachable(owner *core.Context) error {
-	limit, cancel := context.WithTimeout(owner.Face(), announceTimeout)
+	limit, cancel := context.WithTimeout(owner.Public(), announceTimeout)
 	defer cancel()
 	if err := b.rt.Cluster.AwaitAnnounced(limit); err != nil {
 		return fmt.Errorf("not every node has confirmed the consumer: %w", interruption(owner, err))
@@ -84,28 +84,28 @@ func (b *Bus) awaitReachable(owner *core.Context) error {
 	return nil
 }
 
-// offerWidely rotates over the consumers of every node, and passes over those that cannot be reached.
-func (r *route) offerWidely(ro *roster, m *outgoing) error {
-	if err := ro.checkTypes(m); err != nil {
+// offerCluster rotates over the consumers of every node, and passes over those that cannot be reached.
+func (r *route) offerCluster(set *receiverSet, m *outgoing) error {
+	if err := set.checkTypes(m); err != nil {
 		return err
 	}
-	total := uint64(len(ro.receivers))
-	for _, remote := range ro.others.remotes {
+	total := uint64(len(set.list))
+	for _, remote := range set.others.remotes {
 		total += remote.count
 	}
-	first, turn := 0, uint64(r.wideTurn.Add(1)-1)%total
-	for ; first < len(ro.others.remotes) && turn >= ro.others.remotes[first].count; first++ {
-		turn -= ro.others.remotes[first].count
+	first, turn := 0, uint64(r.nodeTurn.Add(1)-1)%total
+	for ; first < len(set.others.remotes) && turn >= set.others.remotes[first].count; first++ {
+		turn -= set.others.remotes[first].count
 	}
 	refusal := ErrNoHandlers
-	for try := range len(ro.others.remotes) + 1 { // this node is last in the circle
+	for try := range len(set.others.remotes) + 1 { // this node is last in the circle
 		var err error
-		if at := (first + try) % (len(ro.others.remotes) + 1); at == len(ro.others.remotes) {
-			err = r.offerHere(m)
+		if at := (first + try) % (len(set.others.remotes) + 1); at == len(set.others.remotes) {
+			err = r.offerLocal(m)
 		} else if err = m.encode(); err != nil {
 			return err
 		} else {
-			err = m.bus.remote.send(r, ro.others.remotes[at].node, m)
+			err = m.bus.remote.send(r, set.others.remotes[at].node, m)
 		}
 		if err == nil || errors.Is(err, ErrTooLarge) {
 			return err
@@ -134,12 +134,12 @@ func (s *remoteSide) send(via *route, node string, m *outgoing) error {
 	err := s.transmit(node, &p, m.env.asking())
 	if errors.Is(err, ErrFull) {
 		s.mu.Lock()
-		s.starved[via] = true
+		s.blocked[via] = true
 		s.mu.Unlock()
 		err = s.transmit(node, &p, m.env.asking()) // room may have come before that was noted
 	}
 	if err == nil {
-		s.bus.routes.note(m.to.name, func(t *tally) { t.sent++ })
+		s.bus.routes.count(m.to.name, func(t *addressCounters) { t.sent++ })
 	}
 	return err
 }
@@ -172,11 +172,11 @@ func (s *remoteSide) forget(id uint64) {
 
 func (s *remoteSide) HasRoom() {
 	s.mu.Lock()
-	starved := s.starved
-	s.starved = map[*route]bool{}
+	starved := s.blocked
+	s.blocked = map[*route]bool{}
 	s.mu.Unlock()
 	for r := range starved {
-		r.serveLine()
+		r.retryWaitingSends()
 	}
 }
 
@@ -194,14 +194,14 @@ func (s *remoteSide) Interrupt(node string, cause error) {
 	}
 }
 
-// broadcastWidely publishes once to each node that has consumers, and then here.
-func (r *route) broadcastWidely(ro *roster, m *outgoing) error {
-	if err := cmp.Or(ro.checkTypes(m), m.encode()); err != nil {
+// broadcastCluster publishes once to each node that has consumers, and then here.
+func (r *route) broadcastCluster(set *receiverSet, m *outgoing) error {
+	if err := cmp.Or(set.checkTypes(m), m.encode()); err != nil {
 		return r.refuse(err)
 	}
 	var missed error
 	delivered := false
-	for _, remote := range ro.others.remotes {
+	for _, remote := range set.others.remotes {
 		switch err := m.bus.remote.send(r, remote.node, m); {
 		case err == nil:
 			delivered = true
@@ -212,7 +212,7 @@ func (r *route) broadcastWidely(ro *roster, m *outgoing) error {
 			m.bus.deadLetter(r.name, m.body, err)
 		}
 	}
-	here, err := r.broadcastHere(ro, m)
+	here, err := r.broadcastLocal(set, m)
 	if missed = cmp.Or(missed, err); missed != nil {
 		return &Error{Address: r.name, Delivered: delivered || here, Err: missed}
 	}

@@ -23,7 +23,7 @@ func (r *request) answer(body any, opts []SendOption, next *request) error {
 		}
 		if err == nil && next != nil {
 			settings.headers = settings.headers.continuing(r.headers)
-			err = next.begin(at.owner.Face(), *at, &settings)
+			err = next.begin(at.owner.Public(), *at, &settings)
 		}
 		if err != nil {
 			at.fail(&r.envelope, err)
@@ -44,7 +44,7 @@ func (r *request) settle(body any, env *envelope, next *request) error {
 	case state&answered != 0:
 		return errAnswered
 	case state&ended != 0:
-		r.tidy()
+		r.release()
 		why := errRequesterGone
 		if state&expired != 0 {
 			why = ErrTimeout
@@ -67,13 +67,13 @@ func (r *request) settle(body any, env *envelope, next *request) error {
 }
 
 // converse answers asked with a reply that is itself the request next.
-func (s *site) converse(asked, next *request, body any, opts []SendOption) error {
+func (s *endpoint) converse(asked, next *request, body any, opts []SendOption) error {
 	if asked == nil {
 		return errNotAsked
 	}
 	err := asked.answer(body, opts, next)
-	if err != nil && next.agenda != nil {
-		next.agenda.Clear(&next.alarm)
+	if err != nil && next.timers != nil {
+		next.timers.Clear(&next.timeout)
 	}
 	return err
 }

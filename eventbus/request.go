@@ -16,7 +16,7 @@ const (
 	returned              // the handler is over
 	abandoned             // it ended because the requester gave up
 	expired               // it ended because the deadline passed
-	tracked               // there is something for tidy to release
+	tracked               // there is something for release to release
 )
 
 // request is one wait for a reply. A reply, a failure, the deadline and the requester's cancellation race
@@ -29,9 +29,9 @@ type request struct {
 	conversing bool
 	relayed    bool // it stands in for one on another node
 	replyType  bodyType
-	requester  site
-	agenda     *core.Agenda
-	alarm      core.Alarm
+	requester  endpoint
+	timers     *core.Agenda
+	timeout    core.Alarm
 	measure    *measure // nil without telemetry
 	then       func()   // for RequestAsync, called in place of firing done
 
@@ -44,7 +44,7 @@ type request struct {
 	err      error
 
 	mu       sync.Mutex
-	debt     *debt
+	deferred *deferredReply
 	unwatch  func() bool
 	remoteID uint64 // under which another node is to answer it
 }
@@ -58,7 +58,7 @@ func newRequest() *request {
 }
 
 // recycle gives r to a later request, if nothing else can reach it: firing done was the last that its
-// consumer did with it. Only the requester calls it, and only if the alarm never rang.
+// consumer did with it. Only the requester calls it, and only if the timeout never fired.
 func (r *request) recycle() {
 	if r.err == nil && r.unshared && r.remoteID == 0 {
 		*r = request{}
@@ -67,22 +67,22 @@ func (r *request) recycle() {
 }
 
 // begin sets the deadline. From here on the request can end.
-func (r *request) begin(ctx std.Context, requester site, settings *sendSettings) error {
+func (r *request) begin(ctx std.Context, requester endpoint, settings *sendSettings) error {
 	from := requester.owner
 	r.requester, r.headers, r.request = requester, settings.headers, r
 	r.deadline = from.Runtime().Now().Add(settings.timeout)
-	derived := ctx != from.Face()
+	derived := ctx != from.Public()
 	if derived {
 		if deadline, ok := ctx.Deadline(); ok {
 			r.deadline = min(r.deadline, from.Runtime().InstantOf(deadline))
 		}
 	}
-	if r.agenda = from.Timeouts(); r.isErrand() {
-		from.BeginErrand(core.Call)
+	if r.timers = from.Timeouts(); r.isPending() {
+		from.BeginPending(core.PendingCall)
 	}
-	if !r.agenda.Set(&r.alarm, r.deadline, r) {
-		if r.isErrand() {
-			from.EndErrand(core.Call)
+	if !r.timers.Set(&r.timeout, r.deadline, r) {
+		if r.isPending() {
+			from.EndPending(core.PendingCall)
 		}
 		return errSenderGone
 	}
@@ -92,11 +92,11 @@ func (r *request) begin(ctx std.Context, requester site, settings *sendSettings)
 	return nil
 }
 
-// isErrand reports whether the requester's drain waits for r. It has no stake in one that it only relays.
-func (r *request) isErrand() bool { return r.then != nil && !r.relayed }
+// isPending reports whether the requester's drain waits for r. It has no stake in one that it only relays.
+func (r *request) isPending() bool { return r.then != nil && !r.relayed }
 
-// Ring ends the request at its deadline, or when the requester's instance ends.
-func (r *request) Ring(closed error) {
+// OnTimer ends the request at its deadline, or when the requester's instance ends.
+func (r *request) OnTimer(closed error) {
 	if closed == nil {
 		closed = std.DeadlineExceeded
 	}
@@ -142,28 +142,28 @@ func (r *request) fail(err *Error) bool {
 func (r *request) failWith(cause error) bool {
 	overtaken := errors.Is(cause, std.DeadlineExceeded) || errors.Is(cause, std.Canceled)
 	if overtaken && r.requester.owner.Runtime().Now() >= r.deadline {
-		r.giveUp(std.DeadlineExceeded) // the handler saw the deadline before the alarm did
+		r.giveUp(std.DeadlineExceeded) // the handler saw the deadline before the timer did
 	}
-	hadSay := r.state.Load()&answered != 0
-	return r.fail(&Error{Address: r.requester.address, Delivered: true, Err: cause}) || overtaken || hadSay
+	wasAnswered := r.state.Load()&answered != 0
+	return r.fail(&Error{Address: r.requester.address, Delivered: true, Err: cause}) || overtaken || wasAnswered
 }
 
 func (r *request) conclude() {
-	if r.tidy(); r.measure != nil {
+	if r.release(); r.measure != nil {
 		r.endMeasure()
 	}
 	if r.then == nil {
 		r.done.Fire()
 		return
 	}
-	r.agenda.Clear(&r.alarm)
-	if r.isErrand() {
-		defer r.requester.owner.EndErrand(core.Call)
+	r.timers.Clear(&r.timeout)
+	if r.isPending() {
+		defer r.requester.owner.EndPending(core.PendingCall)
 	}
 	if chain := r.requester.bus.inbound.List(); len(chain) > 0 && r.err == nil && !r.relayed {
 		r.requester.owner.Enqueue(func() {
 			defer r.then()
-			r.interceptReply(r.requester.owner.Face(), chain)
+			r.interceptReply(r.requester.owner.Public(), chain)
 		})
 		return
 	}
@@ -171,71 +171,71 @@ func (r *request) conclude() {
 }
 
 // await waits until the request has ended, which it does at the latest when ctx does.
-// It reports whether the alarm was cleared before it could ring.
-func (r *request) await(ctx std.Context) (silenced bool) {
+// It reports whether the timeout was cleared before it could fire.
+func (r *request) await(ctx std.Context) (cleared bool) {
 	from, limit := r.requester.owner, ctx
-	if ctx == from.Face() && r.agenda == from.Agenda() {
-		limit = std.Background() // the alarm rings when this context ends
+	if ctx == from.Public() && r.timers == from.Timers() {
+		limit = std.Background() // the timeout fires when this context ends
 	}
 	if err := r.done.WaitIn(limit, from); err != nil {
 		r.giveUp(err)
 		r.done.WaitRegardless()
 	}
-	silenced = r.agenda.Clear(&r.alarm)
+	cleared = r.timers.Clear(&r.timeout)
 	if chain := r.requester.bus.inbound.List(); len(chain) > 0 && r.err == nil {
 		r.interceptReply(ctx, chain)
 	}
-	return silenced
+	return cleared
 }
 
 // handlerReturned reports whether this is the first call.
 func (r *request) handlerReturned(mayAnswerLater bool) bool {
 	state := r.state.Or(returned)
 	if state&(ended|returned) == 0 && mayAnswerLater {
-		r.owe()
+		r.deferReply()
 	}
 	if state&tracked != 0 {
-		r.tidy()
+		r.release()
 	}
 	return state&returned == 0
 }
 
-// debt is a request that its consumer has kept to answer later. It fails when that instance ends.
-type debt struct {
+// deferredReply is a request that its consumer has kept to answer later. It fails when that instance ends.
+type deferredReply struct {
 	request *request
 	link    core.Link[core.Resource]
 }
 
-func (r *request) owe() {
+func (r *request) deferReply() {
 	attached := false
 	r.track(func() {
-		r.debt = &debt{request: r}
-		if attached = r.handler.owner.Attach(&r.debt.link, r.debt, core.Cancel); attached {
-			r.handler.owner.BeginErrand(core.Debt)
+		r.deferred = &deferredReply{request: r}
+		if attached = r.handler.owner.Attach(&r.deferred.link, r.deferred, core.Cancel); attached {
+			r.handler.owner.BeginPending(core.PendingReply)
 		}
 	})
 	if !attached {
-		r.debt.Wind(core.Cancel, nil)
+		r.deferred.OnPhase(core.Cancel, nil)
 	}
 }
 
-func (d *debt) Wind(phase core.Phase, _ *core.Order) {
+func (d *deferredReply) OnPhase(phase core.Phase, _ *core.StopRequest) {
 	if phase == core.Cancel {
 		d.request.fail(&Error{Address: d.request.requester.address, Delivered: true, Err: errConsumerGone})
 	}
 }
 
-// track runs acquire, which sets something for tidy to release. The bit is set first and tidy is called
+// track runs acquire, which sets something for release to release. The bit is set first and release is called
 // after, so that an end that races with it is never missed.
 func (r *request) track(acquire func()) {
 	r.state.Or(tracked)
 	r.mu.Lock()
 	acquire()
 	r.mu.Unlock()
-	r.tidy()
+	r.release()
 }
 
-func (r *request) tidy() {
+func (r *request) release() {
 	if r.state.Load()&(tracked|ended) != tracked|ended {
 		return
 	}
@@ -247,8 +247,8 @@ func (r *request) tidy() {
 	if r.remoteID != 0 {
 		r.requester.bus.remote.forget(r.remoteID)
 	}
-	if r.debt != nil && r.handler.owner.Detach(&r.debt.link) {
-		r.handler.owner.EndErrand(core.Debt)
+	if r.deferred != nil && r.handler.owner.Detach(&r.deferred.link) {
+		r.handler.owner.EndPending(core.PendingReply)
 	}
 	r.settledScope()
 }

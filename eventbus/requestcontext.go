@@ -13,7 +13,7 @@ import (
 type requestContext struct {
 	state    atomic.Uint32
 	deadline core.Instant // the requester writes it before it sends
-	handler  *site        // the consumer's task writes it before the handler sees the message
+	handler  *endpoint    // the consumer's task writes it before the handler sees the message
 	done     core.Signal
 	scope    atomic.Pointer[requestScope]
 }
@@ -32,7 +32,7 @@ func (c *requestContext) Deadline() (time.Time, bool) {
 	return c.handler.owner.Runtime().Time(c.deadline), true
 }
 
-// Done stores the scope and then reads the state. Whoever changes the state then reads the scope, in tidy,
+// Done stores the scope and then reads the state. Whoever changes the state then reads the scope, in release,
 // so one of the two cancels it.
 func (c *requestContext) Done() <-chan struct{} {
 	if c.scope.Load() == nil {
@@ -40,7 +40,7 @@ func (c *requestContext) Done() <-chan struct{} {
 		if c.state.Or(tracked)&expired != 0 {
 			deadline = time.Time{} // the requester's context may have had an earlier one
 		}
-		ctx, cancel := std.WithDeadline(c.handler.owner.Face(), deadline)
+		ctx, cancel := std.WithDeadline(c.handler.owner.Public(), deadline)
 		if !c.scope.CompareAndSwap(nil, &requestScope{ctx, cancel}) {
 			cancel()
 		}

@@ -11,23 +11,23 @@ import (
 // route is the consumers of one address. Senders read it without a lock.
 type route struct {
 	key
-	sole     atomic.Pointer[receiver] // the roster's only receiver, if it has just one
-	next     atomic.Pointer[route]    // in its bucket of the table
-	roster   atomic.Pointer[roster]
-	turn     atomic.Uint64 // whose turn it is, with several consumers
-	waiting  atomic.Int32  // the length of line
-	wideTurn atomic.Uint32 // whose turn it is among nodes
+	sole      atomic.Pointer[receiver] // the receiver set's only receiver, if it has just one
+	next      atomic.Pointer[route]    // in its bucket of the table
+	receivers atomic.Pointer[receiverSet]
+	turn      atomic.Uint64 // whose turn it is, with several consumers
+	waiting   atomic.Int32  // the length of waitingSends
+	nodeTurn  atomic.Uint32 // whose turn it is among nodes
 
 	// The table's mutex guards these.
-	members   int32 // in the roster or standing by
-	departed  int32 // closed, and still in the roster
+	members   int32 // in the receiver set or standing by
+	departed  int32 // closed, and still in the receiver set
 	announced int32 // listed, and not hidden from other nodes
 	others
-	bodies, replies typeTally
-	tally           *tally // nil until something needs counting
+	bodies, replies agreedType
+	counters        *addressCounters // nil until something needs counting
 
-	mu   sync.Mutex
-	line core.List[*waitingSend]
+	mu           sync.Mutex
+	waitingSends core.List[*waitingSend]
 }
 
 // others are the consumers of an address that are not in this node's rotation.
@@ -36,34 +36,34 @@ type others struct {
 	remotes    []remoteConsumers
 }
 
-// roster is a route's receivers at one moment. It never changes, except that a later roster may use the
+// receiverSet is a route's receivers at one moment. It never changes, except that a later receiver set may use the
 // rest of its array. Closed receivers stay in it until they are half, so that a change costs the same at any size.
-type roster struct {
-	receivers []*receiver
-	others    *others                    // nil if there are none
-	audiences atomic.Pointer[[]audience] // worked out by the first publish
-	shape     shape                      // what the typed ones agree on
+type receiverSet struct {
+	list   []*receiver
+	others *others                       // nil if there are none
+	byLane atomic.Pointer[[]laneTargets] // worked out by the first publish
+	types  types                         // what the typed ones agree on
 }
 
-// seenBy returns the roster for a sender. A replacement that is starting talks to its own consumers.
-func (ro *roster) seenBy(from *core.Context) *roster {
-	if ro.others == nil {
-		return ro
+// seenBy returns the receiver set for a sender. A replacement that is starting talks to its own consumers.
+func (set *receiverSet) seenBy(from *core.Context) *receiverSet {
+	if set.others == nil {
+		return set
 	}
 	var own []*receiver
-	for _, rc := range ro.others.standingBy {
+	for _, rc := range set.others.standingBy {
 		if from != nil && from.Group().Within(rc.successor) {
 			own = append(own, rc)
 		}
 	}
 	if own == nil {
-		return ro
+		return set
 	}
-	return &roster{receivers: own, shape: ro.shape}
+	return &receiverSet{list: own, types: set.types}
 }
 
-func (ro *roster) checkTypes(m *outgoing) error {
-	if want := ro.shape.body; want != m.kind && want != nil {
+func (set *receiverSet) checkTypes(m *outgoing) error {
+	if want := set.types.body; want != m.kind && want != nil {
 		if m.kind != untyped {
 			return mismatch("body", want, m.kind.String())
 		}
@@ -71,34 +71,34 @@ func (ro *roster) checkTypes(m *outgoing) error {
 			return mismatch("body", want, fmt.Sprintf("%T", m.body))
 		}
 	}
-	if want := ro.shape.reply; m.reply != nil && want != m.reply && want != nil && m.reply != untyped {
+	if want := set.types.reply; m.reply != nil && want != m.reply && want != nil && m.reply != untyped {
 		return mismatch("reply", want, m.reply.String())
 	}
 	return nil
 }
 
-// goesWide reports whether m may go to another node.
-func (ro *roster) goesWide(m *outgoing) bool {
-	return ro.others != nil && len(ro.others.remotes) > 0 && !m.localOnly
+// reachesCluster reports whether m may go to another node.
+func (set *receiverSet) reachesCluster(m *outgoing) bool {
+	return set.others != nil && len(set.others.remotes) > 0 && !m.localOnly
 }
 
 // offer gives m to the next consumer that has room.
 func (r *route) offer(m *outgoing) error {
-	if ro := r.roster.Load().seenBy(m.from); ro.goesWide(m) {
-		return r.offerWidely(ro, m)
+	if set := r.receivers.Load().seenBy(m.from); set.reachesCluster(m) {
+		return r.offerCluster(set, m)
 	}
-	return r.offerHere(m)
+	return r.offerLocal(m)
 }
 
-func (r *route) offerHere(m *outgoing) error {
+func (r *route) offerLocal(m *outgoing) error {
 	for {
-		current := r.roster.Load()
-		ro := current.seenBy(m.from)
-		if err := ro.checkTypes(m); err != nil {
+		current := r.receivers.Load()
+		set := current.seenBy(m.from)
+		if err := set.checkTypes(m); err != nil {
 			return err
 		}
 		refusal := ErrNoHandlers
-		n := uint64(len(ro.receivers))
+		n := uint64(len(set.list))
 		// Each try takes a turn, which keeps the shares equal when some are passed over. Other senders
 		// take turns too, so a second round goes by position, to be sure of trying every receiver.
 		for try := uint64(0); try < 2*n; try++ {
@@ -109,9 +109,9 @@ func (r *route) offerHere(m *outgoing) error {
 			case n > 1:
 				i = (r.turn.Add(1) - 1) % n
 			}
-			switch to := ro.receivers[i]; {
+			switch to := set.list[i]; {
 			case m.fromRemote && to.noRemote:
-			case m.reply != nil && to.shape.reply == nil:
+			case m.reply != nil && to.types.reply == nil:
 				if refusal == ErrNoHandlers && !to.unrouted() { //nolint:errorlint // it is the very value
 					refusal = errOneWay
 				}
@@ -122,7 +122,7 @@ func (r *route) offerHere(m *outgoing) error {
 				refusal = ErrFull
 			}
 		}
-		if r.roster.Load() == current {
+		if r.receivers.Load() == current {
 			return refusal
 		}
 	}

@@ -26,10 +26,10 @@ type key struct {
 // target is an address or topic where code is not generic.
 type target struct {
 	key
-	shape shape
+	types types
 }
 
-func newTarget(name string, types shape) target {
+func newTarget(name string, types types) target {
 	return target{key{name, maphash.String(hashSeed, name)}, types}
 }
 
@@ -76,7 +76,7 @@ func (m *outgoing) open(ctx std.Context, how Way, opts []SendOption) error {
 	if err := m.apply(opts); err != nil {
 		return err
 	}
-	if m.bus.tracer != nil || ctx != from.Face() && telemetry.InTrace(ctx) {
+	if m.bus.tracer != nil || ctx != from.Public() && telemetry.InTrace(ctx) {
 		m.beginTrace(ctx, how)
 	}
 	if chain := m.bus.outbound.List(); len(chain) > 0 {
@@ -105,14 +105,14 @@ func (m *outgoing) close(cause error) error {
 	return m.to.refuse(cause)
 }
 
-// usual returns the sender, the bus and the consumer for the usual case, which goes in a straight line:
+// fastPath returns the sender, the bus and the consumer for the usual case, which goes in a straight line:
 // an open context, no interceptors or tracer, and one consumer of the same body type. Otherwise all are nil.
-func (t *target) usual(ctx std.Context) (*core.Context, *Bus, *receiver) {
+func (t *target) fastPath(ctx std.Context) (*core.Context, *Bus, *receiver) {
 	c, _ := ctx.(*context.Context)
 	if from := (*core.Context)(c); from != nil && from.Open() {
 		if b := busService.Peek(from.Runtime()); b != nil && b.outbound.Empty() && b.tracer == nil {
 			if r := b.routes.lookUp(&t.key); r != nil {
-				if to := r.sole.Load(); to != nil && to.shape.body == t.shape.body {
+				if to := r.sole.Load(); to != nil && to.types.body == t.types.body {
 					return from, b, to
 				}
 			}
@@ -122,15 +122,15 @@ func (t *target) usual(ctx std.Context) (*core.Context, *Bus, *receiver) {
 }
 
 func (t *target) send(ctx std.Context, body any, opts []SendOption) error {
-	if _, _, to := t.usual(ctx); to != nil && len(opts) == 0 && to.reserve() {
+	if _, _, to := t.fastPath(ctx); to != nil && len(opts) == 0 && to.reserve() {
 		to.port.Send(body, nil)
 		return nil
 	}
-	return t.sendInFull(ctx, body, opts)
+	return t.sendSlow(ctx, body, opts)
 }
 
-func (t *target) sendInFull(ctx std.Context, body any, opts []SendOption) error {
-	m := outgoing{to: t.key, kind: t.shape.body, body: body}
+func (t *target) sendSlow(ctx std.Context, body any, opts []SendOption) error {
+	m := outgoing{to: t.key, kind: t.types.body, body: body}
 	err := m.open(ctx, Sent, opts)
 	if err == nil {
 		err = m.route()
@@ -151,15 +151,15 @@ func (m *outgoing) route() error {
 
 // ask sends r. If it returns an error, r will not end in any other way.
 func (t *target) ask(ctx std.Context, r *request, body any, opts []SendOption) error {
-	r.replyType = t.shape.reply
-	from, bus, to := t.usual(ctx)
-	if to == nil || to.shape.reply != t.shape.reply || bus.metrics != nil {
-		return t.askInFull(ctx, r, body, opts)
+	r.replyType = t.types.reply
+	from, bus, to := t.fastPath(ctx)
+	if to == nil || to.types.reply != t.types.reply || bus.metrics != nil {
+		return t.askSlow(ctx, r, body, opts)
 	}
 	var settings sendSettings
 	err := settings.apply(opts)
 	if err == nil {
-		err = r.begin(ctx, site{bus, from, t.name}, &settings)
+		err = r.begin(ctx, endpoint{bus, from, t.name}, &settings)
 	}
 	if err != nil {
 		bus.countRefusal(t.name)
@@ -169,7 +169,7 @@ func (t *target) ask(ctx std.Context, r *request, body any, opts []SendOption) e
 		to.port.Send(body, &r.envelope)
 		return nil
 	}
-	m := outgoing{sendSettings: settings, from: from, bus: bus, to: t.key, kind: t.shape.body, reply: t.shape.reply, body: body, env: &r.envelope}
+	m := outgoing{sendSettings: settings, from: from, bus: bus, to: t.key, kind: t.types.body, reply: t.types.reply, body: body, env: &r.envelope}
 	m.routeRequest()
 	return nil
 }
@@ -181,15 +181,15 @@ func (m *outgoing) routeRequest() {
 	}
 }
 
-func (t *target) askInFull(ctx std.Context, r *request, body any, opts []SendOption) error {
-	m := outgoing{to: t.key, kind: t.shape.body, reply: t.shape.reply, body: body, env: &r.envelope}
+func (t *target) askSlow(ctx std.Context, r *request, body any, opts []SendOption) error {
+	m := outgoing{to: t.key, kind: t.types.body, reply: t.types.reply, body: body, env: &r.envelope}
 	if err := m.open(ctx, Requested, opts); err != nil {
 		return m.close(err)
 	}
 	if m.span != nil || m.bus.metrics != nil {
 		r.measure = &measure{m.span, m.bus.rt.Now()}
 	}
-	if err := r.begin(ctx, site{m.bus, m.from, t.name}, &m.sendSettings); err != nil {
+	if err := r.begin(ctx, endpoint{m.bus, m.from, t.name}, &m.sendSettings); err != nil {
 		return m.close(err)
 	}
 	m.routeRequest()

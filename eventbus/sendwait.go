@@ -7,18 +7,18 @@ import (
 	"github.com/vertigo/vertigo/internal/core"
 )
 
-// waitingSend is a SendWait in line for room. Whoever makes room sends the message for it, so waiting
+// waitingSend is a SendWait that waits for room. Whoever makes room sends the message for it, so waiting
 // senders are served in order and none can be overtaken for ever.
 type waitingSend struct {
 	outgoing
 	link    core.Link[*waitingSend]
 	timeout core.Alarm
 	done    core.Signal
-	err     error // written under the route's mutex, as it leaves the line
+	err     error // written under the route's mutex, as it leaves the list
 }
 
 func (t *target) sendWait(ctx std.Context, body any, opts []SendOption) error {
-	m := outgoing{to: t.key, kind: t.shape.body, body: body}
+	m := outgoing{to: t.key, kind: t.types.body, body: body}
 	if err := m.open(ctx, Sent, opts); err != nil {
 		return m.close(err)
 	}
@@ -36,47 +36,47 @@ func (t *target) sendWait(ctx std.Context, body any, opts []SendOption) error {
 }
 
 func (r *route) waitForRoom(ctx std.Context, w *waitingSend) error {
-	agenda := w.from.Timeouts()
-	if !agenda.Set(&w.timeout, w.from.Runtime().Now().Add(w.sendSettings.timeout), &w.done) {
+	timers := w.from.Timeouts()
+	if !timers.Set(&w.timeout, w.from.Runtime().Now().Add(w.sendSettings.timeout), &w.done) {
 		return errSenderGone
 	}
-	defer agenda.Clear(&w.timeout)
+	defer timers.Clear(&w.timeout)
 
 	r.mu.Lock()
-	r.line.Push(&w.link, w)
+	r.waitingSends.Push(&w.link, w)
 	r.waiting.Add(1)
 	r.mu.Unlock()
-	r.serveLine() // room made before waiting was raised has told nobody
+	r.retryWaitingSends() // room made before waiting was raised has told nobody
 
 	interrupted := w.done.WaitIn(ctx, w.from)
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if !r.line.Remove(&w.link) {
+	if !r.waitingSends.Remove(&w.link) {
 		return w.err
 	}
 	r.waiting.Add(-1)
-	if interrupted == nil && agenda == w.from.Timeouts() || errors.Is(interrupted, std.DeadlineExceeded) {
+	if interrupted == nil && timers == w.from.Timeouts() || errors.Is(interrupted, std.DeadlineExceeded) {
 		return errNoRoom
 	}
 	return interruption(w.from, interrupted)
 }
 
-// serveLine sends for those who wait, as long as there is room, and fails them if there is no consumer.
-func (r *route) serveLine() {
+// retryWaitingSends sends for those who wait, as long as there is room, and fails them if there is no consumer.
+func (r *route) retryWaitingSends() {
 	if r.waiting.Load() == 0 {
 		return
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for w := range r.line.All() {
+	for w := range r.waitingSends.All() {
 		switch w.err = r.offer(&w.outgoing); {
 		case errors.Is(w.err, ErrFull):
 			return
 		case errors.Is(w.err, ErrNoHandlers):
 			w.err = errConsumerGone
 		}
-		r.line.Remove(&w.link)
+		r.waitingSends.Remove(&w.link)
 		r.waiting.Add(-1)
 		w.done.Fire()
 	}

@@ -18,9 +18,9 @@ type table struct {
 	buckets atomic.Pointer[[]atomic.Pointer[route]]
 	cluster core.Cluster // told of consumers that other nodes may reach; nil without one
 
-	mu     sync.Mutex // serialises every change to the table and to its routes' members
-	count  int
-	ledger ledger
+	mu      sync.Mutex // serialises every change to the table and to its routes' members
+	size    int
+	retired retiredCounters
 }
 
 func (t *table) find(to *key) *route {
@@ -52,15 +52,15 @@ func (t *table) lookUp(to *key) *route {
 func (t *table) need(to *key) *route {
 	r := t.lookUp(to)
 	if r == nil {
-		r = &route{key: *to, tally: t.ledger.take(to.name)}
-		r.roster.Store(&roster{})
+		r = &route{key: *to, counters: t.retired.take(to.name)}
+		r.receivers.Store(&receiverSet{})
 		t.insert(r)
 	}
 	return r
 }
 
 func (t *table) insert(r *route) {
-	if t.count++; 2*t.count > len(*t.buckets.Load()) {
+	if t.size++; 2*t.size > len(*t.buckets.Load()) {
 		t.resize(2 * len(*t.buckets.Load()))
 	}
 	bucket := t.bucket(r.hash)
@@ -74,10 +74,10 @@ func (t *table) remove(r *route) {
 		link = &link.Load().next
 	}
 	link.Store(r.next.Swap(nil))
-	if t.count--; r.tally != nil {
-		t.ledger.keep(r.tally)
+	if t.size--; r.counters != nil {
+		t.retired.keep(r.counters)
 	}
-	if size := len(*t.buckets.Load()); size > minBuckets && t.count < size/16 {
+	if size := len(*t.buckets.Load()); size > minBuckets && t.size < size/16 {
 		t.resize(size / 2)
 	}
 }
@@ -92,7 +92,7 @@ func (t *table) resize(size int) {
 	t.buckets.Store(&buckets)
 }
 
-func (t *table) all() []*route { return slices.AppendSeq(make([]*route, 0, t.count), t.each) }
+func (t *table) all() []*route { return slices.AppendSeq(make([]*route, 0, t.size), t.each) }
 
 func (t *table) each(yield func(*route) bool) {
 	buckets := t.buckets.Load()

@@ -70,7 +70,7 @@ func (c *Consumer) deliverTraced(body any, env *envelope) (reply any, err error)
 	outcome := telemetry.ErrPanicked
 	defer func() { telemetry.End(span, errorType(outcome), outcome) }()
 	defer core.JoinTrace(ctx)()
-	reply, outcome = c.handler.deliver(&c.site, body, &traced)
+	reply, outcome = c.handler.deliver(&c.endpoint, body, &traced)
 	return reply, outcome
 }
 

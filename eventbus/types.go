@@ -38,8 +38,8 @@ func (t *typeInfo) holds(value any) bool {
 	}
 }
 
-// shape is the types of a consumer. A topic's has no reply.
-type shape struct {
+// types is the types of a consumer. A topic's has no reply.
+type types struct {
 	body, reply bodyType
 }
 
@@ -47,20 +47,20 @@ func mismatch(what string, want bodyType, got string) error {
 	return fmt.Errorf("%w: the %s is %s here and %v at the other end", ErrType, what, got, want)
 }
 
-// typeTally is the one type that the typed consumers of an address agree on, and how many they are.
-type typeTally struct {
+// agreedType is the one type that the typed consumers of an address agree on, and how many they are.
+type agreedType struct {
 	agreed bodyType // nil while there are none
 	count  int
 }
 
-func (t *typeTally) check(what string, other bodyType) error {
+func (t *agreedType) check(what string, other bodyType) error {
 	if t.agreed == nil || other == nil || other == untyped || other == t.agreed {
 		return nil
 	}
 	return mismatch(what, t.agreed, other.String())
 }
 
-func (t *typeTally) add(other bodyType, n int) {
+func (t *agreedType) add(other bodyType, n int) {
 	if other == nil || other == untyped {
 		return
 	}

@@ -42,7 +42,7 @@ func (l *loop) Wake(*core.Lane) {
 	l.rt.Go(l.role, l.run)
 }
 
-func (l *loop) Stay(idle bool) bool {
+func (l *loop) KeepRunning(idle bool) bool {
 	if l.shareProcessor(); !idle {
 		return true
 	}
@@ -53,7 +53,7 @@ func (l *loop) Stay(idle bool) bool {
 	if l.lane.Sleep() {
 		// If retire came in between and found the lane awake, nobody else will wake it.
 		if l.retired.Load() {
-			l.lane.Nudge()
+			l.lane.Interrupt()
 		}
 		<-l.wake
 	}
@@ -89,5 +89,5 @@ func (l *loop) run() {
 
 func (l *loop) retire() {
 	l.retired.Store(true)
-	l.lane.Nudge()
+	l.lane.Interrupt()
 }

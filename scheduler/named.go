@@ -82,10 +82,10 @@ func Workers(ctx context.Context) (*Pool, error) {
 	if err != nil {
 		return nil, err
 	}
-	if core.IsHousekeeping(ctx) {
-		return &s.internal.standing, nil
+	if core.WantsInternalPool(ctx) {
+		return &s.internal.handle, nil
 	}
-	return &owner.Group().Workers.(*pool).standing, nil
+	return &owner.Group().Workers.(*pool).handle, nil
 }
 
 // Submit runs fn on the pool, on a plain goroutine, where it may block. It never waits for a slot.
@@ -122,8 +122,8 @@ func (p *Pool) Close() error {
 
 type ownedPool Pool
 
-// Wind closes the handle after the close hooks, which may still use it.
-func (p *ownedPool) Wind(phase core.Phase, _ *core.Order) {
+// OnPhase closes the handle after the close hooks, which may still use it.
+func (p *ownedPool) OnPhase(phase core.Phase, _ *core.StopRequest) {
 	if phase == core.Abandon {
 		_ = (*Pool)(p).Close() // it never fails
 	}
@@ -148,7 +148,7 @@ func (s *scheduler) Hold(name string, size int, limit time.Duration) (core.Worke
 		p = newPool(s, name, size, cmp.Or(limit, s.rt.WorkerTaskLimit))
 		s.named[name] = p
 		if s.watchdog != nil {
-			s.watchdog.heed(p.limit)
+			s.watchdog.addLimit(p.limit)
 		}
 	case p.size != size:
 		return nil, fmt.Errorf("scheduler: pool %q is open with size %d, not %d", name, p.size, size)

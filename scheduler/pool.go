@@ -17,7 +17,7 @@ const (
 	internalName = "internal"
 )
 
-var workerLane = core.LaneConfig{Turn: 8, Spare: 64, Borrowed: true}
+var workerLane = core.LaneConfig{Turn: 8, Spare: 64, OnPool: true}
 
 // PoolStats are one pool's figures. A job is a blocking call, or one turn of a worker context.
 type PoolStats struct {
@@ -39,7 +39,7 @@ type pool struct {
 	role      core.Role
 	size      int
 	limit     time.Duration
-	standing  Pool // the handle that Workers returns
+	handle    Pool // the handle that Workers returns
 	fibers    core.Fibers
 	holders   int         // guarded by scheduler.mu
 	contended atomic.Bool // jobs are waiting; written under mu
@@ -64,7 +64,7 @@ type job struct {
 
 func newPool(s *scheduler, name string, size int, limit time.Duration) *pool {
 	p := &pool{scheduler: s, name: name, role: core.NewRole("pool-" + name), size: size, limit: limit}
-	p.standing.pool = p
+	p.handle.pool = p
 	p.fibers.Shared = true
 	return p
 }
@@ -83,7 +83,7 @@ func (p *pool) newJob(fn func(), lane *core.Lane) *job {
 	return j
 }
 
-func (p *pool) Stay(idle bool) bool { return !idle && !p.contended.Load() }
+func (p *pool) KeepRunning(idle bool) bool { return !idle && !p.contended.Load() }
 
 // admit decides whether new blocking work is accepted through a handle.
 func (p *pool) admit(handleClosed bool) error {

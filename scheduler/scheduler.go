@@ -36,7 +36,7 @@ type scheduler struct {
 func newScheduler(rt *core.Runtime) core.Scheduler {
 	s := &scheduler{rt: rt, groups: map[string]*core.Lane{}, named: map[string]*pool{}}
 	s.stepped.rt, s.stepped.fibers.Shared = rt, true
-	for i := 0; i < rt.Loops && rt.Director == nil; i++ {
+	for i := 0; i < rt.Loops && rt.TestScheduler == nil; i++ {
 		s.loops = append(s.loops, newLoop(rt, i))
 	}
 	s.workers = newPool(s, workersName, rt.Workers, rt.WorkerTaskLimit)
@@ -44,16 +44,16 @@ func newScheduler(rt *core.Runtime) core.Scheduler {
 	if !rt.NoWatchdog {
 		s.watchdog = startWatchdog(s)
 	}
-	rt.Surveyors.Add(s.survey)
+	rt.Collectors.Add(s.collect)
 	return s
 }
 
-func (s *scheduler) survey(into *core.Survey) {
+func (s *scheduler) collect(into *core.Collection) {
 	for _, l := range s.loops {
-		into.Loops = append(into.Loops, core.LoopFigures{Name: l.role.Name(), Lane: l.lane, Busy: l.lane.Busy(s.rt)})
+		into.Loops = append(into.Loops, core.LoopStats{Name: l.role.Name(), Lane: l.lane, Busy: l.lane.Busy(s.rt)})
 	}
 	for _, p := range s.pools() {
-		into.Pools = append(into.Pools, core.PoolFigures(p.stats()))
+		into.Pools = append(into.Pools, core.PoolStats(p.stats()))
 	}
 	if s.watchdog != nil {
 		into.Stuck = s.watchdog.stuckNow()
@@ -81,7 +81,7 @@ func (s *scheduler) Loop(group string) *core.Lane {
 }
 
 func (s *scheduler) nextLoop() *core.Lane {
-	if s.rt.Director != nil {
+	if s.rt.TestScheduler != nil {
 		return s.stepped.newLane()
 	}
 	return s.loops[(s.rotation.Add(1)-1)%uint64(len(s.loops))].lane

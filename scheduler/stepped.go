@@ -4,8 +4,8 @@ import "github.com/vertigo/vertigo/internal/core"
 
 var steppedRole = core.NewRole("loop")
 
-// steppedLoops stands in for the event loops under a director. Each context outside a group has a lane
-// of its own, as it would with enough loops, and each task is a step that the director starts.
+// steppedLoops stands in for the event loops under the test kit. Each context outside a group has a lane
+// of its own, as it would with enough loops, and each task is a step that the kit starts.
 type steppedLoops struct {
 	rt     *core.Runtime
 	fibers core.Fibers
@@ -13,7 +13,7 @@ type steppedLoops struct {
 
 func (s *steppedLoops) newLane() *core.Lane { return s.rt.NewLane(s, loopLane) }
 
-func (s *steppedLoops) Stay(idle bool) bool { return !idle }
+func (s *steppedLoops) KeepRunning(idle bool) bool { return !idle }
 
 func (s *steppedLoops) Wake(lane *core.Lane) {
 	s.rt.GoDrive(lane, steppedRole, func() {

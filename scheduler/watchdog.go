@@ -72,8 +72,8 @@ func checkPeriod(limit time.Duration) time.Duration {
 	return min(max(limit/checksPerLimit, minCheckPeriod), time.Second)
 }
 
-// heed makes the checks frequent enough for one more limit.
-func (w *watchdog) heed(limit time.Duration) {
+// addLimit makes the checks frequent enough for one more limit.
+func (w *watchdog) addLimit(limit time.Duration) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if period := checkPeriod(limit); period < w.period {

@@ -47,7 +47,7 @@ type Conn struct {
 	readDeadline, writeDeadline  time.Time
 	interruptions, waitingWrites int
 	writeTimer                   *time.Timer // runs while a write waits and there is a deadline
-	halfClosed, hurried, gone    bool
+	halfClosed, inGrace, gone    bool
 	ended                        error // what calls return from now on
 }
 
@@ -66,7 +66,7 @@ func (c *Conn) touch() { c.active.Store(int64(c.rt.Now())) }
 func (c *Conn) checkIdle() {
 	left := c.limits.IdleTimeout - time.Duration(int64(c.rt.Now())-c.active.Load())
 	c.mu.Lock()
-	over := left <= 0 || c.hurried
+	over := left <= 0 || c.inGrace
 	if !over && !c.gone {
 		c.timer.Reset(left)
 	}
@@ -158,7 +158,7 @@ func (c *Conn) Write(p []byte) (int, error) {
 		return 0, err
 	}
 	if c.writes.Claim() {
-		c.rt.Go(ioRole, func() { c.writes.Pump(c.send) })
+		c.rt.Go(ioRole, func() { c.writes.Drain(c.send) })
 	}
 	switch {
 	case size <= c.limits.WriteBuffer:
@@ -250,8 +250,8 @@ func (c *Conn) endWithinGrace() {
 	c.end()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !c.gone && !c.hurried {
-		c.hurried = true
+	if !c.gone && !c.inGrace {
+		c.inGrace = true
 		c.timer.Reset(c.limits.Grace)
 	}
 }

@@ -28,39 +28,39 @@ const (
 // exchange joins a handler's task to the connection's goroutine. The task only buffers, and asks that
 // goroutine for whatever may block. A small response makes one hop each way and no other.
 type exchange struct {
-	visit   *visit
-	server  *Server
-	writer  http.ResponseWriter // only the connection's goroutine calls it, but for Header
-	request *http.Request
-	header  http.Header
-	body    core.Outbox
-	wake    chan struct{} // there is an errand, or an outcome
+	httpRequest *httpRequest
+	server      *Server
+	writer      http.ResponseWriter // only the connection's goroutine calls it, but for Header
+	request     *http.Request
+	header      http.Header
+	body        core.Outbox
+	wake        chan struct{} // there is a call, or an outcome
 
 	mu        sync.Mutex
-	errands   core.FIFO[func()]
+	calls     core.FIFO[func()]
 	outcome   outcome
 	status    int         // zero until the handler chooses
 	trailers  http.Header // what Header returns after that
-	flushing  bool        // a flush is among the errands
+	flushing  bool        // a flush is among the calls
 	committed bool        // the status has gone to the writer
 	hijacked  bool
 }
 
-func newExchange(v *visit, s *Server, w http.ResponseWriter, r *http.Request) *exchange {
-	return &exchange{visit: v, server: s, writer: w, request: r, header: w.Header(), wake: v.front.wakes.Get().(chan struct{})}
+func newExchange(req *httpRequest, s *Server, w http.ResponseWriter, r *http.Request) *exchange {
+	return &exchange{httpRequest: req, server: s, writer: w, request: r, header: w.Header(), wake: req.protocol.wakes.Get().(chan struct{})}
 }
 
 // run reports false if the handler never began, so that the next life can have the request.
 func (e *exchange) run() bool {
-	defer e.visit.front.wakes.Put(e.wake)
+	defer e.httpRequest.protocol.wakes.Put(e.wake)
 	e.server.owner.Enqueue(e.task)
 	for {
 		<-e.wake
 		e.mu.Lock()
-		for e.errands.Len() > 0 {
-			errand := e.errands.Pop()
+		for e.calls.Len() > 0 {
+			call := e.calls.Pop()
 			e.mu.Unlock()
-			errand()
+			call()
 			e.mu.Lock()
 		}
 		ended := e.outcome
@@ -80,7 +80,7 @@ func (e *exchange) task() {
 		e.conclude(overtaken)
 		return
 	}
-	e.visit.begun.Store(true)
+	e.httpRequest.begun.Store(true)
 	r := e.request
 	if r.ContentLength != 0 && r.Body != nil {
 		r = r.WithContext(r.Context()) // a copy, since middleware may still be looking at its own
@@ -92,7 +92,7 @@ func (e *exchange) task() {
 	}
 	core.Guard(func() { e.server.handler.ServeHTTP((*taskWriter)(e), r) }, func(cause error) {
 		if r.Pattern != "" {
-			e.visit.notePattern(r.Pattern)
+			e.httpRequest.notePattern(r.Pattern)
 		}
 		if r.MultipartForm != parsed { // middleware's own form is removed when that returns
 			removeUploads(owner.Runtime(), r)
@@ -115,10 +115,10 @@ func (e *exchange) conclude(how outcome) {
 		e.status = http.StatusServiceUnavailable // it was interrupted, and silence would read as success
 	}
 	e.outcome = how
-	e.nudge()
+	e.notify()
 }
 
-func (e *exchange) nudge() {
+func (e *exchange) notify() {
 	select {
 	case e.wake <- struct{}{}:
 	default:
@@ -135,13 +135,13 @@ func (e *exchange) finish(how outcome) {
 	case how == panicked:
 		maps.DeleteFunc(e.header, func(name string, _ []string) bool { return name != "Connection" })
 		failResponse(e.writer, http.StatusInternalServerError)
-	case e.visit.tooLarge.Load() && !e.committed:
-		refuseBody(e.writer, e.visit.front.member.socket.settings.MaxBodySize)
+	case e.httpRequest.tooLarge.Load() && !e.committed:
+		refuseBody(e.writer, e.httpRequest.protocol.member.socket.settings.MaxBodySize)
 	default:
 		if e.status != 0 {
 			e.commit()
 		}
-		e.body.Pump(e.send)
+		e.body.Drain(e.send)
 		e.copyTrailers()
 	}
 }
@@ -172,7 +172,7 @@ func (e *exchange) commit() {
 	if !first {
 		return
 	}
-	if e.visit.front.member.draining.Load() && status >= http.StatusOK {
+	if e.httpRequest.protocol.member.draining.Load() && status >= http.StatusOK {
 		e.header.Set("Connection", "close")
 	}
 	e.writer.WriteHeader(status)
@@ -180,7 +180,7 @@ func (e *exchange) commit() {
 
 func (e *exchange) send(batch []byte) error {
 	for part := range slices.Chunk(batch, writeChunk) {
-		lift := e.visit.pace(writing)
+		lift := e.httpRequest.pace(writing)
 		_, err := e.writer.Write(part)
 		if lift(); err != nil {
 			return err
@@ -189,23 +189,23 @@ func (e *exchange) send(batch []byte) error {
 	return nil
 }
 
-// ask queues an errand for the connection's goroutine. The caller holds mu.
-func (e *exchange) ask(errand func()) error {
+// ask queues a call for the connection's goroutine. The caller holds mu.
+func (e *exchange) ask(call func()) error {
 	if e.outcome != unfinished {
 		return errRequestOver
 	}
-	e.errands.Push(errand)
-	e.nudge()
+	e.calls.Push(call)
+	e.notify()
 	return nil
 }
 
-// call has the connection's goroutine run an errand, and waits. If it fails, the errand may yet run.
-func (e *exchange) call(errand func()) error {
+// call has the connection's goroutine run a call, and waits. If it fails, the call may yet run.
+func (e *exchange) call(call func()) error {
 	var done core.Signal
 	e.mu.Lock()
 	err := e.ask(func() {
 		defer done.Fire()
-		errand()
+		call()
 	})
 	e.mu.Unlock()
 	if err != nil {

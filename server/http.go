@@ -16,8 +16,8 @@ import (
 	"github.com/vertigo/vertigo/internal/telemetry"
 )
 
-// httpFront gives a member's connections to an http.Server of its own, to which it is the listener.
-type httpFront struct {
+// httpProtocol gives a member's connections to an http.Server of its own, to which it is the listener.
+type httpProtocol struct {
 	member *member
 	tls    *tls.Config
 	server *http.Server
@@ -27,13 +27,13 @@ type httpFront struct {
 	wakes  sync.Pool // channels for exchanges; a stale signal in one costs only a look
 
 	mu        sync.Mutex
-	requests  core.List[*visit]
+	requests  core.List[*httpRequest]
 	lingering bool // the grace is over, so a stream is ended as soon as it is seen to be one
 }
 
-func newHTTPFront(m *member, config *tls.Config) *httpFront {
+func newHTTPProtocol(m *member, config *tls.Config) *httpProtocol {
 	rt, set := m.socket.registry.rt, &m.socket.settings
-	f := &httpFront{member: m, tls: config.Clone(), conns: make(chan net.Conn), closed: make(chan struct{})}
+	f := &httpProtocol{member: m, tls: config.Clone(), conns: make(chan net.Conn), closed: make(chan struct{})}
 	f.wakes.New = func() any { return make(chan struct{}, 1) }
 	if f.tls != nil && f.tls.NextProtos == nil {
 		f.tls.NextProtos = []string{"h2", "http/1.1"}
@@ -53,7 +53,7 @@ func newHTTPFront(m *member, config *tls.Config) *httpFront {
 	return f
 }
 
-func (f *httpFront) accept(c *trackedConn) {
+func (f *httpProtocol) accept(c *trackedConn) {
 	var conn net.Conn = pacedConn{c}
 	if f.tls != nil {
 		conn = tls.Server(conn, f.tls)
@@ -65,7 +65,7 @@ func (f *httpFront) accept(c *trackedConn) {
 	}
 }
 
-func (f *httpFront) Accept() (net.Conn, error) {
+func (f *httpProtocol) Accept() (net.Conn, error) {
 	select {
 	case conn := <-f.conns:
 		return conn, nil
@@ -74,21 +74,21 @@ func (f *httpFront) Accept() (net.Conn, error) {
 	}
 }
 
-func (f *httpFront) Addr() net.Addr { return f.member.socket.listener.Addr() }
+func (f *httpProtocol) Addr() net.Addr { return f.member.socket.listener.Addr() }
 
-func (f *httpFront) Close() error {
+func (f *httpProtocol) Close() error {
 	f.close()
 	return nil
 }
 
-func (f *httpFront) close() { f.once.Do(func() { close(f.closed) }) }
+func (f *httpProtocol) close() { f.once.Do(func() { close(f.closed) }) }
 
-func (f *httpFront) endLingering(ctx context.Context) {
+func (f *httpProtocol) endLingering(ctx context.Context) {
 	f.mu.Lock()
 	f.lingering = true
-	for v := range f.requests.All() {
-		if v.streaming {
-			v.cutShort()
+	for req := range f.requests.All() {
+		if req.streaming {
+			req.cutShort()
 		}
 	}
 	f.mu.Unlock()
@@ -96,18 +96,18 @@ func (f *httpFront) endLingering(ctx context.Context) {
 	_ = f.server.Shutdown(ctx) // it closes connections as they fall idle; the member knows when all are gone
 }
 
-func (f *httpFront) cancelTasks() {
+func (f *httpProtocol) cancelTasks() {
 	f.mu.Lock()
-	for v := range f.requests.All() {
-		if v.begun.Load() {
-			v.cancel()
+	for req := range f.requests.All() {
+		if req.begun.Load() {
+			req.cancel()
 		}
 	}
 	f.mu.Unlock()
 	f.closeConnections(http.StateHijacked)
 }
 
-func (f *httpFront) closeConnections(states ...http.ConnState) {
+func (f *httpProtocol) closeConnections(states ...http.ConnState) {
 	for _, c := range f.member.connections() {
 		if slices.Contains(states, http.ConnState(c.http.state.Load())) {
 			_ = c.Close() // whoever uses it gets the error
@@ -116,7 +116,7 @@ func (f *httpFront) closeConnections(states ...http.ConnState) {
 }
 
 // ServeHTTP runs on the connection's goroutine.
-func (f *httpFront) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (f *httpProtocol) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	m := f.member
 	if limit := m.socket.settings.MaxBodySize; r.ContentLength > limit {
 		w.Header().Set("Connection", "close")
@@ -132,15 +132,15 @@ func (f *httpFront) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Connection", "close") // so that the client's next request goes to another member
 	}
 	given := r
-	v, r := f.begin(s, w, r)
-	defer v.end(given)
+	req, r := f.begin(s, w, r)
+	defer req.end(given)
 	if s.outer == nil {
-		v.hop(w, r)
+		req.hop(w, r)
 		return
 	}
 	core.Enter(s.owner, false) // so that an Undeploy or a Close from here does not wait for this very request
 	defer core.Leave()
-	core.Guard(func() { s.outer.ServeHTTP(&spyWriter{w, v}, r) }, func(panicked error) {
+	core.Guard(func() { s.outer.ServeHTTP(&middlewareWriter{w, req}, r) }, func(panicked error) {
 		removeUploads(s.owner.Runtime(), r)
 		if panicked == nil {
 			return
@@ -148,7 +148,7 @@ func (f *httpFront) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		if !errors.Is(panicked, http.ErrAbortHandler) {
 			s.owner.FailLater(panicked)
 		}
-		if errors.Is(panicked, http.ErrAbortHandler) || v.responded {
+		if errors.Is(panicked, http.ErrAbortHandler) || req.responded {
 			panic(http.ErrAbortHandler)
 		}
 		failResponse(w, http.StatusInternalServerError)
@@ -160,11 +160,11 @@ func (s *Server) wrap(middleware []func(http.Handler) http.Handler) error {
 		return nil
 	}
 	s.outer = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		v, ok := r.Context().Value(visitKey{}).(*visit)
+		req, ok := r.Context().Value(requestKey{}).(*httpRequest)
 		if !ok {
 			panic("server: the middleware passed on a request whose context does not derive from the one it was given")
 		}
-		v.hop(w, r)
+		req.hop(w, r)
 	})
 	for _, wrap := range slices.Backward(middleware) {
 		if s.outer = wrap(s.outer); s.outer == nil {
@@ -194,34 +194,34 @@ func unavailable(w http.ResponseWriter) {
 
 func failResponse(w http.ResponseWriter, status int) { http.Error(w, http.StatusText(status), status) }
 
-// spyWriter is what middleware writes to. It tells the visit what becomes of the response.
-type spyWriter struct {
+// middlewareWriter is what middleware writes to. It tells the httpRequest what becomes of the response.
+type middlewareWriter struct {
 	http.ResponseWriter
-	visit *visit
+	httpRequest *httpRequest
 }
 
-func (w *spyWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+func (w *middlewareWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
-func (w *spyWriter) WriteHeader(status int) {
-	w.visit.responded = w.visit.responded || status >= http.StatusOK
+func (w *middlewareWriter) WriteHeader(status int) {
+	w.httpRequest.responded = w.httpRequest.responded || status >= http.StatusOK
 	w.ResponseWriter.WriteHeader(status)
 }
 
-func (w *spyWriter) Write(p []byte) (int, error) {
-	w.visit.responded = true
+func (w *middlewareWriter) Write(p []byte) (int, error) {
+	w.httpRequest.responded = true
 	return w.ResponseWriter.Write(p)
 }
 
-func (w *spyWriter) Flush() { _ = w.FlushError() } // http.Flusher has no way to say
+func (w *middlewareWriter) Flush() { _ = w.FlushError() } // http.Flusher has no way to say
 
-func (w *spyWriter) FlushError() error {
-	w.visit.responded = true
-	w.visit.markStreaming()
+func (w *middlewareWriter) FlushError() error {
+	w.httpRequest.responded = true
+	w.httpRequest.markStreaming()
 	return http.NewResponseController(w.ResponseWriter).Flush()
 }
 
-func (w *spyWriter) Hijack() (net.Conn, *bufio.ReadWriter, error) {
-	w.visit.responded = true
-	w.visit.markStreaming()
+func (w *middlewareWriter) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	w.httpRequest.responded = true
+	w.httpRequest.markStreaming()
 	return http.NewResponseController(w.ResponseWriter).Hijack()
 }

@@ -18,26 +18,26 @@ import (
 //	orphaned -> forfeited     leaves the socket; refuses what waits, and has the grace to send the answers
 //	any -> aborted            closes every connection
 type member struct {
-	socket *socket
-	lane   *core.Lane
-	group  *core.Group
-	front  front
-	busy   core.Latch // open connections and unfinished requests
+	socket   *socket
+	lane     *core.Lane
+	group    *core.Group
+	protocol protocolHandler
+	busy     core.Latch // open connections and unfinished requests
 
 	serving  atomic.Pointer[Server] // nil between lives; written under mu
 	draining atomic.Bool            // written under the registry's mutex
 	loop     *loopMembers           // while it is in the rotation; guarded by the registry's mutex
 
-	aborted, forfeited         context.Context // the second also ends with the first
-	markAborted, markForfeited context.CancelFunc
+	aborted, discarded         context.Context // the second also ends with the first
+	markAborted, markDiscarded context.CancelFunc
 
-	mu     sync.Mutex
-	conns  core.List[*trackedConn]
-	reborn chan struct{} // closed, and replaced, when a new life serves
+	mu      sync.Mutex
+	conns   core.List[*trackedConn]
+	resumed chan struct{} // closed, and replaced, when a new life serves
 }
 
-// front is a member's protocol.
-type front interface {
+// protocolHandler is a member's protocol.
+type protocolHandler interface {
 	accept(*trackedConn)
 	// endLingering ends streams and idle connections. It may block until ctx ends.
 	endLingering(ctx context.Context)
@@ -46,16 +46,16 @@ type front interface {
 	close()
 }
 
-// estateKey is what a new life's listen must match to inherit a member.
-type estateKey struct{ at endpoint }
+// handoverKey is what a new life's listen must match to inherit a member.
+type handoverKey struct{ at endpoint }
 
 func inherit(owner *core.Context, at endpoint, set settings) *member {
 	if owner.Supervisor() == nil {
 		return nil
 	}
-	m, _ := owner.Supervisor().Estate().Claim(estateKey{at}).(*member)
+	m, _ := owner.Supervisor().Handover().Claim(handoverKey{at}).(*member)
 	if m != nil && m.socket.settings.admits(set) != nil {
-		m.Forfeit(owner)
+		m.Discard(owner)
 		return nil
 	}
 	return m
@@ -67,11 +67,11 @@ func join(owner *core.Context, at endpoint, set settings) (*member, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &member{socket: s, lane: owner.Lane(), group: owner.Group(), reborn: make(chan struct{})}
+	m := &member{socket: s, lane: owner.Lane(), group: owner.Group(), resumed: make(chan struct{})}
 	m.aborted, m.markAborted = context.WithCancel(context.Background())
-	m.forfeited, m.markForfeited = context.WithCancel(m.aborted)
-	if m.front = (&tcpFront{m, set.tls}); set.protocol == protocolHTTP {
-		m.front = newHTTPFront(m, set.tls)
+	m.discarded, m.markDiscarded = context.WithCancel(m.aborted)
+	if m.protocol = (&tcpProtocol{m, set.tls}); set.protocol == protocolHTTP {
+		m.protocol = newHTTPProtocol(m, set.tls)
 	}
 
 	// A replacement stands by, so that one that fails to start has taken no connection.
@@ -85,7 +85,7 @@ func join(owner *core.Context, at endpoint, set settings) (*member, error) {
 		}
 		return m.takeOver
 	}) {
-		s.enlist(m)
+		s.addMember(m)
 	}
 	return m, nil
 }
@@ -95,7 +95,7 @@ func (m *member) takeOver() {
 	m.socket.registry.mu.Lock()
 	defer m.socket.registry.mu.Unlock()
 	if !m.draining.Load() {
-		m.socket.enlist(m)
+		m.socket.addMember(m)
 	}
 }
 
@@ -103,8 +103,8 @@ func (m *member) serveWith(s *Server) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.serving.Store(s)
-	close(m.reborn)
-	m.reborn = make(chan struct{})
+	close(m.resumed)
+	m.resumed = make(chan struct{})
 }
 
 // server returns the Server of the current life, waiting for one, or nil if there will be none or ctx ends.
@@ -114,7 +114,7 @@ func (m *member) server(ctx context.Context) *Server {
 			return s
 		}
 		m.mu.Lock()
-		s, reborn := m.serving.Load(), m.reborn
+		s, reborn := m.serving.Load(), m.resumed
 		m.mu.Unlock()
 		if s != nil && !s.owner.Reached(core.Crash|core.Cancel) {
 			return s
@@ -123,7 +123,7 @@ func (m *member) server(ctx context.Context) *Server {
 		case <-reborn:
 		case <-ctx.Done():
 			return nil
-		case <-m.forfeited.Done():
+		case <-m.discarded.Done():
 			return nil
 		}
 	}
@@ -133,19 +133,19 @@ func (m *member) orphan() {
 	m.mu.Lock()
 	m.serving.Store(nil)
 	m.mu.Unlock()
-	m.front.cancelTasks()
+	m.protocol.cancelTasks()
 }
 
-// Forfeit ends a member that no new life will serve. The 500 of the request that crashed may still be unsent.
-func (m *member) Forfeit(*core.Context) {
+// Discard ends a member that no new life will serve. The 500 of the request that crashed may still be unsent.
+func (m *member) Discard(*core.Context) {
 	m.leave()
-	m.markForfeited()
+	m.markDiscarded()
 	rt := m.socket.registry.rt
 	rt.Go(core.Lifecycle, func() {
 		defer m.abort()
 		grace, cancel := context.WithTimeout(m.aborted, m.socket.settings.Grace)
 		defer cancel()
-		rt.Go(core.Lifecycle, func() { m.front.endLingering(grace) })
+		rt.Go(core.Lifecycle, func() { m.protocol.endLingering(grace) })
 		_ = m.busy.Wait(grace) // either way it is over
 	})
 }
@@ -154,7 +154,7 @@ func (m *member) Forfeit(*core.Context) {
 func (m *member) leave() bool {
 	m.socket.registry.mu.Lock()
 	first := !m.draining.Swap(true)
-	m.socket.delist(m)
+	m.socket.removeMember(m)
 	m.socket.registry.mu.Unlock()
 	if first {
 		m.socket.release()
@@ -172,7 +172,7 @@ func (m *member) drain() {
 		grace, cancel := context.WithTimeout(m.aborted, m.socket.settings.Grace)
 		defer cancel()
 		if m.busy.Wait(grace) != nil {
-			rt.Go(core.Lifecycle, func() { m.front.endLingering(m.aborted) })
+			rt.Go(core.Lifecycle, func() { m.protocol.endLingering(m.aborted) })
 			_ = m.busy.Wait(m.aborted) // either way it is over
 		}
 	})
@@ -184,11 +184,11 @@ func (m *member) abort() {
 	m.mu.Lock()
 	m.serving.Store(nil) // a connection's stopped timer may lead here for minutes, and must not keep the verticle
 	m.mu.Unlock()
-	m.front.cancelTasks()
+	m.protocol.cancelTasks()
 	for _, c := range m.connections() {
 		_ = c.Close() // whoever uses it gets the error
 	}
-	m.front.close()
+	m.protocol.close()
 }
 
 func (m *member) connections() []*trackedConn {

@@ -57,7 +57,7 @@ func settingsFor(owner *core.Context, p protocol, opts []Option) (settings, erro
 		return s, core.ErrClosed
 	case owner.Group().Kind == core.MultiThreadedWorker:
 		return s, fmt.Errorf("a multi-threaded worker cannot own %s", p)
-	case owner.Runtime().Director != nil:
+	case owner.Runtime().TestScheduler != nil:
 		return s, errors.New("the test kit has no network, because sockets do not keep virtual time: " +
 			"call the handler with net/http/httptest, or use a real runtime")
 	}

@@ -82,18 +82,18 @@ func (c pacedConn) SetDeadline(t time.Time) error {
 // pacedBody fails a read that makes no progress for the idle timeout, and notes a body that is too large.
 type pacedBody struct {
 	io.ReadCloser
-	visit *visit
-	ended bool
+	httpRequest *httpRequest
+	ended       bool
 }
 
 func (b *pacedBody) Read(p []byte) (int, error) {
 	if !b.ended { // after the end, net/http's own read watches for the client to go, and must have no deadline
-		defer b.visit.pace(reading)()
+		defer b.httpRequest.pace(reading)()
 	}
 	n, err := b.ReadCloser.Read(p)
 	if b.ended = err != nil; b.ended {
 		if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-			b.visit.tooLarge.Store(true)
+			b.httpRequest.tooLarge.Store(true)
 		}
 	}
 	return n, err

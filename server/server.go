@@ -128,7 +128,7 @@ func (s *Server) current() *member {
 // ownedServer keeps the runtime's callbacks out of Server's methods.
 type ownedServer Server
 
-func (o *ownedServer) Wind(phase core.Phase, order *core.Order) {
+func (o *ownedServer) OnPhase(phase core.Phase, req *core.StopRequest) {
 	s := (*Server)(o)
 	m := s.current()
 	if m == nil {
@@ -138,8 +138,8 @@ func (o *ownedServer) Wind(phase core.Phase, order *core.Order) {
 	case core.EndIntake:
 		m.drain()
 	case core.JoinIntake:
-		if order.Overruns(m.busy.Wait) {
-			order.Stuck(s.owner, fmt.Sprintf("a request to the server on %v", s.addr))
+		if req.Overruns(m.busy.Wait) {
+			req.Stuck(s.owner, fmt.Sprintf("a request to the server on %v", s.addr))
 		}
 	case core.Crash:
 		s.mu.Lock()
@@ -147,9 +147,9 @@ func (o *ownedServer) Wind(phase core.Phase, order *core.Order) {
 		s.member = nil
 		s.mu.Unlock()
 		if m.orphan(); closed {
-			m.Forfeit(nil)
+			m.Discard(nil)
 		} else {
-			s.owner.Supervisor().Estate().Leave(estateKey{m.socket.at}, m)
+			s.owner.Supervisor().Handover().Put(handoverKey{m.socket.at}, m)
 		}
 	case core.Cancel:
 		m.abort()

@@ -38,18 +38,18 @@ type registry struct {
 
 var registryService = core.NewService(func(rt *core.Runtime) *registry {
 	r := &registry{rt: rt, shared: map[endpoint]*socket{}}
-	rt.Surveyors.Add(r.survey)
+	rt.Collectors.Add(r.collect)
 	return r
 })
 
-func (r *registry) survey(into *core.Survey) {
+func (r *registry) collect(into *core.Collection) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for s := range r.all.All() {
 		if s.listener == nil { // it is being bound
 			continue
 		}
-		into.Servers = append(into.Servers, core.ServerFigures{
+		into.Servers = append(into.Servers, core.ServerStats{
 			Protocol: s.protocolName(), Address: s.listener.Addr().String(), Members: s.holders,
 			Connections: int(s.open.Load()), Accepted: s.accepted, Refused: s.refused.Load(),
 		})
@@ -134,7 +134,7 @@ func (r *registry) hold(owner *core.Context, at endpoint, set settings) (*socket
 	s.holders++
 	r.mu.Unlock()
 
-	err := s.bound.Wait(owner.Face())
+	err := s.bound.Wait(owner.Public())
 	if err == nil {
 		err = s.bindErr
 	}
@@ -212,7 +212,7 @@ func (s *socket) assign(conn net.Conn) {
 	s.accepted++
 	s.registry.mu.Unlock()
 	s.measure(1, 0)
-	m.front.accept(tracked)
+	m.protocol.accept(tracked)
 }
 
 func (s *socket) refuse(conn net.Conn) {
@@ -248,7 +248,7 @@ func closeGently(conn net.Conn) {
 
 // The caller of the two methods below holds the registry's mutex.
 
-func (s *socket) enlist(m *member) {
+func (s *socket) addMember(m *member) {
 	at := slices.IndexFunc(s.loops.items, func(l *loopMembers) bool { return l.lane == m.lane })
 	if at < 0 {
 		at, s.loops.items = len(s.loops.items), append(s.loops.items, &loopMembers{lane: m.lane})
@@ -258,7 +258,7 @@ func (s *socket) enlist(m *member) {
 	s.changed.Broadcast()
 }
 
-func (s *socket) delist(m *member) {
+func (s *socket) removeMember(m *member) {
 	if m.loop == nil {
 		return
 	}

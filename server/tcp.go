@@ -10,12 +10,12 @@ import (
 	"github.com/vertigo/vertigo/internal/core"
 )
 
-type tcpFront struct {
+type tcpProtocol struct {
 	member *member
 	tls    *tls.Config
 }
 
-func (f *tcpFront) accept(c *trackedConn) {
+func (f *tcpProtocol) accept(c *trackedConn) {
 	if s := f.member.serving.Load(); s != nil && f.tls == nil {
 		f.post(s, c, c)
 		return
@@ -36,7 +36,7 @@ func (f *tcpFront) accept(c *trackedConn) {
 	})
 }
 
-func (f *tcpFront) postWhenServed(c *trackedConn, stream net.Conn) {
+func (f *tcpProtocol) postWhenServed(c *trackedConn, stream net.Conn) {
 	if s := f.member.server(std.Background()); s != nil {
 		f.post(s, c, stream)
 	} else {
@@ -44,7 +44,7 @@ func (f *tcpFront) postWhenServed(c *trackedConn, stream net.Conn) {
 	}
 }
 
-func (f *tcpFront) post(s *Server, c *trackedConn, stream net.Conn) {
+func (f *tcpProtocol) post(s *Server, c *trackedConn, stream net.Conn) {
 	rt := s.owner.Runtime()
 	s.owner.Enqueue(func() {
 		if s.owner.Reached(core.Cancel) { // it crashed first
@@ -58,7 +58,7 @@ func (f *tcpFront) post(s *Server, c *trackedConn, stream net.Conn) {
 	})
 }
 
-func (f *tcpFront) endLingering(std.Context) {
+func (f *tcpProtocol) endLingering(std.Context) {
 	for _, c := range f.member.connections() {
 		if conn := c.tcp.Load(); conn != nil {
 			conn.endWithinGrace()
@@ -68,7 +68,7 @@ func (f *tcpFront) endLingering(std.Context) {
 	}
 }
 
-func (f *tcpFront) cancelTasks() {
+func (f *tcpProtocol) cancelTasks() {
 	for _, c := range f.member.connections() {
 		if conn := c.tcp.Load(); conn != nil {
 			conn.endWithinGrace()
@@ -76,7 +76,7 @@ func (f *tcpFront) cancelTasks() {
 	}
 }
 
-func (f *tcpFront) close() {}
+func (f *tcpProtocol) close() {}
 
 // Dial connects to addr and returns a connection that ctx owns. It stays open through the verticle's Stop,
 // and is closed among its close hooks. In a task, Dial suspends only that task.
@@ -101,7 +101,7 @@ func dial(owner *core.Context, addr string, opts []Option) (*Conn, error) {
 	if set.tls != nil {
 		connect = (&tls.Dialer{Config: set.tls}).DialContext
 	}
-	limit, cancel := std.WithTimeout(owner.Face(), set.HeaderTimeout)
+	limit, cancel := std.WithTimeout(owner.Public(), set.HeaderTimeout)
 	defer cancel()
 	var stream net.Conn
 	_ = offload(owner.Runtime(), func() { stream, err = connect(limit, at.network, at.address) }, cancel) // err says so too
@@ -127,10 +127,10 @@ type dialled struct {
 	link core.Link[core.Resource]
 }
 
-func (d *dialled) Wind(phase core.Phase, order *core.Order) {
+func (d *dialled) OnPhase(phase core.Phase, req *core.StopRequest) {
 	if phase == core.Release {
 		d.conn.endWithinGrace()
-		d.conn.fail(d.conn.open.Wait(order.Context))
+		d.conn.fail(d.conn.open.Wait(req.Context))
 	}
 }
 

@@ -66,7 +66,7 @@ func (w *taskWriter) Write(p []byte) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	limit := w.visit.front.member.socket.settings.WriteBuffer
+	limit := w.httpRequest.protocol.member.socket.settings.WriteBuffer
 	if size > min(limit, writeChunk) {
 		err = w.startSending()
 	}
@@ -99,9 +99,9 @@ func (w *taskWriter) startSending() error {
 		w.mu.Lock()
 		w.flushing = false
 		w.mu.Unlock()
-		w.body.Pump(e.send)
-		if w.visit.isStreaming() {
-			defer w.visit.pace(writing)()
+		w.body.Drain(e.send)
+		if w.httpRequest.isStreaming() {
+			defer w.httpRequest.pace(writing)()
 			if err := http.NewResponseController(w.writer).Flush(); !errors.Is(err, http.ErrNotSupported) {
 				w.body.Fail(err)
 			}
@@ -116,12 +116,14 @@ func (w *taskWriter) FlushError() error {
 	if _, err := w.buffer(nil); err != nil {
 		return err
 	}
-	w.visit.markStreaming()
+	w.httpRequest.markStreaming()
 	return w.startSending()
 }
 
-func (w *taskWriter) SetReadDeadline(t time.Time) error  { return w.visit.setDeadline(reading, t) }
-func (w *taskWriter) SetWriteDeadline(t time.Time) error { return w.visit.setDeadline(writing, t) }
+func (w *taskWriter) SetReadDeadline(t time.Time) error { return w.httpRequest.setDeadline(reading, t) }
+func (w *taskWriter) SetWriteDeadline(t time.Time) error {
+	return w.httpRequest.setDeadline(writing, t)
+}
 
 func (w *taskWriter) EnableFullDuplex() error {
 	var err error
@@ -142,11 +144,11 @@ func (w *taskWriter) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	w.mu.Lock()
 	chosen := w.status != 0
 	w.mu.Unlock()
-	w.visit.markStreaming()
+	w.httpRequest.markStreaming()
 	if cause := e.call(func() {
 		if chosen {
 			e.commit()
-			w.body.Pump(e.send)
+			w.body.Drain(e.send)
 		}
 		conn, buffered, err = http.NewResponseController(w.writer).Hijack()
 		w.mu.Lock()

@@ -115,8 +115,8 @@ func awaitOutcome(passed <-chan bool, current *atomic.Pointer[Kit]) (ok, hung bo
 		case ok := <-passed:
 			return ok, false
 		case now := <-ticker.C:
-			if k := current.Load(); k != lastKit || k.director.steps.Load() != lastSteps {
-				lastKit, lastSteps, since = k, k.director.steps.Load(), now
+			if k := current.Load(); k != lastKit || k.scheduler.steps.Load() != lastSteps {
+				lastKit, lastSteps, since = k, k.scheduler.steps.Load(), now
 			} else if now.Sub(since) > time.Duration(k.patience.Load()) {
 				return false, true
 			}

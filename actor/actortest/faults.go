@@ -120,7 +120,7 @@ func (k *Kit) crash(c *core.Context) {
 func (k *Kit) onSend(_ context.Context, d *eventbus.Delivery) error {
 	// Multi-threaded tasks hold locks, and a goroutine that waits for one would stop the bubble.
 	if c := vertigo.Current(); c == nil || c.Kind() != vertigo.MultiThreadedWorker {
-		k.director.Yield()
+		k.scheduler.Yield()
 	}
 	k.note([...]string{"sends", "publishes", "requests", "replies"}[d.Way()], d.Address(), d.Body())
 	return nil

@@ -18,11 +18,11 @@ import (
 
 // Kit is a test's runtime and its controls. Its methods are for the test function.
 type Kit struct {
-	seed     uint64
-	quiet    bool // the log is shown only if the test fails
-	director director
-	patience atomic.Int64           // a time.Duration
-	bubble   atomic.Pointer[string] // how the stacks of this test's goroutines are marked
+	seed      uint64
+	quiet     bool // the log is shown only if the test fails
+	scheduler testScheduler
+	patience  atomic.Int64           // a time.Duration
+	bubble    atomic.Pointer[string] // how the stacks of this test's goroutines are marked
 
 	// These are set before the test function starts.
 	t          *testing.T
@@ -48,7 +48,7 @@ type Kit struct {
 
 func newKit(seed uint64, quiet bool) *Kit {
 	k := &Kit{seed: seed, quiet: quiet}
-	k.director.strategy, k.director.lanes = newStrategy(seed), map[*core.Lane]*thread{}
+	k.scheduler.strategy, k.scheduler.lanes = newStrategy(seed), map[*core.Lane]*thread{}
 	k.trace.asked = map[int64]string{}
 	k.patience.Store(int64(defaultPatience))
 	return k
@@ -76,10 +76,10 @@ func (k *Kit) Deploy(verticle actor.Verticle, opts ...deploy.Option) *deploy.Dep
 // the test function may read and write the fields of any verticle.
 func (k *Kit) Settle() {
 	k.t.Helper()
-	if k.director.caller() != k.testThread {
+	if k.scheduler.caller() != k.testThread {
 		k.t.Fatal("actortest: only the test function can call Settle and Advance")
 	}
-	k.director.pause(k.testThread, true)
+	k.scheduler.pause(k.testThread, true)
 }
 
 // Advance lets d of virtual time pass, with all that falls due in it, and settles.

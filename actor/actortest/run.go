@@ -32,7 +32,7 @@ const (
 func (k *Kit) run(t *testing.T, test func(*testing.T, *Kit)) {
 	k.begin(t)
 	var returned atomic.Bool
-	k.testThread = k.director.spawn(func() {
+	k.testThread = k.scheduler.spawn(func() {
 		defer k.announce(&returned)
 		defer func() {
 			if cause := recover(); cause != nil {
@@ -42,12 +42,12 @@ func (k *Kit) run(t *testing.T, test func(*testing.T, *Kit)) {
 		k.locked(func() { k.testGoroutine = goid.Get() })
 		test(t, k)
 	})
-	if !k.direct(&returned, true) {
-		k.director.doom(k.testThread)
+	if !k.runUntil(&returned, true) {
+		k.scheduler.kill(k.testThread)
 	}
 
 	var closed atomic.Bool
-	k.director.spawn(func() {
+	k.scheduler.spawn(func() {
 		defer k.announce(&closed)
 		limit, cancel := context.WithDeadline(context.Background(), k.endDelays().Add(closeTimeout))
 		defer cancel()
@@ -56,19 +56,19 @@ func (k *Kit) run(t *testing.T, test func(*testing.T, *Kit)) {
 			t.Errorf("actortest: closing the runtime: %v", err)
 		}
 	})
-	if k.direct(&closed, false) {
-		k.director.finish()
+	if k.runUntil(&closed, false) {
+		k.scheduler.finish()
 	}
 	time.Sleep(10 * time.Millisecond) // protoactor's dead-letter throttle ends
 	k.end()
 }
 
 func (k *Kit) begin(t *testing.T) {
-	k.t, k.trace.start, k.director.poke = t, time.Now(), make(chan struct{}, 1)
+	k.t, k.trace.start, k.scheduler.wake = t, time.Now(), make(chan struct{}, 1)
 	k.bubble.Store(new(ownBubble()))
 	rt, err := vertigo.New(
 		func(s *core.Settings) error {
-			s.Director = &k.director
+			s.TestScheduler = &k.scheduler
 			return nil
 		},
 		actor.WithSystem(sharedSystem()), vertigo.WithoutWatchdog(), vertigo.WithArgs(),
@@ -87,7 +87,7 @@ func (k *Kit) begin(t *testing.T) {
 func (k *Kit) announce(done *atomic.Bool) {
 	done.Store(true)
 	select {
-	case k.director.poke <- struct{}{}:
+	case k.scheduler.wake <- struct{}{}:
 	default:
 	}
 }
@@ -99,11 +99,11 @@ type wait struct {
 	stepsAtNow int
 }
 
-// direct takes steps, and lets time pass when there are none, until done. It reports false if it gave up.
-func (k *Kit) direct(done *atomic.Bool, inTest bool) bool {
+// runUntil takes steps, and lets time pass when there are none, until done. It reports false if it gave up.
+func (k *Kit) runUntil(done *atomic.Bool, inTest bool) bool {
 	w := wait{since: time.Now()}
-	alarm := time.NewTimer(longHorizon)
-	defer alarm.Stop()
+	timer := time.NewTimer(longHorizon)
+	defer timer.Stop()
 	for {
 		synctest.Wait()
 		failed := k.t.Failed()
@@ -117,7 +117,7 @@ func (k *Kit) direct(done *atomic.Bool, inTest bool) bool {
 			return false
 		}
 
-		switch th := k.director.takeStep(); {
+		switch th := k.scheduler.takeStep(); {
 		case th == k.testThread:
 			w = wait{since: time.Now()}
 			continue
@@ -144,11 +144,11 @@ func (k *Kit) direct(done *atomic.Bool, inTest bool) bool {
 		} else if waited >= horizon {
 			w, waited = wait{since: time.Now()}, 0
 		}
-		alarm.Reset(horizon - waited)
+		timer.Reset(horizon - waited)
 		before := time.Now()
 		select {
-		case <-k.director.poke:
-		case <-alarm.C:
+		case <-k.scheduler.wake:
+		case <-timer.C:
 		}
 		if time.Now().After(before) {
 			w.stepsAtNow = 0

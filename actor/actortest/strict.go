@@ -33,7 +33,7 @@ func expect[T any](k *Kit, e *expectation[T]) func() []T {
 }
 
 func (k *Kit) settleIfTesting() {
-	if k.director.caller() == k.testThread {
+	if k.scheduler.caller() == k.testThread {
 		k.Settle()
 	}
 }

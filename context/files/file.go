@@ -84,7 +84,7 @@ func after[T any](f *File, operation func() (T, error)) (result T, err error) {
 // flush runs on the queue. It does not leave the writes to their own turn, which another goroutine may not
 // have queued yet.
 func (f *File) flush() error {
-	f.writes.Pump(f.write)
+	f.writes.Drain(f.write)
 	_, err := f.writes.Add(nil)
 	return err
 }
@@ -136,7 +136,7 @@ func (f *File) Stat() (fs.FileInfo, error) { return after(f, f.file.Stat) }
 func (f *File) Write(p []byte) (int, error) {
 	size, err := f.accept(p)
 	if err == nil && f.writes.Claim() {
-		if _, err = f.disk.start(func() { f.writes.Pump(f.write) }); err != nil {
+		if _, err = f.disk.start(func() { f.writes.Drain(f.write) }); err != nil {
 			f.writes.Fail(err)
 		}
 	}
@@ -207,7 +207,7 @@ func (f *File) interruptReads() {
 
 type ownedFile File
 
-func (o *ownedFile) Wind(phase core.Phase, order *core.Order) {
+func (o *ownedFile) OnPhase(phase core.Phase, req *core.StopRequest) {
 	f := (*File)(o)
 	if phase == core.Cancel {
 		f.interruptReads()
@@ -222,7 +222,7 @@ func (o *ownedFile) Wind(phase core.Phase, order *core.Order) {
 		}
 	}
 	done, err := f.disk.start(func() { report(f.finish()) })
-	if report(err); err == nil && done.Wait(order.Last) != nil {
-		order.Stuck(owner, fmt.Sprintf("the file %q", f.Name()))
+	if report(err); err == nil && done.Wait(req.Grace) != nil {
+		req.Stuck(owner, fmt.Sprintf("the file %q", f.Name()))
 	}
 }

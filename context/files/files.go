@@ -77,7 +77,7 @@ func diskOf(owner *core.Context) *disk {
 
 // start queues an operation, which the context waits for before it closes.
 func (d *disk) start(operation func()) (done *core.Signal, err error) {
-	pool, err := scheduler.Workers(core.Housekeeping(d.owner.Face()))
+	pool, err := scheduler.Workers(core.OnInternalPool(d.owner.Public()))
 	if err != nil {
 		return nil, err
 	}

@@ -95,7 +95,7 @@ func call[T any](ctx std.Context, fn func(std.Context) (T, error), opts []Option
 	if err != nil {
 		return failed[T](nil, err)
 	}
-	s, err := settle(ctx, opts, pooled)
+	s, err := settingsOf(ctx, opts, pooled)
 	if err == nil && fn == nil {
 		err = errNilFunction
 	}
@@ -111,9 +111,9 @@ func call[T any](ctx std.Context, fn func(std.Context) (T, error), opts []Option
 	}
 	result, work := &Future[T]{owner: owner}, owner.BeginWork()
 	ctx, release := endingWith(ctx, owner)
-	owner.BeginErrand(core.Call)
+	owner.BeginPending(core.PendingCall)
 	done := func() {
-		owner.EndErrand(core.Call)
+		owner.EndPending(core.PendingCall)
 		work.Done()
 	}
 	finish := func(value T, err error) {
@@ -160,7 +160,7 @@ func worthLogging(err error) bool {
 	return skipped || err != nil && !errors.Is(err, std.Canceled)
 }
 
-func settle(ctx std.Context, opts []Option, pooled bool) (settings, error) {
+func settingsOf(ctx std.Context, opts []Option, pooled bool) (settings, error) {
 	var s settings
 	for _, opt := range opts {
 		if opt == nil {
@@ -176,11 +176,11 @@ func settle(ctx std.Context, opts []Option, pooled bool) (settings, error) {
 
 // endingWith returns ctx, made to end with owner too. A close hook's call outlasts that, so it is left alone.
 func endingWith(ctx std.Context, owner *core.Context) (std.Context, func()) {
-	if ctx == owner.Face() || owner.Reached(core.Cancel) {
+	if ctx == owner.Public() || owner.Reached(core.Cancel) {
 		return ctx, func() {}
 	}
 	ctx, cancel := std.WithCancel(ctx)
-	stop := std.AfterFunc(owner.Face(), cancel)
+	stop := std.AfterFunc(owner.Public(), cancel)
 	return ctx, func() {
 		stop()
 		cancel()

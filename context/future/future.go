@@ -15,8 +15,8 @@ import (
 	"github.com/vertigo/vertigo/internal/core"
 )
 
-// unheardAfter is how long a failure may go unobserved before it is logged.
-const unheardAfter = 5 * time.Second
+// unobservedAfter is how long a failure may go unobserved before it is logged.
+const unobservedAfter = 5 * time.Second
 
 var errNilFailure = errors.New("future: the promise was failed with a nil error")
 
@@ -29,16 +29,16 @@ type Future[T any] struct {
 	link    core.Link[core.Resource]
 	derived bool // it ends when other futures do, so its owner need not end it
 
-	mu        sync.Mutex
-	ended     bool
-	value     T     // fixed once ended
-	err       error // fixed once ended
-	observed  bool
-	unheard   *core.Alarm
-	waiters   core.List[*core.Signal]
-	callbacks []func(T, error)
-	listeners []func(T, error) // those not yet called, oldest first
-	notifying bool             // a task that calls them is queued
+	mu         sync.Mutex
+	ended      bool
+	value      T     // fixed once ended
+	err        error // fixed once ended
+	observed   bool
+	unobserved *core.Alarm
+	waiters    core.List[*core.Signal]
+	callbacks  []func(T, error)
+	listeners  []func(T, error) // those not yet called, oldest first
+	notifying  bool             // a task that calls them is queued
 }
 
 // Promise is the writing end of a future. Its methods may be called from any goroutine.
@@ -138,9 +138,9 @@ func (f *Future[T]) whenEnded(callback func(T, error)) {
 // so one that is dropped unfinished is collected. The caller holds mu.
 func (f *Future[T]) observe() {
 	first := !f.observed
-	if f.observed = true; f.unheard != nil {
-		f.owner.Agenda().Clear(f.unheard)
-		f.unheard = nil
+	if f.observed = true; f.unobserved != nil {
+		f.owner.Timers().Clear(f.unobserved)
+		f.unobserved = nil
 	}
 	if first && !f.ended && !f.derived && f.owner != nil && !f.owner.Attach(&f.link, (*events[T])(f), core.Abandon) {
 		f.ended, f.err = true, core.ErrClosed // there is nobody else to tell
@@ -170,14 +170,14 @@ func (f *Future[T]) end(value T, err error) bool {
 	for waiter := range f.waiters.All() {
 		waiter.Fire()
 	}
-	unheard, listened := false, len(f.listeners) > 0
+	unobserved, listened := false, len(f.listeners) > 0
 	switch {
 	case f.owner == nil:
 	case f.observed:
 		f.owner.Detach(&f.link)
 	case worthLogging(err):
-		f.unheard = new(core.Alarm)
-		unheard = !f.owner.Agenda().Set(f.unheard, f.owner.Runtime().Now().Add(unheardAfter), (*events[T])(f))
+		f.unobserved = new(core.Alarm)
+		unobserved = !f.owner.Timers().Set(f.unobserved, f.owner.Runtime().Now().Add(unobservedAfter), (*events[T])(f))
 	}
 	callbacks := f.callbacks
 	f.callbacks = nil
@@ -189,8 +189,8 @@ func (f *Future[T]) end(value T, err error) bool {
 	for _, callback := range slices.Backward(callbacks) {
 		defer callback(value, err)
 	}
-	if unheard {
-		(*events[T])(f).Ring(nil)
+	if unobserved {
+		(*events[T])(f).OnTimer(nil)
 	}
 	return true
 }
@@ -198,12 +198,12 @@ func (f *Future[T]) end(value T, err error) bool {
 // events keeps the runtime's callbacks out of Future's methods.
 type events[T any] Future[T]
 
-func (f *events[T]) Wind(phase core.Phase, _ *core.Order) {
+func (f *events[T]) OnPhase(phase core.Phase, _ *core.StopRequest) {
 	if phase == core.Abandon {
 		(*Future[T])(f).fail(core.ErrClosed)
 	}
 }
 
-func (f *events[T]) Ring(error) {
+func (f *events[T]) OnTimer(error) {
 	f.owner.Logger().Error("a future failed and nobody has asked for its result", "error", f.err)
 }

@@ -21,7 +21,7 @@ func Recv[T any](ctx std.Context, ch <-chan T) (v T, ok bool, err error) {
 	case ctx.Err() != nil:
 		return v, false, ctx.Err()
 	}
-	core.Breathe()
+	core.ConsumeBudget()
 	select {
 	case v, ok = <-ch:
 		return v, ok, nil

@@ -14,13 +14,13 @@ import (
 	"github.com/vertigo/vertigo/internal/core"
 )
 
-// The lease is divided into fifteen beats. A holder renews on each, begins to stop after stopAfter without
+// The lease is divided into fifteen intervals. A holder renews on each, begins to stop after stopAfter without
 // success, and cancels what is left at cancelAfter. Others wait out the whole lease on their own clocks,
 // from when they first saw the record's revision, so no two clocks need agree.
 const (
-	beatsPerLease = 15
-	stopAfter     = 11
-	cancelAfter   = 14
+	intervalsPerLease = 15
+	stopAfter         = 11
+	cancelAfter       = 14
 
 	maxRetryPause = 30 * time.Second
 )
@@ -30,24 +30,24 @@ var haRole = core.NewRole("failover")
 // Group is a node's membership of a failover group. Its methods may be called from any goroutine.
 type Group struct {
 	settings
-	rt    *core.Runtime
-	node  string
-	store store
-	beat  time.Duration
-	alive context.Context // until the runtime has stopped its deployments
-	end   context.CancelFunc
-	work  core.Latch
+	rt       *core.Runtime
+	node     string
+	store    store
+	interval time.Duration
+	alive    context.Context // until the runtime has stopped its deployments
+	end      context.CancelFunc
+	work     core.Latch
 
-	sightings map[string]sighting // by key; the surveying goroutine owns it
+	observations map[string]observation // by key; the polling goroutine owns it
 
 	mu      sync.Mutex
 	quorate bool
-	held    map[string]*holding // by key
-	retries map[string]retry    // by key, after a failure on this node
+	held    map[string]*lease // by key
+	retries map[string]retry  // by key, after a failure on this node
 }
 
-// sighting is when a key's present revision was first seen.
-type sighting struct {
+// observation is when a key's present revision was first seen.
+type observation struct {
 	revision uint64
 	since    time.Time
 	changed  bool // it has been seen to, which a dead node's never does
@@ -58,21 +58,21 @@ type retry struct {
 	at    time.Time
 }
 
-// agreement is what the cluster lends this package.
-type agreement interface {
+// clusterStore is what this package needs of the cluster.
+type clusterStore interface {
 	NodeID() string
 	Conn() *nats.Conn
 	Bucket(ctx context.Context, purpose string, ttl time.Duration) (jetstream.KeyValue, jetstream.Stream, error)
 }
 
 func join(ctx context.Context, rt *core.Runtime, s settings) (*Group, error) {
-	cluster, ok := rt.Cluster.(agreement)
+	cluster, ok := rt.Cluster.(clusterStore)
 	if !ok {
 		return nil, errors.New("the runtime is in no cluster: see vertigo.WithCluster")
 	}
 	g := &Group{
-		settings: s, rt: rt, node: cluster.NodeID(), beat: s.lease / beatsPerLease, quorate: s.quorum == 1,
-		sightings: map[string]sighting{}, held: map[string]*holding{}, retries: map[string]retry{},
+		settings: s, rt: rt, node: cluster.NodeID(), interval: s.leaseTime / intervalsPerLease, quorate: s.quorum == 1,
+		observations: map[string]observation{}, held: map[string]*lease{}, retries: map[string]retry{},
 	}
 	var err error
 	if g.store.kv, g.store.stream, err = cluster.Bucket(ctx, "failover", 0); err != nil {
@@ -102,14 +102,14 @@ func (g *Group) spawn(fn func()) {
 
 // attempt bounds one call to JetStream, which during an election is never answered.
 func (g *Group) attempt(parent context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(parent, max(g.beat, 250*time.Millisecond))
+	return context.WithTimeout(parent, max(g.interval, 250*time.Millisecond))
 }
 
 func (g *Group) watch() {
 	failing := false
-	for ok := true; ok && !g.rt.Closing(); ok = core.Sleep(g.alive, g.beat) == nil {
-		limit, cancel := context.WithTimeout(g.alive, 4*g.beat+time.Second)
-		err := g.survey(limit) // the next beat tries again, and holders have their own deadlines
+	for ok := true; ok && !g.rt.Closing(); ok = core.Sleep(g.alive, g.interval) == nil {
+		limit, cancel := context.WithTimeout(g.alive, 4*g.interval+time.Second)
+		err := g.poll(limit) // the next interval tries again, and holders have their own deadlines
 		cancel()
 		if err != nil && !failing && !g.rt.Closing() {
 			g.rt.Logger.Warn("the failover group cannot reach its store", "group", g.name, "error", err)
@@ -125,15 +125,15 @@ func (g *Group) forget(ctx context.Context, member string) {
 	_ = g.store.stream.Purge(ctx, jetstream.WithPurgeSubject(g.store.subject(member))) // another node will, if not
 }
 
-// see notes a key's revision.
-func (g *Group) see(key string, revision uint64) sighting {
-	if last, known := g.sightings[key]; revision > last.revision {
-		g.sightings[key] = sighting{revision, time.Now(), known}
+// observe notes a key's revision.
+func (g *Group) observe(key string, revision uint64) observation {
+	if last, known := g.observations[key]; revision > last.revision {
+		g.observations[key] = observation{revision, time.Now(), known}
 	}
-	return g.sightings[key]
+	return g.observations[key]
 }
 
-func (g *Group) survey(ctx context.Context) error {
+func (g *Group) poll(ctx context.Context) error {
 	if _, err := g.store.kv.Put(ctx, g.store.memberKey(g.node), nil); err != nil {
 		return err
 	}
@@ -141,7 +141,7 @@ func (g *Group) survey(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	maps.DeleteFunc(g.sightings, func(key string, _ sighting) bool {
+	maps.DeleteFunc(g.observations, func(key string, _ observation) bool {
 		return !slices.Contains(records, key) && !slices.Contains(members, key)
 	})
 	g.mu.Lock()
@@ -155,9 +155,9 @@ func (g *Group) survey(ctx context.Context) error {
 		} else if err != nil {
 			return err
 		}
-		if seen := g.see(key, entry.Revision()); seen.changed && time.Since(seen.since) < stopAfter*g.beat {
+		if seen := g.observe(key, entry.Revision()); seen.changed && time.Since(seen.since) < stopAfter*g.interval {
 			live++
-		} else if time.Since(seen.since) > 4*g.lease {
+		} else if time.Since(seen.since) > 4*g.leaseTime {
 			g.forget(ctx, key)
 		}
 	}
@@ -166,7 +166,7 @@ func (g *Group) survey(ctx context.Context) error {
 		if r, err := g.store.read(ctx, key); err == nil {
 			g.contend(ctx, r)
 		} else if errors.Is(err, ErrNotDeployed) && r.revision != 0 {
-			_ = g.store.sweep(ctx, r) // or the next beat does
+			_ = g.store.sweep(ctx, r) // or the next interval does
 		}
 	}
 	return nil
@@ -176,15 +176,15 @@ func (g *Group) setQuorate(quorate bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.quorate = quorate; !quorate {
-		for _, h := range g.held {
-			h.lose(errNoQuorum)
+		for _, l := range g.held {
+			l.lose(errNoQuorum)
 		}
 	}
 }
 
 // contend takes a lease that is free or has run out.
 func (g *Group) contend(ctx context.Context, r record) {
-	seen := g.see(r.key, r.revision)
+	seen := g.observe(r.key, r.revision)
 	g.mu.Lock()
 	held, eligible := g.held[r.key] != nil, g.quorate && time.Now().After(g.retries[r.key].at)
 	g.mu.Unlock()
@@ -194,15 +194,15 @@ func (g *Group) contend(ctx context.Context, r record) {
 	case r.GetUndeployed():
 		_ = g.store.erase(ctx, r) // or another node has
 	case eligible:
-		_, _ = g.acquire(ctx, r, false) // another node was first, or the next beat tries again
+		_, _ = g.acquire(ctx, r, false) // another node was first, or the next interval tries again
 	}
 }
 
 type ownedGroup Group
 
-func (o *ownedGroup) Wind(phase core.Phase, order *core.Order) {
+func (o *ownedGroup) OnPhase(phase core.Phase, req *core.StopRequest) {
 	if phase == core.Release {
 		o.end()
-		_ = o.work.Wait(order.Last) // a lease that is not given back runs out
+		_ = o.work.Wait(req.Grace) // a lease that is not given back runs out
 	}
 }

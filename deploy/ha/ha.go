@@ -31,10 +31,10 @@ var ErrNotDeployed = errors.New("ha: the group has no such deployment")
 type Option func(*settings) error
 
 type settings struct {
-	name     string
-	quorum   int
-	lease    time.Duration
-	handOver bool
+	name      string
+	quorum    int
+	leaseTime time.Duration
+	handOver  bool
 }
 
 // GroupName chooses the group. The default is "default".
@@ -61,7 +61,7 @@ func Quorum(n int) Option {
 // Give a group's nodes the same lease: it also sets how often they show each other that they are live.
 func Lease(d time.Duration) Option {
 	return func(s *settings) error {
-		if s.lease = d; d < time.Second {
+		if s.leaseTime = d; d < time.Second {
 			return fmt.Errorf("the lease must be at least 1s, not %v", d)
 		}
 		return nil
@@ -89,7 +89,7 @@ func checkName(what, name string) error {
 // In a task, Join and the methods of Group suspend only that task. They retry through a lost connection or
 // an election until ctx ends, or for 30 s if it has no deadline.
 func Join(ctx context.Context, opts ...Option) (*Group, error) {
-	s := settings{name: "default", quorum: 1, lease: 15 * time.Second}
+	s := settings{name: "default", quorum: 1, leaseTime: 15 * time.Second}
 	if err := core.Apply(&s, opts); err != nil {
 		return nil, fmt.Errorf("ha: %w", err)
 	}

@@ -23,7 +23,7 @@ import (
 type store struct {
 	conn   *nats.Conn
 	kv     jetstream.KeyValue
-	stream jetstream.Stream // the surveying goroutine owns it
+	stream jetstream.Stream // the polling goroutine owns it
 	prefix string
 }
 
@@ -97,7 +97,7 @@ func (s *store) erase(ctx context.Context, r record) error {
 	return s.kv.Delete(ctx, r.key, jetstream.LastRevision(r.revision))
 }
 
-// sweep removes a delete marker, which every survey would otherwise read for ever. A later write stays.
+// sweep removes a delete marker, which every poll would otherwise read for ever. A later write stays.
 func (s *store) sweep(ctx context.Context, marker record) error {
 	return s.stream.Purge(ctx, jetstream.WithPurgeSubject(s.subject(marker.key)), jetstream.WithPurgeSequence(marker.revision+1))
 }

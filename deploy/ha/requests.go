@@ -22,7 +22,7 @@ func (g *Group) persist(ctx context.Context, step func(context.Context) (final b
 		if cancel(); final {
 			return err
 		}
-		if ended := core.Sleep(ctx, min(g.beat, 100*time.Millisecond)); ended != nil {
+		if ended := core.Sleep(ctx, min(g.interval, 100*time.Millisecond)); ended != nil {
 			return errors.Join(ended, err)
 		}
 	}
@@ -30,7 +30,7 @@ func (g *Group) persist(ctx context.Context, step func(context.Context) (final b
 
 func (g *Group) create(ctx context.Context, d *wirev1.Deployment) error {
 	key := g.store.recordKey(string(d.GetName()))
-	var h *holding
+	var l *lease
 	if err := g.persist(ctx, func(ctx context.Context) (bool, error) {
 		existing, err := g.store.read(ctx, key)
 		switch {
@@ -48,19 +48,19 @@ func (g *Group) create(ctx context.Context, d *wirev1.Deployment) error {
 		quorate := g.quorate
 		g.mu.Unlock()
 		if quorate {
-			h, err = g.acquire(ctx, fresh, true)
+			l, err = g.acquire(ctx, fresh, true)
 		} else {
 			_, err = g.store.write(ctx, fresh, func(*wirev1.FailoverRecord) {})
 		}
 		return err == nil, err
-	}); err != nil || h == nil {
+	}); err != nil || l == nil {
 		return err
 	}
 	select {
-	case err := <-h.started:
+	case err := <-l.started:
 		return err
 	case <-ctx.Done():
-		close(h.unheard)
+		close(l.abandoned)
 		return fmt.Errorf("it is still starting: %w", ctx.Err())
 	}
 }
@@ -102,6 +102,6 @@ func (g *Group) holderOf(ctx context.Context, name string) (holder string, _ err
 func (g *Group) encloses(name string, c *core.Context) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	h := g.held[g.store.recordKey(name)]
-	return h != nil && c != nil && h.token != 0 && Token((*vertigo.Context)(c)) == h.token
+	l := g.held[g.store.recordKey(name)]
+	return l != nil && c != nil && l.token != 0 && Token((*vertigo.Context)(c)) == l.token
 }

@@ -45,7 +45,7 @@ var (
 	})
 )
 
-func (h *history) Wind(phase core.Phase, _ *core.Order) {
+func (h *history) OnPhase(phase core.Phase, _ *core.StopRequest) {
 	if phase == core.Release {
 		close(h.stopped)
 	}
@@ -65,11 +65,11 @@ func (h *history) run() {
 }
 
 func (h *history) record() {
-	var total core.AddressFigures
-	survey := core.Survey{EachAddress: total.Add}
-	h.rt.Survey(&survey)
-	s := sample{time.Now(), total.Handled, total.Refused, h.rt.DeadLetters.Journal.Total(), total.Backlog,
-		convert(survey.Loops, func(l core.LoopFigures) time.Duration { return l.Busy })}
+	var total core.AddressStats
+	collected := core.Collection{EachAddress: total.Add}
+	h.rt.Collect(&collected)
+	s := sample{time.Now(), total.Handled, total.Refused, h.rt.DeadLetters.Log.Total(), total.Backlog,
+		convert(collected.Loops, func(l core.LoopStats) time.Duration { return l.Busy })}
 
 	h.mu.Lock()
 	defer h.mu.Unlock()

@@ -59,7 +59,7 @@ func bind(addr string) (net.Listener, error) {
 
 type listening struct{ http.Server }
 
-func (s *listening) Wind(phase core.Phase, _ *core.Order) {
+func (s *listening) OnPhase(phase core.Phase, _ *core.StopRequest) {
 	if phase == core.Release {
 		_ = s.Close() // viewers have nothing to lose
 	}

@@ -23,31 +23,31 @@ func Take(ctx std.Context) (*Snapshot, error) {
 
 func take(rt *core.Runtime) *Snapshot {
 	s := &Snapshot{At: time.Now(), Addresses: []Address{}}
-	survey := core.Survey{
-		Held:        map[*core.Mailbox]core.Holding{},
-		EachAddress: func(a core.AddressFigures) { s.Addresses = append(s.Addresses, Address(a)) },
+	collected := core.Collection{
+		Mailboxes:   map[*core.Mailbox]core.MailboxStats{},
+		EachAddress: func(a core.AddressStats) { s.Addresses = append(s.Addresses, Address(a)) },
 	}
-	rt.Survey(&survey)
+	rt.Collect(&collected)
 	slices.SortFunc(s.Addresses, func(a, b Address) int { return strings.Compare(a.Name, b.Name) })
 
-	s.Loops = convert(survey.Loops, func(l core.LoopFigures) Loop {
-		loop := Loop{Name: l.Name, Busy: l.Busy, Queued: max(survey.Queued[l.Lane], 0)}
+	s.Loops = convert(collected.Loops, func(l core.LoopStats) Loop {
+		loop := Loop{Name: l.Name, Busy: l.Busy, Queued: max(collected.Queued[l.Lane], 0)}
 		if running := l.Lane.Running(); running != nil {
 			loop.Running = running.Group().Name
 		}
 		return loop
 	})
-	t := tree{survey: &survey, loops: map[*core.Lane]*Loop{}, children: map[*core.Group][]core.Generation{}}
-	for i, l := range survey.Loops {
+	t := tree{collected: &collected, loops: map[*core.Lane]*Loop{}, children: map[*core.Group][]core.Generation{}}
+	for i, l := range collected.Loops {
 		t.loops[l.Lane] = &s.Loops[i]
 	}
 	s.Deployments = t.build()
 
-	s.Pools = convert(survey.Pools, func(p core.PoolFigures) Pool { return Pool(p) })
-	s.Servers = convert(survey.Servers, func(server core.ServerFigures) Server { return Server(server) })
+	s.Pools = convert(collected.Pools, func(p core.PoolStats) Pool { return Pool(p) })
+	s.Servers = convert(collected.Servers, func(server core.ServerStats) Server { return Server(server) })
 	incident := func(in core.Incident) Incident { return Incident(in) }
-	s.Stuck, s.Blocked = convert(survey.Stuck, incident), convert(rt.Overruns.Recent(), incident)
-	s.Panics, s.DeadLetters = convert(rt.Panics.Recent(), incident), convert(rt.DeadLetters.Journal.Recent(), incident)
+	s.Stuck, s.Blocked = convert(collected.Stuck, incident), convert(rt.Overruns.Recent(), incident)
+	s.Panics, s.DeadLetters = convert(rt.Panics.Recent(), incident), convert(rt.DeadLetters.Log.Recent(), incident)
 	return s
 }
 
@@ -62,17 +62,17 @@ func convert[T, U any](from []T, each func(T) U) []U {
 
 // tree arranges a survey's generations under their parents.
 type tree struct {
-	survey   *core.Survey
-	loops    map[*core.Lane]*Loop
-	children map[*core.Group][]core.Generation
+	collected *core.Collection
+	loops     map[*core.Lane]*Loop
+	children  map[*core.Group][]core.Generation
 }
 
 func (t *tree) build() []Deployment {
-	living := make(map[*core.Group]bool, len(t.survey.Generations))
-	for _, g := range t.survey.Generations {
+	living := make(map[*core.Group]bool, len(t.collected.Generations))
+	for _, g := range t.collected.Generations {
 		living[g.Group] = true
 	}
-	for _, g := range t.survey.Generations {
+	for _, g := range t.collected.Generations {
 		parent := g.Group.Parent
 		if !living[parent] { // a child that is stuck may outlast its parent
 			parent = nil
@@ -93,7 +93,7 @@ func (t *tree) deployment(g core.Generation) Deployment {
 		if status.Stage == "ended" {
 			continue
 		}
-		held := t.survey.Held[life.Mailbox()]
+		held := t.collected.Mailboxes[life.Mailbox()]
 		queued, suspended := life.Pending()
 		in := Instance{
 			Index: life.Index(), Kind: kind, Where: cmp.Or(where, "loop"), Stage: status.Stage, Restarts: status.Restarts,

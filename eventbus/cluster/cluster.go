@@ -5,7 +5,7 @@
 //	rt, err := vertigo.New(vertigo.WithCluster(node))
 //
 // The same verticles then run unchanged. NATS carries the messages, and JetStream, which must be enabled,
-// keeps the roll of nodes. Delivery between nodes is at most once.
+// keeps the list of nodes. Delivery between nodes is at most once.
 package cluster
 
 import (
@@ -64,7 +64,7 @@ func (n *Node) Link() core.Cluster {
 // Close closes a node that no runtime has taken, such as when vertigo.New refuses another option.
 // Closing again, or after the runtime has, does nothing.
 func (n *Node) Close() error {
-	limit, cancel := context.WithTimeout(context.Background(), farewellTimeout)
+	limit, cancel := context.WithTimeout(context.Background(), leaveTimeout)
 	defer cancel()
 	n.link.Close(limit)
 	return nil

@@ -80,7 +80,7 @@ func (l *link) releaseWaiters() {
 	}
 }
 
-// tableFor returns the parts of the table that a peer is owed. The caller holds mu.
+// tableFor returns the parts of the table that a peer is due. The caller holds mu.
 func (l *link) tableFor(p *peer) []*wirev1.Table {
 	if !p.sendTable && len(p.changed) == 0 {
 		return nil
@@ -103,8 +103,8 @@ func (l *link) tableFor(p *peer) []*wirev1.Table {
 	return parts
 }
 
-// learn applies a part of a peer's table. The caller holds events.
-func (l *link) learn(p *peer, table *wirev1.Table) {
+// applyTable applies a part of a peer's table. The caller holds events.
+func (l *link) applyTable(p *peer, table *wirev1.Table) {
 	if table.GetFirst() {
 		p.stale = maps.Clone(p.addresses)
 	}

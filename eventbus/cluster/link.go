@@ -19,10 +19,10 @@ import (
 )
 
 const (
-	pingInterval    = time.Second // NATS gives a silent link up after three
-	writeTimeout    = 3 * time.Second
-	reconnectWait   = 250 * time.Millisecond
-	farewellTimeout = 3 * time.Second
+	pingInterval  = time.Second // NATS gives a silent link up after three
+	writeTimeout  = 3 * time.Second
+	reconnectWait = 250 * time.Millisecond
+	leaveTimeout  = 3 * time.Second
 )
 
 var clusterRole = core.NewRole("cluster")
@@ -33,32 +33,32 @@ var clusterRole = core.NewRole("cluster")
 // publishes the queues. One subscription receives. So all that one node sends another stays in order.
 type link struct {
 	settings
-	id     string
-	conn   *nats.Conn
-	js     jetstream.JetStream
-	roll   bucket
-	wake   chan struct{} // the writer has something to do
-	alive  context.Context
-	end    context.CancelFunc
-	work   sync.WaitGroup
-	closer sync.Once
+	id         string
+	conn       *nats.Conn
+	js         jetstream.JetStream
+	membership bucket
+	wake       chan struct{} // the writer has something to do
+	alive      context.Context
+	end        context.CancelFunc
+	work       sync.WaitGroup
+	closer     sync.Once
 
 	// events serialises the changes that are passed on to the bus. It is taken before mu, and guards
 	// what peers have said of their consumers.
 	events sync.Mutex
 
-	mu         sync.Mutex
-	rt         *core.Runtime // set once, with bus, before anything is received
-	bus        core.LocalBus
-	peers      map[string]*peer
-	due        []*peer // those with something to send
-	queued     int     // bytes, over all peers
-	starved    bool    // a send has been refused for want of room
-	maxPayload int
-	leaving    bool
-	lastLogged time.Time // of undelivered messages
-	directory  directory
-	stats      Stats
+	mu          sync.Mutex
+	rt          *core.Runtime // set once, with bus, before anything is received
+	bus         core.LocalBus
+	peers       map[string]*peer
+	due         []*peer // those with something to send
+	queued      int     // bytes, over all peers
+	refusedSend bool    // a send has been refused for want of room
+	maxPayload  int
+	leaving     bool
+	lastLogged  time.Time // of undelivered messages
+	directory   directory
+	stats       Stats
 }
 
 func newLink(s settings) *link {
@@ -101,7 +101,7 @@ func (l *link) connect(servers string) (err error) {
 	limit, cancel := context.WithTimeout(context.Background(), l.timeout)
 	defer cancel()
 	if l.js, err = jetstream.New(l.conn); err == nil {
-		l.roll.KeyValue, l.roll.stream, err = l.Bucket(limit, "nodes", rollTTL)
+		l.membership.KeyValue, l.membership.stream, err = l.Bucket(limit, "nodes", membershipTTL)
 	}
 	if err != nil {
 		l.conn.Close()
@@ -127,8 +127,8 @@ func (l *link) setConnected(connected bool, cause error) {
 	l.stats.Connected, l.maxPayload = connected, cmp.Or(maxPayload, l.maxPayload)
 	bus, leaving := l.bus, l.leaving
 	for _, p := range l.peers {
-		p.heard = time.Now() // their silence meanwhile was ours
-		l.markDue(p)         // the frame's number shows whether any was lost
+		p.lastHeard = time.Now() // their silence meanwhile was ours
+		l.markDue(p)             // the frame's number shows whether any was lost
 	}
 	l.releaseWaiters()
 	l.mu.Unlock()
@@ -156,8 +156,8 @@ func (l *link) Attach(rt *core.Runtime, bus core.LocalBus) error {
 		return fmt.Errorf("cluster: subscribing: %w", err)
 	}
 	l.spawn(l.write)
-	l.spawn(l.beat)
-	l.spawn(l.keepRoll) // from now on, because only the roll ends the wait for a node that has gone silent
+	l.spawn(l.heartbeat)
+	l.spawn(l.watchMembership) // from now on, because only the membership list ends the wait for a node that has gone silent
 	limit, cancel := context.WithTimeout(l.alive, l.timeout)
 	defer cancel()
 	if err := l.join(limit); err != nil {
@@ -195,13 +195,13 @@ func (l *link) Close(ctx context.Context) {
 		if !l.conn.IsConnected() {
 			return
 		}
-		limit, cancel := context.WithTimeout(ctx, farewellTimeout)
+		limit, cancel := context.WithTimeout(ctx, leaveTimeout)
 		defer cancel()
 		if err := l.conn.FlushWithContext(limit); err != nil {
 			l.logger().Warn("the node's last messages may not have reached NATS", "error", err)
 			return
 		}
-		_ = l.roll.stream.Purge(limit, jetstream.WithPurgeSubject(l.roll.prefix()+l.id)) // or else the entry expires
+		_ = l.membership.stream.Purge(limit, jetstream.WithPurgeSubject(l.membership.prefix()+l.id)) // or else the entry expires
 		l.finishReceiving(limit)
 	})
 }

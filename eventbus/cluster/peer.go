@@ -6,8 +6,8 @@ import (
 
 // peer is another node. The link's mutex guards it, except where said.
 type peer struct {
-	id    string
-	heard time.Time
+	id        string
+	lastHeard time.Time
 
 	// What is to be sent.
 	due        bool
@@ -35,11 +35,11 @@ type batch struct {
 	count int
 }
 
-// meet returns a peer, and begins the exchange of tables if it is new. The caller holds mu.
-func (l *link) meet(id string) *peer {
+// addPeer returns a peer, and begins the exchange of tables if it is new. The caller holds mu.
+func (l *link) addPeer(id string) *peer {
 	p := l.peers[id]
 	if p == nil {
-		p = &peer{id: id, heard: time.Now(), changed: map[string]bool{}, addresses: map[string]bool{}, sendTable: true, wantsTable: true}
+		p = &peer{id: id, lastHeard: time.Now(), changed: map[string]bool{}, addresses: map[string]bool{}, sendTable: true, wantsTable: true}
 		l.peers[id] = p
 		l.markDue(p)
 	}

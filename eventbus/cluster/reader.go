@@ -77,7 +77,7 @@ func (l *link) receiveFrame(data []byte) {
 		l.bus.Interrupt(p.id, ErrUnreachable)
 	}
 	if frame.GetTable() != nil {
-		l.learn(p, frame.GetTable())
+		l.applyTable(p, frame.GetTable())
 	}
 	var packet core.Packet
 	for _, envelope := range envelopes {
@@ -99,9 +99,9 @@ func (l *link) noteFrame(frame *wirev1.Frame, envelopes int) (p *peer, interrupt
 			l.stats.Malformed++
 			return nil, false
 		}
-		p = l.meet(frame.GetNode())
+		p = l.addPeer(frame.GetNode())
 	}
-	p.heard = time.Now()
+	p.lastHeard = time.Now()
 	l.stats.Received += uint64(envelopes)
 
 	// A number that goes back means that the peer had dropped this node, and has met it anew.

@@ -39,7 +39,7 @@ func (l *link) Send(node string, packet *core.Packet) (full bool, err error) {
 	case p == nil:
 		return false, ErrUnreachable
 	case l.queued >= maxQueued && packet.Kind != core.AnswerPacket:
-		l.starved = true
+		l.refusedSend = true
 		return true, nil
 	}
 	if n := len(p.batches); n == 0 || len(p.batches[n-1].data)+size > l.batchSize() {
@@ -104,8 +104,8 @@ func (l *link) writeTo(p *peer) {
 
 	l.mu.Lock()
 	l.queued -= written
-	relieved := l.starved && l.queued < maxQueued
-	l.starved = l.starved && !relieved
+	relieved := l.refusedSend && l.queued < maxQueued
+	l.refusedSend = l.refusedSend && !relieved
 	l.mu.Unlock()
 	if relieved {
 		l.bus.HasRoom()

@@ -21,7 +21,7 @@ func (t Instant) Add(d time.Duration) Instant {
 // Ringer is told when its alarm is due, or, with ErrClosed, that its context ended first.
 // It runs on any goroutine and must not block.
 type Ringer interface {
-	Ring(err error)
+	OnTimer(err error)
 }
 
 // Alarm is an entry in an agenda: a timer, a sleep or a timeout. Its agenda's mutex guards it.
@@ -100,7 +100,7 @@ func (a *Agenda) ring() {
 	for now := a.rt.Now(); len(a.alarms) > 0 && a.alarms[0].when <= now; {
 		ringer := heap.Pop(&a.alarms).(*Alarm).ringer
 		a.mu.Unlock()
-		ringer.Ring(nil)
+		ringer.OnTimer(nil)
 		a.mu.Lock()
 	}
 	a.ringing = false
@@ -122,7 +122,7 @@ func (a *Agenda) close() {
 	a.alarms = nil
 	a.mu.Unlock()
 	for _, ringer := range ringers {
-		ringer.Ring(ErrClosed)
+		ringer.OnTimer(ErrClosed)
 	}
 }
 

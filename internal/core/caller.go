@@ -56,13 +56,13 @@ func InAnyTask() bool { return currentCaller().fiber != nil }
 // OnLoop reports whether the caller is a task on an event loop.
 func OnLoop() bool {
 	f := currentCaller().fiber
-	return f != nil && !f.lane.config.Borrowed
+	return f != nil && !f.lane.config.OnPool
 }
 
 // OnWorker reports whether the caller holds a slot of a worker pool.
 func OnWorker() bool {
 	c := currentCaller()
-	return c.onWorker || c.fiber != nil && c.fiber.lane.config.Borrowed
+	return c.onWorker || c.fiber != nil && c.fiber.lane.config.OnPool
 }
 
 // InTask reports whether the caller is a task of c.
@@ -137,10 +137,10 @@ func WaitLimit() (limit context.Context, mayBlock bool) {
 // InOrdinaryTask is InTask, but false in the runtime's own tasks, which user code must not hold up or unwind.
 func (c *Context) InOrdinaryTask() bool {
 	f := currentFiber(c)
-	return f != nil && f.owner == c && !f.isRuntimes()
+	return f != nil && f.owner == c && !f.isControl()
 }
 
-func (f *fiber) isRuntimes() bool { return f.task.port.traits&(Urgent|Direct) == Urgent|Direct }
+func (f *fiber) isControl() bool { return f.task.port.traits&(Urgent|Direct) == Urgent|Direct }
 
 // IsCaller reports whether the caller is a task of rt or does work for it.
 func (rt *Runtime) IsCaller() bool {

@@ -19,16 +19,16 @@ func (rt *Runtime) Close(ctx context.Context) error {
 
 	wait := ctx
 	if first {
-		order := NewOrder(ctx)
+		req := NewStopRequest(ctx)
 		if !inside {
-			defer order.ExpireWith(ctx)()
+			defer req.ExpireWith(ctx)()
 		}
-		wait = context.Background() // the order bounds it
+		wait = context.Background() // the request bounds it
 		rt.start(nil, Lifecycle, func() {
 			defer rt.closed.Done()
-			defer order.Release()
-			rt.windDown(order)
-			if rt.closeErr = order.Err(); rt.closeErr != nil && inside {
+			defer req.Release()
+			rt.shutdown(req)
+			if rt.closeErr = req.Err(); rt.closeErr != nil && inside {
 				rt.Logger.Error("the runtime did not close cleanly", "error", rt.closeErr)
 			}
 		})
@@ -42,59 +42,59 @@ func (rt *Runtime) Close(ctx context.Context) error {
 	return rt.closeErr
 }
 
-func (rt *Runtime) windDown(order *Order) {
+func (rt *Runtime) shutdown(req *StopRequest) {
 	rt.pauses.close()
 	contexts := rt.Contexts()
 	for _, c := range contexts {
-		c.Wind(EndIntake, nil)
+		c.EnterPhase(EndIntake, nil)
 	}
 	for _, c := range contexts {
-		c.joinIntake(order)
+		c.joinIntake(req)
 	}
-	rt.wind(Flush, order)
-	rt.wind(Children, order)
+	rt.enterPhase(Flush, req)
+	rt.enterPhase(Children, req)
 
 	rt.mu.Lock()
 	rt.sealed = true
 	rt.mu.Unlock()
 	for _, c := range slices.Backward(rt.Contexts()) {
 		if c.supervisor == nil {
-			c.closeOutside(order)
+			c.closeOutside(req)
 		}
 	}
-	rt.wind(Release, order)
-	rt.agenda.close()
+	rt.enterPhase(Release, req)
+	rt.timers.close()
 	rt.Scheduler.Close()
-	if rt.goroutines.Wait(order.Last) != nil && order.Err() == nil {
-		order.Record("work on a loop or a worker pool")
+	if rt.goroutines.Wait(req.Grace) != nil && req.Err() == nil {
+		req.Record("work on a loop or a worker pool")
 	}
 }
 
-func (rt *Runtime) wind(phase Phase, order *Order) {
+func (rt *Runtime) enterPhase(phase Phase, req *StopRequest) {
 	rt.mu.Lock()
 	resources := slices.Clone(rt.resources)
 	rt.released = phase == Release
 	rt.mu.Unlock()
 	for _, r := range slices.Backward(resources) {
-		r.Wind(phase, order)
+		r.OnPhase(phase, req)
 	}
 }
 
 // closeOutside stops a context that belongs to no deployment.
-func (c *Context) closeOutside(order *Order) {
-	defer c.rt.AfterDone(order.Context, c.Cancel)()
+func (c *Context) closeOutside(req *StopRequest) {
+	defer c.rt.AfterDone(req.Context, c.Cancel)()
 	var closed Signal
 	c.Control(func() {
 		defer closed.Fire()
-		Bind(context.Background())
-		c.Drain(order)
-		c.Withdraw(order)
-		c.Dispose(order)
+		SetWaitContext(context.Background())
+		c.Drain(req)
+		c.Withdraw(req)
+		c.Dispose(req)
 	})
-	if closed.Wait(order.Last) != nil {
+	if closed.Wait(req.Grace) != nil {
 		c.Cancel()
-		if order.Err() == nil { // else it shares a loop with what is already named
-			order.Stuck(c, "a task")
+		if req.Err() == nil { // else it shares a loop with what is already named
+			req.Stuck(c, "a task")
 		}
 	}
 }

@@ -25,7 +25,7 @@ type Context struct {
 	posted     atomic.Int32  // tasks from Enqueue that have not begun
 	waiting    atomic.Int64  // suspended tasks: see Pending
 	group      *Group
-	face       context.Context // this context as users see it
+	public     context.Context // this context as users see it
 	supervisor Supervisor      // nil outside deployments
 	index      int32
 	tasks      Port
@@ -47,11 +47,11 @@ type cancelScope struct {
 
 // extras is what an idle verticle does without.
 type extras struct {
-	agenda     Agenda
+	timers     Agenda
 	work       Latch // blocking calls and overlapping tasks
 	background Latch // Go and Spawn
 	intake     atomic.Pointer[cancelScope]
-	errands    errands
+	pending    pendingWork
 	values     sync.Map
 }
 
@@ -73,14 +73,14 @@ func (c *Context) NextLife() *Context {
 
 func (rt *Runtime) newLife(group *Group, index int32, supervisor Supervisor, lane *Lane, box *Mailbox) *Context {
 	c := &Context{rt: rt, group: group, index: index, supervisor: supervisor}
-	c.face = Face(c)
+	c.public = Public(c)
 	c.tasks.lane, c.tasks.box = lane, box
 	c.tasks.Open(c, (*postHandler)(c), Overlapping)
 	c.control.Open(c, funcHandler{}, Urgent|Direct)
 	if group.Kind == MultiThreadedWorker {
 		c.needExtras() // now, because Post counts an errand while it holds mu
 	}
-	rt.enrol(c)
+	rt.addContext(c)
 	return c
 }
 
@@ -123,8 +123,8 @@ func (c *Context) Lane() *Lane { return c.tasks.lane }
 // Turn returns how many tasks the context runs before its neighbours have a turn.
 func (c *Context) Turn() int { return c.tasks.lane.config.Turn }
 
-// Face returns the context as users see it.
-func (c *Context) Face() context.Context { return c.face }
+// Public returns the context as users see it.
+func (c *Context) Public() context.Context { return c.public }
 
 // Logger returns the runtime's logger, naming the instance if there is one.
 func (c *Context) Logger() *slog.Logger {
@@ -185,31 +185,31 @@ func (c *Context) needExtras() *extras {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.extras.CompareAndSwap(nil, &extras{agenda: Agenda{rt: c.rt, closed: c.Reached(Cancel)}})
+	c.extras.CompareAndSwap(nil, &extras{timers: Agenda{rt: c.rt, closed: c.Reached(Cancel)}})
 	return c.extras.Load()
 }
 
 // Values is the context's key-value store. Packages keep their own state in it under private keys.
 func (c *Context) Values() *sync.Map { return &c.needExtras().values }
 
-// Agenda returns the context's alarms, which end when it is cancelled.
-func (c *Context) Agenda() *Agenda { return &c.needExtras().agenda }
+// Timers returns the context's alarms, which end when it is cancelled.
+func (c *Context) Timers() *Agenda { return &c.needExtras().timers }
 
 // Timeouts returns the agenda for the timeout of a call made now. Close hooks may still make calls
 // after c is cancelled, and those use the runtime's.
 func (c *Context) Timeouts() *Agenda {
 	if c.Reached(Cancel) {
-		return &c.rt.agenda
+		return &c.rt.timers
 	}
-	return c.Agenda()
+	return c.Timers()
 }
 
 // Admits returns the reason, if any, why a call with ctx, which derives from c, may not start.
 func (c *Context) Admits(ctx context.Context) error {
-	if c.Reached(Abandon) || ctx == c.face && c.Reached(Cancel) {
+	if c.Reached(Abandon) || ctx == c.public && c.Reached(Cancel) {
 		return ErrClosed
 	}
-	if ctx == c.face {
+	if ctx == c.public {
 		return nil
 	}
 	return ctx.Err()

@@ -15,8 +15,8 @@ type DeadLetter struct {
 
 // DeadLetters counts the messages that nobody handled and no sender was told of.
 type DeadLetters struct {
-	Journal Journal
-	Hooks   Hooks[func(DeadLetter)]
+	Log   IncidentLog
+	Hooks Hooks[func(DeadLetter)]
 
 	rt         *Runtime
 	quietUntil atomic.Int64 // an Instant
@@ -24,11 +24,11 @@ type DeadLetters struct {
 
 // Add counts a dead letter and gives it to the hooks. With none, it logs at most one a second.
 func (d *DeadLetters) Add(letter DeadLetter) {
-	total := d.Journal.Add(NewIncident(nil, letter.Address, letter.Reason))
+	total := d.Log.Add(NewIncident(nil, letter.Address, letter.Reason))
 	hooks := d.Hooks.List()
 	f := currentFiber(nil)
 	for _, hook := range hooks {
-		if f != nil && f.isRuntimes() && f.bound != nil {
+		if f != nil && f.isControl() && f.waitContext != nil {
 			_ = f.owner.Call(func() error { (*hook)(letter); return nil }) // Call reports a panic
 			continue
 		}

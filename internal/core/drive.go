@@ -4,23 +4,23 @@ package core
 // It returns nil when the driver wants its goroutine back.
 func (l *Lane) nextTurn() *Mailbox {
 	if l.filled.Load() {
-		l.absorb()
+		l.drainInbox()
 	}
 	if box := l.current; box != nil {
 		l.current, l.ran = nil, l.ran+uint64(l.config.Turn-l.turnLeft)
 		if box.ready = !box.empty(); box.ready {
-			l.enlist(box)
+			l.pushReady(box)
 		}
-		if l.firstReady != nil && !l.driver.Stay(false) {
+		if l.firstReady != nil && !l.driver.KeepRunning(false) {
 			return nil
 		}
 	}
 	for l.firstReady == nil {
 		l.fiber.owner = nil // or a parked loop would keep an ended instance from being collected
-		if !l.driver.Stay(true) {
+		if !l.driver.KeepRunning(true) {
 			return nil
 		}
-		l.absorb()
+		l.drainInbox()
 	}
 	box := l.firstReady
 	if l.firstReady = box.nextReady; l.firstReady == nil {
@@ -48,7 +48,7 @@ func (l *Lane) drain(f *fiber) (next *fiber) {
 				return nil
 			}
 		}
-		if l.attention.Load() != 0 && !l.attend() {
+		if l.flags.Load() != 0 && !l.checkFlags() {
 			return nil
 		}
 		l.turnLeft--
@@ -85,13 +85,13 @@ func (l *Lane) drain(f *fiber) (next *fiber) {
 	}
 }
 
-// attend does what the attention bits ask before a task begins, and reports whether it may.
-func (l *Lane) attend() bool {
-	bits := l.attention.And(stepping | stepTaken)
+// checkFlags does what the attention bits ask before a task begins, and reports whether it may.
+func (l *Lane) checkFlags() bool {
+	bits := l.flags.And(stepping | stepTaken)
 	if bits&urgentInbox != 0 {
-		l.absorb()
+		l.drainInbox()
 	}
-	return bits&stepping == 0 || l.attention.Or(stepTaken)&stepTaken == 0
+	return bits&stepping == 0 || l.flags.Or(stepTaken)&stepTaken == 0
 }
 
 // divert deals with a task that is not to run here and now. For a wake-up it returns the fiber.
@@ -117,29 +117,29 @@ func (l *Lane) Drive(fibers *Fibers) {
 		l.running.Store(nil)
 		l.fiber = nil
 	}()
-	if l.attention.Load()&stepTaken != 0 {
-		l.attention.And(^uint32(stepTaken))
+	if l.flags.Load()&stepTaken != 0 {
+		l.flags.And(^uint32(stepTaken))
 	}
-	f := l.seat(fibers.take())
+	f := l.setHolder(fibers.take())
 	for {
 		next, _ := f.resume()
 		switch next {
 		case f: // its task is suspended and keeps it
-			f = l.seat(fibers.take())
+			f = l.setHolder(fibers.take())
 		case nil:
 			l.holder.Store(0)
 			fibers.put(f)
 			return
 		default:
 			// In this order: f must not look like the holder once another lane can take it.
-			l.seat(next)
+			l.setHolder(next)
 			fibers.put(f)
 			f = next
 		}
 	}
 }
 
-func (l *Lane) seat(f *fiber) *fiber {
+func (l *Lane) setHolder(f *fiber) *fiber {
 	f.lane, l.fiber = l, f
 	l.holder.Store(f.goroutine)
 	return f

@@ -11,8 +11,8 @@ type Supervisor interface {
 	Failed(life *Context, err error)
 	// Resumes reports whether the instance carries on after a failure.
 	Resumes() bool
-	// Estate returns what passes from one life to the next.
-	Estate() *Estate
+	// Handover returns what passes from one life to the next.
+	Handover() *Handover
 }
 
 // Guard calls fn and then done, with a *PanicError if fn panicked or called runtime.Goexit.

@@ -19,14 +19,14 @@ type fiber struct {
 	stop      func()
 	lane      *Lane
 
-	task     Task // empty between tasks
-	owner    *Context
-	bound    context.Context // ends the task's waits in place of owner, if set
-	finished *Latch          // told when the task ends, if set
-	work     context.Context // of the background work that the task is, if any
-	trace    context.Context // has the span that the task is part of, if any
-	isErrand bool            // see Enqueue
-	exit     *PanicError     // set once runtime.Goexit is ending the fiber
+	task        Task // empty between tasks
+	owner       *Context
+	waitContext context.Context // ends the task's waits in place of owner, if set
+	finished    *Latch          // told when the task ends, if set
+	work        context.Context // of the background work that the task is, if any
+	trace       context.Context // has the span that the task is part of, if any
+	pending     bool            // see Enqueue
+	exit        *PanicError     // set once runtime.Goexit is ending the fiber
 
 	wakeUp    Port
 	sleeper   sleeper
@@ -65,14 +65,14 @@ func (f *fiber) fail(err error) {
 
 func (f *fiber) finish() {
 	f.task = Task{}
-	if f.bound != nil || f.finished != nil {
+	if f.waitContext != nil || f.finished != nil {
 		f.unbind()
 	}
 }
 
 func (f *fiber) unbind() {
 	latch := f.finished
-	f.bound, f.finished = nil, nil
+	f.waitContext, f.finished = nil, nil
 	if latch != nil {
 		latch.Done()
 	}
@@ -80,7 +80,7 @@ func (f *fiber) unbind() {
 
 // await suspends the task until s fires, ctx ends, or the task's own context does.
 func (f *fiber) await(ctx context.Context, s *Signal) error {
-	if ctx == f.owner.face && f.bound == nil {
+	if ctx == f.owner.public && f.waitContext == nil {
 		ctx = context.Background() // Context.Cancel interrupts its suspended tasks itself
 	}
 	for !s.Fired() {
@@ -96,8 +96,8 @@ func (f *fiber) interruption(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if f.bound != nil {
-		return f.bound.Err()
+	if f.waitContext != nil {
+		return f.waitContext.Err()
 	}
 	return f.owner.Err()
 }
@@ -110,15 +110,15 @@ func (f *fiber) suspend(ctx context.Context, s *Signal) {
 	if ctx.Done() != nil {
 		defer f.interruptOn(ctx, s)()
 	}
-	listed := f.bound == nil
+	listed := f.waitContext == nil
 	if listed {
 		f.waitingOn = s
 		f.owner.suspended.Push(&f.suspended, f)
-	} else if f.bound != ctx && f.bound.Done() != nil {
-		defer f.interruptOn(f.bound, s)()
+	} else if f.waitContext != ctx && f.waitContext.Done() != nil {
+		defer f.interruptOn(f.waitContext, s)()
 	}
 
-	f.endErrand()
+	f.endPending()
 	weight := f.weight()
 	f.owner.waiting.Add(weight)
 	f.yield(f)
@@ -136,7 +136,7 @@ func (f *fiber) weight() int64 {
 	switch {
 	case f.task.port.traits&Message != 0:
 		return 1 + suspendedMessage
-	case f.isRuntimes():
+	case f.isControl():
 		return 0
 	}
 	return 1

@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	journalLength = 32
-	maxTextBytes  = 16 << 10
+	incidentLogLength = 32
+	maxTextBytes      = 16 << 10
 )
 
 // Incident has the fields of inspect.Incident.
@@ -56,8 +56,8 @@ func withoutArguments(text string) string {
 
 var goroutineMention = regexp.MustCompile(`goroutine \d+.*`)
 
-// gistOf returns text without what differs between goroutines that ran the same code.
-func gistOf(text string) string {
+// dedupKeyOf returns text without what differs between goroutines that ran the same code.
+func dedupKeyOf(text string) string {
 	if !strings.Contains(text, "\n\t") {
 		return text
 	}
@@ -66,45 +66,45 @@ func gistOf(text string) string {
 
 type entry struct {
 	Incident
-	gist string
+	dedupKey string
 }
 
-// Journal keeps the latest incidents of one kind. The zero value is empty.
-type Journal struct {
+// IncidentLog keeps the latest incidents of one kind. The zero value is empty.
+type IncidentLog struct {
 	mu     sync.Mutex
 	recent []entry // oldest first
 	total  uint64
 }
 
 // Add records an incident. A repeat adds to the count of the first, so that a flood does not hide the rest.
-func (j *Journal) Add(in Incident) (total uint64) {
-	gist := gistOf(in.Text)
+func (j *IncidentLog) Add(in Incident) (total uint64) {
+	dedupKey := dedupKeyOf(in.Text)
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	for i, old := range slices.Backward(j.recent) {
-		if old.Where == in.Where && old.DeploymentID == in.DeploymentID && old.Instance == in.Instance && old.gist == gist {
+		if old.Where == in.Where && old.DeploymentID == in.DeploymentID && old.Instance == in.Instance && old.dedupKey == dedupKey {
 			in.Count += old.Count
 			j.recent = slices.Delete(j.recent, i, i+1)
 			break
 		}
 	}
-	if len(j.recent) == journalLength {
+	if len(j.recent) == incidentLogLength {
 		j.recent = slices.Delete(j.recent, 0, 1)
 	}
-	j.recent = append(j.recent, entry{in, gist})
+	j.recent = append(j.recent, entry{in, dedupKey})
 	j.total++
 	return j.total
 }
 
 // Total returns how many incidents there have been.
-func (j *Journal) Total() uint64 {
+func (j *IncidentLog) Total() uint64 {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	return j.total
 }
 
 // Recent returns the latest incidents, newest first.
-func (j *Journal) Recent() []Incident {
+func (j *IncidentLog) Recent() []Incident {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	recent := make([]Incident, 0, len(j.recent))

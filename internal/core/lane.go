@@ -19,9 +19,9 @@ import (
 type Driver interface {
 	// Wake is called when a sleeping lane gets work. It arranges a call of Drive.
 	Wake(*Lane)
-	// Stay is asked after each turn whether Drive goes on. With idle set there is nothing to run,
+	// KeepRunning is asked after each turn whether Drive goes on. With idle set there is nothing to run,
 	// and Stay may put the lane to sleep and block until it is woken.
-	Stay(idle bool) bool
+	KeepRunning(idle bool) bool
 }
 
 // LaneConfig is what the lanes of one loop or pool have in common.
@@ -30,8 +30,8 @@ type LaneConfig struct {
 	Turn int
 	// Spare is how many queue entries a sleeping lane keeps for reuse.
 	Spare int
-	// Borrowed is set for lanes that run on a worker pool.
-	Borrowed bool
+	// OnPool is set for lanes that run on a worker pool.
+	OnPool bool
 }
 
 const (
@@ -52,7 +52,7 @@ type Lane struct {
 	_      cacheLine
 
 	// The holder owns these. The watchdog reads the two atomics, and others set bits in attention.
-	attention             atomic.Uint32
+	flags                 atomic.Uint32
 	running               atomic.Pointer[Context]
 	fiber                 *fiber
 	current               *Mailbox
@@ -60,7 +60,7 @@ type Lane struct {
 	firstReady, lastReady *Mailbox
 	chunks                chunkStore
 	bursts                bursts
-	filed, ran            uint64 // tasks, ever
+	enqueued, ran         uint64 // tasks, ever
 	spareInbox            []Task
 	_                     cacheLine
 
@@ -91,8 +91,8 @@ func (l *Lane) Busy(rt *Runtime) time.Duration {
 	return l.watch.total + time.Duration(rt.Now()-l.watch.since)
 }
 
-// rouse reports whether the lane was asleep, so that the caller, who holds mu, is to wake its driver.
-func (l *Lane) rouse() bool {
+// markAwake reports whether the lane was asleep, so that the caller, who holds mu, is to wake its driver.
+func (l *Lane) markAwake() bool {
 	if !l.asleep {
 		return false
 	}
@@ -111,33 +111,33 @@ func (l *Lane) Running() *Context { return l.running.Load() }
 // NewLane returns a sleeping lane.
 func (rt *Runtime) NewLane(driver Driver, config LaneConfig) *Lane {
 	l := &Lane{driver: driver, config: config, asleep: true}
-	if rt.Director != nil {
-		l.attention.Store(stepping)
+	if rt.TestScheduler != nil {
+		l.flags.Store(stepping)
 	}
 	return l
 }
 
-// handOver queues a task for a sender that does not hold the lane.
-func (l *Lane) handOver(t Task) {
+// sendToInbox queues a task for a sender that does not hold the lane.
+func (l *Lane) sendToInbox(t Task) {
 	urgent := t.port.traits&Urgent != 0
 	l.mu.Lock()
 	l.inbox = append(l.inbox, t)
 	if len(l.inbox) == 1 {
 		l.filled.Store(true)
 	}
-	wake := l.rouse()
+	wake := l.markAwake()
 	l.mu.Unlock()
 	if wake {
 		l.driver.Wake(l)
 	} else if urgent {
-		l.attention.Or(urgentInbox)
+		l.flags.Or(urgentInbox)
 	}
 }
 
-// Nudge wakes the lane if it sleeps, so that its driver is asked again whether to stay.
-func (l *Lane) Nudge() {
+// Interrupt wakes the lane if it sleeps, so that its driver is asked again whether to stay.
+func (l *Lane) Interrupt() {
 	l.mu.Lock()
-	wake := l.rouse()
+	wake := l.markAwake()
 	l.mu.Unlock()
 	if wake {
 		l.driver.Wake(l)
@@ -179,11 +179,11 @@ func (l *Lane) Sleep() bool {
 // same task was running at the last call. This costs a task one load, where timing it would cost a clock read.
 func (l *Lane) Probe() (owner *Context, goroutine int64, same bool) {
 	owner, goroutine = l.running.Load(), l.holder.Load()
-	return owner, goroutine, l.attention.Or(probed)&probed != 0 && owner != nil
+	return owner, goroutine, l.flags.Or(probed)&probed != 0 && owner != nil
 }
 
-// absorb moves the inbox into the mailboxes.
-func (l *Lane) absorb() {
+// drainInbox moves the inbox into the mailboxes.
+func (l *Lane) drainInbox() {
 	l.mu.Lock()
 	batch := l.inbox
 	l.inbox = l.spareInbox
@@ -191,16 +191,16 @@ func (l *Lane) absorb() {
 	l.mu.Unlock()
 	for i := range batch {
 		t := &batch[i]
-		l.file(t.port, t.body, t.meta)
+		l.enqueue(t.port, t.body, t.meta)
 	}
 	clear(batch)
 	l.spareInbox = batch[:0]
 }
 
-// file appends a task to its mailbox and makes that ready.
-func (l *Lane) file(port *Port, body, meta any) {
+// enqueue appends a task to its mailbox and makes that ready.
+func (l *Lane) enqueue(port *Port, body, meta any) {
 	if port.traits&multicast != 0 {
-		l.fileAll(port, body, meta)
+		l.enqueueAll(port, body, meta)
 		return
 	}
 	box := port.box
@@ -208,16 +208,16 @@ func (l *Lane) file(port *Port, body, meta any) {
 	if port.traits&Urgent != 0 {
 		queue = &box.urgent
 	}
-	l.filed++
+	l.enqueued++
 	t := queue.slot(&l.chunks)
 	t.port, t.body, t.meta = port, body, meta
 	if !box.ready {
 		box.ready = true
-		l.enlist(box)
+		l.pushReady(box)
 	}
 }
 
-func (l *Lane) enlist(box *Mailbox) {
+func (l *Lane) pushReady(box *Mailbox) {
 	if l.firstReady == nil {
 		l.firstReady = box
 	} else {

@@ -10,8 +10,8 @@ import (
 var (
 	// NewScheduler is lent by package scheduler.
 	NewScheduler func(*Runtime) Scheduler
-	// Face is lent by package context. It converts to the public type.
-	Face func(*Context) context.Context
+	// Public is lent by package context. It converts to the public type.
+	Public func(*Context) context.Context
 	// NewInstance is lent by package actor.
 	NewInstance func(*Runtime, *Group, InstanceSpec) Instance
 	// CheckVerticle is lent by package actor. It finds the mistakes that the compiler cannot.
@@ -69,11 +69,11 @@ type InstanceSpec struct {
 	// Verticle is the first life's actor.Verticle, and Policy an actor.Policy. They are untyped because
 	// those types are declared above this package.
 	Verticle, Policy any
-	Keeper           Keeper
+	Deployer         Deployer
 }
 
-// Keeper is the deployment that an instance belongs to. Its methods must not block.
-type Keeper interface {
+// Deployer is the deployment that an instance belongs to. Its methods must not block.
+type Deployer interface {
 	// Produce returns the actor.Verticle for a new life.
 	Produce() (any, error)
 	// Started reports the end of the first Start. After an error the instance stops by itself.
@@ -93,7 +93,7 @@ type Instance interface {
 	Life() *Context
 	// Stop begins an orderly stop, or holds one that has begun to this order's deadline too.
 	// With no order, the instance sets its own deadline.
-	Stop(order *Order)
+	Stop(req *StopRequest)
 	// AbortStart cancels the first Start if it is unfinished.
 	AbortStart()
 	// Doing names what the instance has not finished, or is empty once it has ended.
@@ -108,12 +108,12 @@ type ActorSystemKey struct{}
 // SingleValueKey marks a context whose deployments have one verticle value and no way to make another.
 type SingleValueKey struct{}
 
-type housekeepingKey struct{}
+type internalPoolKey struct{}
 
-// Housekeeping marks ctx so that scheduler.Workers gives the runtime's own pool.
-func Housekeeping(ctx context.Context) context.Context {
-	return context.WithValue(ctx, housekeepingKey{}, true)
+// OnInternalPool marks ctx so that scheduler.Workers gives the runtime's own pool.
+func OnInternalPool(ctx context.Context) context.Context {
+	return context.WithValue(ctx, internalPoolKey{}, true)
 }
 
-// IsHousekeeping reports whether ctx was marked by Housekeeping.
-func IsHousekeeping(ctx context.Context) bool { return ctx.Value(housekeepingKey{}) != nil }
+// WantsInternalPool reports whether ctx was marked by Housekeeping.
+func WantsInternalPool(ctx context.Context) bool { return ctx.Value(internalPoolKey{}) != nil }

@@ -77,14 +77,14 @@ func (p *Port) Open(owner *Context, handler Handler, traits Traits) {
 func (p *Port) Send(body, meta any) {
 	lane := p.lane
 	if lane.holder.Load() != goid.Get() {
-		lane.handOver(Task{p, body, meta})
+		lane.sendToInbox(Task{p, body, meta})
 		return
 	}
 	// Whatever is in the inbox may have been sent before this task, so it goes first.
 	if lane.filled.Load() {
-		lane.absorb()
+		lane.drainInbox()
 	}
-	lane.file(p, body, meta)
+	lane.enqueue(p, body, meta)
 }
 
 // Hold sets the port's tasks aside, in order, until Release.

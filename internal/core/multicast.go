@@ -51,15 +51,15 @@ const maxBurst = 256
 
 // bursts is a lane's state for them.
 type bursts struct {
-	last    *Multicast // of the newest task filed, if filed is still filedAt
-	growing *burst
-	filedAt uint64
-	free    *burst
+	last       *Multicast // of the newest task filed, if filed is still filedAt
+	growing    *burst
+	enqueuedAt uint64
+	free       *burst
 }
 
-func (l *Lane) fileAll(entry *Port, body, meta any) {
+func (l *Lane) enqueueAll(entry *Port, body, meta any) {
 	m, s := entry.handler.(multicastHandler).Multicast, &l.bursts
-	follows := s.last == m && s.filedAt == l.filed && !m.sharesMailbox && len(m.ports) > 1
+	follows := s.last == m && s.enqueuedAt == l.enqueued && !m.sharesMailbox && len(m.ports) > 1
 	if b := s.growing; follows && b != nil && !b.begun && len(b.items) < maxBurst {
 		b.items = append(b.items, burstItem{body, meta})
 		return
@@ -75,9 +75,9 @@ func (l *Lane) fileAll(entry *Port, body, meta any) {
 		body, meta = nil, b
 	}
 	for _, p := range m.ports {
-		l.file(p, body, meta)
+		l.enqueue(p, body, meta)
 	}
-	s.last, s.filedAt = m, l.filed
+	s.last, s.enqueuedAt = m, l.enqueued
 }
 
 // readBurst moves the next task of the burst at the head of box into t.

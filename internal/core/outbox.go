@@ -9,12 +9,12 @@ const maxSpareBytes = 4096
 
 // Outbox buffers writes for a goroutine that may block on them. Libraries hold locks around writes, so a
 // write that suspended every time could freeze a loop. Bytes go out in the order added, and at most one
-// Pump runs at a time: the one whose caller Claim said yes to.
+// Drain runs at a time: the one whose caller Claim said yes to.
 type Outbox struct {
 	mu             sync.Mutex
 	pending, spare []byte
 	size           int // pending, and being written
-	pumping        bool
+	draining       bool
 	err            error
 	waiters        List[*outboxWaiter]
 }
@@ -35,17 +35,17 @@ func (o *Outbox) Add(p []byte) (size int, err error) {
 	return o.size, o.err
 }
 
-// Claim reports whether the caller must have Pump called.
+// Claim reports whether the caller must have Drain called.
 func (o *Outbox) Claim() bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	claimed := !o.pumping && len(o.pending) > 0
-	o.pumping = o.pumping || claimed
+	claimed := !o.draining && len(o.pending) > 0
+	o.draining = o.draining || claimed
 	return claimed
 }
 
-// Pump writes until nothing is pending. An error ends the outbox.
-func (o *Outbox) Pump(write func([]byte) error) {
+// Drain writes until nothing is pending. An error ends the outbox.
+func (o *Outbox) Drain(write func([]byte) error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for len(o.pending) > 0 {
@@ -57,7 +57,7 @@ func (o *Outbox) Pump(write func([]byte) error) {
 		o.size, o.spare = o.size-len(batch), batch[:0]
 		o.settle(err)
 	}
-	if o.pumping = false; cap(o.pending)+cap(o.spare) > maxSpareBytes {
+	if o.draining = false; cap(o.pending)+cap(o.spare) > maxSpareBytes {
 		o.pending, o.spare = nil, nil
 	}
 }

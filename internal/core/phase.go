@@ -5,11 +5,11 @@ import (
 	"slices"
 )
 
-// Phase is a step in winding down. Phases are bits, so that several can be asked about at once.
+// Phase is a step in a stop. Phases are bits, so that several can be asked about at once.
 type Phase uint32
 
 // The phases, in the order of an orderly stop. Those marked "at once" run on any goroutine, are given no
-// order, and must not wait.
+// stop request, and must not wait.
 const (
 	// EndIntake stops tickers, background work and accepting, at once.
 	EndIntake Phase = 1 << iota
@@ -23,7 +23,7 @@ const (
 	Unroute
 	// Finish waits for the messages that consumers still hold.
 	Finish
-	// Crash, at once and only after a failure, leaves what the next life may claim in the estate.
+	// Crash, at once and only after a failure, leaves what the next life may claim in the handover.
 	Crash
 	// Cancel ends whatever is still going on, at once.
 	Cancel
@@ -35,8 +35,8 @@ const (
 
 // Resource is something that a context or runtime owns.
 type Resource interface {
-	// Wind does the resource's part in a phase. It reports to the order what it gave up waiting for.
-	Wind(phase Phase, order *Order)
+	// OnPhase does the resource's part in a phase. It reports to req what it gave up waiting for.
+	OnPhase(phase Phase, req *StopRequest)
 }
 
 // Reached reports whether any of the phases has begun.
@@ -70,8 +70,8 @@ func (c *Context) Resources() []Resource {
 	return slices.Collect(c.resources.All())
 }
 
-// Wind takes every resource through a phase. A resource may be taken through one phase more than once.
-func (c *Context) Wind(phase Phase, order *Order) {
+// EnterPhase takes every resource through a phase. A resource may be taken through one phase more than once.
+func (c *Context) EnterPhase(phase Phase, req *StopRequest) {
 	var few [4]Resource
 	c.mu.Lock()
 	if scope := c.scope.Load(); phase == Cancel && scope != nil {
@@ -85,13 +85,13 @@ func (c *Context) Wind(phase Phase, order *Order) {
 	c.mu.Unlock()
 
 	if first && phase == EndIntake && c.extras.Load() != nil {
-		c.changeErrands(func(*errands) {}) // their patience runs from here
+		c.changePending(func(*pendingWork) {}) // its idle timeout runs from here
 	}
 	if phase == Release {
 		slices.Reverse(resources)
 	}
 	for _, r := range resources {
-		r.Wind(phase, order)
+		r.OnPhase(phase, req)
 	}
 }
 
@@ -100,10 +100,10 @@ func (c *Context) Cancel() {
 	if c.Reached(Cancel) {
 		return
 	}
-	c.Wind(EndIntake, nil)
-	c.Wind(Cancel, nil)
+	c.EnterPhase(EndIntake, nil)
+	c.EnterPhase(Cancel, nil)
 	if x := c.extras.Load(); x != nil {
-		x.agenda.close()
+		x.timers.close()
 	}
 	// A task that suspends after this one has run has seen the cancellation first, and so does not.
 	c.Control(func() {

@@ -16,16 +16,16 @@ type Settings struct {
 	LoopTaskLimit, WorkerTaskLimit  time.Duration
 	NoWatchdog, NoTaskChecks        bool
 
-	Args      []string
-	Logger    *slog.Logger
-	OnPanic   func(error)
-	OnBlocked func(Blocked)
-	Starter   func(name string, run func())
-	Cluster   Cluster
-	Director  Director
+	Args          []string
+	Logger        *slog.Logger
+	OnPanic       func(error)
+	OnBlocked     func(Blocked)
+	Starter       func(name string, run func())
+	Cluster       Cluster
+	TestScheduler TestScheduler
 
-	// Lent holds the options whose types belong to packages above this one, under those packages' keys.
-	Lent map[any]any
+	// Extensions holds the options whose types belong to packages above this one, under those packages' keys.
+	Extensions map[any]any
 }
 
 // Option is vertigo.Option. It is declared here so that packages below the root can offer options too.
@@ -45,15 +45,15 @@ type Runtime struct {
 	Settings
 	Scheduler   Scheduler
 	DeadLetters DeadLetters
-	Panics      Journal
-	Overruns    Journal // of a task's time limit
+	Panics      IncidentLog
+	Overruns    IncidentLog // of a task's time limit
 	Restarts    atomic.Uint64
-	Surveyors   Hooks[func(*Survey)]
+	Collectors  Hooks[func(*Collection)]
 
 	root           *Context
 	outside        Group
 	epoch          time.Time
-	agenda, pauses Agenda
+	timers, pauses Agenda
 	goroutines     Latch
 	services       [maxServices]serviceSlot
 	closing        atomic.Bool // written under mu
@@ -70,7 +70,7 @@ type Runtime struct {
 // NewRuntime returns a runtime that has started no goroutine but its watchdog.
 func NewRuntime(settings Settings) *Runtime {
 	rt := &Runtime{Settings: settings, epoch: time.Now()}
-	rt.agenda.rt, rt.pauses.rt, rt.DeadLetters.rt = rt, rt, rt
+	rt.timers.rt, rt.pauses.rt, rt.DeadLetters.rt = rt, rt, rt
 	rt.closed.Add(1)
 	rt.Scheduler = NewScheduler(rt)
 	rt.outside.Workers = rt.Scheduler.Workers()
@@ -131,8 +131,8 @@ func (rt *Runtime) GoDrive(lane *Lane, role Role, fn func()) {
 }
 
 func (rt *Runtime) start(lane *Lane, role Role, fn func()) {
-	if rt.Director != nil {
-		rt.Director.Go(lane, fn)
+	if rt.TestScheduler != nil {
+		rt.TestScheduler.Go(lane, fn)
 		return
 	}
 	run := func() {
@@ -164,7 +164,7 @@ func (rt *Runtime) Contexts() []*Context {
 	return slices.Collect(rt.contexts.All())
 }
 
-func (rt *Runtime) enrol(c *Context) {
+func (rt *Runtime) addContext(c *Context) {
 	rt.mu.Lock()
 	defer rt.mu.Unlock()
 	switch {
@@ -177,7 +177,7 @@ func (rt *Runtime) enrol(c *Context) {
 	rt.contexts.Push(&c.listed, c)
 }
 
-func (rt *Runtime) strike(c *Context) {
+func (rt *Runtime) removeContext(c *Context) {
 	rt.mu.Lock()
 	defer rt.mu.Unlock()
 	rt.contexts.Remove(&c.listed)

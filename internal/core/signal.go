@@ -40,8 +40,8 @@ func (s *Signal) Fire() {
 // Fired reports whether Fire has been called.
 func (s *Signal) Fired() bool { return s.sleeper.Load() == fired }
 
-// Ring fires the signal, so that it can be the target of an Alarm.
-func (s *Signal) Ring(error) { s.Fire() }
+// OnTimer fires the signal, so that it can be the target of an Alarm.
+func (s *Signal) OnTimer(error) { s.Fire() }
 
 func (s *Signal) interrupt(waiter *sleeper) {
 	if s.sleeper.CompareAndSwap(waiter, nil) {
@@ -86,8 +86,8 @@ func (s *Signal) WaitIn(ctx context.Context, likely *Context) error {
 // WaitRegardless waits for a signal that is sure to fire soon, even if the task's context has ended.
 func (s *Signal) WaitRegardless() {
 	if f := currentFiber(nil); f != nil {
-		defer func(bound context.Context) { f.bound = bound }(f.bound)
-		f.bound = context.Background()
+		defer func(bound context.Context) { f.waitContext = bound }(f.waitContext)
+		f.waitContext = context.Background()
 	}
 	_ = s.Wait(context.Background()) // nothing is left that could end it early
 }

@@ -11,7 +11,7 @@ type sleep struct {
 	closed error // written before woken fires
 }
 
-func (s *sleep) Ring(closed error) {
+func (s *sleep) OnTimer(closed error) {
 	s.closed = closed
 	s.woken.Fire()
 }
@@ -24,14 +24,14 @@ func Sleep(ctx context.Context, d time.Duration) error {
 		defer time.AfterFunc(d, s.woken.Fire).Stop()
 		return s.woken.Wait(ctx)
 	}
-	agenda := f.owner.Timeouts()
-	if f.bound != nil { // the task outlasts its context's cancellation
-		agenda = &f.owner.rt.agenda
+	timers := f.owner.Timeouts()
+	if f.waitContext != nil { // the task outlasts its context's cancellation
+		timers = &f.owner.rt.timers
 	}
-	if !agenda.Set(&s.alarm, f.owner.rt.Now().Add(max(d, 0)), s) {
+	if !timers.Set(&s.alarm, f.owner.rt.Now().Add(max(d, 0)), s) {
 		return ErrClosed
 	}
-	defer agenda.Clear(&s.alarm)
+	defer timers.Clear(&s.alarm)
 	if err := f.await(ctx, &s.woken); err != nil {
 		return err
 	}
@@ -49,11 +49,11 @@ func (rt *Runtime) Pause(d time.Duration, over *Signal) {
 
 // WaitBriefly gives cancelled work a moment to finish, even if the calling task's context has ended.
 func WaitBriefly(work *Latch) {
-	limit, cancel := context.WithTimeout(context.Background(), Grace)
+	limit, cancel := context.WithTimeout(context.Background(), StopGrace)
 	defer cancel()
 	if f := currentFiber(nil); f != nil {
-		defer func(bound context.Context) { f.bound = bound }(f.bound)
-		f.bound = limit
+		defer func(bound context.Context) { f.waitContext = bound }(f.waitContext)
+		f.waitContext = limit
 	}
 	_ = work.Wait(limit) // the caller goes on either way
 }

@@ -3,77 +3,77 @@ package core
 import "context"
 
 // A context stops in three parts: Drain, Withdraw and Dispose. A verticle's Stop runs before the last.
-// Each is called from a Control task that is bound to context.Background, so only the order ends its waits.
+// Each is called from a Control task that is bound to context.Background, so only the request ends its waits.
 
 // Drain ends intake and handles the messages accepted so far.
-func (c *Context) Drain(order *Order) {
-	c.Wind(EndIntake, nil)
-	c.joinIntake(order)
-	c.Wind(Flush, order)
+func (c *Context) Drain(req *StopRequest) {
+	c.EnterPhase(EndIntake, nil)
+	c.joinIntake(req)
+	c.EnterPhase(Flush, req)
 	c.yield()
-	if order.Overruns(func(ctx context.Context) error { return c.awaitSuspended(ctx, Message) }) {
-		order.Stuck(c, "a handler")
+	if req.Overruns(func(ctx context.Context) error { return c.awaitSuspended(ctx, Message) }) {
+		req.Stuck(c, "a handler")
 	}
-	c.finishErrands(order)
+	c.finishPending(req)
 }
 
 // Withdraw undeploys the children, and then lets the consumers finish and leave.
-func (c *Context) Withdraw(order *Order) {
-	c.Wind(Children, order)
-	c.Wind(Unroute, nil)
-	c.Wind(Finish, order)
-	c.finishErrands(order)
+func (c *Context) Withdraw(req *StopRequest) {
+	c.EnterPhase(Children, req)
+	c.EnterPhase(Unroute, nil)
+	c.EnterPhase(Finish, req)
+	c.finishPending(req)
 }
 
-func (c *Context) finishErrands(order *Order) {
+func (c *Context) finishPending(req *StopRequest) {
 	if c.extras.Load() != nil {
-		limit, cancel := order.FirstHalf()
+		limit, cancel := req.FirstHalf()
 		defer cancel()
-		c.AwaitErrands(limit)
+		c.AwaitPending(limit)
 	}
 }
 
 // Dispose cancels the context, waits for its tasks and blocking calls to return, and runs its close hooks.
-func (c *Context) Dispose(order *Order) {
+func (c *Context) Dispose(req *StopRequest) {
 	c.Cancel()
 	c.yield()
 	// Halfway, so that code which ignores its cancellation leaves the close hooks some of the grace.
-	limit, stop := order.halfGrace()
+	limit, stop := req.halfGrace()
 	defer stop()
 	if c.awaitSuspended(limit, 0) != nil {
-		order.Stuck(c, "a task")
+		req.Stuck(c, "a task")
 	}
 	if x := c.extras.Load(); x != nil {
 		if x.background.Wait(limit) != nil {
-			order.Stuck(c, "background work")
+			req.Stuck(c, "background work")
 		}
 		if x.work.Wait(limit) != nil {
-			order.Stuck(c, "a blocking call or parallel task")
+			req.Stuck(c, "a blocking call or parallel task")
 		}
 		c.yield() // for the listeners and failures that these left
 	}
 	if !c.Reached(Children) {
-		c.Wind(Children, order)
+		c.EnterPhase(Children, req)
 	}
-	c.Wind(Release, order)
-	c.Wind(Abandon, nil)
+	c.EnterPhase(Release, req)
+	c.EnterPhase(Abandon, nil)
 	c.yield()
-	order.Finished(c)
-	c.rt.strike(c)
+	req.Finished(c)
+	c.rt.removeContext(c)
 }
 
-func (o *Order) halfGrace() (context.Context, func()) {
-	if o.Context.Err() == nil {
-		return o.Context, func() {}
+func (r *StopRequest) halfGrace() (context.Context, func()) {
+	if r.Context.Err() == nil {
+		return r.Context, func() {}
 	}
-	return context.WithTimeout(o.Last, Grace/2)
+	return context.WithTimeout(r.Grace, StopGrace/2)
 }
 
-func (c *Context) joinIntake(order *Order) {
-	if x := c.extras.Load(); x != nil && order.Overruns(x.background.Wait) {
-		order.Stuck(c, "background work")
+func (c *Context) joinIntake(req *StopRequest) {
+	if x := c.extras.Load(); x != nil && req.Overruns(x.background.Wait) {
+		req.Stuck(c, "background work")
 	}
-	c.Wind(JoinIntake, order)
+	c.EnterPhase(JoinIntake, req)
 }
 
 // yield lets the tasks that are queued now begin.

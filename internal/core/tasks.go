@@ -12,18 +12,18 @@ type postHandler Context
 func (h *postHandler) Run(body, _ any) {
 	if h.posted.Add(-1); h.tasks.traits&Overlapping != 0 {
 		f := currentFiber(nil)
-		f.isErrand = true
-		defer f.endErrand()
+		f.pending = true
+		defer f.endPending()
 	}
 	body.(func())()
 }
 
 func (*postHandler) Failed(_, _ any, _ error) {}
 
-func (f *fiber) endErrand() {
-	if f.isErrand {
-		f.isErrand = false
-		f.owner.EndErrand(Call)
+func (f *fiber) endPending() {
+	if f.pending {
+		f.pending = false
+		f.owner.EndPending(PendingCall)
 	}
 }
 
@@ -31,7 +31,7 @@ func (f *fiber) endErrand() {
 func (c *Context) Enqueue(fn func()) {
 	// A barrier does not see to a task that runs on a lane of its own, so until that ends or waits it is an errand.
 	if c.posted.Add(1); c.tasks.traits&Overlapping != 0 {
-		c.BeginErrand(Call)
+		c.BeginPending(PendingCall)
 	}
 	c.tasks.Send(fn, nil)
 }
@@ -39,11 +39,11 @@ func (c *Context) Enqueue(fn func()) {
 // Control queues the runtime's own fn ahead of ordinary tasks. It never overlaps another such task.
 func (c *Context) Control(fn func()) { c.control.Send(fn, nil) }
 
-// Bind makes ctx, in place of the task's context, end the calling task's waits.
-func Bind(ctx context.Context) { currentFiber(nil).bound = ctx }
+// SetWaitContext makes ctx, in place of the task's context, end the calling task's waits.
+func SetWaitContext(ctx context.Context) { currentFiber(nil).waitContext = ctx }
 
-// Retask tells the calling task, which runs on c, what it has turned to, in case that panics.
-func (c *Context) Retask(body, meta any) {
+// SetCurrentMessage tells the calling task, which runs on c, what it has turned to, in case that panics.
+func (c *Context) SetCurrentMessage(body, meta any) {
 	f := currentFiber(c)
 	f.task.body, f.task.meta = body, meta
 }
@@ -74,7 +74,7 @@ type call struct {
 }
 
 func (k *call) Run(_, _ any) {
-	currentFiber(k.port.owner).bound = k.bound
+	currentFiber(k.port.owner).waitContext = k.bound
 	k.err = k.fn()
 	k.done.Fire()
 }
@@ -107,7 +107,7 @@ type forkHandler struct {
 func (h forkHandler) Run(body, meta any) {
 	// Context.suspended belongs to another lane, so this task watches its context itself.
 	f := currentFiber(nil)
-	f.bound, f.finished = f.owner.face, h.work
+	f.waitContext, f.finished = f.owner.public, h.work
 	if h.origin.hold.Load() != 0 { // the instance crashed while this waited for a slot
 		h.origin.Send(body, meta)
 		return
@@ -127,7 +127,7 @@ func (c *Context) BeginWork() *Latch {
 // The caller calls Done on the latch. It reports false if c is cancelled.
 func (c *Context) BeginBackground() (context.Context, *Latch, bool) {
 	x := c.needExtras()
-	ctx := c.scopeUntil(&x.intake, c.face, EndIntake)
+	ctx := c.scopeUntil(&x.intake, c.public, EndIntake)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.Reached(Cancel) {
@@ -156,9 +156,9 @@ func (c *Context) Post(fn func()) bool {
 	return true
 }
 
-// Breathe counts a wait that needed no waiting against the calling task's turn, and lets other tasks run
+// ConsumeBudget counts a wait that needed no waiting against the calling task's turn, and lets other tasks run
 // when that is spent. Without it a loop of such waits would keep its lane for ever.
-func Breathe() {
+func ConsumeBudget() {
 	f := currentFiber(nil)
 	if f == nil {
 		return

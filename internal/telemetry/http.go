@@ -35,7 +35,7 @@ func HTTP(rt *core.Runtime, h http.Handler) http.Handler {
 	// A panic is how a response is broken off, and otelhttp records nothing of one. So it is carried past.
 	measured := otelhttp.NewHandler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		defer holdPanic(r.Context())
-		mendText(r)
+		sanitizeText(r)
 		h.ServeHTTP(w, r)
 	}), "", otelhttp.WithMeterProvider(s.Meters), otelhttp.WithTracerProvider(s.Tracers), otelhttp.WithPropagators(propagator))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -59,8 +59,8 @@ func holdPanic(ctx context.Context) {
 	labeler.Add(aborted)
 }
 
-// mendText replaces the attributes that otelhttp has copied from a client, if they are not fit for an exporter.
-func mendText(r *http.Request) {
+// sanitizeText replaces the attributes that otelhttp has copied from a client, if they are not fit for an exporter.
+func sanitizeText(r *http.Request) {
 	span := trace.SpanFromContext(r.Context())
 	if !span.IsRecording() {
 		return

@@ -14,61 +14,61 @@ import (
 	"github.com/vertigo/vertigo/internal/core"
 )
 
-// figure is a metric that is read from a T when metrics are collected. None is a gauge, so that runtimes
+// metricDef is a metric that is read from a T when metrics are collected. None is a gauge, so that runtimes
 // that share a provider add up.
-type figure[T any] struct {
+type metricDef[T any] struct {
 	name, unit, description string
 	counter                 bool // it never falls
 	read                    func(T) int64
 }
 
 var (
-	addressFigures = []figure[core.AddressFigures]{
+	addressMetrics = []metricDef[core.AddressStats]{
 		{"messaging.client.sent.messages", "{message}", "Messages accepted, once for each consumer or node that got one.", true,
-			func(a core.AddressFigures) int64 { return int64(a.Sent) }},
+			func(a core.AddressStats) int64 { return int64(a.Sent) }},
 		{"messaging.client.consumed.messages", "{message}", "Messages whose handler has ended.", true,
-			func(a core.AddressFigures) int64 { return int64(a.Handled) }},
+			func(a core.AddressStats) int64 { return int64(a.Handled) }},
 		{"vertigo.address.refused", "{message}", "Messages refused to their sender.", true,
-			func(a core.AddressFigures) int64 { return int64(a.Refused) }},
+			func(a core.AddressStats) int64 { return int64(a.Refused) }},
 		{"vertigo.address.dead_letters", "{message}", "Messages that became dead letters.", true,
-			func(a core.AddressFigures) int64 { return int64(a.DeadLetters) }},
+			func(a core.AddressStats) int64 { return int64(a.DeadLetters) }},
 		{"vertigo.address.backlog", "{message}", "Messages that consumers hold.", false,
-			func(a core.AddressFigures) int64 { return int64(a.Backlog) }},
+			func(a core.AddressStats) int64 { return int64(a.Backlog) }},
 		{"vertigo.address.consumers", "{consumer}", "Consumers on this node.", false,
-			func(a core.AddressFigures) int64 { return int64(a.Consumers) }},
+			func(a core.AddressStats) int64 { return int64(a.Consumers) }},
 	}
-	poolFigures = []figure[core.PoolFigures]{
-		{"vertigo.pool.size", "{job}", "Jobs that may run at once.", false, func(p core.PoolFigures) int64 { return int64(p.Size) }},
-		{"vertigo.pool.queued", "{job}", "Jobs that wait for a slot.", false, func(p core.PoolFigures) int64 { return int64(p.Queued) }},
-		{"vertigo.pool.running", "{job}", "Jobs that have a slot.", false, func(p core.PoolFigures) int64 { return int64(p.Running) }},
+	poolMetrics = []metricDef[core.PoolStats]{
+		{"vertigo.pool.size", "{job}", "Jobs that may run at once.", false, func(p core.PoolStats) int64 { return int64(p.Size) }},
+		{"vertigo.pool.queued", "{job}", "Jobs that wait for a slot.", false, func(p core.PoolStats) int64 { return int64(p.Queued) }},
+		{"vertigo.pool.running", "{job}", "Jobs that have a slot.", false, func(p core.PoolStats) int64 { return int64(p.Running) }},
 	}
-	rejectionFigures = []figure[uint64]{
+	rejectionMetrics = []metricDef[uint64]{
 		{"vertigo.pool.rejected", "{job}", "Jobs refused by a closed handle of a pool.", true, func(n uint64) int64 { return int64(n) }},
 	}
-	serverFigures = []figure[core.ServerFigures]{
+	serverMetrics = []metricDef[core.ServerStats]{
 		{"vertigo.server.connections", "{connection}", "Open connections.", false,
-			func(s core.ServerFigures) int64 { return int64(s.Connections) }},
+			func(s core.ServerStats) int64 { return int64(s.Connections) }},
 	}
-	loopFigures = []figure[int]{
+	loopMetrics = []metricDef[int]{
 		{"vertigo.loop.queued", "{task}", "Messages and posted tasks that wait for the loop.", false,
 			func(queued int) int64 { return int64(max(queued, 0)) }},
 	}
-	runtimeFigures = []figure[whole]{
-		{"vertigo.instances", "{instance}", "Instances of verticles.", false, whole.instances},
-		{"vertigo.restarts", "{restart}", "Restarts of instances.", true, func(w whole) int64 { return int64(w.rt.Restarts.Load()) }},
+	runtimeMetrics = []metricDef[runtimeStats]{
+		{"vertigo.instances", "{instance}", "Instances of verticles.", false, runtimeStats.instances},
+		{"vertigo.restarts", "{restart}", "Restarts of instances.", true, func(w runtimeStats) int64 { return int64(w.rt.Restarts.Load()) }},
 		{"vertigo.panics", "{panic}", "Panics and failures of background work.", true,
-			func(w whole) int64 { return int64(w.rt.Panics.Total()) }},
-		{"vertigo.blocked", "{task}", "Tasks that are over their time limit.", false, func(w whole) int64 { return int64(len(w.survey.Stuck)) }},
+			func(w runtimeStats) int64 { return int64(w.rt.Panics.Total()) }},
+		{"vertigo.blocked", "{task}", "Tasks that are over their time limit.", false, func(w runtimeStats) int64 { return int64(len(w.collected.Stuck)) }},
 	}
 )
 
-type whole struct {
-	rt     *core.Runtime
-	survey *core.Survey
+type runtimeStats struct {
+	rt        *core.Runtime
+	collected *core.Collection
 }
 
-func (w whole) instances() (n int64) {
-	for _, g := range w.survey.Generations {
+func (w runtimeStats) instances() (n int64) {
+	for _, g := range w.collected.Generations {
 		n += int64(len(g.Instances))
 	}
 	return n
@@ -98,7 +98,7 @@ type rejections struct {
 	sums map[*label]uint64
 }
 
-func (r *rejections) update(pools []core.PoolFigures, labels *labels) {
+func (r *rejections) update(pools []core.PoolStats, labels *labels) {
 	seen := make(map[string]uint64, len(pools))
 	for _, p := range pools {
 		before := r.seen[p.Name]
@@ -117,23 +117,23 @@ func observe(rt *core.Runtime, meter metric.Meter, metrics *Metrics) error {
 	var err error
 	o.busy, err = meter.Float64ObservableCounter("vertigo.loop.busy.time", metric.WithUnit("s"),
 		metric.WithDescription("Time that the loop has had work."))
-	if err = errors.Join(err, declare(o, meter, addressFigures), declare(o, meter, poolFigures), declare(o, meter, rejectionFigures),
-		declare(o, meter, serverFigures), declare(o, meter, loopFigures), declare(o, meter, runtimeFigures)); err != nil {
+	if err = errors.Join(err, declare(o, meter, addressMetrics), declare(o, meter, poolMetrics), declare(o, meter, rejectionMetrics),
+		declare(o, meter, serverMetrics), declare(o, meter, loopMetrics), declare(o, meter, runtimeMetrics)); err != nil {
 		return err
 	}
 	all := []metric.Observable{o.busy}
 	for _, instrument := range o.instruments {
 		all = append(all, instrument)
 	}
-	o.read() // the loops' clocks start with the first survey
+	o.read() // the loops' clocks start with the first collection
 	if _, err = meter.RegisterCallback(o.collect, all...); err == nil {
 		rt.Own(o)
 	}
 	return err
 }
 
-func declare[T any](o *observer, meter metric.Meter, figures []figure[T]) (err error) {
-	for _, f := range figures {
+func declare[T any](o *observer, meter metric.Meter, stats []metricDef[T]) (err error) {
+	for _, f := range stats {
 		unit, description := metric.WithUnit(f.unit), metric.WithDescription(f.description)
 		if f.counter {
 			o.instruments[f.name], err = meter.Int64ObservableCounter(f.name, unit, description)
@@ -160,9 +160,9 @@ func (o *observer) collect(_ context.Context, to metric.Observer) error {
 	return nil
 }
 
-// Wind keeps the final counts for as long as the provider lasts. It may have several readers, which collect at
+// OnPhase keeps the final counts for as long as the provider lasts. It may have several readers, which collect at
 // different times, and other runtimes, whose sums would fall without these.
-func (o *observer) Wind(phase core.Phase, _ *core.Order) {
+func (o *observer) OnPhase(phase core.Phase, _ *core.StopRequest) {
 	if phase == core.Release {
 		o.mu.Lock()
 		defer o.mu.Unlock()
@@ -171,31 +171,31 @@ func (o *observer) Wind(phase core.Phase, _ *core.Order) {
 }
 
 func (o *observer) read() (readings []reading) {
-	addresses := addressSums{labels: o.metrics.addresses, sums: map[*label]core.AddressFigures{}}
-	s := core.Survey{EachAddress: addresses.add}
-	o.rt.Survey(&s)
-	addresses.labelNewcomers()
+	addresses := addressSums{labels: o.metrics.addresses, sums: map[*label]core.AddressStats{}}
+	s := core.Collection{EachAddress: addresses.add}
+	o.rt.Collect(&s)
+	addresses.assignLabels()
 	o.rejections.update(s.Pools, o.metrics.pools)
 
 	add := func(more []reading) { readings = append(readings, more...) }
-	add(readingsOf(o, runtimeFigures, whole{o.rt, &s}))
+	add(readingsOf(o, runtimeMetrics, runtimeStats{o.rt, &s}))
 	for l, sum := range addresses.sums {
-		add(readingsOf(o, addressFigures[:1], sum, l.option, operation("send")))
-		add(readingsOf(o, addressFigures[1:2], sum, l.option, operation("process")))
-		add(readingsOf(o, addressFigures[2:], sum, l.option))
+		add(readingsOf(o, addressMetrics[:1], sum, l.option, operation("send")))
+		add(readingsOf(o, addressMetrics[1:2], sum, l.option, operation("process")))
+		add(readingsOf(o, addressMetrics[2:], sum, l.option))
 	}
 	for _, p := range s.Pools {
-		add(readingsOf(o, poolFigures, p, o.metrics.pools.of(p.Name).option))
+		add(readingsOf(o, poolMetrics, p, o.metrics.pools.of(p.Name).option))
 	}
 	for l, sum := range o.rejections.sums {
-		add(readingsOf(o, rejectionFigures, sum, l.option))
+		add(readingsOf(o, rejectionMetrics, sum, l.option))
 	}
 	for _, server := range s.Servers {
-		add(readingsOf(o, serverFigures, server, o.metrics.server(server.Address, server.Protocol)))
+		add(readingsOf(o, serverMetrics, server, o.metrics.server(server.Address, server.Protocol)))
 	}
 	for _, l := range s.Loops {
 		name, busy := metric.WithAttributes(attribute.String("vertigo.loop.name", l.Name)), l.Busy.Seconds()
-		add(readingsOf(o, loopFigures, s.Queued[l.Lane], name))
+		add(readingsOf(o, loopMetrics, s.Queued[l.Lane], name))
 		add([]reading{{true, func(to metric.Observer) { to.ObserveFloat64(o.busy, busy, name) }}})
 	}
 	return readings
@@ -205,8 +205,8 @@ func operation(name string) metric.ObserveOption {
 	return metric.WithAttributes(semconv.MessagingOperationName(name))
 }
 
-func readingsOf[T any](o *observer, figures []figure[T], from T, opts ...metric.ObserveOption) (readings []reading) {
-	for _, f := range figures {
+func readingsOf[T any](o *observer, stats []metricDef[T], from T, opts ...metric.ObserveOption) (readings []reading) {
+	for _, f := range stats {
 		instrument, value := o.instruments[f.name], f.read(from)
 		readings = append(readings, reading{f.counter, func(to metric.Observer) { to.ObserveInt64(instrument, value, opts...) }})
 	}
@@ -215,34 +215,34 @@ func readingsOf[T any](o *observer, figures []figure[T], from T, opts ...metric.
 
 // addressSums adds up the addresses by their labels.
 type addressSums struct {
-	labels    *labels
-	sums      map[*label]core.AddressFigures
-	newcomers []core.AddressFigures // with no label so far
+	labels     *labels
+	sums       map[*label]core.AddressStats
+	unlabelled []core.AddressStats // with no label so far
 }
 
-func (a *addressSums) add(figures core.AddressFigures) {
-	if l := a.labels.within(figures.Name, 0); l != a.labels.other || a.labels.full() {
-		a.addTo(l, figures)
+func (a *addressSums) add(stats core.AddressStats) {
+	if l := a.labels.within(stats.Name, 0); l != a.labels.other || a.labels.full() {
+		a.addTo(l, stats)
 	} else {
-		a.newcomers = append(a.newcomers, figures)
+		a.unlabelled = append(a.unlabelled, stats)
 	}
 }
 
-func (a *addressSums) addTo(l *label, figures core.AddressFigures) {
+func (a *addressSums) addTo(l *label, stats core.AddressStats) {
 	sum := a.sums[l]
-	sum.Add(figures)
+	sum.Add(stats)
 	a.sums[l] = sum
 }
 
-// labelNewcomers gives the free labels to the busiest. Idle addresses leave half of them for later.
-func (a *addressSums) labelNewcomers() {
-	traffic := func(f core.AddressFigures) uint64 { return f.Sent + f.Refused + f.DeadLetters }
-	slices.SortFunc(a.newcomers, func(x, y core.AddressFigures) int { return cmp.Compare(traffic(y), traffic(x)) })
-	for _, figures := range a.newcomers {
+// assignLabels gives the free labels to the busiest. Idle addresses leave half of them for later.
+func (a *addressSums) assignLabels() {
+	traffic := func(f core.AddressStats) uint64 { return f.Sent + f.Refused + f.DeadLetters }
+	slices.SortFunc(a.unlabelled, func(x, y core.AddressStats) int { return cmp.Compare(traffic(y), traffic(x)) })
+	for _, stats := range a.unlabelled {
 		limit := a.labels.limit
-		if traffic(figures) == 0 {
+		if traffic(stats) == 0 {
 			limit /= 2
 		}
-		a.addTo(a.labels.within(figures.Name, limit), figures)
+		a.addTo(a.labels.within(stats.Name, limit), stats)
 	}
 }

@@ -31,10 +31,10 @@ type settingsKey struct{}
 
 // SettingsIn returns the telemetry settings among a runtime's, for an option to change.
 func SettingsIn(s *core.Settings) *Settings {
-	if s.Lent[settingsKey{}] == nil {
-		s.Lent[settingsKey{}] = &Settings{AddressLabels: defaultAddressLabels}
+	if s.Extensions[settingsKey{}] == nil {
+		s.Extensions[settingsKey{}] = &Settings{AddressLabels: defaultAddressLabels}
 	}
-	return s.Lent[settingsKey{}].(*Settings)
+	return s.Extensions[settingsKey{}].(*Settings)
 }
 
 type instruments struct {
@@ -47,7 +47,7 @@ var service = core.NewService(func(*core.Runtime) *instruments { return new(inst
 
 // Start makes the instruments of a runtime that has run nothing yet.
 func Start(rt *core.Runtime) error {
-	s, _ := rt.Lent[settingsKey{}].(*Settings)
+	s, _ := rt.Extensions[settingsKey{}].(*Settings)
 	if s == nil || s.Meters == nil && s.Tracers == nil {
 		return nil
 	}

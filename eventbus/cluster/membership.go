@@ -15,10 +15,10 @@ import (
 // Who is in the cluster is for NATS to say. A node keeps an entry in a bucket whose entries expire, and
 // is gone once that has expired, or as soon as a frame to it comes back for want of a subscriber.
 const (
-	rollTTL      = 9 * time.Second
-	rollPeriod   = 2 * time.Second
-	beatPeriod   = time.Second
-	silenceLimit = 3 * time.Second // a node that is heard from is not gone, whatever the roll says
+	membershipTTL    = 9 * time.Second
+	membershipPeriod = 2 * time.Second
+	heartbeatPeriod  = time.Second
+	silenceLimit     = 3 * time.Second // a node that is heard from is not gone, whatever the membership list says
 )
 
 func (l *link) join(ctx context.Context) error {
@@ -26,7 +26,7 @@ func (l *link) join(ctx context.Context) error {
 	for try := range 2 {
 		var listed []string
 		if err := retry(ctx, func(ctx context.Context) (err error) {
-			listed, err = l.readRoll(ctx)
+			listed, err = l.refreshMembership(ctx)
 			return err
 		}); err != nil {
 			return err
@@ -47,22 +47,22 @@ func (l *link) join(ctx context.Context) error {
 	return nil
 }
 
-func (l *link) keepRoll() {
-	for core.Sleep(l.alive, rollPeriod) == nil {
+func (l *link) watchMembership() {
+	for core.Sleep(l.alive, membershipPeriod) == nil {
 		limit, cancel := context.WithTimeout(l.alive, attemptTimeout)
-		if _, err := l.readRoll(limit); errors.Is(err, jetstream.ErrNoStreamResponse) || errors.Is(err, jetstream.ErrStreamNotFound) {
-			_, _, _ = l.Bucket(limit, "nodes", rollTTL) // in case the server lost its store; the next round tells
+		if _, err := l.refreshMembership(limit); errors.Is(err, jetstream.ErrNoStreamResponse) || errors.Is(err, jetstream.ErrStreamNotFound) {
+			_, _, _ = l.Bucket(limit, "nodes", membershipTTL) // in case the server lost its store; the next round tells
 		}
 		cancel()
 	}
 }
 
-// readRoll renews this node's entry, greets the nodes that are new and drops those that are gone.
-func (l *link) readRoll(ctx context.Context) ([]string, error) {
-	if _, err := l.roll.Put(ctx, l.id, nil); err != nil {
+// refreshMembership renews this node's entry, greets the nodes that are new and drops those that are gone.
+func (l *link) refreshMembership(ctx context.Context) ([]string, error) {
+	if _, err := l.membership.Put(ctx, l.id, nil); err != nil {
 		return nil, err
 	}
-	listed, err := l.roll.keys(ctx)
+	listed, err := l.membership.keys(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -70,11 +70,11 @@ func (l *link) readRoll(ctx context.Context) ([]string, error) {
 	l.mu.Lock()
 	for _, id := range listed {
 		if id != l.id && namePattern.MatchString(id) {
-			l.meet(id)
+			l.addPeer(id)
 		}
 	}
 	for id, p := range l.peers {
-		if !slices.Contains(listed, id) && time.Since(p.heard) > silenceLimit {
+		if !slices.Contains(listed, id) && time.Since(p.lastHeard) > silenceLimit {
 			gone = append(gone, id)
 		}
 	}
@@ -87,9 +87,9 @@ func (l *link) readRoll(ctx context.Context) ([]string, error) {
 	return listed, nil
 }
 
-// beat sends each peer a frame now and then, so that a lost frame or a lost node shows without other traffic.
-func (l *link) beat() {
-	for core.Sleep(l.alive, beatPeriod) == nil {
+// heartbeat sends each peer a frame now and then, so that a lost frame or a lost node shows without other traffic.
+func (l *link) heartbeat() {
+	for core.Sleep(l.alive, heartbeatPeriod) == nil {
 		l.mu.Lock()
 		for _, p := range l.peers {
 			l.markDue(p)

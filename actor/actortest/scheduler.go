@@ -15,19 +15,19 @@ import (
 func init() {
 	core.Woken = func() {
 		if th, ok := plainThreads.Load(goid.Get()); ok {
-			th.director.pause(th, false)
+			th.scheduler.pause(th, false)
 		}
 	}
 }
 
-// plainThreads has the goroutines that some director started, other than those that drive a lane.
+// plainThreads has the goroutines that some test scheduler started, other than those that drive a lane.
 var plainThreads = xsync.NewMap[int64, *thread]()
 
-// director runs a runtime one step at a time. Whatever could run registers a step and blocks; once every
+// testScheduler runs a runtime one step at a time. Whatever could run registers a step and blocks; once every
 // goroutine in the bubble is blocked, the kit takes one step. So the only order is the strategy's.
-type director struct {
+type testScheduler struct {
 	steps atomic.Uint64 // taken so far; the real-time watchdog reads it
-	poke  chan struct{} // tells an idle kit that there is a step
+	wake  chan struct{} // tells an idle kit that there is a step
 
 	mu       sync.Mutex
 	strategy strategy
@@ -41,10 +41,10 @@ type director struct {
 
 // thread is a lane, a goroutine or a callback: something whose steps have an order of their own.
 type thread struct {
-	director *director
-	id       uint64
-	priority float64
-	doomed   bool // it ends instead of going on
+	scheduler *testScheduler
+	id        uint64
+	priority  float64
+	killed    bool // it ends instead of going on
 }
 
 // step starts a goroutine, or lets a paused one go on.
@@ -56,12 +56,12 @@ type step struct {
 	settles bool // it waits until there is no other
 }
 
-func (d *director) newThread() *thread {
+func (d *testScheduler) newThread() *thread {
 	d.threads++
-	return &thread{director: d, id: d.threads, priority: d.strategy.priorityOf(d.threads)}
+	return &thread{scheduler: d, id: d.threads, priority: d.strategy.priorityOf(d.threads)}
 }
 
-func (d *director) laneThread(lane *core.Lane) *thread {
+func (d *testScheduler) laneThread(lane *core.Lane) *thread {
 	th := d.lanes[lane]
 	if th == nil {
 		th = d.newThread()
@@ -72,7 +72,7 @@ func (d *director) laneThread(lane *core.Lane) *thread {
 
 // add registers a step. The caller holds mu. Goroutines that wake together arrive in any order, so that
 // order is not kept.
-func (d *director) add(s *step) {
+func (d *testScheduler) add(s *step) {
 	s.round = d.round
 	at := len(d.ready)
 	for at > 0 && d.ready[at-1].round == s.round && d.ready[at-1].thread.id > s.thread.id {
@@ -81,13 +81,13 @@ func (d *director) add(s *step) {
 	d.ready = slices.Insert(d.ready, at, s)
 	if d.current == nil {
 		select {
-		case d.poke <- struct{}{}:
+		case d.wake <- struct{}{}:
 		default:
 		}
 	}
 }
 
-func (d *director) Go(lane *core.Lane, run func()) {
+func (d *testScheduler) Go(lane *core.Lane, run func()) {
 	if lane == nil {
 		d.spawn(run)
 		return
@@ -97,7 +97,7 @@ func (d *director) Go(lane *core.Lane, run func()) {
 	d.start(d.laneThread(lane), run)
 }
 
-func (d *director) spawn(run func()) *thread {
+func (d *testScheduler) spawn(run func()) *thread {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	th := d.newThread()
@@ -109,7 +109,7 @@ func (d *director) spawn(run func()) *thread {
 	return th
 }
 
-func (d *director) start(th *thread, run func()) {
+func (d *testScheduler) start(th *thread, run func()) {
 	if d.over {
 		go run()
 		return
@@ -117,7 +117,7 @@ func (d *director) start(th *thread, run func()) {
 	d.add(&step{thread: th, start: run})
 }
 
-func (d *director) Callback(fn func()) func() {
+func (d *testScheduler) Callback(fn func()) func() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	th := d.newThread()
@@ -128,19 +128,19 @@ func (d *director) Callback(fn func()) func() {
 }
 
 // caller returns the thread of the calling goroutine, or nil for one of the user's own.
-func (d *director) caller() *thread {
+func (d *testScheduler) caller() *thread {
 	if lane := core.CurrentLane(); lane != nil {
 		d.mu.Lock()
 		defer d.mu.Unlock()
 		return d.lanes[lane]
 	}
-	if th, ok := plainThreads.Load(goid.Get()); ok && th.director == d {
+	if th, ok := plainThreads.Load(goid.Get()); ok && th.scheduler == d {
 		return th
 	}
 	return nil
 }
 
-func (d *director) Yield() {
+func (d *testScheduler) Yield() {
 	th := d.caller()
 	if th == nil {
 		return
@@ -154,7 +154,7 @@ func (d *director) Yield() {
 }
 
 // pause blocks until the thread is chosen.
-func (d *director) pause(th *thread, settles bool) {
+func (d *testScheduler) pause(th *thread, settles bool) {
 	s := &step{thread: th, resume: make(chan struct{}), settles: settles}
 	d.mu.Lock()
 	if d.over {
@@ -166,22 +166,22 @@ func (d *director) pause(th *thread, settles bool) {
 	<-s.resume
 
 	d.mu.Lock()
-	doomed := th.doomed
-	th.doomed = false // its deferred calls may wait
+	doomed := th.killed
+	th.killed = false // its deferred calls may wait
 	d.mu.Unlock()
 	if doomed {
 		runtime.Goexit()
 	}
 }
 
-func (d *director) doom(th *thread) {
+func (d *testScheduler) kill(th *thread) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	th.doomed = true
+	th.killed = true
 }
 
 // takeStep takes the strategy's choice and returns its thread, or nil if there is no step to take.
-func (d *director) takeStep() *thread {
+func (d *testScheduler) takeStep() *thread {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.round++
@@ -210,7 +210,7 @@ func (s *step) take() {
 }
 
 // finish lets whatever is left, and whatever comes later, run freely.
-func (d *director) finish() {
+func (d *testScheduler) finish() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.over = true

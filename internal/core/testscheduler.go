@@ -6,9 +6,9 @@ import (
 	"time"
 )
 
-// Director is the test kit's hold on a runtime. Whatever the runtime would set running, it runs in an
+// TestScheduler is the test kit's hold on a runtime. Whatever the runtime would set running, it runs in an
 // order of its own choosing, one step at a time.
-type Director interface {
+type TestScheduler interface {
 	// Go starts run on a new goroutine when it chooses to. If that drives a lane, it runs one task.
 	Go(lane *Lane, run func())
 	// Callback returns fn, made to wait until it is chosen each time that it is called.
@@ -26,8 +26,8 @@ var ErrDropped = errors.New("vertigo: the message was dropped on purpose")
 
 // Yield marks a place where the calling goroutine races with others.
 func (rt *Runtime) Yield() {
-	if rt.Director != nil {
-		rt.Director.Yield()
+	if rt.TestScheduler != nil {
+		rt.TestScheduler.Yield()
 	}
 }
 
@@ -41,8 +41,8 @@ func (rt *Runtime) afterFunc(d time.Duration, fn func()) Timer {
 }
 
 func (rt *Runtime) callback(fn func()) func() {
-	if rt.Director != nil {
-		return rt.Director.Callback(fn)
+	if rt.TestScheduler != nil {
+		return rt.TestScheduler.Callback(fn)
 	}
 	return fn
 }

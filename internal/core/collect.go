@@ -2,62 +2,62 @@ package core
 
 import "time"
 
-// Survey is a runtime's figures, as its packages report them. It reads only atomics and what brief locks
+// Collection is a runtime's figures, as its packages report them. It reads only atomics and what brief locks
 // guard, never a mailbox, so it works while every loop is blocked. The figures are not of a single instant.
-type Survey struct {
+type Collection struct {
 	// EachAddress is called under the bus's lock, so it must be quick and must not use the runtime.
-	EachAddress func(AddressFigures)
-	// Held is filled, for the mailboxes that have had messages, unless it is nil.
-	Held map[*Mailbox]Holding
+	EachAddress func(AddressStats)
+	// Mailboxes is filled, for the mailboxes that have had messages, unless it is nil.
+	Mailboxes map[*Mailbox]MailboxStats
 	// Queued is how many messages and posted tasks each lane has yet to finish or begin.
 	Queued map[*Lane]int
 
-	Loops       []LoopFigures
-	Pools       []PoolFigures
+	Loops       []LoopStats
+	Pools       []PoolStats
 	Stuck       []Incident
-	Servers     []ServerFigures
+	Servers     []ServerStats
 	Generations []Generation
 }
 
-// Survey fills s.
-func (rt *Runtime) Survey(s *Survey) {
+// Collect fills s.
+func (rt *Runtime) Collect(s *Collection) {
 	s.Queued = map[*Lane]int{}
 	for _, c := range rt.Contexts() {
 		if queued, _ := c.Pending(); queued != 0 {
 			s.Queued[c.Lane()] += queued
 		}
 	}
-	for _, report := range rt.Surveyors.List() {
+	for _, report := range rt.Collectors.List() {
 		(*report)(s)
 	}
 }
 
-// Hold adds the messages of one consumer's port.
-func (s *Survey) Hold(port *Port, h Holding) {
+// AddMailbox adds the messages of one consumer's port.
+func (s *Collection) AddMailbox(port *Port, h MailboxStats) {
 	if h.Backlog > 0 {
 		s.Queued[port.lane] += h.Backlog
 	}
-	if s.Held != nil && h != (Holding{}) {
-		sum := s.Held[port.box]
-		s.Held[port.box] = Holding{sum.Backlog + h.Backlog, sum.Finished + h.Finished}
+	if s.Mailboxes != nil && h != (MailboxStats{}) {
+		sum := s.Mailboxes[port.box]
+		s.Mailboxes[port.box] = MailboxStats{sum.Backlog + h.Backlog, sum.Finished + h.Finished}
 	}
 }
 
-// Holding is the messages that consumers have, and have had.
-type Holding struct {
+// MailboxStats is the messages that consumers have, and have had.
+type MailboxStats struct {
 	Backlog  int
 	Finished uint64
 }
 
-// AddressFigures has the fields of inspect.Address.
-type AddressFigures struct {
+// AddressStats has the fields of inspect.Address.
+type AddressStats struct {
 	Name                                string
 	Consumers, RemoteConsumers, Backlog int
 	Sent, Handled, Refused, DeadLetters uint64
 }
 
 // Add adds the numbers of other.
-func (a *AddressFigures) Add(other AddressFigures) {
+func (a *AddressStats) Add(other AddressStats) {
 	a.Consumers += other.Consumers
 	a.RemoteConsumers += other.RemoteConsumers
 	a.Backlog += other.Backlog
@@ -67,23 +67,23 @@ func (a *AddressFigures) Add(other AddressFigures) {
 	a.DeadLetters += other.DeadLetters
 }
 
-// LoopFigures are one event loop's.
-type LoopFigures struct {
+// LoopStats are one event loop's.
+type LoopStats struct {
 	Name string
 	Lane *Lane
 	Busy time.Duration
 }
 
-// PoolFigures has the fields of scheduler.PoolStats.
-type PoolFigures struct {
+// PoolStats has the fields of scheduler.PoolStats.
+type PoolStats struct {
 	Name            string
 	Size            int
 	Queued, Running int
 	Done, Rejected  uint64
 }
 
-// ServerFigures has the fields of inspect.Server.
-type ServerFigures struct {
+// ServerStats has the fields of inspect.Server.
+type ServerStats struct {
 	Protocol, Address    string
 	Members, Connections int
 	Accepted, Refused    uint64

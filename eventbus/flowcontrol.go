@@ -6,17 +6,17 @@ import (
 	"github.com/vertigo/vertigo/internal/core"
 )
 
-// gate is the part of a receiver that only a paused, limited or closing one uses. The receiver's mutex guards it.
+// flowControl is the part of a receiver that only a paused, limited or closing one uses. The receiver's mutex guards it.
 //
 // An arriving message joins the backlog, and the oldest leaves it if one may begin, which keeps their order.
-// When another may begin with no arrival, one pump task is queued to take it.
-type gate struct {
+// When another may begin with no arrival, one resume marker is queued to take it.
+type flowControl struct {
 	backlog     core.FIFO[held]
 	watchers    core.List[*watcher]
 	inFlight    int // counted only under a limit
 	maxInFlight int
 	paused      bool
-	pumping     bool // a pump task is queued
+	resuming    bool // a resume marker is queued
 	leaving     bool // nobody is left to resume it, so a pause now closes it
 	closed      bool // what it holds is failed, not handled
 	orphaned    bool // its consumer crashed, and the next life has yet to claim it
@@ -27,20 +27,20 @@ type held struct {
 	env  *envelope
 }
 
-// pump marks a task that brings no message.
-var pump = new(envelope)
+// resumeMarker marks a task that brings no message.
+var resumeMarker = new(envelope)
 
-func (g *gate) open() bool {
+func (g *flowControl) open() bool {
 	return g.backlog.Len() > 0 && !g.paused && (g.maxInFlight == 0 || g.inFlight < g.maxInFlight)
 }
 
-// pass takes an arriving message, or a pump, and returns the message to handle now, if any.
+// pass takes an arriving message, or a resume marker, and returns the message to handle now, if any.
 func (r *receiver) pass(arrival held) (next held, ok bool) {
-	r.change(func(g *gate) {
-		if arrival.env != pump {
+	r.change(func(g *flowControl) {
+		if arrival.env != resumeMarker {
 			g.backlog.Push(arrival)
 		} else {
-			g.pumping = false
+			g.resuming = false
 		}
 		if ok = !g.closed && g.open(); ok {
 			next = g.backlog.Pop()
@@ -52,30 +52,30 @@ func (r *receiver) pass(arrival held) (next held, ok bool) {
 	return next, ok
 }
 
-func (r *receiver) leaveGate() { r.change(func(g *gate) { g.inFlight-- }) }
+func (r *receiver) endInFlight() { r.change(func(g *flowControl) { g.inFlight-- }) }
 
-// change edits the gate and then does whatever its new state calls for.
-func (r *receiver) change(edit func(*gate)) {
-	g := &r.gate
+// change edits flow control and then does whatever its new state calls for.
+func (r *receiver) change(edit func(*flowControl)) {
+	g := &r.flow
 	var lost core.FIFO[held]
 	r.mu.Lock()
 	edit(g)
 	if g.closed = g.closed || g.leaving && g.paused; g.closed {
 		lost, g.backlog = g.backlog, lost
 	}
-	if gated := g.closed || g.paused || g.maxInFlight > 0 || g.backlog.Len() > 0; gated != r.gated.Load() {
-		r.gated.Store(gated)
+	if gated := g.closed || g.paused || g.maxInFlight > 0 || g.backlog.Len() > 0; gated != r.controlled.Load() {
+		r.controlled.Store(gated)
 	}
-	startPump := g.open() && !g.pumping
-	g.pumping = g.pumping || startPump
+	resume := g.open() && !g.resuming
+	g.resuming = g.resuming || resume
 	r.wakeWatchers()
 	r.mu.Unlock()
 
-	if startPump {
-		r.port.Send(nil, pump)
+	if resume {
+		r.port.Send(nil, resumeMarker)
 	}
 	if lost.Len() > 0 {
-		defer r.discard(lost.Len())
+		defer r.finishUnhandled(lost.Len())
 		for _, m := range lost.Items() {
 			r.bus.undeliverable(r.route.name, m, errConsumerGone)
 		}
@@ -85,7 +85,7 @@ func (r *receiver) change(edit func(*gate)) {
 // close takes the receiver out of routing and fails what it holds.
 func (r *receiver) close() {
 	r.bus.routes.leave(r)
-	r.change(func(g *gate) { g.closed, g.orphaned = true, false })
+	r.change(func(g *flowControl) { g.closed, g.orphaned = true, false })
 }
 
 // watcher waits for a receiver to get through its first count messages.
@@ -99,7 +99,7 @@ type watcher struct {
 // through reports whether each message that w waits for is finished, or can go no further for now.
 // The caller holds mu.
 func (r *receiver) through(w *watcher) bool {
-	g, n := &r.gate, r.finished.Load()
+	g, n := &r.flow, r.finished.Load()
 	if g.paused {
 		n += uint64(g.backlog.Len())
 	}
@@ -107,7 +107,7 @@ func (r *receiver) through(w *watcher) bool {
 }
 
 func (r *receiver) wakeWatchers() {
-	for w := range r.gate.watchers.All() {
+	for w := range r.flow.watchers.All() {
 		if r.through(w) {
 			w.reached.Fire()
 		}
@@ -121,11 +121,11 @@ func (r *receiver) flush(ctx std.Context, evenOrphaned bool) error {
 		return nil
 	}
 	w := &watcher{count: count, evenOrphaned: evenOrphaned}
-	r.change(func(g *gate) {
+	r.change(func(g *flowControl) {
 		g.watchers.Push(&w.link, w)
 		r.watchers.Add(1)
 	})
-	defer r.change(func(g *gate) {
+	defer r.change(func(g *flowControl) {
 		g.watchers.Remove(&w.link)
 		r.watchers.Add(-1)
 	})

@@ -10,34 +10,34 @@ import (
 	"github.com/vertigo/vertigo/internal/core"
 )
 
-// startPatience is how long a closing runtime lets a Start go on, whose deployment will fail in any case.
-const startPatience = time.Second
+// startGrace is how long a closing runtime lets a Start go on, whose deployment will fail in any case.
+const startGrace = time.Second
 
-// family is the children of one life of an instance, or the deployments that have no parent.
-type family struct {
+// children is the children of one life of an instance, or the deployments that have no parent.
+type children struct {
 	manager *Manager
 	parent  *core.Context
 	members core.List[*Deployment] // guarded by the manager's mutex
 	link    core.Link[core.Resource]
 }
 
-type familyKey struct{}
+type childrenKey struct{}
 
-// familyOf returns the children of parent, or nil if it is too late to have any. The caller holds mu.
-func (m *Manager) familyOf(parent *core.Context) *family {
-	if f, ok := parent.Values().Load(familyKey{}); ok {
-		return f.(*family)
+// childrenOf returns the children of parent, or nil if it is too late to have any. The caller holds mu.
+func (m *Manager) childrenOf(parent *core.Context) *children {
+	if f, ok := parent.Values().Load(childrenKey{}); ok {
+		return f.(*children)
 	}
-	f := &family{manager: m, parent: parent}
+	f := &children{manager: m, parent: parent}
 	if !parent.Attach(&f.link, f, core.Children|core.Cancel) {
 		return nil
 	}
-	parent.Values().Store(familyKey{}, f)
+	parent.Values().Store(childrenKey{}, f)
 	return f
 }
 
 // split returns the members that have started, in that order, and those that have not.
-func (m *Manager) split(f *family) (started, starting []*Deployment) {
+func (m *Manager) split(f *children) (started, starting []*Deployment) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for d := range f.members.All() {
@@ -51,8 +51,8 @@ func (m *Manager) split(f *family) (started, starting []*Deployment) {
 	return started, starting
 }
 
-// Wind undeploys the children, in parallel. One that is still starting is cancelled, and not waited for long.
-func (f *family) Wind(phase core.Phase, order *core.Order) {
+// OnPhase undeploys the children, in parallel. One that is still starting is cancelled, and not waited for long.
+func (f *children) OnPhase(phase core.Phase, req *core.StopRequest) {
 	if phase != core.Children {
 		return
 	}
@@ -76,11 +76,11 @@ func (f *family) Wind(phase core.Phase, order *core.Order) {
 	}
 	stopping := make([][]*generation, len(started))
 	for i, d := range started {
-		stopping[i] = d.beginStop(order, reporting)
+		stopping[i] = d.beginStop(req, reporting)
 	}
 	var failures error
 	for i, d := range started {
-		awaitAll(stopping[i], order)
+		awaitAll(stopping[i], req)
 		failures = errors.Join(failures, d.stopError(stopping[i]))
 	}
 	for _, g := range aborted {
@@ -93,48 +93,48 @@ func (f *family) Wind(phase core.Phase, order *core.Order) {
 	}
 }
 
-func (d *Deployment) beginStop(order *core.Order, reporting bool) []*generation {
+func (d *Deployment) beginStop(req *core.StopRequest, reporting bool) []*generation {
 	d.mu.Lock()
 	d.withAncestor = true
 	d.mu.Unlock()
 	generations, _ := d.markStopping(reporting)
 	for _, g := range generations {
-		g.stop(order)
+		g.stop(req)
 	}
 	return generations
 }
 
-func awaitAll(generations []*generation, order *core.Order) {
+func awaitAll(generations []*generation, req *core.StopRequest) {
 	for _, g := range generations {
-		g.await(order)
+		g.await(req)
 	}
 }
 
 // ownedManager keeps the runtime's callbacks out of Manager's methods.
 type ownedManager Manager
 
-// Wind undeploys everything, the last to have started first.
-func (o *ownedManager) Wind(phase core.Phase, order *core.Order) {
+// OnPhase undeploys everything, the last to have started first.
+func (o *ownedManager) OnPhase(phase core.Phase, req *core.StopRequest) {
 	if phase != core.Children {
 		return
 	}
 	m := (*Manager)(o)
 	started, starting := m.split(&m.top)
-	patience, cancel := std.WithTimeout(order.Context, startPatience)
+	grace, cancel := std.WithTimeout(req.Context, startGrace)
 	defer cancel()
 	for _, d := range starting {
-		for _, g := range d.beginStop(order, false) {
-			if g.starting.Wait(patience) != nil {
+		for _, g := range d.beginStop(req, false) {
+			if g.starting.Wait(grace) != nil {
 				g.abortStart()
 			}
-			g.await(order)
+			g.await(req)
 		}
 	}
 	for _, d := range slices.Backward(started) {
-		if order.Context.Err() != nil {
+		if req.Context.Err() != nil {
 			break // the rest are stopped together, to share what little time is left
 		}
-		awaitAll(d.beginStop(order, false), order)
+		awaitAll(d.beginStop(req, false), req)
 	}
 
 	m.mu.Lock()
@@ -142,7 +142,7 @@ func (o *ownedManager) Wind(phase core.Phase, order *core.Order) {
 	m.mu.Unlock()
 	var generations []*generation
 	for _, d := range rest {
-		generations = append(generations, d.beginStop(order, false)...)
+		generations = append(generations, d.beginStop(req, false)...)
 	}
-	awaitAll(generations, order)
+	awaitAll(generations, req)
 }

@@ -1,0 +1,57 @@
+package core
+
+import "sync"
+
+// Retained is something that outlives a crash, such as a consumer's backlog or a server's socket.
+type Retained interface {
+	// Discard ends it, because no new life has claimed it. It must not block.
+	Discard(next *Context)
+}
+
+// Handover keeps what is retained between one life of an instance and the next. The zero value is empty.
+type Handover struct {
+	mu      sync.Mutex
+	entries List[*retainedEntry]
+	byKey   map[any][]*retainedEntry // keys are of types private to the package that leaves them
+}
+
+type retainedEntry struct {
+	retained Retained
+	link     Link[*retainedEntry]
+}
+
+// Put keeps value for the next life.
+func (h *Handover) Put(key any, value Retained) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.byKey == nil {
+		h.byKey = make(map[any][]*retainedEntry)
+	}
+	e := &retainedEntry{retained: value}
+	h.entries.Push(&e.link, e)
+	h.byKey[key] = append(h.byKey[key], e)
+}
+
+// Claim takes the oldest value put under key, or returns nil.
+func (h *Handover) Claim(key any) Retained {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	left := h.byKey[key]
+	if len(left) == 0 {
+		return nil
+	}
+	h.byKey[key] = left[1:]
+	h.entries.Remove(&left[0].link)
+	return left[0].retained
+}
+
+// Discard ends everything that is unclaimed.
+func (h *Handover) Discard(next *Context) {
+	h.mu.Lock()
+	unclaimed := h.entries
+	h.entries, h.byKey = List[*retainedEntry]{}, nil
+	h.mu.Unlock()
+	for e := range unclaimed.All() {
+		e.retained.Discard(next)
+	}
+}

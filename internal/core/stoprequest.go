@@ -1,0 +1,157 @@
+package core
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+)
+
+const (
+	// StopTimeout bounds a stop whose caller set no deadline.
+	StopTimeout = 30 * time.Second
+	// StopGrace is how long cancelled code is given to return before it is left behind.
+	StopGrace = 250 * time.Millisecond
+
+	maxStuckNamed = 16
+)
+
+// StopRequest is one request to stop: its deadline, and the list of what did not finish by then.
+type StopRequest struct {
+	// Context ends at the deadline, when the rest is cancelled.
+	Context context.Context
+	// Grace ends a little later, when even cancelled code is no longer waited for.
+	Grace context.Context
+
+	expire  context.CancelFunc
+	release func()
+
+	mu      sync.Mutex
+	stuck   []string
+	omitted int
+	next    []*StopRequest // later requests for the same thing, which are told what is stuck too
+}
+
+// NewStopRequest returns a request with the deadline of ctx. The caller must Release it.
+func NewStopRequest(ctx context.Context) *StopRequest {
+	deadline, ok := ctx.Deadline()
+	if !ok {
+		deadline = time.Now().Add(StopTimeout)
+	}
+	r := &StopRequest{}
+	r.Context, r.expire = context.WithDeadline(context.Background(), deadline)
+	last, giveUp := context.WithCancel(context.Background())
+	r.Grace = last
+	grace := time.AfterFunc(math.MaxInt64, giveUp)
+	unwatch := context.AfterFunc(r.Context, func() { grace.Reset(StopGrace) })
+	r.release = func() {
+		unwatch()
+		grace.Stop()
+		r.expire()
+		giveUp()
+	}
+	return r
+}
+
+// Release frees the request's timers.
+func (r *StopRequest) Release() { r.release() }
+
+// ExpireWith brings the deadline forward to the moment that ctx is cancelled, until stop is called.
+func (r *StopRequest) ExpireWith(ctx context.Context) (stop func() bool) {
+	expire := func() {
+		if deadline, _ := r.Context.Deadline(); time.Now().Before(deadline) {
+			r.expire()
+		}
+	}
+	if ctx.Err() != nil {
+		expire()
+	}
+	return context.AfterFunc(ctx, expire)
+}
+
+// AlsoBoundBy holds r to the deadline of a later request too, and shares what is stuck with it.
+func (r *StopRequest) AlsoBoundBy(later *StopRequest) (stop func() bool) {
+	if later == r {
+		return func() bool { return false }
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.next = append(r.next, later)
+	return r.ExpireWith(later.Context)
+}
+
+// FirstHalf returns a context for a wait that may have no end, and so must leave time for the rest.
+func (r *StopRequest) FirstHalf() (context.Context, context.CancelFunc) {
+	deadline, _ := r.Context.Deadline()
+	return context.WithTimeout(r.Context, time.Until(deadline)/2)
+}
+
+// Overruns calls wait with the request's context, and reports whether the deadline came first. Work that
+// the deadline cancelled may finish before its waiter notices, so the result of wait is not enough.
+func (r *StopRequest) Overruns(wait func(context.Context) error) bool {
+	inTime := r.Context.Err() == nil
+	return wait(r.Context) != nil || inTime && r.Context.Err() != nil
+}
+
+// Finished notes that c has stopped. If that took past the deadline and nothing has been named, c is.
+func (r *StopRequest) Finished(c *Context) {
+	if r.Context.Err() != nil && r.Err() == nil {
+		r.Stuck(c, "a task")
+	}
+}
+
+// Stuck records that something in c did not finish in time.
+func (r *StopRequest) Stuck(c *Context, what string) {
+	r.Record(what + " of " + c.String())
+}
+
+// Record is Stuck for something outside any context.
+func (r *StopRequest) Record(what string) {
+	r.mu.Lock()
+	known := slices.Contains(r.stuck, what)
+	full := len(r.stuck) == maxStuckNamed
+	switch {
+	case known:
+	case full:
+		r.omitted++
+	default:
+		r.stuck = append(r.stuck, what)
+	}
+	next := r.next
+	r.mu.Unlock()
+	if known || full {
+		return
+	}
+	for _, later := range next {
+		later.Record(what)
+	}
+}
+
+// Err names what was stuck, or is nil.
+func (r *StopRequest) Err() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(r.stuck) == 0 {
+		return nil
+	}
+	names := strings.Join(r.stuck, "; ")
+	if r.omitted > 0 {
+		names += fmt.Sprintf("; and %d more", r.omitted)
+	}
+	cause := r.Context.Err()
+	if deadline, _ := r.Context.Deadline(); cause == nil || !time.Now().Before(deadline) {
+		cause = context.DeadlineExceeded
+	}
+	return fmt.Errorf("vertigo: stopping was cut short (%w); stuck: %s", cause, names)
+}
+
+// String names the context for people.
+func (c *Context) String() string {
+	if c.group.ID == "" {
+		return "a context outside any deployment"
+	}
+	return fmt.Sprintf("%q (deployment %s, instance %d)", c.group.Name, c.group.ID, c.index)
+}

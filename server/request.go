@@ -1,0 +1,152 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/vertigo/vertigo/internal/core"
+)
+
+type direction int
+
+const (
+	reading direction = iota
+	writing
+)
+
+var errRequestOver = errors.New("server: the request is over")
+
+// httpRequest is one request, from before the middleware until after it. It is also that request's context.
+type httpRequest struct {
+	context.Context // net/http's
+	scope           atomic.Pointer[requestScope]
+	cancelled       atomic.Bool
+	protocol        *httpProtocol
+	owner           atomic.Pointer[core.Context] // a request that a crash overtakes passes to the next life
+	http2           bool
+
+	begun     atomic.Bool // the handler's task has
+	tooLarge  atomic.Bool
+	responded bool // the middleware has begun a response; its goroutine owns this
+
+	link      core.Link[*httpRequest] // guarded by the protocol handler's mutex, as is streaming
+	streaming bool
+
+	// Middleware may leave the handler running after the request is over, when the writer must not be touched.
+	mu          sync.Mutex
+	writer      http.ResponseWriter // net/http's own, or nil by then
+	pattern     string              // that the handler matched, if it is a mux
+	ownDeadline [2]bool             // by direction: the handler has set one, which stands
+}
+
+func (f *httpProtocol) begin(s *Server, w http.ResponseWriter, r *http.Request) (*httpRequest, *http.Request) {
+	req := &httpRequest{Context: r.Context(), protocol: f, writer: w, http2: r.ProtoMajor == 2}
+	req.owner.Store(s.owner)
+	if r = r.WithContext(req); r.ContentLength != 0 {
+		r.Body = &pacedBody{ReadCloser: http.MaxBytesReader(w, r.Body, f.member.socket.settings.MaxBodySize), httpRequest: req}
+		req.pace(reading)() // for HTTP/1, whose server itself reads what the handler leaves
+	}
+	f.member.busy.Add(1)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.requests.Push(&req.link, req)
+	return req, r
+}
+
+// end tells the request that the server was given which pattern it matched, for its span and metrics.
+func (req *httpRequest) end(given *http.Request) {
+	req.cancel()
+	if req.http2 {
+		req.pace(writing) // for the end of the response, which goes out after this
+	}
+	req.mu.Lock()
+	req.writer, given.Pattern = nil, req.pattern
+	req.mu.Unlock()
+	f := req.protocol
+	f.mu.Lock()
+	f.requests.Remove(&req.link)
+	f.mu.Unlock()
+	f.member.busy.Done()
+}
+
+func (req *httpRequest) notePattern(pattern string) {
+	req.mu.Lock()
+	defer req.mu.Unlock()
+	req.pattern = pattern
+}
+
+func (req *httpRequest) markStreaming() {
+	req.protocol.mu.Lock()
+	defer req.protocol.mu.Unlock()
+	if !req.streaming && req.protocol.lingering {
+		req.cutShort()
+	}
+	req.streaming = true
+}
+
+// cutShort cancels a stream, and gives its last words one more grace to go out.
+func (req *httpRequest) cutShort() {
+	req.cancel()
+	_ = req.setDeadline(writing, time.Now().Add(req.protocol.member.socket.settings.Grace)) // it fails only if the request is over
+}
+
+func (req *httpRequest) setDeadline(d direction, t time.Time) error {
+	req.mu.Lock()
+	defer req.mu.Unlock()
+	req.ownDeadline[d] = !t.IsZero()
+	return req.applyDeadline(d, t)
+}
+
+func (req *httpRequest) applyDeadline(d direction, t time.Time) error {
+	switch {
+	case req.writer == nil:
+		return errRequestOver
+	case d == reading:
+		return http.NewResponseController(req.writer).SetReadDeadline(t)
+	}
+	return http.NewResponseController(req.writer).SetWriteDeadline(t)
+}
+
+// pace bounds one read or write by the idle timeout. HTTP/2 ends a stream at its deadline even if nothing
+// is waiting, so there the function returned lifts it again.
+func (req *httpRequest) pace(d direction) (lift func()) {
+	set := func(t time.Time) {
+		req.mu.Lock()
+		defer req.mu.Unlock()
+		if !req.ownDeadline[d] {
+			_ = req.applyDeadline(d, t) // if that fails, so does the read or write
+		}
+	}
+	if req.http2 || d == reading { // the writes of HTTP/1 are paced by the connection
+		set(time.Now().Add(req.protocol.member.socket.settings.IdleTimeout))
+	}
+	if !req.http2 {
+		return func() {}
+	}
+	return func() { set(time.Time{}) }
+}
+
+// hop runs the handler as a task, and does its blocking work until it returns.
+func (req *httpRequest) hop(w http.ResponseWriter, r *http.Request) {
+	for {
+		s := req.protocol.member.server(req)
+		if s == nil {
+			unavailable(w)
+			return
+		}
+		req.owner.Store(s.owner)
+		if newExchange(req, s, w, r).run() {
+			return
+		}
+	}
+}
+
+func (req *httpRequest) isStreaming() bool {
+	req.protocol.mu.Lock()
+	defer req.protocol.mu.Unlock()
+	return req.streaming
+}
