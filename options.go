@@ -11,6 +11,7 @@ import (
 
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/stats"
 	"github.com/vertigo/vertigo/scheduler"
 )
 
@@ -94,7 +95,7 @@ func WithPanicHandler(handler func(error)) Option {
 // It runs off the loops, one report at a time. It may block, but the watchdog waits for it.
 func WithBlockedHandler(handler func(scheduler.Blocked)) Option {
 	return func(s *core.Settings) error {
-		s.OnBlocked = func(b core.Blocked) { handler(scheduler.Blocked(b)) }
+		s.OnBlocked = func(b stats.Blocked) { handler(scheduler.Blocked(b)) }
 		return needs(handler != nil, "the blocked handler")
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"fmt"
 
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/option"
 	"github.com/vertigo/vertigo/internal/telemetry"
 )
 
@@ -25,7 +26,7 @@ type Runtime struct {
 // New returns a runtime. The caller must Close it.
 func New(opts ...Option) (*Runtime, error) {
 	settings := defaults()
-	if err := core.Apply(&settings, opts); err != nil {
+	if err := option.Apply(&settings, opts); err != nil {
 		return nil, fmt.Errorf("vertigo: %w", err)
 	}
 	r := &Runtime{core.NewRuntime(settings)}

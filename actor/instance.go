@@ -8,6 +8,7 @@ import (
 	protoactor "github.com/asynkron/protoactor-go/actor"
 
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/stats"
 )
 
 // stage is what an instance is doing. Only its lifecycle task changes it.
@@ -89,9 +90,9 @@ func (i *instance) Doing() string {
 	return [...]string{"Start", "a task", "a restart", "a task", "Stop", "a task or close hook", ""}[i.stage.Load()]
 }
 
-func (i *instance) Status() core.Status {
+func (i *instance) Status() stats.Status {
 	name := [...]string{"starting", "running", "restarting", "draining", "stopping", "closing", "ended"}[i.stage.Load()]
-	return core.Status{Stage: name, Restarts: int(i.lives.Load()), Queued: int(i.userCount.Load())}
+	return stats.Status{Stage: name, Restarts: int(i.lives.Load()), Queued: int(i.userCount.Load())}
 }
 
 func (i *instance) AbortStart() {

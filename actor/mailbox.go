@@ -7,6 +7,7 @@ import (
 
 	protoactor "github.com/asynkron/protoactor-go/actor"
 
+	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
 )
 
@@ -26,7 +27,7 @@ type mailbox struct {
 	// The holder of the lane owns these.
 	fromUser bool // the message now being given to the invoker came through the user port
 	inSystem bool // a system message is being handled, and may be suspended
-	heldBack core.FIFO[any]
+	heldBack container.FIFO[any]
 }
 
 // notice marks a message that protoactor has already seen once.

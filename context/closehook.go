@@ -3,6 +3,7 @@ package context
 import (
 	std "context"
 
+	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
 )
 
@@ -31,7 +32,7 @@ func (c *Context) OnClose(hook func(std.Context) error) (remove func()) {
 type closeHook struct {
 	owner *core.Context
 	hook  func(std.Context) error
-	link  core.Link[core.Resource]
+	link  container.Link[core.Resource]
 }
 
 func (h *closeHook) OnPhase(phase core.Phase, req *core.StopRequest) {

@@ -6,8 +6,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/telemetry"
+	"github.com/vertigo/vertigo/internal/timer"
 )
 
 // Timer is a call that After or Every has scheduled. It ends with its context.
@@ -15,14 +17,14 @@ type Timer struct {
 	owner  *core.Context
 	fn     func()
 	period time.Duration // zero for After
-	entry  core.Alarm
-	link   core.Link[core.Resource]
+	entry  timer.Entry
+	link   container.Link[core.Resource]
 
 	// Stop and the task that calls fn both take live under mu, so for After exactly one of them wins.
 	mu             sync.Mutex
 	live           bool
 	calling        bool // a call is queued or unfinished
-	due, calledFor core.Instant
+	due, calledFor timer.Instant
 }
 
 // After runs fn as a task once d has passed, never earlier. Timers fire in the order that they are due.

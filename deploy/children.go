@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
 )
 
@@ -17,8 +18,8 @@ const startGrace = time.Second
 type children struct {
 	manager *Manager
 	parent  *core.Context
-	members core.List[*Deployment] // guarded by the manager's mutex
-	link    core.Link[core.Resource]
+	members container.List[*Deployment] // guarded by the manager's mutex
+	link    container.Link[core.Resource]
 }
 
 type childrenKey struct{}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
 )
 
@@ -18,8 +19,8 @@ type Deployment struct {
 	id       string
 	parent   *core.Context // nil at the top of the tree
 	siblings *children
-	link     core.Link[*Deployment] // guarded by the manager's mutex, as is listed
-	listed   uint64                 // its place in the order of deployment, or zero before it has started
+	link     container.Link[*Deployment] // guarded by the manager's mutex, as is listed
+	listed   uint64                      // its place in the order of deployment, or zero before it has started
 
 	mu           sync.Mutex
 	current      *generation
@@ -33,7 +34,7 @@ type Deployment struct {
 	childErr     error
 	err          error
 	done         chan struct{}
-	watchers     core.List[*watcher]
+	watchers     container.List[*watcher]
 }
 
 func init() {

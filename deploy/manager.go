@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
 )
 
@@ -18,7 +19,7 @@ type Manager struct {
 
 	mu       sync.Mutex // taken before a deployment's own
 	byID     map[string]*Deployment
-	shrinker core.Shrinker[string, *Deployment]
+	shrinker container.Shrinker[string, *Deployment]
 	top      children
 	started  uint64
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/vertigo/vertigo/actor"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/option"
 )
 
 const maxInstances = 10_000_000
@@ -116,7 +117,7 @@ func (s *settings) apply(opts []Option) error {
 	// A replacement that is given one kind of placement drops the other kind, which it inherited.
 	inherited := *s
 	s.kind, s.loopGroup = core.EventLoop, ""
-	if err := core.Apply(s, opts); err != nil {
+	if err := option.Apply(s, opts); err != nil {
 		return err
 	}
 	switch onPool, inGroup := s.kind != core.EventLoop, s.loopGroup != ""; {

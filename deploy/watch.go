@@ -2,6 +2,7 @@ package deploy
 
 import (
 	"github.com/vertigo/vertigo/context"
+	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
 )
 
@@ -29,8 +30,8 @@ type watcher struct {
 	owner      *core.Context
 	deployment *Deployment
 	ended      func(error)
-	link       core.Link[*watcher] // guarded by the deployment's mutex
-	owned      core.Link[core.Resource]
+	link       container.Link[*watcher] // guarded by the deployment's mutex
+	owned      container.Link[core.Resource]
 }
 
 func (w *watcher) tell(err error) {

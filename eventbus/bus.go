@@ -3,6 +3,7 @@ package eventbus
 import (
 	std "context"
 
+	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/telemetry"
 )
@@ -15,7 +16,7 @@ type Bus struct {
 	metrics           *telemetry.Metrics
 	routes            table
 	remote            remoteSide
-	inbound, outbound core.Hooks[Interceptor]
+	inbound, outbound container.Hooks[Interceptor]
 }
 
 var busService = core.NewService(func(rt *core.Runtime) *Bus {

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/vertigo/vertigo/context"
+	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
 )
 
@@ -18,7 +19,7 @@ type Consumer struct {
 	handler      handler
 	returnsReply bool
 	maxInFlight  int
-	link         core.Link[core.Resource]
+	link         container.Link[core.Resource]
 
 	mu       sync.Mutex
 	receiver *receiver // nil once it is closed or left to the next life

@@ -1,6 +1,10 @@
 package eventbus
 
-import "github.com/vertigo/vertigo/internal/core"
+import (
+	"github.com/vertigo/vertigo/internal/container"
+	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/stats"
+)
 
 // maxRetiredCounters is how many addresses with no consumer keep counts of their own.
 const maxRetiredCounters = 1024
@@ -11,22 +15,22 @@ type addressCounters struct {
 	name                     string
 	sent, finished           uint64 // by receivers that have gone, and to other nodes
 	unhandled, refused, dead uint64
-	link                     core.Link[*addressCounters]
+	link                     container.Link[*addressCounters]
 }
 
-func (t *addressCounters) stats() core.AddressStats {
+func (t *addressCounters) stats() stats.Address {
 	// Handled may wrap here. It comes right once the receivers' counts are added.
-	return core.AddressStats{Name: t.name, Sent: t.sent, Handled: t.finished - t.unhandled, Refused: t.refused, DeadLetters: t.dead}
+	return stats.Address{Name: t.name, Sent: t.sent, Handled: t.finished - t.unhandled, Refused: t.refused, DeadLetters: t.dead}
 }
 
 // retiredCounters holds the counters that are on no route.
 type retiredCounters struct {
 	byName  map[string]*addressCounters
-	byAge   core.List[*addressCounters]
-	aging   int                    // the length of byAge, which pinned counters leave
-	rest    addressCounters        // the sum of those that were dropped
-	pinned  func(name string) bool // a metric names it, and so it must never start again from zero
-	leaving core.List[*receiver]   // replaced, or out of routing with messages to finish
+	byAge   container.List[*addressCounters]
+	aging   int                       // the length of byAge, which pinned counters leave
+	rest    addressCounters           // the sum of those that were dropped
+	pinned  func(name string) bool    // a metric names it, and so it must never start again from zero
+	leaving container.List[*receiver] // replaced, or out of routing with messages to finish
 }
 
 func (l *retiredCounters) keep(t *addressCounters) {
@@ -120,13 +124,13 @@ func (t *table) foldCounters(rc *receiver) {
 func (t *table) collect(s *core.Collection) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	leaving := map[string]core.AddressStats{}
+	leaving := map[string]stats.Address{}
 	for rc := range t.retired.leaving.All() {
 		sum := leaving[rc.route.name]
 		rc.collect(s, &sum)
 		leaving[rc.route.name] = sum
 	}
-	report := func(sum core.AddressStats) {
+	report := func(sum stats.Address) {
 		if more, ok := leaving[sum.Name]; ok {
 			sum.Add(more)
 			delete(leaving, sum.Name)
@@ -140,15 +144,15 @@ func (t *table) collect(s *core.Collection) {
 		report(counters.stats())
 	}
 	for name := range leaving {
-		report(core.AddressStats{Name: name})
+		report(stats.Address{Name: name})
 	}
 	if t.retired.rest != (addressCounters{}) {
 		report(t.retired.rest.stats())
 	}
 }
 
-func (r *route) collect(s *core.Collection) core.AddressStats {
-	sum := core.AddressStats{Name: r.name}
+func (r *route) collect(s *core.Collection) stats.Address {
+	sum := stats.Address{Name: r.name}
 	if r.counters != nil {
 		sum = r.counters.stats()
 	}
@@ -166,9 +170,9 @@ func (r *route) collect(s *core.Collection) core.AddressStats {
 	return sum
 }
 
-func (r *receiver) collect(s *core.Collection, into *core.AddressStats) {
+func (r *receiver) collect(s *core.Collection, into *stats.Address) {
 	finished := r.finished.Load() // first, so that it is never ahead
 	accepted := r.acceptedSoFar()
-	into.Add(core.AddressStats{Sent: accepted, Handled: finished, Backlog: int(accepted - finished)})
-	s.AddMailbox(&r.port, core.MailboxStats{Backlog: int(accepted - finished), Finished: finished})
+	into.Add(stats.Address{Sent: accepted, Handled: finished, Backlog: int(accepted - finished)})
+	s.AddMailbox(&r.port, stats.Mailbox{Backlog: int(accepted - finished), Finished: finished})
 }

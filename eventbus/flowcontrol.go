@@ -3,6 +3,7 @@ package eventbus
 import (
 	std "context"
 
+	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
 )
 
@@ -11,8 +12,8 @@ import (
 // An arriving message joins the backlog, and the oldest leaves it if one may begin, which keeps their order.
 // When another may begin with no arrival, one resume marker is queued to take it.
 type flowControl struct {
-	backlog     core.FIFO[held]
-	watchers    core.List[*watcher]
+	backlog     container.FIFO[held]
+	watchers    container.List[*watcher]
 	inFlight    int // counted only under a limit
 	maxInFlight int
 	paused      bool
@@ -57,7 +58,7 @@ func (r *receiver) endInFlight() { r.change(func(g *flowControl) { g.inFlight-- 
 // change edits flow control and then does whatever its new state calls for.
 func (r *receiver) change(edit func(*flowControl)) {
 	g := &r.flow
-	var lost core.FIFO[held]
+	var lost container.FIFO[held]
 	r.mu.Lock()
 	edit(g)
 	if g.closed = g.closed || g.leaving && g.paused; g.closed {
@@ -93,7 +94,7 @@ type watcher struct {
 	count        uint64
 	evenOrphaned bool // wait through a restart
 	reached      core.Signal
-	link         core.Link[*watcher]
+	link         container.Link[*watcher]
 }
 
 // through reports whether each message that w waits for is finished, or can go no further for now.

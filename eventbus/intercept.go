@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
 )
 
@@ -71,7 +72,7 @@ func (b *Bus) InterceptOutbound(i Interceptor) (remove func()) { return addInter
 // or before a reply is returned to its requester.
 func (b *Bus) InterceptInbound(i Interceptor) (remove func()) { return addInterceptor(&b.inbound, i) }
 
-func addInterceptor(chain *core.Hooks[Interceptor], i Interceptor) func() {
+func addInterceptor(chain *container.Hooks[Interceptor], i Interceptor) func() {
 	if i == nil {
 		panic("eventbus: the interceptor is nil")
 	}

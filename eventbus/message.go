@@ -10,6 +10,7 @@ import (
 
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/telemetry"
+	"github.com/vertigo/vertigo/internal/transport"
 )
 
 // envelope is what travels with a body. A plain send has none. It never changes once sent, so all the
@@ -38,7 +39,7 @@ func (e *envelope) allHeaders() headers {
 	return e.headers
 }
 
-type header = core.Header
+type header = transport.Header
 
 type headers []header
 

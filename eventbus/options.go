@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/option"
 )
 
 const (
@@ -112,6 +112,6 @@ func atLeastOne(option string, n int) error {
 
 func consumeSettingsOf(opts []ConsumeOption) (consumeSettings, error) {
 	s := consumeSettings{capacity: defaultCapacity}
-	err := core.Apply(&s, opts)
+	err := option.Apply(&s, opts)
 	return s, err
 }

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
 )
 
@@ -40,8 +41,8 @@ type receiver struct {
 	finished atomic.Uint64
 	route    *route
 	bus      *Bus
-	leaving  core.Link[*receiver] // guarded by the table's mutex
-	mu       sync.Mutex           // guards flow
+	leaving  container.Link[*receiver] // guarded by the table's mutex
+	mu       sync.Mutex                // guards flow
 
 	flow flowControl
 	_    [8]byte // to a size that the allocator aligns with the lines

@@ -7,19 +7,19 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/transport"
 )
 
 // Receive routes a packet from another node. A request becomes a local one, whose outcome is sent back.
-func (s *remoteSide) Receive(node string, p *core.Packet) bool {
+func (s *remoteSide) Receive(node string, p *transport.Packet) bool {
 	to := newTarget(p.Address, types{})
 	switch {
-	case p.ID != 0 && (p.Timeout <= 0 || p.Kind == core.PublishPacket):
+	case p.ID != 0 && (p.Timeout <= 0 || p.Kind == transport.PublishPacket):
 		return false
-	case p.Kind == core.AnswerPacket:
+	case p.Kind == transport.AnswerPacket:
 		s.receiveAnswer(node, p)
 		return true
-	case p.Kind != core.SendPacket && p.Kind != core.PublishPacket || to.validate() != nil:
+	case p.Kind != transport.SendPacket && p.Kind != transport.PublishPacket || to.validate() != nil:
 		return false
 	}
 	m := outgoing{bus: s.bus, to: to.key, kind: untyped, fromRemote: true}
@@ -28,8 +28,8 @@ func (s *remoteSide) Receive(node string, p *core.Packet) bool {
 		m.env, m.reply = &r.envelope, untyped
 	} else if p.ID != 0 {
 		return true // the runtime is too far closed, and has said so
-	} else if len(p.Headers) > 0 || p.Kind == core.PublishPacket || s.bus.tracer != nil {
-		m.env = &envelope{headers: p.Headers, published: p.Kind == core.PublishPacket}
+	} else if len(p.Headers) > 0 || p.Kind == transport.PublishPacket || s.bus.tracer != nil {
+		m.env = &envelope{headers: p.Headers, published: p.Kind == transport.PublishPacket}
 	}
 	if err := s.routeLocal(&m, p); err != nil {
 		if errors.Is(err, ErrNoHandlers) && s.bus.rt.Closing() {
@@ -45,7 +45,7 @@ func (s *remoteSide) Receive(node string, p *core.Packet) bool {
 
 var errNodeClosing = fmt.Errorf("%w: the node is closing", ErrGone)
 
-func (s *remoteSide) routeLocal(m *outgoing, p *core.Packet) error {
+func (s *remoteSide) routeLocal(m *outgoing, p *transport.Packet) error {
 	r := s.bus.routes.find(&m.to)
 	if r == nil {
 		return ErrNoHandlers
@@ -55,7 +55,7 @@ func (s *remoteSide) routeLocal(m *outgoing, p *core.Packet) error {
 	if err != nil {
 		return err
 	}
-	if m.body = body; p.Kind == core.SendPacket {
+	if m.body = body; p.Kind == transport.SendPacket {
 		return r.offerLocal(m)
 	}
 	visible := slices.DeleteFunc(slices.Clone(set.list), func(rc *receiver) bool { return rc.noRemote || rc.unrouted() })
@@ -69,7 +69,7 @@ func (s *remoteSide) routeLocal(m *outgoing, p *core.Packet) error {
 }
 
 // relay returns the local stand-in for the request that p makes, or nil if it makes none or is refused.
-func (s *remoteSide) relay(node string, p *core.Packet) *request {
+func (s *remoteSide) relay(node string, p *transport.Packet) *request {
 	if p.ID == 0 {
 		return nil
 	}
@@ -89,7 +89,7 @@ func (s *remoteSide) sendOutcome(node string, id uint64, r *request) {
 	if r.state.Load()&expired != 0 {
 		return // the requester has its own timer
 	}
-	p := core.Packet{Kind: core.AnswerPacket, Address: r.requester.address, Answers: id}
+	p := transport.Packet{Kind: transport.AnswerPacket, Address: r.requester.address, Answers: id}
 	failure, _ := errors.AsType[*Error](r.err)
 	if failure == nil {
 		next, err := r.replyEnv.asking(), error(nil)
@@ -106,11 +106,11 @@ func (s *remoteSide) sendOutcome(node string, id uint64, r *request) {
 		}
 		failure = &Error{Delivered: true, Err: fmt.Errorf("sending the reply: %w", err)}
 	}
-	p = core.Packet{Kind: core.AnswerPacket, Address: p.Address, Answers: id, Failure: packetFailure(failure)}
+	p = transport.Packet{Kind: transport.AnswerPacket, Address: p.Address, Answers: id, Failure: packetFailure(failure)}
 	_ = s.transmit(node, &p, nil) // if the node cannot be reached, its request fails for that reason
 }
 
-func (s *remoteSide) receiveAnswer(node string, p *core.Packet) {
+func (s *remoteSide) receiveAnswer(node string, p *transport.Packet) {
 	s.mu.Lock()
 	waiting := s.pending[p.Answers]
 	s.mu.Unlock()
@@ -143,7 +143,7 @@ func (s *remoteSide) receiveAnswer(node string, p *core.Packet) {
 }
 
 // receiveFailure fails r. If that is nil or has ended, the failure is dealt with as a local one would be.
-func (s *remoteSide) receiveFailure(r *request, p *core.Packet) {
+func (s *remoteSide) receiveFailure(r *request, p *transport.Packet) {
 	cause := failureOf(p.Failure)
 	switch {
 	case r != nil && r.fail(&Error{Address: r.requester.address, Delivered: p.Failure.Delivered, Err: cause}):
@@ -162,8 +162,8 @@ const (
 	maxFailureText = 16 << 10
 )
 
-func packetFailure(e *Error) *core.PacketFailure {
-	p := &core.PacketFailure{Delivered: e.Delivered, Message: fmt.Sprint(e.Err)} // which survives a nil pointer
+func packetFailure(e *Error) *transport.PacketFailure {
+	p := &transport.PacketFailure{Delivered: e.Delivered, Message: fmt.Sprint(e.Err)} // which survives a nil pointer
 	if failure, _ := errors.AsType[*Failure](e.Err); failure != nil {
 		p.Cause, p.Code, p.Message = failureCause, failure.Code, failure.Message
 	} else {
@@ -173,7 +173,7 @@ func packetFailure(e *Error) *core.PacketFailure {
 	return p
 }
 
-func failureOf(p *core.PacketFailure) error {
+func failureOf(p *transport.PacketFailure) error {
 	switch {
 	case p.Cause == failureCause:
 		return &Failure{p.Code, p.Message}

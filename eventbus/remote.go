@@ -9,7 +9,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/transport"
 )
 
 func init() {
@@ -33,7 +35,7 @@ type remoteSide struct {
 
 	mu       sync.Mutex
 	lastID   uint64
-	shrinker core.Shrinker[uint64, pendingRequest]
+	shrinker container.Shrinker[uint64, pendingRequest]
 	pending  map[uint64]pendingRequest // those that another node is to answer
 	blocked  map[*route]bool           // where a send has found the queue to the cluster full
 }
@@ -118,7 +120,7 @@ func (r *route) offerCluster(set *receiverSet, m *outgoing) error {
 
 func (m *outgoing) encode() (err error) {
 	if m.encoded == nil {
-		var encoded core.Encoded
+		var encoded transport.Encoded
 		if encoded, err = m.bus.rt.Cluster.Encode(m.body); err == nil {
 			m.encoded = &encoded
 		}
@@ -127,9 +129,9 @@ func (m *outgoing) encode() (err error) {
 }
 
 func (s *remoteSide) send(via *route, node string, m *outgoing) error {
-	p := core.Packet{Kind: core.SendPacket, Address: m.to.name, Headers: m.headers, Body: *m.encoded}
+	p := transport.Packet{Kind: transport.SendPacket, Address: m.to.name, Headers: m.headers, Body: *m.encoded}
 	if m.env != nil && m.env.published {
-		p.Kind = core.PublishPacket
+		p.Kind = transport.PublishPacket
 	}
 	err := s.transmit(node, &p, m.env.asking())
 	if errors.Is(err, ErrFull) {
@@ -145,7 +147,7 @@ func (s *remoteSide) send(via *route, node string, m *outgoing) error {
 }
 
 // transmit sends a packet, which asks for an answer to r unless that is nil.
-func (s *remoteSide) transmit(node string, p *core.Packet, r *request) error {
+func (s *remoteSide) transmit(node string, p *transport.Packet, r *request) error {
 	if r != nil {
 		s.mu.Lock()
 		s.lastID++

@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/timer"
 )
 
 // The bits of request.state, which are only ever set.
@@ -30,8 +32,8 @@ type request struct {
 	relayed    bool // it stands in for one on another node
 	replyType  bodyType
 	requester  endpoint
-	timers     *core.Agenda
-	timeout    core.Alarm
+	timers     *timer.Queue
+	timeout    timer.Entry
 	measure    *measure // nil without telemetry
 	then       func()   // for RequestAsync, called in place of firing done
 
@@ -203,7 +205,7 @@ func (r *request) handlerReturned(mayAnswerLater bool) bool {
 // deferredReply is a request that its consumer has kept to answer later. It fails when that instance ends.
 type deferredReply struct {
 	request *request
-	link    core.Link[core.Resource]
+	link    container.Link[core.Resource]
 }
 
 func (r *request) deferReply() {

@@ -6,14 +6,15 @@ import (
 	"time"
 
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/timer"
 )
 
 // requestContext is the part of a request that others may keep, and so is never reused. It is also the context
 // of the request's handler. A standard context with a deadline costs a timer, so one is made only for Done.
 type requestContext struct {
 	state    atomic.Uint32
-	deadline core.Instant // the requester writes it before it sends
-	handler  *endpoint    // the consumer's task writes it before the handler sees the message
+	deadline timer.Instant // the requester writes it before it sends
+	handler  *endpoint     // the consumer's task writes it before the handler sees the message
 	done     core.Signal
 	scope    atomic.Pointer[requestScope]
 }

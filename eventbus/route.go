@@ -5,6 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
 )
 
@@ -27,7 +28,7 @@ type route struct {
 	counters        *addressCounters // nil until something needs counting
 
 	mu           sync.Mutex
-	waitingSends core.List[*waitingSend]
+	waitingSends container.List[*waitingSend]
 }
 
 // others are the consumers of an address that are not in this node's rotation.

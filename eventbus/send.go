@@ -11,6 +11,7 @@ import (
 	"github.com/vertigo/vertigo/context"
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/telemetry"
+	"github.com/vertigo/vertigo/internal/transport"
 )
 
 const maxAddressLength = 4096
@@ -54,8 +55,8 @@ type outgoing struct {
 	kind, reply bodyType // reply is nil unless it is a request
 	body        any
 	env         *envelope
-	encoded     *core.Encoded // the body, once another node has been chosen
-	span        trace.Span    // of the sending call, if there is a tracer
+	encoded     *transport.Encoded // the body, once another node has been chosen
+	span        trace.Span         // of the sending call, if there is a tracer
 	fromRemote  bool
 }
 

@@ -4,15 +4,17 @@ import (
 	std "context"
 	"errors"
 
+	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/timer"
 )
 
 // waitingSend is a SendWait that waits for room. Whoever makes room sends the message for it, so waiting
 // senders are served in order and none can be overtaken for ever.
 type waitingSend struct {
 	outgoing
-	link    core.Link[*waitingSend]
-	timeout core.Alarm
+	link    container.Link[*waitingSend]
+	timeout timer.Entry
 	done    core.Signal
 	err     error // written under the route's mutex, as it leaves the list
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/telemetry"
+	"github.com/vertigo/vertigo/internal/timer"
 )
 
 // A trace travels in a message's headers, so it crosses nodes like any other.
@@ -77,7 +78,7 @@ func (c *Consumer) deliverTraced(body any, env *envelope) (reply any, err error)
 // measure is what telemetry keeps of a request while it is open.
 type measure struct {
 	span  trace.Span // nil without a tracer
-	began core.Instant
+	began timer.Instant
 }
 
 func (r *request) endMeasure() {

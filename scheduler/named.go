@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
 )
 
@@ -23,7 +24,7 @@ var (
 type Pool struct {
 	pool   *pool
 	owner  *core.Context // nil for a handle that holds nothing
-	link   core.Link[core.Resource]
+	link   container.Link[core.Resource]
 	closed atomic.Bool
 }
 

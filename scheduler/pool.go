@@ -8,8 +8,10 @@ import (
 
 	"github.com/petermattis/goid"
 
+	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/telemetry"
+	"github.com/vertigo/vertigo/internal/timer"
 )
 
 const (
@@ -45,8 +47,8 @@ type pool struct {
 	contended atomic.Bool // jobs are waiting; written under mu
 
 	mu             sync.Mutex
-	waiting        core.FIFO[*job]
-	running        core.List[*job]
+	waiting        container.FIFO[*job]
+	running        container.List[*job]
 	busy           int
 	done, rejected uint64
 	closed         bool
@@ -56,9 +58,9 @@ type pool struct {
 type job struct {
 	fn        func()
 	lane      *core.Lane
-	accepted  core.Instant // only with metrics
+	accepted  timer.Instant // only with metrics
 	goroutine atomic.Int64
-	link      core.Link[*job]
+	link      container.Link[*job]
 	watch     watch // the watchdog owns it
 }
 

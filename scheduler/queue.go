@@ -3,7 +3,7 @@ package scheduler
 import (
 	"sync"
 
-	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/container"
 )
 
 // Queue runs blocking functions one at a time, in the order submitted, even when they name different
@@ -11,7 +11,7 @@ import (
 // and may be used from any goroutine. A Queue must not be copied after first use.
 type Queue struct {
 	mu      sync.Mutex
-	waiting core.FIFO[queued]
+	waiting container.FIFO[queued]
 	active  bool // a function is with a pool, and its end starts the next
 }
 

@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/stats"
 )
 
 func init() { core.NewScheduler = newScheduler }
@@ -53,7 +54,7 @@ func (s *scheduler) collect(into *core.Collection) {
 		into.Loops = append(into.Loops, core.LoopStats{Name: l.role.Name(), Lane: l.lane, Busy: l.lane.Busy(s.rt)})
 	}
 	for _, p := range s.pools() {
-		into.Pools = append(into.Pools, core.PoolStats(p.stats()))
+		into.Pools = append(into.Pools, stats.Pool(p.stats()))
 	}
 	if s.watchdog != nil {
 		into.Stuck = s.watchdog.stuckNow()

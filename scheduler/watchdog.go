@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/stats"
 )
 
 // Blocked reports a task or blocking call that has run for longer than its limit. It is never stopped.
@@ -38,7 +39,7 @@ type watchdog struct {
 
 	mu     sync.Mutex
 	period time.Duration
-	stuck  []core.Incident // the tasks that were over their limit at the last check
+	stuck  []stats.Incident // the tasks that were over their limit at the last check
 }
 
 // watch follows the running task of one loop or job.
@@ -145,7 +146,7 @@ func (j *job) probe() (owner *core.Context, goroutine int64, same bool) {
 	return core.WorkingFor(goroutine), goroutine, goroutine != 0
 }
 
-func (w *watchdog) stuckNow() []core.Incident {
+func (w *watchdog) stuckNow() []stats.Incident {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.stuck
@@ -153,13 +154,13 @@ func (w *watchdog) stuckNow() []core.Incident {
 
 // record takes the stacks of the tasks that are to be reported, and notes them all as stuck.
 func (w *watchdog) record(found []overdue) {
-	var stuck []core.Incident
+	var stuck []stats.Incident
 	dump := sync.OnceValue(core.AllStacks)
 	for _, o := range found {
 		if o.reportNow {
 			o.watch.stack = stackOf(dump(), o.goroutine)
 		}
-		incident := core.NewIncident(o.owner, o.Where, o.watch.stack)
+		incident := o.owner.NewIncident(o.Where, o.watch.stack)
 		if incident.For = o.For; o.reportNow {
 			w.scheduler.rt.Overruns.Add(incident)
 		}
@@ -187,7 +188,7 @@ func (w *watchdog) report(found []overdue) {
 		rt.Go(watchdogRole, func() {
 			rt.Enter(false)
 			defer core.Leave()
-			core.Guard(func() { rt.OnBlocked(core.Blocked(o.Blocked)) }, func(panicked error) {
+			core.Guard(func() { rt.OnBlocked(stats.Blocked(o.Blocked)) }, func(panicked error) {
 				defer close(returned)
 				if panicked != nil {
 					rt.Root().Report(panicked)

@@ -39,7 +39,7 @@ type Conn struct {
 	limits   limits
 	writes   core.Outbox
 	open     core.Latch
-	active   atomic.Int64 // the core.Instant when a byte last moved
+	active   atomic.Int64 // the timer.Instant when a byte last moved
 	onClosed func()       // may be nil
 
 	mu                           sync.Mutex

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/telemetry"
 )
@@ -37,7 +38,7 @@ type exchange struct {
 	wake        chan struct{} // there is a call, or an outcome
 
 	mu        sync.Mutex
-	calls     core.FIFO[func()]
+	calls     container.FIFO[func()]
 	outcome   outcome
 	status    int         // zero until the handler chooses
 	trailers  http.Header // what Header returns after that

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/telemetry"
 )
@@ -27,7 +28,7 @@ type httpProtocol struct {
 	wakes  sync.Pool // channels for exchanges; a stale signal in one costs only a look
 
 	mu        sync.Mutex
-	requests  core.List[*httpRequest]
+	requests  container.List[*httpRequest]
 	lingering bool // the grace is over, so a stream is ended as soon as it is seen to be one
 }
 

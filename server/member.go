@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
 )
 
@@ -32,7 +33,7 @@ type member struct {
 	markAborted, markDiscarded context.CancelFunc
 
 	mu      sync.Mutex
-	conns   core.List[*trackedConn]
+	conns   container.List[*trackedConn]
 	resumed chan struct{} // closed, and replaced, when a new life serves
 }
 
@@ -211,8 +212,8 @@ func (m *member) track(conn net.Conn) *trackedConn {
 type trackedConn struct {
 	net.Conn
 	member *member
-	link   core.Link[*trackedConn] // guarded by the member's mutex
-	tcp    atomic.Pointer[Conn]    // once a TCP handler has it
+	link   container.Link[*trackedConn] // guarded by the member's mutex
+	tcp    atomic.Pointer[Conn]         // once a TCP handler has it
 	http   httpConnState
 }
 

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/option"
 )
 
 type protocol string
@@ -61,7 +62,7 @@ func settingsFor(owner *core.Context, p protocol, opts []Option) (settings, erro
 		return s, errors.New("the test kit has no network, because sockets do not keep virtual time: " +
 			"call the handler with net/http/httptest, or use a real runtime")
 	}
-	err := core.Apply(&s, opts)
+	err := option.Apply(&s, opts)
 	return s, err
 }
 

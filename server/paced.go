@@ -11,7 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/timer"
 )
 
 // httpConnState is what an HTTP connection adds to a trackedConn.
@@ -19,8 +19,8 @@ type httpConnState struct {
 	state atomic.Int32 // an http.ConnState
 
 	mu          sync.Mutex
-	ownDeadline bool         // its user has set a write deadline, which stands
-	renewAt     core.Instant // when the deadline that stands in for that is pushed back
+	ownDeadline bool          // its user has set a write deadline, which stands
+	renewAt     timer.Instant // when the deadline that stands in for that is pushed back
 }
 
 // pacedConn fails a write that makes no progress for the idle timeout. net/http's own write timeout bounds

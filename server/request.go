@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
 )
 
@@ -33,7 +34,7 @@ type httpRequest struct {
 	tooLarge  atomic.Bool
 	responded bool // the middleware has begun a response; its goroutine owns this
 
-	link      core.Link[*httpRequest] // guarded by the protocol handler's mutex, as is streaming
+	link      container.Link[*httpRequest] // guarded by the protocol handler's mutex, as is streaming
 	streaming bool
 
 	// Middleware may leave the handler running after the request is over, when the writer must not be touched.

@@ -20,6 +20,7 @@ import (
 	"sync"
 
 	"github.com/vertigo/vertigo/context"
+	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
 )
 
@@ -31,7 +32,7 @@ type Server struct {
 	handler http.Handler   // runs as a task
 	outer   http.Handler   // the middleware, if any
 	serve   func(net.Conn) // for TCP
-	link    core.Link[core.Resource]
+	link    container.Link[core.Resource]
 
 	mu     sync.Mutex
 	member *member // nil once it is left to the next life, or if it was born closed

@@ -9,7 +9,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/stats"
 	"github.com/vertigo/vertigo/internal/telemetry"
 )
 
@@ -33,7 +35,7 @@ type registry struct {
 
 	mu     sync.Mutex
 	shared map[endpoint]*socket
-	all    core.List[*socket]
+	all    container.List[*socket]
 }
 
 var registryService = core.NewService(func(rt *core.Runtime) *registry {
@@ -49,7 +51,7 @@ func (r *registry) collect(into *core.Collection) {
 		if s.listener == nil { // it is being bound
 			continue
 		}
-		into.Servers = append(into.Servers, core.ServerStats{
+		into.Servers = append(into.Servers, stats.Server{
 			Protocol: s.protocolName(), Address: s.listener.Addr().String(), Members: s.holders,
 			Connections: int(s.open.Load()), Accepted: s.accepted, Refused: s.refused.Load(),
 		})
@@ -84,7 +86,7 @@ type socket struct {
 	bindErr  error
 
 	// The registry's mutex guards these.
-	link     core.Link[*socket]
+	link     container.Link[*socket]
 	holders  int
 	accepted uint64
 	loops    rotation[*loopMembers]

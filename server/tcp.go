@@ -7,6 +7,7 @@ import (
 	"net"
 
 	"github.com/vertigo/vertigo/context"
+	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
 )
 
@@ -124,7 +125,7 @@ func dial(owner *core.Context, addr string, opts []Option) (*Conn, error) {
 
 type dialled struct {
 	conn *Conn
-	link core.Link[core.Resource]
+	link container.Link[core.Resource]
 }
 
 func (d *dialled) OnPhase(phase core.Phase, req *core.StopRequest) {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/vertigo/vertigo/context"
+	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
 )
 
@@ -24,7 +25,7 @@ type File struct {
 	writable     bool
 	hasDeadlines bool
 	writes       core.Outbox
-	link         core.Link[core.Resource]
+	link         container.Link[core.Resource]
 
 	mu     sync.Mutex // so that no write is accepted behind the close
 	closed bool

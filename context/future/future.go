@@ -12,7 +12,9 @@ import (
 	"time"
 
 	"github.com/vertigo/vertigo/context"
+	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/timer"
 )
 
 // unobservedAfter is how long a failure may go unobserved before it is logged.
@@ -26,7 +28,7 @@ var errNilFailure = errors.New("future: the promise was failed with a nil error"
 // A failure that nobody has asked for after five seconds, or by the time the context closes, is logged.
 type Future[T any] struct {
 	owner   *core.Context // nil for a future of no context
-	link    core.Link[core.Resource]
+	link    container.Link[core.Resource]
 	derived bool // it ends when other futures do, so its owner need not end it
 
 	mu         sync.Mutex
@@ -34,8 +36,8 @@ type Future[T any] struct {
 	value      T     // fixed once ended
 	err        error // fixed once ended
 	observed   bool
-	unobserved *core.Alarm
-	waiters    core.List[*core.Signal]
+	unobserved *timer.Entry
+	waiters    container.List[*core.Signal]
 	callbacks  []func(T, error)
 	listeners  []func(T, error) // those not yet called, oldest first
 	notifying  bool             // a task that calls them is queued
@@ -86,7 +88,7 @@ func (f *Future[T]) Await(ctx std.Context) (T, error) {
 	}
 	var waiter struct {
 		core.Signal
-		link core.Link[*core.Signal]
+		link container.Link[*core.Signal]
 	}
 	f.waiters.Push(&waiter.link, &waiter.Signal)
 	f.mu.Unlock()
@@ -176,7 +178,7 @@ func (f *Future[T]) end(value T, err error) bool {
 	case f.observed:
 		f.owner.Detach(&f.link)
 	case worthLogging(err):
-		f.unobserved = new(core.Alarm)
+		f.unobserved = new(timer.Entry)
 		unobserved = !f.owner.Timers().Set(f.unobserved, f.owner.Runtime().Now().Add(unobservedAfter), (*events[T])(f))
 	}
 	callbacks := f.callbacks

@@ -17,6 +17,7 @@ import (
 	"github.com/vertigo/vertigo/context/future"
 	"github.com/vertigo/vertigo/deploy"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/option"
 )
 
 const (
@@ -90,7 +91,7 @@ func checkName(what, name string) error {
 // an election until ctx ends, or for 30 s if it has no deadline.
 func Join(ctx context.Context, opts ...Option) (*Group, error) {
 	s := settings{name: "default", quorum: 1, leaseTime: 15 * time.Second}
-	if err := core.Apply(&s, opts); err != nil {
+	if err := option.Apply(&s, opts); err != nil {
 		return nil, fmt.Errorf("ha: %w", err)
 	}
 	caller, err := core.From(ctx)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/stats"
 )
 
 const (
@@ -65,7 +66,7 @@ func (h *history) run() {
 }
 
 func (h *history) record() {
-	var total core.AddressStats
+	var total stats.Address
 	collected := core.Collection{EachAddress: total.Add}
 	h.rt.Collect(&collected)
 	s := sample{time.Now(), total.Handled, total.Refused, h.rt.DeadLetters.Log.Total(), total.Backlog,

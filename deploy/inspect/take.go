@@ -9,6 +9,7 @@ import (
 
 	"github.com/vertigo/vertigo/context"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/stats"
 )
 
 // Take returns a snapshot of the runtime that ctx derives from, even a closed one. Its time and memory grow
@@ -24,8 +25,8 @@ func Take(ctx std.Context) (*Snapshot, error) {
 func take(rt *core.Runtime) *Snapshot {
 	s := &Snapshot{At: time.Now(), Addresses: []Address{}}
 	collected := core.Collection{
-		Mailboxes:   map[*core.Mailbox]core.MailboxStats{},
-		EachAddress: func(a core.AddressStats) { s.Addresses = append(s.Addresses, Address(a)) },
+		Mailboxes:   map[*core.Mailbox]stats.Mailbox{},
+		EachAddress: func(a stats.Address) { s.Addresses = append(s.Addresses, Address(a)) },
 	}
 	rt.Collect(&collected)
 	slices.SortFunc(s.Addresses, func(a, b Address) int { return strings.Compare(a.Name, b.Name) })
@@ -43,9 +44,9 @@ func take(rt *core.Runtime) *Snapshot {
 	}
 	s.Deployments = t.build()
 
-	s.Pools = convert(collected.Pools, func(p core.PoolStats) Pool { return Pool(p) })
-	s.Servers = convert(collected.Servers, func(server core.ServerStats) Server { return Server(server) })
-	incident := func(in core.Incident) Incident { return Incident(in) }
+	s.Pools = convert(collected.Pools, func(p stats.Pool) Pool { return Pool(p) })
+	s.Servers = convert(collected.Servers, func(server stats.Server) Server { return Server(server) })
+	incident := func(in stats.Incident) Incident { return Incident(in) }
 	s.Stuck, s.Blocked = convert(collected.Stuck, incident), convert(rt.Overruns.Recent(), incident)
 	s.Panics, s.DeadLetters = convert(rt.Panics.Recent(), incident), convert(rt.DeadLetters.Log.Recent(), incident)
 	return s

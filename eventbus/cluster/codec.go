@@ -13,6 +13,7 @@ import (
 
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/transport"
 )
 
 const (
@@ -66,8 +67,8 @@ func guarded(doing string, convert func() error) (err error) {
 	return err
 }
 
-func (c codecs) Encode(body any) (core.Encoded, error) {
-	t, e := reflect.TypeOf(body), core.Encoded{Encoding: jsonEncoding}
+func (c codecs) Encode(body any) (transport.Encoded, error) {
+	t, e := reflect.TypeOf(body), transport.Encoded{Encoding: jsonEncoding}
 	if t != nil {
 		e.Type = t.String()
 	}
@@ -88,7 +89,7 @@ func (c codecs) Encode(body any) (core.Encoded, error) {
 	return e, err
 }
 
-func (c codecs) Decode(e core.Encoded, want reflect.Type) (body any, err error) {
+func (c codecs) Decode(e transport.Encoded, want reflect.Type) (body any, err error) {
 	err = guarded("decoding", func() (err error) {
 		switch custom := c.byName[e.Encoding]; {
 		case custom != nil:
@@ -110,7 +111,7 @@ func (c codecs) Decode(e core.Encoded, want reflect.Type) (body any, err error) 
 	return body, err
 }
 
-func decodeProtobuf(e core.Encoded, want reflect.Type) (proto.Message, error) {
+func decodeProtobuf(e transport.Encoded, want reflect.Type) (proto.Message, error) {
 	var kind protoreflect.MessageType
 	if wanted, ok := reflect.Zero(want).Interface().(proto.Message); ok {
 		if kind = wanted.ProtoReflect().Type(); string(kind.Descriptor().FullName()) != e.Type {

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math"
 
+	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/proto/wirev1"
 )
@@ -15,7 +16,7 @@ type directory struct {
 	consumers map[string]int
 	version   uint64
 	withdrawn bool
-	waiters   core.FIFO[*announcement] // in the order of their versions
+	waiters   container.FIFO[*announcement] // in the order of their versions
 }
 
 type announcement struct {

@@ -16,6 +16,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/transport"
 )
 
 const (
@@ -49,7 +50,7 @@ type link struct {
 
 	mu          sync.Mutex
 	rt          *core.Runtime // set once, with bus, before anything is received
-	bus         core.LocalBus
+	bus         transport.LocalBus
 	peers       map[string]*peer
 	due         []*peer // those with something to send
 	queued      int     // bytes, over all peers
@@ -142,7 +143,7 @@ func (l *link) setConnected(connected bool, cause error) {
 	}
 }
 
-func (l *link) Attach(rt *core.Runtime, bus core.LocalBus) error {
+func (l *link) Attach(rt *core.Runtime, bus transport.LocalBus) error {
 	l.mu.Lock()
 	if l.bus != nil || l.leaving {
 		l.mu.Unlock()

@@ -10,7 +10,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/option"
 )
 
 // Option is a setting for Connect.
@@ -29,7 +29,7 @@ var namePattern = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
 
 func settingsOf(opts []Option) (settings, error) {
 	s := settings{namespace: "default", timeout: 20 * time.Second, codecs: codecs{map[reflect.Type]*codec{}, map[string]*codec{}}}
-	err := core.Apply(&s, opts)
+	err := option.Apply(&s, opts)
 	return s, err
 }
 

@@ -5,7 +5,7 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/transport"
 )
 
 // A plain envelope has a kind, an address and a body, and nothing else. Streams are made of them, and the
@@ -20,11 +20,11 @@ const (
 	kindTag = kindField<<3 | byte(protowire.VarintType)
 )
 
-func isPlain(p *core.Packet) bool {
-	return p.Kind != core.AnswerPacket && p.ID == 0 && len(p.Headers) == 0
+func isPlain(p *transport.Packet) bool {
+	return p.Kind != transport.AnswerPacket && p.ID == 0 && len(p.Headers) == 0
 }
 
-func appendPlain(b []byte, p *core.Packet) []byte {
+func appendPlain(b []byte, p *transport.Packet) []byte {
 	tag := func(b []byte, field protowire.Number) []byte {
 		return protowire.AppendTag(b, field, protowire.BytesType)
 	}
@@ -39,7 +39,7 @@ func appendPlain(b []byte, p *core.Packet) []byte {
 
 // parsePlain reports false for any envelope that appendPlain would not have written. The strings of p are
 // kept where they are the same again, and its body's data is part of envelope.
-func parsePlain(envelope []byte, p *core.Packet) bool {
+func parsePlain(envelope []byte, p *transport.Packet) bool {
 	if len(envelope) < 2 || envelope[0] != kindTag || envelope[1] >= 0x80 {
 		return false
 	}
@@ -52,9 +52,9 @@ func parsePlain(envelope []byte, p *core.Packet) bool {
 		!utf8.Valid(encoding) || !utf8.Valid(typeName) {
 		return false
 	}
-	*p = core.Packet{
-		Kind: core.PacketKind(envelope[1]), Address: reuse(p.Address, address),
-		Body: core.Encoded{Encoding: reuse(p.Body.Encoding, encoding), Type: reuse(p.Body.Type, typeName), Data: data},
+	*p = transport.Packet{
+		Kind: transport.PacketKind(envelope[1]), Address: reuse(p.Address, address),
+		Body: transport.Encoded{Encoding: reuse(p.Body.Encoding, encoding), Type: reuse(p.Body.Type, typeName), Data: data},
 	}
 	return true
 }

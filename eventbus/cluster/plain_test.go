@@ -5,15 +5,15 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/transport"
 	"github.com/vertigo/vertigo/proto/wirev1"
 )
 
 func FuzzPlainEnvelopesAgreeWithTheGeneratedCode(f *testing.F) {
-	f.Add(appendPlain(nil, &core.Packet{Kind: core.SendPacket, Address: "a", Body: core.Encoded{Encoding: "json", Type: "int", Data: []byte("1")}}))
-	f.Add(appendPlain(nil, &core.Packet{Kind: core.PublishPacket, Address: "\xff", Body: core.Encoded{Data: make([]byte, 300)}}))
+	f.Add(appendPlain(nil, &transport.Packet{Kind: transport.SendPacket, Address: "a", Body: transport.Encoded{Encoding: "json", Type: "int", Data: []byte("1")}}))
+	f.Add(appendPlain(nil, &transport.Packet{Kind: transport.PublishPacket, Address: "\xff", Body: transport.Encoded{Data: make([]byte, 300)}}))
 	f.Fuzz(func(t *testing.T, envelope []byte) {
-		var p core.Packet
+		var p transport.Packet
 		if !parsePlain(envelope, &p) {
 			return
 		}

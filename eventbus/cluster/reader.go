@@ -9,6 +9,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/transport"
 	"github.com/vertigo/vertigo/proto/wirev1"
 )
 
@@ -79,7 +80,7 @@ func (l *link) receiveFrame(data []byte) {
 	if frame.GetTable() != nil {
 		l.applyTable(p, frame.GetTable())
 	}
-	var packet core.Packet
+	var packet transport.Packet
 	for _, envelope := range envelopes {
 		if !decodePacket(envelope, &packet) || !l.bus.Receive(p.id, &packet) {
 			l.countMalformed()

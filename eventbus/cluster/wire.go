@@ -6,7 +6,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/transport"
 	"github.com/vertigo/vertigo/proto/wirev1"
 )
 
@@ -42,7 +42,7 @@ func splitFrame(data []byte) (frame *wirev1.Frame, envelopes [][]byte, err error
 }
 
 // encodePacket appends p, as an envelope, to buffer.
-func encodePacket(buffer []byte, p *core.Packet) []byte {
+func encodePacket(buffer []byte, p *transport.Packet) []byte {
 	if isPlain(p) {
 		return appendPlain(buffer, p)
 	}
@@ -51,7 +51,7 @@ func encodePacket(buffer []byte, p *core.Packet) []byte {
 }
 
 // decodePacket overwrites p, and reports whether the envelope was well formed.
-func decodePacket(envelope []byte, p *core.Packet) bool {
+func decodePacket(envelope []byte, p *transport.Packet) bool {
 	if parsePlain(envelope, p) {
 		return true
 	}
@@ -66,7 +66,7 @@ func appendOrigin(frame []byte, node string, sequence uint64) []byte {
 	return protowire.AppendVarint(protowire.AppendTag(frame, sequenceField, protowire.VarintType), sequence)
 }
 
-func envelopeOf(p *core.Packet) *wirev1.Envelope {
+func envelopeOf(p *transport.Packet) *wirev1.Envelope {
 	e := &wirev1.Envelope{Kind: wirev1.Envelope_Kind(p.Kind), Address: []byte(p.Address), Answers: p.Answers}
 	for _, h := range p.Headers {
 		e.Headers = append(e.Headers, &wirev1.Header{Name: []byte(h.Name), Value: []byte(h.Value)})
@@ -84,18 +84,18 @@ func envelopeOf(p *core.Packet) *wirev1.Envelope {
 	return e
 }
 
-func packetOf(e *wirev1.Envelope) core.Packet {
+func packetOf(e *wirev1.Envelope) transport.Packet {
 	body, route := e.GetBody(), e.GetReplyRoute()
-	p := core.Packet{
-		Kind: core.PacketKind(e.GetKind()), Address: string(e.GetAddress()), Answers: e.GetAnswers(),
-		Body: core.Encoded{Encoding: body.GetEncoding(), Type: body.GetType(), Data: body.GetData()},
+	p := transport.Packet{
+		Kind: transport.PacketKind(e.GetKind()), Address: string(e.GetAddress()), Answers: e.GetAnswers(),
+		Body: transport.Encoded{Encoding: body.GetEncoding(), Type: body.GetType(), Data: body.GetData()},
 		ID:   route.GetId(), Timeout: time.Duration(route.GetTimeoutNanos()), Converses: route.GetConverses(),
 	}
 	for _, h := range e.GetHeaders() {
-		p.Headers = append(p.Headers, core.Header{Name: string(h.GetName()), Value: string(h.GetValue())})
+		p.Headers = append(p.Headers, transport.Header{Name: string(h.GetName()), Value: string(h.GetValue())})
 	}
 	if f := e.GetFailure(); f != nil {
-		p.Failure = &core.PacketFailure{
+		p.Failure = &transport.PacketFailure{
 			Cause: int32(f.GetCause()), Code: int(f.GetCode()), Message: string(f.GetMessage()), Delivered: f.GetDelivered(),
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/vertigo/vertigo/eventbus"
-	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/transport"
 	"github.com/vertigo/vertigo/proto/wirev1"
 )
 
@@ -23,7 +23,7 @@ const (
 // batchSize is how large a frame is let grow. The caller holds mu.
 func (l *link) batchSize() int { return min(maxBatch, l.maxPayload-frameOverhead) }
 
-func (l *link) Send(node string, packet *core.Packet) (full bool, err error) {
+func (l *link) Send(node string, packet *transport.Packet) (full bool, err error) {
 	envelope := encodePacket(make([]byte, 0, 512), packet)
 	size := len(envelope)
 	l.mu.Lock()
@@ -38,7 +38,7 @@ func (l *link) Send(node string, packet *core.Packet) (full bool, err error) {
 		return false, ErrDisconnected
 	case p == nil:
 		return false, ErrUnreachable
-	case l.queued >= maxQueued && packet.Kind != core.AnswerPacket:
+	case l.queued >= maxQueued && packet.Kind != transport.AnswerPacket:
 		l.refusedSend = true
 		return true, nil
 	}

@@ -43,7 +43,7 @@ func (rt *Runtime) Close(ctx context.Context) error {
 }
 
 func (rt *Runtime) shutdown(req *StopRequest) {
-	rt.pauses.close()
+	rt.pauses.Close(ErrClosed)
 	contexts := rt.Contexts()
 	for _, c := range contexts {
 		c.EnterPhase(EndIntake, nil)
@@ -63,7 +63,7 @@ func (rt *Runtime) shutdown(req *StopRequest) {
 		}
 	}
 	rt.enterPhase(Release, req)
-	rt.timers.close()
+	rt.timers.Close(ErrClosed)
 	rt.Scheduler.Close()
 	if rt.goroutines.Wait(req.Grace) != nil && req.Err() == nil {
 		req.Record("work on a loop or a worker pool")

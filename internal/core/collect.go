@@ -1,21 +1,25 @@
 package core
 
-import "time"
+import (
+	"time"
+
+	"github.com/vertigo/vertigo/internal/stats"
+)
 
 // Collection is a runtime's figures, as its packages report them. It reads only atomics and what brief locks
 // guard, never a mailbox, so it works while every loop is blocked. The figures are not of a single instant.
 type Collection struct {
 	// EachAddress is called under the bus's lock, so it must be quick and must not use the runtime.
-	EachAddress func(AddressStats)
+	EachAddress func(stats.Address)
 	// Mailboxes is filled, for the mailboxes that have had messages, unless it is nil.
-	Mailboxes map[*Mailbox]MailboxStats
+	Mailboxes map[*Mailbox]stats.Mailbox
 	// Queued is how many messages and posted tasks each lane has yet to finish or begin.
 	Queued map[*Lane]int
 
 	Loops       []LoopStats
-	Pools       []PoolStats
-	Stuck       []Incident
-	Servers     []ServerStats
+	Pools       []stats.Pool
+	Stuck       []stats.Incident
+	Servers     []stats.Server
 	Generations []Generation
 }
 
@@ -33,38 +37,14 @@ func (rt *Runtime) Collect(s *Collection) {
 }
 
 // AddMailbox adds the messages of one consumer's port.
-func (s *Collection) AddMailbox(port *Port, h MailboxStats) {
+func (s *Collection) AddMailbox(port *Port, h stats.Mailbox) {
 	if h.Backlog > 0 {
 		s.Queued[port.lane] += h.Backlog
 	}
-	if s.Mailboxes != nil && h != (MailboxStats{}) {
+	if s.Mailboxes != nil && h != (stats.Mailbox{}) {
 		sum := s.Mailboxes[port.box]
-		s.Mailboxes[port.box] = MailboxStats{sum.Backlog + h.Backlog, sum.Finished + h.Finished}
+		s.Mailboxes[port.box] = stats.Mailbox{sum.Backlog + h.Backlog, sum.Finished + h.Finished}
 	}
-}
-
-// MailboxStats is the messages that consumers have, and have had.
-type MailboxStats struct {
-	Backlog  int
-	Finished uint64
-}
-
-// AddressStats has the fields of inspect.Address.
-type AddressStats struct {
-	Name                                string
-	Consumers, RemoteConsumers, Backlog int
-	Sent, Handled, Refused, DeadLetters uint64
-}
-
-// Add adds the numbers of other.
-func (a *AddressStats) Add(other AddressStats) {
-	a.Consumers += other.Consumers
-	a.RemoteConsumers += other.RemoteConsumers
-	a.Backlog += other.Backlog
-	a.Sent += other.Sent
-	a.Handled += other.Handled
-	a.Refused += other.Refused
-	a.DeadLetters += other.DeadLetters
 }
 
 // LoopStats are one event loop's.
@@ -74,31 +54,10 @@ type LoopStats struct {
 	Busy time.Duration
 }
 
-// PoolStats has the fields of scheduler.PoolStats.
-type PoolStats struct {
-	Name            string
-	Size            int
-	Queued, Running int
-	Done, Rejected  uint64
-}
-
-// ServerStats has the fields of inspect.Server.
-type ServerStats struct {
-	Protocol, Address    string
-	Members, Connections int
-	Accepted, Refused    uint64
-}
-
 // Generation is the instances of one group.
 type Generation struct {
 	Group     *Group
 	Instances []Instance
-}
-
-// Status is what an instance says of itself.
-type Status struct {
-	Stage            string
-	Restarts, Queued int // Queued counts the messages to its PID
 }
 
 // suspendedMessage is what a suspended handler adds to Context.waiting, beside the one that any task does.

@@ -5,6 +5,9 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
+
+	"github.com/vertigo/vertigo/internal/container"
+	"github.com/vertigo/vertigo/internal/timer"
 )
 
 // Kind says where a context's tasks run.
@@ -30,13 +33,13 @@ type Context struct {
 	index      int32
 	tasks      Port
 	control    Port
-	suspended  List[*fiber] // the holder of the lane owns it
+	suspended  container.List[*fiber] // the holder of the lane owns it
 	scope      atomic.Pointer[cancelScope]
 	extras     atomic.Pointer[extras]
-	listed     Link[*Context] // guarded by rt.mu
+	listed     container.Link[*Context] // guarded by rt.mu
 
 	mu        sync.Mutex
-	resources List[Resource]
+	resources container.List[Resource]
 	onPanic   func(error)
 }
 
@@ -47,7 +50,7 @@ type cancelScope struct {
 
 // extras is what an idle verticle does without.
 type extras struct {
-	timers     Agenda
+	timers     timer.Queue
 	work       Latch // blocking calls and overlapping tasks
 	background Latch // Go and Spawn
 	intake     atomic.Pointer[cancelScope]
@@ -185,7 +188,13 @@ func (c *Context) needExtras() *extras {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.extras.CompareAndSwap(nil, &extras{timers: Agenda{rt: c.rt, closed: c.Reached(Cancel)}})
+	if c.extras.Load() == nil {
+		x := new(extras)
+		if x.timers.Init(c.rt); c.Reached(Cancel) {
+			x.timers.Close(ErrClosed)
+		}
+		c.extras.Store(x)
+	}
 	return c.extras.Load()
 }
 
@@ -193,11 +202,11 @@ func (c *Context) needExtras() *extras {
 func (c *Context) Values() *sync.Map { return &c.needExtras().values }
 
 // Timers returns the context's alarms, which end when it is cancelled.
-func (c *Context) Timers() *Agenda { return &c.needExtras().timers }
+func (c *Context) Timers() *timer.Queue { return &c.needExtras().timers }
 
 // Timeouts returns the agenda for the timeout of a call made now. Close hooks may still make calls
 // after c is cancelled, and those use the runtime's.
-func (c *Context) Timeouts() *Agenda {
+func (c *Context) Timeouts() *timer.Queue {
 	if c.Reached(Cancel) {
 		return &c.rt.timers
 	}

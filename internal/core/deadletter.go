@@ -3,6 +3,9 @@ package core
 import (
 	"sync/atomic"
 	"time"
+
+	"github.com/vertigo/vertigo/internal/container"
+	"github.com/vertigo/vertigo/internal/stats"
 )
 
 // DeadLetter has the fields of eventbus.DeadLetter.
@@ -15,8 +18,8 @@ type DeadLetter struct {
 
 // DeadLetters counts the messages that nobody handled and no sender was told of.
 type DeadLetters struct {
-	Log   IncidentLog
-	Hooks Hooks[func(DeadLetter)]
+	Log   stats.IncidentLog
+	Hooks container.Hooks[func(DeadLetter)]
 
 	rt         *Runtime
 	quietUntil atomic.Int64 // an Instant
@@ -24,7 +27,7 @@ type DeadLetters struct {
 
 // Add counts a dead letter and gives it to the hooks. With none, it logs at most one a second.
 func (d *DeadLetters) Add(letter DeadLetter) {
-	total := d.Log.Add(NewIncident(nil, letter.Address, letter.Reason))
+	total := d.Log.Add(stats.NewIncident(letter.Address, letter.Reason))
 	hooks := d.Hooks.List()
 	f := currentFiber(nil)
 	for _, hook := range hooks {

@@ -3,6 +3,8 @@ package core
 import (
 	"errors"
 	"runtime/debug"
+
+	"github.com/vertigo/vertigo/internal/stats"
 )
 
 // Supervisor is the instance that a context is one life of.
@@ -65,7 +67,7 @@ func (c *Context) Report(err error) {
 	if exit, ok := errors.AsType[*PanicError](err); ok && exit.Value == nil && exit.reported.Swap(true) {
 		return
 	}
-	c.rt.Panics.Add(NewIncident(c, "", err))
+	c.rt.Panics.Add(c.NewIncident("", err))
 	handler := c.PanicHandler()
 	if handler == nil {
 		handler = c.rt.OnPanic
@@ -93,4 +95,13 @@ func (c *Context) SetPanicHandler(handler func(error)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.onPanic = handler
+}
+
+// NewIncident returns one that happens now, to c unless that is nil.
+func (c *Context) NewIncident(where string, text any) stats.Incident {
+	in := stats.NewIncident(where, text)
+	if c != nil {
+		in.DeploymentID, in.Verticle, in.Instance = c.group.ID, c.group.Name, c.Index()
+	}
+	return in
 }

@@ -6,6 +6,8 @@ import (
 	"sync"
 
 	"github.com/petermattis/goid"
+
+	"github.com/vertigo/vertigo/internal/container"
 )
 
 // fiber is a coroutine that drains a lane. Tasks that never wait run on it back to back at no cost.
@@ -31,7 +33,7 @@ type fiber struct {
 	wakeUp    Port
 	sleeper   sleeper
 	waitingOn *Signal
-	suspended Link[*fiber]
+	suspended container.Link[*fiber]
 }
 
 func newFiber() *fiber {

@@ -1,6 +1,10 @@
 package core
 
-import "sync"
+import (
+	"sync"
+
+	"github.com/vertigo/vertigo/internal/container"
+)
 
 // Retained is something that outlives a crash, such as a consumer's backlog or a server's socket.
 type Retained interface {
@@ -11,13 +15,13 @@ type Retained interface {
 // Handover keeps what is retained between one life of an instance and the next. The zero value is empty.
 type Handover struct {
 	mu      sync.Mutex
-	entries List[*retainedEntry]
+	entries container.List[*retainedEntry]
 	byKey   map[any][]*retainedEntry // keys are of types private to the package that leaves them
 }
 
 type retainedEntry struct {
 	retained Retained
-	link     Link[*retainedEntry]
+	link     container.Link[*retainedEntry]
 }
 
 // Put keeps value for the next life.
@@ -49,7 +53,7 @@ func (h *Handover) Claim(key any) Retained {
 func (h *Handover) Discard(next *Context) {
 	h.mu.Lock()
 	unclaimed := h.entries
-	h.entries, h.byKey = List[*retainedEntry]{}, nil
+	h.entries, h.byKey = container.List[*retainedEntry]{}, nil
 	h.mu.Unlock()
 	for e := range unclaimed.All() {
 		e.retained.Discard(next)

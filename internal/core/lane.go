@@ -4,6 +4,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/vertigo/vertigo/internal/timer"
 )
 
 // A lane is asleep or awake.
@@ -74,7 +76,7 @@ type Lane struct {
 // stopwatch adds up the time that a lane is awake.
 type stopwatch struct {
 	rt    *Runtime
-	since Instant
+	since timer.Instant
 	total time.Duration
 }
 

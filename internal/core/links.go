@@ -3,6 +3,8 @@ package core
 import (
 	"context"
 	"time"
+
+	"github.com/vertigo/vertigo/internal/stats"
 )
 
 // These functions are how a package lends its siblings something without exporting it to users.
@@ -99,7 +101,7 @@ type Instance interface {
 	// Doing names what the instance has not finished, or is empty once it has ended.
 	Doing() string
 	// Status may be called from any goroutine.
-	Status() Status
+	Status() stats.Status
 }
 
 // ActorSystemKey is the key in Settings.Lent of the protoactor system to join.

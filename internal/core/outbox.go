@@ -3,6 +3,8 @@ package core
 import (
 	"context"
 	"sync"
+
+	"github.com/vertigo/vertigo/internal/container"
 )
 
 const maxSpareBytes = 4096
@@ -16,13 +18,13 @@ type Outbox struct {
 	size           int // pending, and being written
 	draining       bool
 	err            error
-	waiters        List[*outboxWaiter]
+	waiters        container.List[*outboxWaiter]
 }
 
 type outboxWaiter struct {
 	atMost int
 	Signal
-	link Link[*outboxWaiter]
+	link container.Link[*outboxWaiter]
 }
 
 // Add appends p and returns how much is now unwritten, or else the error that ended the outbox.

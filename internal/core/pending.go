@@ -4,6 +4,9 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/vertigo/vertigo/internal/container"
+	"github.com/vertigo/vertigo/internal/timer"
 )
 
 const (
@@ -29,14 +32,14 @@ type pendingWork struct {
 	mu           sync.Mutex
 	open         [2]int // by kind
 	begun, ended uint64
-	changedAt    Instant // kept only once the context is stopping
-	waiters      List[*pendingWaiter]
+	changedAt    timer.Instant // kept only once the context is stopping
+	waiters      container.List[*pendingWaiter]
 }
 
 type pendingWaiter struct {
 	until uint64
 	Signal
-	link Link[*pendingWaiter]
+	link container.Link[*pendingWaiter]
 }
 
 // BeginPending counts a piece of pending work until EndErrand.

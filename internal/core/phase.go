@@ -3,6 +3,8 @@ package core
 import (
 	"context"
 	"slices"
+
+	"github.com/vertigo/vertigo/internal/container"
 )
 
 // Phase is a step in a stop. Phases are bits, so that several can be asked about at once.
@@ -46,7 +48,7 @@ func (c *Context) Reached(phases Phase) bool { return Phase(c.reached.Load())&ph
 func (c *Context) Open() bool { return c.reached.Load() == 0 }
 
 // Attach makes r a resource of c, with link as its place, unless any of the phases has begun.
-func (c *Context) Attach(link *Link[Resource], r Resource, unless Phase) bool {
+func (c *Context) Attach(link *container.Link[Resource], r Resource, unless Phase) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.Reached(unless) {
@@ -57,7 +59,7 @@ func (c *Context) Attach(link *Link[Resource], r Resource, unless Phase) bool {
 }
 
 // Detach undoes Attach and reports whether the resource was attached.
-func (c *Context) Detach(link *Link[Resource]) bool {
+func (c *Context) Detach(link *container.Link[Resource]) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.resources.Remove(link)
@@ -103,7 +105,7 @@ func (c *Context) Cancel() {
 	c.EnterPhase(EndIntake, nil)
 	c.EnterPhase(Cancel, nil)
 	if x := c.extras.Load(); x != nil {
-		x.timers.close()
+		x.timers.Close(ErrClosed)
 	}
 	// A task that suspends after this one has run has seen the cancellation first, and so does not.
 	c.Control(func() {

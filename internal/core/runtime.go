@@ -8,6 +8,10 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/vertigo/vertigo/internal/container"
+	"github.com/vertigo/vertigo/internal/stats"
+	"github.com/vertigo/vertigo/internal/timer"
 )
 
 // Settings are a runtime's options. They do not change once it exists.
@@ -19,7 +23,7 @@ type Settings struct {
 	Args          []string
 	Logger        *slog.Logger
 	OnPanic       func(error)
-	OnBlocked     func(Blocked)
+	OnBlocked     func(stats.Blocked)
 	Starter       func(name string, run func())
 	Cluster       Cluster
 	TestScheduler TestScheduler
@@ -31,29 +35,20 @@ type Settings struct {
 // Option is vertigo.Option. It is declared here so that packages below the root can offer options too.
 type Option func(*Settings) error
 
-// Blocked has the fields of scheduler.Blocked.
-type Blocked struct {
-	DeploymentID string
-	Verticle     string
-	Where        string
-	For, Limit   time.Duration
-	Stack        string
-}
-
 // Runtime is the state that the contexts of one runtime share.
 type Runtime struct {
 	Settings
 	Scheduler   Scheduler
 	DeadLetters DeadLetters
-	Panics      IncidentLog
-	Overruns    IncidentLog // of a task's time limit
+	Panics      stats.IncidentLog
+	Overruns    stats.IncidentLog // of a task's time limit
 	Restarts    atomic.Uint64
-	Collectors  Hooks[func(*Collection)]
+	Collectors  container.Hooks[func(*Collection)]
 
 	root           *Context
 	outside        Group
 	epoch          time.Time
-	timers, pauses Agenda
+	timers, pauses timer.Queue
 	goroutines     Latch
 	services       [maxServices]serviceSlot
 	closing        atomic.Bool // written under mu
@@ -61,7 +56,7 @@ type Runtime struct {
 	closeErr       error // written before closed opens
 
 	mu        sync.Mutex
-	contexts  List[*Context]
+	contexts  container.List[*Context]
 	resources []Resource
 	released  bool
 	sealed    bool // a new context is born closed
@@ -70,7 +65,9 @@ type Runtime struct {
 // NewRuntime returns a runtime that has started no goroutine but its watchdog.
 func NewRuntime(settings Settings) *Runtime {
 	rt := &Runtime{Settings: settings, epoch: time.Now()}
-	rt.timers.rt, rt.pauses.rt, rt.DeadLetters.rt = rt, rt, rt
+	rt.timers.Init(rt)
+	rt.pauses.Init(rt)
+	rt.DeadLetters.rt = rt
 	rt.closed.Add(1)
 	rt.Scheduler = NewScheduler(rt)
 	rt.outside.Workers = rt.Scheduler.Workers()
@@ -93,13 +90,13 @@ func (rt *Runtime) Here() *Context {
 func (rt *Runtime) NewOutsideContext() *Context { return rt.NewContext(&rt.outside, 0, nil) }
 
 // Now reads the monotonic clock.
-func (rt *Runtime) Now() Instant { return Instant(time.Since(rt.epoch)) }
+func (rt *Runtime) Now() timer.Instant { return timer.Instant(time.Since(rt.epoch)) }
 
 // Time converts an instant to a time.
-func (rt *Runtime) Time(t Instant) time.Time { return rt.epoch.Add(time.Duration(t)) }
+func (rt *Runtime) Time(t timer.Instant) time.Time { return rt.epoch.Add(time.Duration(t)) }
 
 // InstantOf converts a time to an instant.
-func (rt *Runtime) InstantOf(t time.Time) Instant { return Instant(t.Sub(rt.epoch)) }
+func (rt *Runtime) InstantOf(t time.Time) timer.Instant { return timer.Instant(t.Sub(rt.epoch)) }
 
 // Role names a kind of goroutine for the start hook and for profiles.
 type Role struct {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
+
+	"github.com/vertigo/vertigo/internal/container"
 )
 
 // Signal is a one-time event with one waiter at a time. Every wait in Vertigo ends up here.
@@ -96,7 +98,7 @@ func (s *Signal) WaitRegardless() {
 type Latch struct {
 	mu      sync.Mutex
 	count   int
-	waiters List[*Signal]
+	waiters container.List[*Signal]
 }
 
 // Add counts n more pieces of work.
@@ -134,7 +136,7 @@ func (l *Latch) Wait(ctx context.Context) error {
 	}
 	var waiter struct {
 		Signal
-		link Link[*Signal]
+		link container.Link[*Signal]
 	}
 	l.waiters.Push(&waiter.link, &waiter.Signal)
 	l.mu.Unlock()

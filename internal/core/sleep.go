@@ -3,11 +3,13 @@ package core
 import (
 	"context"
 	"time"
+
+	"github.com/vertigo/vertigo/internal/timer"
 )
 
 type sleep struct {
 	woken  Signal
-	alarm  Alarm
+	alarm  timer.Entry
 	closed error // written before woken fires
 }
 
@@ -40,7 +42,7 @@ func Sleep(ctx context.Context, d time.Duration) error {
 
 // Pause waits, on behalf of the runtime itself, for d, or until over fires or the runtime begins to close.
 func (rt *Runtime) Pause(d time.Duration, over *Signal) {
-	var alarm Alarm
+	var alarm timer.Entry
 	if rt.pauses.Set(&alarm, rt.Now().Add(d), over) {
 		defer rt.pauses.Clear(&alarm)
 		over.WaitRegardless()

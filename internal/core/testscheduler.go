@@ -36,7 +36,8 @@ func (rt *Runtime) AfterDone(ctx context.Context, fn func()) (stop func() bool) 
 	return context.AfterFunc(ctx, rt.callback(fn))
 }
 
-func (rt *Runtime) afterFunc(d time.Duration, fn func()) Timer {
+// AfterFunc is time.AfterFunc.
+func (rt *Runtime) AfterFunc(d time.Duration, fn func()) *time.Timer {
 	return time.AfterFunc(d, rt.callback(fn))
 }
 

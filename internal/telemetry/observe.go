@@ -12,6 +12,7 @@ import (
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/stats"
 )
 
 // metricDef is a metric that is read from a T when metrics are collected. None is a gauge, so that runtimes
@@ -23,31 +24,31 @@ type metricDef[T any] struct {
 }
 
 var (
-	addressMetrics = []metricDef[core.AddressStats]{
+	addressMetrics = []metricDef[stats.Address]{
 		{"messaging.client.sent.messages", "{message}", "Messages accepted, once for each consumer or node that got one.", true,
-			func(a core.AddressStats) int64 { return int64(a.Sent) }},
+			func(a stats.Address) int64 { return int64(a.Sent) }},
 		{"messaging.client.consumed.messages", "{message}", "Messages whose handler has ended.", true,
-			func(a core.AddressStats) int64 { return int64(a.Handled) }},
+			func(a stats.Address) int64 { return int64(a.Handled) }},
 		{"vertigo.address.refused", "{message}", "Messages refused to their sender.", true,
-			func(a core.AddressStats) int64 { return int64(a.Refused) }},
+			func(a stats.Address) int64 { return int64(a.Refused) }},
 		{"vertigo.address.dead_letters", "{message}", "Messages that became dead letters.", true,
-			func(a core.AddressStats) int64 { return int64(a.DeadLetters) }},
+			func(a stats.Address) int64 { return int64(a.DeadLetters) }},
 		{"vertigo.address.backlog", "{message}", "Messages that consumers hold.", false,
-			func(a core.AddressStats) int64 { return int64(a.Backlog) }},
+			func(a stats.Address) int64 { return int64(a.Backlog) }},
 		{"vertigo.address.consumers", "{consumer}", "Consumers on this node.", false,
-			func(a core.AddressStats) int64 { return int64(a.Consumers) }},
+			func(a stats.Address) int64 { return int64(a.Consumers) }},
 	}
-	poolMetrics = []metricDef[core.PoolStats]{
-		{"vertigo.pool.size", "{job}", "Jobs that may run at once.", false, func(p core.PoolStats) int64 { return int64(p.Size) }},
-		{"vertigo.pool.queued", "{job}", "Jobs that wait for a slot.", false, func(p core.PoolStats) int64 { return int64(p.Queued) }},
-		{"vertigo.pool.running", "{job}", "Jobs that have a slot.", false, func(p core.PoolStats) int64 { return int64(p.Running) }},
+	poolMetrics = []metricDef[stats.Pool]{
+		{"vertigo.pool.size", "{job}", "Jobs that may run at once.", false, func(p stats.Pool) int64 { return int64(p.Size) }},
+		{"vertigo.pool.queued", "{job}", "Jobs that wait for a slot.", false, func(p stats.Pool) int64 { return int64(p.Queued) }},
+		{"vertigo.pool.running", "{job}", "Jobs that have a slot.", false, func(p stats.Pool) int64 { return int64(p.Running) }},
 	}
 	rejectionMetrics = []metricDef[uint64]{
 		{"vertigo.pool.rejected", "{job}", "Jobs refused by a closed handle of a pool.", true, func(n uint64) int64 { return int64(n) }},
 	}
-	serverMetrics = []metricDef[core.ServerStats]{
+	serverMetrics = []metricDef[stats.Server]{
 		{"vertigo.server.connections", "{connection}", "Open connections.", false,
-			func(s core.ServerStats) int64 { return int64(s.Connections) }},
+			func(s stats.Server) int64 { return int64(s.Connections) }},
 	}
 	loopMetrics = []metricDef[int]{
 		{"vertigo.loop.queued", "{task}", "Messages and posted tasks that wait for the loop.", false,
@@ -98,7 +99,7 @@ type rejections struct {
 	sums map[*label]uint64
 }
 
-func (r *rejections) update(pools []core.PoolStats, labels *labels) {
+func (r *rejections) update(pools []stats.Pool, labels *labels) {
 	seen := make(map[string]uint64, len(pools))
 	for _, p := range pools {
 		before := r.seen[p.Name]
@@ -171,7 +172,7 @@ func (o *observer) OnPhase(phase core.Phase, _ *core.StopRequest) {
 }
 
 func (o *observer) read() (readings []reading) {
-	addresses := addressSums{labels: o.metrics.addresses, sums: map[*label]core.AddressStats{}}
+	addresses := addressSums{labels: o.metrics.addresses, sums: map[*label]stats.Address{}}
 	s := core.Collection{EachAddress: addresses.add}
 	o.rt.Collect(&s)
 	addresses.assignLabels()
@@ -216,11 +217,11 @@ func readingsOf[T any](o *observer, stats []metricDef[T], from T, opts ...metric
 // addressSums adds up the addresses by their labels.
 type addressSums struct {
 	labels     *labels
-	sums       map[*label]core.AddressStats
-	unlabelled []core.AddressStats // with no label so far
+	sums       map[*label]stats.Address
+	unlabelled []stats.Address // with no label so far
 }
 
-func (a *addressSums) add(stats core.AddressStats) {
+func (a *addressSums) add(stats stats.Address) {
 	if l := a.labels.within(stats.Name, 0); l != a.labels.other || a.labels.full() {
 		a.addTo(l, stats)
 	} else {
@@ -228,7 +229,7 @@ func (a *addressSums) add(stats core.AddressStats) {
 	}
 }
 
-func (a *addressSums) addTo(l *label, stats core.AddressStats) {
+func (a *addressSums) addTo(l *label, stats stats.Address) {
 	sum := a.sums[l]
 	sum.Add(stats)
 	a.sums[l] = sum
@@ -236,8 +237,8 @@ func (a *addressSums) addTo(l *label, stats core.AddressStats) {
 
 // assignLabels gives the free labels to the busiest. Idle addresses leave half of them for later.
 func (a *addressSums) assignLabels() {
-	traffic := func(f core.AddressStats) uint64 { return f.Sent + f.Refused + f.DeadLetters }
-	slices.SortFunc(a.unlabelled, func(x, y core.AddressStats) int { return cmp.Compare(traffic(y), traffic(x)) })
+	traffic := func(f stats.Address) uint64 { return f.Sent + f.Refused + f.DeadLetters }
+	slices.SortFunc(a.unlabelled, func(x, y stats.Address) int { return cmp.Compare(traffic(y), traffic(x)) })
 	for _, stats := range a.unlabelled {
 		limit := a.labels.limit
 		if traffic(stats) == 0 {

@@ -13,7 +13,7 @@ import (
 
 	natsserver "github.com/nats-io/nats-server/v2/server"
 
-	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/option"
 )
 
 const startTimeout = 20 * time.Second
@@ -95,7 +95,7 @@ func settingsOf(dir string, opts []Option) (*settings, error) {
 	s := &settings{logger: slog.Default(), options: natsserver.Options{
 		Host: "127.0.0.1", Port: natsserver.RANDOM_PORT, NoSigs: true, JetStream: true, StoreDir: dir,
 	}}
-	if err := core.Apply(s, opts); err != nil {
+	if err := option.Apply(s, opts); err != nil {
 		return nil, err
 	}
 	o := &s.options

@@ -1,4 +1,5 @@
-package core
+// Package option applies functional options to settings.
+package option
 
 import "errors"
 

@@ -1,4 +1,4 @@
-package core
+package stats
 
 import (
 	"fmt"
@@ -24,19 +24,6 @@ type Incident struct {
 	Where        string
 	For          time.Duration
 	Text         string
-}
-
-// NewIncident returns one that happens now, to c if that is not nil.
-func NewIncident(c *Context, where string, text any) Incident {
-	in := Incident{At: time.Now(), Count: 1, Where: where}
-	// As text, and at once: an error may hold a message's body, and may not be safe to read later.
-	if in.Text = withoutArguments(fmt.Sprint(text)); len(in.Text) > maxTextBytes {
-		in.Text = in.Text[:maxTextBytes] + "…"
-	}
-	if c != nil {
-		in.DeploymentID, in.Verticle, in.Instance = c.group.ID, c.group.Name, c.Index()
-	}
-	return in
 }
 
 // withoutArguments blanks the arguments in any stack trace. They are raw words, so they show the numbers in a body.
@@ -112,4 +99,14 @@ func (j *IncidentLog) Recent() []Incident {
 		recent = append(recent, e.Incident)
 	}
 	return recent
+}
+
+// NewIncident returns one that happens now.
+func NewIncident(where string, text any) Incident {
+	in := Incident{At: time.Now(), Count: 1, Where: where}
+	// As text, and at once: an error may hold a message's body, and may not be safe to read later.
+	if in.Text = withoutArguments(fmt.Sprint(text)); len(in.Text) > maxTextBytes {
+		in.Text = in.Text[:maxTextBytes] + "…"
+	}
+	return in
 }

@@ -1,0 +1,2 @@
+// Package container has the generic collections that the standard library lacks.
+package container

@@ -1,0 +1,58 @@
+// Package stats is the plain data that metrics and the inspector read from a runtime.
+package stats
+
+import "time"
+
+// Mailbox is the messages that consumers have, and have had.
+type Mailbox struct {
+	Backlog  int
+	Finished uint64
+}
+
+// Address has the fields of inspect.Address.
+type Address struct {
+	Name                                string
+	Consumers, RemoteConsumers, Backlog int
+	Sent, Handled, Refused, DeadLetters uint64
+}
+
+// Add adds the numbers of other.
+func (a *Address) Add(other Address) {
+	a.Consumers += other.Consumers
+	a.RemoteConsumers += other.RemoteConsumers
+	a.Backlog += other.Backlog
+	a.Sent += other.Sent
+	a.Handled += other.Handled
+	a.Refused += other.Refused
+	a.DeadLetters += other.DeadLetters
+}
+
+// Pool has the fields of scheduler.PoolStats.
+type Pool struct {
+	Name            string
+	Size            int
+	Queued, Running int
+	Done, Rejected  uint64
+}
+
+// Server has the fields of inspect.Server.
+type Server struct {
+	Protocol, Address    string
+	Members, Connections int
+	Accepted, Refused    uint64
+}
+
+// Status is what an instance says of itself.
+type Status struct {
+	Stage            string
+	Restarts, Queued int // Queued counts the messages to its PID
+}
+
+// Blocked has the fields of scheduler.Blocked.
+type Blocked struct {
+	DeploymentID string
+	Verticle     string
+	Where        string
+	For, Limit   time.Duration
+	Stack        string
+}
