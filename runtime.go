@@ -29,7 +29,7 @@ func New(opts ...Option) (*Runtime, error) {
 	if err := option.Apply(&settings, opts); err != nil {
 		return nil, fmt.Errorf("vertigo: %w", err)
 	}
-	r := &Runtime{core.NewRuntime(settings)}
+	r := &Runtime{core.NewRuntime(settings, func(c *core.Context) std.Context { return (*Context)(c) })}
 	err := telemetry.Start(r.inner)
 	if err == nil && settings.Cluster != nil {
 		err = core.JoinCluster(r.inner)

@@ -9,7 +9,7 @@ import (
 // actorAdapter is every instance's protoactor.Actor. It runs in that instance's tasks, and so needs no state.
 type actorAdapter struct{}
 
-func currentInstance() *instance { return core.Current().Supervisor().(*instance) }
+func currentInstance() *instanceActor { return core.Current().Supervisor().(*instanceActor) }
 
 func (*actorAdapter) Receive(ctx protoactor.Context) {
 	message := ctx.Message()

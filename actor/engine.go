@@ -29,7 +29,7 @@ type engine struct {
 	// All instances share one Props, which an actor keeps for life, so they are spawned one at a time.
 	props    *protoactor.Props
 	mu       sync.Mutex
-	spawning *instance
+	spawning *instanceActor
 	names    uint64
 }
 
@@ -40,7 +40,7 @@ var (
 
 func newEngine(rt *core.Runtime) *engine {
 	e := &engine{rt: rt, prefix: "vertigo-" + strconv.FormatUint(enginesMade.Add(1), 10) + "/"}
-	if e.system, _ = rt.Extensions[core.ActorSystemKey{}].(*protoactor.ActorSystem); e.system == nil {
+	if e.system, _ = rt.Extensions[systemKey{}].(*protoactor.ActorSystem); e.system == nil {
 		e.system, e.owned = newSystem(rt.Logger), true
 	}
 	e.parent = protoactor.NewRootContext(e.system, nil).WithGuardian(guardian{})
@@ -52,7 +52,7 @@ func newEngine(rt *core.Runtime) *engine {
 	return e
 }
 
-func (e *engine) spawn(i *instance) {
+func (e *engine) spawn(i *instanceActor) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.spawning = i

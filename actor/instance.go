@@ -8,6 +8,7 @@ import (
 	protoactor "github.com/asynkron/protoactor-go/actor"
 
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/instance"
 	"github.com/vertigo/vertigo/internal/stats"
 )
 
@@ -24,15 +25,15 @@ const (
 	ended
 )
 
-// instance is a verticle's actor, through all its lives.
+// instanceActor is a verticle's actor, through all its lives.
 //
 // protoactor's lifecycle messages arrive as tasks on the system port, one at a time even when one waits.
 // Those tasks start, restart and stop the verticle, and run its code with Context.Call so that nothing
 // it does can unwind them.
-type instance struct {
+type instanceActor struct {
 	engine   *engine
-	deployer core.Deployer
-	policy   Policy
+	deployer instance.Deployer
+	policy   instance.Policy
 	life     atomic.Pointer[core.Context] // written under mu
 	stage    atomic.Uint32
 	lives    atomic.Int32 // after the first
@@ -63,12 +64,12 @@ type engineContext interface {
 	protoactor.MessageInvoker
 }
 
-func newInstance(rt *core.Runtime, group *core.Group, spec core.InstanceSpec) core.Instance {
-	i := &instance{
+func newInstance(rt *core.Runtime, group *core.Group, spec instance.Spec) instance.Instance {
+	i := &instanceActor{
 		engine:   engineService.Of(rt),
 		deployer: spec.Deployer,
-		policy:   spec.Policy.(Policy),
-		verticle: spec.Verticle.(Verticle),
+		policy:   spec.Policy,
+		verticle: spec.Verticle,
 	}
 	life := rt.NewContext(group, spec.Index, i)
 	i.life.Store(life)
@@ -77,25 +78,25 @@ func newInstance(rt *core.Runtime, group *core.Group, spec core.InstanceSpec) co
 	return i
 }
 
-func (i *instance) Spawn() { i.engine.spawn(i) }
+func (i *instanceActor) Spawn() { i.engine.spawn(i) }
 
-func (i *instance) Life() *core.Context      { return i.life.Load() }
-func (i *instance) Handover() *core.Handover { return &i.handover }
-func (i *instance) Resumes() bool            { return i.policy.directive == resume }
+func (i *instanceActor) Life() *core.Context      { return i.life.Load() }
+func (i *instanceActor) Handover() *core.Handover { return &i.handover }
+func (i *instanceActor) Resumes() bool            { return i.policy.Directive() == instance.Resume }
 
-func (i *instance) enter(s stage)        { i.stage.Store(uint32(s)) }
-func (i *instance) reached(s stage) bool { return stage(i.stage.Load()) >= s }
+func (i *instanceActor) enter(s stage)        { i.stage.Store(uint32(s)) }
+func (i *instanceActor) reached(s stage) bool { return stage(i.stage.Load()) >= s }
 
-func (i *instance) Doing() string {
+func (i *instanceActor) Doing() string {
 	return [...]string{"Start", "a task", "a restart", "a task", "Stop", "a task or close hook", ""}[i.stage.Load()]
 }
 
-func (i *instance) Status() stats.Status {
+func (i *instanceActor) Status() stats.Status {
 	name := [...]string{"starting", "running", "restarting", "draining", "stopping", "closing", "ended"}[i.stage.Load()]
 	return stats.Status{Stage: name, Restarts: int(i.lives.Load()), Queued: int(i.userCount.Load())}
 }
 
-func (i *instance) AbortStart() {
+func (i *instanceActor) AbortStart() {
 	i.mu.Lock()
 	unfinished := !i.deployed
 	i.mu.Unlock()
@@ -104,7 +105,7 @@ func (i *instance) AbortStart() {
 	}
 }
 
-func (i *instance) Stop(req *core.StopRequest) {
+func (i *instanceActor) Stop(req *core.StopRequest) {
 	if _, first := i.acceptStop(req); first {
 		i.engine.parent.Stop(i.actor.Self())
 	}
@@ -112,7 +113,7 @@ func (i *instance) Stop(req *core.StopRequest) {
 
 // acceptStop makes req, or one of the instance's own, the one that it stops under. If there is one
 // already, it holds that to the new deadline as well.
-func (i *instance) acceptStop(req *core.StopRequest) (inForce *core.StopRequest, first bool) {
+func (i *instanceActor) acceptStop(req *core.StopRequest) (inForce *core.StopRequest, first bool) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	if i.reached(ended) {

@@ -8,9 +8,10 @@ import (
 
 	"github.com/vertigo/vertigo/context"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/instance"
 )
 
-func (i *instance) onStarted() {
+func (i *instanceActor) onStarted() {
 	if i.reached(restarting) {
 		i.startNextLife()
 		i.enter(running)
@@ -31,7 +32,7 @@ func (i *instance) onStarted() {
 	i.deployer.Started(err)
 }
 
-func (i *instance) start(life *core.Context) error {
+func (i *instanceActor) start(life *core.Context) error {
 	err := life.Call(func() error {
 		if err := life.Err(); err != nil {
 			return err
@@ -45,13 +46,13 @@ func (i *instance) start(life *core.Context) error {
 	return err
 }
 
-func (i *instance) currentStop() *core.StopRequest {
+func (i *instanceActor) currentStop() *core.StopRequest {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	return i.stopRequest
 }
 
-func (i *instance) onStopping() {
+func (i *instanceActor) onStopping() {
 	req, _ := i.acceptStop(nil) // there is none yet if protoactor was asked directly
 	i.enter(draining)
 	i.drain(req)
@@ -69,7 +70,7 @@ func (i *instance) onStopping() {
 
 // drain handles what has been accepted. A crash on the way is met with a restart if the policy allows,
 // here and not through protoactor, which does not restart an actor that is stopping.
-func (i *instance) drain(req *core.StopRequest) {
+func (i *instanceActor) drain(req *core.StopRequest) {
 	mayRestart := i.alive || i.restarted // not after a failed first Start
 	for {
 		switch c := i.crashed(); {
@@ -88,7 +89,7 @@ func (i *instance) drain(req *core.StopRequest) {
 	}
 }
 
-func (i *instance) callStop(life *core.Context, req *core.StopRequest) {
+func (i *instanceActor) callStop(life *core.Context, req *core.StopRequest) {
 	stopper, ok := i.verticle.(Stopper)
 	if !ok || !i.alive || life.Reached(core.Abandon) {
 		return
@@ -102,14 +103,14 @@ func (i *instance) callStop(life *core.Context, req *core.StopRequest) {
 	}
 }
 
-func (i *instance) onStopped() {
+func (i *instanceActor) onStopped() {
 	i.tellAdopted(&protoactor.Stopped{})
 	i.Life().Mailbox().SetInvoker(nil) // it drops whatever it is given from now on
 	i.gone = true
 }
 
 // end runs once protoactor has told the watchers.
-func (i *instance) end() {
+func (i *instanceActor) end() {
 	i.mu.Lock()
 	i.enter(ended)
 	c, afterStop := i.crash, i.afterStop
@@ -124,7 +125,7 @@ func (i *instance) end() {
 	var cause error
 	if c != nil && (i.alive || i.restarted) {
 		cause = fmt.Errorf("%v stopped after a failure: %w", i.Life(), c.err)
-		if i.policy.directive == escalate {
+		if i.policy.Directive() == instance.Escalate {
 			i.deployer.Escalate(cause)
 		}
 	}

@@ -34,7 +34,7 @@ type mailbox struct {
 type notice struct{}
 
 // mailboxAdapter is the instance as a protoactor.Mailbox.
-type mailboxAdapter instance
+type mailboxAdapter instanceActor
 
 func (m *mailboxAdapter) RegisterHandlers(invoker protoactor.MessageInvoker, _ protoactor.Dispatcher) {
 	m.actor = invoker.(engineContext)
@@ -54,17 +54,17 @@ func (m *mailboxAdapter) PostUserMessage(message any) {
 	}
 	if m.userCount.Add(1) > pidCapacity {
 		m.userCount.Add(-1)
-		(*instance)(m).deadLetter(message, errPIDFull)
+		(*instanceActor)(m).deadLetter(message, errPIDFull)
 		return
 	}
 	m.user.Send(message, nil)
 }
 
-type systemHandler instance
+type systemHandler instanceActor
 
 // Run handles system messages one at a time, because the invoker is not re-entrant.
 func (h *systemHandler) Run(message, _ any) {
-	i := (*instance)(h)
+	i := (*instanceActor)(h)
 	if message != nil {
 		i.heldBack.Push(message)
 	}
@@ -83,7 +83,7 @@ func (h *systemHandler) Run(message, _ any) {
 
 func (h *systemHandler) Failed(_, _ any, _ error) {}
 
-func (i *instance) invokeSystem(message any) {
+func (i *instanceActor) invokeSystem(message any) {
 	switch message := message.(type) {
 	case *protoactor.SuspendMailbox, *protoactor.ResumeMailbox:
 		// Failed and startNextLife hold and release the ports themselves, so that wake-ups go on meanwhile.
@@ -103,10 +103,10 @@ func (i *instance) invokeSystem(message any) {
 	}
 }
 
-type userHandler instance
+type userHandler instanceActor
 
 func (h *userHandler) Run(message, meta any) {
-	i := (*instance)(h)
+	i := (*instanceActor)(h)
 	_, isNotice := meta.(notice)
 	if !isNotice {
 		defer i.userCount.Add(-1)
@@ -124,14 +124,14 @@ func (h *userHandler) Run(message, meta any) {
 }
 
 func (h *userHandler) Failed(message, _ any, err error) {
-	if i := (*instance)(h); i.Resumes() {
+	if i := (*instanceActor)(h); i.Resumes() {
 		i.refuse(message)
 	} else {
 		i.deadLetter(message, err)
 	}
 }
 
-func (i *instance) deadLetter(message any, reason error) {
+func (i *instanceActor) deadLetter(message any, reason error) {
 	i.engine.rt.DeadLetters.Add(core.DeadLetter{
 		Address: i.actor.Self().Id, Body: protoactor.UnwrapEnvelopeMessage(message), Reason: reason,
 	})
@@ -139,7 +139,7 @@ func (i *instance) deadLetter(message any, reason error) {
 }
 
 // refuse makes a stock actor's request fail at once, with protoactor.ErrDeadLetter.
-func (i *instance) refuse(message any) {
+func (i *instanceActor) refuse(message any) {
 	_, body, sender := protoactor.UnwrapEnvelope(message)
 	if _, isRefusal := body.(*protoactor.DeadLetterResponse); sender != nil && !isRefusal {
 		i.engine.parent.Send(sender, &protoactor.DeadLetterResponse{Target: i.actor.Self()})

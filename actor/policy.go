@@ -1,9 +1,10 @@
 package actor
 
 import (
-	"fmt"
 	"slices"
 	"time"
+
+	"github.com/vertigo/vertigo/internal/instance"
 )
 
 const (
@@ -13,20 +14,7 @@ const (
 
 // Policy says what becomes of an instance after a panic, or a failure of its background work, has been
 // reported. The zero value is Resume.
-type Policy struct {
-	directive directive
-	max       int
-	within    time.Duration
-}
-
-type directive uint8
-
-const (
-	resume directive = iota
-	restart
-	stop
-	escalate
-)
+type Policy instance.Policy
 
 // Resume carries on with the next task and the same state. It is the default.
 func Resume() Policy { return Policy{} }
@@ -37,34 +25,25 @@ func Resume() Policy { return Policy{} }
 //
 // The pause before a restart is 10 ms, doubled for each earlier restart within the window, up to 30 s.
 // A failure after max restarts within the window stops the instance.
-func Restart(max int, within time.Duration) Policy { return Policy{restart, max, within} }
+func Restart(max int, within time.Duration) Policy {
+	return Policy(instance.NewPolicy(instance.Restart, max, within))
+}
 
 // Stop ends the instance without handling what it holds: requests fail and other messages are dead
 // letters. Its Stop method and close hooks run. A deployment ends with its last instance.
-func Stop() Policy { return Policy{directive: stop} }
+func Stop() Policy { return Policy(instance.NewPolicy(instance.Stop, 0, 0)) }
 
 // Escalate is Stop, and the parent instance then fails with the same error, under its own policy.
-func Escalate() Policy { return Policy{directive: escalate} }
-
-func (p Policy) check() error {
-	switch {
-	case p.directive != restart:
-		return nil
-	case p.max < 1:
-		return fmt.Errorf("the limit of Restart must be at least 1, not %d", p.max)
-	case p.within <= 0:
-		return fmt.Errorf("the window of Restart must be positive, not %v", p.within)
-	}
-	return nil
-}
+func Escalate() Policy { return Policy(instance.NewPolicy(instance.Escalate, 0, 0)) }
 
 // history is the times of an instance's restarts within its policy's window, oldest first.
 type history []time.Time
 
-// decide decides on a failure that happens now.
-func (h *history) decide(p Policy, now time.Time) (restarts bool, backOff time.Duration) {
-	*h = slices.DeleteFunc(*h, func(t time.Time) bool { return now.Sub(t) >= p.within })
-	if p.directive != restart || len(*h) >= p.max {
+// decide gives the verdict on a failure that happens now.
+func (h *history) decide(p instance.Policy, now time.Time) (restarts bool, backOff time.Duration) {
+	maxRestarts, within := p.Limit()
+	*h = slices.DeleteFunc(*h, func(t time.Time) bool { return now.Sub(t) >= within })
+	if p.Directive() != instance.Restart || len(*h) >= maxRestarts {
 		return false, 0
 	}
 	backOff = min(firstBackOff<<min(len(*h), 16), maxBackOff)

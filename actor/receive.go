@@ -2,26 +2,33 @@ package actor
 
 import (
 	std "context"
+	"errors"
 
 	protoactor "github.com/asynkron/protoactor-go/actor"
 
 	"github.com/vertigo/vertigo/context"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/instance"
 )
 
 // Adopt makes a verticle of an existing protoactor actor, to be deployed onto a loop or a pool. It gets
 // Started, Restarting, Stopping and Stopped as usual. The deployment's policy supervises it, and
 // vertigo.Current gives its context. Its Receive runs as a task, and so on an event loop must not block:
 // deploy one that waits on protoactor's futures as a worker.
-func Adopt(a protoactor.Actor) Verticle { return &adopted{actor: a} }
+func Adopt(a protoactor.Actor) Verticle {
+	if a == nil {
+		return instance.Invalid{Err: errors.New("the adopted actor is nil")}
+	}
+	return &adopted{actor: a}
+}
 
 type adopted struct {
 	actor    protoactor.Actor
-	instance *instance
+	instance *instanceActor
 }
 
 func (a *adopted) Start(ctx *context.Context) error {
-	a.instance = (*core.Context)(ctx).Supervisor().(*instance)
+	a.instance = (*core.Context)(ctx).Supervisor().(*instanceActor)
 	a.tell(&protoactor.Started{})
 	return nil
 }
@@ -36,7 +43,7 @@ func (a *adopted) tell(message any) {
 }
 
 // tellAdopted passes on a lifecycle message that has no counterpart in a verticle.
-func (i *instance) tellAdopted(message any) {
+func (i *instanceActor) tellAdopted(message any) {
 	if a, ok := i.verticle.(*adopted); ok && i.alive {
 		_ = i.Life().Call(func() error { // Call reports a panic, and there is no other error
 			a.tell(message)
@@ -46,7 +53,7 @@ func (i *instance) tellAdopted(message any) {
 }
 
 // receiver returns whatever takes the messages to the PID, or nil.
-func (i *instance) receiver() Receiver {
+func (i *instanceActor) receiver() Receiver {
 	if a, ok := i.verticle.(*adopted); ok {
 		return a.actor
 	}
@@ -54,7 +61,7 @@ func (i *instance) receiver() Receiver {
 	return r
 }
 
-func (i *instance) receive(ctx protoactor.Context) {
+func (i *instanceActor) receive(ctx protoactor.Context) {
 	captured := &messageContext{ctx, i.receiver(), ctx.Message(), ctx.Sender(), ctx.MessageHeader()}
 	if captured.actor != nil {
 		captured.actor.Receive(captured)

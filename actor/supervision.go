@@ -21,7 +21,7 @@ type crash struct {
 func (c *crash) String() string { return c.err.Error() }
 
 // Failed applies the policy. The life ends before its next message, and protoactor hears of it afterwards.
-func (i *instance) Failed(life *core.Context, err error) {
+func (i *instanceActor) Failed(life *core.Context, err error) {
 	if i.Resumes() {
 		return
 	}
@@ -41,13 +41,13 @@ func (i *instance) Failed(life *core.Context, err error) {
 	i.system.Send(c, nil)
 }
 
-func (i *instance) crashed() *crash {
+func (i *instanceActor) crashed() *crash {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	return i.crash
 }
 
-func (i *instance) onRestarting() {
+func (i *instanceActor) onRestarting() {
 	i.enter(restarting)
 	c := i.crashed()
 	if c == nil { // protoactor was asked directly
@@ -79,7 +79,7 @@ func (i *instance) onRestarting() {
 }
 
 // disposeCrashed ends a crashed life.
-func (i *instance) disposeCrashed(req *core.StopRequest) {
+func (i *instanceActor) disposeCrashed(req *core.StopRequest) {
 	if life := i.Life(); !life.Reached(core.Abandon) {
 		i.tellAdopted(&protoactor.Restarting{})
 		life.Dispose(req)
@@ -87,7 +87,7 @@ func (i *instance) disposeCrashed(req *core.StopRequest) {
 }
 
 // startNextLife starts a new life and reports whether that succeeded. If not, the new life has crashed too.
-func (i *instance) startNextLife() bool {
+func (i *instanceActor) startNextLife() bool {
 	life := i.Life().NextLife()
 	i.mu.Lock()
 	i.life.Store(life)
@@ -105,7 +105,7 @@ func (i *instance) startNextLife() bool {
 	err := life.Call(func() error {
 		verticle, err := i.deployer.Produce()
 		if err == nil {
-			i.verticle = verticle.(Verticle)
+			i.verticle = verticle
 		}
 		return err
 	})
@@ -129,7 +129,7 @@ func (i *instance) startNextLife() bool {
 // escalating makes a failure that a stock child escalates the instance's own.
 type escalating struct {
 	protoactor.Supervisor
-	instance *instance
+	instance *instanceActor
 }
 
 func (e escalating) EscalateFailure(reason, _ any) {

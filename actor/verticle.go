@@ -7,23 +7,15 @@ package actor
 import (
 	std "context"
 	"errors"
-	"fmt"
-	"reflect"
 
 	protoactor "github.com/asynkron/protoactor-go/actor"
 
 	"github.com/vertigo/vertigo/context"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/instance"
 )
 
-func init() {
-	core.NewInstance = newInstance
-	core.CheckVerticle = checkVerticle
-	core.CheckPolicy = func(policy any) (core.Supervision, error) {
-		p := policy.(Policy)
-		return core.Supervision{Directive: int(p.directive), MaxRestarts: p.max, Within: p.within}, p.check()
-	}
-}
+func init() { instance.New = newInstance }
 
 // Verticle is an actor: state that one context's tasks use without locks.
 type Verticle interface {
@@ -49,7 +41,7 @@ type Receiver interface {
 // PID returns the instance's address in protoactor. It stays the same across restarts.
 // It is nil for a context outside any deployment.
 func PID(ctx *context.Context) *protoactor.PID {
-	if i, ok := (*core.Context)(ctx).Supervisor().(*instance); ok {
+	if i, ok := (*core.Context)(ctx).Supervisor().(*instanceActor); ok {
 		return i.actor.Self()
 	}
 	return nil
@@ -60,6 +52,9 @@ func System(ctx *context.Context) *protoactor.ActorSystem {
 	return engineService.Of((*core.Context)(ctx).Runtime()).system
 }
 
+// systemKey is the key of the system to join in core.Settings.Extensions.
+type systemKey struct{}
+
 // WithSystem is an option for vertigo.New that puts the runtime's verticles in the caller's actor system,
 // beside its stock actors. Closing the runtime leaves that system running.
 func WithSystem(system *protoactor.ActorSystem) core.Option {
@@ -67,30 +62,7 @@ func WithSystem(system *protoactor.ActorSystem) core.Option {
 		if system == nil {
 			return errors.New("the actor system is nil")
 		}
-		s.Extensions[core.ActorSystemKey{}] = system
+		s.Extensions[systemKey{}] = system
 		return nil
 	}
-}
-
-var stopperType = reflect.TypeFor[Stopper]()
-
-func checkVerticle(verticle any) error {
-	value := reflect.ValueOf(verticle)
-	if verticle == nil || (value.Kind() == reflect.Pointer || value.Kind() == reflect.Func) && value.IsNil() {
-		return errors.New("the verticle is nil")
-	}
-	if a, ok := verticle.(*adopted); ok && a.actor == nil {
-		return errors.New("the adopted actor is nil")
-	}
-	if _, ok := verticle.(Stopper); ok {
-		return nil
-	}
-	if stop, ok := value.Type().MethodByName("Stop"); ok {
-		return fmt.Errorf("the Stop method of %T would never be called: it must be Stop(context.Context) error, not %v",
-			verticle, value.Method(stop.Index).Type())
-	}
-	if value.Kind() != reflect.Pointer && reflect.PointerTo(value.Type()).Implements(stopperType) {
-		return fmt.Errorf("the Stop method of %T would never be called: it needs a pointer, so deploy one", verticle)
-	}
-	return nil
 }

@@ -17,10 +17,6 @@ import (
 	_ "github.com/vertigo/vertigo/scheduler" // it runs every context
 )
 
-func init() {
-	core.Public = func(c *core.Context) std.Context { return (*Context)(c) }
-}
-
 // Context runs tasks one at a time, in order, and owns what is created with it. It is also a standard
 // context, cancelled when its instance ends. Its methods may be called from any goroutine.
 //

@@ -14,6 +14,7 @@ import (
 	"github.com/vertigo/vertigo/actor"
 	"github.com/vertigo/vertigo/context"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/instance"
 )
 
 // ErrUndeployed is the error of a call on a deployment that is stopping or has ended, and of a deployment
@@ -50,8 +51,8 @@ func (f startFunc) Start(ctx *context.Context) error { return f(ctx) }
 // StopSelf begins to stop the instance that ctx belongs to, in the orderly way, and returns.
 // A deployment ends with its last instance. Outside deployments it does nothing.
 func StopSelf(ctx *context.Context) {
-	if instance, ok := (*core.Context)(ctx).Supervisor().(core.Instance); ok {
-		instance.Stop(nil)
+	if in, ok := (*core.Context)(ctx).Supervisor().(instance.Instance); ok {
+		in.Stop(nil)
 	}
 }
 
@@ -75,7 +76,7 @@ func (s source) one() (actor.Verticle, error) {
 	if err != nil {
 		return nil, err
 	}
-	return verticle, core.CheckVerticle(verticle)
+	return verticle, instance.Check(verticle)
 }
 
 // several makes n verticles, no two of which share their state.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/instance"
 )
 
 // Deployment is the running instances of one verticle. Its methods may be called from any goroutine.
@@ -38,7 +39,7 @@ type Deployment struct {
 }
 
 func init() {
-	core.FailureOf = func(deployment any) error {
+	instance.FailureOf = func(deployment any) error {
 		d := deployment.(*Deployment)
 		d.mu.Lock()
 		defer d.mu.Unlock()

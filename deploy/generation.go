@@ -9,9 +9,10 @@ import (
 
 	"github.com/vertigo/vertigo/actor"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/instance"
 )
 
-// generation is the instances that one deploy or Replace call made. It is their core.Deployer.
+// generation is the instances that one deploy or Replace call made. It is their instance.Deployer.
 type generation struct {
 	deployment *Deployment
 	group      core.Group
@@ -22,7 +23,7 @@ type generation struct {
 	over       core.Latch // open once every instance has ended and the deployment has taken note
 
 	// The deployment's mutex guards these.
-	instances []core.Instance
+	instances []instance.Instance
 	living    int
 	startErr  error
 	cause     error // of the first instance that ended by failing
@@ -33,14 +34,14 @@ func (d *Deployment) newGeneration(ctx std.Context, from source, s settings, opt
 	if err := s.apply(opts); err != nil {
 		return nil, err
 	}
-	if token, ok := ctx.Value(core.TokenKey{}).(uint64); ok {
+	if token, ok := ctx.Value(instance.TokenKey{}).(uint64); ok {
 		s.token = token
 	}
 	g := &generation{deployment: d, extras: &defaults.extras, create: from.create}
 	if s.extras != defaults.extras {
 		g.extras = new(s.extras)
 	}
-	if (s.instances > 1 || s.restarts) && ctx.Value(core.SingleValueKey{}) != nil {
+	if (s.instances > 1 || s.policy.Directive() == instance.Restart) && ctx.Value(instance.SingleValueKey{}) != nil {
 		return nil, errors.New("one verticle value cannot serve Instances or Restart: " +
 			"use deploy.Verticle(k.Context(), constructor, options...)")
 	}
@@ -77,10 +78,10 @@ func (g *generation) spawn() {
 	g.living = len(g.verticles)
 	g.starting.Add(g.living)
 	g.over.Add(1)
-	g.instances = make([]core.Instance, g.living)
+	g.instances = make([]instance.Instance, g.living)
 	for i, verticle := range g.verticles {
-		spec := core.InstanceSpec{Index: i, Verticle: verticle, Policy: g.extras.policy, Deployer: g}
-		g.instances[i] = core.NewInstance(d.manager.rt, &g.group, spec)
+		spec := instance.Spec{Index: i, Verticle: verticle, Policy: g.extras.policy, Deployer: g}
+		g.instances[i] = instance.New(d.manager.rt, &g.group, spec)
 		g.instances[i].Spawn()
 	}
 	g.verticles = nil
@@ -115,21 +116,21 @@ func (g *generation) start(ctx std.Context, commit func(*generation) error) erro
 	return errors.Join(err, g.stopErr)
 }
 
-func (g *generation) members() []core.Instance {
+func (g *generation) members() []instance.Instance {
 	g.deployment.mu.Lock()
 	defer g.deployment.mu.Unlock()
 	return g.instances
 }
 
 func (g *generation) abortStart() {
-	for _, instance := range g.members() {
-		instance.AbortStart()
+	for _, in := range g.members() {
+		in.AbortStart()
 	}
 }
 
 func (g *generation) stop(req *core.StopRequest) {
-	for _, instance := range g.members() {
-		instance.Stop(req)
+	for _, in := range g.members() {
+		in.Stop(req)
 	}
 }
 
@@ -138,14 +139,14 @@ func (g *generation) await(req *core.StopRequest) {
 	if g.over.Wait(req.Grace) == nil {
 		return
 	}
-	for _, instance := range g.members() {
-		if doing := instance.Doing(); doing != "" {
-			req.Stuck(instance.Life(), doing)
+	for _, in := range g.members() {
+		if doing := in.Doing(); doing != "" {
+			req.Stuck(in.Life(), doing)
 		}
 	}
 }
 
-func (g *generation) Produce() (any, error) { return source{create: g.create}.one() }
+func (g *generation) Produce() (instance.Verticle, error) { return source{create: g.create}.one() }
 
 func (g *generation) Started(err error) {
 	if err != nil {
@@ -185,4 +186,16 @@ func (g *generation) Ended(cause, stopErr error) {
 		d.generationEnded(g)
 		g.over.Done()
 	}
+}
+
+// observed returns g for a collection. The caller holds the deployment's mutex.
+func (g *generation) observed() core.Generation {
+	instances := g.instances
+	return core.Generation{Group: &g.group, Count: len(instances), Instances: func(yield func(core.Observable) bool) {
+		for _, in := range instances {
+			if !yield(in) {
+				return
+			}
+		}
+	}}
 }

@@ -46,7 +46,7 @@ func (m *Manager) collect(s *core.Collection) {
 	for _, d := range all {
 		d.mu.Lock()
 		for _, g := range d.generations {
-			s.Generations = append(s.Generations, core.Generation{Group: &g.group, Instances: g.instances})
+			s.Generations = append(s.Generations, g.observed())
 		}
 		d.mu.Unlock()
 	}

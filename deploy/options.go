@@ -7,6 +7,7 @@ import (
 
 	"github.com/vertigo/vertigo/actor"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/instance"
 	"github.com/vertigo/vertigo/internal/option"
 )
 
@@ -27,24 +28,22 @@ type settings struct {
 type extras struct {
 	pool     string
 	poolSize int
-	policy   actor.Policy
-	restarts bool
+	policy   instance.Policy
 	token    uint64 // the fencing token, for a deployment under a lease
 }
 
 var defaults = settings{instances: 1}
 
 func init() {
-	core.DescribeOptions = func(opts any) (core.Options, error) {
+	instance.DescribeOptions = func(opts any) (instance.Options, error) {
 		s := defaults
 		if err := s.apply(opts.([]Option)); err != nil {
-			return core.Options{}, err
+			return instance.Options{}, err
 		}
-		supervision, err := core.CheckPolicy(s.policy)
-		return core.Options{
+		return instance.Options{
 			Instances: s.instances, Kind: s.kind, LoopGroup: s.loopGroup, Pool: s.pool, PoolSize: s.poolSize,
-			Config: s.config, Supervision: supervision,
-		}, err
+			Config: s.config, Policy: s.policy,
+		}, nil
 	}
 }
 
@@ -107,9 +106,8 @@ func Config(config any) Option {
 // Supervise sets what follows a panic in an instance. The default is actor.Resume.
 func Supervise(policy actor.Policy) Option {
 	return func(s *settings) error {
-		supervision, err := core.CheckPolicy(policy)
-		s.policy, s.restarts = policy, supervision.MaxRestarts > 0
-		return err
+		s.policy = instance.Policy(policy)
+		return s.policy.Check()
 	}
 }
 

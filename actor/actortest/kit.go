@@ -14,6 +14,7 @@ import (
 	"github.com/vertigo/vertigo/deploy"
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/instance"
 )
 
 // Kit is a test's runtime and its controls. Its methods are for the test function.
@@ -64,7 +65,7 @@ func (k *Kit) Runtime() *vertigo.Runtime { return k.rt }
 // Instances and Restart need more values than one: for those, use deploy.Verticle with Context.
 func (k *Kit) Deploy(verticle actor.Verticle, opts ...deploy.Option) *deploy.Deployment {
 	k.t.Helper()
-	ctx := context.WithValue(k.Context(), core.SingleValueKey{}, true)
+	ctx := context.WithValue(k.Context(), instance.SingleValueKey{}, true)
 	d, err := deploy.Verticle(ctx, func() actor.Verticle { return verticle }, opts...)
 	if err != nil {
 		k.t.Fatalf("actortest: %v", err)

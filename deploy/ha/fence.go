@@ -7,6 +7,7 @@ import (
 
 	"github.com/vertigo/vertigo"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/instance"
 )
 
 const rollbackPoll = 20 * time.Millisecond
@@ -36,8 +37,8 @@ func (l *lease) cancelInstances() {
 	defer cancel()
 	req := core.NewStopRequest(now) // it has expired, and so releases its own timers
 	for _, c := range l.instances() {
-		if instance, ok := c.Supervisor().(core.Instance); ok {
-			instance.Stop(req)
+		if in, ok := c.Supervisor().(instance.Instance); ok {
+			in.Stop(req)
 		}
 	}
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/vertigo/vertigo/context/future"
 	"github.com/vertigo/vertigo/deploy"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/instance"
 	"github.com/vertigo/vertigo/internal/option"
 )
 
@@ -122,7 +123,7 @@ func offLoop[T any](ctx context.Context, rt *core.Runtime, call func(context.Con
 // node first, and an error of that first Start is returned and ends it; without a quorum it waits for one.
 // If the group has the name already, with the same options, Deploy does nothing, so every node may call it.
 func (g *Group) Deploy(ctx context.Context, name string, opts ...deploy.Option) error {
-	options, err := core.DescribeOptions(opts)
+	options, err := instance.DescribeOptions(opts)
 	if err = cmp.Or(err, checkName("verticle", name)); err == nil && len(options.Config) > maxConfig {
 		err = fmt.Errorf("the configuration has %d bytes, and the limit is %d", len(options.Config), maxConfig)
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/vertigo/vertigo/deploy"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/instance"
 	"github.com/vertigo/vertigo/proto/wirev1"
 )
 
@@ -72,7 +73,7 @@ func (l *lease) hold() {
 	})
 	fenced := l.fence(renewing)
 
-	d, err := deploy.Named(context.WithValue(g.rt.Root().Detached(l.lost), core.TokenKey{}, l.token), l.name, optionsOf(deployment)...)
+	d, err := deploy.Named(context.WithValue(g.rt.Root().Detached(l.lost), instance.TokenKey{}, l.token), l.name, optionsOf(deployment)...)
 	if err == nil {
 		l.report(nil)
 		err = l.run(fenced, d)
@@ -137,7 +138,7 @@ func (l *lease) release(began time.Time, failed bool) {
 func (l *lease) run(fenced context.Context, d *deploy.Deployment) error {
 	select {
 	case <-d.Done():
-		return core.FailureOf(d) // not the error of a Stop, after which it was still meant to end
+		return instance.FailureOf(d) // not the error of a Stop, after which it was still meant to end
 	case <-l.lost.Done():
 	}
 	return d.Undeploy(fenced)

@@ -14,7 +14,7 @@ import (
 
 	"github.com/vertigo/vertigo/actor"
 	"github.com/vertigo/vertigo/deploy"
-	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/instance"
 	"github.com/vertigo/vertigo/proto/wirev1"
 )
 
@@ -102,13 +102,14 @@ func (s *store) sweep(ctx context.Context, marker record) error {
 	return s.stream.Purge(ctx, jetstream.WithPurgeSubject(s.subject(marker.key)), jetstream.WithPurgeSequence(marker.revision+1))
 }
 
-func describe(name string, o core.Options) *wirev1.Deployment {
+func describe(name string, o instance.Options) *wirev1.Deployment {
+	maxRestarts, within := o.Policy.Limit()
 	return &wirev1.Deployment{
 		Name: []byte(name), Instances: uint32(o.Instances), Kind: wirev1.Deployment_Kind(o.Kind),
 		LoopGroup: []byte(o.LoopGroup), Pool: []byte(o.Pool), PoolSize: uint64(max(0, o.PoolSize)), Config: o.Config,
 		Supervision: &wirev1.Supervision{
-			Directive:   wirev1.Supervision_Directive(o.Supervision.Directive),
-			MaxRestarts: uint64(o.Supervision.MaxRestarts), WithinNanos: int64(o.Supervision.Within),
+			Directive:   wirev1.Supervision_Directive(o.Policy.Directive()),
+			MaxRestarts: uint64(maxRestarts), WithinNanos: int64(within),
 		},
 	}
 }

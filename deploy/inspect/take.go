@@ -84,13 +84,13 @@ func (t *tree) build() []Deployment {
 }
 
 func (t *tree) deployment(g core.Generation) Deployment {
-	d := Deployment{ID: g.Group.ID, Name: g.Group.Name, Instances: make([]Instance, 0, len(g.Instances))}
+	d := Deployment{ID: g.Group.ID, Name: g.Group.Name, Instances: make([]Instance, 0, g.Count)}
 	kind, where := context.Kind(g.Group.Kind).String(), ""
 	if g.Group.Kind != core.EventLoop {
 		where = "pool-" + g.Group.Workers.Name()
 	}
-	for _, instance := range g.Instances {
-		status, life := instance.Status(), instance.Life()
+	for member := range g.Instances {
+		status, life := member.Status(), member.Life()
 		if status.Stage == "ended" {
 			continue
 		}

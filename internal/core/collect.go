@@ -1,6 +1,7 @@
 package core
 
 import (
+	"iter"
 	"time"
 
 	"github.com/vertigo/vertigo/internal/stats"
@@ -43,7 +44,7 @@ func (s *Collection) AddMailbox(port *Port, h stats.Mailbox) {
 	}
 	if s.Mailboxes != nil && h != (stats.Mailbox{}) {
 		sum := s.Mailboxes[port.box]
-		s.Mailboxes[port.box] = stats.Mailbox{sum.Backlog + h.Backlog, sum.Finished + h.Finished}
+		s.Mailboxes[port.box] = stats.Mailbox{Backlog: sum.Backlog + h.Backlog, Finished: sum.Finished + h.Finished}
 	}
 }
 
@@ -57,7 +58,15 @@ type LoopStats struct {
 // Generation is the instances of one group.
 type Generation struct {
 	Group     *Group
-	Instances []Instance
+	Count     int
+	Instances iter.Seq[Observable]
+}
+
+// Observable is an instance as a collection sees it. Its methods may be called from any goroutine.
+type Observable interface {
+	// Life returns the current context.
+	Life() *Context
+	Status() stats.Status
 }
 
 // suspendedMessage is what a suspended handler adds to Context.waiting, beside the one that any task does.

@@ -76,7 +76,7 @@ func (c *Context) NextLife() *Context {
 
 func (rt *Runtime) newLife(group *Group, index int32, supervisor Supervisor, lane *Lane, box *Mailbox) *Context {
 	c := &Context{rt: rt, group: group, index: index, supervisor: supervisor}
-	c.public = Public(c)
+	c.public = rt.public(c)
 	c.tasks.lane, c.tasks.box = lane, box
 	c.tasks.Open(c, (*postHandler)(c), Overlapping)
 	c.control.Open(c, funcHandler{}, Urgent|Direct)

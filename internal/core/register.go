@@ -3,12 +3,19 @@ package core
 import (
 	"context"
 	"reflect"
+	"time"
 
 	"github.com/vertigo/vertigo/internal/transport"
 )
 
-// JoinCluster is lent by package eventbus. It connects the runtime's bus to Settings.Cluster.
-var JoinCluster func(*Runtime) error
+// Packages scheduler and eventbus set these as they are initialised. The root package could pass them as
+// arguments only if they were exported to users too.
+var (
+	// NewScheduler returns the scheduler of a new runtime.
+	NewScheduler func(*Runtime) Scheduler
+	// JoinCluster connects the runtime's bus to Settings.Cluster.
+	JoinCluster func(*Runtime) error
+)
 
 // Cluster carries a bus's packets to other nodes. Only Attach, AwaitAnnounced and Close wait.
 type Cluster interface {
@@ -29,3 +36,34 @@ type Cluster interface {
 	// Close sends what is queued, and leaves.
 	Close(context.Context)
 }
+
+// Scheduler places contexts.
+type Scheduler interface {
+	// Loop returns the lane of a group's loop, or of the next loop in rotation if group is empty.
+	Loop(group string) *Lane
+	// Workers returns the users' pool.
+	Workers() Workers
+	// Hold returns a named pool and counts the caller as a holder. A limit of zero is the default.
+	Hold(name string, size int, limit time.Duration) (Workers, error)
+	// Close refuses further blocking work and lets the goroutines end once they are idle.
+	Close()
+}
+
+// Workers is a worker pool.
+type Workers interface {
+	Name() string
+	// NewLane returns a lane that borrows the pool's slots.
+	NewLane() *Lane
+	// Release undoes Scheduler.Hold. It does nothing to a pool with no name.
+	Release()
+}
+
+type internalPoolKey struct{}
+
+// OnInternalPool marks ctx so that scheduler.Workers gives the runtime's own pool.
+func OnInternalPool(ctx context.Context) context.Context {
+	return context.WithValue(ctx, internalPoolKey{}, true)
+}
+
+// WantsInternalPool reports whether ctx was marked by Housekeeping.
+func WantsInternalPool(ctx context.Context) bool { return ctx.Value(internalPoolKey{}) != nil }

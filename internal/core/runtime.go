@@ -45,6 +45,7 @@ type Runtime struct {
 	Restarts    atomic.Uint64
 	Collectors  container.Hooks[func(*Collection)]
 
+	public         func(*Context) context.Context
 	root           *Context
 	outside        Group
 	epoch          time.Time
@@ -63,8 +64,9 @@ type Runtime struct {
 }
 
 // NewRuntime returns a runtime that has started no goroutine but its watchdog.
-func NewRuntime(settings Settings) *Runtime {
-	rt := &Runtime{Settings: settings, epoch: time.Now()}
+// public converts a context to the type that users see.
+func NewRuntime(settings Settings, public func(*Context) context.Context) *Runtime {
+	rt := &Runtime{Settings: settings, public: public, epoch: time.Now()}
 	rt.timers.Init(rt)
 	rt.pauses.Init(rt)
 	rt.DeadLetters.rt = rt

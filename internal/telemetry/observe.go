@@ -70,7 +70,7 @@ type runtimeStats struct {
 
 func (w runtimeStats) instances() (n int64) {
 	for _, g := range w.collected.Generations {
-		n += int64(len(g.Instances))
+		n += int64(g.Count)
 	}
 	return n
 }
