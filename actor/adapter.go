@@ -4,6 +4,7 @@ import (
 	protoactor "github.com/asynkron/protoactor-go/actor"
 
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/executor"
 )
 
 // actorAdapter is every instance's protoactor.Actor. It runs in that instance's tasks, and so needs no state.
@@ -13,7 +14,7 @@ func currentInstance() *instanceActor { return core.Current().Supervisor().(*ins
 
 func (*actorAdapter) Receive(ctx protoactor.Context) {
 	message := ctx.Message()
-	if task, ok := message.(*core.Task); ok {
+	if task, ok := message.(*executor.Task); ok {
 		task.Run()
 		return
 	}

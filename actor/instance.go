@@ -8,6 +8,7 @@ import (
 	protoactor "github.com/asynkron/protoactor-go/actor"
 
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/instance"
 	"github.com/vertigo/vertigo/internal/stats"
 )
@@ -52,7 +53,7 @@ type instanceActor struct {
 	deployed    bool   // the first Start has ended
 	crash       *crash // of the current life
 	history     history
-	backOff     *core.Signal
+	backOff     *executor.Signal
 	disposal    *core.StopRequest // of a crashed life, while that goes on
 	stopRequest *core.StopRequest
 	afterStop   []func()
@@ -73,8 +74,8 @@ func newInstance(rt *core.Runtime, group *core.Group, spec instance.Spec) instan
 	}
 	life := rt.NewContext(group, spec.Index, i)
 	i.life.Store(life)
-	i.system.Open(life, (*systemHandler)(i), core.Urgent|core.Direct)
-	i.user.Open(life, (*userHandler)(i), core.Direct|core.Message)
+	life.OpenPort(&i.system, (*systemHandler)(i), executor.Control)
+	life.OpenPort(&i.user, (*userHandler)(i), executor.Direct|executor.Message)
 	return i
 }
 

@@ -64,7 +64,7 @@ func (i *instanceActor) onStopping() {
 	i.callStop(life, req)
 	i.enter(closing)
 	i.handover.Discard(life)
-	i.user.Release(life)
+	i.user.Release(life.Owner())
 	life.Dispose(req)
 }
 

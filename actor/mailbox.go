@@ -9,6 +9,7 @@ import (
 
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/executor"
 )
 
 // pidCapacity is how many messages to its PID an instance holds.
@@ -21,7 +22,7 @@ var (
 
 // mailbox is protoactor's two ways into the context's task queue.
 type mailbox struct {
-	system, user core.Port
+	system, user executor.Port
 	userCount    atomic.Int32
 
 	// The holder of the lane owns these.
@@ -77,7 +78,7 @@ func (h *systemHandler) Run(message, _ any) {
 			i.system.Send(nil, nil)
 		}
 	}()
-	core.SetWaitContext(std.Background())
+	executor.Current().SetWaitContext(std.Background())
 	i.invokeSystem(i.heldBack.Pop())
 }
 

@@ -9,6 +9,7 @@ import (
 	protoactor "github.com/asynkron/protoactor-go/actor"
 
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/executor"
 )
 
 // crash is the failure that ended a life, and the verdict on it.
@@ -68,7 +69,7 @@ func (i *instanceActor) onRestarting() {
 	}
 
 	// A stop cuts the pause short, so that the new life can handle the backlog in time.
-	over := new(core.Signal)
+	over := new(executor.Signal)
 	i.mu.Lock()
 	if i.backOff, i.disposal = over, nil; i.stopRequest != nil {
 		over.Fire()
@@ -97,7 +98,7 @@ func (i *instanceActor) startNextLife() bool {
 	if tooLate { // the deadline cancelled the last life, and will not come again
 		life.Cancel()
 	}
-	i.system.Reown(life)
+	i.system.Reown(life.Owner())
 	i.lives.Add(1)
 	i.engine.rt.Restarts.Add(1)
 	i.alive, i.restarted = false, true
@@ -110,7 +111,7 @@ func (i *instanceActor) startNextLife() bool {
 		return err
 	})
 	if err == nil {
-		i.user.Release(life)
+		i.user.Release(life.Owner())
 		err = i.start(life)
 	}
 	switch _, panicked := errors.AsType[*core.PanicError](err); {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/instance"
 )
 
@@ -29,7 +30,7 @@ type Deployment struct {
 	stopping     bool
 	withAncestor bool // it is stopping under the stop request of its parent or the runtime
 	reporting    bool // a caller waits to be given the errors of Stop
-	replacing    *core.Latch
+	replacing    *executor.Latch
 	ended        bool
 	announced    bool // err is set and the watchers are told
 	childErr     error
@@ -153,7 +154,7 @@ func (d *Deployment) stopGenerations(ctx std.Context, generations []*generation,
 		g.stop(req)
 	}
 	var (
-		finished core.Signal
+		finished executor.Signal
 		stuck    error
 	)
 	// On a goroutine, so that the stop is seen through even if the calling task is cancelled.

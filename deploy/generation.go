@@ -9,6 +9,7 @@ import (
 
 	"github.com/vertigo/vertigo/actor"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/instance"
 )
 
@@ -19,8 +20,8 @@ type generation struct {
 	extras     *extras
 	create     func() (actor.Verticle, error)
 	verticles  []actor.Verticle // until they are spawned
-	starting   core.Latch
-	over       core.Latch // open once every instance has ended and the deployment has taken note
+	starting   executor.Latch
+	over       executor.Latch // open once every instance has ended and the deployment has taken note
 
 	// The deployment's mutex guards these.
 	instances []instance.Instance

@@ -7,6 +7,7 @@ import (
 
 	"github.com/vertigo/vertigo/actor"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/executor"
 )
 
 // Replace changes a deployment's verticle while it runs. It starts the new instances, moves the traffic to
@@ -58,11 +59,11 @@ func (d *Deployment) startSuccessor(ctx std.Context, from source, opts []Option)
 }
 
 // takeTurn waits for other replacements, and returns the current generation and the latch that ends this turn.
-func (d *Deployment) takeTurn(ctx std.Context) (*generation, *core.Latch, error) {
+func (d *Deployment) takeTurn(ctx std.Context) (*generation, *executor.Latch, error) {
 	for ctx.Err() == nil {
 		d.mu.Lock()
 		if d.replacing == nil {
-			d.replacing = new(core.Latch)
+			d.replacing = new(executor.Latch)
 		}
 		current, turn, free := d.current, d.replacing, d.replacing.Count() == 0
 		if free {

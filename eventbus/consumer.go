@@ -10,6 +10,7 @@ import (
 	"github.com/vertigo/vertigo/context"
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/executor"
 )
 
 // Consumer is a handler registered on an address. It ends with the instance that registered it.
@@ -68,7 +69,7 @@ func (c *Consumer) enter(to target, settings consumeSettings) error {
 		return nil
 	}
 	r := &receiver{types: to.types, group: owner.Group(), noRemote: settings.noRemote, bus: c.bus}
-	r.port.Open(owner, r, core.Message|core.Overlapping)
+	owner.OpenPort(&r.port, r, executor.Message|executor.Overlapping)
 	r.serve(c, settings)
 	if err := c.bus.routes.join(&to.key, r); err != nil {
 		owner.Detach(&c.link)
@@ -88,7 +89,7 @@ func (c *Consumer) inherit(types types, settings consumeSettings) bool {
 	if ok {
 		c.receiver = left
 		left.serve(c, settings)
-		left.port.Release(c.owner)
+		left.port.Release(c.owner.Owner())
 		left.route.retryWaitingSends()
 	}
 	return ok
@@ -104,7 +105,7 @@ func (r *receiver) serve(c *Consumer, settings consumeSettings) {
 // Discard fails the backlog that no new life has claimed.
 func (r *receiver) Discard(next *core.Context) {
 	r.close()
-	r.port.Release(next)
+	r.port.Release(next.Owner())
 }
 
 // Address returns the name that the consumer is registered on.

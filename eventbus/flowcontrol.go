@@ -4,7 +4,7 @@ import (
 	std "context"
 
 	"github.com/vertigo/vertigo/internal/container"
-	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/executor"
 )
 
 // flowControl is the part of a receiver that only a paused, limited or closing one uses. The receiver's mutex guards it.
@@ -93,7 +93,7 @@ func (r *receiver) close() {
 type watcher struct {
 	count        uint64
 	evenOrphaned bool // wait through a restart
-	reached      core.Signal
+	reached      executor.Signal
 	link         container.Link[*watcher]
 }
 

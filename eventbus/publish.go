@@ -4,25 +4,25 @@ import (
 	std "context"
 	"errors"
 
-	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/telemetry"
 )
 
 // laneTargets is the receivers of a receiver set that share a loop.
 type laneTargets struct {
 	receivers []*receiver
-	all       *core.Multicast
+	all       *executor.Multicast
 }
 
 func (set *receiverSet) laneTargets() []laneTargets {
 	if known := set.byLane.Load(); known != nil {
 		return *known
 	}
-	ports := make([]*core.Port, len(set.list))
+	ports := make([]*executor.Port, len(set.list))
 	for i, r := range set.list {
 		ports[i] = &r.port
 	}
-	groups, members := core.Multicasts(ports)
+	groups, members := executor.Multicasts(ports)
 	targets := make([]laneTargets, len(groups))
 	for g := range groups {
 		targets[g].all = groups[g]

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/executor"
 )
 
 // stallAfter is how long a closing bus may make no progress before paused consumers are suspected.
@@ -48,7 +49,7 @@ func (b *Bus) quiet(limit std.Context) bool {
 		return false
 	}
 
-	var passed core.Latch
+	var passed executor.Latch
 	for _, c := range b.rt.Contexts() {
 		c.AwaitPending(limit)
 		c.Barrier(&passed)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/executor"
 )
 
 // unroutedBit in receiver.accepted makes every further reservation fail.
@@ -32,7 +33,7 @@ type receiver struct {
 	replaced  atomic.Bool
 
 	// Both sides read these, and they rarely change.
-	port       core.Port
+	port       executor.Port
 	consumer   atomic.Pointer[Consumer]
 	controlled atomic.Bool  // messages must pass flow control; written under mu
 	watchers   atomic.Int32 // how many care that finished grows
@@ -99,7 +100,7 @@ func (r *receiver) runSlow(c *Consumer, m held) {
 			return
 		}
 		body, env = next.body, next.env
-		c.owner.SetCurrentMessage(body, env)
+		executor.CurrentIn(c.owner.Owner()).SetCurrentMessage(body, env)
 	}
 	req := env.asking()
 	if req != nil {

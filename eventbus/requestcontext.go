@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/timer"
 )
 
@@ -15,7 +16,7 @@ type requestContext struct {
 	state    atomic.Uint32
 	deadline timer.Instant // the requester writes it before it sends
 	handler  *endpoint     // the consumer's task writes it before the handler sees the message
-	done     core.Signal
+	done     executor.Signal
 	scope    atomic.Pointer[requestScope]
 }
 

@@ -5,7 +5,7 @@ import (
 	"errors"
 
 	"github.com/vertigo/vertigo/internal/container"
-	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/timer"
 )
 
@@ -15,7 +15,7 @@ type waitingSend struct {
 	outgoing
 	link    container.Link[*waitingSend]
 	timeout timer.Entry
-	done    core.Signal
+	done    executor.Signal
 	err     error // written under the route's mutex, as it leaves the list
 }
 
@@ -50,7 +50,7 @@ func (r *route) waitForRoom(ctx std.Context, w *waitingSend) error {
 	r.mu.Unlock()
 	r.retryWaitingSends() // room made before waiting was raised has told nobody
 
-	interrupted := w.done.WaitIn(ctx, w.from)
+	interrupted := w.done.WaitIn(ctx, w.from.Owner())
 
 	r.mu.Lock()
 	defer r.mu.Unlock()

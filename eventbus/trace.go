@@ -8,7 +8,7 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/telemetry"
 	"github.com/vertigo/vertigo/internal/timer"
 )
@@ -70,7 +70,7 @@ func (c *Consumer) deliverTraced(body any, env *envelope) (reply any, err error)
 	traced.handling = &ctx
 	outcome := telemetry.ErrPanicked
 	defer func() { telemetry.End(span, errorType(outcome), outcome) }()
-	defer core.JoinTrace(ctx)()
+	defer executor.JoinTrace(ctx)()
 	reply, outcome = c.handler.deliver(&c.endpoint, body, &traced)
 	return reply, outcome
 }

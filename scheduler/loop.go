@@ -6,9 +6,10 @@ import (
 	"sync/atomic"
 
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/executor"
 )
 
-var loopLane = core.LaneConfig{Turn: 64, Spare: 8192}
+var loopLane = executor.LaneConfig{Turn: 64, Spare: 8192}
 
 // loop is a lane with a goroutine of its own. The goroutine starts with the first task, parks when there
 // is nothing to do, and ends once the loop is retired. A task that comes after that starts another,
@@ -16,10 +17,10 @@ var loopLane = core.LaneConfig{Turn: 64, Spare: 8192}
 type loop struct {
 	rt      *core.Runtime
 	role    core.Role
-	lane    *core.Lane
+	lane    *executor.Lane
 	wake    chan struct{}
 	retired atomic.Bool
-	fibers  core.Fibers // whoever drives the lane owns them
+	fibers  executor.Fibers // whoever drives the lane owns them
 
 	// parked says whether a goroutine waits on wake. The driver writes it before the lane sleeps, and
 	// the one sender that wakes the lane reads it.
@@ -30,11 +31,11 @@ type loop struct {
 
 func newLoop(rt *core.Runtime, index int) *loop {
 	l := &loop{rt: rt, role: core.NewRole("loop-" + strconv.Itoa(index)), wake: make(chan struct{}, 1)}
-	l.lane = rt.NewLane(l, loopLane)
+	l.lane = executor.NewLane(l, loopLane)
 	return l
 }
 
-func (l *loop) Wake(*core.Lane) {
+func (l *loop) Wake(*executor.Lane) {
 	if l.parked {
 		l.wake <- struct{}{}
 		return

@@ -10,6 +10,7 @@ import (
 
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/telemetry"
 	"github.com/vertigo/vertigo/internal/timer"
 )
@@ -19,7 +20,7 @@ const (
 	internalName = "internal"
 )
 
-var workerLane = core.LaneConfig{Turn: 8, Spare: 64, OnPool: true}
+var workerLane = executor.LaneConfig{Turn: 8, Spare: 64, OnPool: true}
 
 // PoolStats are one pool's figures. A job is a blocking call, or one turn of a worker context.
 type PoolStats struct {
@@ -36,15 +37,16 @@ type PoolStats struct {
 // new one, so nothing that a job does to its goroutine or thread outlasts it. A job that was accepted
 // always runs, even after the pool is closed.
 type pool struct {
-	scheduler *scheduler
-	name      string
-	role      core.Role
-	size      int
-	limit     time.Duration
-	handle    Pool // the handle that Workers returns
-	fibers    core.Fibers
-	holders   int         // guarded by scheduler.mu
-	contended atomic.Bool // jobs are waiting; written under mu
+	scheduler  *scheduler
+	name       string
+	role       core.Role
+	size       int
+	limit      time.Duration
+	handle     Pool // the handle that Workers returns
+	fibers     executor.Fibers
+	laneConfig executor.LaneConfig
+	holders    int         // guarded by scheduler.mu
+	contended  atomic.Bool // jobs are waiting; written under mu
 
 	mu             sync.Mutex
 	waiting        container.FIFO[*job]
@@ -57,7 +59,7 @@ type pool struct {
 // job is a blocking function, or a turn of a lane.
 type job struct {
 	fn        func()
-	lane      *core.Lane
+	lane      *executor.Lane
 	accepted  timer.Instant // only with metrics
 	goroutine atomic.Int64
 	link      container.Link[*job]
@@ -68,16 +70,19 @@ func newPool(s *scheduler, name string, size int, limit time.Duration) *pool {
 	p := &pool{scheduler: s, name: name, role: core.NewRole("pool-" + name), size: size, limit: limit}
 	p.handle.pool = p
 	p.fibers.Shared = true
+	if p.laneConfig = workerLane; s.rt.TestScheduler != nil {
+		p.laneConfig = stepped(workerLane)
+	}
 	return p
 }
 
 func (p *pool) Name() string { return p.name }
 
-func (p *pool) NewLane() *core.Lane { return p.scheduler.rt.NewLane(p, workerLane) }
+func (p *pool) NewLane() *executor.Lane { return executor.NewLane(p, p.laneConfig) }
 
-func (p *pool) Wake(lane *core.Lane) { p.add(p.newJob(nil, lane)) }
+func (p *pool) Wake(lane *executor.Lane) { p.add(p.newJob(nil, lane)) }
 
-func (p *pool) newJob(fn func(), lane *core.Lane) *job {
+func (p *pool) newJob(fn func(), lane *executor.Lane) *job {
 	j := &job{fn: fn, lane: lane}
 	if rt := p.scheduler.rt; telemetry.MetricsOf(rt) != nil {
 		j.accepted = rt.Now()

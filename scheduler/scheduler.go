@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/stats"
 )
 
@@ -29,13 +30,13 @@ type scheduler struct {
 	watchdog *watchdog // nil if it is off
 
 	mu     sync.Mutex
-	groups map[string]*core.Lane
+	groups map[string]*executor.Lane
 	named  map[string]*pool
 	closed bool
 }
 
 func newScheduler(rt *core.Runtime) core.Scheduler {
-	s := &scheduler{rt: rt, groups: map[string]*core.Lane{}, named: map[string]*pool{}}
+	s := &scheduler{rt: rt, groups: map[string]*executor.Lane{}, named: map[string]*pool{}}
 	s.stepped.rt, s.stepped.fibers.Shared = rt, true
 	for i := 0; i < rt.Loops && rt.TestScheduler == nil; i++ {
 		s.loops = append(s.loops, newLoop(rt, i))
@@ -69,7 +70,7 @@ func schedulerOf(ctx context.Context) (*scheduler, *core.Context, error) {
 	return owner.Runtime().Scheduler.(*scheduler), owner, nil
 }
 
-func (s *scheduler) Loop(group string) *core.Lane {
+func (s *scheduler) Loop(group string) *executor.Lane {
 	if group == "" {
 		return s.nextLoop()
 	}
@@ -81,7 +82,7 @@ func (s *scheduler) Loop(group string) *core.Lane {
 	return s.groups[group]
 }
 
-func (s *scheduler) nextLoop() *core.Lane {
+func (s *scheduler) nextLoop() *executor.Lane {
 	if s.rt.TestScheduler != nil {
 		return s.stepped.newLane()
 	}

@@ -1,6 +1,9 @@
 package scheduler
 
-import "github.com/vertigo/vertigo/internal/core"
+import (
+	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/executor"
+)
 
 var steppedRole = core.NewRole("loop")
 
@@ -8,14 +11,14 @@ var steppedRole = core.NewRole("loop")
 // of its own, as it would with enough loops, and each task is a step that the kit starts.
 type steppedLoops struct {
 	rt     *core.Runtime
-	fibers core.Fibers
+	fibers executor.Fibers
 }
 
-func (s *steppedLoops) newLane() *core.Lane { return s.rt.NewLane(s, loopLane) }
+func (s *steppedLoops) newLane() *executor.Lane { return executor.NewLane(s, stepped(loopLane)) }
 
 func (s *steppedLoops) KeepRunning(idle bool) bool { return !idle }
 
-func (s *steppedLoops) Wake(lane *core.Lane) {
+func (s *steppedLoops) Wake(lane *executor.Lane) {
 	s.rt.GoDrive(lane, steppedRole, func() {
 		defer func() {
 			if !lane.Sleep() {
@@ -24,4 +27,9 @@ func (s *steppedLoops) Wake(lane *core.Lane) {
 		}()
 		lane.Drive(&s.fibers)
 	})
+}
+
+func stepped(config executor.LaneConfig) executor.LaneConfig {
+	config.Stepped = true
+	return config
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/stats"
 )
 
@@ -120,7 +121,7 @@ func (w *watchdog) check(now time.Time) []overdue {
 		found = append(found, o)
 	}
 	for i, l := range w.scheduler.loops {
-		owner, goroutine, same := l.lane.Probe()
+		owner, goroutine, same := probe(l.lane)
 		look(&w.loops[i], l.role, w.scheduler.rt.LoopTaskLimit, owner, goroutine, same)
 	}
 	for _, p := range w.scheduler.pools() {
@@ -138,9 +139,14 @@ func (p *pool) runningJobs() []*job {
 	return slices.Collect(p.running.All())
 }
 
+func probe(lane *executor.Lane) (_ *core.Context, goroutine int64, same bool) {
+	owner, goroutine, same := lane.Probe()
+	return core.ContextOf(owner), goroutine, same
+}
+
 func (j *job) probe() (owner *core.Context, goroutine int64, same bool) {
 	if j.lane != nil {
-		return j.lane.Probe()
+		return probe(j.lane)
 	}
 	goroutine = j.goroutine.Load()
 	return core.WorkingFor(goroutine), goroutine, goroutine != 0
@@ -155,7 +161,7 @@ func (w *watchdog) stuckNow() []stats.Incident {
 // record takes the stacks of the tasks that are to be reported, and notes them all as stuck.
 func (w *watchdog) record(found []overdue) {
 	var stuck []stats.Incident
-	dump := sync.OnceValue(core.AllStacks)
+	dump := sync.OnceValue(stats.AllStacks)
 	for _, o := range found {
 		if o.reportNow {
 			o.watch.stack = stackOf(dump(), o.goroutine)

@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/executor"
+	"github.com/vertigo/vertigo/internal/outbox"
 )
 
 var (
@@ -37,8 +39,8 @@ type Conn struct {
 	raw      net.Conn // closing it ends everything at once
 	stream   net.Conn // raw, or TLS over it
 	limits   limits
-	writes   core.Outbox
-	open     core.Latch
+	writes   outbox.Outbox
+	open     executor.Latch
 	active   atomic.Int64 // the timer.Instant when a byte last moved
 	onClosed func()       // may be nil
 

@@ -12,6 +12,8 @@ import (
 
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/executor"
+	"github.com/vertigo/vertigo/internal/outbox"
 	"github.com/vertigo/vertigo/internal/telemetry"
 )
 
@@ -34,7 +36,7 @@ type exchange struct {
 	writer      http.ResponseWriter // only the connection's goroutine calls it, but for Header
 	request     *http.Request
 	header      http.Header
-	body        core.Outbox
+	body        outbox.Outbox
 	wake        chan struct{} // there is a call, or an outcome
 
 	mu        sync.Mutex
@@ -89,7 +91,7 @@ func (e *exchange) task() {
 	}
 	parsed := r.MultipartForm
 	if telemetry.TracerOf(owner.Runtime()) != nil {
-		defer core.JoinTrace(r.Context())()
+		defer executor.JoinTrace(r.Context())()
 	}
 	core.Guard(func() { e.server.handler.ServeHTTP((*taskWriter)(e), r) }, func(cause error) {
 		if r.Pattern != "" {
@@ -202,7 +204,7 @@ func (e *exchange) ask(call func()) error {
 
 // call has the connection's goroutine run a call, and waits. If it fails, the call may yet run.
 func (e *exchange) call(call func()) error {
-	var done core.Signal
+	var done executor.Signal
 	e.mu.Lock()
 	err := e.ask(func() {
 		defer done.Fire()

@@ -9,6 +9,7 @@ import (
 
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/executor"
 )
 
 // member is an instance's share of a socket, with its connections. It outlives a crash: connections and
@@ -20,10 +21,10 @@ import (
 //	any -> aborted            closes every connection
 type member struct {
 	socket   *socket
-	lane     *core.Lane
+	lane     *executor.Lane
 	group    *core.Group
 	protocol protocolHandler
-	busy     core.Latch // open connections and unfinished requests
+	busy     executor.Latch // open connections and unfinished requests
 
 	serving  atomic.Pointer[Server] // nil between lives; written under mu
 	draining atomic.Bool            // written under the registry's mutex

@@ -11,6 +11,7 @@ import (
 
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/stats"
 	"github.com/vertigo/vertigo/internal/telemetry"
 )
@@ -81,7 +82,7 @@ type socket struct {
 	refusing atomic.Int32
 	refused  atomic.Uint64
 
-	bound    core.Latch
+	bound    executor.Latch
 	listener net.Listener // written, as is bindErr, before bound opens
 	bindErr  error
 
@@ -94,7 +95,7 @@ type socket struct {
 }
 
 type loopMembers struct {
-	lane    *core.Lane
+	lane    *executor.Lane
 	members rotation[*member]
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/vertigo/vertigo/context"
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/executor"
 )
 
 type tcpProtocol struct {
@@ -143,7 +144,7 @@ func offload(rt *core.Runtime, call, interrupt func()) (cause error) {
 		call()
 		return nil
 	}
-	var done core.Signal
+	var done executor.Signal
 	rt.Go(ioRole, func() {
 		defer done.Fire()
 		call()

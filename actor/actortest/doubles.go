@@ -8,7 +8,7 @@ import (
 
 	"github.com/vertigo/vertigo"
 	"github.com/vertigo/vertigo/eventbus"
-	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/executor"
 )
 
 // Recorder keeps the messages of a topic.
@@ -87,7 +87,7 @@ type inbox[M interface{ Body() B }, B any] struct {
 	mu       sync.Mutex
 	messages []M
 	taken    int
-	waiters  []*core.Signal
+	waiters  []*executor.Signal
 }
 
 func (in *inbox[M, B]) add(m M) {
@@ -110,7 +110,7 @@ func (in *inbox[M, B]) next() M {
 			in.taken++
 			return in.messages[in.taken-1]
 		}
-		arrived := new(core.Signal)
+		arrived := new(executor.Signal)
 		in.waiters = append(in.waiters, arrived)
 		in.mu.Unlock()
 

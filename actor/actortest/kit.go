@@ -14,6 +14,7 @@ import (
 	"github.com/vertigo/vertigo/deploy"
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/instance"
 )
 
@@ -49,7 +50,7 @@ type Kit struct {
 
 func newKit(seed uint64, quiet bool) *Kit {
 	k := &Kit{seed: seed, quiet: quiet}
-	k.scheduler.strategy, k.scheduler.lanes = newStrategy(seed), map[*core.Lane]*thread{}
+	k.scheduler.strategy, k.scheduler.lanes = newStrategy(seed), map[*executor.Lane]*thread{}
 	k.trace.asked = map[int64]string{}
 	k.patience.Store(int64(defaultPatience))
 	return k

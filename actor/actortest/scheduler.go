@@ -9,11 +9,11 @@ import (
 	"github.com/petermattis/goid"
 	"github.com/puzpuzpuz/xsync/v4"
 
-	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/executor"
 )
 
 func init() {
-	core.Woken = func() {
+	executor.Woken = func() {
 		if th, ok := plainThreads.Load(goid.Get()); ok {
 			th.scheduler.pause(th, false)
 		}
@@ -34,7 +34,7 @@ type testScheduler struct {
 	ready    []*step // in the order of the round they came in, and within that of their threads
 	round    uint64
 	current  *thread // whose step is under way, or nil while the clock moves
-	lanes    map[*core.Lane]*thread
+	lanes    map[*executor.Lane]*thread
 	threads  uint64
 	over     bool // nothing takes steps any more, so nobody may wait for one
 }
@@ -61,7 +61,7 @@ func (d *testScheduler) newThread() *thread {
 	return &thread{scheduler: d, id: d.threads, priority: d.strategy.priorityOf(d.threads)}
 }
 
-func (d *testScheduler) laneThread(lane *core.Lane) *thread {
+func (d *testScheduler) laneThread(lane *executor.Lane) *thread {
 	th := d.lanes[lane]
 	if th == nil {
 		th = d.newThread()
@@ -87,7 +87,7 @@ func (d *testScheduler) add(s *step) {
 	}
 }
 
-func (d *testScheduler) Go(lane *core.Lane, run func()) {
+func (d *testScheduler) Go(lane *executor.Lane, run func()) {
 	if lane == nil {
 		d.spawn(run)
 		return
@@ -129,10 +129,10 @@ func (d *testScheduler) Callback(fn func()) func() {
 
 // caller returns the thread of the calling goroutine, or nil for one of the user's own.
 func (d *testScheduler) caller() *thread {
-	if lane := core.CurrentLane(); lane != nil {
+	if f := executor.Current(); f != nil {
 		d.mu.Lock()
 		defer d.mu.Unlock()
-		return d.lanes[lane]
+		return d.lanes[f.Lane()]
 	}
 	if th, ok := plainThreads.Load(goid.Get()); ok && th.scheduler == d {
 		return th

@@ -13,6 +13,8 @@ import (
 
 	"github.com/vertigo/vertigo"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/executor"
+	"github.com/vertigo/vertigo/internal/stats"
 )
 
 const maxDescribed = 20
@@ -22,7 +24,7 @@ var (
 	// ourFrame matches the functions of Vertigo's library, of its engine and of Go's own machinery.
 	ourFrame = regexp.MustCompile(`^(created by )?((runtime|iter|sync|time|testing|internal|context|github\.com/asynkron)[./]|` +
 		regexp.QuoteMeta(reflect.TypeFor[vertigo.Runtime]().PkgPath()) +
-		`(/(actor|actor/actortest|context|context/future|deploy|eventbus|scheduler|internal/core))?\.)`)
+		`(/(actor|actor/actortest|context|context/future|deploy|eventbus|scheduler|internal/(core|executor|outbox|timer)))?\.)`)
 )
 
 func ownBubble() string {
@@ -40,7 +42,7 @@ type goroutine struct {
 // goroutines returns those of the kit's bubble.
 func (k *Kit) goroutines() []goroutine {
 	var found []goroutine
-	for stack := range strings.SplitSeq(string(core.AllStacks()), "\n\n") {
+	for stack := range strings.SplitSeq(string(stats.AllStacks()), "\n\n") {
 		heading, _, _ := strings.Cut(stack, "\n")
 		g := goroutine{stack: stack}
 		if mark := k.bubble.Load(); mark != nil && bubbleMark.FindString(heading) == *mark {
@@ -90,7 +92,7 @@ func (k *Kit) describeWaits() string {
 			continue
 		}
 		who, what := "a goroutine", cmp.Or(called, strings.TrimSpace(g.state))
-		if owner := core.OwnerOf(g.id); owner != nil || g.id == k.testGoroutine {
+		if owner := cmp.Or(core.ContextOf(executor.OwnerOf(g.id)), core.WorkingFor(g.id)); owner != nil || g.id == k.testGoroutine {
 			who = nameOf(owner)
 		}
 		if slices.Contains([]string{"Request", "Converse", "SendWait", "Next"}, called) {

@@ -12,6 +12,7 @@ import (
 	"github.com/vertigo/vertigo/context"
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/outbox"
 )
 
 // writeBuffer is how far writes may run ahead of the disk before one waits.
@@ -24,7 +25,7 @@ type File struct {
 	file         *os.File
 	writable     bool
 	hasDeadlines bool
-	writes       core.Outbox
+	writes       outbox.Outbox
 	link         container.Link[core.Resource]
 
 	mu     sync.Mutex // so that no write is accepted behind the close

@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/scheduler"
 )
 
@@ -76,12 +77,12 @@ func diskOf(owner *core.Context) *disk {
 }
 
 // start queues an operation, which the context waits for before it closes.
-func (d *disk) start(operation func()) (done *core.Signal, err error) {
+func (d *disk) start(operation func()) (done *executor.Signal, err error) {
 	pool, err := scheduler.Workers(core.OnInternalPool(d.owner.Public()))
 	if err != nil {
 		return nil, err
 	}
-	done, work := new(core.Signal), d.owner.BeginWork()
+	done, work := new(executor.Signal), d.owner.BeginWork()
 	if err = d.queue.Submit(pool, func() {
 		defer work.Done()
 		defer done.Fire()

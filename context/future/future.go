@@ -14,6 +14,7 @@ import (
 	"github.com/vertigo/vertigo/context"
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/timer"
 )
 
@@ -37,7 +38,7 @@ type Future[T any] struct {
 	err        error // fixed once ended
 	observed   bool
 	unobserved *timer.Entry
-	waiters    container.List[*core.Signal]
+	waiters    container.List[*executor.Signal]
 	callbacks  []func(T, error)
 	listeners  []func(T, error) // those not yet called, oldest first
 	notifying  bool             // a task that calls them is queued
@@ -87,13 +88,13 @@ func (f *Future[T]) Await(ctx std.Context) (T, error) {
 		return f.value, f.err
 	}
 	var waiter struct {
-		core.Signal
-		link container.Link[*core.Signal]
+		executor.Signal
+		link container.Link[*executor.Signal]
 	}
 	f.waiters.Push(&waiter.link, &waiter.Signal)
 	f.mu.Unlock()
 
-	err := waiter.WaitIn(ctx, f.owner)
+	err := waiter.Wait(ctx)
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.waiters.Remove(&waiter.link)

@@ -4,13 +4,14 @@ import (
 	"log/slog"
 
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/executor"
 )
 
 // inCallersTrace keeps a listener in the trace of the task that adds it, and out of that which ends the future.
 func inCallersTrace[T any](listener func(T, error)) func(T, error) {
-	trace := core.TaskTrace()
+	trace := executor.TaskTrace()
 	return func(value T, err error) {
-		defer core.JoinTrace(trace)()
+		defer executor.JoinTrace(trace)()
 		listener(value, err)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/executor"
 )
 
 var recvRole = core.NewRole("recv")
@@ -21,13 +22,13 @@ func Recv[T any](ctx std.Context, ch <-chan T) (v T, ok bool, err error) {
 	case ctx.Err() != nil:
 		return v, false, ctx.Err()
 	}
-	core.ConsumeBudget()
+	executor.ConsumeBudget()
 	select {
 	case v, ok = <-ch:
 		return v, ok, nil
 	default:
 	}
-	if core.InAnyTask() {
+	if executor.Current() != nil {
 		return recvSuspended(ctx, ch)
 	}
 	select {
@@ -41,7 +42,7 @@ func Recv[T any](ctx std.Context, ch <-chan T) (v T, ok bool, err error) {
 // recvSuspended has a goroutine receive for the task.
 func recvSuspended[T any](ctx std.Context, ch <-chan T) (v T, ok bool, err error) {
 	var (
-		finished core.Signal
+		finished executor.Signal
 		received bool
 		giveUp   = make(chan struct{})
 	)

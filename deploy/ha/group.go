@@ -12,6 +12,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/executor"
 )
 
 // The lease is divided into fifteen intervals. A holder renews on each, begins to stop after stopAfter without
@@ -36,7 +37,7 @@ type Group struct {
 	interval time.Duration
 	alive    context.Context // until the runtime has stopped its deployments
 	end      context.CancelFunc
-	work     core.Latch
+	work     executor.Latch
 
 	observations map[string]observation // by key; the polling goroutine owns it
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/vertigo/vertigo/context"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/stats"
 )
 
@@ -25,7 +26,7 @@ func Take(ctx std.Context) (*Snapshot, error) {
 func take(rt *core.Runtime) *Snapshot {
 	s := &Snapshot{At: time.Now(), Addresses: []Address{}}
 	collected := core.Collection{
-		Mailboxes:   map[*core.Mailbox]stats.Mailbox{},
+		Mailboxes:   map[*executor.Mailbox]stats.Mailbox{},
 		EachAddress: func(a stats.Address) { s.Addresses = append(s.Addresses, Address(a)) },
 	}
 	rt.Collect(&collected)
@@ -33,12 +34,12 @@ func take(rt *core.Runtime) *Snapshot {
 
 	s.Loops = convert(collected.Loops, func(l core.LoopStats) Loop {
 		loop := Loop{Name: l.Name, Busy: l.Busy, Queued: max(collected.Queued[l.Lane], 0)}
-		if running := l.Lane.Running(); running != nil {
+		if running := core.ContextOf(l.Lane.Running()); running != nil {
 			loop.Running = running.Group().Name
 		}
 		return loop
 	})
-	t := tree{collected: &collected, loops: map[*core.Lane]*Loop{}, children: map[*core.Group][]core.Generation{}}
+	t := tree{collected: &collected, loops: map[*executor.Lane]*Loop{}, children: map[*core.Group][]core.Generation{}}
 	for i, l := range collected.Loops {
 		t.loops[l.Lane] = &s.Loops[i]
 	}
@@ -64,7 +65,7 @@ func convert[T, U any](from []T, each func(T) U) []U {
 // tree arranges a survey's generations under their parents.
 type tree struct {
 	collected *core.Collection
-	loops     map[*core.Lane]*Loop
+	loops     map[*executor.Lane]*Loop
 	children  map[*core.Group][]core.Generation
 }
 

@@ -6,7 +6,7 @@ import (
 	"math"
 
 	"github.com/vertigo/vertigo/internal/container"
-	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/proto/wirev1"
 )
 
@@ -21,7 +21,7 @@ type directory struct {
 
 type announcement struct {
 	version uint64
-	known   core.Signal
+	known   executor.Signal
 }
 
 func (l *link) Announce(address string, consumers int) {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"slices"
+
+	"github.com/vertigo/vertigo/internal/executor"
 )
 
 // Closing reports whether Close has been called.
@@ -83,10 +85,10 @@ func (rt *Runtime) enterPhase(phase Phase, req *StopRequest) {
 // closeOutside stops a context that belongs to no deployment.
 func (c *Context) closeOutside(req *StopRequest) {
 	defer c.rt.AfterDone(req.Context, c.Cancel)()
-	var closed Signal
+	var closed executor.Signal
 	c.Control(func() {
 		defer closed.Fire()
-		SetWaitContext(context.Background())
+		executor.Current().SetWaitContext(context.Background())
 		c.Drain(req)
 		c.Withdraw(req)
 		c.Dispose(req)

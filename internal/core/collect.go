@@ -4,18 +4,19 @@ import (
 	"iter"
 	"time"
 
+	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/stats"
 )
 
-// Collection is a runtime's figures, as its packages report them. It reads only atomics and what brief locks
-// guard, never a mailbox, so it works while every loop is blocked. The figures are not of a single instant.
+// Collection is a runtime's statistics, as its packages report them. It reads only atomics and what brief locks
+// guard, never a mailbox, so it works while every loop is blocked. They are not of a single instant.
 type Collection struct {
 	// EachAddress is called under the bus's lock, so it must be quick and must not use the runtime.
 	EachAddress func(stats.Address)
 	// Mailboxes is filled, for the mailboxes that have had messages, unless it is nil.
-	Mailboxes map[*Mailbox]stats.Mailbox
+	Mailboxes map[*executor.Mailbox]stats.Mailbox
 	// Queued is how many messages and posted tasks each lane has yet to finish or begin.
-	Queued map[*Lane]int
+	Queued map[*executor.Lane]int
 
 	Loops       []LoopStats
 	Pools       []stats.Pool
@@ -26,7 +27,7 @@ type Collection struct {
 
 // Collect fills s.
 func (rt *Runtime) Collect(s *Collection) {
-	s.Queued = map[*Lane]int{}
+	s.Queued = map[*executor.Lane]int{}
 	for _, c := range rt.Contexts() {
 		if queued, _ := c.Pending(); queued != 0 {
 			s.Queued[c.Lane()] += queued
@@ -38,20 +39,20 @@ func (rt *Runtime) Collect(s *Collection) {
 }
 
 // AddMailbox adds the messages of one consumer's port.
-func (s *Collection) AddMailbox(port *Port, h stats.Mailbox) {
+func (s *Collection) AddMailbox(port *executor.Port, h stats.Mailbox) {
 	if h.Backlog > 0 {
-		s.Queued[port.lane] += h.Backlog
+		s.Queued[port.Lane()] += h.Backlog
 	}
 	if s.Mailboxes != nil && h != (stats.Mailbox{}) {
-		sum := s.Mailboxes[port.box]
-		s.Mailboxes[port.box] = stats.Mailbox{Backlog: sum.Backlog + h.Backlog, Finished: sum.Finished + h.Finished}
+		sum := s.Mailboxes[port.Mailbox()]
+		s.Mailboxes[port.Mailbox()] = stats.Mailbox{Backlog: sum.Backlog + h.Backlog, Finished: sum.Finished + h.Finished}
 	}
 }
 
 // LoopStats are one event loop's.
 type LoopStats struct {
 	Name string
-	Lane *Lane
+	Lane *executor.Lane
 	Busy time.Duration
 }
 
@@ -69,12 +70,9 @@ type Observable interface {
 	Status() stats.Status
 }
 
-// suspendedMessage is what a suspended handler adds to Context.waiting, beside the one that any task does.
-const suspendedMessage = 1 << 32
-
 // Pending returns how many tasks are suspended, and what to add to the consumers' backlogs to have the number
 // that are queued: the posted tasks, less the messages whose handlers are suspended.
 func (c *Context) Pending() (queued, suspended int) {
-	waiting := c.waiting.Load()
-	return int(c.posted.Load()) - int(waiting/suspendedMessage), int(waiting % suspendedMessage)
+	suspended, messages := c.owner.Suspended()
+	return int(c.posted.Load()) - messages, suspended
 }

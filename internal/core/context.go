@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/vertigo/vertigo/internal/container"
+	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/timer"
 )
 
@@ -26,14 +27,12 @@ type Context struct {
 	rt         *Runtime
 	reached    atomic.Uint32 // the phases begun; written under mu
 	posted     atomic.Int32  // tasks from Enqueue that have not begun
-	waiting    atomic.Int64  // suspended tasks: see Pending
+	owner      executor.Owner
 	group      *Group
-	public     context.Context // this context as users see it
-	supervisor Supervisor      // nil outside deployments
+	supervisor Supervisor // nil outside deployments
 	index      int32
-	tasks      Port
-	control    Port
-	suspended  container.List[*fiber] // the holder of the lane owns it
+	tasks      executor.Port
+	control    executor.Port
 	scope      atomic.Pointer[cancelScope]
 	extras     atomic.Pointer[extras]
 	listed     container.Link[*Context] // guarded by rt.mu
@@ -51,8 +50,8 @@ type cancelScope struct {
 // extras is what an idle verticle does without.
 type extras struct {
 	timers     timer.Queue
-	work       Latch // blocking calls and overlapping tasks
-	background Latch // Go and Spawn
+	work       executor.Latch // blocking calls and overlapping tasks
+	background executor.Latch // Go and Spawn
 	intake     atomic.Pointer[cancelScope]
 	pending    pendingWork
 	values     sync.Map
@@ -60,28 +59,27 @@ type extras struct {
 
 // NewContext returns the first life of an instance, with a new mailbox.
 func (rt *Runtime) NewContext(group *Group, index int, supervisor Supervisor) *Context {
-	var lane *Lane
+	var lane *executor.Lane
 	if group.Kind == EventLoop {
 		lane = rt.Scheduler.Loop(group.LoopGroup)
 	} else {
 		lane = group.Workers.NewLane()
 	}
-	return rt.newLife(group, int32(index), supervisor, lane, new(Mailbox))
+	return rt.newLife(group, int32(index), supervisor, lane, new(executor.Mailbox))
 }
 
 // NextLife returns a new context on the mailbox of c.
 func (c *Context) NextLife() *Context {
-	return c.rt.newLife(c.group, c.index, c.supervisor, c.tasks.lane, c.tasks.box)
+	return c.rt.newLife(c.group, c.index, c.supervisor, c.owner.Lane(), c.owner.Mailbox())
 }
 
-func (rt *Runtime) newLife(group *Group, index int32, supervisor Supervisor, lane *Lane, box *Mailbox) *Context {
+func (rt *Runtime) newLife(group *Group, index int32, supervisor Supervisor, lane *executor.Lane, box *executor.Mailbox) *Context {
 	c := &Context{rt: rt, group: group, index: index, supervisor: supervisor}
-	c.public = rt.public(c)
-	c.tasks.lane, c.tasks.box = lane, box
-	c.tasks.Open(c, (*postHandler)(c), Overlapping)
-	c.control.Open(c, funcHandler{}, Urgent|Direct)
+	c.owner.Init(rt.public(c), (*host)(c), lane, box)
+	c.OpenPort(&c.tasks, (*postHandler)(c), executor.Overlapping)
+	c.OpenPort(&c.control, executor.Funcs{}, executor.Control)
 	if group.Kind == MultiThreadedWorker {
-		c.needExtras() // now, because Post counts an errand while it holds mu
+		c.needExtras() // now, because Post counts pending work while it holds mu
 	}
 	rt.addContext(c)
 	return c
@@ -117,17 +115,28 @@ func (c *Context) Index() int { return int(c.index) }
 // Supervisor returns the instance, or nil outside deployments.
 func (c *Context) Supervisor() Supervisor { return c.supervisor }
 
+// Owner returns the context as the executor sees it.
+func (c *Context) Owner() *executor.Owner { return &c.owner }
+
+// OpenPort connects port to the context's mailbox. Only a multi-threaded worker's tasks can overlap.
+func (c *Context) OpenPort(port *executor.Port, handler executor.Handler, traits executor.Traits) {
+	if c.group.Kind != MultiThreadedWorker {
+		traits &^= executor.Overlapping
+	}
+	port.Open(&c.owner, handler, traits)
+}
+
 // Mailbox returns the context's task queue.
-func (c *Context) Mailbox() *Mailbox { return c.tasks.box }
+func (c *Context) Mailbox() *executor.Mailbox { return c.owner.Mailbox() }
 
 // Lane returns the lane that runs the context.
-func (c *Context) Lane() *Lane { return c.tasks.lane }
+func (c *Context) Lane() *executor.Lane { return c.owner.Lane() }
 
 // Turn returns how many tasks the context runs before its neighbours have a turn.
-func (c *Context) Turn() int { return c.tasks.lane.config.Turn }
+func (c *Context) Turn() int { return c.Lane().Config().Turn }
 
 // Public returns the context as users see it.
-func (c *Context) Public() context.Context { return c.public }
+func (c *Context) Public() context.Context { return c.owner.Context() }
 
 // Logger returns the runtime's logger, naming the instance if there is one.
 func (c *Context) Logger() *slog.Logger {
@@ -201,10 +210,10 @@ func (c *Context) needExtras() *extras {
 // Values is the context's key-value store. Packages keep their own state in it under private keys.
 func (c *Context) Values() *sync.Map { return &c.needExtras().values }
 
-// Timers returns the context's alarms, which end when it is cancelled.
+// Timers returns the context's timers, which end when it is cancelled.
 func (c *Context) Timers() *timer.Queue { return &c.needExtras().timers }
 
-// Timeouts returns the agenda for the timeout of a call made now. Close hooks may still make calls
+// Timeouts returns the queue for the timeout of a call made now. Close hooks may still make calls
 // after c is cancelled, and those use the runtime's.
 func (c *Context) Timeouts() *timer.Queue {
 	if c.Reached(Cancel) {
@@ -215,10 +224,10 @@ func (c *Context) Timeouts() *timer.Queue {
 
 // Admits returns the reason, if any, why a call with ctx, which derives from c, may not start.
 func (c *Context) Admits(ctx context.Context) error {
-	if c.Reached(Abandon) || ctx == c.public && c.Reached(Cancel) {
+	if c.Reached(Abandon) || ctx == c.Public() && c.Reached(Cancel) {
 		return ErrClosed
 	}
-	if ctx == c.public {
+	if ctx == c.Public() {
 		return nil
 	}
 	return ctx.Err()

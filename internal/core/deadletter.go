@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/vertigo/vertigo/internal/container"
+	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/stats"
 )
 
@@ -29,10 +30,10 @@ type DeadLetters struct {
 func (d *DeadLetters) Add(letter DeadLetter) {
 	total := d.Log.Add(stats.NewIncident(letter.Address, letter.Reason))
 	hooks := d.Hooks.List()
-	f := currentFiber(nil)
+	f := executor.Current()
 	for _, hook := range hooks {
-		if f != nil && f.isControl() && f.waitContext != nil {
-			_ = f.owner.Call(func() error { (*hook)(letter); return nil }) // Call reports a panic
+		if f != nil && f.IsControl() && f.WaitContext() != nil {
+			_ = ContextOf(f.Owner()).Call(func() error { (*hook)(letter); return nil }) // Call reports a panic
 			continue
 		}
 		Guard(func() { (*hook)(letter) }, func(panicked error) {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"runtime/debug"
 
+	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/stats"
 )
 
@@ -34,12 +35,12 @@ func Guard(fn func(), done func(panicked error)) {
 
 func newPanicError(value any) error {
 	err := &PanicError{Value: value, Stack: string(debug.Stack())}
-	if f := currentFiber(nil); f != nil && value == nil {
+	if f := executor.Current(); f != nil && value == nil {
 		// Goexit passes every guard on its way out. They share one error, so that it is reported once.
-		if f.exit == nil {
-			f.exit = err
+		if f.Exit == nil {
+			f.Exit = err
 		}
-		return f.exit
+		return f.Exit
 	}
 	return err
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/vertigo/vertigo/internal/container"
+	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/timer"
 )
 
@@ -38,7 +39,7 @@ type pendingWork struct {
 
 type pendingWaiter struct {
 	until uint64
-	Signal
+	executor.Signal
 	link container.Link[*pendingWaiter]
 }
 
@@ -72,7 +73,7 @@ func (c *Context) changePending(change func(*pendingWork)) {
 func (c *Context) AwaitPending(limit context.Context) {
 	x := c.extras.Load()
 	for round := 0; x != nil && round < pendingRounds && c.awaitPendingRound(limit, &x.pending); round++ {
-		var passed Latch
+		var passed executor.Latch
 		c.Barrier(&passed)
 		if passed.Wait(limit) != nil {
 			return

@@ -108,11 +108,7 @@ func (c *Context) Cancel() {
 		x.timers.Close(ErrClosed)
 	}
 	// A task that suspends after this one has run has seen the cancellation first, and so does not.
-	c.Control(func() {
-		for f := range c.suspended.All() {
-			f.waitingOn.interrupt(&f.sleeper)
-		}
-	})
+	c.Control(c.owner.Interrupt)
 }
 
 // Detached returns a context that derives from c but ends with limit.

@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"time"
 
+	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/transport"
 )
 
@@ -40,7 +41,7 @@ type Cluster interface {
 // Scheduler places contexts.
 type Scheduler interface {
 	// Loop returns the lane of a group's loop, or of the next loop in rotation if group is empty.
-	Loop(group string) *Lane
+	Loop(group string) *executor.Lane
 	// Workers returns the users' pool.
 	Workers() Workers
 	// Hold returns a named pool and counts the caller as a holder. A limit of zero is the default.
@@ -53,7 +54,7 @@ type Scheduler interface {
 type Workers interface {
 	Name() string
 	// NewLane returns a lane that borrows the pool's slots.
-	NewLane() *Lane
+	NewLane() *executor.Lane
 	// Release undoes Scheduler.Hold. It does nothing to a pool with no name.
 	Release()
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/vertigo/vertigo/internal/container"
+	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/stats"
 	"github.com/vertigo/vertigo/internal/timer"
 )
@@ -50,10 +51,10 @@ type Runtime struct {
 	outside        Group
 	epoch          time.Time
 	timers, pauses timer.Queue
-	goroutines     Latch
+	goroutines     executor.Latch
 	services       [maxServices]serviceSlot
 	closing        atomic.Bool // written under mu
-	closed         Latch
+	closed         executor.Latch
 	closeErr       error // written before closed opens
 
 	mu        sync.Mutex
@@ -121,7 +122,7 @@ var Lifecycle = NewRole("lifecycle")
 func (rt *Runtime) Go(role Role, fn func()) { rt.GoDrive(nil, role, fn) }
 
 // GoDrive is Go for a goroutine that may drive a lane.
-func (rt *Runtime) GoDrive(lane *Lane, role Role, fn func()) {
+func (rt *Runtime) GoDrive(lane *executor.Lane, role Role, fn func()) {
 	rt.goroutines.Add(1)
 	rt.start(lane, role, func() {
 		defer rt.goroutines.Done()
@@ -129,7 +130,7 @@ func (rt *Runtime) GoDrive(lane *Lane, role Role, fn func()) {
 	})
 }
 
-func (rt *Runtime) start(lane *Lane, role Role, fn func()) {
+func (rt *Runtime) start(lane *executor.Lane, role Role, fn func()) {
 	if rt.TestScheduler != nil {
 		rt.TestScheduler.Go(lane, fn)
 		return

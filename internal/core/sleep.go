@@ -4,12 +4,13 @@ import (
 	"context"
 	"time"
 
+	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/timer"
 )
 
 type sleep struct {
-	woken  Signal
-	alarm  timer.Entry
+	woken  executor.Signal
+	entry  timer.Entry
 	closed error // written before woken fires
 }
 
@@ -21,41 +22,41 @@ func (s *sleep) OnTimer(closed error) {
 // Sleep waits for d, as Signal.Wait does. Even a sleep of no time lets other tasks run.
 func Sleep(ctx context.Context, d time.Duration) error {
 	s := new(sleep)
-	f := currentFiber(nil)
+	f := executor.Current()
 	if f == nil {
 		defer time.AfterFunc(d, s.woken.Fire).Stop()
 		return s.woken.Wait(ctx)
 	}
-	timers := f.owner.Timeouts()
-	if f.waitContext != nil { // the task outlasts its context's cancellation
-		timers = &f.owner.rt.timers
+	timers := ContextOf(f.Owner()).Timeouts()
+	if f.WaitContext() != nil { // the task outlasts its context's cancellation
+		timers = &ContextOf(f.Owner()).rt.timers
 	}
-	if !timers.Set(&s.alarm, f.owner.rt.Now().Add(max(d, 0)), s) {
+	if !timers.Set(&s.entry, ContextOf(f.Owner()).rt.Now().Add(max(d, 0)), s) {
 		return ErrClosed
 	}
-	defer timers.Clear(&s.alarm)
-	if err := f.await(ctx, &s.woken); err != nil {
+	defer timers.Clear(&s.entry)
+	if err := s.woken.Wait(ctx); err != nil {
 		return err
 	}
 	return s.closed
 }
 
 // Pause waits, on behalf of the runtime itself, for d, or until over fires or the runtime begins to close.
-func (rt *Runtime) Pause(d time.Duration, over *Signal) {
-	var alarm timer.Entry
-	if rt.pauses.Set(&alarm, rt.Now().Add(d), over) {
-		defer rt.pauses.Clear(&alarm)
+func (rt *Runtime) Pause(d time.Duration, over *executor.Signal) {
+	var entry timer.Entry
+	if rt.pauses.Set(&entry, rt.Now().Add(d), over) {
+		defer rt.pauses.Clear(&entry)
 		over.WaitRegardless()
 	}
 }
 
 // WaitBriefly gives cancelled work a moment to finish, even if the calling task's context has ended.
-func WaitBriefly(work *Latch) {
+func WaitBriefly(work *executor.Latch) {
 	limit, cancel := context.WithTimeout(context.Background(), StopGrace)
 	defer cancel()
-	if f := currentFiber(nil); f != nil {
-		defer func(bound context.Context) { f.waitContext = bound }(f.waitContext)
-		f.waitContext = limit
+	if f := executor.Current(); f != nil {
+		defer f.SetWaitContext(f.WaitContext())
+		f.SetWaitContext(limit)
 	}
 	_ = work.Wait(limit) // the caller goes on either way
 }

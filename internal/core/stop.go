@@ -1,9 +1,13 @@
 package core
 
-import "context"
+import (
+	"context"
+
+	"github.com/vertigo/vertigo/internal/executor"
+)
 
 // A context stops in three parts: Drain, Withdraw and Dispose. A verticle's Stop runs before the last.
-// Each is called from a Control task that is bound to context.Background, so only the request ends its waits.
+// Each is called from a Control task whose wait context is context.Background, so only the request ends its waits.
 
 // Drain ends intake and handles the messages accepted so far.
 func (c *Context) Drain(req *StopRequest) {
@@ -11,7 +15,7 @@ func (c *Context) Drain(req *StopRequest) {
 	c.joinIntake(req)
 	c.EnterPhase(Flush, req)
 	c.yield()
-	if req.Overruns(func(ctx context.Context) error { return c.awaitSuspended(ctx, Message) }) {
+	if req.Overruns(func(ctx context.Context) error { return c.owner.AwaitSuspended(ctx, executor.Message) }) {
 		req.Stuck(c, "a handler")
 	}
 	c.finishPending(req)
@@ -40,7 +44,7 @@ func (c *Context) Dispose(req *StopRequest) {
 	// Halfway, so that code which ignores its cancellation leaves the close hooks some of the grace.
 	limit, stop := req.halfGrace()
 	defer stop()
-	if c.awaitSuspended(limit, 0) != nil {
+	if c.owner.AwaitSuspended(limit, 0) != nil {
 		req.Stuck(c, "a task")
 	}
 	if x := c.extras.Load(); x != nil {
@@ -78,26 +82,10 @@ func (c *Context) joinIntake(req *StopRequest) {
 
 // yield lets the tasks that are queued now begin.
 func (c *Context) yield() {
-	lane := c.tasks.lane
-	if !lane.filled.Load() && c.tasks.box.empty() {
+	if c.owner.Idle() {
 		return
 	}
-	var passed Latch
+	var passed executor.Latch
 	c.Barrier(&passed)
 	_ = passed.Wait(context.Background()) // nothing ends this wait but the barrier
-}
-
-// awaitSuspended waits for the end of the tasks that are suspended now and have all the given traits.
-func (c *Context) awaitSuspended(ctx context.Context, traits Traits) error {
-	if c.suspended.Empty() {
-		return nil
-	}
-	finished := new(Latch)
-	for f := range c.suspended.All() {
-		if f.task.port.traits&traits == traits {
-			f.finished = finished
-			finished.Add(1)
-		}
-	}
-	return finished.Wait(ctx)
 }

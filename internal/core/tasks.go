@@ -1,36 +1,28 @@
 package core
 
-import "context"
+import (
+	"context"
 
-type funcHandler struct{}
-
-func (funcHandler) Run(body, _ any)          { body.(func())() }
-func (funcHandler) Failed(_, _ any, _ error) {}
+	"github.com/vertigo/vertigo/internal/executor"
+)
 
 type postHandler Context
 
 func (h *postHandler) Run(body, _ any) {
-	if h.posted.Add(-1); h.tasks.traits&Overlapping != 0 {
-		f := currentFiber(nil)
-		f.pending = true
-		defer f.endPending()
+	if h.posted.Add(-1); h.group.Kind == MultiThreadedWorker {
+		f := executor.Current()
+		f.SetPending()
+		defer f.EndPending()
 	}
 	body.(func())()
 }
 
 func (*postHandler) Failed(_, _ any, _ error) {}
 
-func (f *fiber) endPending() {
-	if f.pending {
-		f.pending = false
-		f.owner.EndPending(PendingCall)
-	}
-}
-
 // Enqueue queues fn as a task, even if the context is closed.
 func (c *Context) Enqueue(fn func()) {
-	// A barrier does not see to a task that runs on a lane of its own, so until that ends or waits it is an errand.
-	if c.posted.Add(1); c.tasks.traits&Overlapping != 0 {
+	// A barrier does not see to a task that runs on a lane of its own, so until that ends or waits it is pending work.
+	if c.posted.Add(1); c.group.Kind == MultiThreadedWorker {
 		c.BeginPending(PendingCall)
 	}
 	c.tasks.Send(fn, nil)
@@ -38,15 +30,6 @@ func (c *Context) Enqueue(fn func()) {
 
 // Control queues the runtime's own fn ahead of ordinary tasks. It never overlaps another such task.
 func (c *Context) Control(fn func()) { c.control.Send(fn, nil) }
-
-// SetWaitContext makes ctx, in place of the task's context, end the calling task's waits.
-func SetWaitContext(ctx context.Context) { currentFiber(nil).waitContext = ctx }
-
-// SetCurrentMessage tells the calling task, which runs on c, what it has turned to, in case that panics.
-func (c *Context) SetCurrentMessage(body, meta any) {
-	f := currentFiber(c)
-	f.task.body, f.task.meta = body, meta
-}
 
 // Call runs user code as a task of its own and waits for it, so that neither a panic nor Goexit can
 // unwind the caller. Those are reported and returned.
@@ -57,24 +40,24 @@ func (c *Context) CallWithin(bound context.Context, fn func() error) error { ret
 
 func (c *Context) call(bound context.Context, fn func() error) error {
 	k := &call{bound: bound, fn: fn}
-	k.port.Open(c, k, Urgent|unsupervised)
+	c.OpenPort(&k.port, k, executor.Urgent|executor.Unsupervised)
 	k.port.Send(nil, nil)
-	if err := k.done.WaitIn(context.Background(), c); err != nil {
+	if err := k.done.WaitIn(context.Background(), c.Owner()); err != nil {
 		return err
 	}
 	return k.err
 }
 
 type call struct {
-	port  Port
+	port  executor.Port
 	bound context.Context
 	fn    func() error
-	done  Signal
+	done  executor.Signal
 	err   error // written before done fires
 }
 
 func (k *call) Run(_, _ any) {
-	currentFiber(k.port.owner).waitContext = k.bound
+	executor.Current().SetWaitContext(k.bound)
 	k.err = k.fn()
 	k.done.Fire()
 }
@@ -84,40 +67,9 @@ func (k *call) Failed(_, _ any, err error) {
 	k.done.Fire()
 }
 
-// fork runs an overlapping task on a lane of its own, where it can be suspended like any other.
-func (c *Context) fork(t Task) {
-	work := &c.needExtras().work
-	work.Add(1)
-	forked := &struct {
-		port Port
-		box  Mailbox
-	}{}
-	forked.port.box, forked.port.lane = &forked.box, c.group.Workers.NewLane()
-	forked.port.owner, forked.port.handler = c, forkHandler{t.port.handler, t.port, work}
-	forked.port.traits = t.port.traits & Message
-	forked.port.Send(t.body, t.meta)
-}
-
-type forkHandler struct {
-	Handler
-	origin *Port
-	work   *Latch
-}
-
-func (h forkHandler) Run(body, meta any) {
-	// Context.suspended belongs to another lane, so this task watches its context itself.
-	f := currentFiber(nil)
-	f.waitContext, f.finished = f.owner.public, h.work
-	if h.origin.hold.Load() != 0 { // the instance crashed while this waited for a slot
-		h.origin.Send(body, meta)
-		return
-	}
-	h.Handler.Run(body, meta)
-}
-
 // BeginWork counts a blocking call, which the context waits for before its close hooks run.
 // The caller calls Done on the result.
-func (c *Context) BeginWork() *Latch {
+func (c *Context) BeginWork() *executor.Latch {
 	work := &c.needExtras().work
 	work.Add(1)
 	return work
@@ -125,9 +77,9 @@ func (c *Context) BeginWork() *Latch {
 
 // BeginBackground counts background work, and returns the context that tells it to end.
 // The caller calls Done on the latch. It reports false if c is cancelled.
-func (c *Context) BeginBackground() (context.Context, *Latch, bool) {
+func (c *Context) BeginBackground() (context.Context, *executor.Latch, bool) {
 	x := c.needExtras()
-	ctx := c.scopeUntil(&x.intake, c.public, EndIntake)
+	ctx := c.scopeUntil(&x.intake, c.Public(), EndIntake)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.Reached(Cancel) {
@@ -138,10 +90,10 @@ func (c *Context) BeginBackground() (context.Context, *Latch, bool) {
 }
 
 // Barrier counts a piece of work on passed until the tasks queued so far have begun.
-func (c *Context) Barrier(passed *Latch) {
+func (c *Context) Barrier(passed *executor.Latch) {
 	passed.Add(1)
-	port := new(Port)
-	port.Open(c, funcHandler{}, Direct)
+	port := new(executor.Port)
+	c.OpenPort(port, executor.Funcs{}, executor.Direct)
 	port.Send(passed.Done, nil)
 }
 
@@ -154,24 +106,4 @@ func (c *Context) Post(fn func()) bool {
 	}
 	c.Enqueue(fn)
 	return true
-}
-
-// ConsumeBudget counts a wait that needed no waiting against the calling task's turn, and lets other tasks run
-// when that is spent. Without it a loop of such waits would keep its lane for ever.
-func ConsumeBudget() {
-	f := currentFiber(nil)
-	if f == nil {
-		return
-	}
-	if f.lane.turnLeft > 0 {
-		f.lane.turnLeft--
-		return
-	}
-	var turn struct {
-		port Port
-		came Signal
-	}
-	turn.port = Port{box: f.task.port.box, lane: f.lane, owner: f.owner, handler: funcHandler{}, traits: Direct}
-	turn.port.Send(turn.came.Fire, nil)
-	turn.came.WaitRegardless()
 }

@@ -4,22 +4,20 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/vertigo/vertigo/internal/executor"
 )
 
-// TestScheduler is the test kit's hold on a runtime. Whatever the runtime would set running, it runs in an
+// TestScheduler is the test kit's control of a runtime. Whatever the runtime would set running, it runs in an
 // order of its own choosing, one step at a time.
 type TestScheduler interface {
 	// Go starts run on a new goroutine when it chooses to. If that drives a lane, it runs one task.
-	Go(lane *Lane, run func())
+	Go(lane *executor.Lane, run func())
 	// Callback returns fn, made to wait until it is chosen each time that it is called.
 	Callback(fn func()) func()
 	// Yield lets others run first. The caller holds none of the runtime's locks.
 	Yield()
 }
-
-// Woken is lent by package actortest, and is nil in programs without it. A plain goroutine calls it when
-// its wait is over, so that it goes on only when chosen.
-var Woken func()
 
 // ErrDropped is what the test kit's interceptor returns to lose a message as a network would.
 var ErrDropped = errors.New("vertigo: the message was dropped on purpose")
@@ -46,22 +44,4 @@ func (rt *Runtime) callback(fn func()) func() {
 		return rt.TestScheduler.Callback(fn)
 	}
 	return fn
-}
-
-// CurrentLane returns the lane that the caller is a task on, or nil.
-func CurrentLane() *Lane {
-	if f := currentCaller().fiber; f != nil {
-		return f.lane
-	}
-	return nil
-}
-
-// OwnerOf returns the context that a goroutine is a task of or works for, or nil.
-// That goroutine must be blocked, and the caller ordered after it.
-func OwnerOf(goroutine int64) *Context {
-	c, _ := callers.Load(goroutine)
-	if c.fiber != nil && c.fiber.task.port != nil {
-		return c.fiber.owner
-	}
-	return c.owner
 }

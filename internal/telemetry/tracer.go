@@ -14,6 +14,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/executor"
 )
 
 // TraceHeader is the header that every traced message has.
@@ -47,7 +48,7 @@ func Parent(ctx context.Context, headers propagation.TextMapCarrier) context.Con
 
 // inTasksTrace keeps a trace whole when a handler passes on its verticle's context and not its message's.
 func inTasksTrace(ctx context.Context) context.Context {
-	task := core.TaskTrace()
+	task := executor.TaskTrace()
 	if task == nil || InTrace(ctx) {
 		return ctx
 	}

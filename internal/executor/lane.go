@@ -1,4 +1,4 @@
-package core
+package executor
 
 import (
 	"sync"
@@ -17,12 +17,12 @@ import (
 // seen before the lane sleeps or wakes it. An awake lane has exactly one driver. The fiber that runs it
 // is its holder, which owns all its mailboxes and so sends to them without a lock.
 
-// Driver lends a lane a goroutine: for good in an event loop, a turn at a time in a worker pool.
+// Driver gives a lane a goroutine: for good in an event loop, a turn at a time in a worker pool.
 type Driver interface {
 	// Wake is called when a sleeping lane gets work. It arranges a call of Drive.
 	Wake(*Lane)
 	// KeepRunning is asked after each turn whether Drive goes on. With idle set there is nothing to run,
-	// and Stay may put the lane to sleep and block until it is woken.
+	// and KeepRunning may put the lane to sleep and block until it is woken.
 	KeepRunning(idle bool) bool
 }
 
@@ -34,6 +34,8 @@ type LaneConfig struct {
 	Spare int
 	// OnPool is set for lanes that run on a worker pool.
 	OnPool bool
+	// Stepped lanes run one task for each call of Drive.
+	Stepped bool
 }
 
 const (
@@ -53,10 +55,10 @@ type Lane struct {
 	holder atomic.Int64 // goroutine id of the fiber that runs the lane, or 0
 	_      cacheLine
 
-	// The holder owns these. The watchdog reads the two atomics, and others set bits in attention.
+	// The holder owns these. The watchdog reads the two atomics, and others set flags.
 	flags                 atomic.Uint32
-	running               atomic.Pointer[Context]
-	fiber                 *fiber
+	running               atomic.Pointer[Owner]
+	fiber                 *Fiber
 	current               *Mailbox
 	turnLeft              int
 	firstReady, lastReady *Mailbox
@@ -75,22 +77,22 @@ type Lane struct {
 
 // stopwatch adds up the time that a lane is awake.
 type stopwatch struct {
-	rt    *Runtime
+	clock timer.Clock
 	since timer.Instant
 	total time.Duration
 }
 
 // Busy returns how long the lane has been awake since the first call. Until then it reads no clock.
-func (l *Lane) Busy(rt *Runtime) time.Duration {
+func (l *Lane) Busy(clock timer.Clock) time.Duration {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.watch == nil {
-		l.watch = &stopwatch{rt: rt, since: rt.Now()}
+		l.watch = &stopwatch{clock: clock, since: clock.Now()}
 	}
 	if l.asleep {
 		return l.watch.total
 	}
-	return l.watch.total + time.Duration(rt.Now()-l.watch.since)
+	return l.watch.total + time.Duration(clock.Now()-l.watch.since)
 }
 
 // markAwake reports whether the lane was asleep, so that the caller, who holds mu, is to wake its driver.
@@ -99,7 +101,7 @@ func (l *Lane) markAwake() bool {
 		return false
 	}
 	if l.asleep = false; l.watch != nil {
-		l.watch.since = l.watch.rt.Now()
+		l.watch.since = l.watch.clock.Now()
 	}
 	return true
 }
@@ -107,13 +109,16 @@ func (l *Lane) markAwake() bool {
 // Ran returns how many tasks the lane's finished turns have run. Only its driver calls it.
 func (l *Lane) Ran() uint64 { return l.ran }
 
-// Running returns the context whose task is running, or nil.
-func (l *Lane) Running() *Context { return l.running.Load() }
+// Running returns the owner whose task is running, or nil.
+func (l *Lane) Running() *Owner { return l.running.Load() }
+
+// Config returns what NewLane was given.
+func (l *Lane) Config() LaneConfig { return l.config }
 
 // NewLane returns a sleeping lane.
-func (rt *Runtime) NewLane(driver Driver, config LaneConfig) *Lane {
+func NewLane(driver Driver, config LaneConfig) *Lane {
 	l := &Lane{driver: driver, config: config, asleep: true}
-	if rt.TestScheduler != nil {
+	if config.Stepped {
 		l.flags.Store(stepping)
 	}
 	return l
@@ -172,14 +177,14 @@ func (l *Lane) Sleep() bool {
 		l.inbox = nil
 	}
 	if w := l.watch; w != nil {
-		w.total += time.Duration(w.rt.Now() - w.since)
+		w.total += time.Duration(w.clock.Now() - w.since)
 	}
 	return true
 }
 
-// Probe returns the context whose task is running, if any, and its goroutine. It reports whether that
+// Probe returns the owner whose task is running, if any, and its goroutine. It reports whether that
 // same task was running at the last call. This costs a task one load, where timing it would cost a clock read.
-func (l *Lane) Probe() (owner *Context, goroutine int64, same bool) {
+func (l *Lane) Probe() (owner *Owner, goroutine int64, same bool) {
 	owner, goroutine = l.running.Load(), l.holder.Load()
 	return owner, goroutine, l.flags.Or(probed)&probed != 0 && owner != nil
 }

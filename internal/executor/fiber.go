@@ -1,4 +1,4 @@
-package core
+package executor
 
 import (
 	"context"
@@ -10,41 +10,48 @@ import (
 	"github.com/vertigo/vertigo/internal/container"
 )
 
-// fiber is a coroutine that drains a lane. Tasks that never wait run on it back to back at no cost.
+// Fiber is a coroutine that drains a lane. Tasks that never wait run on it back to back at no cost.
 // A task that waits keeps it, and the lane goes on with another.
 //
 // Its fields belong to the holder of the lane that it is running or suspended on.
-type fiber struct {
+type Fiber struct {
+	Locals
+
 	goroutine int64
-	resume    func() (*fiber, bool)
-	yield     func(*fiber) bool // to Drive: the fiber to run next, itself if suspended, nil to end
+	resume    func() (*Fiber, bool)
+	yield     func(*Fiber) bool // to Drive: the fiber to run next, itself if suspended, nil to end
 	stop      func()
 	lane      *Lane
 
 	task        Task // empty between tasks
-	owner       *Context
+	owner       *Owner
 	waitContext context.Context // ends the task's waits in place of owner, if set
 	finished    *Latch          // told when the task ends, if set
-	work        context.Context // of the background work that the task is, if any
-	trace       context.Context // has the span that the task is part of, if any
-	pending     bool            // see Enqueue
-	exit        *PanicError     // set once runtime.Goexit is ending the fiber
+	pending     bool            // see SetPending
 
 	wakeUp    Port
 	sleeper   sleeper
 	waitingOn *Signal
-	suspended container.Link[*fiber]
+	suspended container.Link[*Fiber]
 }
 
-func newFiber() *fiber {
-	f := &fiber{}
+// Locals are what the packages above keep for the running task. A suspended task keeps its fiber, so no other
+// task sees them. Whoever sets one clears it.
+type Locals struct {
+	Work  context.Context // of the background work that the task is, if any
+	Trace context.Context // has the span that the task is part of, if any
+	Exit  error           // set once runtime.Goexit is ending the fiber
+}
+
+func newFiber() *Fiber {
+	f := &Fiber{}
 	f.sleeper.fiber = f
 	f.wakeUp.traits = Urgent | resuming
-	f.resume, f.stop = iter.Pull(func(yield func(*fiber) bool) {
+	f.resume, f.stop = iter.Pull(func(yield func(*Fiber) bool) {
 		f.goroutine, f.yield = goid.Get(), yield
-		callers.Store(f.goroutine, caller{fiber: f})
-		defer callers.Delete(f.goroutine)
-		for next := (*fiber)(nil); yield(next); {
+		fibers.Store(f.goroutine, f)
+		defer fibers.Delete(f.goroutine)
+		for next := (*Fiber)(nil); yield(next); {
 			for next = f; next == f; {
 				next = f.lane.drain(f)
 			}
@@ -54,25 +61,19 @@ func newFiber() *fiber {
 	return f
 }
 
-func (f *fiber) fail(err error) {
+func (f *Fiber) fail(panicked any) {
 	t := f.task
-	settle := func() { t.port.handler.Failed(t.body, t.meta, err) }
-	if t.port.traits&unsupervised != 0 {
-		defer settle()
-		f.owner.Report(err)
-		return
-	}
-	f.owner.Fail(err, settle)
+	f.owner.host.Panicked(panicked, t.port.traits&Unsupervised == 0, func(err error) { t.port.handler.Failed(t.body, t.meta, err) })
 }
 
-func (f *fiber) finish() {
+func (f *Fiber) finish() {
 	f.task = Task{}
 	if f.waitContext != nil || f.finished != nil {
-		f.unbind()
+		f.finishSlow()
 	}
 }
 
-func (f *fiber) unbind() {
+func (f *Fiber) finishSlow() {
 	latch := f.finished
 	f.waitContext, f.finished = nil, nil
 	if latch != nil {
@@ -81,9 +82,9 @@ func (f *fiber) unbind() {
 }
 
 // await suspends the task until s fires, ctx ends, or the task's own context does.
-func (f *fiber) await(ctx context.Context, s *Signal) error {
-	if ctx == f.owner.public && f.waitContext == nil {
-		ctx = context.Background() // Context.Cancel interrupts its suspended tasks itself
+func (f *Fiber) await(ctx context.Context, s *Signal) error {
+	if ctx == f.owner.ctx && f.waitContext == nil {
+		ctx = context.Background() // Owner.Interrupt ends the wait
 	}
 	for !s.Fired() {
 		if err := f.interruption(ctx); err != nil {
@@ -94,17 +95,17 @@ func (f *fiber) await(ctx context.Context, s *Signal) error {
 	return nil
 }
 
-func (f *fiber) interruption(ctx context.Context) error {
+func (f *Fiber) interruption(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
 	if f.waitContext != nil {
 		return f.waitContext.Err()
 	}
-	return f.owner.Err()
+	return f.owner.ctx.Err()
 }
 
-func (f *fiber) suspend(ctx context.Context, s *Signal) {
+func (f *Fiber) suspend(ctx context.Context, s *Signal) {
 	f.wakeUp.box, f.wakeUp.lane, f.wakeUp.owner = f.task.port.box, f.lane, f.owner
 	if !s.sleeper.CompareAndSwap(nil, &f.sleeper) {
 		return
@@ -120,7 +121,7 @@ func (f *fiber) suspend(ctx context.Context, s *Signal) {
 		defer f.interruptOn(f.waitContext, s)()
 	}
 
-	f.endPending()
+	f.EndPending()
 	weight := f.weight()
 	f.owner.waiting.Add(weight)
 	f.yield(f)
@@ -133,19 +134,19 @@ func (f *fiber) suspend(ctx context.Context, s *Signal) {
 	f.wakeUp.box, f.wakeUp.owner = nil, nil
 }
 
-// weight is what the task adds to Context.waiting while it is suspended.
-func (f *fiber) weight() int64 {
+// weight is what the task adds to Owner.waiting while it is suspended.
+func (f *Fiber) weight() int64 {
 	switch {
 	case f.task.port.traits&Message != 0:
 		return 1 + suspendedMessage
-	case f.isControl():
+	case f.IsControl():
 		return 0
 	}
 	return 1
 }
 
-func (f *fiber) interruptOn(ctx context.Context, s *Signal) (stop func() bool) {
-	return f.owner.rt.AfterDone(ctx, func() { s.interrupt(&f.sleeper) })
+func (f *Fiber) interruptOn(ctx context.Context, s *Signal) (stop func() bool) {
+	return f.owner.host.AfterDone(ctx, func() { s.interrupt(&f.sleeper) })
 }
 
 // maxIdleFibers bounds the stacks that a loop or pool keeps after a burst of waits.
@@ -157,11 +158,11 @@ type Fibers struct {
 	Shared bool
 
 	mu     sync.Mutex
-	idle   []*fiber
+	idle   []*Fiber
 	closed bool
 }
 
-func (fs *Fibers) take() *fiber {
+func (fs *Fibers) take() *Fiber {
 	if fs.Shared {
 		fs.mu.Lock()
 		defer fs.mu.Unlock()
@@ -175,7 +176,7 @@ func (fs *Fibers) take() *fiber {
 	return f
 }
 
-func (fs *Fibers) put(f *fiber) {
+func (fs *Fibers) put(f *Fiber) {
 	if fs.Shared {
 		fs.mu.Lock()
 		defer fs.mu.Unlock()

@@ -1,4 +1,4 @@
-package core
+package executor
 
 import (
 	"sync/atomic"
@@ -13,6 +13,15 @@ type Handler interface {
 	// Failed settles a task whose Run panicked.
 	Failed(body, meta any, err error)
 }
+
+// Funcs is the handler of tasks whose body is a func().
+type Funcs struct{}
+
+// Run calls the body.
+func (Funcs) Run(body, _ any) { body.(func())() }
+
+// Failed has nothing to settle.
+func (Funcs) Failed(_, _ any, _ error) {}
 
 // Invoker is the actor engine's way into an actor. It is given a *Task, and ends up calling its Run.
 type Invoker interface {
@@ -42,16 +51,19 @@ const (
 	Urgent Traits = 1 << iota
 	// Direct tasks bypass the invoker.
 	Direct
-	// Overlapping tasks run in parallel if their context is a multi-threaded worker.
+	// Overlapping tasks run in parallel, each on a lane from Host.Fork.
 	Overlapping
 	// Message tasks are waited for when their context drains.
 	Message
-	// unsupervised tasks have their panics reported, but no policy applied.
-	unsupervised
+	// Unsupervised tasks have their panics reported, but no policy applied.
+	Unsupervised
 	// multicast tasks stand for one to each port of a Multicast.
 	multicast
 	// resuming tasks are wake-ups, whose body is the suspended fiber.
 	resuming
+
+	// Control tasks are the runtime's own, which user code must not hold up or unwind.
+	Control = Urgent | Direct
 )
 
 // Port is one way into a mailbox: a consumer, a context's posted functions, a PID.
@@ -59,19 +71,22 @@ type Port struct {
 	box     *Mailbox
 	lane    *Lane
 	handler Handler
-	owner   *Context      // the lane's holder reads and writes it
+	owner   *Owner        // the lane's holder reads and writes it
 	hold    atomic.Uint32 // not zero while tasks are set aside; each Hold gives a new value
 	traits  Traits
 }
 
 // Open connects the port to the mailbox of owner.
-func (p *Port) Open(owner *Context, handler Handler, traits Traits) {
-	p.box, p.lane = owner.tasks.box, owner.tasks.lane
+func (p *Port) Open(owner *Owner, handler Handler, traits Traits) {
+	p.box, p.lane = owner.box, owner.lane
 	p.owner, p.handler, p.traits = owner, handler, traits
-	if owner.group.Kind != MultiThreadedWorker {
-		p.traits &^= Overlapping
-	}
 }
+
+// Lane returns the lane that runs the port's tasks.
+func (p *Port) Lane() *Lane { return p.lane }
+
+// Mailbox returns where the port's tasks wait.
+func (p *Port) Mailbox() *Mailbox { return p.box }
 
 // Send queues a task. It is never refused, and may be called from any goroutine.
 func (p *Port) Send(body, meta any) {
@@ -91,9 +106,11 @@ func (p *Port) Send(body, meta any) {
 func (p *Port) Hold() { p.hold.Add(1) }
 
 // Release gives the port to owner and puts its tasks back, unless Hold is called again first.
-func (p *Port) Release(owner *Context) {
+func (p *Port) Release(owner *Owner) {
 	hold := p.hold.Load()
-	owner.Control(func() {
+	control := new(Port)
+	control.Open(owner, Funcs{}, Control)
+	control.Send(func() {
 		if !p.hold.CompareAndSwap(hold, 0) {
 			return
 		}
@@ -105,11 +122,11 @@ func (p *Port) Release(owner *Context) {
 			}
 			p.box.queue.prepend(aside, &p.lane.chunks)
 		}
-	})
+	}, nil)
 }
 
 // Reown gives the port to a new life of its instance. The caller holds the lane.
-func (p *Port) Reown(owner *Context) { p.owner = owner }
+func (p *Port) Reown(owner *Owner) { p.owner = owner }
 
 // Mailbox is the ordered task queue of one instance, through all its lives.
 // Every field belongs to the holder of its lane. Those that each task touches fill the first two cache lines.

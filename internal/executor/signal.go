@@ -1,11 +1,8 @@
-package core
+package executor
 
 import (
 	"context"
-	"sync"
 	"sync/atomic"
-
-	"github.com/vertigo/vertigo/internal/container"
 )
 
 // Signal is a one-time event with one waiter at a time. Every wait in Vertigo ends up here.
@@ -18,7 +15,7 @@ type Signal struct {
 
 // sleeper is a suspended task or a blocked goroutine.
 type sleeper struct {
-	fiber *fiber
+	fiber *Fiber
 	woken chan struct{}
 }
 
@@ -42,7 +39,7 @@ func (s *Signal) Fire() {
 // Fired reports whether Fire has been called.
 func (s *Signal) Fired() bool { return s.sleeper.Load() == fired }
 
-// OnTimer fires the signal, so that it can be the target of an Alarm.
+// OnTimer fires the signal, so that it can be the target of a timer.Entry.
 func (s *Signal) OnTimer(error) { s.Fire() }
 
 func (s *Signal) interrupt(waiter *sleeper) {
@@ -56,11 +53,11 @@ func (s *Signal) interrupt(waiter *sleeper) {
 func (s *Signal) Wait(ctx context.Context) error { return s.WaitIn(ctx, nil) }
 
 // WaitIn is Wait for a caller that is probably a task of likely.
-func (s *Signal) WaitIn(ctx context.Context, likely *Context) error {
+func (s *Signal) WaitIn(ctx context.Context, likely *Owner) error {
 	if s.Fired() {
 		return nil
 	}
-	if f := currentFiber(likely); f != nil {
+	if f := CurrentIn(likely); f != nil {
 		return f.await(ctx, s)
 	}
 	waiter := &sleeper{woken: make(chan struct{})}
@@ -87,63 +84,13 @@ func (s *Signal) WaitIn(ctx context.Context, likely *Context) error {
 
 // WaitRegardless waits for a signal that is sure to fire soon, even if the task's context has ended.
 func (s *Signal) WaitRegardless() {
-	if f := currentFiber(nil); f != nil {
-		defer func(bound context.Context) { f.waitContext = bound }(f.waitContext)
+	if f := Current(); f != nil {
+		defer func(outer context.Context) { f.waitContext = outer }(f.waitContext)
 		f.waitContext = context.Background()
 	}
 	_ = s.Wait(context.Background()) // nothing is left that could end it early
 }
 
-// Latch counts unfinished work, and lets any number of callers wait for none to be left.
-type Latch struct {
-	mu      sync.Mutex
-	count   int
-	waiters container.List[*Signal]
-}
-
-// Add counts n more pieces of work.
-func (l *Latch) Add(n int) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.count += n
-}
-
-// Done counts one piece as finished.
-func (l *Latch) Done() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.count--; l.count > 0 {
-		return
-	}
-	for waiter := range l.waiters.All() {
-		waiter.Fire()
-	}
-}
-
-// Count returns the number of unfinished pieces.
-func (l *Latch) Count() int {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.count
-}
-
-// Wait waits, as Signal.Wait does, for the count to be zero.
-func (l *Latch) Wait(ctx context.Context) error {
-	l.mu.Lock()
-	if l.count == 0 {
-		l.mu.Unlock()
-		return nil
-	}
-	var waiter struct {
-		Signal
-		link container.Link[*Signal]
-	}
-	l.waiters.Push(&waiter.link, &waiter.Signal)
-	l.mu.Unlock()
-
-	err := waiter.Wait(ctx)
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.waiters.Remove(&waiter.link)
-	return err
-}
+// Woken is set by package actortest, and is nil in programs without it. A plain goroutine calls it when
+// its wait is over, so that it goes on only when chosen.
+var Woken func()

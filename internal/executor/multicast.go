@@ -1,4 +1,4 @@
-package core
+package executor
 
 // Multicast is ports of one lane that are sent the same task. The task crosses to that lane once.
 type Multicast struct {
@@ -26,7 +26,7 @@ func Multicasts(ports []*Port) (groups []*Multicast, members [][]int) {
 	return groups, members
 }
 
-// multicastHandler only leads from the entry back to the group. Its tasks are filed, never run.
+// multicastHandler only leads from the entry back to the group. Its tasks are queued, never run.
 type multicastHandler struct {
 	Handler
 	*Multicast
@@ -51,7 +51,7 @@ const maxBurst = 256
 
 // bursts is a lane's state for them.
 type bursts struct {
-	last       *Multicast // of the newest task filed, if filed is still filedAt
+	last       *Multicast // of the newest task queued, if Lane.enqueued is still enqueuedAt
 	growing    *burst
 	enqueuedAt uint64
 	free       *burst

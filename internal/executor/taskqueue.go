@@ -1,4 +1,4 @@
-package core
+package executor
 
 const chunkTasks = 22 // with its header, a chunk just fills one of the allocator's sizes
 

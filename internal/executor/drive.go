@@ -1,4 +1,4 @@
-package core
+package executor
 
 // nextTurn is the one place that chooses which of a lane's contexts runs next: the one ready longest.
 // It returns nil when the driver wants its goroutine back.
@@ -33,12 +33,12 @@ func (l *Lane) nextTurn() *Mailbox {
 
 // drain runs tasks on f. It returns a suspended fiber whose turn has come, nil when Drive is to end, or f
 // itself after a panic. A task may suspend f, so the position is kept in the lane and not in a variable.
-func (l *Lane) drain(f *fiber) (next *fiber) {
+func (l *Lane) drain(f *Fiber) (next *Fiber) {
 	defer func() {
 		if f.task.port != nil {
 			next = f
 			defer f.finish()
-			f.fail(newPanicError(recover()))
+			f.fail(recover())
 		}
 	}()
 	for {
@@ -85,7 +85,7 @@ func (l *Lane) drain(f *fiber) (next *fiber) {
 	}
 }
 
-// checkFlags does what the attention bits ask before a task begins, and reports whether it may.
+// checkFlags does what the flags ask before a task begins, and reports whether it may.
 func (l *Lane) checkFlags() bool {
 	bits := l.flags.And(stepping | stepTaken)
 	if bits&urgentInbox != 0 {
@@ -95,12 +95,12 @@ func (l *Lane) checkFlags() bool {
 }
 
 // divert deals with a task that is not to run here and now. For a wake-up it returns the fiber.
-func (m *Mailbox) divert(from *Task) *fiber {
+func (m *Mailbox) divert(from *Task) *Fiber {
 	var t Task
 	t.take(from)
 	switch {
 	case t.port.traits&resuming != 0:
-		return t.body.(*fiber)
+		return t.body.(*Fiber)
 	case t.port.hold.Load() != 0:
 		m.aside = append(m.aside, t)
 	default:
@@ -111,7 +111,7 @@ func (m *Mailbox) divert(from *Task) *fiber {
 
 // Drive runs the lane until its driver says to stop. If a task calls runtime.Goexit, so does Drive;
 // the lane is then still awake and in order, and its driver must drive it again.
-func (l *Lane) Drive(fibers *Fibers) {
+func (l *Lane) Drive(spare *Fibers) {
 	defer func() {
 		l.holder.Store(0)
 		l.running.Store(nil)
@@ -120,26 +120,26 @@ func (l *Lane) Drive(fibers *Fibers) {
 	if l.flags.Load()&stepTaken != 0 {
 		l.flags.And(^uint32(stepTaken))
 	}
-	f := l.setHolder(fibers.take())
+	f := l.setHolder(spare.take())
 	for {
 		next, _ := f.resume()
 		switch next {
 		case f: // its task is suspended and keeps it
-			f = l.setHolder(fibers.take())
+			f = l.setHolder(spare.take())
 		case nil:
 			l.holder.Store(0)
-			fibers.put(f)
+			spare.put(f)
 			return
 		default:
 			// In this order: f must not look like the holder once another lane can take it.
 			l.setHolder(next)
-			fibers.put(f)
+			spare.put(f)
 			f = next
 		}
 	}
 }
 
-func (l *Lane) setHolder(f *fiber) *fiber {
+func (l *Lane) setHolder(f *Fiber) *Fiber {
 	f.lane, l.fiber = l, f
 	l.holder.Store(f.goroutine)
 	return f

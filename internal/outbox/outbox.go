@@ -1,10 +1,12 @@
-package core
+// Package outbox buffers writes, so that a task need not block on them.
+package outbox
 
 import (
 	"context"
 	"sync"
 
 	"github.com/vertigo/vertigo/internal/container"
+	"github.com/vertigo/vertigo/internal/executor"
 )
 
 const maxSpareBytes = 4096
@@ -23,7 +25,7 @@ type Outbox struct {
 
 type outboxWaiter struct {
 	atMost int
-	Signal
+	executor.Signal
 	link container.Link[*outboxWaiter]
 }
 

@@ -1,0 +1,38 @@
+package core
+
+import (
+	"context"
+
+	"github.com/vertigo/vertigo/internal/executor"
+)
+
+// host is a context as an executor.Host.
+type host Context
+
+// ContextOf returns the context that owner is part of, or nil for nil.
+func ContextOf(owner *executor.Owner) *Context {
+	if owner == nil {
+		return nil
+	}
+	return (*Context)(owner.Host().(*host))
+}
+
+func (h *host) Panicked(value any, supervised bool, settle func(error)) {
+	c, err := (*Context)(h), newPanicError(value)
+	if supervised {
+		c.Fail(err, func() { settle(err) })
+		return
+	}
+	defer settle(err)
+	c.Report(err)
+}
+
+func (h *host) Fork() (*executor.Lane, *executor.Latch) {
+	return h.group.Workers.NewLane(), (*Context)(h).BeginWork()
+}
+
+func (h *host) EndPending() { (*Context)(h).EndPending(PendingCall) }
+
+func (h *host) AfterDone(ctx context.Context, fn func()) (stop func() bool) {
+	return h.rt.AfterDone(ctx, fn)
+}

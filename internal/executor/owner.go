@@ -1,0 +1,84 @@
+package executor
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/vertigo/vertigo/internal/container"
+)
+
+// Host is what an owner's tasks need of the packages above. A task that runs straight through calls none of it.
+type Host interface {
+	// Panicked deals with a task's panic, or its call of runtime.Goexit if value is nil. It runs on that
+	// task's fiber, and must call settle.
+	Panicked(value any, supervised bool, settle func(error))
+	// Fork returns a lane for one overlapping task, and the latch on which that task is counted.
+	Fork() (*Lane, *Latch)
+	// EndPending is called when a task that has called Fiber.SetPending first waits or ends.
+	EndPending()
+	// AfterDone is context.AfterFunc.
+	AfterDone(ctx context.Context, fn func()) (stop func() bool)
+}
+
+// Owner is whose tasks they are: one life of an instance. Only waiting and suspended change after Init.
+type Owner struct {
+	lane      *Lane
+	box       *Mailbox
+	ctx       context.Context
+	host      Host
+	waiting   atomic.Int64           // see Suspended
+	suspended container.List[*Fiber] // the holder of the lane owns it
+}
+
+// Init puts the owner on a mailbox. The end of ctx, followed by Interrupt, ends its tasks' waits.
+func (o *Owner) Init(ctx context.Context, host Host, lane *Lane, box *Mailbox) {
+	o.ctx, o.host, o.lane, o.box = ctx, host, lane, box
+}
+
+// Context returns what Init was given.
+func (o *Owner) Context() context.Context { return o.ctx }
+
+// Host returns what Init was given.
+func (o *Owner) Host() Host { return o.host }
+
+// Lane returns the lane that runs the owner's tasks.
+func (o *Owner) Lane() *Lane { return o.lane }
+
+// Mailbox returns the owner's task queue.
+func (o *Owner) Mailbox() *Mailbox { return o.box }
+
+// suspendedMessage is what a suspended Message task adds to Owner.waiting, beside the one that any task does.
+const suspendedMessage = 1 << 32
+
+// Suspended returns how many tasks are in a wait, other than control tasks, and how many of those are messages.
+func (o *Owner) Suspended() (tasks, messages int) {
+	waiting := o.waiting.Load()
+	return int(waiting % suspendedMessage), int(waiting / suspendedMessage)
+}
+
+// The caller of each method below is a task on the owner's lane.
+
+// Interrupt wakes the suspended tasks that wait under the owner's context, so that they see it has ended.
+func (o *Owner) Interrupt() {
+	for f := range o.suspended.All() {
+		f.waitingOn.interrupt(&f.sleeper)
+	}
+}
+
+// Idle reports whether no task is queued.
+func (o *Owner) Idle() bool { return !o.lane.filled.Load() && o.box.empty() }
+
+// AwaitSuspended waits for the end of the tasks that are suspended now and have all the given traits.
+func (o *Owner) AwaitSuspended(ctx context.Context, traits Traits) error {
+	if o.suspended.Empty() {
+		return nil
+	}
+	finished := new(Latch)
+	for f := range o.suspended.All() {
+		if f.task.port.traits&traits == traits {
+			f.finished = finished
+			finished.Add(1)
+		}
+	}
+	return finished.Wait(ctx)
+}
