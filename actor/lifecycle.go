@@ -94,12 +94,8 @@ func (i *instanceActor) callStop(life *core.Context, req *core.StopRequest) {
 	if !ok || !i.alive || life.Reached(core.Abandon) {
 		return
 	}
-	ctx, inTime := life.Detached(req.Context), req.Context.Err() == nil
-	if err := life.CallWithin(ctx, func() error { return stopper.Stop(ctx) }); err != nil {
+	if err := life.CallInStop(req, "Stop", stopper.Stop); err != nil {
 		i.stopErr = fmt.Errorf("the Stop of %v failed: %w", life, err)
-	}
-	if inTime && req.Context.Err() != nil {
-		req.Stuck(life, "Stop")
 	}
 }
 

@@ -39,14 +39,10 @@ func (h *closeHook) OnPhase(phase core.Phase, req *core.StopRequest) {
 	if phase != core.Release || !h.owner.Detach(&h.link) {
 		return
 	}
-	ctx, inTime := h.owner.Detached(req.Context), req.Context.Err() == nil
-	_ = h.owner.CallWithin(ctx, func() error { // Call has reported any error that it returns
+	_ = h.owner.CallInStop(req, "a close hook", func(ctx std.Context) error { // it has reported a panic
 		h.run(ctx)
 		return nil
 	})
-	if inTime && req.Context.Err() != nil {
-		req.Stuck(h.owner, "a close hook")
-	}
 }
 
 func (h *closeHook) run(ctx std.Context) {

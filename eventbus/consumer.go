@@ -99,7 +99,7 @@ func (r *receiver) serve(c *Consumer, settings consumeSettings) {
 	r.consumer.Store(c)
 	r.capacity.Store(uint64(settings.capacity))
 	r.allowed.Store(0)
-	r.change(func(g *flowControl) { g.maxInFlight, g.paused, g.orphaned = settings.maxInFlight, false, false })
+	r.change(func(f *flowControl) { f.maxInFlight, f.paused, f.orphaned = settings.maxInFlight, false, false })
 }
 
 // Discard fails the backlog that no new life has claimed.
@@ -112,10 +112,10 @@ func (r *receiver) Discard(next *core.Context) {
 func (c *Consumer) Address() string { return c.address }
 
 // Pause holds messages back, up to the consumer's capacity. It stays in the rotation until it is full.
-func (c *Consumer) Pause() { c.change(func(g *flowControl) { g.paused = true }) }
+func (c *Consumer) Pause() { c.change(func(f *flowControl) { f.paused = true }) }
 
 // Resume hands over the messages held back, in order and ahead of newer ones.
-func (c *Consumer) Resume() { c.change(func(g *flowControl) { g.paused = false }) }
+func (c *Consumer) Resume() { c.change(func(f *flowControl) { f.paused = false }) }
 
 func (c *Consumer) change(edit func(*flowControl)) {
 	if r := c.current(); r != nil {
@@ -159,7 +159,7 @@ func (o *ownedConsumer) OnPhase(phase core.Phase, req *core.StopRequest) {
 	switch phase {
 	case core.Unroute:
 		c.bus.routes.leave(r)
-		r.change(func(g *flowControl) { g.leaving = true })
+		r.change(func(f *flowControl) { f.leaving = true })
 	case core.Flush, core.Finish:
 		if req.Overruns(func(ctx std.Context) error { return r.flush(ctx, false) }) {
 			req.Stuck(c.owner, fmt.Sprintf("the consumer of %.200q", c.address))
@@ -167,7 +167,7 @@ func (o *ownedConsumer) OnPhase(phase core.Phase, req *core.StopRequest) {
 	case core.Crash:
 		if c.take() != nil {
 			r.port.Hold()
-			r.change(func(g *flowControl) { g.orphaned = true })
+			r.change(func(f *flowControl) { f.orphaned = true })
 			c.owner.Supervisor().Handover().Put(handoverKey{c.address, r.types, r.noRemote}, r)
 		}
 	case core.Cancel:

@@ -13,7 +13,7 @@ import (
 // When another may begin with no arrival, one resume marker is queued to take it.
 type flowControl struct {
 	backlog     container.FIFO[held]
-	watchers    container.List[*watcher]
+	watchers    executor.WaitList[progress]
 	inFlight    int // counted only under a limit
 	maxInFlight int
 	paused      bool
@@ -31,52 +31,56 @@ type held struct {
 // resumeMarker marks a task that brings no message.
 var resumeMarker = new(envelope)
 
-func (g *flowControl) open() bool {
-	return g.backlog.Len() > 0 && !g.paused && (g.maxInFlight == 0 || g.inFlight < g.maxInFlight)
+func (f *flowControl) open() bool {
+	return f.backlog.Len() > 0 && !f.paused && (f.maxInFlight == 0 || f.inFlight < f.maxInFlight)
 }
 
 // pass takes an arriving message, or a resume marker, and returns the message to handle now, if any.
 func (r *receiver) pass(arrival held) (next held, ok bool) {
-	r.change(func(g *flowControl) {
+	r.change(func(f *flowControl) {
 		if arrival.env != resumeMarker {
-			g.backlog.Push(arrival)
+			f.backlog.Push(arrival)
 		} else {
-			g.resuming = false
+			f.resuming = false
 		}
-		if ok = !g.closed && g.open(); ok {
-			next = g.backlog.Pop()
-			if g.maxInFlight > 0 {
-				g.inFlight++
+		if ok = !f.closed && f.open(); ok {
+			next = f.backlog.Pop()
+			if f.maxInFlight > 0 {
+				f.inFlight++
 			}
 		}
 	})
 	return next, ok
 }
 
-func (r *receiver) endInFlight() { r.change(func(g *flowControl) { g.inFlight-- }) }
+func (r *receiver) endInFlight() { r.change(func(f *flowControl) { f.inFlight-- }) }
 
 // change edits flow control and then does whatever its new state calls for.
 func (r *receiver) change(edit func(*flowControl)) {
-	g := &r.flow
+	f := &r.flow
 	var lost container.FIFO[held]
 	r.mu.Lock()
-	edit(g)
-	if g.closed = g.closed || g.leaving && g.paused; g.closed {
-		lost, g.backlog = g.backlog, lost
+	edit(f)
+	if f.closed = f.closed || f.leaving && f.paused; f.closed {
+		lost, f.backlog = f.backlog, lost
 	}
-	if gated := g.closed || g.paused || g.maxInFlight > 0 || g.backlog.Len() > 0; gated != r.controlled.Load() {
+	if gated := f.closed || f.paused || f.maxInFlight > 0 || f.backlog.Len() > 0; gated != r.controlled.Load() {
 		r.controlled.Store(gated)
 	}
-	resume := g.open() && !g.resuming
-	g.resuming = g.resuming || resume
-	r.wakeWatchers()
+	resume := f.open() && !f.resuming
+	f.resuming = f.resuming || resume
+	f.watchers.WakeIf(r.reached)
 	r.mu.Unlock()
 
 	if resume {
 		r.port.Send(nil, resumeMarker)
 	}
 	if lost.Len() > 0 {
-		defer r.finishUnhandled(lost.Len())
+		defer func() { // even if a dead-letter hook ends the goroutine
+			for range lost.Len() {
+				r.finish(nil, unhandled)
+			}
+		}()
 		for _, m := range lost.Items() {
 			r.bus.undeliverable(r.route.name, m, errConsumerGone)
 		}
@@ -86,49 +90,34 @@ func (r *receiver) change(edit func(*flowControl)) {
 // close takes the receiver out of routing and fails what it holds.
 func (r *receiver) close() {
 	r.bus.routes.leave(r)
-	r.change(func(g *flowControl) { g.closed, g.orphaned = true, false })
+	r.change(func(f *flowControl) { f.closed, f.orphaned = true, false })
 }
 
-// watcher waits for a receiver to get through its first count messages.
-type watcher struct {
+// progress is what a flush waits for: that the receiver has got through its first count messages.
+type progress struct {
 	count        uint64
 	evenOrphaned bool // wait through a restart
-	reached      executor.Signal
-	link         container.Link[*watcher]
 }
 
-// through reports whether each message that w waits for is finished, or can go no further for now.
+// reached reports whether each message that w waits for is finished, or can go no further for now.
 // The caller holds mu.
-func (r *receiver) through(w *watcher) bool {
-	g, n := &r.flow, r.finished.Load()
-	if g.paused {
-		n += uint64(g.backlog.Len())
+func (r *receiver) reached(w progress) bool {
+	f, n := &r.flow, r.finished.Load()
+	if f.paused {
+		n += uint64(f.backlog.Len())
 	}
-	return n >= w.count || g.orphaned && !w.evenOrphaned
-}
-
-func (r *receiver) wakeWatchers() {
-	for w := range r.flow.watchers.All() {
-		if r.through(w) {
-			w.reached.Fire()
-		}
-	}
+	return n >= w.count || f.orphaned && !w.evenOrphaned
 }
 
 // flush waits for the messages accepted so far.
 func (r *receiver) flush(ctx std.Context, evenOrphaned bool) error {
-	count := r.acceptedSoFar()
-	if r.finished.Load() >= count {
+	goal := progress{r.acceptedSoFar(), evenOrphaned}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.watchers.Add(1) // before the look, so that a message that finishes after it wakes the list
+	defer r.watchers.Add(-1)
+	if r.reached(goal) {
 		return nil
 	}
-	w := &watcher{count: count, evenOrphaned: evenOrphaned}
-	r.change(func(g *flowControl) {
-		g.watchers.Push(&w.link, w)
-		r.watchers.Add(1)
-	})
-	defer r.change(func(g *flowControl) {
-		g.watchers.Remove(&w.link)
-		r.watchers.Add(-1)
-	})
-	return w.reached.Wait(ctx)
+	return r.flow.watchers.Wait(ctx, &r.mu, goal)
 }

@@ -4,8 +4,6 @@ import (
 	std "context"
 	"errors"
 	"iter"
-	"slices"
-	"strings"
 
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
@@ -58,10 +56,7 @@ func (d *Delivery) Headers() iter.Seq2[string, string] { return d.headers.all }
 
 // SetHeader replaces the values of a header. With no values it removes the header.
 func (d *Delivery) SetHeader(name string, values ...string) {
-	d.headers = slices.DeleteFunc(slices.Clone(d.headers), func(h header) bool { return strings.EqualFold(h.Name, name) })
-	for _, value := range values {
-		d.headers = append(d.headers, header{Name: name, Value: value})
-	}
+	d.headers = d.headers.with(name, values...)
 }
 
 // InterceptOutbound adds an interceptor that runs in the sending call, once per send, publish, request or

@@ -4,6 +4,7 @@ import (
 	std "context"
 	"errors"
 	"iter"
+	"slices"
 	"strings"
 
 	"go.opentelemetry.io/otel/trace"
@@ -50,6 +51,15 @@ func (hs headers) first(name string) string {
 		}
 	}
 	return ""
+}
+
+// with returns a copy in which a header has exactly these values.
+func (hs headers) with(name string, values ...string) headers {
+	hs = slices.DeleteFunc(slices.Clone(hs), func(h header) bool { return strings.EqualFold(h.Name, name) })
+	for _, value := range values {
+		hs = append(hs, header{Name: name, Value: value})
+	}
+	return hs
 }
 
 func (hs headers) all(yield func(name, value string) bool) {

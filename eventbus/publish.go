@@ -1,11 +1,11 @@
 package eventbus
 
 import (
+	"cmp"
 	std "context"
 	"errors"
 
 	"github.com/vertigo/vertigo/internal/executor"
-	"github.com/vertigo/vertigo/internal/telemetry"
 )
 
 // laneTargets is the receivers of a receiver set that share a loop.
@@ -43,32 +43,38 @@ func (t *target) publish(ctx std.Context, body any, opts []SendOption) error {
 	if r == nil {
 		return m.close(t.validate())
 	}
-	err := r.broadcast(&m)
-	if m.span != nil {
-		telemetry.End(m.span, errorType(err), err)
-	}
-	if err != nil && (errors.Is(err, ErrType) || errors.Is(err, ErrTooLarge)) { // for the rest there are dead letters
-		m.bus.countRefusal(t.name)
-	}
-	return err
+	return m.close(r.broadcast(&m))
 }
 
-// broadcast gives m to every receiver.
+// broadcast gives m once to each node that has consumers, and then to every receiver here.
 func (r *route) broadcast(m *outgoing) error {
 	set := r.receivers.Load().seenBy(m.from)
-	if set.reachesCluster(m) {
-		return r.broadcastCluster(set, m)
-	}
 	if err := set.checkTypes(m); err != nil {
-		return r.refuse(err)
+		return err
 	}
-	if delivered, err := r.broadcastLocal(set, m); err != nil {
-		return &Error{Address: r.name, Delivered: delivered, Err: err}
+	var nodes []remoteConsumers
+	if set.reachesCluster(m) {
+		if err := m.encode(); err != nil {
+			return err
+		}
+		nodes = set.others.remotes
 	}
-	return nil
+	var missed error
+	for _, remote := range nodes {
+		switch err := m.bus.remote.send(r, remote.node, m); {
+		case err == nil:
+			m.delivered = true
+		case errors.Is(err, ErrTooLarge) && !m.delivered:
+			return err
+		default:
+			missed, m.deadLettered = err, true
+			m.bus.deadLetter(r.name, m.body, err)
+		}
+	}
+	return cmp.Or(missed, r.broadcastLocal(set, m))
 }
 
-func (r *route) broadcastLocal(set *receiverSet, m *outgoing) (deliveredAny bool, err error) {
+func (r *route) broadcastLocal(set *receiverSet, m *outgoing) error {
 	delivered, full, replaced := 0, 0, 0
 	for _, a := range set.laneTargets() {
 		reserved := 0
@@ -99,8 +105,9 @@ func (r *route) broadcastLocal(set *receiverSet, m *outgoing) (deliveredAny bool
 	for range full {
 		m.bus.deadLetter(r.name, m.body, ErrFull)
 	}
-	if full > 0 {
-		err = ErrFull
+	if m.delivered = m.delivered || delivered > 0; full == 0 {
+		return nil
 	}
-	return delivered > 0, err
+	m.deadLettered = true
+	return ErrFull
 }

@@ -86,10 +86,7 @@ func (r *receiver) Run(body, meta any) {
 	if _, err := c.handler.deliver(&c.endpoint, body, env); err != nil {
 		c.fail(env, err)
 	}
-	r.finished.Add(1)
-	if r.watchers.Load() != 0 || r.route.waiting.Load() != 0 {
-		r.announceRoom()
-	}
+	r.finish(nil, 0)
 }
 
 func (r *receiver) runSlow(c *Consumer, m held) {
@@ -102,20 +99,19 @@ func (r *receiver) runSlow(c *Consumer, m held) {
 		body, env = next.body, next.env
 		executor.CurrentIn(c.owner.Owner()).SetCurrentMessage(body, env)
 	}
-	req := env.asking()
+	req, how := env.asking(), c.ending()
 	if req != nil {
 		req.handler = &c.endpoint
 	}
 	if chain := r.bus.inbound.List(); len(chain) > 0 {
 		var err error
 		if env, err = c.interceptInbound(chain, body, env); err != nil {
-			dropped := errors.Is(err, core.ErrDropped)
-			if !dropped {
+			if errors.Is(err, core.ErrDropped) {
+				how |= mayAnswerLater
+			} else {
 				r.bus.undeliverable(r.route.name, held{body, env}, err)
 			}
-			if r.letGo(c, req, dropped) {
-				r.finishUnhandled(1)
-			}
+			r.finish(req, how|unhandled)
 			return
 		}
 	}
@@ -128,8 +124,10 @@ func (r *receiver) runSlow(c *Consumer, m held) {
 		reply, err = c.deliverTraced(body, env)
 	}
 
-	// The slot is freed before the answer goes, so that the requester's next message finds room.
-	r.handled(c, req, !c.returnsReply)
+	if !c.returnsReply {
+		how |= mayAnswerLater
+	}
+	r.finish(req, how) // before the answer goes, so that the requester's next message finds room
 	switch {
 	case err != nil:
 		c.fail(env, err)
@@ -149,38 +147,48 @@ func (r *receiver) Failed(body, meta any, err error) {
 	if s := c.owner.Supervisor(); s != nil && !s.Resumes() {
 		r.bus.deadLetter(r.route.name, body, err)
 	}
-	r.handled(c, req, false)
+	r.finish(req, c.ending())
 	if req != nil {
 		req.fail(&Error{Address: r.route.name, Delivered: true, Err: err})
 	}
 }
 
-// handled notes that a handler is over. With mayAnswerLater, an unanswered request is its owner's to answer.
-func (r *receiver) handled(c *Consumer, req *request, mayAnswerLater bool) {
-	if r.letGo(c, req, mayAnswerLater) {
+// ending is how a message ends, as bits.
+type ending uint8
+
+const (
+	inFlight       ending = 1 << iota // it has a place under MaxInFlight
+	mayAnswerLater                    // if it is an unanswered request, it is its consumer's to answer
+	unhandled                         // no handler saw it
+)
+
+// finish counts a message as finished and frees its place. req is nil unless a handler may have seen a request.
+func (r *receiver) finish(req *request, how ending) {
+	if req != nil && !req.handlerReturned(how&mayAnswerLater != 0) {
+		return // its answer panicked, after it was finished
+	}
+	if how&inFlight != 0 {
+		r.endInFlight()
+	}
+	if how&unhandled == 0 {
 		r.finished.Add(1)
+	} else {
+		r.bus.routes.count(r.route.name, func(t *addressCounters) {
+			t.unhandled++
+			r.finished.Add(1)
+		})
+	}
+	if r.watchers.Load() != 0 || r.route.waiting.Load() != 0 {
 		r.announceRoom()
 	}
 }
 
-// letGo reports whether the message is yet to be counted as finished.
-func (r *receiver) letGo(c *Consumer, req *request, mayAnswerLater bool) bool {
-	if req != nil && !req.handlerReturned(mayAnswerLater) {
-		return false
-	}
+// ending returns what is known of how each of the consumer's messages ends.
+func (c *Consumer) ending() ending {
 	if c.maxInFlight > 0 {
-		r.endInFlight()
+		return inFlight
 	}
-	return true
-}
-
-// finishUnhandled counts messages as finished that no handler saw.
-func (r *receiver) finishUnhandled(n int) {
-	r.bus.routes.count(r.route.name, func(t *addressCounters) {
-		t.unhandled += uint64(n)
-		r.finished.Add(uint64(n))
-	})
-	r.announceRoom()
+	return 0
 }
 
 func (r *receiver) announceRoom() {
@@ -195,7 +203,7 @@ func (r *receiver) announceRoom() {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.wakeWatchers()
+	r.flow.watchers.WakeIf(r.reached)
 }
 
 // fail passes a handler's error to the requester, or to the log if there is none.

@@ -64,7 +64,7 @@ func (s *remoteSide) routeLocal(m *outgoing, p *transport.Packet) error {
 	} else if len(visible) < len(set.list) {
 		set = &receiverSet{list: visible, types: set.types}
 	}
-	_, _ = r.broadcastLocal(set, m) // it has made a dead letter for each consumer that it missed
+	_ = r.broadcastLocal(set, m) // it has made a dead letter for each consumer that it missed
 	return nil
 }
 

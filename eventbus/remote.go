@@ -1,7 +1,6 @@
 package eventbus
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -194,29 +193,4 @@ func (s *remoteSide) Interrupt(node string, cause error) {
 	for _, r := range interrupted {
 		r.fail(&Error{Address: r.requester.address, Delivered: true, Err: cause})
 	}
-}
-
-// broadcastCluster publishes once to each node that has consumers, and then here.
-func (r *route) broadcastCluster(set *receiverSet, m *outgoing) error {
-	if err := cmp.Or(set.checkTypes(m), m.encode()); err != nil {
-		return r.refuse(err)
-	}
-	var missed error
-	delivered := false
-	for _, remote := range set.others.remotes {
-		switch err := m.bus.remote.send(r, remote.node, m); {
-		case err == nil:
-			delivered = true
-		case errors.Is(err, ErrTooLarge) && !delivered:
-			return r.refuse(err)
-		default:
-			missed = err
-			m.bus.deadLetter(r.name, m.body, err)
-		}
-	}
-	here, err := r.broadcastLocal(set, m)
-	if missed = cmp.Or(missed, err); missed != nil {
-		return &Error{Address: r.name, Delivered: delivered || here, Err: missed}
-	}
-	return nil
 }

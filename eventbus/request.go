@@ -252,7 +252,7 @@ func (r *request) release() {
 	if r.deferred != nil && r.handler.owner.Detach(&r.deferred.link) {
 		r.handler.owner.EndPending(core.PendingReply)
 	}
-	r.settledScope()
+	r.cancelIfDue()
 }
 
 func replyOf[R any](r *request) (R, error) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/executor"
+	"github.com/vertigo/vertigo/internal/lazyctx"
 	"github.com/vertigo/vertigo/internal/timer"
 )
 
@@ -17,12 +18,7 @@ type requestContext struct {
 	deadline timer.Instant // the requester writes it before it sends
 	handler  *endpoint     // the consumer's task writes it before the handler sees the message
 	done     executor.Signal
-	scope    atomic.Pointer[requestScope]
-}
-
-type requestScope struct {
-	std.Context
-	cancel std.CancelFunc
+	scope    lazyctx.Scope
 }
 
 // cancelled reports whether a request in this state has no further use for its handler's work.
@@ -34,43 +30,36 @@ func (c *requestContext) Deadline() (time.Time, bool) {
 	return c.handler.owner.Runtime().Time(c.deadline), true
 }
 
-// Done stores the scope and then reads the state. Whoever changes the state then reads the scope, in release,
-// so one of the two cancels it.
+// Done sets tracked, so that whoever changes the state later calls release, and then looks at the state itself.
+// So one of the two cancels the scope.
 func (c *requestContext) Done() <-chan struct{} {
-	if c.scope.Load() == nil {
+	scope := c.scope.Get(func() (std.Context, std.CancelFunc) {
 		deadline, _ := c.Deadline()
 		if c.state.Or(tracked)&expired != 0 {
 			deadline = time.Time{} // the requester's context may have had an earlier one
 		}
-		ctx, cancel := std.WithDeadline(c.handler.owner.Public(), deadline)
-		if !c.scope.CompareAndSwap(nil, &requestScope{ctx, cancel}) {
-			cancel()
-		}
-	}
-	return c.settledScope().Done()
+		return std.WithDeadline(c.handler.owner.Public(), deadline)
+	})
+	c.cancelIfDue()
+	return scope.Done()
 }
 
-// settledScope returns the scope, cancelled if it is due to be, or nil if there is none.
-func (c *requestContext) settledScope() *requestScope {
-	scope := c.scope.Load()
-	if scope != nil && cancelled(c.state.Load()) {
-		scope.cancel()
+func (c *requestContext) cancelIfDue() {
+	if cancelled(c.state.Load()) {
+		c.scope.Cancel()
 	}
-	return scope
 }
 
 func (c *requestContext) Err() error {
-	if c.scope.Load() == nil {
-		if c.state.Load()&ended == 0 && !c.handler.owner.Reached(core.Cancel) {
-			return nil
-		}
-		c.Done()
+	if c.scope.Peek() == nil && c.state.Load()&ended == 0 && !c.handler.owner.Reached(core.Cancel) {
+		return nil
 	}
-	return c.settledScope().Err()
+	c.Done()
+	return c.scope.Err()
 }
 
 func (c *requestContext) Value(key any) any {
-	if scope := c.scope.Load(); scope != nil {
+	if scope := c.scope.Peek(); scope != nil {
 		return scope.Value(key)
 	}
 	return c.handler.owner.Value(key)

@@ -58,6 +58,10 @@ type outgoing struct {
 	encoded     *transport.Encoded // the body, once another node has been chosen
 	span        trace.Span         // of the sending call, if there is a tracer
 	fromRemote  bool
+
+	// Only a publish can fail in part.
+	delivered    bool // some consumer or node has it
+	deadLettered bool // its failure is counted as dead letters, and so not as a refusal
 }
 
 // open checks the sender, applies the options and runs the outbound interceptors.
@@ -100,30 +104,28 @@ func (m *outgoing) close(cause error) error {
 	if cause == nil {
 		return nil
 	}
-	if m.bus != nil {
+	if m.bus != nil && !m.deadLettered {
 		m.bus.countRefusal(m.to.name)
 	}
-	return m.to.refuse(cause)
+	return &Error{Address: m.to.name, Delivered: m.delivered, Err: cause}
 }
 
-// fastPath returns the sender, the bus and the consumer for the usual case, which goes in a straight line:
-// an open context, no interceptors or tracer, and one consumer of the same body type. Otherwise all are nil.
-func (t *target) fastPath(ctx std.Context) (*core.Context, *Bus, *receiver) {
+// fastPath returns the consumer in the usual case: an open context, no interceptors or tracer, and one consumer
+// of the same body type. Otherwise it returns nil.
+func (t *target) fastPath(ctx std.Context) *receiver {
 	c, _ := ctx.(*context.Context)
 	if from := (*core.Context)(c); from != nil && from.Open() {
 		if b := busService.Peek(from.Runtime()); b != nil && b.outbound.Empty() && b.tracer == nil {
-			if r := b.routes.lookUp(&t.key); r != nil {
-				if to := r.sole.Load(); to != nil && to.types.body == t.types.body {
-					return from, b, to
-				}
+			if to := b.routes.soleReceiver(&t.key); to != nil && to.types.body == t.types.body {
+				return to
 			}
 		}
 	}
-	return nil, nil, nil
+	return nil
 }
 
 func (t *target) send(ctx std.Context, body any, opts []SendOption) error {
-	if _, _, to := t.fastPath(ctx); to != nil && len(opts) == 0 && to.reserve() {
+	if to := t.fastPath(ctx); to != nil && len(opts) == 0 && to.reserve() {
 		to.port.Send(body, nil)
 		return nil
 	}
@@ -152,47 +154,20 @@ func (m *outgoing) route() error {
 
 // ask sends r. If it returns an error, r will not end in any other way.
 func (t *target) ask(ctx std.Context, r *request, body any, opts []SendOption) error {
-	r.replyType = t.types.reply
-	from, bus, to := t.fastPath(ctx)
-	if to == nil || to.types.reply != t.types.reply || bus.metrics != nil {
-		return t.askSlow(ctx, r, body, opts)
-	}
-	var settings sendSettings
-	err := settings.apply(opts)
-	if err == nil {
-		err = r.begin(ctx, endpoint{bus, from, t.name}, &settings)
-	}
-	if err != nil {
-		bus.countRefusal(t.name)
-		return t.refuse(err)
-	}
-	if to.reserve() {
-		to.port.Send(body, &r.envelope)
-		return nil
-	}
-	m := outgoing{sendSettings: settings, from: from, bus: bus, to: t.key, kind: t.types.body, reply: t.types.reply, body: body, env: &r.envelope}
-	m.routeRequest()
-	return nil
-}
-
-// routeRequest routes a request that has begun, and so may end before it can be refused.
-func (m *outgoing) routeRequest() {
-	if err := m.route(); err != nil {
-		m.bus.undeliverable(m.to.name, held{m.body, m.env}, err)
-	}
-}
-
-func (t *target) askSlow(ctx std.Context, r *request, body any, opts []SendOption) error {
 	m := outgoing{to: t.key, kind: t.types.body, reply: t.types.reply, body: body, env: &r.envelope}
 	if err := m.open(ctx, Requested, opts); err != nil {
 		return m.close(err)
 	}
-	if m.span != nil || m.bus.metrics != nil {
+	if r.replyType = m.reply; m.span != nil || m.bus.metrics != nil {
 		r.measure = &measure{m.span, m.bus.rt.Now()}
 	}
 	if err := r.begin(ctx, endpoint{m.bus, m.from, t.name}, &m.sendSettings); err != nil {
 		return m.close(err)
 	}
-	m.routeRequest()
+	if to := m.bus.routes.soleReceiver(&t.key); to != nil && to.types == t.types && to.reserve() {
+		to.port.Send(body, m.env)
+	} else if err := m.route(); err != nil { // r has begun, and so may have ended before it is refused
+		m.bus.undeliverable(t.name, held{body, m.env}, err)
+	}
 	return nil
 }

@@ -46,6 +46,14 @@ func (t *table) lookUp(to *key) *route {
 	return nil
 }
 
+// soleReceiver returns the only consumer of an address. It returns nil if there are more or none, or on a miss.
+func (t *table) soleReceiver(to *key) *receiver {
+	if r := t.lookUp(to); r != nil {
+		return r.sole.Load()
+	}
+	return nil
+}
+
 // The caller of each method below holds mu.
 
 // need returns the route for a name, adding an empty one if there is none.

@@ -2,8 +2,6 @@ package eventbus
 
 import (
 	std "context"
-	"slices"
-	"strings"
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
@@ -15,14 +13,12 @@ import (
 
 // A trace travels in a message's headers, so it crosses nodes like any other.
 
-// carrier is headers as a propagation.TextMapCarrier. They must be the caller's own to change.
+// carrier is headers as a propagation.TextMapCarrier.
 type carrier headers
 
 func (c *carrier) Get(name string) string { return headers(*c).first(name) }
 
-func (c *carrier) Set(name, value string) {
-	*c = append(slices.DeleteFunc(*c, func(h header) bool { return strings.EqualFold(h.Name, name) }), header{Name: name, Value: value})
-}
+func (c *carrier) Set(name, value string) { *c = carrier(headers(*c).with(name, value)) }
 
 func (c *carrier) Keys() (names []string) {
 	for _, h := range *c {

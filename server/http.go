@@ -101,7 +101,7 @@ func (f *httpProtocol) cancelTasks() {
 	f.mu.Lock()
 	for req := range f.requests.All() {
 		if req.begun.Load() {
-			req.cancel()
+			req.scope.Cancel()
 		}
 	}
 	f.mu.Unlock()

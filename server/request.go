@@ -10,6 +10,7 @@ import (
 
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/lazyctx"
 )
 
 type direction int
@@ -24,8 +25,7 @@ var errRequestOver = errors.New("server: the request is over")
 // httpRequest is one request, from before the middleware until after it. It is also that request's context.
 type httpRequest struct {
 	context.Context // net/http's
-	scope           atomic.Pointer[requestScope]
-	cancelled       atomic.Bool
+	scope           lazyctx.Scope
 	protocol        *httpProtocol
 	owner           atomic.Pointer[core.Context] // a request that a crash overtakes passes to the next life
 	http2           bool
@@ -60,7 +60,7 @@ func (f *httpProtocol) begin(s *Server, w http.ResponseWriter, r *http.Request) 
 
 // end tells the request that the server was given which pattern it matched, for its span and metrics.
 func (req *httpRequest) end(given *http.Request) {
-	req.cancel()
+	req.scope.Cancel()
 	if req.http2 {
 		req.pace(writing) // for the end of the response, which goes out after this
 	}
@@ -91,7 +91,7 @@ func (req *httpRequest) markStreaming() {
 
 // cutShort cancels a stream, and gives its last words one more grace to go out.
 func (req *httpRequest) cutShort() {
-	req.cancel()
+	req.scope.Cancel()
 	_ = req.setDeadline(writing, time.Now().Add(req.protocol.member.socket.settings.Grace)) // it fails only if the request is over
 }
 

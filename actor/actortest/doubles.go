@@ -87,38 +87,29 @@ type inbox[M interface{ Body() B }, B any] struct {
 	mu       sync.Mutex
 	messages []M
 	taken    int
-	waiters  []*executor.Signal
+	waiters  executor.WaitList[struct{}]
 }
 
 func (in *inbox[M, B]) add(m M) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.messages = append(in.messages, m)
-	for _, waiter := range in.waiters {
-		waiter.Fire()
-	}
-	in.waiters = nil
+	in.waiters.WakeAll()
 }
 
 func (in *inbox[M, B]) next() M {
 	k := in.kit
 	k.t.Helper()
-	for {
-		in.mu.Lock()
-		if in.taken < len(in.messages) {
-			defer in.mu.Unlock()
-			in.taken++
-			return in.messages[in.taken-1]
-		}
-		arrived := new(executor.Signal)
-		in.waiters = append(in.waiters, arrived)
-		in.mu.Unlock()
-
-		k.locked(func() { k.trace.asked[goid.Get()] = in.address })
-		if arrived.Wait(k.Context()) != nil {
+	k.locked(func() { k.trace.asked[goid.Get()] = in.address })
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	for in.taken == len(in.messages) {
+		if in.waiters.Wait(k.Context(), &in.mu, struct{}{}) != nil {
 			k.t.Fatalf("actortest: no further message came to %q before the runtime closed", in.address)
 		}
 	}
+	in.taken++
+	return in.messages[in.taken-1]
 }
 
 func (in *inbox[M, B]) bodies() []B {

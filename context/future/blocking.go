@@ -135,7 +135,7 @@ func call[T any](ctx std.Context, fn func(std.Context) (T, error), opts []Option
 			}
 			defer done()
 			release()
-			result.whenEnded(func(T, error) {}) // the panic is reported, so it is not unheard
+			result.whenEnded(func(T, error) {}) // the panic is reported, so it is not unobserved
 			result.fail(panicked)
 			owner.FailLater(panicked)
 		})

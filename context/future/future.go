@@ -38,7 +38,7 @@ type Future[T any] struct {
 	err        error // fixed once ended
 	observed   bool
 	unobserved *timer.Entry
-	waiters    container.List[*executor.Signal]
+	waiters    executor.WaitList[struct{}]
 	callbacks  []func(T, error)
 	listeners  []func(T, error) // those not yet called, oldest first
 	notifying  bool             // a task that calls them is queued
@@ -83,24 +83,12 @@ func (f *Future[T]) Await(ctx std.Context) (T, error) {
 		return none, core.ErrNilContext
 	}
 	f.mu.Lock()
-	if f.observe(); f.ended {
-		f.mu.Unlock()
-		return f.value, f.err
-	}
-	var waiter struct {
-		executor.Signal
-		link container.Link[*executor.Signal]
-	}
-	f.waiters.Push(&waiter.link, &waiter.Signal)
-	f.mu.Unlock()
-
-	err := waiter.Wait(ctx)
-	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.waiters.Remove(&waiter.link)
-	if !f.ended {
-		f.gaveUp()
-		return none, err
+	if f.observe(); !f.ended {
+		if err := f.waiters.Wait(ctx, &f.mu, struct{}{}); !f.ended {
+			f.gaveUp()
+			return none, err
+		}
 	}
 	return f.value, f.err
 }
@@ -170,9 +158,7 @@ func (f *Future[T]) end(value T, err error) bool {
 		return false
 	}
 	f.ended, f.value, f.err = true, value, err
-	for waiter := range f.waiters.All() {
-		waiter.Fire()
-	}
+	f.waiters.WakeAll()
 	unobserved, listened := false, len(f.listeners) > 0
 	switch {
 	case f.owner == nil:

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"math"
 
-	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/proto/wirev1"
 )
@@ -16,12 +15,7 @@ type directory struct {
 	consumers map[string]int
 	version   uint64
 	withdrawn bool
-	waiters   container.FIFO[*announcement] // in the order of their versions
-}
-
-type announcement struct {
-	version uint64
-	known   executor.Signal
+	waiters   executor.WaitList[uint64] // by version, and in that order
 }
 
 func (l *link) Announce(address string, consumers int) {
@@ -54,31 +48,33 @@ func (l *link) Withdraw() {
 
 func (l *link) AwaitAnnounced(ctx context.Context) error {
 	l.mu.Lock()
-	a := &announcement{version: l.directory.version}
-	l.directory.waiters.Push(a)
-	l.releaseWaiters()
-	l.mu.Unlock()
-	return a.known.Wait(ctx)
+	defer l.mu.Unlock()
+	if l.directory.version <= l.knownVersion() {
+		return nil
+	}
+	return l.directory.waiters.Wait(ctx, &l.mu, l.directory.version)
 }
 
-// releaseWaiters ends the waits that every peer has satisfied. With no connection no node is live, and
-// they all get the table when it is back. The caller holds mu.
+// releaseWaiters ends the waits that every peer has satisfied. The caller holds mu.
 func (l *link) releaseWaiters() {
-	waiters := &l.directory.waiters
-	if waiters.Len() == 0 {
-		return
+	if waiters := &l.directory.waiters; !waiters.Empty() {
+		known := l.knownVersion()
+		waiters.WakeWhile(func(version uint64) bool { return version <= known })
 	}
+}
+
+// knownVersion returns the latest version that every live node has. With no connection no node is live, and
+// they all get the table when it is back. The caller holds mu.
+func (l *link) knownVersion() uint64 {
 	known := uint64(math.MaxUint64)
 	if l.stats.Connected && !l.leaving {
 		for _, p := range l.peers {
 			if known = min(known, p.acknowledged); p.version == 0 {
-				return // a joining node waits for the others' tables too
+				return 0 // a joining node waits for the others' tables too
 			}
 		}
 	}
-	for waiters.Len() > 0 && waiters.Items()[0].version <= known {
-		waiters.Pop().known.Fire()
-	}
+	return known
 }
 
 // tableFor returns the parts of the table that a peer is due. The caller holds mu.

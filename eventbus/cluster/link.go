@@ -14,6 +14,7 @@ import (
 	"github.com/google/uuid"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/time/rate"
 
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/transport"
@@ -42,6 +43,7 @@ type link struct {
 	alive      context.Context
 	end        context.CancelFunc
 	work       sync.WaitGroup
+	logging    rate.Sometimes // of undelivered messages
 	closer     sync.Once
 
 	// events serialises the changes that are passed on to the bus. It is taken before mu, and guards
@@ -57,13 +59,13 @@ type link struct {
 	refusedSend bool    // a send has been refused for want of room
 	maxPayload  int
 	leaving     bool
-	lastLogged  time.Time // of undelivered messages
 	directory   directory
 	stats       Stats
 }
 
 func newLink(s settings) *link {
 	l := &link{settings: s, id: uuid.NewString(), wake: make(chan struct{}, 1), peers: map[string]*peer{}}
+	l.logging.Interval = time.Second
 	l.alive, l.end = context.WithCancel(context.Background())
 	l.directory = directory{consumers: map[string]int{}, version: 1}
 	return l

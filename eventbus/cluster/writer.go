@@ -3,7 +3,6 @@ package cluster
 import (
 	"fmt"
 	"strconv"
-	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -127,12 +126,9 @@ func (l *link) countUndelivered(node string, count int, cause error) {
 	}
 	l.mu.Lock()
 	l.stats.Undelivered += uint64(count)
-	total, logs := l.stats.Undelivered, time.Since(l.lastLogged) > time.Second
-	if logs {
-		l.lastLogged = time.Now()
-	}
+	total := l.stats.Undelivered
 	l.mu.Unlock()
-	if logs {
+	l.logging.Do(func() {
 		l.logger().Warn("messages did not reach their node", "node", node, "error", cause, "total", total)
-	}
+	})
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/executor"
+	"github.com/vertigo/vertigo/internal/lazyctx"
 	"github.com/vertigo/vertigo/internal/timer"
 )
 
@@ -33,7 +34,7 @@ type Context struct {
 	index      int32
 	tasks      executor.Port
 	control    executor.Port
-	scope      atomic.Pointer[cancelScope]
+	scope      lazyctx.Scope
 	extras     atomic.Pointer[extras]
 	listed     container.Link[*Context] // guarded by rt.mu
 
@@ -42,17 +43,12 @@ type Context struct {
 	onPanic   func(error)
 }
 
-type cancelScope struct {
-	context.Context
-	cancel context.CancelFunc
-}
-
 // extras is what an idle verticle does without.
 type extras struct {
 	timers     timer.Queue
 	work       executor.Latch // blocking calls and overlapping tasks
 	background executor.Latch // Go and Spawn
-	intake     atomic.Pointer[cancelScope]
+	intake     lazyctx.Scope
 	pending    pendingWork
 	values     sync.Map
 }
@@ -78,10 +74,10 @@ func (rt *Runtime) newLife(group *Group, index int32, supervisor Supervisor, lan
 	c.owner.Init(rt.public(c), (*host)(c), lane, box)
 	c.OpenPort(&c.tasks, (*postHandler)(c), executor.Overlapping)
 	c.OpenPort(&c.control, executor.Funcs{}, executor.Control)
+	rt.addContext(c)
 	if group.Kind == MultiThreadedWorker {
 		c.needExtras() // now, because Post counts pending work while it holds mu
 	}
-	rt.addContext(c)
 	return c
 }
 
@@ -148,47 +144,21 @@ func (c *Context) Logger() *slog.Logger {
 
 // Done is context.Context's.
 func (c *Context) Done() <-chan struct{} {
-	return c.scopeUntil(&c.scope, context.Background(), Cancel).Done()
+	return c.scope.Get(func() (context.Context, context.CancelFunc) { return context.WithCancel(context.Background()) }).Done()
 }
 
 // Err is context.Context's.
-func (c *Context) Err() error {
-	// The scope is cancelled before the phase is recorded, so Err is never ahead of Done or behind it.
-	if scope := c.scope.Load(); scope != nil {
-		return scope.Err()
-	}
-	if c.Reached(Cancel) {
-		return context.Canceled
-	}
-	return nil
-}
+func (c *Context) Err() error { return c.scope.Err() }
 
 // Value is context.Context's. It lets derived contexts find the scope, which saves each a goroutine.
 func (c *Context) Value(key any) any {
 	if _, ok := key.(Key); ok {
 		return c
 	}
-	if scope := c.scope.Load(); scope != nil {
+	if scope := c.scope.Peek(); scope != nil {
 		return scope.Value(key)
 	}
 	return nil
-}
-
-// scopeUntil returns the standard context in slot, which is made on first use and ends at phase.
-func (c *Context) scopeUntil(slot *atomic.Pointer[cancelScope], parent context.Context, phase Phase) context.Context {
-	if scope := slot.Load(); scope != nil {
-		return scope.Context
-	}
-	ctx, cancel := context.WithCancel(parent)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.Reached(phase) {
-		cancel()
-	}
-	if !slot.CompareAndSwap(nil, &cancelScope{ctx, cancel}) {
-		cancel()
-	}
-	return slot.Load().Context
 }
 
 func (c *Context) needExtras() *extras {
@@ -201,6 +171,9 @@ func (c *Context) needExtras() *extras {
 		x := new(extras)
 		if x.timers.Init(c.rt); c.Reached(Cancel) {
 			x.timers.Close(ErrClosed)
+		}
+		if c.Reached(EndIntake) {
+			x.intake.Cancel()
 		}
 		c.extras.Store(x)
 	}

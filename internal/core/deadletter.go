@@ -1,8 +1,7 @@
 package core
 
 import (
-	"sync/atomic"
-	"time"
+	"golang.org/x/time/rate"
 
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/executor"
@@ -22,8 +21,8 @@ type DeadLetters struct {
 	Log   stats.IncidentLog
 	Hooks container.Hooks[func(DeadLetter)]
 
-	rt         *Runtime
-	quietUntil atomic.Int64 // an Instant
+	rt      *Runtime
+	logging rate.Sometimes
 }
 
 // Add counts a dead letter and gives it to the hooks. With none, it logs at most one a second.
@@ -42,11 +41,11 @@ func (d *DeadLetters) Add(letter DeadLetter) {
 			}
 		})
 	}
-	if len(hooks) > 0 {
-		return
+	due := false // noted, because the log's handler may make a dead letter and Do holds a lock
+	if len(hooks) == 0 {
+		d.logging.Do(func() { due = true })
 	}
-	now, quietUntil := d.rt.Now(), d.quietUntil.Load()
-	if int64(now) >= quietUntil && d.quietUntil.CompareAndSwap(quietUntil, int64(now.Add(time.Second))) {
+	if due {
 		d.rt.Logger.Warn("dead letter", "address", letter.Address, "reason", letter.Reason, "total", total)
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/timer"
 )
@@ -33,14 +32,8 @@ type pendingWork struct {
 	mu           sync.Mutex
 	open         [2]int // by kind
 	begun, ended uint64
-	changedAt    timer.Instant // kept only once the context is stopping
-	waiters      container.List[*pendingWaiter]
-}
-
-type pendingWaiter struct {
-	until uint64
-	executor.Signal
-	link container.Link[*pendingWaiter]
+	changedAt    timer.Instant             // kept only once the context is stopping
+	waiters      executor.WaitList[uint64] // by the value of ended that they wait for
 }
 
 // BeginPending counts a piece of pending work until EndErrand.
@@ -61,11 +54,7 @@ func (c *Context) changePending(change func(*pendingWork)) {
 		return
 	}
 	p.changedAt = c.rt.Now()
-	for w := range p.waiters.All() {
-		if p.ended >= w.until {
-			w.Fire()
-		}
-	}
+	p.waiters.WakeIf(func(until uint64) bool { return p.ended >= until })
 }
 
 // AwaitPending waits for the pending work and its listeners, for as long as it makes progress or a kept
@@ -88,10 +77,7 @@ func (c *Context) awaitPendingRound(limit context.Context, p *pendingWork) bool 
 	if p.ended == p.begun {
 		return false
 	}
-	w := &pendingWaiter{until: p.begun}
-	p.waiters.Push(&w.link, w)
-	defer p.waiters.Remove(&w.link)
-	for p.ended < w.until {
+	for until := p.begun; p.ended < until; {
 		left := time.Duration(p.changedAt.Add(pendingIdleTimeout) - c.rt.Now())
 		if p.open[PendingCall] > 0 && p.open[PendingReply] > 0 {
 			left = pendingIdleTimeout
@@ -99,11 +85,31 @@ func (c *Context) awaitPendingRound(limit context.Context, p *pendingWork) bool 
 		if left <= 0 || limit.Err() != nil || c.Reached(Cancel) {
 			return false
 		}
-		p.mu.Unlock()
 		idle, cancel := context.WithTimeout(limit, left)
-		_ = w.Wait(idle) // the loop looks at why it ended
+		_ = p.waiters.Wait(idle, &p.mu, until) // the loop looks at why it ended
 		cancel()
-		p.mu.Lock()
 	}
 	return true
+}
+
+// BeginWork counts a blocking call, which the context waits for before its close hooks run.
+// The caller calls Done on the result.
+func (c *Context) BeginWork() *executor.Latch {
+	work := &c.needExtras().work
+	work.Add(1)
+	return work
+}
+
+// BeginBackground counts background work, and returns the context that tells it to end.
+// The caller calls Done on the latch. It reports false if c is cancelled.
+func (c *Context) BeginBackground() (context.Context, *executor.Latch, bool) {
+	x := c.needExtras()
+	ctx := x.intake.Get(func() (context.Context, context.CancelFunc) { return context.WithCancel(c.Public()) })
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.Reached(Cancel) {
+		return nil, nil, false
+	}
+	x.background.Add(1)
+	return ctx, &x.background, true
 }

@@ -76,11 +76,11 @@ func (c *Context) Resources() []Resource {
 func (c *Context) EnterPhase(phase Phase, req *StopRequest) {
 	var few [4]Resource
 	c.mu.Lock()
-	if scope := c.scope.Load(); phase == Cancel && scope != nil {
-		scope.cancel()
+	if phase == Cancel {
+		c.scope.Cancel() // before the phase is recorded, so that Err is never behind Reached
 	}
-	if x := c.extras.Load(); phase == EndIntake && x != nil && x.intake.Load() != nil {
-		x.intake.Load().cancel()
+	if x := c.extras.Load(); phase == EndIntake && x != nil {
+		x.intake.Cancel()
 	}
 	first := Phase(c.reached.Or(uint32(phase)))&phase == 0
 	resources := slices.AppendSeq(few[:0], c.resources.All())

@@ -52,7 +52,7 @@ type Runtime struct {
 	epoch          time.Time
 	timers, pauses timer.Queue
 	goroutines     executor.Latch
-	services       [maxServices]serviceSlot
+	services       services
 	closing        atomic.Bool // written under mu
 	closed         executor.Latch
 	closeErr       error // written before closed opens
@@ -70,7 +70,8 @@ func NewRuntime(settings Settings, public func(*Context) context.Context) *Runti
 	rt := &Runtime{Settings: settings, public: public, epoch: time.Now()}
 	rt.timers.Init(rt)
 	rt.pauses.Init(rt)
-	rt.DeadLetters.rt = rt
+	rt.DeadLetters.rt, rt.DeadLetters.logging.Interval = rt, time.Second
+	rt.services.table.Store(new([]any))
 	rt.closed.Add(1)
 	rt.Scheduler = NewScheduler(rt)
 	rt.outside.Workers = rt.Scheduler.Workers()
@@ -169,6 +170,7 @@ func (rt *Runtime) addContext(c *Context) {
 	defer rt.mu.Unlock()
 	switch {
 	case rt.sealed:
+		c.scope.Cancel()
 		c.reached.Store(^uint32(Crash))
 		return
 	case rt.closing.Load():

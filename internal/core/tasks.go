@@ -35,11 +35,21 @@ func (c *Context) Control(fn func()) { c.control.Send(fn, nil) }
 // unwind the caller. Those are reported and returned.
 func (c *Context) Call(fn func() error) error { return c.call(nil, fn) } //nolint:staticcheck // nil leaves the waits to c
 
-// CallWithin is Call for a task whose waits end with bound, and not with c.
-func (c *Context) CallWithin(bound context.Context, fn func() error) error { return c.call(bound, fn) }
+// CallInStop is Call for a step of a stop, whose context and waits end at the deadline of req and not with c.
+// If it runs past that, it is named as what.
+func (c *Context) CallInStop(req *StopRequest, what string, fn func(context.Context) error) (err error) {
+	if req.Overruns(func(limit context.Context) error {
+		ctx := c.Detached(limit)
+		err = c.call(ctx, func() error { return fn(ctx) })
+		return nil
+	}) {
+		req.Stuck(c, what)
+	}
+	return err
+}
 
-func (c *Context) call(bound context.Context, fn func() error) error {
-	k := &call{bound: bound, fn: fn}
+func (c *Context) call(waitContext context.Context, fn func() error) error {
+	k := &call{waitContext: waitContext, fn: fn}
 	c.OpenPort(&k.port, k, executor.Urgent|executor.Unsupervised)
 	k.port.Send(nil, nil)
 	if err := k.done.WaitIn(context.Background(), c.Owner()); err != nil {
@@ -49,15 +59,15 @@ func (c *Context) call(bound context.Context, fn func() error) error {
 }
 
 type call struct {
-	port  executor.Port
-	bound context.Context
-	fn    func() error
-	done  executor.Signal
-	err   error // written before done fires
+	port        executor.Port
+	waitContext context.Context
+	fn          func() error
+	done        executor.Signal
+	err         error // written before done fires
 }
 
 func (k *call) Run(_, _ any) {
-	executor.Current().SetWaitContext(k.bound)
+	executor.Current().SetWaitContext(k.waitContext)
 	k.err = k.fn()
 	k.done.Fire()
 }
@@ -65,28 +75,6 @@ func (k *call) Run(_, _ any) {
 func (k *call) Failed(_, _ any, err error) {
 	k.err = err
 	k.done.Fire()
-}
-
-// BeginWork counts a blocking call, which the context waits for before its close hooks run.
-// The caller calls Done on the result.
-func (c *Context) BeginWork() *executor.Latch {
-	work := &c.needExtras().work
-	work.Add(1)
-	return work
-}
-
-// BeginBackground counts background work, and returns the context that tells it to end.
-// The caller calls Done on the latch. It reports false if c is cancelled.
-func (c *Context) BeginBackground() (context.Context, *executor.Latch, bool) {
-	x := c.needExtras()
-	ctx := c.scopeUntil(&x.intake, c.Public(), EndIntake)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.Reached(Cancel) {
-		return nil, nil, false
-	}
-	x.background.Add(1)
-	return ctx, &x.background, true
 }
 
 // Barrier counts a piece of work on passed until the tasks queued so far have begun.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"sync"
 
-	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/executor"
 )
 
@@ -20,13 +19,7 @@ type Outbox struct {
 	size           int // pending, and being written
 	draining       bool
 	err            error
-	waiters        container.List[*outboxWaiter]
-}
-
-type outboxWaiter struct {
-	atMost int
-	executor.Signal
-	link container.Link[*outboxWaiter]
+	waiters        executor.WaitList[int] // by the size that they wait for
 }
 
 // Add appends p and returns how much is now unwritten, or else the error that ended the outbox.
@@ -77,11 +70,7 @@ func (o *Outbox) settle(err error) {
 	if o.err == nil && err != nil {
 		o.err, o.size, o.pending = err, o.size-len(o.pending), nil
 	}
-	for w := range o.waiters.All() {
-		if o.err != nil || o.size <= w.atMost {
-			w.Fire()
-		}
-	}
+	o.waiters.WakeIf(func(atMost int) bool { return o.err != nil || o.size <= atMost })
 }
 
 // Wait waits, as Signal.Wait does, until at most that many bytes are unwritten or the outbox has ended.
@@ -91,13 +80,8 @@ func (o *Outbox) Wait(ctx context.Context, atMost int) error {
 	if o.err != nil || o.size <= atMost {
 		return o.err
 	}
-	w := &outboxWaiter{atMost: atMost}
-	o.waiters.Push(&w.link, w)
-	o.mu.Unlock()
-	err := w.Wait(ctx)
-	o.mu.Lock()
-	if o.waiters.Remove(&w.link); err == nil {
-		err = o.err
+	if err := o.waiters.Wait(ctx, &o.mu, atMost); err != nil {
+		return err
 	}
-	return err
+	return o.err
 }
