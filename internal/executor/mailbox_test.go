@@ -1,0 +1,169 @@
+package executor_test
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"testing/synctest"
+
+	"github.com/vertigo/vertigo/internal/executor"
+)
+
+func TestEachSendersTasksRunInOrderAndOneAtATime(t *testing.T) {
+	run(t, func(t *testing.T, d *driver, _ *record) {
+		o := d.newOwner()
+		var next [4]int // unguarded, so the race detector sees any overlap
+		for sender := range next {
+			go func() {
+				for n := range 1000 {
+					o.post(func() {
+						if next[sender] == n {
+							next[sender]++
+						}
+					})
+				}
+			}()
+		}
+		if synctest.Wait(); next != [4]int{1000, 1000, 1000, 1000} {
+			t.Errorf("each sender's tasks kept their order up to %v", next)
+		}
+	})
+}
+
+func TestATaskSendsToItselfBehindWhatWasSentBefore(t *testing.T) {
+	run(t, func(t *testing.T, d *driver, r *record) {
+		o, begun, sent := d.newOwner(), make(chan bool), make(chan bool)
+		o.post(func() {
+			begun <- true
+			<-sent
+			o.post(r.task("own"))
+		})
+		<-begun
+		o.post(r.task("outside"))
+		sent <- true
+		r.is(t, "outside own")
+	})
+}
+
+func TestUrgentTasksGoFirst(t *testing.T) {
+	run(t, func(t *testing.T, d *driver, r *record) {
+		sender, o := d.newOwner(), d.newOwner()
+		sender.post(func() {
+			o.post(r.task("a"))
+			o.post(r.task("b"))
+			o.urgently.Send(r.task("x"), nil)
+			o.urgently.Send(r.task("y"), nil)
+		})
+		r.is(t, "x y a b")
+	})
+}
+
+func TestMailboxesTakeTurns(t *testing.T) {
+	run(t, func(t *testing.T, d *driver, r *record) {
+		sender, a, b := d.newOwner(), d.newOwner(), d.newOwner()
+		sender.post(func() {
+			for range turn + 1 {
+				a.post(r.task("a"))
+			}
+			b.post(r.task("b"))
+		})
+		r.is(t, "a a a a b a")
+	})
+}
+
+func TestAPanicOrGoexitFailsOnlyItsOwnTask(t *testing.T) {
+	run(t, func(t *testing.T, d *driver, r *record) {
+		o, port := d.newOwner(), new(executor.Port)
+		port.Open(&o.Owner, r, 0)
+		for _, body := range []string{"a", "panic", "b", "exit", "c"} {
+			port.Send(body, nil)
+		}
+		if r.is(t, "a failed-panic b failed-exit c"); !slices.Equal(o.panics, []any{"panic", nil}) {
+			t.Errorf("the host was told of %v", o.panics)
+		}
+	})
+}
+
+func TestAHeldPortsTasksComeBackInOrder(t *testing.T) {
+	run(t, func(t *testing.T, d *driver, r *record) {
+		o, port := d.newOwner(), new(executor.Port)
+		port.Open(&o.Owner, r, 0)
+		port.Hold()
+		port.Send("a", nil)
+		o.post(r.task("other"))
+		port.Send("b", nil)
+		r.is(t, "other")
+		o.post(func() {
+			port.Send("c", nil)
+			port.Release(&o.Owner)
+		})
+		r.is(t, "other a b c")
+	})
+}
+
+func TestOverlappingTasksRunAtOnce(t *testing.T) {
+	run(t, func(t *testing.T, d *driver, r *record) {
+		o, port, meeting := d.newOwner(), new(executor.Port), make(chan string)
+		port.Open(&o.Owner, executor.Funcs{}, executor.Overlapping)
+		port.Send(func() { r.add(<-meeting) }, nil)
+		port.Send(func() { meeting <- "met" }, nil)
+		if r.is(t, "met"); o.forked.Count() != 0 {
+			t.Errorf("%d tasks are still counted", o.forked.Count())
+		}
+	})
+}
+
+func TestMulticastsKeepTheirPlaceAmongOtherTasks(t *testing.T) {
+	run(t, func(t *testing.T, d *driver, _ *record) {
+		records, ports := []*record{{}, {}}, []*executor.Port{{}, {}}
+		for i, port := range ports {
+			port.Open(&d.newOwner().Owner, records[i], 0)
+		}
+		groups, _ := executor.Multicasts(ports)
+		all := groups[0]
+		var want [2][]string
+		d.newOwner().post(func() {
+			for n := range 700 {
+				body := strconv.Itoa(n)
+				if want[0] = append(want[0], body); n%300 == 5 {
+					ports[0].Send(body, nil)
+					continue
+				}
+				all.Send(body, nil)
+				want[1] = append(want[1], body)
+			}
+		})
+		synctest.Wait()
+		for i, r := range records {
+			r.is(t, strings.Join(want[i], " "))
+		}
+	})
+}
+
+// BenchmarkHop is a task that sends one to another mailbox.
+func BenchmarkHop(b *testing.B) {
+	d, done, left := newDriver(b), make(chan bool), b.N
+	owners := [2]*owner{d.newOwner(), d.newOwner()}
+	var hop func()
+	hop = func() {
+		if left--; left <= 0 {
+			close(done)
+			return
+		}
+		owners[left%2].post(hop)
+	}
+	b.ReportAllocs()
+	owners[0].post(hop)
+	<-done
+}
+
+func BenchmarkSendFromOutside(b *testing.B) {
+	o, done, nothing := newDriver(b).newOwner(), make(chan bool), func() {}
+	for n := 0; b.Loop(); n++ {
+		if o.post(nothing); n%1000 == 0 {
+			o.post(func() { done <- true })
+			<-done
+		}
+	}
+}
