@@ -8,6 +8,7 @@ linters:
   enable:
     - bodyclose
     - copyloopvar
+    - depguard
     - durationcheck
     - errorlint
     - misspell
@@ -17,6 +18,87 @@ linters:
     - unconvert
     - usestdlibvars
   settings:
+    depguard: # what each package may import of this project; the compiler refuses the rest as cycles
+      rules:
+        leaves:
+          list-mode: lax
+          files: ["**/internal/{container,lazyctx,option,stats,timer,transport}/*.go", "**/proto/*/*.go", "!$test"]
+          deny: &project
+            - pkg: github.com/vertigo/vertigo
+              desc: imports point down the table in docs/architecture.md
+        executor:
+          list-mode: lax
+          files: ["**/internal/executor/*.go", "!$test"]
+          allow:
+            - github.com/vertigo/vertigo/internal/container
+            - github.com/vertigo/vertigo/internal/timer
+          deny: *project
+        outbox-and-core:
+          list-mode: lax
+          files: ["**/internal/{outbox,core}/*.go", "!$test"]
+          allow:
+            - github.com/vertigo/vertigo/internal/container
+            - github.com/vertigo/vertigo/internal/executor
+            - github.com/vertigo/vertigo/internal/lazyctx
+            - github.com/vertigo/vertigo/internal/stats
+            - github.com/vertigo/vertigo/internal/timer
+            - github.com/vertigo/vertigo/internal/transport
+          deny: *project
+        telemetry:
+          list-mode: lax
+          files: ["**/internal/telemetry/*.go", "!$test"]
+          allow:
+            - github.com/vertigo/vertigo/internal/core
+            - github.com/vertigo/vertigo/internal/executor
+            - github.com/vertigo/vertigo/internal/stats
+            - github.com/vertigo/vertigo/internal/timer
+          deny: *project
+        scheduler:
+          list-mode: lax
+          files: ["**/scheduler/*.go", "!$test"]
+          allow:
+            - github.com/vertigo/vertigo/internal/
+          deny: *project
+        context:
+          list-mode: lax
+          files: ["**/context/*.go", "**/context/*/*.go", "!$test"]
+          allow:
+            - github.com/vertigo/vertigo/internal/
+            - github.com/vertigo/vertigo/context$
+            - github.com/vertigo/vertigo/scheduler
+          deny: *project
+        instance:
+          list-mode: lax
+          files: ["**/internal/instance/*.go", "!$test"]
+          allow:
+            - github.com/vertigo/vertigo/internal/core
+            - github.com/vertigo/vertigo/context$
+          deny: *project
+        actor-bus-and-server:
+          list-mode: lax
+          files: ["**/actor/*.go", "**/eventbus/*.go", "**/server/*.go", "!$test"]
+          allow:
+            - github.com/vertigo/vertigo/internal/
+            - github.com/vertigo/vertigo/context
+            - github.com/vertigo/vertigo/scheduler
+          deny: *project
+        cluster:
+          list-mode: lax
+          files: ["**/eventbus/cluster/*.go", "**/eventbus/cluster/*/*.go", "!$test"]
+          allow:
+            - github.com/vertigo/vertigo/internal/
+            - github.com/vertigo/vertigo/eventbus$
+            - github.com/vertigo/vertigo/proto
+          deny: *project
+        deploy:
+          list-mode: lax
+          files: ["**/deploy/*.go", "!$test"]
+          allow:
+            - github.com/vertigo/vertigo/internal/
+            - github.com/vertigo/vertigo/actor$
+            - github.com/vertigo/vertigo/context
+            - github.com/vertigo/vertigo/scheduler
+          deny: *project
     errcheck:
       exclude-functions: # reports for people, where a failed write has nowhere better to go
         - fmt.Fprint
