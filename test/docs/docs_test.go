@@ -39,7 +39,7 @@ func TestEveryGoBlockIsAnExcerptOfCompiledCode(t *testing.T) {
 		switch {
 		case err != nil:
 			return err
-		case name == ".git" || entry.Name() == "testdata":
+		case entry.IsDir() && (name == ".git" || entry.Name() == "testdata"): // in a worktree, .git is a file
 			return fs.SkipDir
 		case strings.HasSuffix(name, ".go") && testutil.Must(build.Default.MatchFile(path.Join("../..", path.Dir(name)), entry.Name())):
 			sources = append(sources, flatten(read(name)))
