@@ -10,9 +10,11 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
+	"weak"
 
 	"go.uber.org/goleak"
 
@@ -108,6 +110,18 @@ func ticks(r *testutil.Runtime) {
 		}
 	}).Stop()
 	<-ticked
+}
+
+// collectGarbage runs the collector until state is gone. One cycle may be too early, because nothing signals
+// that a closed server's goroutines have returned, and a cleanup would itself need another cycle to run.
+func collectGarbage[T any](t *testing.T, what string, state weak.Pointer[T]) {
+	t.Helper()
+	for cycles := 0; state.Value() != nil; cycles++ {
+		if cycles == 1000 {
+			t.Fatalf("%s was not collected", what)
+		}
+		runtime.GC()
+	}
 }
 
 func certificates() (serving *tls.Config, trusting *tls.Config) {

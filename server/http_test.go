@@ -229,21 +229,22 @@ func TestSlowClientsHoldNoLoopAndAreCutOff(t *testing.T) {
 
 func TestLimitsGetAPromptRefusal(t *testing.T) {
 	r := newRig(t, 1)
-	s := serveHTTP(r, func(w http.ResponseWriter, req *http.Request) { _, _ = io.Copy(w, req.Body) },
-		server.MaxBodySize(4), server.MaxConnections(1))
+	join := func() site {
+		return serveHTTP(r, func(w http.ResponseWriter, req *http.Request) { _, _ = io.Copy(w, req.Body) },
+			server.MaxBodySize(4), server.MaxConnections(1), server.ShareAs("limited"))
+	}
+	s := join()
 	for request, want := range map[string]string{
 		"Content-Length: 4\r\n\r\nabcd":                             "200 OK",
 		"Content-Length: 5000000\r\n\r\n":                           "limit of 4 bytes",
 		"Transfer-Encoding: chunked\r\n\r\n5\r\nabcde\r\n0\r\n\r\n": "limit of 4 bytes",
 	} {
-		testutil.Eventually(t, "the last connection was counted out", func() bool {
-			got := rest(t, dial(t, s.addr, "POST / HTTP/1.1\r\nHost: x\r\nConnection: close\r\n"+request))
-			if got == "" || strings.Contains(got, "too many connections") { // in a flood, a refusal is a bare close
-				return false
-			}
-			testutil.Has(t, got, want)
-			return true
-		})
+		testutil.Has(t, rest(t, dial(t, s.addr, "POST / HTTP/1.1\r\nHost: x\r\nConnection: close\r\n"+request)), want)
+		// A client sees the close before the socket has counted the connection out, but Undeploy waits for that.
+		next := join()
+		testutil.Equal(t, next.addr, s.addr)
+		testutil.OK(t, s.Undeploy(r.Ctx))
+		s = next
 	}
 	full := serveHTTP(r, http.NotFound, server.MaxConnections(1))
 	dial(t, full.addr, "")

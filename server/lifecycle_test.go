@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"runtime"
 	"testing"
 	"time"
 	"weak"
@@ -48,10 +47,7 @@ func TestAClosedServerIsCollectedWhileItsOwnerLives(t *testing.T) {
 		}))).Close())
 		return weak.Make(own)
 	}()
-	testutil.Eventually(t, "the handlers were collected", func() bool {
-		runtime.GC()
-		return state.Value() == nil
-	})
+	collectGarbage(t, "the handlers' state", state)
 }
 
 func TestAPanicGivesA500WhenItEndsTheInstance(t *testing.T) {

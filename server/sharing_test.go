@@ -9,7 +9,6 @@ import (
 	"net"
 	"net/http"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -97,11 +96,7 @@ func TestAnyMemberMayLeaveAndTheLastClosesTheSocket(t *testing.T) {
 		testutil.Are(t, []string{ask(), ask()}, "a0", "b0")
 		testutil.OK(t, first.Undeploy(r.Ctx))
 		testutil.Are(t, []string{ask(), ask()}, "b0", "b0")
-		for tries := 0; state.Value() != nil; tries++ {
-			if runtime.GC(); tries == 200 {
-				t.Fatal("the member that left was not collected")
-			}
-		}
+		collectGarbage(t, "the member that left", state)
 		testutil.OK(t, second.Undeploy(r.Ctx))
 		testutil.Equal(t, ask(), "refused")
 		member("c")

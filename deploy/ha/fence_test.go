@@ -7,7 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/vertigo/vertigo"
@@ -75,7 +74,7 @@ func TestAStartThatIsCutOffIsRolledBackWithinItsLease(t *testing.T) {
 	testutil.OK(t, s.broker.Close())
 	awaitCancelled(t, instance)
 	testutil.Says(t, <-deployed, "cut short")
-	testutil.Eventually(t, "the outage is logged", func() bool { return strings.Contains(n.Log(), "cannot reach its store") })
+	n.AwaitLog("cannot reach its store")
 }
 
 func TestAFirstStartThatFailsAfterDeployHasReturnedIsLogged(t *testing.T) {
@@ -91,7 +90,7 @@ func TestAFirstStartThatFailsAfterDeployHasReturnedIsLogged(t *testing.T) {
 	}))
 	testutil.Is(t, n.Group.Deploy(caller, "late", deploy.Worker()), context.Canceled)
 	close(returned)
-	testutil.Eventually(t, "it is logged", func() bool { return strings.Contains(n.Log(), io.ErrNoProgress.Error()) })
+	n.AwaitLog(io.ErrNoProgress.Error())
 }
 
 func TestAnOverlongNameLeavesTheConnectionAlone(t *testing.T) {
@@ -118,9 +117,8 @@ func TestUndeployReturnsThoughTheNameIsDeployedAgainAtOnce(t *testing.T) {
 
 func TestAnUndeployedNameLeavesNothingInTheStore(t *testing.T) {
 	s := newSite(t)
-	n, client := s.join(), testutil.Must(nats.Connect(s.broker.URL()))
-	defer client.Close()
-	stream := testutil.Must(testutil.Must(jetstream.New(client)).Stream(t.Context(), "KV_vertigo_failover_default"))
+	n, awaitSweep := s.join(), s.watchSweeps()
+	stream := testutil.Must(testutil.Must(jetstream.New(s.connect())).Stream(t.Context(), storeStream))
 	var token uint64
 	for range 2 {
 		testutil.OK(t, n.deployJob())
@@ -128,6 +126,7 @@ func TestAnUndeployedNameLeavesNothingInTheStore(t *testing.T) {
 		token = ha.Token(<-s.started)
 		testutil.Equal(t, token > last, true)
 		testutil.OK(t, n.Undeploy(n.Ctx, "job"))
-		testutil.Eventually(t, "only the member's key is left", func() bool { return testutil.Must(stream.Info(t.Context())).State.NumSubjects == 1 })
+		awaitSweep()
+		testutil.Equal(t, testutil.Must(stream.Info(t.Context())).State.NumSubjects, 1) // the member's key
 	}
 }

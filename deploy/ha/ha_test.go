@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"go.uber.org/goleak"
 
 	"github.com/vertigo/vertigo"
@@ -42,6 +43,33 @@ func newSite(t *testing.T) *site {
 	broker := testutil.Must(embedded.Start(t.TempDir(), embedded.Logger(slog.New(slog.DiscardHandler))))
 	t.Cleanup(func() { testutil.Is(t, broker.Close(), nil) })
 	return &site{t: t, broker: broker, started: make(chan *vertigo.Context, 64), ended: make(chan *vertigo.Context, 64)}
+}
+
+const storeStream = "KV_vertigo_failover_default"
+
+func (s *site) connect() *nats.Conn {
+	client := testutil.Must(nats.Connect(s.broker.URL()))
+	s.t.Cleanup(client.Close)
+	return client
+}
+
+// watchSweeps returns a function that waits for the next purge of the store, which is the last step in
+// forgetting a deployment. JetStream reports each call of its API once it has carried it out.
+func (s *site) watchSweeps() (await func()) {
+	client := s.connect()
+	calls := testutil.Must(client.SubscribeSync("$JS.EVENT.ADVISORY.API"))
+	testutil.OK(s.t, client.Flush())
+	return func() {
+		s.t.Helper()
+		limit := testutil.Within(s.t, s.t.Context(), testutil.Patience)
+		for {
+			call, err := calls.NextMsgWithContext(limit)
+			testutil.OK(s.t, err)
+			if strings.Contains(string(call.Data), "$JS.API.STREAM.PURGE."+storeStream) {
+				return
+			}
+		}
+	}
 }
 
 type node struct {
@@ -145,12 +173,13 @@ func (failsToStop) Stop(context.Context) error { return io.EOF }
 
 func TestAnUndeployedVerticleStaysGoneEvenIfItsStopFails(t *testing.T) {
 	s, starts := newSite(t), new(atomic.Int32)
-	n := s.join()
+	n, awaitSweep := s.join(), s.watchSweeps()
 	testutil.OK(t, deploy.From(n.Ctx).Register("sore", func() actor.Verticle {
 		return failsToStop{func(*vertigo.Context) error { starts.Add(1); return nil }}
 	}))
 	testutil.OK(t, n.Group.Deploy(n.Ctx, "sore"))
 	testutil.Is(t, deploy.From(n.Ctx).List()[0].Undeploy(n.Ctx), io.EOF)
-	testutil.Eventually(t, "the group has forgotten it", func() bool { return testutil.Err(n.Holder(n.Ctx, "sore")) != nil })
+	awaitSweep()
+	testutil.Is(t, testutil.Err(n.Holder(n.Ctx, "sore")), ha.ErrNotDeployed)
 	testutil.Equal(t, starts.Load(), 1)
 }

@@ -217,6 +217,23 @@ func TestSendWaitWaitsForTheNetwork(t *testing.T) {
 	testutil.Are(t, slices.Compact(take(got, 60)), 900<<10)
 }
 
+// awaitAcknowledged waits until n's only peer reports having a version of n's table later than the one given,
+// and returns it. Every frame carries that report, so it cannot be missed.
+func awaitAcknowledged(t *testing.T, url string, n node, after uint64) uint64 {
+	t.Helper()
+	client := connectBare(t, url)
+	defer client.Close() // while it listens, frames to an absent n do not come back to their sender
+	frames := testutil.Must(client.SubscribeSync("vertigo.default.v1." + n.link.ID() + ".in"))
+	limit := testutil.Within(t, t.Context(), testutil.Patience)
+	var frame wirev1.Frame
+	for frame.GetAcknowledged() <= after {
+		msg, err := frames.NextMsgWithContext(limit)
+		testutil.OK(t, err)
+		testutil.OK(t, proto.Unmarshal(msg.Data, &frame))
+	}
+	return frame.GetAcknowledged()
+}
+
 func TestALostBrokerFailsRequestsAndItsReturnMendsEverything(t *testing.T) {
 	dir := t.TempDir()
 	broker := testutil.Must(embedded.Start(dir, quiet))
@@ -227,13 +244,18 @@ func TestALostBrokerFailsRequestsAndItsReturnMendsEverything(t *testing.T) {
 	testutil.Must(double.Consume(b.Ctx, func(eventbus.Message[int, int]) { close(kept) }))
 	held := double.RequestAsync(a.Ctx, 1)
 	<-kept
+	version := awaitAcknowledged(t, url, b, 0)
 	testutil.OK(t, broker.Close())
 	testutil.Is(t, testutil.Err(held.Await(a.Ctx)), cluster.ErrDisconnected)
 	testutil.Is(t, double.Send(a.Ctx, 2), cluster.ErrDisconnected)
 	got := collect(b) // registered while nobody can be told
 
 	broker = testutil.Must(embedded.Start(dir, quiet, embedded.Listen(strings.TrimPrefix(url, "nats://"))))
-	testutil.Eventually(t, "the new consumer is known", func() bool { return numbers.Send(a.Ctx, 3) == nil && len(got) > 0 })
+	a.AwaitLog(connectionBack)
+	b.AwaitLog(connectionBack)
+	awaitAcknowledged(t, url, b, version)
+	testutil.OK(t, numbers.Send(a.Ctx, 3))
+	testutil.Equal(t, testutil.Receive(t, got), 3)
 }
 
 func TestForeignBytesAreCountedAndAForeignClientIsAnswered(t *testing.T) {

@@ -18,6 +18,12 @@ import (
 	"github.com/vertigo/vertigo/internal/testutil"
 )
 
+// What a node logs about its connection.
+const (
+	connectionLost = "the connection to NATS is lost"
+	connectionBack = "the connection to NATS is back"
+)
+
 func connectBare(t *testing.T, url string) *nats.Conn {
 	client := testutil.Must(nats.Connect(url))
 	t.Cleanup(client.Close)
@@ -45,9 +51,11 @@ func TestClientOptionsCannotTurnReconnectingOff(t *testing.T) {
 	url := broker.URL()
 	n := join(t, url, cluster.NATS(nats.NoReconnect()))
 	testutil.OK(t, broker.Close())
-	testutil.Eventually(t, "the loss is noticed", func() bool { return !n.link.Stats().Connected })
+	n.AwaitLog(connectionLost)
+	testutil.Equal(t, n.link.Stats().Connected, false)
 	broker = testutil.Must(embedded.Start(dir, quiet, embedded.Listen(strings.TrimPrefix(url, "nats://"))))
-	testutil.Eventually(t, "the node is back", func() bool { return n.link.Stats().Connected })
+	n.AwaitLog(connectionBack)
+	testutil.Equal(t, n.link.Stats().Connected, true)
 }
 
 func TestANodeStillHearsAfterACodecEndsItsGoroutine(t *testing.T) {
@@ -96,7 +104,8 @@ func TestAClosingNodeAccountsForWhatHasReachedIt(t *testing.T) {
 	}
 	closed := make(chan error)
 	go func() { closed <- b.Close(context.Background()) }()
-	testutil.Eventually(t, "it has said that it leaves", func() bool { return a.link.Stats().Peers == 0 })
+	collect(a) // b is held at the gate and cannot confirm the consumer, so this returns when b says that it leaves
+	testutil.Equal(t, a.link.Stats().Peers, 0)
 	close(gate)
 	testutil.OK(t, <-closed)
 	testutil.Equal(t, b.Dead.Len(), count)
@@ -112,7 +121,7 @@ func TestARemoteFailureIsLoggedIfItsRequesterHasGone(t *testing.T) {
 	cancel()
 	testutil.Is(t, testutil.Err(reply.Await(a.Ctx)), context.Canceled)
 	m.Fail(errors.New("the ledger is torn"))
-	testutil.Eventually(t, "the failure is logged", func() bool { return strings.Contains(a.Log(), "the ledger is torn") })
+	a.AwaitLog("the ledger is torn")
 }
 
 func TestANilFailureStillFailsARemoteRequest(t *testing.T) {

@@ -1,14 +1,10 @@
 package failover
 
 import (
-	"context"
 	"flag"
-	"fmt"
-	"slices"
 	"testing"
 	"time"
 
-	"github.com/vertigo/vertigo"
 	"github.com/vertigo/vertigo/context/future"
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/eventbus/cluster"
@@ -20,44 +16,39 @@ var lease = flag.Duration("lease", 4*time.Second, "the nodes' lease; with 15s, a
 func TestKillsCutsAndRestarts(t *testing.T) {
 	s := newSite(t)
 	link := newProxy(t, s.brokers[1].URL())
-	observer := testutil.New(t, vertigo.WithCluster(testutil.Must(cluster.Connect(s.brokers[0].URL(), cluster.JoinTimeout(patience)))))
-	t.Cleanup(func() { testutil.Is(t, observer.Close(context.Background()), nil) })
-	answers := func(address string, nodes ...string) {
-		t.Helper()
-		testutil.Eventually(t, fmt.Sprint(address, " is answered by ", nodes), func() bool {
-			node, _ := whoIs(address).Request(observer.Ctx, false, eventbus.Timeout(time.Second))
-			return slices.Contains(nodes, node)
-		})
-	}
+	observer := s.startObserver()
 	hold := func(node string) *future.Future[string] {
 		defer s.await("holding", node)
 		return whoIs(node).RequestAsync(observer.Ctx, true, eventbus.Timeout(time.Hour))
 	}
 	a := s.startNode("a", s.brokers[0].URL())
 	s.startNode("b", link.url)
-	testutil.Equal(t, testutil.Must(whoIs("b").Request(observer.Ctx, false)), "b") // on another server, with no waiting
-	answers("singleton", "a")
+	observer.expectAnswer("b", "b") // on another server, with no waiting
+	s.await("serving", "a")
+	observer.expectAnswer("singleton", "a")
 
 	held, killed := hold("a"), time.Now()
 	testutil.OK(t, a.Kill())
 	testutil.Is(t, testutil.Err(held.Await(observer.Ctx)), cluster.ErrUnreachable)
 	t.Logf("a request to the killed node failed after %v", time.Since(killed))
-	answers("singleton", "b")
+	s.await("serving", "b")
+	observer.expectAnswer("singleton", "b")
 	t.Logf("with a lease of %v, failover took %v", *lease, time.Since(killed))
 
 	s.startNode("c", s.brokers[2].URL())
 	held = hold("b")
 	link.cut.Store(true)
-	answers("singleton", "c")
-	testutil.Is(t, testutil.Err(held.Await(observer.Ctx)), cluster.ErrUnreachable)
+	s.await("serving", "c")
+	testutil.Is(t, testutil.Err(held.Await(observer.Ctx)), cluster.ErrUnreachable) // so b is out of the rotation
+	observer.expectAnswer("singleton", "c")
 	link.cut.Store(false)
-	answers("b", "b")
+	observer.expectRecovery("b", "b")
 
 	testutil.OK(t, s.brokers[2].Close())
 	s.brokers[2] = s.restart[2]()
-	answers("b", "b")
-	answers("c", "c")
-	answers("singleton", "b", "c")
+	observer.expectRecovery("b", "b")
+	observer.expectRecovery("c", "c")
+	observer.expectRecovery("singleton", "b", "c")
 
 	// It never ran in two places, and each holder's token was higher than the last.
 	running, token := "", uint64(0)

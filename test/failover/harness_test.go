@@ -18,6 +18,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"go.uber.org/goleak"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/vertigo/vertigo"
 	"github.com/vertigo/vertigo/actor"
@@ -27,6 +28,7 @@ import (
 	"github.com/vertigo/vertigo/eventbus/cluster"
 	"github.com/vertigo/vertigo/eventbus/cluster/embedded"
 	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/proto/wirev1"
 )
 
 // A child process of the test is a node if this variable holds its name, its lease and its broker's URL.
@@ -65,7 +67,10 @@ type singleton struct{ node string }
 func (s singleton) Start(ctx *vertigo.Context) error {
 	fmt.Println("started", s.node, ha.Token(ctx))
 	ctx.OnClose(func(context.Context) error { return testutil.Err(fmt.Println("stopped", s.node, ha.Token(ctx))) })
-	return answer(ctx, "singleton", s.node)
+	if err := answer(ctx, "singleton", s.node); err != nil {
+		return err
+	}
+	return testutil.Err(fmt.Println("serving", s.node, ha.Token(ctx))) // the other nodes have confirmed the consumer
 }
 
 // runNode runs until its input ends.
@@ -77,7 +82,7 @@ func runNode(name string, lease time.Duration, url string) {
 	if err = errors.Join(err, testutil.Must(ha.Join(ctx, ha.Lease(lease))).Deploy(ctx, "singleton")); err != nil {
 		panic(err)
 	}
-	fmt.Println("ready", name, 0)
+	fmt.Println("ready", name, 0, link.ID())
 	_, _ = io.Copy(io.Discard, os.Stdin)
 }
 
@@ -85,6 +90,7 @@ func runNode(name string, lease time.Duration, url string) {
 type event struct {
 	what, node string
 	token      uint64
+	id         string // in the cluster; only "ready" has it
 }
 
 type site struct {
@@ -121,7 +127,7 @@ func newSite(t *testing.T) *site {
 	go func() {
 		for in := bufio.NewScanner(lines); in.Scan(); {
 			var e event
-			_, _ = fmt.Sscan(in.Text(), &e.what, &e.node, &e.token)
+			_, _ = fmt.Sscan(in.Text(), &e.what, &e.node, &e.token, &e.id)
 			s.events.Add(e)
 		}
 	}()
@@ -138,11 +144,61 @@ func (s *site) startNode(name, url string) *os.Process {
 	return cmd.Process
 }
 
-func (s *site) await(what, node string) {
+func (s *site) await(what, node string) event {
 	s.t.Helper()
-	testutil.Eventually(s.t, what+" "+node, func() bool {
-		return slices.ContainsFunc(s.events.All(), func(e event) bool { return e.what == what && e.node == node })
-	})
+	return s.events.Await(s.t, what+" "+node, func(e event) bool { return e.what == what && e.node == node })
+}
+
+// observer is a node in the test's own process, on the first broker.
+type observer struct {
+	*testutil.Runtime
+	site *site
+	id   string
+}
+
+func (s *site) startObserver() observer {
+	link := testutil.Must(cluster.Connect(s.brokers[0].URL(), cluster.JoinTimeout(patience)))
+	r := testutil.New(s.t, vertigo.WithCluster(link))
+	s.t.Cleanup(func() { testutil.Is(s.t, r.Close(context.Background()), nil) })
+	return observer{r, s, link.ID()}
+}
+
+// expectAnswer asks once.
+func (o observer) expectAnswer(address, node string) {
+	t := o.site.t
+	t.Helper()
+	got, err := whoIs(address).Request(o.Ctx, false)
+	testutil.OK(t, err)
+	testutil.Equal(t, got, node)
+}
+
+// expectRecovery asks whenever a frame from one of the nodes reaches the observer, until one of them answers.
+// Once is not enough after an outage: finding a gap fails the requests under way, a lease may yet run out,
+// and nothing signals that the last of these has happened.
+func (o observer) expectRecovery(address string, nodes ...string) {
+	t := o.site.t
+	t.Helper()
+	ids := map[string]bool{}
+	for _, node := range nodes {
+		ids[o.site.await("ready", node).id] = true
+	}
+	client := testutil.Must(nats.Connect(o.site.brokers[0].URL()))
+	defer client.Close()
+	frames := testutil.Must(client.SubscribeSync("vertigo.default.v1." + o.id + ".in"))
+	for limit := testutil.Within(t, t.Context(), patience); ; {
+		msg, err := frames.NextMsgWithContext(limit)
+		if err != nil {
+			t.Fatalf("%s was never answered by %v: %v", address, nodes, err)
+		}
+		var frame wirev1.Frame
+		testutil.OK(t, proto.Unmarshal(msg.Data, &frame))
+		if !ids[frame.GetNode()] {
+			continue
+		}
+		if got, _ := whoIs(address).Request(o.Ctx, false, eventbus.Timeout(time.Second)); slices.Contains(nodes, got) {
+			return
+		}
+	}
 }
 
 // proxy is a link that can be cut. A cut one swallows bytes, as a dead network does, and closes nothing.

@@ -15,6 +15,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"go.uber.org/goleak"
 
+	"github.com/vertigo/vertigo/eventbus/cluster"
 	"github.com/vertigo/vertigo/eventbus/cluster/embedded"
 	"github.com/vertigo/vertigo/internal/testutil"
 )
@@ -75,11 +76,15 @@ func TestServersClusterWithCredentialsAndTLS(t *testing.T) {
 		clients = append(clients, connect(t, s, secure, nats.UserInfo("app", "s/e@cret")))
 	}
 	heard := testutil.Must(clients[0].SubscribeSync("across"))
-	testutil.Eventually(t, "a message crosses", func() bool {
-		testutil.OK(t, clients[1].Publish("across", nil))
-		count, _, _ := heard.Pending()
-		return count > 0
-	})
+	testutil.OK(t, clients[0].Flush())
+
+	// Connect waits until JetStream can keep a bucket on both servers, for which they must have clustered.
+	node, err := cluster.Connect(clients[1].ConnectedUrl(), cluster.TLS(&tls.Config{RootCAs: roots}),
+		cluster.UserPassword("app", "s/e@cret"), cluster.Replicas(2), cluster.JoinTimeout(testutil.Patience))
+	testutil.OK(t, err)
+	testutil.OK(t, node.Close())
+	testutil.OK(t, clients[1].Publish("across", nil))
+	testutil.OK(t, testutil.Err(heard.NextMsg(testutil.Patience)))
 }
 
 func TestAFailedStartLeavesTheDirectoryFree(t *testing.T) {
