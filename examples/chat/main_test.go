@@ -5,13 +5,13 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/vertigo/vertigo"
 	"github.com/vertigo/vertigo/actor/actortest"
 	"github.com/vertigo/vertigo/deploy"
-	"github.com/vertigo/vertigo/internal/testutil"
 )
 
 type client struct {
@@ -25,24 +25,45 @@ func TestARoomSaysWhatIsTypedAsText(t *testing.T) {
 		k.Deploy(r)
 		var screen strings.Builder
 		typed := strings.NewReader("hi\r\n\x1b[2J\n" + strings.Repeat("x", maxLine))
-		testutil.OK(t, r.ctx.Post(func() { r.attend("Ada", client{typed, &screen}) }))
-		testutil.Are(t, said.Bodies(), "Ada has joined", "Ada: hi", "Ada: \uFFFD[2J", "Ada has left")
-		testutil.Has(t, screen.String(), "at most 4095 bytes")
+		if err := r.ctx.Post(func() { r.attend("Ada", client{typed, &screen}) }); err != nil {
+			t.Fatal(err)
+		}
+		want := []string{"Ada has joined", "Ada: hi", "Ada: \uFFFD[2J", "Ada has left"}
+		if got := said.Bodies(); !slices.Equal(got, want) {
+			t.Errorf("the room said %q, want %q", got, want)
+		}
+		if !strings.Contains(screen.String(), "at most 4095 bytes") {
+			t.Errorf("the client was not told the limit: %q", screen.String())
+		}
 	})
 }
 
 func TestALineReachesClientsOfEveryInstance(t *testing.T) {
-	r := testutil.New(t, vertigo.WithArgs("127.0.0.1:0"))
-	defer func() { testutil.Is(t, r.Close(t.Context()), nil) }()
+	rt, err := vertigo.New(vertigo.WithArgs("127.0.0.1:0"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() {
+		if err := rt.Close(t.Context()); err != nil {
+			t.Error(err)
+		}
+	}()
 	var conns []net.Conn
 	var screens []*bufio.Scanner
 	for range 2 {
 		c := &chat{}
-		testutil.Must(deploy.Verticle(r.Ctx, func() *chat { return c }))
-		conn := testutil.Must(net.Dial("tcp", c.addr.String()))
+		if _, err := deploy.Verticle(rt.Context(), func() *chat { return c }); err != nil {
+			t.Fatal(err)
+		}
+		conn, err := net.Dial("tcp", c.addr.String())
+		if err != nil {
+			t.Fatal(err)
+		}
 		defer func() { _ = conn.Close() }()
 		screen := bufio.NewScanner(conn)
-		testutil.Equal(t, screen.Scan(), true) // it has joined
+		if !screen.Scan() {
+			t.Fatal("the connection ended before the client had joined")
+		}
 		conns, screens = append(conns, conn), append(screens, screen)
 	}
 	fmt.Fprintln(conns[0], "hello")

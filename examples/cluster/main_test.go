@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	"github.com/vertigo/vertigo/actor/actortest"
-	"github.com/vertigo/vertigo/internal/testutil"
 )
 
 func TestMain(m *testing.M) {
@@ -20,12 +19,21 @@ func TestMain(m *testing.M) {
 func TestTheBeaconNeedsNoCluster(t *testing.T) {
 	actortest.Run(t, func(t *testing.T, k *actortest.Kit) {
 		k.Deploy(beacon{})
-		testutil.Equal(t, testutil.Must(where.Request(k.Context(), struct{}{})), whereabouts{Process: os.Getpid()})
+		want := whereabouts{Process: os.Getpid()}
+		if got, err := where.Request(k.Context(), struct{}{}); err != nil || got != want {
+			t.Errorf("got %v and %v, want %v", got, err, want)
+		}
 	})
 }
 
 func TestTheShowEndsInAFailover(t *testing.T) {
 	var out strings.Builder
-	testutil.OK(t, show(&out))
-	testutil.Has(t, out.String(), "killing", "it runs in process")
+	if err := show(&out); err != nil {
+		t.Fatal(err)
+	}
+	for _, want := range []string{"killing", "it runs in process"} {
+		if !strings.Contains(out.String(), want) {
+			t.Errorf("%q is missing from the output:\n%s", want, out.String())
+		}
+	}
 }

@@ -11,7 +11,6 @@ import (
 
 	"github.com/vertigo/vertigo/actor/actortest"
 	"github.com/vertigo/vertigo/deploy"
-	"github.com/vertigo/vertigo/internal/testutil"
 )
 
 func TestAFailedPaymentReleasesItsStock(t *testing.T) {
@@ -21,11 +20,19 @@ func TestAFailedPaymentReleasesItsStock(t *testing.T) {
 		k.Deploy(&intake{})
 		outcome := place.RequestAsync(k.Context(), order{Item: "tea", Quantity: 2})
 		attempt := payments.Next()
-		testutil.Equal(t, s.left["tea"], 0)
+		if left := s.left["tea"]; left != 0 {
+			t.Errorf("%d are left during the payment, want 0", left)
+		}
 		attempt.Fail(errors.New("declined"))
-		testutil.Equal(t, testutil.Must(outcome.Await(k.Context())).Note, "the payment failed")
-		testutil.Equal(t, len(entries.Bodies()), 2)
-		testutil.Equal(t, s.left["tea"], 2)
+		if got, err := outcome.Await(k.Context()); err != nil || got.Note != "the payment failed" {
+			t.Errorf("got %v and %v, want a failed payment", got, err)
+		}
+		if got := entries.Bodies(); len(got) != 2 {
+			t.Errorf("the trail is %v, want 2 entries", got)
+		}
+		if left := s.left["tea"]; left != 2 {
+			t.Errorf("%d are left after the payment, want 2", left)
+		}
 	})
 }
 
@@ -38,7 +45,9 @@ func TestTheFrontTurnsReceiptsIntoResponses(t *testing.T) {
 		} {
 			w := httptest.NewRecorder()
 			placeOrder(w, httptest.NewRequestWithContext(k.Context(), http.MethodPost, "/orders", strings.NewReader(body)))
-			testutil.Equal(t, w.Code, want)
+			if w.Code != want {
+				t.Errorf("%s got status %d, want %d", body, w.Code, want)
+			}
 		}
 	})
 }
@@ -49,7 +58,9 @@ func TestNoScheduleLeavesAnOrderOpen(t *testing.T) {
 		var out strings.Builder
 		k.Deploy(&shop{&out}, deploy.Config(map[string]any{"listen": "", "orderEvery": 10, "crashOneIn": 3, "replaceAfter": 60}))
 		k.Advance(100 * time.Millisecond)
-		testutil.OK(t, k.Runtime().Close(t.Context()))
-		testutil.Has(t, out.String(), "10 placed", " 0 open")
+		if err := k.Runtime().Close(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		expectParts(t, out.String(), "10 placed", " 0 open")
 	})
 }

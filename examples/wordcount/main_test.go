@@ -11,14 +11,12 @@ import (
 	"strings"
 	"testing"
 	"unicode"
-
-	"github.com/vertigo/vertigo/internal/testutil"
 )
 
 // sequentialTop shares no code with the program.
 func sequentialTop(t *testing.T, dir string) string {
 	counts := map[string]int{}
-	testutil.OK(t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+	err := filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() || !strings.HasSuffix(path, ".go") {
 			return err
 		}
@@ -27,7 +25,10 @@ func sequentialTop(t *testing.T, dir string) string {
 			counts[word]++
 		}
 		return err
-	}))
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
 	words := slices.Sorted(maps.Keys(counts))
 	slices.SortStableFunc(words, func(a, b string) int { return counts[b] - counts[a] })
 	var top strings.Builder
@@ -42,17 +43,32 @@ func TestItAgreesWithASequentialCount(t *testing.T) {
 	for name, text := range map[string]string{
 		"a.go": "\uFEFFgröße Größe\r\ngröße_x9y 世界\xffgröße", "empty.go": "", "notes.txt": "x x x x x",
 	} {
-		testutil.OK(t, os.WriteFile(filepath.Join(odd, name), []byte(text), 0o600))
+		if err := os.WriteFile(filepath.Join(odd, name), []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
 	}
-	for _, dir := range []string{filepath.Join(testutil.Must(chooseDir(nil)), "net"), odd, t.TempDir()} {
+	sources, err := chooseDir(nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, dir := range []string{filepath.Join(sources, "net"), odd, t.TempDir()} {
 		var stdout, stderr strings.Builder
-		testutil.OK(t, run(dir, &stdout, &stderr))
-		testutil.Equal(t, stdout.String(), sequentialTop(t, dir))
-		testutil.Has(t, stderr.String(), "files")
+		if err := run(dir, &stdout, &stderr); err != nil {
+			t.Fatal(err)
+		}
+		if got, want := stdout.String(), sequentialTop(t, dir); got != want {
+			t.Errorf("in %s, got:\n%swant:\n%s", dir, got, want)
+		}
+		if !strings.Contains(stderr.String(), "files") {
+			t.Errorf("in %s, no files were reported: %q", dir, stderr.String())
+		}
 	}
 }
 
 func TestABadDirectoryIsNamed(t *testing.T) {
-	testutil.Says(t, run("missing", io.Discard, io.Discard), "missing")
-	testutil.Says(t, run("main.go", io.Discard, io.Discard), "not a directory")
+	for dir, want := range map[string]string{"missing": "missing", "main.go": "not a directory"} {
+		if err := run(dir, io.Discard, io.Discard); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("for %s, got %v, want an error that says %q", dir, err, want)
+		}
+	}
 }
