@@ -34,11 +34,25 @@ func defaults() core.Settings {
 }
 
 // WithEventLoops sets the number of event loops, up to 65,536. The default is twice GOMAXPROCS.
+// Unless [WithPlacement] is given too it means scheduler.Pinned, so that the program can know who shares a loop.
 func WithEventLoops(n int) Option {
 	return func(s *core.Settings) error {
 		if s.Loops = n; n < 1 || n > maxEventLoops {
 			return fmt.Errorf("the number of event loops must be from 1 to %d, not %d", maxEventLoops, n)
 		}
+		s.Pinned = s.Pinned || !s.PlacementChosen
+		return nil
+	}
+}
+
+// WithPlacement says whether instances may move between event loops. The default is scheduler.Balanced,
+// or scheduler.Pinned with [WithEventLoops]. It overrides either, wherever it is among the options.
+func WithPlacement(placement scheduler.Placement) Option {
+	return func(s *core.Settings) error {
+		if placement != scheduler.Balanced && placement != scheduler.Pinned {
+			return fmt.Errorf("the placement must be scheduler.Balanced or scheduler.Pinned, not %v", placement)
+		}
+		s.Pinned, s.PlacementChosen = placement == scheduler.Pinned, true
 		return nil
 	}
 }

@@ -43,7 +43,7 @@ func New(opts ...Option) (*Runtime, error) {
 // Context returns the caller's current context if that is one of this runtime's, and else the runtime's own.
 func (r *Runtime) Context() *Context { return (*Context)(r.inner.Here()) }
 
-// NewContext returns a further event-loop context for outside code, on the next loop in rotation.
+// NewContext returns a further event-loop context for outside code, placed as an instance is.
 // It lasts as long as the runtime; for one that ends sooner, use deploy.Func.
 func (r *Runtime) NewContext() *Context { return (*Context)(r.inner.NewOutsideContext()) }
 

@@ -18,7 +18,6 @@ func (i *instanceActor) onStarted() {
 		return
 	}
 	life := i.Life()
-	life.Mailbox().SetInvoker(i.actor)
 	err := i.start(life)
 	i.mu.Lock()
 	i.deployed = true
@@ -32,7 +31,15 @@ func (i *instanceActor) onStarted() {
 	i.deployer.Started(err)
 }
 
+// chooseInvoker sends tasks through protoactor only where it can see them: in a receive timeout or its metrics.
+func (i *instanceActor) chooseInvoker(life *core.Context) {
+	if i.receiver() != nil || i.engine.system.Config.MetricsProvider != nil {
+		life.Mailbox().SetInvoker(i.actor)
+	}
+}
+
 func (i *instanceActor) start(life *core.Context) error {
+	i.chooseInvoker(life)
 	err := life.Call(func() error {
 		if err := life.Err(); err != nil {
 			return err

@@ -25,7 +25,7 @@ type mailbox struct {
 	system, user executor.Port
 	userCount    atomic.Int32
 
-	// The holder of the lane owns these.
+	// Whoever has the mailbox's turn owns these.
 	fromUser bool // the message now being given to the invoker came through the user port
 	inSystem bool // a system message is being handled, and may be suspended
 	heldBack container.FIFO[any]

@@ -59,7 +59,10 @@ func (d *Deployment) newGeneration(ctx std.Context, from source, s settings, opt
 	}
 	g.group = core.Group{
 		ID: d.id, Name: cmp.Or(from.name, reflect.TypeOf(g.verticles[0]).String()), Count: s.instances,
-		Config: s.config, Kind: s.kind, LoopGroup: s.loopGroup, Workers: workers, Token: s.token,
+		Config: s.config, Kind: s.kind, LoopGroup: s.loopGroup, Workers: workers, Token: s.token, TaskLimit: s.taskLimit,
+	}
+	if s.taskLimit > 0 {
+		scheduler.AddTaskLimit(s.taskLimit)
 	}
 	if d.parent != nil {
 		g.group.Parent = d.parent.Group()
@@ -69,7 +72,7 @@ func (d *Deployment) newGeneration(ctx std.Context, from source, s settings, opt
 
 // settings returns what a replacement inherits.
 func (g *generation) settings() settings {
-	return settings{g.group.Count, g.group.Kind, g.group.LoopGroup, g.group.Config, *g.extras}
+	return settings{g.group.Count, g.group.Kind, g.group.LoopGroup, g.group.Config, g.group.TaskLimit, *g.extras}
 }
 
 // spawn queues every Start. The caller holds the deployment's mutex, so a stop finds all instances or none.

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/vertigo/vertigo/actor"
 	"github.com/vertigo/vertigo/internal/core"
@@ -21,6 +22,7 @@ type settings struct {
 	kind      core.Kind
 	loopGroup string
 	config    []byte
+	taskLimit time.Duration
 	extras
 }
 
@@ -42,7 +44,7 @@ func init() {
 		}
 		return instance.Options{
 			Instances: s.instances, Kind: s.kind, LoopGroup: s.loopGroup, Pool: s.pool, PoolSize: s.poolSize,
-			Config: s.config, Policy: s.policy,
+			Config: s.config, TaskLimit: s.taskLimit, Policy: s.policy,
 		}, nil
 	}
 }
@@ -82,11 +84,22 @@ func Pool(name string, size int) Option {
 }
 
 // LoopGroup puts the instances on the one loop that all deployments of that group share.
-// Messages within a loop are several times faster, at the price of one core for the group.
+// They stay there under any placement, so no two of the group's tasks ever run at the same time.
 func LoopGroup(name string) Option {
 	return func(s *settings) error {
 		if s.loopGroup = name; name == "" {
 			return errors.New("the loop group's name is empty")
+		}
+		return nil
+	}
+}
+
+// TaskLimit sets how long one of the deployment's tasks may hold its loop or worker before the watchdog reports it.
+// The default is that of the runtime, or of the pool. Blocking calls keep their pool's limit.
+func TaskLimit(d time.Duration) Option {
+	return func(s *settings) error {
+		if s.taskLimit = d; d <= 0 {
+			return fmt.Errorf("the task limit must be positive, not %v", d)
 		}
 		return nil
 	}

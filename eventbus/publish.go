@@ -8,30 +8,16 @@ import (
 	"github.com/vertigo/vertigo/internal/executor"
 )
 
-// laneTargets is the receivers of a receiver set that share a loop.
-type laneTargets struct {
-	receivers []*receiver
-	all       *executor.Multicast
-}
-
-func (set *receiverSet) laneTargets() []laneTargets {
-	if known := set.byLane.Load(); known != nil {
-		return *known
-	}
-	ports := make([]*executor.Port, len(set.list))
-	for i, r := range set.list {
-		ports[i] = &r.port
-	}
-	groups, members := executor.Multicasts(ports)
-	targets := make([]laneTargets, len(groups))
-	for g := range groups {
-		targets[g].all = groups[g]
-		for _, i := range members[g] {
-			targets[g].receivers = append(targets[g].receivers, set.list[i])
+// ports returns the way to send to every receiver at once.
+func (set *receiverSet) ports() *executor.Multicast {
+	if set.multicast.Load() == nil {
+		ports := make([]*executor.Port, len(set.list))
+		for i, r := range set.list {
+			ports[i] = &r.port
 		}
+		set.multicast.CompareAndSwap(nil, executor.NewMulticast(ports))
 	}
-	set.byLane.Store(&targets)
-	return targets
+	return set.multicast.Load()
 }
 
 func (t *target) publish(ctx std.Context, body any, opts []SendOption) error {
@@ -75,27 +61,25 @@ func (r *route) broadcast(m *outgoing) error {
 }
 
 func (r *route) broadcastLocal(set *receiverSet, m *outgoing) error {
-	delivered, full, replaced := 0, 0, 0
-	for _, a := range set.laneTargets() {
-		reserved := 0
-		for reserved < len(a.receivers) && a.receivers[reserved].reserve() {
-			reserved++
-		}
-		if reserved == len(a.receivers) {
-			a.all.Send(m.body, m.env)
-			delivered += reserved
-			continue
-		}
-		for i, to := range a.receivers {
-			switch {
-			case i < reserved || to.reserve():
-				to.port.Send(m.body, m.env)
-				delivered++
-			case !to.unrouted():
-				full++
-			case to.replaced.Load(): // since the receiver set was read, and its successor is not in this one
-				replaced++
-			}
+	reserved := 0
+	for reserved < len(set.list) && set.list[reserved].reserve() {
+		reserved++
+	}
+	if reserved == len(set.list) {
+		set.ports().Send(m.body, m.env)
+		m.delivered = m.delivered || reserved > 0
+		return nil
+	}
+	full, replaced := 0, 0
+	for i, to := range set.list {
+		switch {
+		case i < reserved || to.reserve():
+			to.port.Send(m.body, m.env)
+			m.delivered = true
+		case !to.unrouted():
+			full++
+		case to.replaced.Load(): // since the set was read, and its successor is not in this one
+			replaced++
 		}
 	}
 	// Last, so that no hook runs between a reservation and its send.
@@ -105,7 +89,7 @@ func (r *route) broadcastLocal(set *receiverSet, m *outgoing) error {
 	for range full {
 		m.bus.deadLetter(r.name, m.body, ErrFull)
 	}
-	if m.delivered = m.delivered || delivered > 0; full == 0 {
+	if full == 0 {
 		return nil
 	}
 	m.deadLettered = true

@@ -97,7 +97,7 @@ func (r *receiver) runSlow(c *Consumer, m held) {
 			return
 		}
 		body, env = next.body, next.env
-		executor.CurrentIn(c.owner.Owner()).SetCurrentMessage(body, env)
+		executor.Current().SetCurrentMessage(body, env)
 	}
 	req, how := env.asking(), c.ending()
 	if req != nil {

@@ -179,7 +179,7 @@ func (r *request) await(ctx std.Context) (cleared bool) {
 	if ctx == from.Public() && r.timers == from.Timers() {
 		limit = std.Background() // the timeout fires when this context ends
 	}
-	if err := r.done.WaitIn(limit, from.Owner()); err != nil {
+	if err := r.done.Wait(limit); err != nil {
 		r.giveUp(err)
 		r.done.WaitRegardless()
 	}

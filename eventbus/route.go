@@ -7,6 +7,7 @@ import (
 
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/executor"
 )
 
 // route is the consumers of one address. Senders read it without a lock.
@@ -40,10 +41,10 @@ type others struct {
 // receiverSet is a route's receivers at one moment. It never changes, except that a later receiver set may use the
 // rest of its array. Closed receivers stay in it until they are half, so that a change costs the same at any size.
 type receiverSet struct {
-	list   []*receiver
-	others *others                       // nil if there are none
-	byLane atomic.Pointer[[]laneTargets] // worked out by the first publish
-	types  types                         // what the typed ones agree on
+	list      []*receiver
+	others    *others                            // nil if there are none
+	multicast atomic.Pointer[executor.Multicast] // made by the first publish
+	types     types                              // what the typed ones agree on
 }
 
 // seenBy returns the receiver set for a sender. A replacement that is starting talks to its own consumers.

@@ -50,7 +50,7 @@ func (r *route) waitForRoom(ctx std.Context, w *waitingSend) error {
 	r.mu.Unlock()
 	r.retryWaitingSends() // room made before waiting was raised has told nobody
 
-	interrupted := w.done.WaitIn(ctx, w.from.Owner())
+	interrupted := w.done.Wait(ctx)
 
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -1,94 +1,203 @@
 package scheduler
 
 import (
+	"math"
+	"math/rand/v2"
 	"runtime"
-	"strconv"
 	"sync/atomic"
 
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/executor"
 )
 
-var loopLane = executor.LaneConfig{Turn: 64, Spare: 8192}
+const (
+	loopTurn = 64
+	// sharedBatch is how many mailboxes a loop takes from the shared queue at once.
+	sharedBatch = 32
+	// shareEvery is how many tasks a loop runs before it offers its processor to other goroutines. Go would let a
+	// busy loop keep one for 10 ms, and there are more loops than processors.
+	shareEvery = 8192
+)
 
-// loop is a lane with a goroutine of its own. The goroutine starts with the first task, parks when there
-// is nothing to do, and ends once the loop is retired. A task that comes after that starts another,
-// so a loop never refuses one.
+// loop is a lane with a goroutine of its own. That goroutine starts when the loop is first woken, and is then:
+//
+//	running     turns from its two queues in alternation: pinned, which is its alone, and ready, which others steal from
+//	searching   with both empty, it steals from the other loops
+//	parked      with nothing found, it is in the idleSet and waits on wake
+//	ended       in place of parked, once the loops are closed; a later task starts it again, so none is refused
+//
+// A mailbox in ready needs no wake-up, since the loop is awake and parks only when that is empty; if the loop is
+// stuck in a task, the monitor moves it. One in pinnedInbox or the shared queue is put there before its sender
+// looks for an idle loop, and the loop looks at both after it has become idle: see idleSet.
 type loop struct {
-	rt      *core.Runtime
-	role    core.Role
-	lane    *executor.Lane
-	wake    chan struct{}
-	retired atomic.Bool
-	fibers  executor.Fibers // whoever drives the lane owns them
+	_     cacheLine
+	lane  executor.Lane
+	ready readyQueue
 
-	// parked says whether a goroutine waits on wake. The driver writes it before the lane sleeps, and
-	// the one sender that wakes the lane reads it.
-	parked bool
-	// sharedAt is the lane's count of tasks when the loop last let other goroutines run.
-	sharedAt uint64
+	// Whoever has made the loop awake owns these until it is idle again.
+	pinned     executor.MailboxList
+	pinnedNext bool // which queue has the next turn if both have mailboxes
+	searching  bool
+	parked     bool              // a goroutine waits on wake
+	borrowed   bool              // see loops.runHere
+	guest      *executor.Mailbox // the borrower's
+	sharedAt   uint64            // the lane's count of tasks when the loop last let other goroutines run
+	fibers     executor.Fibers
+	loops      *loops
+	role       core.Role
+	wake       chan struct{}
+	started    bool
+	_          cacheLine
+
+	dealt dealtTo
+	_     cacheLine
+
+	idle, listed atomic.Bool // see idleSet
+	pinnedInbox  sharedQueue
+	busy         stopwatch
+	seenHead     uint32 // the monitor owns it
 }
 
-func newLoop(rt *core.Runtime, index int) *loop {
-	l := &loop{rt: rt, role: core.NewRole("loop-" + strconv.Itoa(index)), wake: make(chan struct{}, 1)}
-	l.lane = executor.NewLane(l, loopLane)
-	return l
-}
+// cacheLine keeps apart fields that different cores write.
+type cacheLine [64]byte
 
-func (l *loop) Wake(*executor.Lane) {
-	if l.parked {
-		l.wake <- struct{}{}
-		return
+// Next is executor.Driver's.
+func (l *loop) Next(unfinished *executor.Mailbox) *executor.Mailbox {
+	if l.borrowed {
+		return l.nextForBorrower(unfinished)
 	}
-	l.rt.Go(l.role, l.run)
-}
-
-func (l *loop) KeepRunning(idle bool) bool {
-	if l.shareProcessor(); !idle {
-		return true
-	}
-	if l.retired.Load() {
-		return false
-	}
-	l.parked = true
-	if l.lane.Sleep() {
-		// If retire came in between and found the lane awake, nobody else will wake it.
-		if l.retired.Load() {
-			l.lane.Interrupt()
+	box := l.nextQueued(unfinished)
+	for box == nil {
+		if box = l.search(); box != nil {
+			break
 		}
-		<-l.wake
+		if l.lane.Idle(); l.loops.closed.Load() {
+			return nil
+		}
+		if l.becomeIdle(true) {
+			<-l.wake
+		}
+		box = l.nextQueued(nil)
 	}
-	return true
+	if l.searching {
+		l.searching = false
+		l.loops.idle.searching.Add(-1)
+	}
+	if !l.ready.empty() {
+		l.loops.monitor.start()
+		l.loops.wakeOne()
+	} else if !l.loops.shared.empty() {
+		l.loops.wakeOne()
+	}
+	return box
 }
 
-// shareEvery is how many tasks a loop runs before it offers its processor to other goroutines.
-const shareEvery = 8192
-
-// shareProcessor matters because there are more loops than processors. Go would let a busy loop, or two that
-// wake each other, keep one for 10 ms while the other loops wait.
-func (l *loop) shareProcessor() {
+// nextQueued returns the mailbox that has waited longest in the queue whose turn it is, or nil.
+func (l *loop) nextQueued(unfinished *executor.Mailbox) *executor.Mailbox {
 	if ran := l.lane.Ran(); ran-l.sharedAt >= shareEvery {
 		l.sharedAt = ran
 		runtime.Gosched()
 	}
+	l.takePinnedInbox()
+	if !l.loops.shared.empty() {
+		var taken executor.MailboxList
+		l.loops.shared.take(&taken, min(sharedBatch, l.ready.room()))
+		if taken.Len() == 1 && unfinished == nil && l.pinned.Len() == 0 && l.ready.empty() {
+			return taken.Pop()
+		}
+		l.pushAll(&taken)
+	}
+	if unfinished != nil {
+		if l.pinned.Len() == 0 && l.ready.empty() {
+			return unfinished
+		}
+		l.push(unfinished)
+	}
+	if l.pinned.Len() == 0 {
+		return l.ready.pop()
+	}
+	if l.pinnedNext = !l.pinnedNext; !l.pinnedNext {
+		if box := l.ready.pop(); box != nil {
+			return box
+		}
+	}
+	return l.pinned.Pop()
 }
 
-func (l *loop) run() {
-	asleep := false
-	defer func() {
-		if !asleep { // a task called runtime.Goexit
-			l.rt.Go(l.role, l.run)
-		}
-	}()
-	for !asleep {
-		l.lane.Drive(&l.fibers)
-		l.fibers.Close()
-		l.parked = false
-		asleep = l.lane.Sleep()
+func (l *loop) takePinnedInbox() {
+	if !l.pinnedInbox.empty() {
+		l.pinnedInbox.take(&l.pinned, math.MaxInt)
 	}
 }
 
-func (l *loop) retire() {
-	l.retired.Store(true)
-	l.lane.Interrupt()
+// push queues a mailbox that is pinned to this loop, or to none.
+func (l *loop) push(box *executor.Mailbox) {
+	if _, pinned := box.Scheduler().(*pinnedTo); pinned {
+		l.pinned.Push(box)
+	} else {
+		l.pushBalanced(box)
+	}
+}
+
+func (l *loop) pushBalanced(box *executor.Mailbox) {
+	if !l.ready.push(box) {
+		l.loops.pushShared(box)
+	}
+}
+
+func (l *loop) pushAll(boxes *executor.MailboxList) {
+	for boxes.Len() > 0 {
+		l.pushBalanced(boxes.Pop())
+	}
+}
+
+// search steals half of another loop's ready mailboxes, and returns the first or nil.
+func (l *loop) search() *executor.Mailbox {
+	others := l.loops.startedLoops()
+	if !l.loops.balanced || len(others) == 1 {
+		return nil
+	}
+	var stolen executor.MailboxList
+	for i, first := 0, rand.IntN(len(others)); i < len(others) && stolen.Len() == 0; i++ {
+		others[(first+i)%len(others)].ready.steal(&stolen, false)
+	}
+	box := stolen.Pop()
+	l.pushAll(&stolen)
+	return box
+}
+
+// becomeIdle reports false if the loop has work after all, and is still the caller's. With parks, the caller
+// or another goroutine is to wait on wake.
+func (l *loop) becomeIdle(parks bool) bool {
+	s, searched := l.loops, l.searching
+	l.parked, l.searching = parks, false
+	if s.idle.add(l); searched {
+		s.idle.searching.Add(-1)
+	}
+	if (!l.pinnedInbox.empty() || !s.shared.empty() || parks && s.closed.Load()) && s.idle.claim(l) {
+		l.busy.update(l)
+		return false
+	}
+	l.busy.update(l)
+	return true
+}
+
+// resume sets going a loop that the caller has claimed.
+func (l *loop) resume() {
+	if l.busy.update(l); l.parked {
+		l.wake <- struct{}{}
+		return
+	}
+	if !l.started {
+		l.started = true
+		l.loops.noteStarted(l)
+	}
+	l.loops.rt.Go(l.role, l.run)
+}
+
+func (l *loop) run() {
+	for idle := false; !idle; idle = l.becomeIdle(false) {
+		l.lane.Drive(&l.fibers)
+		l.fibers.Close()
+	}
 }

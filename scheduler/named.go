@@ -148,9 +148,7 @@ func (s *scheduler) Hold(name string, size int, limit time.Duration) (core.Worke
 	case p == nil:
 		p = newPool(s, name, size, cmp.Or(limit, s.rt.WorkerTaskLimit))
 		s.named[name] = p
-		if s.watchdog != nil {
-			s.watchdog.addLimit(p.limit)
-		}
+		s.AddTaskLimit(p.limit)
 	case p.size != size:
 		return nil, fmt.Errorf("scheduler: pool %q is open with size %d, not %d", name, p.size, size)
 	case limit != 0 && limit != p.limit:

@@ -18,9 +18,9 @@ import (
 const (
 	workersName  = "workers"
 	internalName = "internal"
-)
 
-var workerLane = executor.LaneConfig{Turn: 8, Spare: 64, OnPool: true}
+	workerTurn = 8
+)
 
 // PoolStats are one pool's figures. A job is a blocking call, or one turn of a worker context.
 type PoolStats struct {
@@ -37,16 +37,15 @@ type PoolStats struct {
 // new one, so nothing that a job does to its goroutine or thread outlasts it. A job that was accepted
 // always runs, even after the pool is closed.
 type pool struct {
-	scheduler  *scheduler
-	name       string
-	role       core.Role
-	size       int
-	limit      time.Duration
-	handle     Pool // the handle that Workers returns
-	fibers     executor.Fibers
-	laneConfig executor.LaneConfig
-	holders    int         // guarded by scheduler.mu
-	contended  atomic.Bool // jobs are waiting; written under mu
+	scheduler *scheduler
+	name      string
+	role      core.Role
+	size      int
+	limit     time.Duration
+	handle    Pool // the handle that Workers returns
+	fibers    executor.Fibers
+	holders   int         // guarded by scheduler.mu
+	queued    atomic.Bool // jobs are waiting; written under mu
 
 	mu             sync.Mutex
 	waiting        container.FIFO[*job]
@@ -59,7 +58,7 @@ type pool struct {
 // job is a blocking function, or a turn of a lane.
 type job struct {
 	fn        func()
-	lane      *executor.Lane
+	lane      *onDemandLane
 	accepted  timer.Instant // only with metrics
 	goroutine atomic.Int64
 	link      container.Link[*job]
@@ -70,27 +69,27 @@ func newPool(s *scheduler, name string, size int, limit time.Duration) *pool {
 	p := &pool{scheduler: s, name: name, role: core.NewRole("pool-" + name), size: size, limit: limit}
 	p.handle.pool = p
 	p.fibers.Shared = true
-	if p.laneConfig = workerLane; s.rt.TestScheduler != nil {
-		p.laneConfig = stepped(workerLane)
-	}
 	return p
 }
 
 func (p *pool) Name() string { return p.name }
 
-func (p *pool) NewLane() *executor.Lane { return executor.NewLane(p, p.laneConfig) }
+func (p *pool) NewMailbox() *executor.Mailbox {
+	stepped := p.scheduler.rt.TestScheduler != nil
+	return executor.NewMailbox(newOnDemandLane(p, executor.LaneConfig{Turn: workerTurn, OnPool: true, Stepped: stepped, Labels: p.role.Labels()}))
+}
 
-func (p *pool) Wake(lane *executor.Lane) { p.add(p.newJob(nil, lane)) }
+func (p *pool) startLane(l *onDemandLane) { p.add(p.newJob(nil, l)) }
 
-func (p *pool) newJob(fn func(), lane *executor.Lane) *job {
+func (p *pool) contended() bool { return p.queued.Load() }
+
+func (p *pool) newJob(fn func(), lane *onDemandLane) *job {
 	j := &job{fn: fn, lane: lane}
 	if rt := p.scheduler.rt; telemetry.MetricsOf(rt) != nil {
 		j.accepted = rt.Now()
 	}
 	return j
 }
-
-func (p *pool) KeepRunning(idle bool) bool { return !idle && !p.contended.Load() }
 
 // admit decides whether new blocking work is accepted through a handle.
 func (p *pool) admit(handleClosed bool) error {
@@ -107,7 +106,7 @@ func (p *pool) add(j *job) {
 	p.mu.Lock()
 	if p.busy == p.size {
 		p.waiting.Push(j)
-		p.contended.Store(true)
+		p.queued.Store(true)
 		p.mu.Unlock()
 		return
 	}
@@ -118,7 +117,11 @@ func (p *pool) add(j *job) {
 }
 
 func (p *pool) start(j *job) {
-	p.scheduler.rt.GoDrive(j.lane, p.role, func() {
+	var lane *executor.Lane
+	if j.lane != nil {
+		lane = &j.lane.lane
+	}
+	p.scheduler.rt.GoDrive(lane, p.role, func() {
 		defer p.finish(j)
 		growStack(0)
 		if metrics := telemetry.MetricsOf(p.scheduler.rt); metrics != nil {
@@ -127,7 +130,7 @@ func (p *pool) start(j *job) {
 			defer func() { metrics.JobEnded(p.name, time.Duration(p.scheduler.rt.Now()-began)) }()
 		}
 		if j.lane != nil {
-			j.lane.Drive(&p.fibers)
+			j.lane.drive(&p.fibers)
 			return
 		}
 		j.goroutine.Store(goid.Get())
@@ -151,7 +154,7 @@ func (p *pool) finish(j *job) {
 	if p.waiting.Len() > 0 {
 		next = p.waiting.Pop()
 		p.running.Push(&next.link, next)
-		p.contended.Store(p.waiting.Len() > 0)
+		p.queued.Store(p.waiting.Len() > 0)
 	} else {
 		p.busy--
 	}
@@ -159,8 +162,8 @@ func (p *pool) finish(j *job) {
 	if next != nil {
 		p.start(next)
 	}
-	if j.lane != nil && !j.lane.Sleep() {
-		p.Wake(j.lane)
+	if j.lane != nil {
+		j.lane.sleepOrRestart()
 	}
 }
 

@@ -1,4 +1,4 @@
-// Package scheduler decides where tasks run: on event loops, taken in rotation, or on worker pools.
+// Package scheduler decides where tasks run: on event loops, by their [Placement], or on worker pools.
 // It also watches them, and reports a task that runs for too long.
 //
 // Most programs use it only through the options of vertigo.New and of a deployment. Use it directly to
@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/executor"
@@ -22,7 +23,7 @@ func init() { core.NewScheduler = newScheduler }
 
 type scheduler struct {
 	rt       *core.Runtime
-	loops    []*loop
+	loops    *loops
 	stepped  steppedLoops
 	rotation atomic.Uint64
 	workers  *pool
@@ -30,17 +31,19 @@ type scheduler struct {
 	watchdog *watchdog // nil if it is off
 
 	mu     sync.Mutex
-	groups map[string]*executor.Lane
+	groups map[string]executor.Scheduler
 	named  map[string]*pool
 	closed bool
 }
 
 func newScheduler(rt *core.Runtime) core.Scheduler {
-	s := &scheduler{rt: rt, groups: map[string]*executor.Lane{}, named: map[string]*pool{}}
+	s := &scheduler{rt: rt, groups: map[string]executor.Scheduler{}, named: map[string]*pool{}}
 	s.stepped.rt, s.stepped.fibers.Shared = rt, true
-	for i := 0; i < rt.Loops && rt.TestScheduler == nil; i++ {
-		s.loops = append(s.loops, newLoop(rt, i))
+	count := rt.Loops
+	if rt.TestScheduler != nil {
+		count = 0
 	}
+	s.loops = newLoops(rt, count, readySlots, !rt.Pinned)
 	s.workers = newPool(s, workersName, rt.Workers, rt.WorkerTaskLimit)
 	s.internal = newPool(s, internalName, rt.InternalWorkers, rt.WorkerTaskLimit)
 	if !rt.NoWatchdog {
@@ -51,8 +54,8 @@ func newScheduler(rt *core.Runtime) core.Scheduler {
 }
 
 func (s *scheduler) collect(into *core.Collection) {
-	for _, l := range s.loops {
-		into.Loops = append(into.Loops, core.LoopStats{Name: l.role.Name(), Lane: l.lane, Busy: l.lane.Busy(s.rt)})
+	for _, l := range s.loops.all {
+		into.Loops = append(into.Loops, core.LoopStats{Name: l.role.Name(), Lane: &l.lane, Busy: l.busy.read(l)})
 	}
 	for _, p := range s.pools() {
 		into.Pools = append(into.Pools, stats.Pool(p.stats()))
@@ -70,23 +73,37 @@ func schedulerOf(ctx context.Context) (*scheduler, *core.Context, error) {
 	return owner.Runtime().Scheduler.(*scheduler), owner, nil
 }
 
-func (s *scheduler) Loop(group string) *executor.Lane {
-	if group == "" {
-		return s.nextLoop()
+func (s *scheduler) NewMailbox(g *core.Group) *executor.Mailbox {
+	switch {
+	case g.Kind != core.EventLoop:
+		return g.Workers.NewMailbox()
+	case g.LoopGroup == "":
+		return executor.NewMailbox(s.dealLoop(s.rt.Pinned))
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.groups[group] == nil {
-		s.groups[group] = s.nextLoop()
+	if s.groups[g.LoopGroup] == nil {
+		s.groups[g.LoopGroup] = s.dealLoop(true)
 	}
-	return s.groups[group]
+	return executor.NewMailbox(s.groups[g.LoopGroup])
 }
 
-func (s *scheduler) nextLoop() *executor.Lane {
+// dealLoop takes the next loop in rotation.
+func (s *scheduler) dealLoop(pinned bool) executor.Scheduler {
 	if s.rt.TestScheduler != nil {
 		return s.stepped.newLane()
 	}
-	return s.loops[(s.rotation.Add(1)-1)%uint64(len(s.loops))].lane
+	l := s.loops.all[(s.rotation.Add(1)-1)%uint64(len(s.loops.all))]
+	if pinned {
+		return (*pinnedTo)(l)
+	}
+	return &l.dealt
+}
+
+func (s *scheduler) AddTaskLimit(limit time.Duration) {
+	if s.watchdog != nil {
+		s.watchdog.addLimit(limit)
+	}
 }
 
 func (s *scheduler) Workers() core.Workers { return s.workers }
@@ -107,9 +124,7 @@ func (s *scheduler) Close() {
 		p.refuse()
 		p.fibers.Close()
 	}
-	for _, l := range s.loops {
-		l.retire()
-	}
+	s.loops.close()
 	s.stepped.fibers.Close()
 	if s.watchdog != nil {
 		s.watchdog.stop()

@@ -14,22 +14,15 @@ type steppedLoops struct {
 	fibers executor.Fibers
 }
 
-func (s *steppedLoops) newLane() *executor.Lane { return executor.NewLane(s, stepped(loopLane)) }
-
-func (s *steppedLoops) KeepRunning(idle bool) bool { return !idle }
-
-func (s *steppedLoops) Wake(lane *executor.Lane) {
-	s.rt.GoDrive(lane, steppedRole, func() {
-		defer func() {
-			if !lane.Sleep() {
-				s.Wake(lane)
-			}
-		}()
-		lane.Drive(&s.fibers)
-	})
+func (s *steppedLoops) newLane() *onDemandLane {
+	return newOnDemandLane(s, executor.LaneConfig{Turn: loopTurn, Stepped: true, Labels: steppedRole.Labels()})
 }
 
-func stepped(config executor.LaneConfig) executor.LaneConfig {
-	config.Stepped = true
-	return config
+func (s *steppedLoops) contended() bool { return false }
+
+func (s *steppedLoops) startLane(l *onDemandLane) {
+	s.rt.GoDrive(&l.lane, steppedRole, func() {
+		l.drive(&s.fibers)
+		l.sleepOrRestart()
+	})
 }

@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"slices"
 	"sync"
@@ -61,7 +62,7 @@ type overdue struct {
 }
 
 func startWatchdog(s *scheduler) *watchdog {
-	w := &watchdog{scheduler: s, stopped: make(chan struct{}), loops: make([]watch, len(s.loops))}
+	w := &watchdog{scheduler: s, stopped: make(chan struct{}), loops: make([]watch, len(s.loops.all))}
 	w.period = checkPeriod(min(s.rt.LoopTaskLimit, s.rt.WorkerTaskLimit))
 	w.ticker = time.NewTicker(w.period)
 	s.rt.Go(watchdogRole, w.run)
@@ -120,17 +121,29 @@ func (w *watchdog) check(now time.Time) []overdue {
 		}
 		found = append(found, o)
 	}
-	for i, l := range w.scheduler.loops {
-		owner, goroutine, same := probe(l.lane)
-		look(&w.loops[i], l.role, w.scheduler.rt.LoopTaskLimit, owner, goroutine, same)
+	for i, l := range w.scheduler.loops.all {
+		owner, goroutine, same := probe(&l.lane)
+		look(&w.loops[i], l.role, taskLimit(owner, w.scheduler.rt.LoopTaskLimit), owner, goroutine, same)
 	}
 	for _, p := range w.scheduler.pools() {
 		for _, j := range p.runningJobs() {
 			owner, goroutine, same := j.probe()
-			look(&j.watch, p.role, p.limit, owner, goroutine, same)
+			limit := p.limit
+			if j.lane != nil {
+				limit = taskLimit(owner, limit)
+			}
+			look(&j.watch, p.role, limit, owner, goroutine, same)
 		}
 	}
 	return found
+}
+
+// taskLimit returns the limit of the deployment that owner, which may be nil, belongs to, or else the usual one.
+func taskLimit(owner *core.Context, usual time.Duration) time.Duration {
+	if owner == nil {
+		return usual
+	}
+	return cmp.Or(owner.Group().TaskLimit, usual)
 }
 
 func (p *pool) runningJobs() []*job {
@@ -146,7 +159,7 @@ func probe(lane *executor.Lane) (_ *core.Context, goroutine int64, same bool) {
 
 func (j *job) probe() (owner *core.Context, goroutine int64, same bool) {
 	if j.lane != nil {
-		return probe(j.lane)
+		return probe(&j.lane.lane)
 	}
 	goroutine = j.goroutine.Load()
 	return core.WorkingFor(goroutine), goroutine, goroutine != 0

@@ -56,7 +56,11 @@ func newExchange(req *httpRequest, s *Server, w http.ResponseWriter, r *http.Req
 // run reports false if the handler never began, so that the next life can have the request.
 func (e *exchange) run() bool {
 	defer e.httpRequest.protocol.wakes.Put(e.wake)
-	e.server.owner.Enqueue(e.task)
+	if e.server.outer == nil {
+		e.server.owner.EnqueueAndRun(e.task)
+	} else { // middleware may hold a lock or its thread, or have a deadline to return at
+		e.server.owner.Enqueue(e.task)
+	}
 	for {
 		<-e.wake
 		e.mu.Lock()

@@ -69,7 +69,7 @@ func join(owner *core.Context, at endpoint, set settings) (*member, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &member{socket: s, lane: owner.Lane(), group: owner.Group(), resumed: make(chan struct{})}
+	m := &member{socket: s, lane: owner.Mailbox().Home(), group: owner.Group(), resumed: make(chan struct{})}
 	m.aborted, m.markAborted = context.WithCancel(context.Background())
 	m.discarded, m.markDiscarded = context.WithCancel(m.aborted)
 	if m.protocol = (&tcpProtocol{m, set.tls}); set.protocol == protocolHTTP {

@@ -74,13 +74,13 @@ func OnWorker() bool {
 
 // InTask reports whether the caller is a task of c.
 func (c *Context) InTask() bool {
-	f := executor.CurrentIn(&c.owner)
+	f := executor.Current()
 	return f != nil && f.Owner() == &c.owner
 }
 
 // InOrdinaryTask is InTask, but false in the runtime's own tasks, which user code must not hold up or unwind.
 func (c *Context) InOrdinaryTask() bool {
-	f := executor.CurrentIn(&c.owner)
+	f := executor.Current()
 	return f != nil && f.Owner() == &c.owner && !f.IsControl()
 }
 

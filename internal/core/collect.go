@@ -41,7 +41,7 @@ func (rt *Runtime) Collect(s *Collection) {
 // AddMailbox adds the messages of one consumer's port.
 func (s *Collection) AddMailbox(port *executor.Port, h stats.Mailbox) {
 	if h.Backlog > 0 {
-		s.Queued[port.Lane()] += h.Backlog
+		s.Queued[port.Mailbox().Lane()] += h.Backlog
 	}
 	if s.Mailboxes != nil && h != (stats.Mailbox{}) {
 		sum := s.Mailboxes[port.Mailbox()]

@@ -55,23 +55,17 @@ type extras struct {
 
 // NewContext returns the first life of an instance, with a new mailbox.
 func (rt *Runtime) NewContext(group *Group, index int, supervisor Supervisor) *Context {
-	var lane *executor.Lane
-	if group.Kind == EventLoop {
-		lane = rt.Scheduler.Loop(group.LoopGroup)
-	} else {
-		lane = group.Workers.NewLane()
-	}
-	return rt.newLife(group, int32(index), supervisor, lane, new(executor.Mailbox))
+	return rt.newLife(group, int32(index), supervisor, rt.Scheduler.NewMailbox(group))
 }
 
 // NextLife returns a new context on the mailbox of c.
 func (c *Context) NextLife() *Context {
-	return c.rt.newLife(c.group, c.index, c.supervisor, c.owner.Lane(), c.owner.Mailbox())
+	return c.rt.newLife(c.group, c.index, c.supervisor, c.owner.Mailbox())
 }
 
-func (rt *Runtime) newLife(group *Group, index int32, supervisor Supervisor, lane *executor.Lane, box *executor.Mailbox) *Context {
+func (rt *Runtime) newLife(group *Group, index int32, supervisor Supervisor, box *executor.Mailbox) *Context {
 	c := &Context{rt: rt, group: group, index: index, supervisor: supervisor}
-	c.owner.Init(rt.public(c), (*host)(c), lane, box)
+	c.owner.Init(rt.public(c), (*host)(c), box)
 	c.OpenPort(&c.tasks, (*postHandler)(c), executor.Overlapping)
 	c.OpenPort(&c.control, executor.Funcs{}, executor.Control)
 	rt.addContext(c)
@@ -125,8 +119,8 @@ func (c *Context) OpenPort(port *executor.Port, handler executor.Handler, traits
 // Mailbox returns the context's task queue.
 func (c *Context) Mailbox() *executor.Mailbox { return c.owner.Mailbox() }
 
-// Lane returns the lane that runs the context.
-func (c *Context) Lane() *executor.Lane { return c.owner.Lane() }
+// Lane returns the lane of the context's latest turn.
+func (c *Context) Lane() *executor.Lane { return c.Mailbox().Lane() }
 
 // Turn returns how many tasks the context runs before its neighbours have a turn.
 func (c *Context) Turn() int { return c.Lane().Config().Turn }

@@ -1,6 +1,9 @@
 package core
 
-import "sync"
+import (
+	"sync"
+	"time"
+)
 
 // Group is what the instances of one deployment have in common. A replacement is a new group with the
 // same ID. The exported fields do not change once an instance exists.
@@ -12,8 +15,9 @@ type Group struct {
 	Kind      Kind
 	LoopGroup string
 	Workers   Workers
-	Token     uint64 // the fencing token of the lease that it runs under, or zero
-	Parent    *Group // nil at the top of the tree
+	TaskLimit time.Duration // for the watchdog, or zero for the usual one
+	Token     uint64        // the fencing token of the lease that it runs under, or zero
+	Parent    *Group        // nil at the top of the tree
 
 	mu       sync.Mutex
 	replaces *Group

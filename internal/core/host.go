@@ -27,8 +27,8 @@ func (h *host) Panicked(value any, supervised bool, settle func(error)) {
 	c.Report(err)
 }
 
-func (h *host) Fork() (*executor.Lane, *executor.Latch) {
-	return h.group.Workers.NewLane(), (*Context)(h).BeginWork()
+func (h *host) Fork() (*executor.Mailbox, *executor.Latch) {
+	return h.group.Workers.NewMailbox(), (*Context)(h).BeginWork()
 }
 
 func (h *host) EndPending() { (*Context)(h).EndPending(PendingCall) }

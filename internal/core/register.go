@@ -40,8 +40,10 @@ type Cluster interface {
 
 // Scheduler places contexts.
 type Scheduler interface {
-	// Loop returns the lane of a group's loop, or of the next loop in rotation if group is empty.
-	Loop(group string) *executor.Lane
+	// NewMailbox returns the mailbox for a new instance of a group.
+	NewMailbox(*Group) *executor.Mailbox
+	// AddTaskLimit has the watchdog look often enough for one more limit.
+	AddTaskLimit(time.Duration)
 	// Workers returns the users' pool.
 	Workers() Workers
 	// Hold returns a named pool and counts the caller as a holder. A limit of zero is the default.
@@ -53,8 +55,8 @@ type Scheduler interface {
 // Workers is a worker pool.
 type Workers interface {
 	Name() string
-	// NewLane returns a lane that borrows the pool's slots.
-	NewLane() *executor.Lane
+	// NewMailbox returns a mailbox whose turns are jobs of the pool.
+	NewMailbox() *executor.Mailbox
 	// Release undoes Scheduler.Hold. It does nothing to a pool with no name.
 	Release()
 }

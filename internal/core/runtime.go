@@ -20,6 +20,7 @@ type Settings struct {
 	Loops, Workers, InternalWorkers int
 	LoopTaskLimit, WorkerTaskLimit  time.Duration
 	NoWatchdog, NoTaskChecks        bool
+	Pinned, PlacementChosen         bool // the second says that an option has set the first by name
 
 	Args          []string
 	Logger        *slog.Logger
@@ -115,6 +116,9 @@ func NewRole(name string) Role {
 
 // Name returns the role's name.
 func (r Role) Name() string { return r.name }
+
+// Labels returns the role's pprof labels.
+func (r Role) Labels() context.Context { return r.labels }
 
 // Lifecycle is the role of goroutines that see a stop through.
 var Lifecycle = NewRole("lifecycle")

@@ -28,6 +28,12 @@ func (c *Context) Enqueue(fn func()) {
 	c.tasks.Send(fn, nil)
 }
 
+// EnqueueAndRun is Enqueue through executor.Port.SendAndRun. The context is not a multi-threaded worker.
+func (c *Context) EnqueueAndRun(fn func()) {
+	c.posted.Add(1)
+	c.tasks.SendAndRun(fn, nil)
+}
+
 // Control queues the runtime's own fn ahead of ordinary tasks. It never overlaps another such task.
 func (c *Context) Control(fn func()) { c.control.Send(fn, nil) }
 
@@ -52,7 +58,7 @@ func (c *Context) call(waitContext context.Context, fn func() error) error {
 	k := &call{waitContext: waitContext, fn: fn}
 	c.OpenPort(&k.port, k, executor.Urgent|executor.Unsupervised)
 	k.port.Send(nil, nil)
-	if err := k.done.WaitIn(context.Background(), c.Owner()); err != nil {
+	if err := k.done.Wait(context.Background()); err != nil {
 		return err
 	}
 	return k.err

@@ -15,7 +15,7 @@ func ConsumeBudget() {
 		port Port
 		came Signal
 	}
-	turn.port = Port{box: f.task.port.box, lane: f.lane, owner: f.owner, handler: Funcs{}, traits: Direct}
+	turn.port = Port{box: f.task.port.box, owner: f.owner, handler: Funcs{}, traits: Direct}
 	turn.port.Send(turn.came.Fire, nil)
 	turn.came.WaitRegardless()
 }

@@ -2,6 +2,7 @@ package executor
 
 import (
 	"context"
+	"sync/atomic"
 
 	"github.com/petermattis/goid"
 	"github.com/puzpuzpuz/xsync/v4"
@@ -10,18 +11,39 @@ import (
 // fibers is global because goroutines are: a task of one runtime may wait on another runtime.
 var fibers = xsync.NewMap[int64, *Fiber]()
 
+// recent is a cache of fibers, by the low bits of their goroutine ids, because every send asks for its own.
+// A slot is written only after a miss, and when its fiber ends.
+var recent [1 << 14]atomic.Pointer[Fiber]
+
+func slotOf(goroutine int64) *atomic.Pointer[Fiber] { return &recent[goroutine&int64(len(recent)-1)] }
+
+func (f *Fiber) register() { fibers.Store(f.goroutine, f) }
+
+func (f *Fiber) unregister() {
+	fibers.Delete(f.goroutine)
+	slotOf(f.goroutine).CompareAndSwap(f, nil)
+}
+
 // Current returns the fiber of the calling task, or nil if the caller is not a task.
 func Current() *Fiber {
-	f, _ := fibers.Load(goid.Get())
+	goroutine := goid.Get()
+	slot := slotOf(goroutine)
+	if f := slot.Load(); f != nil && f.goroutine == goroutine {
+		return f
+	}
+	f, _ := fibers.Load(goroutine)
+	if f != nil {
+		slot.Store(f)
+	}
 	return f
 }
 
-// CurrentIn is Current for a caller that is probably a task of likely, which saves the look-up.
-func CurrentIn(likely *Owner) *Fiber {
-	if likely != nil && likely.lane.holder.Load() == goid.Get() {
-		return likely.lane.fiber
+// currentLane returns the lane that the caller holds, or nil.
+func currentLane() *Lane {
+	if f := Current(); f != nil {
+		return f.lane
 	}
-	return Current()
+	return nil
 }
 
 // OwnerOf returns the owner of the task that a goroutine is in, or nil.

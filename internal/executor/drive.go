@@ -1,39 +1,48 @@
 package executor
 
-// nextTurn is the one place that chooses which of a lane's contexts runs next: the one ready longest.
-// It returns nil when the driver wants its goroutine back.
-func (l *Lane) nextTurn() *Mailbox {
-	if l.filled.Load() {
-		l.drainInbox()
+// Drive runs the lane's turns until its driver has no more. It keeps the fibers that it is not using in spare.
+func (l *Lane) Drive(spare *Fibers) {
+	if l.flags.Load()&stepTaken != 0 {
+		l.flags.And(^uint32(stepTaken))
 	}
-	if box := l.current; box != nil {
-		l.current, l.ran = nil, l.ran+uint64(l.config.Turn-l.turnLeft)
-		if box.ready = !box.empty(); box.ready {
-			l.pushReady(box)
+	for f := l.setHolder(spare.take()); ; {
+		switch next, _ := f.resume(); next {
+		case f: // its task is suspended and keeps it, or has ended it
+			if f.exited {
+				f.finishExit()
+			}
+			f = l.setHolder(spare.take())
+		case nil:
+			l.Idle()
+			l.holder.Store(0)
+			l.fiber = nil
+			spare.put(f)
+			return
+		default:
+			l.setHolder(next)
+			spare.put(f)
+			f = next
 		}
-		if l.firstReady != nil && !l.driver.KeepRunning(false) {
-			return nil
-		}
 	}
-	for l.firstReady == nil {
-		l.fiber.owner = nil // or a parked loop would keep an ended instance from being collected
-		if !l.driver.KeepRunning(true) {
-			return nil
-		}
-		l.drainInbox()
-	}
-	box := l.firstReady
-	if l.firstReady = box.nextReady; l.firstReady == nil {
-		l.lastReady = nil
-	}
-	box.nextReady = nil
-	l.current, l.turnLeft = box, l.config.Turn
-	return box
 }
 
-// drain runs tasks on f. It returns a suspended fiber whose turn has come, nil when Drive is to end, or f
-// itself after a panic. A task may suspend f, so the position is kept in the lane and not in a variable.
-func (l *Lane) drain(f *Fiber) (next *Fiber) {
+// DriveOneTask is Drive, but the turn that the driver gives it ends after its first task.
+func (l *Lane) DriveOneTask(spare *Fibers) {
+	l.turn = 1
+	l.Drive(spare)
+	l.turn = l.config.Turn
+}
+
+func (l *Lane) setHolder(f *Fiber) *Fiber {
+	f.lane, l.fiber = l, f
+	l.holder.Store(f.goroutine)
+	return f
+}
+
+// runTasks goes from task to task, and from mailbox to mailbox. It returns a suspended fiber whose turn has come,
+// nil when Drive is to end, or f itself after a panic. A task that waits may go on on another lane, so the position
+// is kept in f and its lane, and not in a variable.
+func (f *Fiber) runTasks() (next *Fiber) {
 	defer func() {
 		if f.task.port != nil {
 			next = f
@@ -41,10 +50,12 @@ func (l *Lane) drain(f *Fiber) (next *Fiber) {
 			f.fail(recover())
 		}
 	}()
-	for {
+	f.takeLabels()
+	for t := &f.task; ; {
+		l := f.lane
 		box := l.current
-		if box == nil || l.turnLeft == 0 || box.empty() {
-			if box = l.nextTurn(); box == nil {
+		if box == nil || l.turnLeft == 0 || !box.hasTask() {
+			if box = l.nextTurn(f); box == nil {
 				return nil
 			}
 		}
@@ -52,19 +63,7 @@ func (l *Lane) drain(f *Fiber) (next *Fiber) {
 			return nil
 		}
 		l.turnLeft--
-		t := &f.task
-		switch {
-		case !box.urgent.empty():
-			t.take(box.urgent.pop(&l.chunks))
-		case box.burst != nil:
-			l.readBurst(box, t)
-		default:
-			t.take(box.queue.pop(&l.chunks))
-			if b, ok := t.meta.(*burst); ok {
-				box.burst, box.burstPort, b.begun = b, t.port, true
-				l.readBurst(box, t)
-			}
-		}
+		box.pop(t)
 		port := t.port
 		if l.running.Load() != port.owner {
 			l.running.Store(port.owner)
@@ -76,22 +75,35 @@ func (l *Lane) drain(f *Fiber) (next *Fiber) {
 			continue
 		}
 		f.owner = port.owner
-		if box.invoker == nil || port.traits&Direct != 0 {
-			f.task.Run()
+		if box.rare == nil || box.rare.invoker == nil || port.traits&Direct != 0 {
+			t.Run()
 		} else {
-			box.invoker.InvokeUserMessage(&f.task)
+			box.rare.invoker.InvokeUserMessage(t)
 		}
 		f.finish()
 	}
 }
 
-// checkFlags does what the flags ask before a task begins, and reports whether it may.
-func (l *Lane) checkFlags() bool {
-	bits := l.flags.And(stepping | stepTaken)
-	if bits&urgentInbox != 0 {
-		l.drainInbox()
+// nextTurn returns a mailbox that has a task, or nil when the driver wants its goroutine back.
+func (l *Lane) nextTurn(f *Fiber) *Mailbox {
+	var unfinished *Mailbox
+	if l.current != nil {
+		unfinished = l.endTurn()
 	}
-	return bits&stepping == 0 || l.flags.Or(stepTaken)&stepTaken == 0
+	box := l.driver.Next(unfinished)
+	if l.fiber != f { // the driver let another goroutine drive the lane while it blocked this one
+		l.setHolder(f)
+	}
+	if box != nil {
+		l.beginTurn(box)
+		box.hasTask()
+	}
+	return box
+}
+
+// checkFlags clears probed, and reports whether a task may begin.
+func (l *Lane) checkFlags() bool {
+	return l.flags.And(stepping|stepTaken)&stepping == 0 || l.flags.Or(stepTaken)&stepTaken == 0
 }
 
 // divert deals with a task that is not to run here and now. For a wake-up it returns the fiber.
@@ -102,45 +114,9 @@ func (m *Mailbox) divert(from *Task) *Fiber {
 	case t.port.traits&resuming != 0:
 		return t.body.(*Fiber)
 	case t.port.hold.Load() != 0:
-		m.aside = append(m.aside, t)
+		m.needRare().aside.push(t.port, t.body, t.meta)
 	default:
 		t.port.owner.fork(t)
 	}
 	return nil
-}
-
-// Drive runs the lane until its driver says to stop. If a task calls runtime.Goexit, so does Drive;
-// the lane is then still awake and in order, and its driver must drive it again.
-func (l *Lane) Drive(spare *Fibers) {
-	defer func() {
-		l.holder.Store(0)
-		l.running.Store(nil)
-		l.fiber = nil
-	}()
-	if l.flags.Load()&stepTaken != 0 {
-		l.flags.And(^uint32(stepTaken))
-	}
-	f := l.setHolder(spare.take())
-	for {
-		next, _ := f.resume()
-		switch next {
-		case f: // its task is suspended and keeps it
-			f = l.setHolder(spare.take())
-		case nil:
-			l.holder.Store(0)
-			spare.put(f)
-			return
-		default:
-			// In this order: f must not look like the holder once another lane can take it.
-			l.setHolder(next)
-			spare.put(f)
-			f = next
-		}
-	}
-}
-
-func (l *Lane) setHolder(f *Fiber) *Fiber {
-	f.lane, l.fiber = l, f
-	l.holder.Store(f.goroutine)
-	return f
 }

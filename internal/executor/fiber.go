@@ -3,17 +3,17 @@ package executor
 import (
 	"context"
 	"iter"
-	"sync"
+	"runtime/pprof"
 
 	"github.com/petermattis/goid"
 
 	"github.com/vertigo/vertigo/internal/container"
 )
 
-// Fiber is a coroutine that drains a lane. Tasks that never wait run on it back to back at no cost.
+// Fiber is a coroutine that runs a lane. Tasks that never wait run on it back to back at no cost.
 // A task that waits keeps it, and the lane goes on with another.
 //
-// Its fields belong to the holder of the lane that it is running or suspended on.
+// A running fiber owns its fields. Those of a suspended one belong to whoever has the turn of its mailbox.
 type Fiber struct {
 	Locals
 
@@ -22,6 +22,8 @@ type Fiber struct {
 	yield     func(*Fiber) bool // to Drive: the fiber to run next, itself if suspended, nil to end
 	stop      func()
 	lane      *Lane
+	labelled  *Lane // whose labels it has
+	exited    bool
 
 	task        Task // empty between tasks
 	owner       *Owner
@@ -47,18 +49,46 @@ func newFiber() *Fiber {
 	f := &Fiber{}
 	f.sleeper.fiber = f
 	f.wakeUp.traits = Urgent | resuming
-	f.resume, f.stop = iter.Pull(func(yield func(*Fiber) bool) {
-		f.goroutine, f.yield = goid.Get(), yield
-		fibers.Store(f.goroutine, f)
-		defer fibers.Delete(f.goroutine)
-		for next := (*Fiber)(nil); yield(next); {
-			for next = f; next == f; {
-				next = f.lane.drain(f)
-			}
-		}
-	})
+	f.resume, f.stop = iter.Pull(f.run)
 	f.resume() // as far as the first yield, to learn its goroutine
 	return f
+}
+
+func (f *Fiber) run(yield func(*Fiber) bool) {
+	f.goroutine, f.yield = goid.Get(), yield
+	f.register()
+	returned := false
+	defer func() {
+		if f.unregister(); !returned { // see finishExit
+			f.exited = true
+			yield(f)
+		}
+	}()
+	for next := (*Fiber)(nil); yield(next); {
+		for next = f; next == f; {
+			next = f.runTasks()
+		}
+	}
+	returned = true
+}
+
+// finishExit lets a fiber end whose task has called runtime.Goexit. That also ends whichever goroutine resumes
+// it, so it gets one of its own.
+func (f *Fiber) finishExit() {
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		f.stop()
+	}()
+	<-ended
+}
+
+// takeLabels gives the fiber the pprof labels of its lane.
+func (f *Fiber) takeLabels() {
+	if f.labelled != f.lane {
+		f.labelled = f.lane
+		pprof.SetGoroutineLabels(f.lane.config.Labels)
+	}
 }
 
 func (f *Fiber) fail(panicked any) {
@@ -106,7 +136,7 @@ func (f *Fiber) interruption(ctx context.Context) error {
 }
 
 func (f *Fiber) suspend(ctx context.Context, s *Signal) {
-	f.wakeUp.box, f.wakeUp.lane, f.wakeUp.owner = f.task.port.box, f.lane, f.owner
+	f.wakeUp.box, f.wakeUp.owner = f.task.port.box, f.owner
 	if !s.sleeper.CompareAndSwap(nil, &f.sleeper) {
 		return
 	}
@@ -125,6 +155,7 @@ func (f *Fiber) suspend(ctx context.Context, s *Signal) {
 	weight := f.weight()
 	f.owner.waiting.Add(weight)
 	f.yield(f)
+	f.takeLabels()
 	f.owner.waiting.Add(-weight)
 
 	if listed {
@@ -147,54 +178,4 @@ func (f *Fiber) weight() int64 {
 
 func (f *Fiber) interruptOn(ctx context.Context, s *Signal) (stop func() bool) {
 	return f.owner.host.AfterDone(ctx, func() { s.interrupt(&f.sleeper) })
-}
-
-// maxIdleFibers bounds the stacks that a loop or pool keeps after a burst of waits.
-const maxIdleFibers = 128
-
-// Fibers keeps the idle fibers of one loop or pool. The zero value is ready.
-type Fibers struct {
-	// Shared must be set if several goroutines drive lanes with these fibers.
-	Shared bool
-
-	mu     sync.Mutex
-	idle   []*Fiber
-	closed bool
-}
-
-func (fs *Fibers) take() *Fiber {
-	if fs.Shared {
-		fs.mu.Lock()
-		defer fs.mu.Unlock()
-	}
-	last := len(fs.idle) - 1
-	if last < 0 {
-		return newFiber()
-	}
-	f := fs.idle[last]
-	fs.idle[last], fs.idle = nil, fs.idle[:last]
-	return f
-}
-
-func (fs *Fibers) put(f *Fiber) {
-	if fs.Shared {
-		fs.mu.Lock()
-		defer fs.mu.Unlock()
-	}
-	if fs.closed || len(fs.idle) == maxIdleFibers {
-		f.stop()
-		return
-	}
-	f.lane, f.owner = nil, nil
-	fs.idle = append(fs.idle, f)
-}
-
-// Close ends the idle fibers. Later ones end as soon as they are idle.
-func (fs *Fibers) Close() {
-	fs.mu.Lock()
-	defer fs.mu.Unlock()
-	for _, f := range fs.idle {
-		f.stop()
-	}
-	fs.idle, fs.closed = nil, true
 }

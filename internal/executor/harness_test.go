@@ -15,16 +15,20 @@ import (
 
 const turn = 4
 
-// driver starts a goroutine for its lane each time that the lane wakes.
+// driver is one lane, with a goroutine for as long as it has work.
 type driver struct {
+	lane    executor.Lane
 	fibers  executor.Fibers
-	lane    *executor.Lane
 	driving sync.WaitGroup
+
+	mu    sync.Mutex
+	ready executor.MailboxList
+	awake bool
 }
 
 func newDriver(t testing.TB) *driver {
-	d := &driver{fibers: executor.Fibers{Shared: true}}
-	d.lane = executor.NewLane(d, executor.LaneConfig{Turn: turn, Spare: 8192})
+	d := new(driver)
+	d.lane.Init(d, executor.LaneConfig{Turn: turn, Labels: context.Background()})
 	t.Cleanup(func() {
 		d.driving.Wait()
 		d.fibers.Close()
@@ -32,23 +36,40 @@ func newDriver(t testing.TB) *driver {
 	return d
 }
 
-func (d *driver) KeepRunning(idle bool) bool { return !idle }
+func (d *driver) Home() *executor.Lane { return &d.lane }
 
-func (d *driver) Wake(lane *executor.Lane) {
-	d.driving.Go(func() {
-		defer func() {
-			if !lane.Sleep() {
-				d.Wake(lane)
-			}
-		}()
-		lane.Drive(&d.fibers)
-	})
+func (d *driver) Ready(box *executor.Mailbox, _ *executor.Lane) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.ready.Push(box); !d.awake {
+		d.awake = true
+		d.driving.Go(d.drive)
+	}
+}
+
+func (d *driver) drive() {
+	for awake := true; awake; {
+		d.lane.Drive(&d.fibers)
+		d.mu.Lock()
+		awake = d.ready.Len() > 0
+		d.awake = awake
+		d.mu.Unlock()
+	}
+}
+
+func (d *driver) Next(unfinished *executor.Mailbox) *executor.Mailbox {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if unfinished != nil {
+		d.ready.Push(unfinished)
+	}
+	return d.ready.Pop()
 }
 
 // owner is an owner with a mailbox of its own, and the least host that will do.
 type owner struct {
 	executor.Owner
-	driver          *driver
+	spare           chan *driver // for Fork
 	cancel          context.CancelFunc
 	tasks, urgently executor.Port
 	panics          []any
@@ -56,10 +77,10 @@ type owner struct {
 }
 
 func (d *driver) newOwner() *owner {
-	o := &owner{driver: d}
+	o := new(owner)
 	ctx, cancel := context.WithCancel(context.Background())
 	o.cancel = cancel
-	o.Init(ctx, o, d.lane, new(executor.Mailbox))
+	o.Init(ctx, o, executor.NewMailbox(d))
 	o.tasks.Open(&o.Owner, executor.Funcs{}, 0)
 	o.urgently.Open(&o.Owner, executor.Funcs{}, executor.Urgent)
 	return o
@@ -74,9 +95,9 @@ func (o *owner) Panicked(value any, _ bool, settle func(error)) {
 
 var errPanicked = errors.New("it panicked")
 
-func (o *owner) Fork() (*executor.Lane, *executor.Latch) {
+func (o *owner) Fork() (*executor.Mailbox, *executor.Latch) {
 	o.forked.Add(1)
-	return executor.NewLane(o.driver, executor.LaneConfig{Turn: turn}), &o.forked
+	return executor.NewMailbox(<-o.spare), &o.forked
 }
 
 func (o *owner) EndPending() {}

@@ -1,186 +1,76 @@
 package executor
 
 import (
-	"sync"
+	"context"
 	"sync/atomic"
 	"time"
 
 	"github.com/vertigo/vertigo/internal/timer"
 )
 
-// A lane is asleep or awake.
-//
-//	asleep -> awake   by the sender that finds it asleep, which then calls Driver.Wake
-//	awake -> asleep   by its driver, in Sleep, and only if the inbox is empty
-//
-// Both moves are made under mu, together with the append or the look at the inbox, so a task is either
-// seen before the lane sleeps or wakes it. An awake lane has exactly one driver. The fiber that runs it
-// is its holder, which owns all its mailboxes and so sends to them without a lock.
-
-// Driver gives a lane a goroutine: for good in an event loop, a turn at a time in a worker pool.
+// Driver gives a lane its turns. It also decides which goroutine calls Drive.
 type Driver interface {
-	// Wake is called when a sleeping lane gets work. It arranges a call of Drive.
-	Wake(*Lane)
-	// KeepRunning is asked after each turn whether Drive goes on. With idle set there is nothing to run,
-	// and KeepRunning may put the lane to sleep and block until it is woken.
-	KeepRunning(idle bool) bool
+	// Next returns the mailbox whose turn it is, or nil to end Drive. It may call Lane.Idle and block.
+	// It is given the last mailbox back if that has tasks left, and must find it another turn.
+	Next(unfinished *Mailbox) *Mailbox
 }
 
-// LaneConfig is what the lanes of one loop or pool have in common.
+// LaneConfig is how a lane runs.
 type LaneConfig struct {
 	// Turn is how many tasks one mailbox runs before the next has its turn.
 	Turn int
-	// Spare is how many queue entries a sleeping lane keeps for reuse.
-	Spare int
 	// OnPool is set for lanes that run on a worker pool.
 	OnPool bool
 	// Stepped lanes run one task for each call of Drive.
 	Stepped bool
+	// Labels has the pprof labels of the lane's tasks.
+	Labels context.Context
+	// Clock, unless it is nil, times a few turns for Lane.Slow.
+	Clock timer.Clock
 }
 
+// The bits of Lane.flags, which are looked at before each task.
 const (
-	probed      = 1 << iota // the watchdog has looked since the running task began
-	urgentInbox             // the inbox holds an urgent task
-	stepping                // for good: Drive runs one task at a time
-	stepTaken               // and this Drive has run it
+	probed    = 1 << iota // the watchdog has looked since the running task began
+	stepping              // for good: Drive runs one task at a time
+	stepTaken             // and this Drive has run it
 )
 
-// cacheLine keeps apart fields that different cores write.
-type cacheLine [64]byte
-
-// Lane runs the tasks of its mailboxes, one at a time.
+// Lane runs the turns of mailboxes, one task at a time. The fiber that runs it is its holder.
 type Lane struct {
 	driver Driver
 	config LaneConfig
-	holder atomic.Int64 // goroutine id of the fiber that runs the lane, or 0
-	_      cacheLine
 
-	// The holder owns these. The watchdog reads the two atomics, and others set flags.
-	flags                 atomic.Uint32
-	running               atomic.Pointer[Owner]
-	fiber                 *Fiber
-	current               *Mailbox
-	turnLeft              int
-	firstReady, lastReady *Mailbox
-	chunks                chunkStore
-	bursts                bursts
-	enqueued, ran         uint64 // tasks, ever
-	spareInbox            []Task
-	_                     cacheLine
+	// The holder writes these, and the watchdog reads them and sets probed.
+	holder  atomic.Int64 // its goroutine id, or 0
+	running atomic.Pointer[Owner]
+	flags   atomic.Uint32
 
-	mu     sync.Mutex
-	inbox  []Task
-	asleep bool
-	filled atomic.Bool // the inbox is not empty; written under mu
-	watch  *stopwatch  // nil until somebody asks for Busy
+	// The holder owns these.
+	fiber          *Fiber
+	current        *Mailbox
+	turn, turnLeft int
+	ran, sent      uint64        // tasks, ever
+	timed          bool          // the current turn is
+	began          timer.Instant // that turn, when sent was sentBefore
+	sentBefore     uint64
 }
 
-// stopwatch adds up the time that a lane is awake.
-type stopwatch struct {
-	clock timer.Clock
-	since timer.Instant
-	total time.Duration
+// Init readies the zero Lane for use.
+func (l *Lane) Init(driver Driver, config LaneConfig) {
+	if l.driver, l.config, l.turn = driver, config, config.Turn; config.Stepped {
+		l.flags.Store(stepping)
+	}
 }
 
-// Busy returns how long the lane has been awake since the first call. Until then it reads no clock.
-func (l *Lane) Busy(clock timer.Clock) time.Duration {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.watch == nil {
-		l.watch = &stopwatch{clock: clock, since: clock.Now()}
-	}
-	if l.asleep {
-		return l.watch.total
-	}
-	return l.watch.total + time.Duration(clock.Now()-l.watch.since)
-}
+// Driver returns what Init was given.
+func (l *Lane) Driver() Driver { return l.driver }
 
-// markAwake reports whether the lane was asleep, so that the caller, who holds mu, is to wake its driver.
-func (l *Lane) markAwake() bool {
-	if !l.asleep {
-		return false
-	}
-	if l.asleep = false; l.watch != nil {
-		l.watch.since = l.watch.clock.Now()
-	}
-	return true
-}
-
-// Ran returns how many tasks the lane's finished turns have run. Only its driver calls it.
-func (l *Lane) Ran() uint64 { return l.ran }
+// Config returns what Init was given.
+func (l *Lane) Config() *LaneConfig { return &l.config }
 
 // Running returns the owner whose task is running, or nil.
 func (l *Lane) Running() *Owner { return l.running.Load() }
-
-// Config returns what NewLane was given.
-func (l *Lane) Config() LaneConfig { return l.config }
-
-// NewLane returns a sleeping lane.
-func NewLane(driver Driver, config LaneConfig) *Lane {
-	l := &Lane{driver: driver, config: config, asleep: true}
-	if config.Stepped {
-		l.flags.Store(stepping)
-	}
-	return l
-}
-
-// sendToInbox queues a task for a sender that does not hold the lane.
-func (l *Lane) sendToInbox(t Task) {
-	urgent := t.port.traits&Urgent != 0
-	l.mu.Lock()
-	l.inbox = append(l.inbox, t)
-	if len(l.inbox) == 1 {
-		l.filled.Store(true)
-	}
-	wake := l.markAwake()
-	l.mu.Unlock()
-	if wake {
-		l.driver.Wake(l)
-	} else if urgent {
-		l.flags.Or(urgentInbox)
-	}
-}
-
-// Interrupt wakes the lane if it sleeps, so that its driver is asked again whether to stay.
-func (l *Lane) Interrupt() {
-	l.mu.Lock()
-	wake := l.markAwake()
-	l.mu.Unlock()
-	if wake {
-		l.driver.Wake(l)
-	}
-}
-
-// Sleep puts the lane to sleep and reports true, unless it has work. Only its driver calls it.
-func (l *Lane) Sleep() bool {
-	if l.firstReady != nil || l.current != nil {
-		return false
-	}
-	l.running.Store(nil)
-	if l.chunks.made*chunkTasks > l.config.Spare {
-		l.chunks = chunkStore{}
-	}
-	if l.bursts.last != nil {
-		if l.bursts.last, l.bursts.growing = nil, nil; l.bursts.free != nil {
-			l.bursts.free.next = nil // one is enough to keep
-		}
-	}
-	if cap(l.spareInbox) > l.config.Spare {
-		l.spareInbox = nil
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if len(l.inbox) > 0 {
-		return false
-	}
-	if l.asleep = true; cap(l.inbox) > l.config.Spare {
-		l.inbox = nil
-	}
-	if w := l.watch; w != nil {
-		w.total += time.Duration(w.clock.Now() - w.since)
-	}
-	return true
-}
 
 // Probe returns the owner whose task is running, if any, and its goroutine. It reports whether that
 // same task was running at the last call. This costs a task one load, where timing it would cost a clock read.
@@ -189,46 +79,60 @@ func (l *Lane) Probe() (owner *Owner, goroutine int64, same bool) {
 	return owner, goroutine, l.flags.Or(probed)&probed != 0 && owner != nil
 }
 
-// drainInbox moves the inbox into the mailboxes.
-func (l *Lane) drainInbox() {
-	l.mu.Lock()
-	batch := l.inbox
-	l.inbox = l.spareInbox
-	l.filled.Store(false)
-	l.mu.Unlock()
-	for i := range batch {
-		t := &batch[i]
-		l.enqueue(t.port, t.body, t.meta)
-	}
-	clear(batch)
-	l.spareInbox = batch[:0]
-}
+// Only the holder, or the driver between calls of Drive, calls the methods below.
 
-// enqueue appends a task to its mailbox and makes that ready.
-func (l *Lane) enqueue(port *Port, body, meta any) {
-	if port.traits&multicast != 0 {
-		l.enqueueAll(port, body, meta)
-		return
+// Idle says that no task is running. It lets go of the last one's owner, which may have ended.
+func (l *Lane) Idle() {
+	if l.running.Load() != nil {
+		l.running.Store(nil)
 	}
-	box := port.box
-	queue := &box.queue
-	if port.traits&Urgent != 0 {
-		queue = &box.urgent
-	}
-	l.enqueued++
-	t := queue.slot(&l.chunks)
-	t.port, t.body, t.meta = port, body, meta
-	if !box.ready {
-		box.ready = true
-		l.pushReady(box)
+	if l.fiber != nil {
+		l.fiber.owner = nil
 	}
 }
 
-func (l *Lane) pushReady(box *Mailbox) {
-	if l.firstReady == nil {
-		l.firstReady = box
-	} else {
-		l.lastReady.nextReady = box
+// Ran returns how many tasks the lane's finished turns have run.
+func (l *Lane) Ran() uint64 { return l.ran }
+
+// MidTurn reports whether a stepped lane must be driven again to finish a turn.
+func (l *Lane) MidTurn() bool { return l.current != nil }
+
+// Slow reports whether the current turn is likely to go on for longer than it takes to wake another lane.
+func (l *Lane) Slow() bool { return l.current != nil && l.current.slow }
+
+const (
+	// timeEvery is how many turns of a quick mailbox there are to one that reads the clock.
+	timeEvery = 32
+	// A turn is slow if it takes slowTurn, and slowSend for each task that it sends. One that does little but
+	// send would only contend with a lane that ran its receivers meanwhile.
+	slowTurn = 20 * time.Microsecond
+	slowSend = time.Microsecond
+)
+
+func (l *Lane) beginTurn(box *Mailbox) {
+	l.current, l.turnLeft = box, l.turn
+	if box.lane.Load() != l {
+		box.lane.Store(l)
 	}
-	l.lastReady = box
+	if box.untimed > 0 {
+		box.untimed--
+	} else if clock := l.config.Clock; clock != nil {
+		l.timed, l.began, l.sentBefore = true, clock.Now(), l.sent
+	}
+}
+
+// endTurn returns the mailbox if it has tasks left.
+func (l *Lane) endTurn() (unfinished *Mailbox) {
+	box := l.current
+	l.current, l.ran = nil, l.ran+uint64(l.turn-l.turnLeft)
+	if l.timed {
+		took := time.Duration(l.config.Clock.Now() - l.began)
+		if l.timed, box.slow = false, took >= max(slowTurn, slowSend*time.Duration(l.sent-l.sentBefore)); !box.slow {
+			box.untimed = timeEvery - 1
+		}
+	}
+	if box.release() {
+		return nil
+	}
+	return box
 }

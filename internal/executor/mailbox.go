@@ -1,147 +1,222 @@
 package executor
 
 import (
+	"sync"
 	"sync/atomic"
-
-	"github.com/petermattis/goid"
 )
 
-// Handler is what a port does with its tasks.
-type Handler interface {
-	// Run does the task.
-	Run(body, meta any)
-	// Failed settles a task whose Run panicked.
-	Failed(body, meta any, err error)
-}
-
-// Funcs is the handler of tasks whose body is a func().
-type Funcs struct{}
-
-// Run calls the body.
-func (Funcs) Run(body, _ any) { body.(func())() }
-
-// Failed has nothing to settle.
-func (Funcs) Failed(_, _ any, _ error) {}
-
-// Invoker is the actor engine's way into an actor. It is given a *Task, and ends up calling its Run.
-type Invoker interface {
-	InvokeUserMessage(message any)
-}
-
-// Task is one entry in a mailbox. It is a value, so that sending allocates nothing.
-type Task struct {
-	port       *Port
-	body, meta any
-}
-
-// Run gives the task to its port's handler.
-func (t *Task) Run() { t.port.handler.Run(t.body, t.meta) }
-
-// take moves a task here. Field by field, because a wide copy of what was just written stalls the processor.
-func (t *Task) take(from *Task) {
-	t.port, t.body, t.meta = from.port, from.body, from.meta
-	*from = Task{}
-}
-
-// Traits say how a port's tasks are queued and run.
-type Traits uint8
-
+// A mailbox is idle, scheduled, or scheduled with more. Exactly one party has a scheduled mailbox: first the
+// sender that found it idle, then its scheduler's queues, then the lane that takes its turn.
+//
+//	idle -> scheduled    by a sender, which leaves its task in first, with no lock, and calls Scheduler.Ready
+//	any -> with more     by any other sender, after it has appended to the inbox under mu; if the mailbox
+//	                     was idle by then, that sender calls Ready
+//	with more -> scheduled   by the lane, as it takes the whole inbox under mu
+//	scheduled -> idle    by the lane, when it has nothing left, with one compare-and-swap
+//
+// No task is lost, because that last swap fails if there is more, and a sender that sets more after it finds
+// the mailbox idle. No task overtakes an earlier one, because a mailbox is idle only when it is empty.
 const (
-	// Urgent tasks go ahead of all others that have not begun.
-	Urgent Traits = 1 << iota
-	// Direct tasks bypass the invoker.
-	Direct
-	// Overlapping tasks run in parallel, each on a lane from Host.Fork.
-	Overlapping
-	// Message tasks are waited for when their context drains.
-	Message
-	// Unsupervised tasks have their panics reported, but no policy applied.
-	Unsupervised
-	// multicast tasks stand for one to each port of a Multicast.
-	multicast
-	// resuming tasks are wake-ups, whose body is the suspended fiber.
-	resuming
-
-	// Control tasks are the runtime's own, which user code must not hold up or unwind.
-	Control = Urgent | Direct
+	scheduled  = 1 << iota
+	more       // the inbox is not empty
+	moreUrgent // and has an urgent task
 )
 
-// Port is one way into a mailbox: a consumer, a context's posted functions, a PID.
-type Port struct {
-	box     *Mailbox
-	lane    *Lane
-	handler Handler
-	owner   *Owner        // the lane's holder reads and writes it
-	hold    atomic.Uint32 // not zero while tasks are set aside; each Hold gives a new value
-	traits  Traits
+// Scheduler finds lanes for mailboxes.
+type Scheduler interface {
+	// Ready is given a mailbox that has become scheduled, and must have a lane take its turn. from is the lane
+	// of the task that calls it, or nil. It must not block.
+	Ready(box *Mailbox, from *Lane)
+	// Home returns the lane that the mailbox was dealt, where it need not stay.
+	Home() *Lane
 }
 
-// Open connects the port to the mailbox of owner.
-func (p *Port) Open(owner *Owner, handler Handler, traits Traits) {
-	p.box, p.lane = owner.box, owner.lane
-	p.owner, p.handler, p.traits = owner, handler, traits
+// InlineScheduler is a Scheduler whose mailboxes may run on a sender's goroutine.
+type InlineScheduler interface {
+	// RunHere is Ready, but may drive a lane for the mailbox's first task.
+	RunHere(*Mailbox)
 }
-
-// Lane returns the lane that runs the port's tasks.
-func (p *Port) Lane() *Lane { return p.lane }
-
-// Mailbox returns where the port's tasks wait.
-func (p *Port) Mailbox() *Mailbox { return p.box }
-
-// Send queues a task. It is never refused, and may be called from any goroutine.
-func (p *Port) Send(body, meta any) {
-	lane := p.lane
-	if lane.holder.Load() != goid.Get() {
-		lane.sendToInbox(Task{p, body, meta})
-		return
-	}
-	// Whatever is in the inbox may have been sent before this task, so it goes first.
-	if lane.filled.Load() {
-		lane.drainInbox()
-	}
-	lane.enqueue(p, body, meta)
-}
-
-// Hold sets the port's tasks aside, in order, until Release.
-func (p *Port) Hold() { p.hold.Add(1) }
-
-// Release gives the port to owner and puts its tasks back, unless Hold is called again first.
-func (p *Port) Release(owner *Owner) {
-	hold := p.hold.Load()
-	control := new(Port)
-	control.Open(owner, Funcs{}, Control)
-	control.Send(func() {
-		if !p.hold.CompareAndSwap(hold, 0) {
-			return
-		}
-		p.owner = owner
-		if aside := p.box.aside; aside != nil {
-			for p.box.aside = nil; p.box.burst != nil; {
-				aside = append(aside, Task{})
-				p.lane.readBurst(p.box, &aside[len(aside)-1])
-			}
-			p.box.queue.prepend(aside, &p.lane.chunks)
-		}
-	}, nil)
-}
-
-// Reown gives the port to a new life of its instance. The caller holds the lane.
-func (p *Port) Reown(owner *Owner) { p.owner = owner }
 
 // Mailbox is the ordered task queue of one instance, through all its lives.
-// Every field belongs to the holder of its lane. Those that each task touches fill the first two cache lines.
 type Mailbox struct {
-	ready         bool // in the lane's ready list, or taking its turn
-	burstAt       int32
+	// A lightly used mailbox touches only the fields above mu. Whoever has the scheduled mailbox owns those
+	// that are not atomic.
+	state     atomic.Uint32
+	untimed   uint8 // turns until the next that is timed
+	slow      bool  // the last timed turn was
+	burstAt   uint8
+	first     Task // ahead of the queue of its kind; its port is nil if there is none
+	scheduler Scheduler
+
+	lane          atomic.Pointer[Lane] // of its latest turn
+	next          *Mailbox             // in a MailboxList
+	rare          *rareFields
 	burst         *burst // being read; it is ahead of queue
 	burstPort     *Port
-	nextReady     *Mailbox
-	invoker       Invoker
 	queue, urgent taskQueue
-	aside         []Task // of ports that are held
+
+	mu                 sync.Mutex
+	inbox, urgentInbox taskQueue
+	openBurst          *burst // the last in the inbox, which may still grow
 }
 
-// SetInvoker routes later tasks through invoker; nil runs them directly. The caller holds the lane.
-func (m *Mailbox) SetInvoker(invoker Invoker) { m.invoker = invoker }
+// rareFields are what most mailboxes do without.
+type rareFields struct {
+	invoker Invoker
+	aside   taskQueue // of ports that are held
+}
 
-func (m *Mailbox) empty() bool { return m.burst == nil && m.queue.empty() && m.urgent.empty() }
+// NewMailbox returns an idle mailbox.
+func NewMailbox(scheduler Scheduler) *Mailbox {
+	m := &Mailbox{scheduler: scheduler, untimed: 1} // a first turn is unlike the rest
+	m.lane.Store(scheduler.Home())
+	return m
+}
+
+// Home returns the lane that the mailbox was dealt.
+func (m *Mailbox) Home() *Lane { return m.scheduler.Home() }
+
+// Lane returns the lane of the mailbox's latest turn.
+func (m *Mailbox) Lane() *Lane { return m.lane.Load() }
+
+// Scheduler returns what NewMailbox was given.
+func (m *Mailbox) Scheduler() Scheduler { return m.scheduler }
+
+// send queues a task. from is the lane that the caller holds, or nil.
+func (m *Mailbox) send(from *Lane, port *Port, body, meta any) {
+	if from != nil {
+		if from.sent++; from.current == m {
+			m.sendToSelf(port, body, meta)
+			return
+		}
+	}
+	if m.claim(port, body, meta) {
+		m.scheduler.Ready(m, from)
+		return
+	}
+	m.sendToInbox(from, port, body, meta, nil)
+}
+
+// claim takes an idle mailbox, and gives it its first task.
+func (m *Mailbox) claim(port *Port, body, meta any) bool {
+	if m.state.Load() != 0 || !m.state.CompareAndSwap(0, scheduled) {
+		return false
+	}
+	m.first.port, m.first.body, m.first.meta = port, body, meta
+	return true
+}
+
+// sendToInbox is given the burst that the task stands for, if any.
+func (m *Mailbox) sendToInbox(from *Lane, port *Port, body, meta any, b *burst) {
+	queue, bits := &m.inbox, uint32(scheduled|more)
+	if port.traits&Urgent != 0 {
+		queue, bits = &m.urgentInbox, bits|moreUrgent
+	}
+	m.mu.Lock()
+	if m.openBurst != nil || b != nil {
+		m.openBurst.seal()
+		m.openBurst = b
+	}
+	queue.push(port, body, meta)
+	wasIdle := m.state.Load()&bits != bits && m.state.Or(bits) == 0
+	m.mu.Unlock()
+	if wasIdle {
+		m.scheduler.Ready(m, from)
+	}
+}
+
+// The caller of each method below has the mailbox's turn.
+
+// SetInvoker routes later tasks through invoker; nil runs them directly.
+func (m *Mailbox) SetInvoker(invoker Invoker) {
+	if invoker != nil || m.rare != nil {
+		m.needRare().invoker = invoker
+	}
+}
+
+func (m *Mailbox) needRare() *rareFields {
+	if m.rare == nil {
+		m.rare = new(rareFields)
+	}
+	return m.rare
+}
+
+func (m *Mailbox) sendToSelf(port *Port, body, meta any) {
+	if m.state.Load()&more != 0 { // that may have been sent before this task, so it goes first
+		m.takeInbox()
+	}
+	queue := &m.queue
+	if port.traits&Urgent != 0 {
+		queue = &m.urgent
+	}
+	if m.first.port == nil && m.burst == nil && queue.empty() {
+		m.first.port, m.first.body, m.first.meta = port, body, meta
+		return
+	}
+	queue.push(port, body, meta)
+}
+
+func (m *Mailbox) takeInbox() {
+	m.mu.Lock()
+	m.queue.append(&m.inbox)
+	m.urgent.append(&m.urgentInbox)
+	m.openBurst.seal()
+	m.openBurst = nil
+	m.state.Store(scheduled)
+	m.mu.Unlock()
+}
+
+// empty reports whether there is no task outside the inbox.
+func (m *Mailbox) empty() bool {
+	return m.first.port == nil && m.queue.empty() && m.urgent.empty() && m.burst == nil
+}
+
+// hasTask takes the inbox if the next task may be there.
+func (m *Mailbox) hasTask() bool {
+	state, empty := m.state.Load(), m.empty()
+	if state&moreUrgent != 0 || empty && state&more != 0 {
+		m.takeInbox()
+		return true
+	}
+	return !empty
+}
+
+// pop moves the next task, which must exist, into t.
+func (m *Mailbox) pop(t *Task) {
+	switch first := m.first.port; {
+	case first != nil && (m.urgent.empty() || first.traits&Urgent != 0):
+		t.take(&m.first)
+	case !m.urgent.empty():
+		m.urgent.pop(t)
+	case m.burst != nil:
+		m.readBurst(t)
+	default:
+		m.queue.pop(t)
+		if b, isBurst := t.meta.(*burst); isBurst {
+			m.burst, m.burstPort = b, t.port
+			m.readBurst(t)
+		}
+	}
+}
+
+// release makes the mailbox idle, unless it has tasks.
+func (m *Mailbox) release() bool { return m.empty() && m.state.CompareAndSwap(scheduled, 0) }
+
+// putBack puts the tasks that were set aside ahead of all that are not urgent.
+func (m *Mailbox) putBack() {
+	if m.rare == nil || m.rare.aside.empty() {
+		return
+	}
+	var t Task
+	ahead := &m.rare.aside
+	if m.first.port != nil && m.first.port.traits&Urgent == 0 {
+		t.take(&m.first)
+		ahead.push(t.port, t.body, t.meta)
+	}
+	for m.burst != nil {
+		m.readBurst(&t)
+		ahead.push(t.port, t.body, t.meta)
+	}
+	ahead.append(&m.queue)
+	m.queue.append(ahead)
+}

@@ -1,6 +1,7 @@
 package executor_test
 
 import (
+	"math/rand/v2"
 	"slices"
 	"strconv"
 	"strings"
@@ -105,6 +106,9 @@ func TestAHeldPortsTasksComeBackInOrder(t *testing.T) {
 func TestOverlappingTasksRunAtOnce(t *testing.T) {
 	run(t, func(t *testing.T, d *driver, r *record) {
 		o, port, meeting := d.newOwner(), new(executor.Port), make(chan string)
+		o.spare = make(chan *driver, 2)
+		o.spare <- newDriver(t)
+		o.spare <- newDriver(t)
 		port.Open(&o.Owner, executor.Funcs{}, executor.Overlapping)
 		port.Send(func() { r.add(<-meeting) }, nil)
 		port.Send(func() { meeting <- "met" }, nil)
@@ -115,30 +119,49 @@ func TestOverlappingTasksRunAtOnce(t *testing.T) {
 }
 
 func TestMulticastsKeepTheirPlaceAmongOtherTasks(t *testing.T) {
-	run(t, func(t *testing.T, d *driver, _ *record) {
-		records, ports := []*record{{}, {}}, []*executor.Port{{}, {}}
-		for i, port := range ports {
-			port.Open(&d.newOwner().Owner, records[i], 0)
-		}
-		groups, _ := executor.Multicasts(ports)
-		all := groups[0]
-		var want [2][]string
-		d.newOwner().post(func() {
-			for n := range 700 {
-				body := strconv.Itoa(n)
-				if want[0] = append(want[0], body); n%300 == 5 {
-					ports[0].Send(body, nil)
-					continue
+	for _, parallel := range []bool{false, true} {
+		run(t, func(t *testing.T, d *driver, _ *record) {
+			var (
+				records [6]record
+				want    [6][]string
+				ports   []*executor.Port
+				o       *owner
+			)
+			for i := range records {
+				if lane := d; i != 5 { // the last two share a mailbox
+					if parallel {
+						lane = newDriver(t)
+					}
+					o = lane.newOwner()
 				}
-				all.Send(body, nil)
-				want[1] = append(want[1], body)
+				ports = append(ports, new(executor.Port))
+				ports[i].Open(&o.Owner, &records[i], 0)
+			}
+			all, fewer, random := executor.NewMulticast(ports), executor.NewMulticast(ports[:5]), rand.New(rand.NewPCG(1, 1))
+			d.newOwner().post(func() {
+				for n := range 5000 {
+					body, to, from := strconv.Itoa(n), 5, 0
+					switch choice := random.IntN(400); {
+					case choice < 6:
+						from, to = choice, choice+1
+						ports[choice].Send(body, nil)
+					case choice < 20:
+						to = 6
+						all.Send(body, nil)
+					default:
+						fewer.Send(body, nil)
+					}
+					for i := from; i < to; i++ {
+						want[i] = append(want[i], body)
+					}
+				}
+			})
+			synctest.Wait()
+			for i := range records {
+				records[i].is(t, strings.Join(want[i], " "))
 			}
 		})
-		synctest.Wait()
-		for i, r := range records {
-			r.is(t, strings.Join(want[i], " "))
-		}
-	})
+	}
 }
 
 // BenchmarkHop is a task that sends one to another mailbox.

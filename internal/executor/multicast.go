@@ -1,96 +1,105 @@
 package executor
 
-// Multicast is ports of one lane that are sent the same task. The task crosses to that lane once.
+import (
+	"sync"
+	"sync/atomic"
+)
+
+const (
+	burstItems    = 31 // with its header, a burst just fills one of the allocator's sizes
+	minBurstPorts = 4  // with fewer it saves nothing
+	sealed        = 1 << 31
+)
+
+// Multicast is ports that are sent the same tasks.
 type Multicast struct {
-	entry         Port
-	ports         []*Port
-	sharesMailbox bool // two ports do, so a burst would change their order
-}
+	ports []*Port
 
-// Multicasts groups ports by their lanes, keeping their order within each. It returns, for each group,
-// the indexes of its ports.
-func Multicasts(ports []*Port) (groups []*Multicast, members [][]int) {
-	groupOf, seen := map[*Lane]int{}, map[*Mailbox]bool{}
-	for i, p := range ports {
-		g, ok := groupOf[p.lane]
-		if !ok {
-			g, groupOf[p.lane] = len(groups), len(groups)
-			m := &Multicast{}
-			m.entry.lane, m.entry.traits, m.entry.handler = p.lane, multicast, multicastHandler{Multicast: m}
-			groups, members = append(groups, m), append(members, nil)
-		}
-		groups[g].sharesMailbox = groups[g].sharesMailbox || seen[p.box]
-		seen[p.box] = true
-		groups[g].ports, members[g] = append(groups[g].ports, p), append(members[g], i)
-	}
-	return groups, members
+	mu      sync.Mutex // serialises senders
+	growing *burst
 }
-
-// multicastHandler only leads from the entry back to the group. Its tasks are queued, never run.
-type multicastHandler struct {
-	Handler
-	*Multicast
-}
-
-// Send is Port.Send for every port.
-func (m *Multicast) Send(body, meta any) { m.entry.Send(body, meta) }
 
 // burst is messages that a multicast's ports get one after another, with nothing in between. Each mailbox
-// queues the burst as one task and reads it in place, so it costs one entry a message however many read it.
-// The holder of the lane owns it.
+// queues the burst as one task and reads it in place, so adding a message to it touches no mailbox.
+//
+// It grows only while it is the last task in the inbox of every one of them. A mailbox seals it before it takes
+// its inbox or anything else is put there, and a message counts as added only if size was still not sealed.
 type burst struct {
-	items   []burstItem
-	readers int  // mailboxes that have not read to the end
-	begun   bool // one has started, so it can no longer grow
-	next    *burst
+	size    atomic.Uint32 // how many items there are, and the bit sealed
+	readers atomic.Int32  // the mailboxes that have not read to the end
+	from    *Multicast
+	items   [burstItems]struct{ body, meta any }
 }
 
-type burstItem struct{ body, meta any }
+var spareBursts = sync.Pool{New: func() any { return new(burst) }}
 
-const maxBurst = 256
+// NewMulticast keeps ports, none of which may be urgent.
+func NewMulticast(ports []*Port) *Multicast { return &Multicast{ports: ports} }
 
-// bursts is a lane's state for them.
-type bursts struct {
-	last       *Multicast // of the newest task queued, if Lane.enqueued is still enqueuedAt
-	growing    *burst
-	enqueuedAt uint64
-	free       *burst
-}
-
-func (l *Lane) enqueueAll(entry *Port, body, meta any) {
-	m, s := entry.handler.(multicastHandler).Multicast, &l.bursts
-	follows := s.last == m && s.enqueuedAt == l.enqueued && !m.sharesMailbox && len(m.ports) > 1
-	if b := s.growing; follows && b != nil && !b.begun && len(b.items) < maxBurst {
-		b.items = append(b.items, burstItem{body, meta})
-		return
-	}
-	s.growing = nil
-	if follows {
-		b := s.free
-		if b == nil {
-			b = new(burst)
+// Send is Port.Send for every port.
+func (m *Multicast) Send(body, meta any) {
+	from := currentLane()
+	if len(m.ports) < minBurstPorts || m.ports[0].box.state.Load() == 0 { // they keep up
+		for _, p := range m.ports {
+			p.box.send(from, p, body, meta)
 		}
-		s.free, s.growing = b.next, b
-		*b = burst{items: append(b.items, burstItem{body, meta}), readers: len(m.ports)}
-		body, meta = nil, b
-	}
-	for _, p := range m.ports {
-		l.enqueue(p, body, meta)
-	}
-	s.last, s.enqueuedAt = m, l.enqueued
-}
-
-// readBurst moves the next task of the burst at the head of box into t.
-func (l *Lane) readBurst(box *Mailbox, t *Task) {
-	b, s := box.burst, &l.bursts
-	item := &b.items[box.burstAt]
-	t.port, t.body, t.meta = box.burstPort, item.body, item.meta
-	if box.burstAt++; int(box.burstAt) < len(b.items) {
 		return
 	}
-	box.burst, box.burstPort, box.burstAt = nil, nil, 0
-	if b.readers--; b.readers == 0 {
-		clear(b.items)
-		b.items, b.next, s.free = b.items[:0], s.free, b
+	if from != nil {
+		from.sent += uint64(len(m.ports))
 	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.growing != nil && m.growing.add(body, meta) {
+		return
+	}
+	b := spareBursts.Get().(*burst)
+	b.from, b.items[0].body, b.items[0].meta, m.growing = m, body, meta, b
+	b.readers.Store(int32(len(m.ports)))
+	b.size.Store(1)
+	for _, p := range m.ports {
+		p.box.sendToInbox(from, p, nil, b, b)
+	}
+}
+
+// add reports false if the burst is full or sealed. The caller holds the multicast's mutex.
+func (b *burst) add(body, meta any) bool {
+	n := b.size.Load()
+	if n >= burstItems {
+		return false
+	}
+	b.items[n].body, b.items[n].meta = body, meta
+	return b.size.CompareAndSwap(n, n+1)
+}
+
+// seal does nothing to nil.
+func (b *burst) seal() {
+	if b != nil && b.size.Load()&sealed == 0 {
+		b.size.Or(sealed)
+	}
+}
+
+// readBurst moves the next task of the burst that is being read into t.
+func (m *Mailbox) readBurst(t *Task) {
+	b := m.burst
+	item := &b.items[m.burstAt]
+	t.port, t.body, t.meta = m.burstPort, item.body, item.meta
+	if m.burstAt++; uint32(m.burstAt) < b.size.Load()&^sealed {
+		return
+	}
+	if m.burst, m.burstPort, m.burstAt = nil, nil, 0; b.readers.Add(-1) == 0 {
+		b.recycle()
+	}
+}
+
+func (b *burst) recycle() {
+	m := b.from
+	m.mu.Lock()
+	if m.growing == b {
+		m.growing = nil
+	}
+	m.mu.Unlock()
+	clear(b.items[:])
+	b.from = nil
+	spareBursts.Put(b)
 }

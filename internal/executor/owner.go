@@ -12,8 +12,8 @@ type Host interface {
 	// Panicked deals with a task's panic, or its call of runtime.Goexit if value is nil. It runs on that
 	// task's fiber, and must call settle.
 	Panicked(value any, supervised bool, settle func(error))
-	// Fork returns a lane for one overlapping task, and the latch on which that task is counted.
-	Fork() (*Lane, *Latch)
+	// Fork returns a mailbox for one overlapping task, and the latch on which that task is counted.
+	Fork() (*Mailbox, *Latch)
 	// EndPending is called when a task that has called Fiber.SetPending first waits or ends.
 	EndPending()
 	// AfterDone is context.AfterFunc.
@@ -22,17 +22,16 @@ type Host interface {
 
 // Owner is whose tasks they are: one life of an instance. Only waiting and suspended change after Init.
 type Owner struct {
-	lane      *Lane
 	box       *Mailbox
 	ctx       context.Context
 	host      Host
 	waiting   atomic.Int64           // see Suspended
-	suspended container.List[*Fiber] // the holder of the lane owns it
+	suspended container.List[*Fiber] // whoever has the mailbox's turn owns it
 }
 
 // Init puts the owner on a mailbox. The end of ctx, followed by Interrupt, ends its tasks' waits.
-func (o *Owner) Init(ctx context.Context, host Host, lane *Lane, box *Mailbox) {
-	o.ctx, o.host, o.lane, o.box = ctx, host, lane, box
+func (o *Owner) Init(ctx context.Context, host Host, box *Mailbox) {
+	o.ctx, o.host, o.box = ctx, host, box
 }
 
 // Context returns what Init was given.
@@ -40,9 +39,6 @@ func (o *Owner) Context() context.Context { return o.ctx }
 
 // Host returns what Init was given.
 func (o *Owner) Host() Host { return o.host }
-
-// Lane returns the lane that runs the owner's tasks.
-func (o *Owner) Lane() *Lane { return o.lane }
 
 // Mailbox returns the owner's task queue.
 func (o *Owner) Mailbox() *Mailbox { return o.box }
@@ -56,7 +52,7 @@ func (o *Owner) Suspended() (tasks, messages int) {
 	return int(waiting % suspendedMessage), int(waiting / suspendedMessage)
 }
 
-// The caller of each method below is a task on the owner's lane.
+// The caller of each method below has the turn of the owner's mailbox.
 
 // Interrupt wakes the suspended tasks that wait under the owner's context, so that they see it has ended.
 func (o *Owner) Interrupt() {
@@ -66,7 +62,7 @@ func (o *Owner) Interrupt() {
 }
 
 // Idle reports whether no task is queued.
-func (o *Owner) Idle() bool { return !o.lane.filled.Load() && o.box.empty() }
+func (o *Owner) Idle() bool { return !o.box.hasTask() }
 
 // AwaitSuspended waits for the end of the tasks that are suspended now and have all the given traits.
 func (o *Owner) AwaitSuspended(ctx context.Context, traits Traits) error {

@@ -50,14 +50,11 @@ func (s *Signal) interrupt(waiter *sleeper) {
 
 // Wait suspends the calling task, or blocks any other caller, until the signal fires or ctx ends.
 // A task's wait also ends with its own context.
-func (s *Signal) Wait(ctx context.Context) error { return s.WaitIn(ctx, nil) }
-
-// WaitIn is Wait for a caller that is probably a task of likely.
-func (s *Signal) WaitIn(ctx context.Context, likely *Owner) error {
+func (s *Signal) Wait(ctx context.Context) error {
 	if s.Fired() {
 		return nil
 	}
-	if f := CurrentIn(likely); f != nil {
+	if f := Current(); f != nil {
 		return f.await(ctx, s)
 	}
 	waiter := &sleeper{woken: make(chan struct{})}

@@ -1,6 +1,10 @@
 package instance
 
-import "github.com/vertigo/vertigo/internal/core"
+import (
+	"time"
+
+	"github.com/vertigo/vertigo/internal/core"
+)
 
 // Package deploy sets these as it is initialised, for package ha. Their arguments are deploy's own types.
 var (
@@ -16,6 +20,7 @@ type Options struct {
 	Kind                core.Kind
 	LoopGroup, Pool     string
 	Config              []byte
+	TaskLimit           time.Duration
 	Policy              Policy
 }
 

@@ -206,10 +206,12 @@ type Deployment struct {
 	Pool      []byte                 `protobuf:"bytes,5,opt,name=pool,proto3" json:"pool,omitempty"`
 	PoolSize  uint64                 `protobuf:"varint,6,opt,name=pool_size,json=poolSize,proto3" json:"pool_size,omitempty"`
 	// JSON, or empty.
-	Config        []byte       `protobuf:"bytes,7,opt,name=config,proto3" json:"config,omitempty"`
-	Supervision   *Supervision `protobuf:"bytes,8,opt,name=supervision,proto3" json:"supervision,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Config      []byte       `protobuf:"bytes,7,opt,name=config,proto3" json:"config,omitempty"`
+	Supervision *Supervision `protobuf:"bytes,8,opt,name=supervision,proto3" json:"supervision,omitempty"`
+	// For the watchdog, or zero for the runtime's own limit.
+	TaskLimitNanos int64 `protobuf:"varint,9,opt,name=task_limit_nanos,json=taskLimitNanos,proto3" json:"task_limit_nanos,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Deployment) Reset() {
@@ -298,6 +300,13 @@ func (x *Deployment) GetSupervision() *Supervision {
 	return nil
 }
 
+func (x *Deployment) GetTaskLimitNanos() int64 {
+	if x != nil {
+		return x.TaskLimitNanos
+	}
+	return 0
+}
+
 type Supervision struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Directive     Supervision_Directive  `protobuf:"varint,1,opt,name=directive,proto3,enum=vertigo.wire.v1.Supervision_Directive" json:"directive,omitempty"`
@@ -372,7 +381,7 @@ const file_wirev1_failover_proto_rawDesc = "" +
 	"leaseNanos\x12\x1e\n" +
 	"\n" +
 	"undeployed\x18\x04 \x01(\bR\n" +
-	"undeployed\"\xea\x02\n" +
+	"undeployed\"\x94\x03\n" +
 	"\n" +
 	"Deployment\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\fR\x04name\x12\x1c\n" +
@@ -383,7 +392,8 @@ const file_wirev1_failover_proto_rawDesc = "" +
 	"\x04pool\x18\x05 \x01(\fR\x04pool\x12\x1b\n" +
 	"\tpool_size\x18\x06 \x01(\x04R\bpoolSize\x12\x16\n" +
 	"\x06config\x18\a \x01(\fR\x06config\x12>\n" +
-	"\vsupervision\x18\b \x01(\v2\x1c.vertigo.wire.v1.SupervisionR\vsupervision\"L\n" +
+	"\vsupervision\x18\b \x01(\v2\x1c.vertigo.wire.v1.SupervisionR\vsupervision\x12(\n" +
+	"\x10task_limit_nanos\x18\t \x01(\x03R\x0etaskLimitNanos\"L\n" +
 	"\x04Kind\x12\x13\n" +
 	"\x0fKIND_EVENT_LOOP\x10\x00\x12\x0f\n" +
 	"\vKIND_WORKER\x10\x01\x12\x1e\n" +

@@ -154,7 +154,7 @@ func (c *channels) blocking(t *trial) {
 }
 
 func (c *channels) fanin(t *trial) {
-	acks, counted := make([]chan *ball, senders), tally{trial: t}
+	acks, counted := make([]chan *ball, senders), faninCounts{trial: t}
 	for i := range acks {
 		acks[i] = make(chan *ball, 4)
 	}
@@ -188,4 +188,30 @@ func (c *channels) timers(t *trial) {
 func (c *channels) probe(_ *trial, seen func(*ball)) func(*ball) {
 	inbox := c.serve(make(chan *ball, 2*window), seen)
 	return func(b *ball) { inbox <- b }
+}
+
+func (c *channels) pipeline(t *trial) {
+	var stages [pipelineStages]chan *ball
+	for i := range stages {
+		stages[i] = make(chan *ball, pipelineTokens)
+	}
+	for i, inbox := range stages {
+		next := stages[(i+1)%pipelineStages]
+		c.serve(inbox, func(b *ball) {
+			if lap(t, i, b) {
+				next <- b
+			}
+		})
+	}
+	t.begin(pipelineTokens)
+	for range pipelineTokens {
+		stages[0] <- &ball{}
+	}
+}
+
+func (c *channels) skew(t *trial) {
+	for i := range skewActors {
+		c.serve(make(chan *ball, t.n), skewed(t, i))
+	}
+	startSkew(t, func(i int, b *ball) { c.inboxes[i] <- b })
 }

@@ -37,6 +37,7 @@ type section struct {
 func sections() []section {
 	return []section{
 		{workloadNames(), runWorkloads},
+		{[]string{"neighbour"}, runNeighbour},
 		{[]string{"latency"}, runLatency},
 		{[]string{"metrics"}, runMetrics},
 		{[]string{"footprint"}, runFootprint},

@@ -175,7 +175,7 @@ func (s *stock) blocking(t *trial) {
 }
 
 func (s *stock) fanin(t *trial) {
-	pids, counted := make([]*actor.PID, senders), tally{trial: t}
+	pids, counted := make([]*actor.PID, senders), faninCounts{trial: t}
 	sink := s.spawnActor(func(ctx actor.Context, b *ball) {
 		if counted.add(b) {
 			ctx.Send(pids[b.hops], b)
@@ -207,4 +207,27 @@ func (s *stock) timers(t *trial) {
 func (s *stock) probe(_ *trial, seen func(*ball)) func(*ball) {
 	pid := s.spawnActor(func(_ actor.Context, b *ball) { seen(b) }, nil)
 	return func(b *ball) { s.system.Root.Send(pid, b) }
+}
+
+func (s *stock) pipeline(t *trial) {
+	var stages [pipelineStages]*actor.PID
+	for i := range stages {
+		stages[i] = s.spawnActor(func(ctx actor.Context, b *ball) {
+			if lap(t, i, b) {
+				ctx.Send(stages[(i+1)%pipelineStages], b)
+			}
+		}, nil)
+	}
+	t.begin(pipelineTokens)
+	for range pipelineTokens {
+		s.system.Root.Send(stages[0], &ball{})
+	}
+}
+
+func (s *stock) skew(t *trial) {
+	var sends [skewActors]func(*ball)
+	for i := range sends {
+		sends[i] = s.probe(t, skewed(t, i))
+	}
+	startSkew(t, func(i int, b *ball) { sends[i](b) })
 }

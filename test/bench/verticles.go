@@ -20,8 +20,9 @@ var (
 
 // verticles runs the workloads through Vertigo's public API, with default options and the watchdog on.
 type verticles struct {
-	rt   *vertigo.Runtime
-	opts []deploy.Option
+	rt     *vertigo.Runtime
+	opts   []deploy.Option
+	probes int
 }
 
 func newVerticles(loopGroup string, opts ...vertigo.Option) (*verticles, error) {
@@ -198,7 +199,7 @@ func (v *verticles) blocking(t *trial) {
 }
 
 func (v *verticles) fanin(t *trial) {
-	acks, counted := make([]eventbus.Topic[*ball], senders), tally{trial: t}
+	acks, counted := make([]eventbus.Topic[*ball], senders), faninCounts{trial: t}
 	for i := range acks {
 		acks[i] = numbered(i)
 	}
@@ -236,10 +237,36 @@ func (v *verticles) timers(t *trial) {
 }
 
 func (v *verticles) probe(t *trial, seen func(*ball)) func(*ball) {
-	probes := eventbus.NewTopic[*ball]("probes")
+	v.probes++
+	probes := eventbus.NewTopic[*ball]("probe " + strconv.Itoa(v.probes))
 	v.deploy(t, 1, func(ctx *vertigo.Context) error {
 		_, err := probes.Consume(ctx, func(e eventbus.Event[*ball]) { seen(e.Body()) })
 		return err
 	})
 	return func(b *ball) { t.check(probes.Send(v.rt.Context(), b)) }
+}
+
+func (v *verticles) pipeline(t *trial) {
+	v.deploy(t, pipelineStages, func(ctx *vertigo.Context) error {
+		i, _ := ctx.Instance()
+		next := numbered((i + 1) % pipelineStages)
+		_, err := numbered(i).Consume(ctx, func(e eventbus.Event[*ball]) {
+			if lap(t, i, e.Body()) {
+				t.check(next.Send(ctx, e.Body()))
+			}
+		})
+		return err
+	})
+	t.begin(pipelineTokens)
+	for range pipelineTokens {
+		t.check(numbered(0).Send(v.rt.Context(), &ball{}))
+	}
+}
+
+func (v *verticles) skew(t *trial) {
+	var sends [skewActors]func(*ball)
+	for i := range sends {
+		sends[i] = v.probe(t, skewed(t, i))
+	}
+	startSkew(t, func(i int, b *ball) { sends[i](b) })
 }

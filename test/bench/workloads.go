@@ -11,16 +11,21 @@ import (
 )
 
 const (
-	window      = 500 // messages between acknowledgements; two windows are in flight
-	ringActors  = 1000
-	ringTokens  = 100
-	subscribers = 100
-	senders     = 100
-	faninWindow = 50      // two for each sender are in flight
-	liveTimers  = 100_000 // that are an hour away
-	shortTimers = 10_000  // that fire meanwhile, and are set again
-	timerDelay  = time.Millisecond
-	patience    = 30 * time.Second
+	window         = 500 // messages between acknowledgements; two windows are in flight
+	ringActors     = 1000
+	ringTokens     = 100
+	subscribers    = 100
+	senders        = 100
+	faninWindow    = 50      // two for each sender are in flight
+	liveTimers     = 100_000 // that are an hour away
+	shortTimers    = 10_000  // that fire meanwhile, and are set again
+	timerDelay     = time.Millisecond
+	pipelineStages = 4
+	pipelineTokens = 64
+	stageWork      = 5 * time.Microsecond
+	skewActors     = 9 // the first and the last compute, and a rotation over 2, 4 or 8 loops deals those the same one
+	skewWork       = 200 * time.Microsecond
+	patience       = 30 * time.Second
 )
 
 // ball is the body of every message. It is a pointer, so no contender allocates to send it.
@@ -90,6 +95,8 @@ type contender interface {
 	blocking(*trial)
 	fanin(*trial)
 	timers(*trial)
+	pipeline(*trial)
+	skew(*trial)
 	// probe starts an actor that passes what it is sent to seen.
 	probe(t *trial, seen func(*ball)) (send func(*ball))
 	close() error
@@ -112,6 +119,8 @@ var workloads = []workload{
 	{"blocking", 100_000, 1, contender.blocking},
 	{"fanin", 5_000_000, 2 * faninWindow * senders, contender.fanin},
 	{"timers", 1_000_000, 1, contender.timers},
+	{"pipeline", 40_000, pipelineTokens, contender.pipeline},
+	{"skew", 2_000, 2, contender.skew},
 }
 
 type entrant struct {
@@ -120,8 +129,8 @@ type entrant struct {
 }
 
 var contenders = []entrant{
-	{"protoactor", newStock},
 	{"channels", newChannels},
+	{"protoactor", newStock},
 	{"vertigo", func() (contender, error) { return newVerticles("") }},
 	{"one-group", func() (contender, error) { return newVerticles("bench") }},
 }
@@ -136,7 +145,7 @@ func workloadNames() []string {
 
 func runWorkloads(out io.Writer, opts options) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', tabwriter.AlignRight)
-	fmt.Fprint(table, "millions a second\t")
+	fmt.Fprint(table, "millions a second (to channels, to protoactor)\t")
 	for _, c := range contenders {
 		fmt.Fprintf(table, "%s\t", c.name)
 	}
@@ -163,10 +172,10 @@ func runWorkloads(out io.Writer, opts options) error {
 			switch {
 			case r == nil:
 				fmt.Fprint(table, "-\t")
-			case i == 0 || rates[0] == nil:
-				fmt.Fprintf(table, "%.2f\t", median(r))
+			case i < 2 || rates[0] == nil:
+				fmt.Fprintf(table, "%.3g\t", median(r))
 			default:
-				fmt.Fprintf(table, "%.2f (%.2fx)\t", median(r), median(r)/median(rates[0]))
+				fmt.Fprintf(table, "%.3g (%.2fx, %.2fx)\t", median(r), median(r)/median(rates[0]), median(r)/median(rates[1]))
 			}
 		}
 		fmt.Fprintln(table)
@@ -175,6 +184,7 @@ func runWorkloads(out io.Writer, opts options) error {
 }
 
 func (w workload) once(makeContender func() (contender, error), opts options) (float64, error) {
+	stepsPerNanosecond()
 	c, err := makeContender()
 	if err != nil {
 		return 0, err
@@ -226,15 +236,15 @@ func (r *rearming) fire() {
 	}
 }
 
-// tally counts what a fan-in's consumer gets. A ball's hops say which sender it is from.
-type tally struct {
+// faninCounts counts what a fan-in's consumer gets. A ball's hops say which sender it is from.
+type faninCounts struct {
 	trial  *trial
 	seen   int
 	counts [senders]int
 }
 
 // add reports whether the ball's sender is due an acknowledgement.
-func (t *tally) add(b *ball) bool {
+func (t *faninCounts) add(b *ball) bool {
 	t.counts[b.hops]++
 	if t.seen++; t.seen >= t.trial.n {
 		t.trial.report(t.seen)

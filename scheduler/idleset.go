@@ -1,0 +1,80 @@
+package scheduler
+
+import (
+	"sync"
+	"sync/atomic"
+)
+
+// A loop is idle or awake, and an awake one may be searching: looking for work that is not in its own queues.
+//
+//	awake -> idle   by the loop, in add
+//	idle -> awake   by whoever wins the swap of loop.idle, and must then set the loop going
+//
+// Whoever adds work does so and then looks for a loop to wake. A loop becomes idle, stops searching, and then
+// looks for work once more. So one of the two sees the other, and no wake-up is lost.
+//
+// While one loop searches no other is woken, since a burst would wake them all. That loses nothing, because the
+// searcher too stops searching before it looks again, and wakes the next if it sees more than it has taken.
+type idleSet struct {
+	searching atomic.Int32
+	listed    atomic.Int32 // the length of stack; written under mu
+
+	// A loop that is woken by name stays in the stack until it is found there, so that pinned work takes no lock.
+	mu    sync.Mutex
+	stack []*loop // the last to fall idle is the first woken, so few are in use
+}
+
+// add makes a loop idle.
+func (s *idleSet) add(l *loop) {
+	// In this order, against claimAny, which clears listed and then tries idle.
+	if l.idle.Store(true); l.listed.Load() {
+		return
+	}
+	s.mu.Lock()
+	if !l.listed.Swap(true) {
+		s.stack = append(s.stack, l)
+		s.listed.Store(int32(len(s.stack)))
+	}
+	s.mu.Unlock()
+}
+
+// claim makes a loop awake, and reports false if it already was.
+func (s *idleSet) claim(l *loop) bool { return l.idle.Load() && l.idle.CompareAndSwap(true, false) }
+
+// claimAny makes some idle loop awake and returns it, or nil.
+func (s *idleSet) claimAny() *loop {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.pop()
+}
+
+// claimSearcher is claimAny for a loop that is to search. It returns nil while another does.
+func (s *idleSet) claimSearcher() *loop {
+	if s.searching.Load() != 0 || s.listed.Load() == 0 {
+		return nil
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.searching.Load() != 0 {
+		return nil
+	}
+	l := s.pop()
+	if l != nil {
+		s.searching.Add(1)
+		l.searching = true
+	}
+	return l
+}
+
+// pop's caller holds mu.
+func (s *idleSet) pop() *loop {
+	for last := len(s.stack) - 1; last >= 0; last-- {
+		l := s.stack[last]
+		s.stack = s.stack[:last]
+		s.listed.Store(int32(last))
+		if l.listed.Store(false); s.claim(l) {
+			return l
+		}
+	}
+	return nil
+}
