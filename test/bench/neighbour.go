@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"sync"
 	"time"
 )
 
@@ -33,15 +34,20 @@ func waitBesideBlocked(makeContender func() (contender, error)) (milliseconds fl
 	if err != nil {
 		return 0, err
 	}
-	t, blocking := &trial{n: neighbours, finished: make(chan error, 1)}, make(chan struct{})
+	t := &trial{n: neighbours, finished: make(chan error, 1)}
 	var (
-		waits [neighbours]time.Duration
-		sends [neighbours]func(*ball)
+		waits    [neighbours]time.Duration
+		sends    [neighbours]func(*ball)
+		justSent sync.WaitGroup
 	)
+	justSent.Add(neighbours / 2)
 	for i := range sends {
 		sends[i] = c.probe(t, func(b *ball) {
 			waits[i] = time.Since(b.sent)
 			t.report(1)
+			if i < neighbours/2 {
+				justSent.Done()
+			}
 		})
 	}
 	sendTo := func(some []func(*ball)) {
@@ -51,13 +57,12 @@ func waitBesideBlocked(makeContender func() (contender, error)) (milliseconds fl
 	}
 	block := c.probe(t, func(*ball) {
 		sendTo(sends[:neighbours/2])
-		close(blocking)
 		time.Sleep(blockFor)
 	})
 	t.begin(neighbours)
 	time.Sleep(5 * time.Millisecond) // so that it begins at rest
 	block(&ball{})
-	<-blocking
+	justSent.Wait() // or the sends from outside would wake a loop, which would find those too
 	sendTo(sends[neighbours/2:])
 	if _, err = t.rate(); err == nil {
 		milliseconds = slices.Max(waits[:]).Seconds() * 1000
