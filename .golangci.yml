@@ -99,6 +99,16 @@ linters:
             - github.com/vertigo/vertigo/context
             - github.com/vertigo/vertigo/scheduler
           deny: *project
+        root:
+          list-mode: lax
+          files: ["${config-path}/*.go", "!$test"]
+          allow:
+            - github.com/vertigo/vertigo/internal/
+            - github.com/vertigo/vertigo/actor$
+            - github.com/vertigo/vertigo/context
+            - github.com/vertigo/vertigo/eventbus$
+            - github.com/vertigo/vertigo/scheduler
+          deny: *project
     errcheck:
       exclude-functions: # reports for people, where a failed write has nowhere better to go
         - fmt.Fprint

@@ -122,8 +122,8 @@ func (i *instanceActor) acceptStop(req *core.StopRequest) (inForce *core.StopReq
 	}
 	if i.stopRequest != nil {
 		if req != nil {
-			unfollow := i.stopRequest.AlsoBoundBy(req)
-			i.afterStop = append(i.afterStop, func() { unfollow() })
+			unbind := i.stopRequest.AlsoBoundBy(req)
+			i.afterStop = append(i.afterStop, func() { unbind() })
 		}
 		return i.stopRequest, false
 	}

@@ -53,14 +53,14 @@ func (m *Manager) split(f *children) (started, starting []*Deployment) {
 }
 
 // OnPhase undeploys the children, in parallel. One that is still starting is cancelled, and not waited for long.
-func (f *children) OnPhase(phase core.Phase, req *core.StopRequest) {
+func (c *children) OnPhase(phase core.Phase, req *core.StopRequest) {
 	if phase != core.Children {
 		return
 	}
-	m := f.manager
-	started, starting := m.split(f)
+	m := c.manager
+	started, starting := m.split(c)
 	m.mu.Lock()
-	parent := m.byID[f.parent.Group().ID]
+	parent := m.byID[c.parent.Group().ID]
 	m.mu.Unlock()
 	parent.mu.Lock()
 	reporting := parent.reporting

@@ -140,7 +140,7 @@ func (g *generation) stop(req *core.StopRequest) {
 
 // await waits for a generation that is stopping under req, and names what it gives up on.
 func (g *generation) await(req *core.StopRequest) {
-	if g.over.Wait(req.Grace) == nil {
+	if g.over.Wait(req.GraceContext) == nil {
 		return
 	}
 	for _, in := range g.members() {

@@ -67,17 +67,17 @@ func (b *Bus) OnDeadLetter(hook func(DeadLetter)) (remove func()) {
 func (b *Bus) DeadLetters() uint64 { return b.rt.DeadLetters.Log.Total() }
 
 func (b *Bus) deadLetter(address string, body any, reason error) {
-	b.routes.count(address, func(t *addressCounters) { t.dead++ })
+	b.routes.count(address, func(c *addressCounters) { c.dead++ })
 	b.rt.DeadLetters.Add(core.DeadLetter{Address: address, Body: body, Reason: reason})
 }
 
 func (b *Bus) lateReply(address string, body any, reason error) {
-	b.routes.count(address, func(t *addressCounters) { t.dead++ })
+	b.routes.count(address, func(c *addressCounters) { c.dead++ })
 	b.rt.DeadLetters.Add(core.DeadLetter{Address: address, Body: body, Reply: true, Reason: reason})
 }
 
 func (b *Bus) countRefusal(address string) {
-	b.routes.count(address, func(t *addressCounters) { t.refused++ })
+	b.routes.count(address, func(c *addressCounters) { c.refused++ })
 }
 
 // undeliverable refuses an accepted message to its requester, or else makes it a dead letter.

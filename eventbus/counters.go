@@ -18,9 +18,9 @@ type addressCounters struct {
 	link                     container.Link[*addressCounters]
 }
 
-func (t *addressCounters) stats() stats.Address {
+func (c *addressCounters) stats() stats.Address {
 	// Handled may wrap here. It comes right once the receivers' counts are added.
-	return stats.Address{Name: t.name, Sent: t.sent, Handled: t.finished - t.unhandled, Refused: t.refused, DeadLetters: t.dead}
+	return stats.Address{Name: c.name, Sent: c.sent, Handled: c.finished - c.unhandled, Refused: c.refused, DeadLetters: c.dead}
 }
 
 // retiredCounters holds the counters that are on no route.
@@ -33,41 +33,41 @@ type retiredCounters struct {
 	leaving container.List[*receiver] // replaced, or out of routing with messages to finish
 }
 
-func (l *retiredCounters) keep(t *addressCounters) {
-	if l.byName == nil {
-		l.byName = map[string]*addressCounters{}
+func (r *retiredCounters) keep(t *addressCounters) {
+	if r.byName == nil {
+		r.byName = map[string]*addressCounters{}
 	}
-	l.byName[t.name] = t
-	l.byAge.Push(&t.link, t)
-	l.aging++
-	for oldest := range l.byAge.All() {
-		if l.aging <= maxRetiredCounters || oldest == t {
+	r.byName[t.name] = t
+	r.byAge.Push(&t.link, t)
+	r.aging++
+	for oldest := range r.byAge.All() {
+		if r.aging <= maxRetiredCounters || oldest == t {
 			return
 		}
-		if oldest.unhandled > 0 && l.awaits(oldest.name) { // that count is to be taken from the receiver's
-			l.touch(oldest)
+		if oldest.unhandled > 0 && r.awaits(oldest.name) { // that count is to be taken from the receiver's
+			r.touch(oldest)
 			continue
 		}
-		l.byAge.Remove(&oldest.link)
-		if l.aging--; l.pinned == nil || !l.pinned(oldest.name) {
-			delete(l.byName, oldest.name)
-			l.rest.sent, l.rest.finished = l.rest.sent+oldest.sent, l.rest.finished+oldest.finished
-			l.rest.unhandled, l.rest.refused, l.rest.dead = l.rest.unhandled+oldest.unhandled, l.rest.refused+oldest.refused, l.rest.dead+oldest.dead
+		r.byAge.Remove(&oldest.link)
+		if r.aging--; r.pinned == nil || !r.pinned(oldest.name) {
+			delete(r.byName, oldest.name)
+			r.rest.sent, r.rest.finished = r.rest.sent+oldest.sent, r.rest.finished+oldest.finished
+			r.rest.unhandled, r.rest.refused, r.rest.dead = r.rest.unhandled+oldest.unhandled, r.rest.refused+oldest.refused, r.rest.dead+oldest.dead
 		}
 	}
 }
 
-// touch makes t the last to be dropped.
-func (l *retiredCounters) touch(t *addressCounters) *addressCounters {
-	if l.byAge.Remove(&t.link) {
-		l.byAge.Push(&t.link, t)
+// touch makes c the last to be dropped.
+func (r *retiredCounters) touch(t *addressCounters) *addressCounters {
+	if r.byAge.Remove(&t.link) {
+		r.byAge.Push(&t.link, t)
 	}
 	return t
 }
 
 // awaits reports whether a receiver has yet to fold its counts into an address.
-func (l *retiredCounters) awaits(name string) bool {
-	for rc := range l.leaving.All() {
+func (r *retiredCounters) awaits(name string) bool {
+	for rc := range r.leaving.All() {
 		if rc.route.name == name {
 			return true
 		}
@@ -75,11 +75,11 @@ func (l *retiredCounters) awaits(name string) bool {
 	return false
 }
 
-func (l *retiredCounters) take(name string) *addressCounters {
-	t := l.byName[name]
+func (r *retiredCounters) take(name string) *addressCounters {
+	t := r.byName[name]
 	if t != nil {
-		if delete(l.byName, name); l.byAge.Remove(&t.link) {
-			l.aging--
+		if delete(r.byName, name); r.byAge.Remove(&t.link) {
+			r.aging--
 		}
 	}
 	return t

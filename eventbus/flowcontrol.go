@@ -13,7 +13,7 @@ import (
 // When another may begin with no arrival, one resume marker is queued to take it.
 type flowControl struct {
 	backlog     container.FIFO[held]
-	watchers    executor.WaitList[progress]
+	flushes     executor.WaitList[progress]
 	inFlight    int // counted only under a limit
 	maxInFlight int
 	paused      bool
@@ -64,12 +64,12 @@ func (r *receiver) change(edit func(*flowControl)) {
 	if f.closed = f.closed || f.leaving && f.paused; f.closed {
 		lost, f.backlog = f.backlog, lost
 	}
-	if gated := f.closed || f.paused || f.maxInFlight > 0 || f.backlog.Len() > 0; gated != r.controlled.Load() {
-		r.controlled.Store(gated)
+	if controlled := f.closed || f.paused || f.maxInFlight > 0 || f.backlog.Len() > 0; controlled != r.controlled.Load() {
+		r.controlled.Store(controlled)
 	}
 	resume := f.open() && !f.resuming
 	f.resuming = f.resuming || resume
-	f.watchers.WakeIf(r.reached)
+	f.flushes.WakeIf(r.reached)
 	r.mu.Unlock()
 
 	if resume {
@@ -99,14 +99,14 @@ type progress struct {
 	evenOrphaned bool // wait through a restart
 }
 
-// reached reports whether each message that w waits for is finished, or can go no further for now.
+// reached reports whether each message up to goal is finished, or can go no further for now.
 // The caller holds mu.
-func (r *receiver) reached(w progress) bool {
+func (r *receiver) reached(goal progress) bool {
 	f, n := &r.flow, r.finished.Load()
 	if f.paused {
 		n += uint64(f.backlog.Len())
 	}
-	return n >= w.count || f.orphaned && !w.evenOrphaned
+	return n >= goal.count || f.orphaned && !goal.evenOrphaned
 }
 
 // flush waits for the messages accepted so far.
@@ -114,10 +114,10 @@ func (r *receiver) flush(ctx std.Context, evenOrphaned bool) error {
 	goal := progress{r.acceptedSoFar(), evenOrphaned}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.watchers.Add(1) // before the look, so that a message that finishes after it wakes the list
-	defer r.watchers.Add(-1)
+	r.watcherCount.Add(1) // before the check, so that a message that finishes after it wakes the list
+	defer r.watcherCount.Add(-1)
 	if r.reached(goal) {
 		return nil
 	}
-	return r.flow.watchers.Wait(ctx, &r.mu, goal)
+	return r.flow.flushes.Wait(ctx, &r.mu, goal)
 }

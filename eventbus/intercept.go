@@ -94,18 +94,18 @@ func interceptGuarded(ctx std.Context, from *core.Context, chain []*Interceptor,
 	return d.headers, err
 }
 
-func (s *endpoint) interceptInbound(chain []*Interceptor, body any, env *envelope) (*envelope, error) {
+func (at *endpoint) interceptInbound(chain []*Interceptor, body any, env *envelope) (*envelope, error) {
 	var changed envelope
 	if env != nil {
 		changed = *env
 	}
-	d := Delivery{s.address, Sent, body, changed.headers}
+	d := Delivery{at.address, Sent, body, changed.headers}
 	if changed.published {
 		d.way = Published
 	} else if changed.request != nil {
 		d.way = Requested
 	}
-	err := intercept(s.contextFor(env), chain, &d)
+	err := intercept(at.contextFor(env), chain, &d)
 	changed.headers = d.headers
 	return &changed, err
 }

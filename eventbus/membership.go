@@ -76,7 +76,7 @@ func (t *table) leave(rc *receiver) {
 	if !rc.replaced.Load() {
 		t.retired.leaving.Push(&rc.leaving, rc)
 	}
-	rc.watchers.Add(1) // so that whoever finishes its last message folds its counts, if this does not
+	rc.watcherCount.Add(1) // so that whoever finishes its last message folds its counts, if this does not
 	t.foldCounters(rc)
 	r.bodies.add(rc.types.body, -1)
 	r.replies.add(rc.types.reply, -1)

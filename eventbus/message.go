@@ -77,8 +77,8 @@ type endpoint struct {
 	address string
 }
 
-func (s *endpoint) contextFor(env *envelope) std.Context {
-	ctx := s.owner.Public()
+func (at *endpoint) contextFor(env *envelope) std.Context {
+	ctx := at.owner.Public()
 	switch {
 	case env == nil:
 		return ctx

@@ -17,12 +17,12 @@ const stallAfter = 250 * time.Millisecond
 type ownedBus Bus
 
 // OnPhase lets the bus fall quiet, so that a pipeline empties whatever order it was deployed in. Verticles
-// may keep each other busy for ever, so it takes at most half the time; undeploying then ends their talk.
+// may keep each other busy for ever, so it takes at most half the time; undeploying then stops them.
 func (o *ownedBus) OnPhase(phase core.Phase, req *core.StopRequest) {
 	if cluster := o.rt.Cluster; cluster != nil && phase == core.Flush {
 		cluster.Withdraw() // other nodes' messages are intake too
 	} else if cluster != nil && phase == core.Release {
-		cluster.Close(req.Grace)
+		cluster.Close(req.GraceContext)
 	}
 	if phase != core.Flush {
 		return

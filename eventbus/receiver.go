@@ -33,10 +33,10 @@ type receiver struct {
 	replaced  atomic.Bool
 
 	// Both sides read these, and they rarely change.
-	port       executor.Port
-	consumer   atomic.Pointer[Consumer]
-	controlled atomic.Bool  // messages must pass flow control; written under mu
-	watchers   atomic.Int32 // how many care that finished grows
+	port         executor.Port
+	consumer     atomic.Pointer[Consumer]
+	controlled   atomic.Bool  // messages must pass flow control; written under mu
+	watcherCount atomic.Int32 // how many must be told when finished grows
 
 	// The consumer writes this one.
 	finished atomic.Uint64
@@ -99,7 +99,7 @@ func (r *receiver) runSlow(c *Consumer, m held) {
 		body, env = next.body, next.env
 		executor.Current().SetCurrentMessage(body, env)
 	}
-	req, how := env.asking(), c.ending()
+	req, how := env.asking(), c.finishFlags()
 	if req != nil {
 		req.handler = &c.endpoint
 	}
@@ -147,23 +147,23 @@ func (r *receiver) Failed(body, meta any, err error) {
 	if s := c.owner.Supervisor(); s != nil && !s.Resumes() {
 		r.bus.deadLetter(r.route.name, body, err)
 	}
-	r.finish(req, c.ending())
+	r.finish(req, c.finishFlags())
 	if req != nil {
 		req.fail(&Error{Address: r.route.name, Delivered: true, Err: err})
 	}
 }
 
-// ending is how a message ends, as bits.
-type ending uint8
+// finishFlags is how a message ends, as bits.
+type finishFlags uint8
 
 const (
-	inFlight       ending = 1 << iota // it has a place under MaxInFlight
-	mayAnswerLater                    // if it is an unanswered request, it is its consumer's to answer
-	unhandled                         // no handler saw it
+	inFlight       finishFlags = 1 << iota // it has a place under MaxInFlight
+	mayAnswerLater                         // if it is an unanswered request, it is its consumer's to answer
+	unhandled                              // no handler saw it
 )
 
 // finish counts a message as finished and frees its place. req is nil unless a handler may have seen a request.
-func (r *receiver) finish(req *request, how ending) {
+func (r *receiver) finish(req *request, how finishFlags) {
 	if req != nil && !req.handlerReturned(how&mayAnswerLater != 0) {
 		return // its answer panicked, after it was finished
 	}
@@ -173,18 +173,18 @@ func (r *receiver) finish(req *request, how ending) {
 	if how&unhandled == 0 {
 		r.finished.Add(1)
 	} else {
-		r.bus.routes.count(r.route.name, func(t *addressCounters) {
-			t.unhandled++
+		r.bus.routes.count(r.route.name, func(c *addressCounters) {
+			c.unhandled++
 			r.finished.Add(1)
 		})
 	}
-	if r.watchers.Load() != 0 || r.route.waiting.Load() != 0 {
+	if r.watcherCount.Load() != 0 || r.route.waiting.Load() != 0 {
 		r.announceRoom()
 	}
 }
 
-// ending returns what is known of how each of the consumer's messages ends.
-func (c *Consumer) ending() ending {
+// finishFlags returns what is known of how each of the consumer's messages ends.
+func (c *Consumer) finishFlags() finishFlags {
 	if c.maxInFlight > 0 {
 		return inFlight
 	}
@@ -193,7 +193,7 @@ func (c *Consumer) ending() ending {
 
 func (r *receiver) announceRoom() {
 	r.route.retryWaitingSends()
-	if r.watchers.Load() == 0 {
+	if r.watcherCount.Load() == 0 {
 		return
 	}
 	if t := &r.bus.routes; r.unrouted() && r.finished.Load() == r.acceptedSoFar() {
@@ -203,15 +203,15 @@ func (r *receiver) announceRoom() {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.flow.watchers.WakeIf(r.reached)
+	r.flow.flushes.WakeIf(r.reached)
 }
 
 // fail passes a handler's error to the requester, or to the log if there is none.
-func (s *endpoint) fail(env *envelope, err error) {
-	if s.owner.Reached(core.Cancel) {
+func (at *endpoint) fail(env *envelope, err error) {
+	if at.owner.Reached(core.Cancel) {
 		err = fmt.Errorf("%w: %w", errConsumerGone, err)
 	}
 	if req := env.asking(); req == nil || !req.failWith(err) {
-		s.owner.Logger().Error("a handler failed, and no sender waits to be told", "address", s.address, "error", err)
+		at.owner.Logger().Error("a handler failed, and no sender waits to be told", "address", at.address, "error", err)
 	}
 }

@@ -140,7 +140,7 @@ func (s *remoteSide) send(via *route, node string, m *outgoing) error {
 		err = s.transmit(node, &p, m.env.asking()) // room may have come before that was noted
 	}
 	if err == nil {
-		s.bus.routes.count(m.to.name, func(t *addressCounters) { t.sent++ })
+		s.bus.routes.count(m.to.name, func(c *addressCounters) { c.sent++ })
 	}
 	return err
 }

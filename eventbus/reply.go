@@ -67,7 +67,7 @@ func (r *request) settle(body any, env *envelope, next *request) error {
 }
 
 // converse answers asked with a reply that is itself the request next.
-func (s *endpoint) converse(asked, next *request, body any, opts []SendOption) error {
+func (at *endpoint) converse(asked, next *request, body any, opts []SendOption) error {
 	if asked == nil {
 		return errNotAsked
 	}

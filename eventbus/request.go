@@ -14,7 +14,7 @@ import (
 // The bits of request.state, which are only ever set.
 const (
 	ended     = 1 << iota // whoever sets it writes the outcome, and no one else does
-	answered              // the consumer has had its one say, in time or not
+	answered              // the consumer has answered, in time or not
 	returned              // the handler is over
 	abandoned             // it ended because the requester gave up
 	expired               // it ended because the deadline passed
@@ -94,7 +94,7 @@ func (r *request) begin(ctx std.Context, requester endpoint, settings *sendSetti
 	return nil
 }
 
-// isPending reports whether the requester's drain waits for r. It has no stake in one that it only relays.
+// isPending reports whether the requester's drain waits for r. It does not for one that it only relays.
 func (r *request) isPending() bool { return r.then != nil && !r.relayed }
 
 // OnTimer ends the request at its deadline, or when the requester's instance ends.

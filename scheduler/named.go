@@ -109,7 +109,7 @@ func (p *Pool) admit(fn func()) error {
 	return p.pool.admit(p.closed.Load())
 }
 
-// Stats returns the pool's figures.
+// Stats returns the pool's statistics.
 func (p *Pool) Stats() PoolStats { return p.pool.stats() }
 
 // Close gives up the handle. Work already accepted still runs. Closing again does nothing.

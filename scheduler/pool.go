@@ -22,7 +22,7 @@ const (
 	workerTurn = 8
 )
 
-// PoolStats are one pool's figures. A job is a blocking call, or one turn of a worker context.
+// PoolStats are one pool's statistics. A job is a blocking call, or one turn of a worker context.
 type PoolStats struct {
 	Name string
 	// Size is how many jobs may run at once.

@@ -2,7 +2,7 @@
 // It also watches them, and reports a task that runs for too long.
 //
 // Most programs use it only through the options of vertigo.New and of a deployment. Use it directly to
-// open a pool of your own, to keep blocking calls in an order of your own, or to read the pools' figures.
+// open a pool of your own, to keep blocking calls in an order of your own, or to read the pools' statistics.
 package scheduler
 
 import (
@@ -131,7 +131,7 @@ func (s *scheduler) Close() {
 	}
 }
 
-// Pools returns the figures of every pool in the runtime that ctx derives from: "workers", then
+// Pools returns the statistics of every pool in the runtime that ctx derives from: "workers", then
 // "internal", which does the runtime's own blocking work, then the named pools by name.
 func Pools(ctx context.Context) ([]PoolStats, error) {
 	s, _, err := schedulerOf(ctx)

@@ -54,62 +54,62 @@ func newHTTPProtocol(m *member, config *tls.Config) *httpProtocol {
 	return f
 }
 
-func (f *httpProtocol) accept(c *trackedConn) {
+func (p *httpProtocol) accept(c *trackedConn) {
 	var conn net.Conn = pacedConn{c}
-	if f.tls != nil {
-		conn = tls.Server(conn, f.tls)
+	if p.tls != nil {
+		conn = tls.Server(conn, p.tls)
 	}
 	select {
-	case f.conns <- conn:
-	case <-f.closed:
+	case p.conns <- conn:
+	case <-p.closed:
 		_ = c.Close() // the member was aborted
 	}
 }
 
-func (f *httpProtocol) Accept() (net.Conn, error) {
+func (p *httpProtocol) Accept() (net.Conn, error) {
 	select {
-	case conn := <-f.conns:
+	case conn := <-p.conns:
 		return conn, nil
-	case <-f.closed:
+	case <-p.closed:
 		return nil, net.ErrClosed
 	}
 }
 
-func (f *httpProtocol) Addr() net.Addr { return f.member.socket.listener.Addr() }
+func (p *httpProtocol) Addr() net.Addr { return p.member.socket.listener.Addr() }
 
-func (f *httpProtocol) Close() error {
-	f.close()
+func (p *httpProtocol) Close() error {
+	p.close()
 	return nil
 }
 
-func (f *httpProtocol) close() { f.once.Do(func() { close(f.closed) }) }
+func (p *httpProtocol) close() { p.once.Do(func() { close(p.closed) }) }
 
-func (f *httpProtocol) endLingering(ctx context.Context) {
-	f.mu.Lock()
-	f.lingering = true
-	for req := range f.requests.All() {
+func (p *httpProtocol) endLingering(ctx context.Context) {
+	p.mu.Lock()
+	p.lingering = true
+	for req := range p.requests.All() {
 		if req.streaming {
 			req.cutShort()
 		}
 	}
-	f.mu.Unlock()
-	f.closeConnections(http.StateNew, http.StateHijacked)
-	_ = f.server.Shutdown(ctx) // it closes connections as they fall idle; the member knows when all are gone
+	p.mu.Unlock()
+	p.closeConnections(http.StateNew, http.StateHijacked)
+	_ = p.server.Shutdown(ctx) // it closes connections as they fall idle; the member knows when all are gone
 }
 
-func (f *httpProtocol) cancelTasks() {
-	f.mu.Lock()
-	for req := range f.requests.All() {
+func (p *httpProtocol) cancelTasks() {
+	p.mu.Lock()
+	for req := range p.requests.All() {
 		if req.begun.Load() {
 			req.scope.Cancel()
 		}
 	}
-	f.mu.Unlock()
-	f.closeConnections(http.StateHijacked)
+	p.mu.Unlock()
+	p.closeConnections(http.StateHijacked)
 }
 
-func (f *httpProtocol) closeConnections(states ...http.ConnState) {
-	for _, c := range f.member.connections() {
+func (p *httpProtocol) closeConnections(states ...http.ConnState) {
+	for _, c := range p.member.connections() {
 		if slices.Contains(states, http.ConnState(c.http.state.Load())) {
 			_ = c.Close() // whoever uses it gets the error
 		}
@@ -117,8 +117,8 @@ func (f *httpProtocol) closeConnections(states ...http.ConnState) {
 }
 
 // ServeHTTP runs on the connection's goroutine.
-func (f *httpProtocol) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	m := f.member
+func (p *httpProtocol) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	m := p.member
 	if limit := m.socket.settings.MaxBodySize; r.ContentLength > limit {
 		w.Header().Set("Connection", "close")
 		refuseBody(w, limit)
@@ -133,7 +133,7 @@ func (f *httpProtocol) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Connection", "close") // so that the client's next request goes to another member
 	}
 	given := r
-	req, r := f.begin(s, w, r)
+	req, r := p.begin(s, w, r)
 	defer req.end(given)
 	if s.outer == nil {
 		req.hop(w, r)

@@ -44,17 +44,17 @@ type httpRequest struct {
 	ownDeadline [2]bool             // by direction: the handler has set one, which stands
 }
 
-func (f *httpProtocol) begin(s *Server, w http.ResponseWriter, r *http.Request) (*httpRequest, *http.Request) {
-	req := &httpRequest{Context: r.Context(), protocol: f, writer: w, http2: r.ProtoMajor == 2}
+func (p *httpProtocol) begin(s *Server, w http.ResponseWriter, r *http.Request) (*httpRequest, *http.Request) {
+	req := &httpRequest{Context: r.Context(), protocol: p, writer: w, http2: r.ProtoMajor == 2}
 	req.owner.Store(s.owner)
 	if r = r.WithContext(req); r.ContentLength != 0 {
-		r.Body = &pacedBody{ReadCloser: http.MaxBytesReader(w, r.Body, f.member.socket.settings.MaxBodySize), httpRequest: req}
+		r.Body = &pacedBody{ReadCloser: http.MaxBytesReader(w, r.Body, p.member.socket.settings.MaxBodySize), httpRequest: req}
 		req.pace(reading)() // for HTTP/1, whose server itself reads what the handler leaves
 	}
-	f.member.busy.Add(1)
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.requests.Push(&req.link, req)
+	p.member.busy.Add(1)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.requests.Push(&req.link, req)
 	return req, r
 }
 
@@ -89,7 +89,7 @@ func (req *httpRequest) markStreaming() {
 	req.streaming = true
 }
 
-// cutShort cancels a stream, and gives its last words one more grace to go out.
+// cutShort cancels a stream, and allows one more grace for what it has buffered.
 func (req *httpRequest) cutShort() {
 	req.scope.Cancel()
 	_ = req.setDeadline(writing, time.Now().Add(req.protocol.member.socket.settings.Grace)) // it fails only if the request is over

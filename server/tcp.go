@@ -17,51 +17,51 @@ type tcpProtocol struct {
 	tls    *tls.Config
 }
 
-func (f *tcpProtocol) accept(c *trackedConn) {
-	if s := f.member.serving.Load(); s != nil && f.tls == nil {
-		f.post(s, c, c)
+func (p *tcpProtocol) accept(c *trackedConn) {
+	if s := p.member.serving.Load(); s != nil && p.tls == nil {
+		p.post(s, c, c)
 		return
 	}
-	f.member.socket.registry.rt.Go(ioRole, func() {
-		if f.tls == nil {
-			f.postWhenServed(c, c)
+	p.member.socket.registry.rt.Go(ioRole, func() {
+		if p.tls == nil {
+			p.postWhenServed(c, c)
 			return
 		}
-		secured := tls.Server(c, f.tls)
-		limit, cancel := std.WithTimeout(f.member.aborted, f.member.socket.settings.HeaderTimeout)
+		secured := tls.Server(c, p.tls)
+		limit, cancel := std.WithTimeout(p.member.aborted, p.member.socket.settings.HeaderTimeout)
 		defer cancel()
 		if secured.HandshakeContext(limit) != nil {
 			_ = c.Close() // the client has been sent the alert
 			return
 		}
-		f.postWhenServed(c, secured)
+		p.postWhenServed(c, secured)
 	})
 }
 
-func (f *tcpProtocol) postWhenServed(c *trackedConn, stream net.Conn) {
-	if s := f.member.server(std.Background()); s != nil {
-		f.post(s, c, stream)
+func (p *tcpProtocol) postWhenServed(c *trackedConn, stream net.Conn) {
+	if s := p.member.server(std.Background()); s != nil {
+		p.post(s, c, stream)
 	} else {
 		_ = c.Close() // no life will serve it
 	}
 }
 
-func (f *tcpProtocol) post(s *Server, c *trackedConn, stream net.Conn) {
+func (p *tcpProtocol) post(s *Server, c *trackedConn, stream net.Conn) {
 	rt := s.owner.Runtime()
 	s.owner.Enqueue(func() {
 		if s.owner.Reached(core.Cancel) { // it crashed first
-			rt.Go(ioRole, func() { f.postWhenServed(c, stream) })
+			rt.Go(ioRole, func() { p.postWhenServed(c, stream) })
 			return
 		}
-		conn := newConn(rt, c, stream, f.member.socket.settings.limits, nil)
+		conn := newConn(rt, c, stream, p.member.socket.settings.limits, nil)
 		c.tcp.Store(conn)
 		defer conn.end()
 		s.serve(conn)
 	})
 }
 
-func (f *tcpProtocol) endLingering(std.Context) {
-	for _, c := range f.member.connections() {
+func (p *tcpProtocol) endLingering(std.Context) {
+	for _, c := range p.member.connections() {
 		if conn := c.tcp.Load(); conn != nil {
 			conn.endWithinGrace()
 		} else {
@@ -70,15 +70,15 @@ func (f *tcpProtocol) endLingering(std.Context) {
 	}
 }
 
-func (f *tcpProtocol) cancelTasks() {
-	for _, c := range f.member.connections() {
+func (p *tcpProtocol) cancelTasks() {
+	for _, c := range p.member.connections() {
 		if conn := c.tcp.Load(); conn != nil {
 			conn.endWithinGrace()
 		}
 	}
 }
 
-func (f *tcpProtocol) close() {}
+func (p *tcpProtocol) close() {}
 
 // Dial connects to addr and returns a connection that ctx owns. It stays open through the verticle's Stop,
 // and is closed among its close hooks. In a task, Dial suspends only that task.

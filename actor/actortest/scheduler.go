@@ -56,52 +56,52 @@ type step struct {
 	settles bool // it waits until there is no other
 }
 
-func (d *testScheduler) newThread() *thread {
-	d.threads++
-	return &thread{scheduler: d, id: d.threads, priority: d.strategy.priorityOf(d.threads)}
+func (ts *testScheduler) newThread() *thread {
+	ts.threads++
+	return &thread{scheduler: ts, id: ts.threads, priority: ts.strategy.priorityOf(ts.threads)}
 }
 
-func (d *testScheduler) laneThread(lane *executor.Lane) *thread {
-	th := d.lanes[lane]
+func (ts *testScheduler) laneThread(lane *executor.Lane) *thread {
+	th := ts.lanes[lane]
 	if th == nil {
-		th = d.newThread()
-		d.lanes[lane] = th
+		th = ts.newThread()
+		ts.lanes[lane] = th
 	}
 	return th
 }
 
 // add registers a step. The caller holds mu. Goroutines that wake together arrive in any order, so that
 // order is not kept.
-func (d *testScheduler) add(s *step) {
-	s.round = d.round
-	at := len(d.ready)
-	for at > 0 && d.ready[at-1].round == s.round && d.ready[at-1].thread.id > s.thread.id {
+func (ts *testScheduler) add(s *step) {
+	s.round = ts.round
+	at := len(ts.ready)
+	for at > 0 && ts.ready[at-1].round == s.round && ts.ready[at-1].thread.id > s.thread.id {
 		at--
 	}
-	d.ready = slices.Insert(d.ready, at, s)
-	if d.current == nil {
+	ts.ready = slices.Insert(ts.ready, at, s)
+	if ts.current == nil {
 		select {
-		case d.wake <- struct{}{}:
+		case ts.wake <- struct{}{}:
 		default:
 		}
 	}
 }
 
-func (d *testScheduler) Go(lane *executor.Lane, run func()) {
+func (ts *testScheduler) Go(lane *executor.Lane, run func()) {
 	if lane == nil {
-		d.spawn(run)
+		ts.spawn(run)
 		return
 	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.start(d.laneThread(lane), run)
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	ts.start(ts.laneThread(lane), run)
 }
 
-func (d *testScheduler) spawn(run func()) *thread {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	th := d.newThread()
-	d.start(th, func() {
+func (ts *testScheduler) spawn(run func()) *thread {
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	th := ts.newThread()
+	ts.start(th, func() {
 		plainThreads.Store(goid.Get(), th)
 		defer plainThreads.Delete(goid.Get())
 		run()
@@ -109,94 +109,94 @@ func (d *testScheduler) spawn(run func()) *thread {
 	return th
 }
 
-func (d *testScheduler) start(th *thread, run func()) {
-	if d.over {
+func (ts *testScheduler) start(th *thread, run func()) {
+	if ts.over {
 		go run()
 		return
 	}
-	d.add(&step{thread: th, start: run})
+	ts.add(&step{thread: th, start: run})
 }
 
-func (d *testScheduler) Callback(fn func()) func() {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	th := d.newThread()
+func (ts *testScheduler) Callback(fn func()) func() {
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	th := ts.newThread()
 	return func() {
-		d.pause(th, false)
+		ts.pause(th, false)
 		fn()
 	}
 }
 
 // caller returns the thread of the calling goroutine, or nil for one of the user's own.
-func (d *testScheduler) caller() *thread {
+func (ts *testScheduler) caller() *thread {
 	if f := executor.Current(); f != nil {
-		d.mu.Lock()
-		defer d.mu.Unlock()
-		return d.lanes[f.Lane()]
+		ts.mu.Lock()
+		defer ts.mu.Unlock()
+		return ts.lanes[f.Lane()]
 	}
-	if th, ok := plainThreads.Load(goid.Get()); ok && th.scheduler == d {
+	if th, ok := plainThreads.Load(goid.Get()); ok && th.scheduler == ts {
 		return th
 	}
 	return nil
 }
 
-func (d *testScheduler) Yield() {
-	th := d.caller()
+func (ts *testScheduler) Yield() {
+	th := ts.caller()
 	if th == nil {
 		return
 	}
-	d.mu.Lock()
-	goesOn := th == d.current && !d.strategy.preempts(th, d.ready)
-	d.mu.Unlock()
+	ts.mu.Lock()
+	goesOn := th == ts.current && !ts.strategy.preempts(th, ts.ready)
+	ts.mu.Unlock()
 	if !goesOn {
-		d.pause(th, false)
+		ts.pause(th, false)
 	}
 }
 
 // pause blocks until the thread is chosen.
-func (d *testScheduler) pause(th *thread, settles bool) {
+func (ts *testScheduler) pause(th *thread, settles bool) {
 	s := &step{thread: th, resume: make(chan struct{}), settles: settles}
-	d.mu.Lock()
-	if d.over {
+	ts.mu.Lock()
+	if ts.over {
 		close(s.resume)
 	} else {
-		d.add(s)
+		ts.add(s)
 	}
-	d.mu.Unlock()
+	ts.mu.Unlock()
 	<-s.resume
 
-	d.mu.Lock()
+	ts.mu.Lock()
 	doomed := th.killed
 	th.killed = false // its deferred calls may wait
-	d.mu.Unlock()
+	ts.mu.Unlock()
 	if doomed {
 		runtime.Goexit()
 	}
 }
 
-func (d *testScheduler) kill(th *thread) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
+func (ts *testScheduler) kill(th *thread) {
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
 	th.killed = true
 }
 
 // takeStep takes the strategy's choice and returns its thread, or nil if there is no step to take.
-func (d *testScheduler) takeStep() *thread {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.round++
-	if d.current = nil; len(d.ready) == 0 {
+func (ts *testScheduler) takeStep() *thread {
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	ts.round++
+	if ts.current = nil; len(ts.ready) == 0 {
 		return nil
 	}
-	at := d.strategy.choose(d.ready, d.round)
-	s := d.ready[at]
+	at := ts.strategy.choose(ts.ready, ts.round)
+	s := ts.ready[at]
 	if at == 0 { // the usual choice costs the same however many are ready
-		d.ready[0], d.ready = nil, d.ready[1:]
+		ts.ready[0], ts.ready = nil, ts.ready[1:]
 	} else {
-		d.ready = slices.Delete(d.ready, at, at+1)
+		ts.ready = slices.Delete(ts.ready, at, at+1)
 	}
-	d.current = s.thread
-	d.steps.Add(1)
+	ts.current = s.thread
+	ts.steps.Add(1)
 	s.take()
 	return s.thread
 }
@@ -210,12 +210,12 @@ func (s *step) take() {
 }
 
 // finish lets whatever is left, and whatever comes later, run freely.
-func (d *testScheduler) finish() {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.over = true
-	for _, s := range d.ready {
+func (ts *testScheduler) finish() {
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	ts.over = true
+	for _, s := range ts.ready {
 		s.take()
 	}
-	d.ready = nil
+	ts.ready = nil
 }

@@ -224,7 +224,7 @@ func (o *ownedFile) OnPhase(phase core.Phase, req *core.StopRequest) {
 		}
 	}
 	done, err := f.disk.start(func() { report(f.finish()) })
-	if report(err); err == nil && done.Wait(req.Grace) != nil {
+	if report(err); err == nil && done.Wait(req.GraceContext) != nil {
 		req.Stuck(owner, fmt.Sprintf("the file %q", f.Name()))
 	}
 }

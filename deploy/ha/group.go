@@ -51,7 +51,7 @@ type Group struct {
 type observation struct {
 	revision uint64
 	since    time.Time
-	changed  bool // it has been seen to, which a dead node's never does
+	changed  bool // the revision has been seen to change; a dead node's never does
 }
 
 type retry struct {
@@ -204,6 +204,6 @@ type ownedGroup Group
 func (o *ownedGroup) OnPhase(phase core.Phase, req *core.StopRequest) {
 	if phase == core.Release {
 		o.end()
-		_ = o.work.Wait(req.Grace) // a lease that is not given back runs out
+		_ = o.work.Wait(req.GraceContext) // a lease that is not given back runs out
 	}
 }

@@ -6,7 +6,7 @@ package inspect
 
 import "time"
 
-// Snapshot is a runtime's state. It is gathered while the runtime runs, so its figures are not of one instant.
+// Snapshot is a runtime's state. It is gathered while the runtime runs, so its statistics are not of one instant.
 // In JSON, durations are nanoseconds.
 type Snapshot struct {
 	At time.Time `json:"at"`
@@ -66,7 +66,7 @@ type Loop struct {
 	Running string `json:"running,omitempty"`
 }
 
-// Pool is a worker pool. Its figures are those of scheduler.PoolStats.
+// Pool is a worker pool. Its statistics are those of scheduler.PoolStats.
 type Pool struct {
 	Name     string `json:"name"`
 	Size     int    `json:"size"`

@@ -62,7 +62,7 @@ func convert[T, U any](from []T, each func(T) U) []U {
 	return to
 }
 
-// tree arranges a survey's generations under their parents.
+// tree arranges a collection's generations under their parents.
 type tree struct {
 	collected *core.Collection
 	loops     map[*executor.Lane]*Loop

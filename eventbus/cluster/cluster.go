@@ -70,7 +70,7 @@ func (n *Node) Close() error {
 	return nil
 }
 
-// Stats are a node's figures. What is dropped after it has reached the bus is a dead letter there.
+// Stats are a node's statistics. What is dropped after it has reached the bus is a dead letter there.
 type Stats struct {
 	// Connected says whether NATS can be reached, and Peers is how many other nodes are known.
 	Connected bool
@@ -85,7 +85,7 @@ type Stats struct {
 	Malformed uint64
 }
 
-// Stats returns the node's figures.
+// Stats returns the node's statistics.
 func (n *Node) Stats() Stats {
 	l := n.link
 	l.mu.Lock()

@@ -105,7 +105,7 @@ func (l *link) noteFrame(frame *wirev1.Frame, envelopes int) (p *peer, interrupt
 	p.lastHeard = time.Now()
 	l.stats.Received += uint64(envelopes)
 
-	// A number that goes back means that the peer had dropped this node, and has met it anew.
+	// A number that goes back means that the peer had dropped this node, and has added it again.
 	sequence := frame.GetSequence()
 	gap := sequence != 0 && sequence != p.received+1 && (p.received != 0 || sequence > 1)
 	if gap {

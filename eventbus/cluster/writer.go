@@ -128,7 +128,8 @@ func (l *link) countUndelivered(node string, count int, cause error) {
 	l.stats.Undelivered += uint64(count)
 	total := l.stats.Undelivered
 	l.mu.Unlock()
-	l.logging.Do(func() {
+	due := false // noted, because Do holds a lock, and the log may be slow
+	if l.logging.Do(func() { due = true }); due {
 		l.logger().Warn("messages did not reach their node", "node", node, "error", cause, "total", total)
-	})
+	}
 }

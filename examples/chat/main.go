@@ -41,8 +41,8 @@ func (r *room) Start(ctx *vertigo.Context) error {
 	return err
 }
 
-// attend is one client's whole visit. Its reads suspend only this task.
-func (r *room) attend(name string, client io.ReadWriter) {
+// serve handles one client. Its reads suspend only this task.
+func (r *room) serve(name string, client io.ReadWriter) {
 	r.clients[client] = true
 	r.say(name + " has joined")
 	defer r.say(name + " has left")
@@ -85,7 +85,7 @@ func (c *chat) Start(ctx *vertigo.Context) error {
 		return err
 	}
 	listener, err := server.ListenTCP(ctx, append(ctx.Args(), "localhost:9000")[0],
-		func(conn net.Conn) { c.attend(conn.RemoteAddr().String(), conn) }, server.DropSlowReaders())
+		func(conn net.Conn) { c.serve(conn.RemoteAddr().String(), conn) }, server.DropSlowReaders())
 	if err != nil {
 		return err
 	}

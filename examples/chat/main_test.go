@@ -25,7 +25,7 @@ func TestARoomSaysWhatIsTypedAsText(t *testing.T) {
 		k.Deploy(r)
 		var screen strings.Builder
 		typed := strings.NewReader("hi\r\n\x1b[2J\n" + strings.Repeat("x", maxLine))
-		if err := r.ctx.Post(func() { r.attend("Ada", client{typed, &screen}) }); err != nil {
+		if err := r.ctx.Post(func() { r.serve("Ada", client{typed, &screen}) }); err != nil {
 			t.Fatal(err)
 		}
 		want := []string{"Ada has joined", "Ada: hi", "Ada: \uFFFD[2J", "Ada has left"}

@@ -67,7 +67,7 @@ func (rt *Runtime) shutdown(req *StopRequest) {
 	rt.enterPhase(Release, req)
 	rt.timers.Close(ErrClosed)
 	rt.Scheduler.Close()
-	if rt.goroutines.Wait(req.Grace) != nil && req.Err() == nil {
+	if rt.goroutines.Wait(req.GraceContext) != nil && req.Err() == nil {
 		req.Record("work on a loop or a worker pool")
 	}
 }
@@ -93,7 +93,7 @@ func (c *Context) closeOutside(req *StopRequest) {
 		c.Withdraw(req)
 		c.Dispose(req)
 	})
-	if closed.Wait(req.Grace) != nil {
+	if closed.Wait(req.GraceContext) != nil {
 		c.Cancel()
 		if req.Err() == nil { // else it shares a loop with what is already named
 			req.Stuck(c, "a task")

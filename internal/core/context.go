@@ -142,7 +142,12 @@ func (c *Context) Done() <-chan struct{} {
 }
 
 // Err is context.Context's.
-func (c *Context) Err() error { return c.scope.Err() }
+func (c *Context) Err() error {
+	if c.scope.Peek() == nil && !c.Reached(Cancel) { // with no Done to agree with, it is not ahead of the phase
+		return nil
+	}
+	return c.scope.Err()
+}
 
 // Value is context.Context's. It lets derived contexts find the scope, which saves each a goroutine.
 func (c *Context) Value(key any) any {

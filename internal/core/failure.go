@@ -98,7 +98,7 @@ func (c *Context) SetPanicHandler(handler func(error)) {
 	c.onPanic = handler
 }
 
-// NewIncident returns one that happens now, to c unless that is nil.
+// NewIncident returns an incident dated now, to c unless that is nil.
 func (c *Context) NewIncident(where string, text any) stats.Incident {
 	in := stats.NewIncident(where, text)
 	if c != nil {

@@ -11,7 +11,7 @@ import (
 
 const (
 	// pendingIdleTimeout is how long a stopping context waits for pending work that makes no progress.
-	// Some end only when they are cancelled, so it cannot wait for all.
+	// Some ends only when it is cancelled, so it cannot wait for all.
 	pendingIdleTimeout = 500 * time.Millisecond
 	// pendingRounds is how many steps deep a chain of listeners is followed. Some chains have no end.
 	pendingRounds = 4
@@ -36,7 +36,7 @@ type pendingWork struct {
 	waiters      executor.WaitList[uint64] // by the value of ended that they wait for
 }
 
-// BeginPending counts a piece of pending work until EndErrand.
+// BeginPending counts a piece of pending work until EndPending.
 func (c *Context) BeginPending(kind PendingKind) {
 	c.changePending(func(p *pendingWork) { p.open[kind], p.begun = p.open[kind]+1, p.begun+1 })
 }
@@ -70,7 +70,7 @@ func (c *Context) AwaitPending(limit context.Context) {
 	}
 }
 
-// awaitPendingRound reports whether there were some, and as many have ended.
+// awaitPendingRound reports whether work was pending, and that much has since ended.
 func (c *Context) awaitPendingRound(limit context.Context, p *pendingWork) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -68,5 +68,5 @@ func OnInternalPool(ctx context.Context) context.Context {
 	return context.WithValue(ctx, internalPoolKey{}, true)
 }
 
-// WantsInternalPool reports whether ctx was marked by Housekeeping.
+// WantsInternalPool reports whether ctx was marked by OnInternalPool.
 func WantsInternalPool(ctx context.Context) bool { return ctx.Value(internalPoolKey{}) != nil }

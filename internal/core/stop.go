@@ -70,7 +70,7 @@ func (r *StopRequest) halfGrace() (context.Context, func()) {
 	if r.Context.Err() == nil {
 		return r.Context, func() {}
 	}
-	return context.WithTimeout(r.Grace, StopGrace/2)
+	return context.WithTimeout(r.GraceContext, StopGrace/2)
 }
 
 func (c *Context) joinIntake(req *StopRequest) {

@@ -23,8 +23,8 @@ const (
 type StopRequest struct {
 	// Context ends at the deadline, when the rest is cancelled.
 	Context context.Context
-	// Grace ends a little later, when even cancelled code is no longer waited for.
-	Grace context.Context
+	// GraceContext ends a little later, when even cancelled code is no longer waited for.
+	GraceContext context.Context
 
 	expire  context.CancelFunc
 	release func()
@@ -44,7 +44,7 @@ func NewStopRequest(ctx context.Context) *StopRequest {
 	r := &StopRequest{}
 	r.Context, r.expire = context.WithDeadline(context.Background(), deadline)
 	last, giveUp := context.WithCancel(context.Background())
-	r.Grace = last
+	r.GraceContext = last
 	grace := time.AfterFunc(math.MaxInt64, giveUp)
 	unwatch := context.AfterFunc(r.Context, func() { grace.Reset(StopGrace) })
 	r.release = func() {

@@ -21,7 +21,7 @@ func (*postHandler) Failed(_, _ any, _ error) {}
 
 // Enqueue queues fn as a task, even if the context is closed.
 func (c *Context) Enqueue(fn func()) {
-	// A barrier does not see to a task that runs on a lane of its own, so until that ends or waits it is pending work.
+	// A barrier does not wait for a task that runs on a lane of its own, so until that ends or waits it is pending work.
 	if c.posted.Add(1); c.group.Kind == MultiThreadedWorker {
 		c.BeginPending(PendingCall)
 	}

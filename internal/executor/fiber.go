@@ -38,7 +38,7 @@ type Fiber struct {
 }
 
 // Locals are what the packages above keep for the running task. A suspended task keeps its fiber, so no other
-// task sees them. Whoever sets one clears it.
+// task sees them. Whoever sets Work or Trace clears it.
 type Locals struct {
 	Work  context.Context // of the background work that the task is, if any
 	Trace context.Context // has the span that the task is part of, if any

@@ -64,44 +64,44 @@ type IncidentLog struct {
 }
 
 // Add records an incident. A repeat adds to the count of the first, so that a flood does not hide the rest.
-func (j *IncidentLog) Add(in Incident) (total uint64) {
+func (l *IncidentLog) Add(in Incident) (total uint64) {
 	dedupKey := dedupKeyOf(in.Text)
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	for i, old := range slices.Backward(j.recent) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for i, old := range slices.Backward(l.recent) {
 		if old.Where == in.Where && old.DeploymentID == in.DeploymentID && old.Instance == in.Instance && old.dedupKey == dedupKey {
 			in.Count += old.Count
-			j.recent = slices.Delete(j.recent, i, i+1)
+			l.recent = slices.Delete(l.recent, i, i+1)
 			break
 		}
 	}
-	if len(j.recent) == incidentLogLength {
-		j.recent = slices.Delete(j.recent, 0, 1)
+	if len(l.recent) == incidentLogLength {
+		l.recent = slices.Delete(l.recent, 0, 1)
 	}
-	j.recent = append(j.recent, entry{in, dedupKey})
-	j.total++
-	return j.total
+	l.recent = append(l.recent, entry{in, dedupKey})
+	l.total++
+	return l.total
 }
 
 // Total returns how many incidents there have been.
-func (j *IncidentLog) Total() uint64 {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return j.total
+func (l *IncidentLog) Total() uint64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.total
 }
 
 // Recent returns the latest incidents, newest first.
-func (j *IncidentLog) Recent() []Incident {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	recent := make([]Incident, 0, len(j.recent))
-	for _, e := range slices.Backward(j.recent) {
+func (l *IncidentLog) Recent() []Incident {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	recent := make([]Incident, 0, len(l.recent))
+	for _, e := range slices.Backward(l.recent) {
 		recent = append(recent, e.Incident)
 	}
 	return recent
 }
 
-// NewIncident returns one that happens now.
+// NewIncident returns an incident dated now.
 func NewIncident(where string, text any) Incident {
 	in := Incident{At: time.Now(), Count: 1, Where: where}
 	// As text, and at once: an error may hold a message's body, and may not be safe to read later.

@@ -68,8 +68,8 @@ type runtimeStats struct {
 	collected *core.Collection
 }
 
-func (w runtimeStats) instances() (n int64) {
-	for _, g := range w.collected.Generations {
+func (s runtimeStats) instances() (n int64) {
+	for _, g := range s.collected.Generations {
 		n += int64(g.Count)
 	}
 	return n

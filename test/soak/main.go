@@ -37,14 +37,14 @@ func run(out io.Writer, length time.Duration, seed uint64) error {
 	if length <= 0 {
 		return errors.New("-for must be positive")
 	}
-	random, books, before := rand.New(rand.NewPCG(seed, 0)), new(books), goleak.IgnoreCurrent()
+	random, counts, before := rand.New(rand.NewPCG(seed, 0)), new(counts), goleak.IgnoreCurrent()
 	rounds := 0
-	for end := time.Now().Add(length); time.Now().Before(end) || books.idle(); rounds++ {
-		if rounds == maxIdleRounds && books.idle() {
-			return fmt.Errorf("no traffic got through: %v", books)
+	for end := time.Now().Add(length); time.Now().Before(end) || counts.idle(); rounds++ {
+		if rounds == maxIdleRounds && counts.idle() {
+			return fmt.Errorf("no traffic got through: %v", counts)
 		}
 		lifetime := min(time.Duration(random.Int64N(int64(4*time.Second))), length)
-		if err := errors.Join(runRound(books, random.Uint64(), lifetime), books.balance(), goleak.Find(before)); err != nil {
+		if err := errors.Join(runRound(counts, random.Uint64(), lifetime), counts.balance(), goleak.Find(before)); err != nil {
 			return fmt.Errorf("round %d: %w", rounds+1, err)
 		}
 	}
@@ -54,6 +54,6 @@ func run(out io.Writer, length time.Duration, seed uint64) error {
 	if memory.HeapAlloc > maxHeapLeft {
 		return fmt.Errorf("%d bytes of heap are left after the last close", memory.HeapAlloc)
 	}
-	fmt.Fprintf(out, "%d runtimes; %v; %.1f MB of heap left\n", rounds, books, float64(memory.HeapAlloc)/1e6)
+	fmt.Fprintf(out, "%d runtimes; %v; %.1f MB of heap left\n", rounds, counts, float64(memory.HeapAlloc)/1e6)
 	return nil
 }

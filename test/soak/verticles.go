@@ -22,8 +22,8 @@ var (
 
 // worker answers with what it was sent. The race detector sees it if two of its tasks overlap.
 type worker struct {
-	books *books
-	seen  int
+	counts *counts
+	seen   int
 }
 
 func (w *worker) Start(ctx *vertigo.Context) error {
@@ -32,7 +32,7 @@ func (w *worker) Start(ctx *vertigo.Context) error {
 		opts = append(opts, eventbus.MaxInFlight(1))
 	}
 	_, err := work.Handle(ctx, func(handling context.Context, t *ticket) (*ticket, error) {
-		w.books.settle(t, handled)
+		w.counts.settle(t, handled)
 		if ctx.Kind() != vertigo.MultiThreadedWorker {
 			w.seen++
 		}
@@ -48,14 +48,14 @@ func (w *worker) Start(ctx *vertigo.Context) error {
 }
 
 // reader checks that each sender's news comes in order.
-type reader struct{ books *books }
+type reader struct{ counts *counts }
 
 func (r reader) Start(ctx *vertigo.Context) error {
 	last := map[int]int{}
 	consumer, err := news.Consume(ctx, func(e eventbus.Event[*ticket]) {
 		t := e.Body()
-		if r.books.settle(t, handled); t.number <= last[t.sender] {
-			r.books.fault(fmt.Errorf("news %d of sender %d came after %d", t.number, t.sender, last[t.sender]))
+		if r.counts.settle(t, handled); t.number <= last[t.sender] {
+			r.counts.fault(fmt.Errorf("news %d of sender %d came after %d", t.number, t.sender, last[t.sender]))
 		}
 		last[t.sender] = t.number
 	}, eventbus.Capacity(32))
@@ -71,17 +71,17 @@ func (r reader) Start(ctx *vertigo.Context) error {
 
 // front passes HTTP requests to the workers, and has a long response for clients that never read it.
 type front struct {
-	books *books
-	addr  chan<- string
+	counts *counts
+	addr   chan<- string
 }
 
 func (f front) Start(ctx *vertigo.Context) error {
 	mux := http.NewServeMux()
 	mux.HandleFunc("/work", func(w http.ResponseWriter, r *http.Request) {
-		t := f.books.issue(new(ticket), 1)
+		t := f.counts.issue(new(ticket), 1)
 		reply, err := work.Request(r.Context(), t)
-		if f.books.noteError(t, err); err == nil && reply != t {
-			f.books.fault(errors.New("a task's request got the reply to another"))
+		if f.counts.noteError(t, err); err == nil && reply != t {
+			f.counts.fault(errors.New("a task's request got the reply to another"))
 		}
 		fmt.Fprint(w, r.URL.RawQuery)
 	})

@@ -10,12 +10,12 @@ import (
 	"github.com/vertigo/vertigo/eventbus"
 )
 
-// ticket is the body of every message. Each copy that is owed must meet exactly one fate.
+// ticket is the body of every message. Each copy that is outstanding must meet exactly one fate.
 type ticket struct {
 	sender, number int
 	panics, waits  bool
 	hasty          bool // its timeout is meant to pass
-	owed           atomic.Int32
+	outstanding    atomic.Int32
 }
 
 type fate int
@@ -26,8 +26,8 @@ const (
 	dead
 )
 
-// books count the tickets of all rounds. Any goroutine may use them.
-type books struct {
+// counts count the tickets of all rounds. Any goroutine may use them.
+type counts struct {
 	issued                     atomic.Int64
 	fates                      [3]atomic.Int64
 	panics, replaces, requests atomic.Int64 // requests are those over HTTP that were answered
@@ -36,20 +36,20 @@ type books struct {
 	faults []error
 }
 
-func (b *books) issue(t *ticket, copies int32) *ticket {
-	t.owed.Store(copies)
+func (b *counts) issue(t *ticket, copies int32) *ticket {
+	t.outstanding.Store(copies)
 	b.issued.Add(int64(copies))
 	return t
 }
 
-func (b *books) settle(t *ticket, how fate) {
-	if b.fates[how].Add(1); t.owed.Add(-1) < 0 {
+func (b *counts) settle(t *ticket, how fate) {
+	if b.fates[how].Add(1); t.outstanding.Add(-1) < 0 {
 		b.fault(fmt.Errorf("message %d of sender %d met a fate too many", t.number, t.sender))
 	}
 }
 
 // noteError settles a ticket that was refused to its sender. Any other will yet be handled or be a dead letter.
-func (b *books) noteError(t *ticket, err error) {
+func (b *counts) noteError(t *ticket, err error) {
 	if errors.Is(err, eventbus.ErrTimeout) && !t.hasty {
 		b.fault(fmt.Errorf("a call was left to time out: %w", err))
 	}
@@ -61,7 +61,7 @@ func (b *books) noteError(t *ticket, err error) {
 }
 
 // noteDeadLetter leaves out those that a handler has seen: a late reply, and the message that caused a panic.
-func (b *books) noteDeadLetter(letter eventbus.DeadLetter) {
+func (b *counts) noteDeadLetter(letter eventbus.DeadLetter) {
 	if _, panicked := errors.AsType[*vertigo.PanicError](letter.Reason); !letter.Reply && !panicked {
 		b.settle(letter.Body.(*ticket), dead)
 	}
@@ -69,13 +69,13 @@ func (b *books) noteDeadLetter(letter eventbus.DeadLetter) {
 
 var errPlanned = errors.New("a planned panic")
 
-func (b *books) notePanic(err error) {
+func (b *counts) notePanic(err error) {
 	if b.panics.Add(1); !errors.Is(err, errPlanned) {
 		b.fault(err)
 	}
 }
 
-func (b *books) fault(err error) {
+func (b *counts) fault(err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if err != nil && len(b.faults) < 10 {
@@ -84,7 +84,7 @@ func (b *books) fault(err error) {
 }
 
 // balance is called when nothing runs.
-func (b *books) balance() error {
+func (b *counts) balance() error {
 	if open := b.issued.Load() - b.fates[handled].Load() - b.fates[refused].Load() - b.fates[dead].Load(); open != 0 {
 		b.fault(fmt.Errorf("%d messages are not accounted for", open))
 	}
@@ -93,10 +93,10 @@ func (b *books) balance() error {
 	return errors.Join(b.faults...)
 }
 
-// idle reports whether no message was handled, or no HTTP request answered. Books of nothing but refusals would balance.
-func (b *books) idle() bool { return b.requests.Load() == 0 || b.fates[handled].Load() == 0 }
+// idle reports whether no message was handled, or no HTTP request answered. Counts of nothing but refusals would balance.
+func (b *counts) idle() bool { return b.requests.Load() == 0 || b.fates[handled].Load() == 0 }
 
-func (b *books) String() string {
+func (b *counts) String() string {
 	return fmt.Sprintf("%d messages = %d handled + %d refused + %d dead letters; %d panics, %d replacements, %d HTTP requests",
 		b.issued.Load(), b.fates[handled].Load(), b.fates[refused].Load(), b.fates[dead].Load(),
 		b.panics.Load(), b.replaces.Load(), b.requests.Load())
