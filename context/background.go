@@ -20,7 +20,7 @@ func (c *Context) Spawn(fn func(std.Context) error) {
 func (c *Context) Go(fn func(std.Context) error) {
 	c.background(fn, func(run func()) {
 		c.inner().Runtime().Go(backgroundRole, func() {
-			core.Enter(c.inner(), false)
+			core.Enter(c.inner())
 			defer core.Leave()
 			run()
 		})

@@ -37,6 +37,7 @@ type receiver struct {
 	consumer     atomic.Pointer[Consumer]
 	controlled   atomic.Bool  // messages must pass flow control; written under mu
 	watcherCount atomic.Int32 // how many must be told when finished grows
+	_            [8]byte
 
 	// The consumer writes this one.
 	finished atomic.Uint64
@@ -51,11 +52,6 @@ type receiver struct {
 
 // reserve counts one more message, unless the receiver is full or out of routing.
 func (r *receiver) reserve() bool {
-	n := r.accepted.Load()
-	return n < r.allowed.Load() && r.accepted.CompareAndSwap(n, n+1) || r.reserveSlow()
-}
-
-func (r *receiver) reserveSlow() bool {
 	for {
 		n := r.accepted.Load()
 		if n >= r.allowed.Load() {

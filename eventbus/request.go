@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"sync"
 
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/timer"
@@ -29,13 +31,15 @@ type request struct {
 
 	// The requester writes these before it sends.
 	conversing bool
+	measured   bool // for telemetry
 	relayed    bool // it stands in for one on another node
 	replyType  bodyType
 	requester  endpoint
 	timers     *timer.Queue
 	timeout    timer.Entry
-	measure    *measure // nil without telemetry
-	then       func()   // for RequestAsync, called in place of firing done
+	began      timer.Instant
+	span       trace.Span // nil without a tracer
+	then       func()     // for RequestAsync, called in place of firing done
 
 	// The consumer's task sets this, before it answers, if no Message was made that could still lead here.
 	unshared bool
@@ -72,7 +76,8 @@ func (r *request) recycle() {
 func (r *request) begin(ctx std.Context, requester endpoint, settings *sendSettings) error {
 	from := requester.owner
 	r.requester, r.headers, r.request = requester, settings.headers, r
-	r.deadline = from.Runtime().Now().Add(settings.timeout)
+	r.began = from.Runtime().Now()
+	r.deadline = r.began.Add(settings.timeout)
 	derived := ctx != from.Public()
 	if derived {
 		if deadline, ok := ctx.Deadline(); ok {
@@ -151,7 +156,7 @@ func (r *request) failWith(cause error) bool {
 }
 
 func (r *request) conclude() {
-	if r.release(); r.measure != nil {
+	if r.release(); r.measured {
 		r.endMeasure()
 	}
 	if r.then == nil {

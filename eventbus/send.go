@@ -66,9 +66,13 @@ type outgoing struct {
 
 // open checks the sender, applies the options and runs the outbound interceptors.
 func (m *outgoing) open(ctx std.Context, how Way, opts []SendOption) error {
-	from, err := core.From(ctx)
-	if err != nil {
-		return err
+	var err error
+	c, _ := ctx.(*context.Context) // as it usually is, which saves the search
+	from := (*core.Context)(c)
+	if from == nil {
+		if from, err = core.From(ctx); err != nil {
+			return err
+		}
 	}
 	rt := from.Runtime()
 	m.from, m.bus = from, busService.Of(rt)
@@ -110,24 +114,19 @@ func (m *outgoing) close(cause error) error {
 	return &Error{Address: m.to.name, Delivered: m.delivered, Err: cause}
 }
 
-// fastPath returns the consumer in the usual case: an open context, no interceptors or tracer, and one consumer
-// of the same body type. Otherwise it returns nil.
-func (t *target) fastPath(ctx std.Context) *receiver {
+// send goes in a straight line in the usual case: an open context, no options, interceptors or tracer, and one
+// consumer, of the same body type and with room.
+func (t *target) send(ctx std.Context, body any, opts []SendOption) error {
 	c, _ := ctx.(*context.Context)
-	if from := (*core.Context)(c); from != nil && from.Open() {
+	if from := (*core.Context)(c); from != nil && from.Open() && len(opts) == 0 {
 		if b := busService.Peek(from.Runtime()); b != nil && b.outbound.Empty() && b.tracer == nil {
-			if to := b.routes.soleReceiver(&t.key); to != nil && to.types.body == t.types.body {
-				return to
+			if r := b.routes.lookUp(&t.key); r != nil {
+				if to := r.sole.Load(); to != nil && to.types.body == t.types.body && to.reserve() {
+					to.port.Send(body, nil)
+					return nil
+				}
 			}
 		}
-	}
-	return nil
-}
-
-func (t *target) send(ctx std.Context, body any, opts []SendOption) error {
-	if to := t.fastPath(ctx); to != nil && len(opts) == 0 && to.reserve() {
-		to.port.Send(body, nil)
-		return nil
 	}
 	return t.sendSlow(ctx, body, opts)
 }
@@ -158,9 +157,7 @@ func (t *target) ask(ctx std.Context, r *request, body any, opts []SendOption) e
 	if err := m.open(ctx, Requested, opts); err != nil {
 		return m.close(err)
 	}
-	if r.replyType = m.reply; m.span != nil || m.bus.metrics != nil {
-		r.measure = &measure{m.span, m.bus.rt.Now()}
-	}
+	r.replyType, r.span, r.measured = m.reply, m.span, m.span != nil || m.bus.metrics != nil
 	if err := r.begin(ctx, endpoint{m.bus, m.from, t.name}, &m.sendSettings); err != nil {
 		return m.close(err)
 	}

@@ -4,11 +4,8 @@ import (
 	std "context"
 	"time"
 
-	"go.opentelemetry.io/otel/trace"
-
 	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/telemetry"
-	"github.com/vertigo/vertigo/internal/timer"
 )
 
 // A trace travels in a message's headers, so it crosses nodes like any other.
@@ -71,19 +68,13 @@ func (c *Consumer) deliverTraced(body any, env *envelope) (reply any, err error)
 	return reply, outcome
 }
 
-// measure is what telemetry keeps of a request while it is open.
-type measure struct {
-	span  trace.Span // nil without a tracer
-	began timer.Instant
-}
-
 func (r *request) endMeasure() {
 	bus, kind := r.requester.bus, errorType(r.err)
-	if r.measure.span != nil {
-		telemetry.End(r.measure.span, kind, r.err)
+	if r.span != nil {
+		telemetry.End(r.span, kind, r.err)
 	}
 	if bus.metrics != nil {
-		bus.metrics.RequestEnded(r.requester.address, time.Duration(bus.rt.Now()-r.measure.began), kind)
+		bus.metrics.RequestEnded(r.requester.address, time.Duration(bus.rt.Now()-r.began), kind)
 	}
 }
 

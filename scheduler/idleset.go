@@ -13,10 +13,12 @@ import (
 // Whoever adds work does so and then looks for a loop to wake. A loop becomes idle, stops searching, and then
 // looks for work once more. So one of the two sees the other, and no wake-up is lost.
 //
-// While one loop searches no other is woken, since a burst would wake them all. That loses nothing, because the
-// searcher too stops searching before it looks again, and wakes the next if it sees more than it has taken.
+// While one loop searches no other is woken, since a burst would wake them all. The request is noted in wanted
+// instead. The searcher stops searching and then looks at that, so it either finds the note and acts on it, or its
+// writer finds that nobody searches.
 type idleSet struct {
 	searching atomic.Int32
+	wanted    atomic.Bool
 	listed    atomic.Int32 // the length of stack; written under mu
 
 	// A loop that is woken by name stays in the stack until it is found there, so that pinned work takes no lock.
@@ -50,12 +52,12 @@ func (s *idleSet) claimAny() *loop {
 
 // claimSearcher is claimAny for a loop that is to search. It returns nil while another does.
 func (s *idleSet) claimSearcher() *loop {
-	if s.searching.Load() != 0 || s.listed.Load() == 0 {
+	if s.listed.Load() == 0 || s.leaveToSearcher() {
 		return nil
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.searching.Load() != 0 {
+	if s.leaveToSearcher() {
 		return nil
 	}
 	l := s.pop()
@@ -64,6 +66,22 @@ func (s *idleSet) claimSearcher() *loop {
 		l.searching = true
 	}
 	return l
+}
+
+func (s *idleSet) leaveToSearcher() bool {
+	if s.searching.Load() == 0 {
+		return false
+	}
+	if !s.wanted.Load() {
+		s.wanted.Store(true)
+	}
+	return s.searching.Load() != 0
+}
+
+// stopSearching reports whether another loop was wanted meanwhile.
+func (s *idleSet) stopSearching() (wanted bool) {
+	s.searching.Add(-1)
+	return s.wanted.Load() && s.wanted.Swap(false)
 }
 
 // pop's caller holds mu.

@@ -17,6 +17,8 @@ const (
 	// shareEvery is how many tasks a loop runs before it offers its processor to other goroutines. Go would let a
 	// busy loop keep one for 10 ms, and there are more loops than processors.
 	shareEvery = 8192
+	// maxAskAfter is the most tasks that a loop with quick mailboxes queued runs before it wakes another.
+	maxAskAfter = 16384
 )
 
 // loop is a lane with a goroutine of its own. That goroutine starts when the loop is first woken, and is then:
@@ -35,19 +37,20 @@ type loop struct {
 	ready readyQueue
 
 	// Whoever has made the loop awake owns these until it is idle again.
-	pinned     executor.MailboxList
-	pinnedNext bool // which queue has the next turn if both have mailboxes
-	searching  bool
-	parked     bool              // a goroutine waits on wake
-	borrowed   bool              // see loops.runHere
-	guest      *executor.Mailbox // the borrower's
-	sharedAt   uint64            // the lane's count of tasks when the loop last let other goroutines run
-	fibers     executor.Fibers
-	loops      *loops
-	role       core.Role
-	wake       chan struct{}
-	started    bool
-	_          cacheLine
+	pinned            executor.MailboxList
+	pinnedNext        bool // which queue has the next turn if both have mailboxes
+	searching         bool
+	parked            bool              // a goroutine waits on wake
+	borrowed          bool              // see loops.runHere
+	guest             *executor.Mailbox // the borrower's
+	sharedAt          uint64            // the lane's count of tasks when the loop last let other goroutines run
+	askedAt, askAfter uint64            // that count when it last woke another loop for quick mailboxes, and the least gap
+	fibers            executor.Fibers
+	loops             *loops
+	role              core.Role
+	wake              chan struct{}
+	started           bool
+	_                 cacheLine
 
 	dealt dealtTo
 	_     cacheLine
@@ -80,16 +83,30 @@ func (l *loop) Next(unfinished *executor.Mailbox) *executor.Mailbox {
 		box = l.nextQueued(nil)
 	}
 	if l.searching {
-		l.searching = false
-		l.loops.idle.searching.Add(-1)
+		if l.searching = false; l.loops.idle.stopSearching() {
+			l.loops.wakeOne()
+		}
 	}
 	if !l.ready.empty() {
-		l.loops.monitor.start()
-		l.loops.wakeOne()
-	} else if !l.loops.shared.empty() {
+		if l.loops.monitor.start(); box.Slow() || l.mayAskForHelp() {
+			l.loops.wakeOne()
+		}
+	}
+	if !l.loops.shared.empty() {
 		l.loops.wakeOne()
 	}
 	return box
+}
+
+// mayAskForHelp spaces out the wake-ups for quick mailboxes. One costs as much as a hundred quick tasks, and a
+// helper that is needed stays awake, so the need to ask again and again shows that it is not.
+func (l *loop) mayAskForHelp() bool {
+	ran := l.lane.Ran()
+	if ran-l.askedAt < l.askAfter {
+		return false
+	}
+	l.askedAt, l.askAfter = ran, min(2*l.askAfter+1, maxAskAfter)
+	return true
 }
 
 // nextQueued returns the mailbox that has waited longest in the queue whose turn it is, or nil.
@@ -106,6 +123,7 @@ func (l *loop) nextQueued(unfinished *executor.Mailbox) *executor.Mailbox {
 			return taken.Pop()
 		}
 		l.pushAll(&taken)
+		l.askAfter = 0 // their senders left it to this loop to wake others
 	}
 	if unfinished != nil {
 		if l.pinned.Len() == 0 && l.ready.empty() {
@@ -170,9 +188,10 @@ func (l *loop) search() *executor.Mailbox {
 // or another goroutine is to wait on wake.
 func (l *loop) becomeIdle(parks bool) bool {
 	s, searched := l.loops, l.searching
-	l.parked, l.searching = parks, false
-	if s.idle.add(l); searched {
-		s.idle.searching.Add(-1)
+	l.parked, l.searching, l.askAfter = parks, false, 0
+	s.idle.add(l)
+	if searched && s.idle.stopSearching() {
+		s.wakeOne() // most likely this very loop
 	}
 	if (!l.pinnedInbox.empty() || !s.shared.empty() || parks && s.closed.Load()) && s.idle.claim(l) {
 		l.busy.update(l)

@@ -167,7 +167,7 @@ func (p *pool) Release() {
 	}
 	if p.holders--; p.holders == 0 {
 		delete(s.named, p.name)
-		p.refuse()
+		p.closed.Store(true)
 		s.rt.Go(p.role, p.fibers.Close) // not here: the caller may be locked to its thread, which coroutines forbid
 	}
 }

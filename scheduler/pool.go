@@ -44,6 +44,7 @@ type pool struct {
 	limit     time.Duration
 	handle    Pool // the handle that Workers returns
 	fibers    executor.Fibers
+	closed    atomic.Bool
 	holders   int         // guarded by scheduler.mu
 	queued    atomic.Bool // jobs are waiting; written under mu
 
@@ -52,12 +53,14 @@ type pool struct {
 	running        container.List[*job]
 	busy           int
 	done, rejected uint64
-	closed         bool
 }
 
 // job is a blocking function, or a turn of a lane.
 type job struct {
+	pool      *pool
 	fn        func()
+	queue     *Queue // that it is in, if any
+	helper    core.Helper
 	lane      *onDemandLane
 	accepted  timer.Instant // only with metrics
 	goroutine atomic.Int64
@@ -84,7 +87,7 @@ func (p *pool) startLane(l *onDemandLane) { p.add(p.newJob(nil, l)) }
 func (p *pool) contended() bool { return p.queued.Load() }
 
 func (p *pool) newJob(fn func(), lane *onDemandLane) *job {
-	j := &job{fn: fn, lane: lane}
+	j := &job{pool: p, fn: fn, lane: lane}
 	if rt := p.scheduler.rt; telemetry.MetricsOf(rt) != nil {
 		j.accepted = rt.Now()
 	}
@@ -93,11 +96,11 @@ func (p *pool) newJob(fn func(), lane *onDemandLane) *job {
 
 // admit decides whether new blocking work is accepted through a handle.
 func (p *pool) admit(handleClosed bool) error {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if !p.closed && !handleClosed {
+	if !p.closed.Load() && !handleClosed {
 		return nil
 	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	p.rejected++
 	return fmt.Errorf("%w: %q", ErrPoolClosed, p.name)
 }
@@ -121,27 +124,46 @@ func (p *pool) start(j *job) {
 	if j.lane != nil {
 		lane = &j.lane.lane
 	}
-	p.scheduler.rt.GoDrive(lane, p.role, func() {
-		defer p.finish(j)
-		growStack(0)
-		if metrics := telemetry.MetricsOf(p.scheduler.rt); metrics != nil {
-			began := p.scheduler.rt.Now()
-			metrics.JobBegan(p.name, time.Duration(began-j.accepted))
-			defer func() { metrics.JobEnded(p.name, time.Duration(p.scheduler.rt.Now()-began)) }()
+	p.scheduler.rt.GoDrive(lane, p.role, j.run)
+}
+
+// growStack has a new goroutine take the stack that a job needs now, while there is next to nothing to copy.
+// Growing in the middle of a short job would take as long as the job.
+//
+//go:noinline
+func growStack(at int) byte {
+	var frame [2048]byte
+	return frame[at]
+}
+
+func (j *job) run() {
+	growStack(0)
+	j.runGrown()
+}
+
+func (j *job) runGrown() {
+	p, rt := j.pool, j.pool.scheduler.rt
+	defer p.finish(j)
+	if metrics := telemetry.MetricsOf(rt); metrics != nil {
+		began := rt.Now()
+		metrics.JobBegan(p.name, time.Duration(began-j.accepted))
+		defer func() { metrics.JobEnded(p.name, time.Duration(rt.Now()-began)) }()
+	}
+	if j.lane != nil {
+		j.lane.drive(&p.fibers)
+		return
+	}
+	j.goroutine.Store(goid.Get())
+	j.helper.Enter(rt, true)
+	defer core.Leave()
+	core.Guard(j.fn, func(panicked error) {
+		if j.queue != nil {
+			j.queue.advance()
 		}
-		if j.lane != nil {
-			j.lane.drive(&p.fibers)
-			return
+		// A context's blocking call reports for itself, and only its Goexit comes this far.
+		if panicked != nil && j.helper.Owner() == nil {
+			rt.Root().Report(panicked)
 		}
-		j.goroutine.Store(goid.Get())
-		p.scheduler.rt.Enter(true)
-		defer core.Leave()
-		core.Guard(j.fn, func(panicked error) {
-			// A context's blocking call reports for itself, and only its Goexit comes this far.
-			if panicked != nil && core.WorkingFor(goid.Get()) == nil {
-				p.scheduler.rt.Root().Report(panicked)
-			}
-		})
 	})
 }
 
@@ -167,23 +189,8 @@ func (p *pool) finish(j *job) {
 	}
 }
 
-func (p *pool) refuse() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.closed = true
-}
-
 func (p *pool) stats() PoolStats {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return PoolStats{Name: p.name, Size: p.size, Queued: p.waiting.Len(), Running: p.busy, Done: p.done, Rejected: p.rejected}
-}
-
-// growStack has a new goroutine take the stack that a job needs now, while there is next to nothing to copy.
-// Growing in the middle of a short job would take as long as the job.
-//
-//go:noinline
-func growStack(at int) byte {
-	var frame [4096]byte
-	return frame[at]
 }

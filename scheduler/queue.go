@@ -11,13 +11,8 @@ import (
 // and may be used from any goroutine. A Queue must not be copied after first use.
 type Queue struct {
 	mu      sync.Mutex
-	waiting container.FIFO[queued]
+	waiting container.FIFO[*job]
 	active  bool // a function is with a pool, and its end starts the next
-}
-
-type queued struct {
-	pool *pool
-	job  *job
 }
 
 // Submit queues fn to run on pool, where it may block. It never waits, and never runs fn itself.
@@ -26,10 +21,8 @@ func (q *Queue) Submit(pool *Pool, fn func()) error {
 	if err := pool.admit(fn); err != nil {
 		return err
 	}
-	next := queued{pool.pool, pool.pool.newJob(func() {
-		defer q.advance()
-		fn()
-	}, nil)}
+	next := pool.pool.newJob(fn, nil)
+	next.queue = q
 	q.mu.Lock()
 	if q.active {
 		q.waiting.Push(next)
@@ -38,7 +31,7 @@ func (q *Queue) Submit(pool *Pool, fn func()) error {
 	}
 	q.active = true
 	q.mu.Unlock()
-	next.pool.add(next.job)
+	next.pool.add(next)
 	return nil
 }
 
@@ -50,5 +43,5 @@ func (q *Queue) advance() {
 	}
 	next := q.waiting.Pop()
 	q.mu.Unlock()
-	next.pool.add(next.job)
+	next.pool.add(next)
 }

@@ -86,19 +86,27 @@ func (q *readyQueue) take(position uint32) (box *executor.Mailbox) {
 
 // steal moves the older half of the mailboxes, rounded up, or else all of them. It gives way to another thief.
 func (q *readyQueue) steal(into *executor.MailboxList, all bool) {
-	var from, count uint32
+	if from, count := q.claim(all); count > 0 {
+		q.copyOut(into, from, count)
+	}
+}
+
+func (q *readyQueue) claim(all bool) (from, count uint32) {
 	for {
 		copying, head := q.loadFront()
-		if from, count = head, q.tail.Load()-head; count == 0 || copying != head {
-			return
+		if count = q.tail.Load() - head; count == 0 || copying != head {
+			return 0, 0
 		}
 		if !all {
 			count -= count / 2
 		}
 		if q.front.CompareAndSwap(packFront(head, head), packFront(head, head+count)) {
-			break
+			return head, count
 		}
 	}
+}
+
+func (q *readyQueue) copyOut(into *executor.MailboxList, from, count uint32) {
 	for i := range count {
 		into.Push(q.take(from + i))
 	}

@@ -121,7 +121,7 @@ func (s *scheduler) Close() {
 	s.closed = true
 	s.mu.Unlock()
 	for _, p := range s.pools() {
-		p.refuse()
+		p.closed.Store(true)
 		p.fibers.Close()
 	}
 	s.loops.close()

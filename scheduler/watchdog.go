@@ -162,7 +162,7 @@ func (j *job) probe() (owner *core.Context, goroutine int64, same bool) {
 		return probe(&j.lane.lane)
 	}
 	goroutine = j.goroutine.Load()
-	return core.WorkingFor(goroutine), goroutine, goroutine != 0
+	return j.helper.Owner(), goroutine, goroutine != 0
 }
 
 func (w *watchdog) stuckNow() []stats.Incident {
@@ -205,7 +205,7 @@ func (w *watchdog) report(found []overdue) {
 		// On a goroutine of its own, so that not even Goexit in the handler ends the watchdog.
 		returned := make(chan struct{})
 		rt.Go(watchdogRole, func() {
-			rt.Enter(false)
+			new(core.Helper).Enter(rt, false)
 			defer core.Leave()
 			core.Guard(func() { rt.OnBlocked(stats.Blocked(o.Blocked)) }, func(panicked error) {
 				defer close(returned)

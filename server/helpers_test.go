@@ -21,6 +21,7 @@ import (
 	"github.com/vertigo/vertigo"
 	"github.com/vertigo/vertigo/deploy"
 	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/scheduler"
 	"github.com/vertigo/vertigo/server"
 )
 
@@ -33,8 +34,8 @@ const (
 	brief   = 50 * time.Millisecond
 )
 
-func newRig(t *testing.T, loops int) *testutil.Runtime {
-	r := testutil.New(t, vertigo.WithEventLoops(loops))
+func newRuntime(t *testing.T, loops int) *testutil.Runtime {
+	r := testutil.New(t, vertigo.WithEventLoops(loops), vertigo.WithPlacement(scheduler.Balanced))
 	t.Cleanup(func() { testutil.Is(t, r.Close(context.Background()), nil) })
 	return r
 }

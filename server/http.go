@@ -139,7 +139,7 @@ func (p *httpProtocol) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		req.hop(w, r)
 		return
 	}
-	core.Enter(s.owner, false) // so that an Undeploy or a Close from here does not wait for this very request
+	core.Enter(s.owner) // so that an Undeploy or a Close from here does not wait for this very request
 	defer core.Leave()
 	core.Guard(func() { s.outer.ServeHTTP(&middlewareWriter{w, req}, r) }, func(panicked error) {
 		removeUploads(s.owner.Runtime(), r)

@@ -28,7 +28,7 @@ import (
 )
 
 func TestHandlersAreTasksOverEveryProtocol(t *testing.T) {
-	r := newRig(t, 1)
+	r := newRuntime(t, 1)
 	serving, trusting := certificates()
 	shout := eventbus.NewAddress[string, string]("shout")
 	testutil.Must(shout.Handle(r.Ctx, func(_ context.Context, s string) (string, error) { return strings.ToUpper(s), nil }))
@@ -67,7 +67,7 @@ func TestHandlersAreTasksOverEveryProtocol(t *testing.T) {
 }
 
 func TestHeadersTrailersAndPanics(t *testing.T) {
-	r := newRig(t, 1)
+	r := newRuntime(t, 1)
 	s := serveHTTP(r, func(w http.ResponseWriter, req *http.Request) {
 		w.Header().Set("Trailer", "Sum")
 		fmt.Fprint(w, "half")
@@ -104,7 +104,7 @@ func TestHeadersTrailersAndPanics(t *testing.T) {
 }
 
 func TestTheContextEndsWhenTheClientGoes(t *testing.T) {
-	r, events := newRig(t, 1), make(chan error, 1)
+	r, events := newRuntime(t, 1), make(chan error, 1)
 	s := serveHTTP(r, func(_ http.ResponseWriter, req *http.Request) {
 		events <- nil
 		events <- vertigo.Sleep(req.Context(), time.Hour)
@@ -115,7 +115,7 @@ func TestTheContextEndsWhenTheClientGoes(t *testing.T) {
 }
 
 func TestTimeoutHandlerAndReverseProxyAsMiddleware(t *testing.T) {
-	r, release := newRig(t, 1), make(chan struct{})
+	r, release := newRuntime(t, 1), make(chan struct{})
 	ended := make(chan error, 1)
 	backend := serveHTTP(r, func(w http.ResponseWriter, req *http.Request) {
 		if req.URL.Path == "/slow" {
@@ -140,7 +140,7 @@ func TestTimeoutHandlerAndReverseProxyAsMiddleware(t *testing.T) {
 }
 
 func TestServerSentEventsFlowUntilTheGraceIsOver(t *testing.T) {
-	r, news := newRig(t, 1), make(chan string)
+	r, news := newRuntime(t, 1), make(chan string)
 	s := serveHTTP(r, func(w http.ResponseWriter, req *http.Request) {
 		for http.NewResponseController(w).Flush() == nil {
 			item, _, err := future.Recv(req.Context(), news)
@@ -163,7 +163,7 @@ func TestServerSentEventsFlowUntilTheGraceIsOver(t *testing.T) {
 }
 
 func TestAWebSocketRunsAsBackgroundWork(t *testing.T) {
-	r := newRig(t, 1)
+	r := newRuntime(t, 1)
 	s := serveHTTP(r, func(w http.ResponseWriter, req *http.Request) {
 		socket := testutil.Must(websocket.Accept(w, req, nil))
 		vertigo.Current().Go(func(work context.Context) error {
@@ -189,7 +189,7 @@ func TestAWebSocketRunsAsBackgroundWork(t *testing.T) {
 }
 
 func TestSlowClientsHoldNoLoopAndAreCutOff(t *testing.T) {
-	r, failures := newRig(t, 1), make(chan error, 8)
+	r, failures := newRuntime(t, 1), make(chan error, 8)
 	handle := func(w http.ResponseWriter, req *http.Request) {
 		err := error(nil)
 		switch req.URL.Path {
@@ -228,7 +228,7 @@ func TestSlowClientsHoldNoLoopAndAreCutOff(t *testing.T) {
 }
 
 func TestLimitsGetAPromptRefusal(t *testing.T) {
-	r := newRig(t, 1)
+	r := newRuntime(t, 1)
 	join := func() site {
 		return serveHTTP(r, func(w http.ResponseWriter, req *http.Request) { _, _ = io.Copy(w, req.Body) },
 			server.MaxBodySize(4), server.MaxConnections(1), server.ShareAs("limited"))
@@ -252,7 +252,7 @@ func TestLimitsGetAPromptRefusal(t *testing.T) {
 }
 
 func TestUndeployLetsRequestsFinishAndClosesTheRest(t *testing.T) {
-	r, begun, release := newRig(t, 1), make(chan struct{}, 2), make(chan struct{})
+	r, begun, release := newRuntime(t, 1), make(chan struct{}, 2), make(chan struct{})
 	handle := func(w http.ResponseWriter, req *http.Request) {
 		begun <- struct{}{}
 		_, _, err := future.Recv(req.Context(), release)

@@ -21,7 +21,7 @@ func TestARestartDoesNotInheritAServerThatWasClosed(t *testing.T) {
 		server *server.Server
 	}
 	for _, stillDraining := range []bool{false, true} {
-		r, lives := newRig(t, 1), make(chan life, 1)
+		r, lives := newRuntime(t, 1), make(chan life, 1)
 		r.Deploy(func(ctx *vertigo.Context) error {
 			s, err := server.ListenHTTP(ctx, anyPort, http.NotFoundHandler(), server.Grace(time.Minute))
 			lives <- life{ctx, s}
@@ -38,7 +38,7 @@ func TestARestartDoesNotInheritAServerThatWasClosed(t *testing.T) {
 }
 
 func TestAClosedServerIsCollectedWhileItsOwnerLives(t *testing.T) {
-	r := newRig(t, 1)
+	r := newRuntime(t, 1)
 	state := func() weak.Pointer[[64]byte] {
 		own := new([64]byte)
 		testutil.OK(t, testutil.Must(server.ListenTCP(r.Ctx, anyPort, func(c net.Conn) { fmt.Fprint(c, own[0]) })).Close())
@@ -51,7 +51,7 @@ func TestAClosedServerIsCollectedWhileItsOwnerLives(t *testing.T) {
 }
 
 func TestAPanicGivesA500WhenItEndsTheInstance(t *testing.T) {
-	r := newRig(t, 1)
+	r := newRuntime(t, 1)
 	for _, policy := range []actor.Policy{actor.Stop(), actor.Escalate(), actor.Restart(1, time.Minute)} {
 		for range 3 {
 			var url string
@@ -76,7 +76,7 @@ func TestAPanicGivesA500WhenItEndsTheInstance(t *testing.T) {
 }
 
 func TestAHandlerOrItsMiddlewareMayUndeployItsOwnInstance(t *testing.T) {
-	r, own := newRig(t, 1), make(chan *deploy.Deployment, 1)
+	r, own := newRuntime(t, 1), make(chan *deploy.Deployment, 1)
 	leave := http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		fmt.Fprint(w, (<-own).Undeploy(testutil.Within(t, req.Context(), 5*time.Second)))
 	})

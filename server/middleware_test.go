@@ -29,7 +29,7 @@ func (w lateHeaders) Write(p []byte) (int, error) {
 
 func TestAHandlerAndItsMiddlewareNeverShareTheHeader(t *testing.T) {
 	changed := make(chan struct{})
-	s := serveHTTP(newRig(t, 1), func(w http.ResponseWriter, req *http.Request) {
+	s := serveHTTP(newRuntime(t, 1), func(w http.ResponseWriter, req *http.Request) {
 		fmt.Fprint(w, "body")
 		w.(http.Flusher).Flush()
 		_, _, _ = future.Recv(req.Context(), changed)
@@ -43,7 +43,7 @@ func TestAHandlerAndItsMiddlewareNeverShareTheHeader(t *testing.T) {
 func TestUploadsLeaveNoTemporaryFiles(t *testing.T) {
 	dir := t.TempDir()
 	t.Setenv("TMPDIR", dir)
-	r := newRig(t, 1)
+	r := newRuntime(t, 1)
 	parse := http.HandlerFunc(func(_ http.ResponseWriter, req *http.Request) { testutil.Is(t, req.ParseMultipartForm(1), nil) })
 	for _, s := range []site{
 		serveHTTP(r, parse),
@@ -63,7 +63,7 @@ func TestUploadsLeaveNoTemporaryFiles(t *testing.T) {
 }
 
 func TestTheLargestLimitsMeanNoLimit(t *testing.T) {
-	r := newRig(t, 1)
+	r := newRuntime(t, 1)
 	opts := []server.Option{
 		server.HeaderTimeout(math.MaxInt64), server.IdleTimeout(math.MaxInt64),
 		server.MaxConnections(math.MaxInt), server.WriteBuffer(math.MaxInt),

@@ -50,7 +50,7 @@ func (n named) Start(ctx *vertigo.Context) error {
 }
 
 func TestConnectionsRotateOverLoopsAndThenMembers(t *testing.T) {
-	r, url := newRig(t, 2), new(atomic.Value)
+	r, url := newRuntime(t, 2), new(atomic.Value)
 	testutil.Must(deploy.Verticle(r.Ctx, named{addr: url}.build, deploy.Instances(5)))
 	shares := map[string]int{}
 	for range 120 {
@@ -69,7 +69,7 @@ func TestAnyMemberMayLeaveAndTheLastClosesTheSocket(t *testing.T) {
 	for range 100 { // among other timers, Go keeps a stopped one, and all that it leads to
 		defer time.AfterFunc(10*time.Minute, func() {}).Stop()
 	}
-	r := newRig(t, 2)
+	r := newRuntime(t, 2)
 	free := testutil.Must(net.Listen("tcp", anyPort))
 	ignore := func(net.Conn) {}
 	testutil.Says(t, testutil.Err(server.ListenTCP(r.Ctx, free.Addr().String(), ignore)), "in use")
@@ -105,7 +105,7 @@ func TestAnyMemberMayLeaveAndTheLastClosesTheSocket(t *testing.T) {
 }
 
 func TestWhoSharesAndWhoIsRefused(t *testing.T) {
-	r := newRig(t, 1)
+	r := newRuntime(t, 1)
 	serving, _ := certificates()
 	listen := func(opts ...server.Option) (*server.Server, error) {
 		return server.ListenHTTP(r.Ctx, anyPort, http.NotFoundHandler(), opts...)
@@ -139,7 +139,7 @@ func TestWhoSharesAndWhoIsRefused(t *testing.T) {
 }
 
 func TestARestartOrAReplaceFailsNoOtherRequest(t *testing.T) {
-	r, url := newRig(t, 2), new(atomic.Value)
+	r, url := newRuntime(t, 2), new(atomic.Value)
 	d := testutil.Must(deploy.Verticle(r.Ctx, named{"v1-", url, nil}.build, deploy.Supervise(actor.Restart(100, time.Millisecond))))
 	address := url.Load().(string)
 	var answers testutil.List[string]

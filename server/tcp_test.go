@@ -21,7 +21,7 @@ func echo(c net.Conn) { _, _ = io.Copy(c, c) }
 func TestAVerticleDialsItsNeighbourOnOneLoop(t *testing.T) {
 	serving, trusting := certificates()
 	for _, opts := range [][2][]server.Option{{}, {{server.TLS(serving)}, {server.TLS(trusting)}}} {
-		r := newRig(t, 1)
+		r := newRuntime(t, 1)
 		s := serveTCP(r, echo, opts[0]...)
 		dial(t, s.addr, "") // a silent client holds nothing up
 		sent := bytes.Repeat([]byte("0123456789"), 400_000)
@@ -41,7 +41,7 @@ func TestAVerticleDialsItsNeighbourOnOneLoop(t *testing.T) {
 }
 
 func TestOneSlowReaderCannotHoldUpABroadcast(t *testing.T) {
-	r, joined := newRig(t, 1), make(chan net.Conn, 2)
+	r, joined := newRuntime(t, 1), make(chan net.Conn, 2)
 	s := serveTCP(r, func(c net.Conn) {
 		joined <- c
 		_, _ = io.Copy(io.Discard, c)
@@ -61,7 +61,7 @@ func TestOneSlowReaderCannotHoldUpABroadcast(t *testing.T) {
 }
 
 func TestAPeerThatDoesNothingIsCutOff(t *testing.T) {
-	r, failures := newRig(t, 1), make(chan error, 3)
+	r, failures := newRuntime(t, 1), make(chan error, 3)
 	flood := func(c net.Conn) {
 		var err error
 		for block := make([]byte, 1<<16); err == nil; {
@@ -82,7 +82,7 @@ func TestAPeerThatDoesNothingIsCutOff(t *testing.T) {
 }
 
 func TestConnectionsEndWithTheirOwner(t *testing.T) {
-	r, heard := newRig(t, 1), make(chan string, 1)
+	r, heard := newRuntime(t, 1), make(chan string, 1)
 	s := serveTCP(r, func(c net.Conn) { heard <- rest(t, c) })
 	ctx, d := r.Instance()
 	conn := testutil.Must(server.Dial(ctx, s.addr))
@@ -106,7 +106,7 @@ func TestConnectionsEndWithTheirOwner(t *testing.T) {
 
 // A handler that polls with a deadline would otherwise spin, and never give its loop back.
 func TestAClosedConnectionDoesNotReportATimeout(t *testing.T) {
-	r, failures := newRig(t, 1), make(chan error, 2)
+	r, failures := newRuntime(t, 1), make(chan error, 2)
 	readAgain := func(c net.Conn) { failures <- testutil.Err(c.Read(make([]byte, 1))) }
 	dial(t, serveTCP(r, readAgain, server.IdleTimeout(brief)).addr, "")
 	dial(t, serveTCP(r, func(c net.Conn) {
@@ -122,7 +122,7 @@ func TestAClosedConnectionDoesNotReportATimeout(t *testing.T) {
 }
 
 func TestANewDeadlineReachesAWriteThatIsWaiting(t *testing.T) {
-	r, failure := newRig(t, 1), make(chan error, 1)
+	r, failure := newRuntime(t, 1), make(chan error, 1)
 	dial(t, serveTCP(r, func(c net.Conn) {
 		testutil.Is(t, vertigo.Current().Post(func() { testutil.Is(t, c.SetDeadline(time.Now()), nil) }), nil)
 		failure <- testutil.Err(c.Write(make([]byte, 16<<20)))
@@ -133,7 +133,7 @@ func TestANewDeadlineReachesAWriteThatIsWaiting(t *testing.T) {
 }
 
 func TestCancellingOneReadLeavesAnotherWaiting(t *testing.T) {
-	r := newRig(t, 1)
+	r := newRuntime(t, 1)
 	conn := testutil.Must(server.Dial(r.Ctx, serveTCP(r, echo).addr))
 	read := func(context.Context) error { return testutil.Err(conn.Read(make([]byte, 1))) }
 	for range 10 {

@@ -20,6 +20,7 @@ import (
 	"github.com/vertigo/vertigo/deploy/ha"
 	"github.com/vertigo/vertigo/eventbus/cluster"
 	"github.com/vertigo/vertigo/eventbus/cluster/embedded"
+	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/testutil"
 	"github.com/vertigo/vertigo/scheduler"
 )
@@ -119,7 +120,8 @@ func TestOneNodeRunsItUntilAnyUndeploysIt(t *testing.T) {
 func TestAHandOverKeepsTheOptionsAndRetriesAFailedStart(t *testing.T) {
 	s := newSite(t)
 	a, b := s.join(ha.HandOverOnClose()), s.join()
-	testutil.OK(t, a.deployJob(deploy.Worker(), deploy.Pool("p", 2), deploy.Config("kept"), deploy.Supervise(actor.Restart(1, time.Hour))))
+	testutil.OK(t, a.deployJob(deploy.Worker(), deploy.Pool("p", 2), deploy.Config("kept"), deploy.TaskLimit(time.Hour),
+		deploy.Supervise(actor.Restart(1, time.Hour))))
 	first := <-s.started
 	s.failures.Store(2)
 	testutil.OK(t, a.Close(t.Context()))
@@ -127,6 +129,7 @@ func TestAHandOverKeepsTheOptionsAndRetriesAFailedStart(t *testing.T) {
 	second, config := <-s.started, ""
 	testutil.OK(t, second.Config(&config))
 	testutil.Equal(t, fmt.Sprint(config, second.Kind(), testutil.Must(scheduler.Workers(second)).Stats().Size), "keptworker 2")
+	testutil.Equal(t, (*core.Context)(second).Group().TaskLimit, time.Hour)
 	testutil.Equal(t, ha.Token(second) > ha.Token(first) && ha.Token(first) > 0, true)
 	testutil.OK(t, second.Post(func() { panic("boom") }))
 	testutil.Equal(t, ha.Token(<-s.started), ha.Token(second)) // a restart, under the same lease

@@ -2,6 +2,7 @@ package core
 
 import (
 	"context"
+	"sync/atomic"
 
 	"github.com/petermattis/goid"
 	"github.com/puzpuzpuz/xsync/v4"
@@ -9,47 +10,63 @@ import (
 	"github.com/vertigo/vertigo/internal/executor"
 )
 
-// helper is a plain goroutine that works for a context, or for a runtime and no context.
-type helper struct {
+// Helper is the mark of a plain goroutine that works for a runtime, and perhaps for one of its contexts.
+type Helper struct {
 	rt       *Runtime
-	owner    *Context
 	onWorker bool
-	work     context.Context
+	owner    atomic.Pointer[Context]
+	work     context.Context // the goroutine owns it
 }
 
 // helpers are by goroutine id.
-var helpers = xsync.NewMap[int64, helper]()
+var helpers = xsync.NewMap[int64, *Helper]()
 
-func currentHelper() helper {
-	h, _ := helpers.Load(goid.Get())
-	return h
+// outsider stands for any goroutine that has no mark. It never changes.
+var outsider Helper
+
+func currentHelper() *Helper {
+	if h, ok := helpers.Load(goid.Get()); ok {
+		return h
+	}
+	return &outsider
 }
+
+// Enter marks the calling plain goroutine with h until Leave.
+func (h *Helper) Enter(rt *Runtime, onWorker bool) {
+	h.rt, h.onWorker = rt, onWorker
+	helpers.Store(goid.Get(), h)
+}
+
+// Owner returns the context that the goroutine works for, or nil.
+func (h *Helper) Owner() *Context { return h.owner.Load() }
 
 // Enter marks the calling plain goroutine as working for owner until Leave.
-func Enter(owner *Context, onWorker bool) {
-	helpers.Store(goid.Get(), helper{owner: owner, onWorker: onWorker})
-}
-
-// Enter marks the calling plain goroutine as the runtime's, working for no context, until Leave.
-func (rt *Runtime) Enter(onWorker bool) {
-	helpers.Store(goid.Get(), helper{rt: rt, onWorker: onWorker})
+func Enter(owner *Context) {
+	h := currentHelper()
+	if h == &outsider {
+		h = new(Helper)
+		h.Enter(owner.rt, false)
+	}
+	h.owner.Store(owner)
 }
 
 // Leave undoes Enter.
 func Leave() { helpers.Delete(goid.Get()) }
+
+// WorkingFor returns the context that a plain goroutine was marked with by Enter, or nil.
+func WorkingFor(goroutine int64) *Context {
+	if h, ok := helpers.Load(goroutine); ok {
+		return h.Owner()
+	}
+	return nil
+}
 
 // Current returns the context that the caller is a task of or works for, or nil in outside code.
 func Current() *Context {
 	if f := executor.Current(); f != nil {
 		return ContextOf(f.Owner())
 	}
-	return currentHelper().owner
-}
-
-// WorkingFor returns the context that a plain goroutine was marked with by Enter, or nil.
-func WorkingFor(goroutine int64) *Context {
-	h, _ := helpers.Load(goroutine)
-	return h.owner
+	return currentHelper().Owner()
 }
 
 // IsCaller reports whether the caller is a task of rt or does work for it.
@@ -90,9 +107,7 @@ func DoBackground(work context.Context) (undo func()) {
 		f.Work = work
 		return func() { f.Work = nil }
 	}
-	h := currentHelper()
-	h.work = work
-	helpers.Store(goid.Get(), h)
+	currentHelper().work = work
 	return func() {}
 }
 

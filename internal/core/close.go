@@ -26,8 +26,7 @@ func (rt *Runtime) Close(ctx context.Context) error {
 			defer req.ExpireWith(ctx)()
 		}
 		wait = context.Background() // the request bounds it
-		rt.start(nil, Lifecycle, func() {
-			defer rt.closed.Done()
+		rt.start(nil, Lifecycle, &rt.closed, func() {
 			defer req.Release()
 			rt.shutdown(req)
 			if rt.closeErr = req.Err(); rt.closeErr != nil && inside {

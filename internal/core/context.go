@@ -33,7 +33,6 @@ type Context struct {
 	supervisor Supervisor // nil outside deployments
 	index      int32
 	tasks      executor.Port
-	control    executor.Port
 	scope      lazyctx.Scope
 	extras     atomic.Pointer[extras]
 	listed     container.Link[*Context] // guarded by rt.mu
@@ -67,7 +66,6 @@ func (rt *Runtime) newLife(group *Group, index int32, supervisor Supervisor, box
 	c := &Context{rt: rt, group: group, index: index, supervisor: supervisor}
 	c.owner.Init(rt.public(c), (*host)(c), box)
 	c.OpenPort(&c.tasks, (*postHandler)(c), executor.Overlapping)
-	c.OpenPort(&c.control, executor.Funcs{}, executor.Control)
 	rt.addContext(c)
 	if group.Kind == MultiThreadedWorker {
 		c.needExtras() // now, because Post counts pending work while it holds mu

@@ -129,26 +129,24 @@ func (rt *Runtime) Go(role Role, fn func()) { rt.GoDrive(nil, role, fn) }
 // GoDrive is Go for a goroutine that may drive a lane.
 func (rt *Runtime) GoDrive(lane *executor.Lane, role Role, fn func()) {
 	rt.goroutines.Add(1)
-	rt.start(lane, role, func() {
-		defer rt.goroutines.Done()
-		fn()
-	})
+	rt.start(lane, role, &rt.goroutines, fn)
 }
 
-func (rt *Runtime) start(lane *executor.Lane, role Role, fn func()) {
-	if rt.TestScheduler != nil {
-		rt.TestScheduler.Go(lane, fn)
-		return
-	}
+// start counts fn as done on running when it ends.
+func (rt *Runtime) start(lane *executor.Lane, role Role, running *executor.Latch, fn func()) {
 	run := func() {
+		defer running.Done()
 		pprof.SetGoroutineLabels(role.labels)
 		fn()
 	}
-	if rt.Starter != nil {
+	switch {
+	case rt.TestScheduler != nil:
+		rt.TestScheduler.Go(lane, run)
+	case rt.Starter != nil:
 		rt.Starter(role.name, run)
-		return
+	default:
+		go run()
 	}
-	go run()
 }
 
 // Own makes r a resource of the runtime. It takes part in the phases Flush, Children and Release, unless

@@ -35,7 +35,7 @@ func (c *Context) EnqueueAndRun(fn func()) {
 }
 
 // Control queues the runtime's own fn ahead of ordinary tasks. It never overlaps another such task.
-func (c *Context) Control(fn func()) { c.control.Send(fn, nil) }
+func (c *Context) Control(fn func()) { c.owner.Send(executor.Control, fn) }
 
 // Call runs user code as a task of its own and waits for it, so that neither a panic nor Goexit can
 // unwind the caller. Those are reported and returned.
@@ -86,9 +86,7 @@ func (k *call) Failed(_, _ any, err error) {
 // Barrier counts a piece of work on passed until the tasks queued so far have begun.
 func (c *Context) Barrier(passed *executor.Latch) {
 	passed.Add(1)
-	port := new(executor.Port)
-	c.OpenPort(port, executor.Funcs{}, executor.Direct)
-	port.Send(passed.Done, nil)
+	c.owner.Send(executor.Direct, passed.Done)
 }
 
 // Post queues fn as a task unless the context is cancelled. The lock puts it ahead of the close hooks.

@@ -26,24 +26,26 @@ func (f *Fiber) unregister() {
 
 // Current returns the fiber of the calling task, or nil if the caller is not a task.
 func Current() *Fiber {
-	goroutine := goid.Get()
-	slot := slotOf(goroutine)
-	if f := slot.Load(); f != nil && f.goroutine == goroutine {
+	if f := cachedFiber(); f != nil {
 		return f
 	}
-	f, _ := fibers.Load(goroutine)
-	if f != nil {
-		slot.Store(f)
-	}
-	return f
+	return lookUpFiber()
 }
 
-// currentLane returns the lane that the caller holds, or nil.
-func currentLane() *Lane {
-	if f := Current(); f != nil {
-		return f.lane
+func cachedFiber() *Fiber {
+	goroutine := goid.Get()
+	if f := slotOf(goroutine).Load(); f != nil && f.goroutine == goroutine {
+		return f
 	}
 	return nil
+}
+
+func lookUpFiber() *Fiber {
+	f, _ := fibers.Load(goid.Get())
+	if f != nil {
+		slotOf(f.goroutine).Store(f)
+	}
+	return f
 }
 
 // OwnerOf returns the owner of the task that a goroutine is in, or nil.

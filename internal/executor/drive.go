@@ -54,7 +54,7 @@ func (f *Fiber) runTasks() (next *Fiber) {
 	for t := &f.task; ; {
 		l := f.lane
 		box := l.current
-		if box == nil || l.turnLeft == 0 || !box.hasTask() {
+		if box == nil || l.turnLeft == 0 || !box.hasTaskOnHand() && !box.takeInboxIfAny() {
 			if box = l.nextTurn(f); box == nil {
 				return nil
 			}
@@ -80,7 +80,9 @@ func (f *Fiber) runTasks() (next *Fiber) {
 		} else {
 			box.rare.invoker.InvokeUserMessage(t)
 		}
-		f.finish()
+		if t.port = nil; f.waitContext != nil || f.finished != nil {
+			f.finish()
+		}
 	}
 }
 
@@ -96,7 +98,9 @@ func (l *Lane) nextTurn(f *Fiber) *Mailbox {
 	}
 	if box != nil {
 		l.beginTurn(box)
-		box.hasTask()
+		if !box.hasTaskOnHand() {
+			box.takeInbox()
+		}
 	}
 	return box
 }

@@ -25,7 +25,7 @@ type Fiber struct {
 	labelled  *Lane // whose labels it has
 	exited    bool
 
-	task        Task // empty between tasks
+	task        Task // its port is nil between tasks
 	owner       *Owner
 	waitContext context.Context // ends the task's waits in place of owner, if set
 	finished    *Latch          // told when the task ends, if set
@@ -96,16 +96,10 @@ func (f *Fiber) fail(panicked any) {
 	f.owner.host.Panicked(panicked, t.port.traits&Unsupervised == 0, func(err error) { t.port.handler.Failed(t.body, t.meta, err) })
 }
 
+// finish ends the task.
 func (f *Fiber) finish() {
-	f.task = Task{}
-	if f.waitContext != nil || f.finished != nil {
-		f.finishSlow()
-	}
-}
-
-func (f *Fiber) finishSlow() {
 	latch := f.finished
-	f.waitContext, f.finished = nil, nil
+	f.task, f.waitContext, f.finished = Task{}, nil, nil
 	if latch != nil {
 		latch.Done()
 	}

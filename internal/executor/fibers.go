@@ -38,7 +38,7 @@ func (fs *Fibers) put(f *Fiber) {
 		f.stop()
 		return
 	}
-	f.lane, f.owner = nil, nil
+	f.lane, f.owner, f.task = nil, nil, Task{}
 	fs.idle = append(fs.idle, f)
 }
 

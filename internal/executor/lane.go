@@ -81,13 +81,13 @@ func (l *Lane) Probe() (owner *Owner, goroutine int64, same bool) {
 
 // Only the holder, or the driver between calls of Drive, calls the methods below.
 
-// Idle says that no task is running. It lets go of the last one's owner, which may have ended.
+// Idle says that no task is running. It lets go of the last one's message and owner.
 func (l *Lane) Idle() {
 	if l.running.Load() != nil {
 		l.running.Store(nil)
 	}
 	if l.fiber != nil {
-		l.fiber.owner = nil
+		l.fiber.owner, l.fiber.task = nil, Task{}
 	}
 }
 
@@ -106,7 +106,7 @@ const (
 	// A turn is slow if it takes slowTurn, and slowSend for each task that it sends. One that does little but
 	// send would only contend with a lane that ran its receivers meanwhile.
 	slowTurn = 20 * time.Microsecond
-	slowSend = time.Microsecond
+	slowSend = 250 * time.Nanosecond
 )
 
 func (l *Lane) beginTurn(box *Mailbox) {

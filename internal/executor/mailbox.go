@@ -79,23 +79,11 @@ func (m *Mailbox) Home() *Lane { return m.scheduler.Home() }
 // Lane returns the lane of the mailbox's latest turn.
 func (m *Mailbox) Lane() *Lane { return m.lane.Load() }
 
+// Slow reports whether the mailbox's turns take longer than waking a lane does. The caller has the mailbox.
+func (m *Mailbox) Slow() bool { return m.slow }
+
 // Scheduler returns what NewMailbox was given.
 func (m *Mailbox) Scheduler() Scheduler { return m.scheduler }
-
-// send queues a task. from is the lane that the caller holds, or nil.
-func (m *Mailbox) send(from *Lane, port *Port, body, meta any) {
-	if from != nil {
-		if from.sent++; from.current == m {
-			m.sendToSelf(port, body, meta)
-			return
-		}
-	}
-	if m.claim(port, body, meta) {
-		m.scheduler.Ready(m, from)
-		return
-	}
-	m.sendToInbox(from, port, body, meta, nil)
-}
 
 // claim takes an idle mailbox, and gives it its first task.
 func (m *Mailbox) claim(port *Port, body, meta any) bool {
@@ -106,13 +94,13 @@ func (m *Mailbox) claim(port *Port, body, meta any) bool {
 	return true
 }
 
-// sendToInbox is given the burst that the task stands for, if any.
-func (m *Mailbox) sendToInbox(from *Lane, port *Port, body, meta any, b *burst) {
+// addToInbox unlocks mu, which the caller has locked. from is the lane that the caller holds, and b the burst
+// that the task stands for; either may be nil.
+func (m *Mailbox) addToInbox(from *Lane, port *Port, body, meta any, b *burst) {
 	queue, bits := &m.inbox, uint32(scheduled|more)
 	if port.traits&Urgent != 0 {
 		queue, bits = &m.urgentInbox, bits|moreUrgent
 	}
-	m.mu.Lock()
 	if m.openBurst != nil || b != nil {
 		m.openBurst.seal()
 		m.openBurst = b
@@ -171,14 +159,15 @@ func (m *Mailbox) empty() bool {
 	return m.first.port == nil && m.queue.empty() && m.urgent.empty() && m.burst == nil
 }
 
-// hasTask takes the inbox if the next task may be there.
-func (m *Mailbox) hasTask() bool {
-	state, empty := m.state.Load(), m.empty()
-	if state&moreUrgent != 0 || empty && state&more != 0 {
-		m.takeInbox()
-		return true
+// hasTaskOnHand reports whether there is a next task, and it is not in the inbox.
+func (m *Mailbox) hasTaskOnHand() bool { return m.state.Load()&moreUrgent == 0 && !m.empty() }
+
+func (m *Mailbox) takeInboxIfAny() bool {
+	if m.state.Load()&more == 0 {
+		return false
 	}
-	return !empty
+	m.takeInbox()
+	return true
 }
 
 // pop moves the next task, which must exist, into t.
@@ -191,7 +180,11 @@ func (m *Mailbox) pop(t *Task) {
 	case m.burst != nil:
 		m.readBurst(t)
 	default:
-		m.queue.pop(t)
+		c := m.queue.first // this is taskQueue.pop, which is too large to be inlined
+		t.take(&c.tasks[c.head])
+		if c.head++; c.head == c.tail {
+			m.queue.dropFirst()
+		}
 		if b, isBurst := t.meta.(*burst); isBurst {
 			m.burst, m.burstPort = b, t.port
 			m.readBurst(t)

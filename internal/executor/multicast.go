@@ -38,14 +38,15 @@ func NewMulticast(ports []*Port) *Multicast { return &Multicast{ports: ports} }
 
 // Send is Port.Send for every port.
 func (m *Multicast) Send(body, meta any) {
-	from := currentLane()
 	if len(m.ports) < minBurstPorts || m.ports[0].box.state.Load() == 0 { // they keep up
 		for _, p := range m.ports {
-			p.box.send(from, p, body, meta)
+			p.Send(body, meta)
 		}
 		return
 	}
-	if from != nil {
+	var from *Lane
+	if f := Current(); f != nil {
+		from = f.lane
 		from.sent += uint64(len(m.ports))
 	}
 	m.mu.Lock()
@@ -58,7 +59,8 @@ func (m *Multicast) Send(body, meta any) {
 	b.readers.Store(int32(len(m.ports)))
 	b.size.Store(1)
 	for _, p := range m.ports {
-		p.box.sendToInbox(from, p, nil, b, b)
+		p.box.mu.Lock()
+		p.box.addToInbox(from, p, nil, b, b)
 	}
 }
 

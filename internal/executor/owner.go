@@ -43,6 +43,13 @@ func (o *Owner) Host() Host { return o.host }
 // Mailbox returns the owner's task queue.
 func (o *Owner) Mailbox() *Mailbox { return o.box }
 
+// Send queues fn through a port of its own, for what is too rare to keep one.
+func (o *Owner) Send(traits Traits, fn func()) {
+	port := new(Port)
+	port.Open(o, Funcs{}, traits)
+	port.Send(fn, nil)
+}
+
 // suspendedMessage is what a suspended Message task adds to Owner.waiting, beside the one that any task does.
 const suspendedMessage = 1 << 32
 
@@ -62,7 +69,7 @@ func (o *Owner) Interrupt() {
 }
 
 // Idle reports whether no task is queued.
-func (o *Owner) Idle() bool { return !o.box.hasTask() }
+func (o *Owner) Idle() bool { return o.box.empty() && !o.box.takeInboxIfAny() }
 
 // AwaitSuspended waits for the end of the tasks that are suspended now and have all the given traits.
 func (o *Owner) AwaitSuspended(ctx context.Context, traits Traits) error {

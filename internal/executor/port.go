@@ -41,7 +41,31 @@ func (p *Port) Open(owner *Owner, handler Handler, traits Traits) {
 func (p *Port) Mailbox() *Mailbox { return p.box }
 
 // Send queues a task. It is never refused, and may be called from any goroutine.
-func (p *Port) Send(body, meta any) { p.box.send(currentLane(), p, body, meta) }
+func (p *Port) Send(body, meta any) {
+	f := cachedFiber()
+	if f == nil {
+		f = lookUpFiber()
+	}
+	var from *Lane
+	m := p.box
+	if f != nil {
+		from = f.lane
+		if from.sent++; from.current == m {
+			m.sendToSelf(p, body, meta)
+			return
+		}
+	}
+	if m.claim(p, body, meta) {
+		m.scheduler.Ready(m, from)
+		return
+	}
+	m.mu.Lock()
+	if p.traits&Urgent == 0 && m.openBurst == nil && m.inbox.pushInPlace(p, body, meta) {
+		m.mu.Unlock() // the inbox was not empty, so the state says so already
+		return
+	}
+	m.addToInbox(from, p, body, meta, nil)
+}
 
 // SendAndRun is Send for a plain goroutine that will wait for the task. If the mailbox is idle and its scheduler
 // agrees, the caller runs the task itself, up to its first wait. So it must hold no lock, nor its thread.
@@ -58,14 +82,13 @@ func (p *Port) Hold() { p.hold.Add(1) }
 
 // Release gives the port to owner and puts its tasks back, unless Hold is called again first.
 func (p *Port) Release(owner *Owner) {
-	hold, control := p.hold.Load(), new(Port)
-	control.Open(owner, Funcs{}, Control)
-	control.Send(func() {
+	hold := p.hold.Load()
+	owner.Send(Control, func() {
 		if p.hold.CompareAndSwap(hold, 0) {
 			p.owner = owner
 			p.box.putBack()
 		}
-	}, nil)
+	})
 }
 
 // Reown gives the port to a new life of its instance. The caller has the mailbox's turn.

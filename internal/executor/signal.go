@@ -16,7 +16,10 @@ type Signal struct {
 // sleeper is a suspended task or a blocked goroutine.
 type sleeper struct {
 	fiber *Fiber
-	woken chan struct{}
+
+	// A goroutine waits on woken if it has a context to watch too, and else on parker, which can be reused.
+	woken  chan struct{}
+	parker *parker
 }
 
 var fired = new(sleeper)
@@ -24,6 +27,10 @@ var fired = new(sleeper)
 func (s *sleeper) wake() {
 	if f := s.fiber; f != nil {
 		f.wakeUp.Send(f, nil)
+		return
+	}
+	if s.parker != nil {
+		s.parker.unpark()
 		return
 	}
 	close(s.woken)
@@ -57,26 +64,38 @@ func (s *Signal) Wait(ctx context.Context) error {
 	if f := Current(); f != nil {
 		return f.await(ctx, s)
 	}
-	waiter := &sleeper{woken: make(chan struct{})}
-	if !s.sleeper.CompareAndSwap(nil, waiter) {
-		return nil
+	var err error
+	if done := ctx.Done(); done == nil {
+		s.block()
+	} else if !s.blockUntil(done) {
+		err = ctx.Err()
 	}
 	if Woken != nil {
-		defer Woken()
+		Woken()
 	}
-	done := ctx.Done()
-	if done == nil {
-		<-waiter.woken
-		return nil
+	return err
+}
+
+func (s *Signal) block() {
+	waiter := spareSleepers.Get().(*sleeper)
+	if s.sleeper.CompareAndSwap(nil, waiter) {
+		waiter.parker.park()
+	}
+	spareSleepers.Put(waiter)
+}
+
+// blockUntil reports whether the signal fired.
+func (s *Signal) blockUntil(done <-chan struct{}) bool {
+	waiter := &sleeper{woken: make(chan struct{})}
+	if !s.sleeper.CompareAndSwap(nil, waiter) {
+		return true
 	}
 	select {
 	case <-waiter.woken:
+		return true
 	case <-done:
-		if s.sleeper.CompareAndSwap(waiter, nil) {
-			return ctx.Err()
-		}
+		return !s.sleeper.CompareAndSwap(waiter, nil)
 	}
-	return nil
 }
 
 // WaitRegardless waits for a signal that is sure to fire soon, even if the task's context has ended.

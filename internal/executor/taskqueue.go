@@ -19,10 +19,21 @@ var spareChunks = sync.Pool{New: func() any { return new(chunk) }}
 
 func (q *taskQueue) empty() bool { return q.first == nil }
 
-func (q *taskQueue) push(port *Port, body, meta any) {
+// pushInPlace reports false unless the queue has a last chunk, with room.
+func (q *taskQueue) pushInPlace(port *Port, body, meta any) bool {
 	c := q.last
 	if c == nil || c.tail >= chunkTasks {
-		c = spareChunks.Get().(*chunk)
+		return false
+	}
+	t := &c.tasks[c.tail]
+	t.port, t.body, t.meta = port, body, meta
+	c.tail++
+	return true
+}
+
+func (q *taskQueue) push(port *Port, body, meta any) {
+	for !q.pushInPlace(port, body, meta) {
+		c := spareChunks.Get().(*chunk)
 		if q.last == nil {
 			q.first = c
 		} else {
@@ -30,18 +41,19 @@ func (q *taskQueue) push(port *Port, body, meta any) {
 		}
 		q.last = c
 	}
-	t := &c.tasks[c.tail]
-	t.port, t.body, t.meta = port, body, meta
-	c.tail++
 }
 
 // pop moves the oldest task, which must exist, into t.
 func (q *taskQueue) pop(t *Task) {
 	c := q.first
 	t.take(&c.tasks[c.head])
-	if c.head++; c.head < c.tail {
-		return
+	if c.head++; c.head == c.tail {
+		q.dropFirst()
 	}
+}
+
+func (q *taskQueue) dropFirst() {
+	c := q.first
 	if q.first = c.next; q.first == nil {
 		q.last = nil
 	}

@@ -7,6 +7,8 @@ import (
 
 	"go.opentelemetry.io/otel/metric"
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
+
+	"github.com/vertigo/vertigo/internal/core"
 )
 
 // placeLabels limits the names of pools, and of servers, that have labels.
@@ -23,10 +25,11 @@ type Metrics struct {
 
 	requests, waited, ran, lateness metric.Float64Histogram
 	timers                          metric.Int64UpDownCounter
+	answered                        sampleBuffer // for requests
 	accepted, refused               metric.Int64Counter
 }
 
-func newMetrics(meter metric.Meter, addresses *labels) (*Metrics, error) {
+func newMetrics(rt *core.Runtime, meter metric.Meter, addresses *labels) (*Metrics, error) {
 	var failures error
 	duration := func(name, description string) metric.Float64Histogram {
 		h, err := meter.Float64Histogram(name, metric.WithUnit("s"), metric.WithDescription(description), durationBounds)
@@ -52,6 +55,8 @@ func newMetrics(meter metric.Meter, addresses *labels) (*Metrics, error) {
 		accepted:  connections("vertigo.server.accepted", "Connections accepted."),
 		refused:   connections("vertigo.server.refused", "Connections refused for being over the limit."),
 	}
+	m.answered.rt.Store(rt)
+	m.answered.record = m.recordAnswered
 	return m, errors.Join(failures, err)
 }
 
@@ -62,12 +67,22 @@ func (m *Metrics) Names(address string) bool {
 
 // RequestEnded records a request. Its error type is empty if it was answered.
 func (m *Metrics) RequestEnded(address string, took time.Duration, errorType string) {
-	l := m.addresses.of(address)
-	opts := l.answered
-	if errorType != "" {
-		opts = []metric.RecordOption{withSet(append(l.attributes, requestOperation, semconv.ErrorTypeKey.String(errorType)))}
+	if errorType == "" {
+		m.answered.add(sample{address, took})
+		return
 	}
-	m.requests.Record(context.Background(), took.Seconds(), opts...)
+	attributes := append(m.addresses.of(address).attributes, requestOperation, semconv.ErrorTypeKey.String(errorType))
+	m.requests.Record(context.Background(), took.Seconds(), withSet(attributes))
+}
+
+func (m *Metrics) recordAnswered(samples []sample) {
+	var l *label
+	for i, s := range samples {
+		if i == 0 || s.address != samples[i-1].address {
+			l = m.addresses.of(s.address)
+		}
+		m.requests.Record(context.Background(), s.took.Seconds(), l.answered...)
+	}
 }
 
 // JobBegan records how long a job waited.

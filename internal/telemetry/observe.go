@@ -149,6 +149,7 @@ func declare[T any](o *observer, meter metric.Meter, stats []metricDef[T]) (err 
 }
 
 func (o *observer) collect(_ context.Context, to metric.Observer) error {
+	o.metrics.answered.flush() // the SDK calls back before it reads its histograms
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	readings := o.last
@@ -165,6 +166,7 @@ func (o *observer) collect(_ context.Context, to metric.Observer) error {
 // different times, and other runtimes, whose sums would fall without these.
 func (o *observer) OnPhase(phase core.Phase, _ *core.StopRequest) {
 	if phase == core.Release {
+		o.metrics.answered.close()
 		o.mu.Lock()
 		defer o.mu.Unlock()
 		o.last, o.rt = slices.DeleteFunc(o.read(), func(r reading) bool { return !r.counter }), nil

@@ -60,7 +60,7 @@ func Start(rt *core.Runtime) error {
 		return nil
 	}
 	meter := s.Meters.Meter(scope, metric.WithSchemaURL(semconv.SchemaURL))
-	metrics, err := newMetrics(meter, addresses)
+	metrics, err := newMetrics(rt, meter, addresses)
 	if err == nil {
 		in.metrics = metrics
 		err = observe(rt, meter, metrics)

@@ -27,7 +27,7 @@ const (
 )
 
 // counts count the tickets of all rounds. Any goroutine may use them.
-type counts struct {
+type accounting struct {
 	issued                     atomic.Int64
 	fates                      [3]atomic.Int64
 	panics, replaces, requests atomic.Int64 // requests are those over HTTP that were answered
@@ -36,20 +36,20 @@ type counts struct {
 	faults []error
 }
 
-func (b *counts) issue(t *ticket, copies int32) *ticket {
+func (b *accounting) issue(t *ticket, copies int32) *ticket {
 	t.outstanding.Store(copies)
 	b.issued.Add(int64(copies))
 	return t
 }
 
-func (b *counts) settle(t *ticket, how fate) {
+func (b *accounting) settle(t *ticket, how fate) {
 	if b.fates[how].Add(1); t.outstanding.Add(-1) < 0 {
 		b.fault(fmt.Errorf("message %d of sender %d met a fate too many", t.number, t.sender))
 	}
 }
 
 // noteError settles a ticket that was refused to its sender. Any other will yet be handled or be a dead letter.
-func (b *counts) noteError(t *ticket, err error) {
+func (b *accounting) noteError(t *ticket, err error) {
 	if errors.Is(err, eventbus.ErrTimeout) && !t.hasty {
 		b.fault(fmt.Errorf("a call was left to time out: %w", err))
 	}
@@ -61,7 +61,7 @@ func (b *counts) noteError(t *ticket, err error) {
 }
 
 // noteDeadLetter leaves out those that a handler has seen: a late reply, and the message that caused a panic.
-func (b *counts) noteDeadLetter(letter eventbus.DeadLetter) {
+func (b *accounting) noteDeadLetter(letter eventbus.DeadLetter) {
 	if _, panicked := errors.AsType[*vertigo.PanicError](letter.Reason); !letter.Reply && !panicked {
 		b.settle(letter.Body.(*ticket), dead)
 	}
@@ -69,13 +69,13 @@ func (b *counts) noteDeadLetter(letter eventbus.DeadLetter) {
 
 var errPlanned = errors.New("a planned panic")
 
-func (b *counts) notePanic(err error) {
+func (b *accounting) notePanic(err error) {
 	if b.panics.Add(1); !errors.Is(err, errPlanned) {
 		b.fault(err)
 	}
 }
 
-func (b *counts) fault(err error) {
+func (b *accounting) fault(err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if err != nil && len(b.faults) < 10 {
@@ -84,7 +84,7 @@ func (b *counts) fault(err error) {
 }
 
 // balance is called when nothing runs.
-func (b *counts) balance() error {
+func (b *accounting) balance() error {
 	if open := b.issued.Load() - b.fates[handled].Load() - b.fates[refused].Load() - b.fates[dead].Load(); open != 0 {
 		b.fault(fmt.Errorf("%d messages are not accounted for", open))
 	}
@@ -94,9 +94,9 @@ func (b *counts) balance() error {
 }
 
 // idle reports whether no message was handled, or no HTTP request answered. Counts of nothing but refusals would balance.
-func (b *counts) idle() bool { return b.requests.Load() == 0 || b.fates[handled].Load() == 0 }
+func (b *accounting) idle() bool { return b.requests.Load() == 0 || b.fates[handled].Load() == 0 }
 
-func (b *counts) String() string {
+func (b *accounting) String() string {
 	return fmt.Sprintf("%d messages = %d handled + %d refused + %d dead letters; %d panics, %d replacements, %d HTTP requests",
 		b.issued.Load(), b.fates[handled].Load(), b.fates[refused].Load(), b.fates[dead].Load(),
 		b.panics.Load(), b.replaces.Load(), b.requests.Load())

@@ -1,5 +1,5 @@
-// Soak runs runtimes, one after another, under mixed traffic, panics, replacements and slow clients, and closes
-// each in the middle of it. It fails unless every message is accounted for and no goroutine is left.
+// Soak runs runtimes, one after another and under each placement in turn, with mixed traffic, panics, replacements
+// and slow clients, and closes each in the middle of it. It fails unless every message is accounted for and no goroutine is left.
 //
 //	go run -race ./test/soak -for 10m
 package main
@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"go.uber.org/goleak"
+
+	"github.com/vertigo/vertigo/scheduler"
 )
 
 // maxIdleRounds allows for a slow machine, where a short round may be closed before its traffic begins.
@@ -22,6 +24,8 @@ const maxIdleRounds = 20
 
 // maxHeapLeft is well below what a leak of each runtime, or of each message, adds up to in ten minutes.
 const maxHeapLeft = 64 << 20
+
+var placements = []scheduler.Placement{scheduler.Balanced, scheduler.Pinned}
 
 func main() {
 	length := flag.Duration("for", 20*time.Second, "how long to go on")
@@ -37,14 +41,14 @@ func run(out io.Writer, length time.Duration, seed uint64) error {
 	if length <= 0 {
 		return errors.New("-for must be positive")
 	}
-	random, counts, before := rand.New(rand.NewPCG(seed, 0)), new(counts), goleak.IgnoreCurrent()
+	random, counts, before := rand.New(rand.NewPCG(seed, 0)), new(accounting), goleak.IgnoreCurrent()
 	rounds := 0
-	for end := time.Now().Add(length); time.Now().Before(end) || counts.idle(); rounds++ {
+	for end := time.Now().Add(length); time.Now().Before(end) || counts.idle() || rounds < len(placements); rounds++ {
 		if rounds == maxIdleRounds && counts.idle() {
 			return fmt.Errorf("no traffic got through: %v", counts)
 		}
 		lifetime := min(time.Duration(random.Int64N(int64(4*time.Second))), length)
-		if err := errors.Join(runRound(counts, random.Uint64(), lifetime), counts.balance(), goleak.Find(before)); err != nil {
+		if err := errors.Join(runRound(counts, placements[rounds%len(placements)], random.Uint64(), lifetime), counts.balance(), goleak.Find(before)); err != nil {
 			return fmt.Errorf("round %d: %w", rounds+1, err)
 		}
 	}

@@ -16,7 +16,7 @@ func TestAShortSoakAccountsForEveryMessage(t *testing.T) {
 }
 
 func TestTheBooksNoticeALossAndADuplicate(t *testing.T) {
-	lost, doubled := new(counts), new(counts)
+	lost, doubled := new(accounting), new(accounting)
 	lost.issue(new(ticket), 1)
 	testutil.Says(t, lost.balance(), "1 messages are not accounted for")
 	twice := doubled.issue(new(ticket), 1)
@@ -26,7 +26,7 @@ func TestTheBooksNoticeALossAndADuplicate(t *testing.T) {
 }
 
 func TestTheBooksNoticeATimeoutThatWasNotMeant(t *testing.T) {
-	b, timeout := new(counts), &eventbus.Error{Delivered: true, Err: eventbus.ErrTimeout}
+	b, timeout := new(accounting), &eventbus.Error{Delivered: true, Err: eventbus.ErrTimeout}
 	b.noteError(&ticket{hasty: true}, timeout)
 	testutil.OK(t, b.balance())
 	b.noteError(new(ticket), timeout)

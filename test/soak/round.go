@@ -17,13 +17,14 @@ import (
 	"github.com/vertigo/vertigo/deploy"
 	"github.com/vertigo/vertigo/deploy/inspect"
 	"github.com/vertigo/vertigo/eventbus"
+	"github.com/vertigo/vertigo/scheduler"
 )
 
 const readers = 3
 
 // round is one runtime's life. Its fields do not change once the traffic has begun.
 type round struct {
-	*counts
+	*accounting
 	ctx     *vertigo.Context
 	closing context.Context // ends just before Close is called
 	addr    string
@@ -34,14 +35,15 @@ type round struct {
 	open sync.RWMutex // held for reading by a publish, which the close waits for
 }
 
-func runRound(b *counts, seed uint64, lifetime time.Duration) error {
-	rt, err := vertigo.New(vertigo.WithPanicHandler(b.notePanic), vertigo.WithLogger(slog.New(slog.DiscardHandler)))
+func runRound(b *accounting, placement scheduler.Placement, seed uint64, lifetime time.Duration) error {
+	rt, err := vertigo.New(vertigo.WithPlacement(placement),
+		vertigo.WithPanicHandler(b.notePanic), vertigo.WithLogger(slog.New(slog.DiscardHandler)))
 	if err != nil {
 		return err
 	}
 	closing, beginClose := context.WithTimeout(context.Background(), lifetime)
 	defer beginClose()
-	r := &round{counts: b, ctx: rt.Context(), closing: closing, client: &http.Client{Transport: &http.Transport{}}}
+	r := &round{accounting: b, ctx: rt.Context(), closing: closing, client: &http.Client{Transport: &http.Transport{}}}
 	defer r.client.CloseIdleConnections()
 	if err := r.deploy(); err != nil {
 		return errors.Join(err, rt.Close(context.Background()))
@@ -74,7 +76,7 @@ func runRound(b *counts, seed uint64, lifetime time.Duration) error {
 	return errors.Join(err, r.checkNothingIsHeld())
 }
 
-func (r *round) newWorker() *worker { return &worker{counts: r.counts} }
+func (r *round) newWorker() *worker { return &worker{counts: r.accounting} }
 
 func (r *round) deploy() error {
 	eventbus.From(r.ctx).OnDeadLetter(r.noteDeadLetter)
@@ -86,9 +88,9 @@ func (r *round) deploy() error {
 		r.workers = append(r.workers, d)
 	}
 	addr := make(chan string, 1)
-	_, err := deploy.Verticle(r.ctx, func() reader { return reader{r.counts} }, deploy.Instances(readers))
+	_, err := deploy.Verticle(r.ctx, func() reader { return reader{r.accounting} }, deploy.Instances(readers))
 	if err == nil {
-		r.fronts, err = deploy.Verticle(r.ctx, func() front { return front{r.counts, addr} }, deploy.Instances(2))
+		r.fronts, err = deploy.Verticle(r.ctx, func() front { return front{r.accounting, addr} }, deploy.Instances(2))
 	}
 	if err == nil {
 		r.addr = <-addr
@@ -169,7 +171,7 @@ func (r *round) meddle(random *rand.Rand, _ *ticket) {
 		err = deploy.Replace(r.ctx, r.workers[random.IntN(len(r.workers))], r.newWorker)
 		r.replaces.Add(1)
 	case 1:
-		err = deploy.Replace(r.ctx, r.fronts, func() front { return front{counts: r.counts} })
+		err = deploy.Replace(r.ctx, r.fronts, func() front { return front{counts: r.accounting} })
 		r.replaces.Add(1)
 	case 2:
 		var d *deploy.Deployment

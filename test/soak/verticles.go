@@ -22,7 +22,7 @@ var (
 
 // worker answers with what it was sent. The race detector sees it if two of its tasks overlap.
 type worker struct {
-	counts *counts
+	counts *accounting
 	seen   int
 }
 
@@ -48,7 +48,7 @@ func (w *worker) Start(ctx *vertigo.Context) error {
 }
 
 // reader checks that each sender's news comes in order.
-type reader struct{ counts *counts }
+type reader struct{ counts *accounting }
 
 func (r reader) Start(ctx *vertigo.Context) error {
 	last := map[int]int{}
@@ -71,7 +71,7 @@ func (r reader) Start(ctx *vertigo.Context) error {
 
 // front passes HTTP requests to the workers, and has a long response for clients that never read it.
 type front struct {
-	counts *counts
+	counts *accounting
 	addr   chan<- string
 }
 

@@ -1,0 +1,173 @@
+package future
+
+import (
+	std "context"
+	"errors"
+	"fmt"
+
+	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/executor"
+	"github.com/vertigo/vertigo/internal/telemetry"
+	"github.com/vertigo/vertigo/scheduler"
+)
+
+// placement is where a blocking call runs.
+type placement uint8
+
+const (
+	ordered placement = iota
+	unordered
+	unpooled
+)
+
+// call is one blocking call. Its caller fills it in, and from then on the goroutine that runs it owns it.
+type call[T any] struct {
+	result  Future[T]
+	ctx     std.Context
+	release func() // frees ctx
+	fn      func(std.Context) (T, error)
+	work    *executor.Latch
+}
+
+func start[T any](ctx std.Context, fn func(std.Context) (T, error), opts []Option, where placement) *Future[T] {
+	owner, err := core.From(ctx)
+	if err != nil {
+		return failed[T](nil, err)
+	}
+	s, err := settingsOf(ctx, opts, where)
+	if err == nil && fn == nil {
+		err = errNilFunction
+	}
+	if err == nil {
+		err = owner.Admits(ctx)
+	}
+	if err != nil {
+		return failed[T](owner, err)
+	}
+
+	if tracer := telemetry.TracerOf(owner.Runtime()); tracer != nil {
+		fn = telemetry.TraceBlocking(ctx, tracer, fn)
+	}
+	c := &call[T]{fn: fn, work: owner.BeginWork()}
+	c.result.owner = owner
+	c.ctx, c.release = endingWith(ctx, owner)
+	owner.BeginPending(core.PendingCall)
+	switch {
+	case where == unpooled:
+		owner.Runtime().Go(goRole, func() {
+			defer core.Leave()
+			c.run()
+		})
+	case where == unordered:
+		err = s.pool.Submit(c.run)
+	case s.queue != nil:
+		err = s.queue.Submit(s.pool, c.run)
+	default:
+		err = queueOf(owner).Submit(s.pool, c.run)
+	}
+	if err != nil {
+		c.fail(err)
+	}
+	return &c.result
+}
+
+func (c *call[T]) run() {
+	if err := c.ctx.Err(); err != nil {
+		c.fail(&skippedError{err})
+		return
+	}
+	var (
+		value T
+		err   error
+		owner = c.result.owner
+	)
+	core.Enter(owner)
+	core.Guard(func() { value, err = c.fn(c.ctx) }, func(panicked error) {
+		owner.Runtime().Yield()
+		defer c.done()
+		if c.release(); panicked == nil {
+			c.result.end(value, err)
+			return
+		}
+		c.result.whenEnded(func(T, error) {}) // the panic is reported, so it is not unobserved
+		c.result.fail(panicked)
+		owner.FailLater(panicked)
+	})
+}
+
+func (c *call[T]) fail(err error) {
+	defer c.done()
+	c.release()
+	c.result.fail(err)
+}
+
+// done lets go of all but the result, which may be kept for long.
+func (c *call[T]) done() {
+	c.ctx, c.release, c.fn = nil, nil, nil
+	c.result.owner.EndPending(core.PendingCall)
+	c.work.Done()
+}
+
+func settingsOf(ctx std.Context, opts []Option, where placement) (s settings, err error) {
+	if len(opts) > 0 {
+		given := new(settings) // it escapes, so only a call with options pays for it
+		for _, opt := range opts {
+			if opt == nil {
+				return s, errors.New("future: an option is nil")
+			}
+			opt(given)
+		}
+		s = *given
+	}
+	switch {
+	case s.err != nil:
+		err = s.err
+	case where == unpooled && (s.pool != nil || s.queue != nil):
+		err = errors.New("future: Go takes neither a pool nor a queue")
+	case where == unordered && s.queue != nil:
+		err = errors.New("future: an unordered call takes no queue")
+	case where != unpooled && s.pool == nil:
+		s.pool, err = scheduler.Workers(ctx)
+	}
+	return s, err
+}
+
+var goRole = core.NewRole("future")
+
+type queueKey struct{}
+
+func queueOf(owner *core.Context) *scheduler.Queue {
+	queue, ok := owner.Values().Load(queueKey{})
+	if !ok {
+		queue, _ = owner.Values().LoadOrStore(queueKey{}, new(scheduler.Queue))
+	}
+	return queue.(*scheduler.Queue)
+}
+
+// skippedError is the failure of a call that was never made. Unlike other cancellations it is logged
+// if nobody asks for it, because the caller may believe that the work was done.
+type skippedError struct{ cause error }
+
+func (e *skippedError) Error() string {
+	return fmt.Sprintf("future: the blocking call was not made: %v", e.cause)
+}
+
+func (e *skippedError) Unwrap() error { return e.cause }
+
+func worthLogging(err error) bool {
+	_, skipped := err.(*skippedError) //nolint:errorlint // only a call's own failure, not one passed on
+	return skipped || err != nil && !errors.Is(err, std.Canceled)
+}
+
+// endingWith returns ctx, made to end with owner too. A close hook's call outlasts that, so it is left alone.
+func endingWith(ctx std.Context, owner *core.Context) (std.Context, func()) {
+	if ctx == owner.Public() || owner.Reached(core.Cancel) {
+		return ctx, func() {}
+	}
+	ctx, cancel := std.WithCancel(ctx)
+	stop := std.AfterFunc(owner.Public(), cancel)
+	return ctx, func() {
+		stop()
+		cancel()
+	}
+}
