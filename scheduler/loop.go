@@ -45,6 +45,7 @@ type loop struct {
 	guest             *executor.Mailbox // the borrower's
 	sharedAt          uint64            // the lane's count of tasks when the loop last let other goroutines run
 	askedAt, askAfter uint64            // that count when it last woke another loop for quick mailboxes, and the least gap
+	sharedWasLast     bool              // the last turn was of a lone mailbox from the shared queue, which may go first only every other turn
 	fibers            executor.Fibers
 	loops             *loops
 	role              core.Role
@@ -116,10 +117,15 @@ func (l *loop) nextQueued(unfinished *executor.Mailbox) *executor.Mailbox {
 		runtime.Gosched()
 	}
 	l.takePinnedInbox()
+	sharedFirst := !l.sharedWasLast
+	l.sharedWasLast = false
 	if !l.loops.shared.empty() {
 		var taken executor.MailboxList
 		l.loops.shared.take(&taken, min(sharedBatch, l.ready.room()))
-		if taken.Len() == 1 && unfinished == nil && l.pinned.Len() == 0 && l.ready.empty() {
+		if taken.Len() == 1 && (sharedFirst || unfinished == nil && l.pinned.Len() == 0 && l.ready.empty()) {
+			if l.sharedWasLast = true; unfinished != nil {
+				l.push(unfinished)
+			}
 			return taken.Pop()
 		}
 		l.pushAll(&taken)

@@ -118,7 +118,7 @@ func TestATaskThatMovesInAWaitIsNamedWhereItRuns(t *testing.T) {
 			testutil.Is(t, vertigo.Sleep(mover, time.Second), nil)
 			hogAfterMoving()
 		}))
-		time.Sleep(1200 * time.Millisecond)
+		time.Sleep(1150 * time.Millisecond)
 		synctest.Wait()
 		now := whereIs(mover)
 		testutil.Equal(t, now != before, true)
