@@ -120,7 +120,7 @@ func deploy(ctx std.Context, from source, opts []Option) (*Deployment, error) {
 		return nil, fmt.Errorf("deploy: %w", err)
 	}
 	if err := d.manager.admit(d, g); err != nil {
-		g.group.Workers.Release()
+		g.release()
 		return nil, fmt.Errorf("deploy: %w", err)
 	}
 	if err := g.start(ctx, d.manager.list); err != nil {

@@ -64,10 +64,20 @@ func (d *Deployment) newGeneration(ctx std.Context, from source, s settings, opt
 	if s.taskLimit > 0 {
 		scheduler.AddTaskLimit(s.taskLimit)
 	}
+	if s.loopGroup != "" {
+		scheduler.HoldLoopGroup(s.loopGroup)
+	}
 	if d.parent != nil {
 		g.group.Parent = d.parent.Group()
 	}
 	return g, nil
+}
+
+// release gives up the pool and the loop group that newGeneration took.
+func (g *generation) release() {
+	if g.group.Workers.Release(); g.group.LoopGroup != "" {
+		g.deployment.manager.rt.Scheduler.ReleaseLoopGroup(g.group.LoopGroup)
+	}
 }
 
 // settings returns what a replacement inherits.
@@ -186,7 +196,7 @@ func (g *generation) Ended(cause, stopErr error) {
 		d.manager.rt.Logger.Error("a verticle failed to stop", "error", stopErr)
 	}
 	if last {
-		g.group.Workers.Release()
+		g.release()
 		d.generationEnded(g)
 		g.over.Done()
 	}

@@ -46,7 +46,7 @@ func (d *Deployment) startSuccessor(ctx std.Context, from source, opts []Option)
 	}
 	g.group.StandBy(&old.group)
 	if err := d.unlessStopping(g.spawn); err != nil {
-		g.group.Workers.Release()
+		g.release()
 		return nil, err
 	}
 	return old, g.start(ctx, func(*generation) error {

@@ -59,6 +59,7 @@ type loop struct {
 	idle, listed atomic.Bool // see idleSet
 	pinnedInbox  sharedQueue
 	busy         stopwatch
+	watch        watch  // the watchdog owns it
 	seenHead     uint32 // the monitor owns it
 }
 
@@ -121,6 +122,11 @@ func (l *loop) nextQueued(unfinished *executor.Mailbox) *executor.Mailbox {
 	l.sharedWasLast = false
 	if !l.loops.shared.empty() {
 		var taken executor.MailboxList
+		if l.ready.room() == 0 { // or a loop that refills each slot that it frees would never take any
+			for l.ready.steal(&taken, false); taken.Len() > 0; {
+				l.loops.shared.push(taken.Pop())
+			}
+		}
 		l.loops.shared.take(&taken, min(sharedBatch, l.ready.room()))
 		if taken.Len() == 1 && (sharedFirst || unfinished == nil && l.pinned.Len() == 0 && l.ready.empty()) {
 			if l.sharedWasLast = true; unfinished != nil {

@@ -17,6 +17,7 @@ type loops struct {
 	rt       *core.Runtime
 	all      []*loop
 	balanced bool
+	dealt    atomic.Uint64 // how many times deal has been called
 	closed   atomic.Bool
 	started  atomic.Pointer[[]*loop] // those that have ever run; only they are searched
 	starting sync.Mutex              // serialises the writers of started
@@ -27,12 +28,13 @@ type loops struct {
 	idle     idleSet
 }
 
-func newLoops(rt *core.Runtime, count, slots int, balanced bool) *loops {
+// newLoops numbers the loops from first.
+func newLoops(rt *core.Runtime, first, count, slots int, balanced bool) *loops {
 	s := &loops{rt: rt, balanced: balanced}
 	s.monitor.loops = s
 	s.started.Store(new([]*loop))
 	for i := range count {
-		l := &loop{loops: s, role: core.NewRole("loop-" + strconv.Itoa(i)), wake: make(chan struct{}, 1)}
+		l := &loop{loops: s, role: core.NewRole("loop-" + strconv.Itoa(first+i)), wake: make(chan struct{}, 1)}
 		config := executor.LaneConfig{Turn: loopTurn, Labels: l.role.Labels()}
 		if balanced {
 			l.ready.slots, config.Clock = make([]*executor.Mailbox, slots), rt
@@ -46,6 +48,9 @@ func newLoops(rt *core.Runtime, count, slots int, balanced bool) *loops {
 	}
 	return s
 }
+
+// deal returns the next loop in rotation.
+func (s *loops) deal() *loop { return s.all[(s.dealt.Add(1)-1)%uint64(len(s.all))] }
 
 func (s *loops) startedLoops() []*loop { return *s.started.Load() }
 

@@ -32,7 +32,7 @@ func newCounter(place executor.Scheduler) *counter {
 func withTinyLoops(t *testing.T, count int, test func(*testing.T, *loops)) {
 	synctest.Test(t, func(t *testing.T) {
 		settings := core.Settings{Loops: 1, NoWatchdog: true}
-		s := newLoops(core.NewRuntime(settings, func(*core.Context) context.Context { return t.Context() }), count, 2, true)
+		s := newLoops(core.NewRuntime(settings, func(*core.Context) context.Context { return t.Context() }), 0, count, 2, true)
 		defer s.close()
 		test(t, s)
 	})
@@ -124,6 +124,31 @@ func TestTheMonitorStopsWhenTheQueuesAreAtRestAndStartsAgain(t *testing.T) {
 				t.Error("the monitor runs with nothing queued")
 			}
 			time.Sleep(time.Hour)
+		}
+	})
+}
+
+func TestALoopWhoseQueueIsAlwaysFullStillTakesOutsideWork(t *testing.T) {
+	withTinyLoops(t, 1, func(t *testing.T, s *loops) {
+		const patience = 10_000
+		hops, seenAt := 0, 0
+		var hop func()
+		hop = func() {
+			if hops++; hops == 10 {
+				sent := make(chan struct{})
+				go func() {
+					defer close(sent)
+					newCounter(&s.all[0].dealt).port.Send(func() { seenAt = hops }, nil)
+				}()
+				<-sent
+			}
+			if hops < patience {
+				newCounter(&s.all[0].dealt).port.Send(hop, nil)
+			}
+		}
+		newCounter(&s.all[0].dealt).port.Send(func() { hop(); hop() }, nil)
+		if synctest.Wait(); seenAt == 0 || seenAt > 20 {
+			t.Errorf("a task that was sent at hop 10 ran at hop %d", seenAt)
 		}
 	})
 }

@@ -159,3 +159,14 @@ func (slowStart) Start(*vertigo.Context) error {
 	time.Sleep(1500 * time.Millisecond)
 	return nil
 }
+
+func TestAGroupIsNotHeldUpByABalancedInstanceThatItSendsTo(t *testing.T) {
+	testutil.Run(t, func(t *testing.T, r *testutil.Runtime) {
+		member, _ := r.Instance(deploy.LoopGroup("one"))
+		blocker, _ := r.Instance()
+		r.In(member, func() { testutil.Is(t, blocker.Post(func() { time.Sleep(time.Second) }), nil) })
+		synctest.Wait()
+		testutil.Takes(t, 0, func() { r.In(member, func() {}) })
+		time.Sleep(time.Second)
+	})
+}

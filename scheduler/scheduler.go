@@ -11,9 +11,9 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
+	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/stats"
@@ -22,28 +22,32 @@ import (
 func init() { core.NewScheduler = newScheduler }
 
 type scheduler struct {
-	rt       *core.Runtime
-	loops    *loops
-	stepped  steppedLoops
-	rotation atomic.Uint64
-	workers  *pool
-	internal *pool
-	watchdog *watchdog // nil if it is off
+	rt         *core.Runtime
+	loops      *loops
+	groupLoops *loops // under Balanced, loops that no other instance comes to block; else the same
+	stepped    steppedLoops
+	workers    *pool
+	internal   *pool
+	watchdog   *watchdog // nil if it is off
 
-	mu     sync.Mutex
-	groups map[string]executor.Scheduler
-	named  map[string]*pool
-	closed bool
+	mu       sync.Mutex
+	groups   map[string]*loopGroup
+	shrinker container.Shrinker[string, *loopGroup]
+	named    map[string]*pool
+	closed   bool
 }
 
 func newScheduler(rt *core.Runtime) core.Scheduler {
-	s := &scheduler{rt: rt, groups: map[string]executor.Scheduler{}, named: map[string]*pool{}}
+	s := &scheduler{rt: rt, groups: map[string]*loopGroup{}, named: map[string]*pool{}}
 	s.stepped.rt, s.stepped.fibers.Shared = rt, true
 	count := rt.Loops
 	if rt.TestScheduler != nil {
 		count = 0
 	}
-	s.loops = newLoops(rt, count, readySlots, !rt.Pinned)
+	s.loops = newLoops(rt, 0, count, readySlots, !rt.Pinned)
+	if s.groupLoops = s.loops; !rt.Pinned {
+		s.groupLoops = newLoops(rt, count, count, 0, false)
+	}
 	s.workers = newPool(s, workersName, rt.Workers, rt.WorkerTaskLimit)
 	s.internal = newPool(s, internalName, rt.InternalWorkers, rt.WorkerTaskLimit)
 	if !rt.NoWatchdog {
@@ -54,7 +58,7 @@ func newScheduler(rt *core.Runtime) core.Scheduler {
 }
 
 func (s *scheduler) collect(into *core.Collection) {
-	for _, l := range s.loops.all {
+	for _, l := range s.loopsInUse() {
 		into.Loops = append(into.Loops, core.LoopStats{Name: l.role.Name(), Lane: &l.lane, Busy: l.busy.read(l)})
 	}
 	for _, p := range s.pools() {
@@ -78,23 +82,51 @@ func (s *scheduler) NewMailbox(g *core.Group) *executor.Mailbox {
 	case g.Kind != core.EventLoop:
 		return g.Workers.NewMailbox()
 	case g.LoopGroup == "":
-		return executor.NewMailbox(s.dealLoop(s.rt.Pinned))
+		return executor.NewMailbox(s.dealLoop(s.loops))
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.groups[g.LoopGroup] == nil {
-		s.groups[g.LoopGroup] = s.dealLoop(true)
+	return executor.NewMailbox(s.groups[g.LoopGroup].place)
+}
+
+// loopGroup lasts as long as a deployment holds it.
+type loopGroup struct {
+	place   executor.Scheduler
+	holders int
+}
+
+func (s *scheduler) HoldLoopGroup(name string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.groups[name] == nil {
+		s.groups[name] = &loopGroup{place: s.dealLoop(s.groupLoops)}
 	}
-	return executor.NewMailbox(s.groups[g.LoopGroup])
+	s.groups[name].holders++
+}
+
+func (s *scheduler) ReleaseLoopGroup(name string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.groups[name].holders--; s.groups[name].holders == 0 {
+		s.shrinker.Delete(&s.groups, name)
+	}
+}
+
+// loopsInUse leaves out the groups' loops that no group has been dealt.
+func (s *scheduler) loopsInUse() []*loop {
+	if dealt := min(s.groupLoops.dealt.Load(), uint64(len(s.groupLoops.all))); dealt > 0 && s.groupLoops != s.loops {
+		return slices.Concat(s.loops.all, s.groupLoops.all[:dealt])
+	}
+	return s.loops.all
 }
 
 // dealLoop takes the next loop in rotation.
-func (s *scheduler) dealLoop(pinned bool) executor.Scheduler {
+func (s *scheduler) dealLoop(from *loops) executor.Scheduler {
 	if s.rt.TestScheduler != nil {
 		return s.stepped.newLane()
 	}
-	l := s.loops.all[(s.rotation.Add(1)-1)%uint64(len(s.loops.all))]
-	if pinned {
+	l := from.deal()
+	if !from.balanced {
 		return (*pinnedTo)(l)
 	}
 	return &l.dealt
@@ -125,6 +157,7 @@ func (s *scheduler) Close() {
 		p.fibers.Close()
 	}
 	s.loops.close()
+	s.groupLoops.close()
 	s.stepped.fibers.Close()
 	if s.watchdog != nil {
 		s.watchdog.stop()

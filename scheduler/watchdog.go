@@ -37,7 +37,6 @@ type watchdog struct {
 	scheduler *scheduler
 	ticker    *time.Ticker
 	stopped   chan struct{}
-	loops     []watch // only run touches them
 
 	mu     sync.Mutex
 	period time.Duration
@@ -62,7 +61,7 @@ type overdue struct {
 }
 
 func startWatchdog(s *scheduler) *watchdog {
-	w := &watchdog{scheduler: s, stopped: make(chan struct{}), loops: make([]watch, len(s.loops.all))}
+	w := &watchdog{scheduler: s, stopped: make(chan struct{})}
 	w.period = checkPeriod(min(s.rt.LoopTaskLimit, s.rt.WorkerTaskLimit))
 	w.ticker = time.NewTicker(w.period)
 	s.rt.Go(watchdogRole, w.run)
@@ -121,9 +120,9 @@ func (w *watchdog) check(now time.Time) []overdue {
 		}
 		found = append(found, o)
 	}
-	for i, l := range w.scheduler.loops.all {
+	for _, l := range w.scheduler.loopsInUse() {
 		owner, goroutine, same := probe(&l.lane)
-		look(&w.loops[i], l.role, taskLimit(owner, w.scheduler.rt.LoopTaskLimit), owner, goroutine, same)
+		look(&l.watch, l.role, taskLimit(owner, w.scheduler.rt.LoopTaskLimit), owner, goroutine, same)
 	}
 	for _, p := range w.scheduler.pools() {
 		for _, j := range p.runningJobs() {

@@ -42,6 +42,9 @@ type Cluster interface {
 type Scheduler interface {
 	// NewMailbox returns the mailbox for a new instance of a group.
 	NewMailbox(*Group) *executor.Mailbox
+	// HoldLoopGroup keeps a group on its loop until as many calls of ReleaseLoopGroup.
+	HoldLoopGroup(name string)
+	ReleaseLoopGroup(name string)
 	// AddTaskLimit has the watchdog look often enough for one more limit.
 	AddTaskLimit(time.Duration)
 	// Workers returns the users' pool.
