@@ -22,7 +22,7 @@ linters:
       rules:
         leaves:
           list-mode: lax
-          files: ["**/internal/{container,lazyctx,option,stats,timer,transport}/*.go", "**/proto/*/*.go", "!$test"]
+          files: ["**/internal/{container,lazyctx,option,reentry,stats,timer,transport}/*.go", "**/proto/*/*.go", "!$test"]
           deny: &project
             - pkg: github.com/vertigo/vertigo
               desc: imports point down the table in docs/architecture.md
@@ -40,6 +40,7 @@ linters:
             - github.com/vertigo/vertigo/internal/container
             - github.com/vertigo/vertigo/internal/executor
             - github.com/vertigo/vertigo/internal/lazyctx
+            - github.com/vertigo/vertigo/internal/reentry
             - github.com/vertigo/vertigo/internal/stats
             - github.com/vertigo/vertigo/internal/timer
             - github.com/vertigo/vertigo/internal/transport

@@ -66,7 +66,7 @@ func (i *instanceActor) onStopping() {
 
 	life := i.Life()
 	i.handover.Discard(life)
-	life.Withdraw(req)
+	life.Withdraw(req, i.hasStop())
 	i.enter(stopping)
 	i.callStop(life, req)
 	i.enter(closing)
@@ -82,7 +82,7 @@ func (i *instanceActor) drain(req *core.StopRequest) {
 	for {
 		switch c := i.crashed(); {
 		case c == nil:
-			if i.Life().Drain(req); i.crashed() == nil {
+			if i.Life().Drain(req, i.hasStop()); i.crashed() == nil {
 				return
 			}
 		case c.restarts && mayRestart && req.Context.Err() == nil:
@@ -90,10 +90,15 @@ func (i *instanceActor) drain(req *core.StopRequest) {
 			mayRestart = i.startNextLife()
 		default:
 			i.handover.Discard(i.Life())
-			i.Life().Drain(req)
+			i.Life().Drain(req, i.hasStop())
 			return
 		}
 	}
+}
+
+func (i *instanceActor) hasStop() bool {
+	_, ok := i.verticle.(Stopper)
+	return ok && i.alive
 }
 
 func (i *instanceActor) callStop(life *core.Context, req *core.StopRequest) {

@@ -27,7 +27,7 @@ type Verticle interface {
 // Stopper is a verticle with something to do at the end. A Stop method of any other type fails the deployment.
 type Stopper interface {
 	// Stop runs as a task once the consumers have drained, unless Start failed or the instance is
-	// restarting. It may send and wait with ctx, which has the stop's deadline, but on an event loop must not block.
+	// restarting. It may send and wait with ctx, which ends by the stop's deadline, but on an event loop must not block.
 	Stop(ctx std.Context) error
 }
 

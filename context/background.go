@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/executor"
 )
 
 var backgroundRole = core.NewRole("background")
@@ -38,6 +39,11 @@ func (c *Context) background(fn func(std.Context) error, start func(func()), fai
 	}
 	start(func() {
 		var err error
+		if f := executor.Current(); f != nil {
+			f.LeaveSerial() // it may last as long as the instance
+			f.Name = backgroundName(fn)
+			defer func() { f.Name = nil }()
+		}
 		defer core.DoBackground(ctx)()
 		core.Guard(func() { err = fn(ctx) }, func(panicked error) {
 			defer running.Done()
@@ -51,3 +57,7 @@ func (c *Context) background(fn func(std.Context) error, start func(func()), fai
 		})
 	})
 }
+
+type backgroundName func(std.Context) error
+
+func (n backgroundName) String() string { return "the background work " + core.FuncName(n) }

@@ -9,7 +9,7 @@ import (
 
 // OnClose adds a clean-up, and returns the function that removes it. Hooks run newest first, as tasks,
 // after Stop, a failed Start or a crash. A hook may send and wait with the context that it is given,
-// which has the stop's deadline, but on an event loop must not block. Its error is logged.
+// which ends by the stop's deadline, but on an event loop must not block. Its error is logged.
 // On a closed context, OnClose runs the hook itself.
 func (c *Context) OnClose(hook func(std.Context) error) (remove func()) {
 	if hook == nil {
@@ -34,6 +34,8 @@ type closeHook struct {
 	hook  func(std.Context) error
 	link  container.Link[core.Resource]
 }
+
+func (h *closeHook) IsCleanUp() {}
 
 func (h *closeHook) OnPhase(phase core.Phase, req *core.StopRequest) {
 	if phase != core.Release || !h.owner.Detach(&h.link) {

@@ -34,7 +34,8 @@ func (c *Context) After(d time.Duration, fn func()) *Timer {
 }
 
 // Every runs fn as a task once per period, at a fixed rate, until the timer is stopped or the instance
-// begins to stop. It skips the ticks that fall due while its last call is unfinished.
+// stops. During the drain it ticks only while a task waits or a request is kept, so that a batch is still flushed.
+// It skips the ticks that fall due while its last call is unfinished.
 // On an event loop, fn must not block. Every panics if the period is not positive.
 func (c *Context) Every(period time.Duration, fn func()) *Timer {
 	if period <= 0 {
@@ -50,7 +51,7 @@ func (c *Context) startTimer(delay, period time.Duration, fn func()) *Timer {
 	t := &Timer{owner: c.inner(), fn: fn, period: period}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if period > 0 && !t.owner.Attach(&t.link, (*timerEvents)(t), core.EndIntake) {
+	if period > 0 && !t.owner.Attach(&t.link, (*timerEvents)(t), core.EndTicks|core.Cancel) {
 		return t
 	}
 	t.due = t.owner.Runtime().Now().Add(delay)
@@ -87,7 +88,7 @@ func (t *Timer) Stop() bool {
 type timerEvents Timer
 
 func (t *timerEvents) OnPhase(phase core.Phase, _ *core.StopRequest) {
-	if phase == core.EndIntake {
+	if phase == core.EndTicks || phase == core.Cancel {
 		(*Timer)(t).Stop()
 	}
 }
@@ -105,7 +106,7 @@ func (t *timerEvents) OnTimer(closed error) {
 	if t.period > 0 {
 		late := time.Duration(t.owner.Runtime().Now() - t.due)
 		t.due = t.due.Add(late - late%t.period).Add(t.period)
-		t.owner.Timers().Set(&t.entry, t.due, t) // it fails only after EndIntake, which stops the timer
+		t.owner.Timers().Set(&t.entry, t.due, t) // it fails only after Cancel, which stops the timer
 	}
 }
 
@@ -126,8 +127,12 @@ func (t *timerEvents) call() {
 		defer t.mu.Unlock()
 		t.calling = false
 	}()
-	t.fn()
+	if t.period == 0 || !t.owner.Reached(core.EndIntake) || t.owner.NeedsTicks() {
+		t.owner.RunTimerCall(t, t.fn)
+	}
 }
+
+func (t *timerEvents) String() string { return "the timer's call " + core.FuncName(t.fn) }
 
 // Sleep waits for d, or until ctx ends. In a task it suspends only that task, and also ends with the
 // task's context; anywhere else it blocks the goroutine.

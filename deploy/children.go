@@ -2,7 +2,6 @@ package deploy
 
 import (
 	std "context"
-	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -52,6 +51,8 @@ func (m *Manager) split(f *children) (started, starting []*Deployment) {
 	return started, starting
 }
 
+func (c *children) IsCleanUp() {}
+
 // OnPhase undeploys the children, in parallel. One that is still starting is cancelled, and not waited for long.
 func (c *children) OnPhase(phase core.Phase, req *core.StopRequest) {
 	if phase != core.Children {
@@ -75,14 +76,24 @@ func (c *children) OnPhase(phase core.Phase, req *core.StopRequest) {
 		}
 		aborted = append(aborted, generations...)
 	}
+	// The children divide the same time, so that depth alone costs none. One that cannot even be cancelled is left
+	// behind a little later than their own steps end.
+	limit := req.GraceContext
+	if len(started) > 0 && req.Context.Err() == nil {
+		req.Share()
+		deadline, _ := req.Context.Deadline()
+		var cancel std.CancelFunc
+		limit, cancel = std.WithTimeout(limit, time.Until(deadline)/32*31)
+		defer cancel()
+	}
 	stopping := make([][]*generation, len(started))
 	for i, d := range started {
 		stopping[i] = d.beginStop(req, reporting)
 	}
-	var failures error
+	var failures []error
 	for i, d := range started {
-		awaitAll(stopping[i], req)
-		failures = errors.Join(failures, d.stopError(stopping[i]))
+		awaitAll(limit, stopping[i], req)
+		failures = append(failures, d.stopError(stopping[i]))
 	}
 	for _, g := range aborted {
 		core.WaitBriefly(&g.over)
@@ -90,7 +101,7 @@ func (c *children) OnPhase(phase core.Phase, req *core.StopRequest) {
 	if reporting {
 		parent.mu.Lock()
 		defer parent.mu.Unlock()
-		parent.childErr = errors.Join(parent.childErr, failures)
+		parent.childErr = join(append(failures, parent.childErr)...)
 	}
 }
 
@@ -105,37 +116,42 @@ func (d *Deployment) beginStop(req *core.StopRequest, reporting bool) []*generat
 	return generations
 }
 
-func awaitAll(generations []*generation, req *core.StopRequest) {
+func awaitAll(limit std.Context, generations []*generation, req *core.StopRequest) {
 	for _, g := range generations {
-		g.await(req)
+		g.await(limit, req)
 	}
 }
 
 // ownedManager keeps the runtime's callbacks out of Manager's methods.
 type ownedManager Manager
 
-// OnPhase undeploys everything, the last to have started first.
+// OnPhase undeploys everything, the last to have started first. That is one step of the close, and
+// what is left after it is stopped together.
 func (o *ownedManager) OnPhase(phase core.Phase, req *core.StopRequest) {
 	if phase != core.Children {
 		return
 	}
 	m := (*Manager)(o)
 	started, starting := m.split(&m.top)
-	grace, cancel := std.WithTimeout(req.Context, startGrace)
+	inOrder, end := req.Step(true)
+	defer end()
+	grace, cancel := std.WithTimeout(inOrder.Context, startGrace)
 	defer cancel()
 	for _, d := range starting {
 		for _, g := range d.beginStop(req, false) {
 			if g.starting.Wait(grace) != nil {
 				g.abortStart()
 			}
-			g.await(req)
+			_ = g.over.Wait(inOrder.Context) // it is waited for again below
 		}
 	}
 	for _, d := range slices.Backward(started) {
-		if req.Context.Err() != nil {
-			break // the rest are stopped together, to share what little time is left
+		if inOrder.Context.Err() != nil {
+			break
 		}
-		awaitAll(d.beginStop(req, false), req)
+		for _, g := range d.beginStop(req, false) {
+			_ = g.over.Wait(inOrder.Context) // as above
+		}
 	}
 
 	m.mu.Lock()
@@ -145,5 +161,5 @@ func (o *ownedManager) OnPhase(phase core.Phase, req *core.StopRequest) {
 	for _, d := range rest {
 		generations = append(generations, d.beginStop(req, false)...)
 	}
-	awaitAll(generations, req)
+	awaitAll(req.GraceContext, generations, req)
 }

@@ -142,7 +142,7 @@ func (d *Deployment) stopError(generations []*generation) error {
 	defer d.mu.Unlock()
 	err := d.childErr
 	for _, g := range generations {
-		err = errors.Join(err, g.stopErr)
+		err = join(err, g.stopError())
 	}
 	return err
 }
@@ -162,7 +162,7 @@ func (d *Deployment) stopGenerations(ctx std.Context, generations []*generation,
 		defer finished.Fire()
 		defer req.Release()
 		for _, g := range generations {
-			g.await(req)
+			g.await(req.GraceContext, req)
 		}
 		if stuck = req.Err(); stuck != nil && inside {
 			d.manager.rt.Logger.Error("a deployment did not stop cleanly", "error", stuck)
@@ -195,7 +195,7 @@ func (d *Deployment) generationEnded(g *generation) {
 
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.err = errors.Join(d.current.cause, d.childErr, d.current.stopErr)
+	d.err = join(d.current.cause, d.childErr, d.current.stopError())
 	d.announced = true
 	if d.done != nil {
 		close(d.done)

@@ -27,8 +27,8 @@ type generation struct {
 	instances []instance.Instance
 	living    int
 	startErr  error
-	cause     error // of the first instance that ended by failing
-	stopErr   error
+	cause     error    // of the first instance that ended by failing
+	stopErrs  *[]error // a pointer, since there are hardly ever any
 }
 
 func (d *Deployment) newGeneration(ctx std.Context, from source, s settings, opts []Option) (*generation, error) {
@@ -59,16 +59,19 @@ func (d *Deployment) newGeneration(ctx std.Context, from source, s settings, opt
 	}
 	g.group = core.Group{
 		ID: d.id, Name: cmp.Or(from.name, reflect.TypeOf(g.verticles[0]).String()), Count: s.instances,
-		Config: s.config, Kind: s.kind, LoopGroup: s.loopGroup, Workers: workers, Token: s.token, TaskLimit: s.taskLimit,
+		Config: s.config, Kind: s.kind, LoopGroup: s.loopGroup, Workers: workers, Token: s.token, Serial: s.serial, Limits: core.NoLimits,
 	}
-	if s.taskLimit > 0 {
-		scheduler.AddTaskLimit(s.taskLimit)
+	if s.limits != *core.NoLimits {
+		g.group.Limits = new(s.limits)
+	}
+	if s.limits.Task > 0 {
+		scheduler.AddTaskLimit(s.limits.Task)
 	}
 	if s.loopGroup != "" {
 		scheduler.HoldLoopGroup(s.loopGroup)
 	}
 	if d.parent != nil {
-		g.group.Parent = d.parent.Group()
+		g.group.SetParent(d.parent.Group())
 	}
 	return g, nil
 }
@@ -82,7 +85,7 @@ func (g *generation) release() {
 
 // settings returns what a replacement inherits.
 func (g *generation) settings() settings {
-	return settings{g.group.Count, g.group.Kind, g.group.LoopGroup, g.group.Config, g.group.TaskLimit, *g.extras}
+	return settings{g.group.Count, g.group.Kind, g.group.LoopGroup, g.group.Config, g.group.Serial, *g.group.Limits, *g.extras}
 }
 
 // spawn queues every Start. The caller holds the deployment's mutex, so a stop finds all instances or none.
@@ -127,7 +130,15 @@ func (g *generation) start(ctx std.Context, commit func(*generation) error) erro
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return errors.Join(err, g.stopErr)
+	return errors.Join(err, g.stopError())
+}
+
+// stopError's caller holds the deployment's mutex.
+func (g *generation) stopError() error {
+	if g.stopErrs == nil {
+		return nil
+	}
+	return join(*g.stopErrs...)
 }
 
 func (g *generation) members() []instance.Instance {
@@ -148,9 +159,9 @@ func (g *generation) stop(req *core.StopRequest) {
 	}
 }
 
-// await waits for a generation that is stopping under req, and names what it gives up on.
-func (g *generation) await(req *core.StopRequest) {
-	if g.over.Wait(req.GraceContext) == nil {
+// await waits, until limit ends, for a generation that is stopping under req, and names what it gives up on.
+func (g *generation) await(limit std.Context, req *core.StopRequest) {
+	if g.over.Wait(limit) == nil {
 		return
 	}
 	for _, in := range g.members() {
@@ -187,7 +198,10 @@ func (g *generation) Escalate(err error) {
 func (g *generation) Ended(cause, stopErr error) {
 	d := g.deployment
 	d.mu.Lock()
-	g.cause, g.stopErr = cmp.Or(g.cause, cause), errors.Join(g.stopErr, stopErr)
+	if g.cause = cmp.Or(g.cause, cause); stopErr != nil {
+		g.stopErrs = cmp.Or(g.stopErrs, new([]error))
+		*g.stopErrs = append(*g.stopErrs, stopErr)
+	}
 	g.living--
 	last := g.living == 0
 	told := d.reporting || g.startErr != nil

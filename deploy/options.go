@@ -22,7 +22,8 @@ type settings struct {
 	kind      core.Kind
 	loopGroup string
 	config    []byte
-	taskLimit time.Duration
+	serial    bool
+	limits    core.Limits
 	extras
 }
 
@@ -44,7 +45,7 @@ func init() {
 		}
 		return instance.Options{
 			Instances: s.instances, Kind: s.kind, LoopGroup: s.loopGroup, Pool: s.pool, PoolSize: s.poolSize,
-			Config: s.config, TaskLimit: s.taskLimit, Policy: s.policy,
+			Config: s.config, Serial: s.serial, Limits: s.limits, Policy: s.policy,
 		}, nil
 	}
 }
@@ -94,11 +95,35 @@ func LoopGroup(name string) Option {
 	}
 }
 
+// Serial lets no task of an instance begin while one of its handlers, timer calls or posted tasks is unfinished, so
+// its state cannot change across a wait. Such a task is unfinished until the blocking calls that it began have returned
+// too. The listeners that it adds still run meanwhile, and so do Start and a Spawn that has begun.
+//
+// A request from such a task to its own instance fails at once. A cycle of requests through it can only time out.
+func Serial() Option {
+	return func(s *settings) error {
+		s.serial = true
+		return nil
+	}
+}
+
+// DrainWait sets how long a stop waits for work that no task awaits: blocking calls, RequestAsync calls and kept
+// requests. When none has ended for this long, the rest is cancelled and logged. The default is 500 ms.
+// The stop's deadline still applies.
+func DrainWait(d time.Duration) Option {
+	return func(s *settings) error {
+		if s.limits.DrainWait = d; d <= 0 {
+			return fmt.Errorf("the drain wait must be positive, not %v", d)
+		}
+		return nil
+	}
+}
+
 // TaskLimit sets how long one of the deployment's tasks may hold its loop or worker before the watchdog reports it.
 // The default is that of the runtime, or of the pool. Blocking calls keep their pool's limit.
 func TaskLimit(d time.Duration) Option {
 	return func(s *settings) error {
-		if s.taskLimit = d; d <= 0 {
+		if s.limits.Task = d; d <= 0 {
 			return fmt.Errorf("the task limit must be positive, not %v", d)
 		}
 		return nil
@@ -136,6 +161,9 @@ func (s *settings) apply(opts []Option) error {
 		return fmt.Errorf("a worker runs on no loop, so it cannot be in the loop group %q", s.loopGroup)
 	case !onPool && !inGroup:
 		s.kind, s.loopGroup = inherited.kind, inherited.loopGroup
+	}
+	if s.serial && s.kind == core.MultiThreadedWorker {
+		return errors.New("a multi-threaded worker runs its tasks in parallel, so it cannot be Serial")
 	}
 	return nil
 }

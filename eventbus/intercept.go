@@ -7,6 +7,7 @@ import (
 
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/reentry"
 )
 
 // Way says how a message travels.
@@ -83,8 +84,21 @@ func intercept(ctx std.Context, chain []*Interceptor, d *Delivery) error {
 	return nil
 }
 
+// maxInterceptorDepth bounds the sends that interceptors make, which pass through them again.
+const maxInterceptorDepth = 8
+
+var (
+	inInterceptors     = reentry.NewGuard[struct{}]()
+	errInterceptorLoop = errors.New("an interceptor sends a message for each that it sees, its own included")
+)
+
 // interceptGuarded returns the headers to go on with. The caller may be outside code, so it stops a panic here.
 func interceptGuarded(ctx std.Context, from *core.Context, chain []*Interceptor, d Delivery) (_ headers, err error) {
+	depth, _ := inInterceptors.Enter(struct{}{})
+	defer inInterceptors.Leave()
+	if depth >= maxInterceptorDepth {
+		return nil, errInterceptorLoop
+	}
 	core.Guard(func() { err = intercept(ctx, chain, &d) }, func(panicked error) {
 		if panicked != nil {
 			err = panicked

@@ -142,7 +142,7 @@ func taskLimit(owner *core.Context, usual time.Duration) time.Duration {
 	if owner == nil {
 		return usual
 	}
-	return cmp.Or(owner.Group().TaskLimit, usual)
+	return cmp.Or(owner.Group().Limits.Task, usual)
 }
 
 func (p *pool) runningJobs() []*job {

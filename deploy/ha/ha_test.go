@@ -120,7 +120,7 @@ func TestOneNodeRunsItUntilAnyUndeploysIt(t *testing.T) {
 func TestAHandOverKeepsTheOptionsAndRetriesAFailedStart(t *testing.T) {
 	s := newSite(t)
 	a, b := s.join(ha.HandOverOnClose()), s.join()
-	testutil.OK(t, a.deployJob(deploy.Worker(), deploy.Pool("p", 2), deploy.Config("kept"), deploy.TaskLimit(time.Hour),
+	testutil.OK(t, a.deployJob(deploy.Worker(), deploy.Pool("p", 2), deploy.Config("kept"), deploy.TaskLimit(time.Hour), deploy.Serial(), deploy.DrainWait(time.Minute),
 		deploy.Supervise(actor.Restart(1, time.Hour))))
 	first := <-s.started
 	s.failures.Store(2)
@@ -129,7 +129,9 @@ func TestAHandOverKeepsTheOptionsAndRetriesAFailedStart(t *testing.T) {
 	second, config := <-s.started, ""
 	testutil.OK(t, second.Config(&config))
 	testutil.Equal(t, fmt.Sprint(config, second.Kind(), testutil.Must(scheduler.Workers(second)).Stats().Size), "keptworker 2")
-	testutil.Equal(t, (*core.Context)(second).Group().TaskLimit, time.Hour)
+	testutil.Equal(t, (*core.Context)(second).Group().Limits.Task, time.Hour)
+	testutil.Equal(t, (*core.Context)(second).Group().Limits.DrainWait, time.Minute)
+	testutil.Equal(t, (*core.Context)(second).Group().Serial, true)
 	testutil.Equal(t, ha.Token(second) > ha.Token(first) && ha.Token(first) > 0, true)
 	testutil.OK(t, second.Post(func() { panic("boom") }))
 	testutil.Equal(t, ha.Token(<-s.started), ha.Token(second)) // a restart, under the same lease

@@ -107,7 +107,7 @@ func describe(name string, o instance.Options) *wirev1.Deployment {
 	return &wirev1.Deployment{
 		Name: []byte(name), Instances: uint32(o.Instances), Kind: wirev1.Deployment_Kind(o.Kind),
 		LoopGroup: []byte(o.LoopGroup), Pool: []byte(o.Pool), PoolSize: uint64(max(0, o.PoolSize)), Config: o.Config,
-		TaskLimitNanos: int64(o.TaskLimit),
+		TaskLimitNanos: int64(o.Limits.Task), Serial: o.Serial, DrainWaitNanos: int64(o.Limits.DrainWait),
 		Supervision: &wirev1.Supervision{
 			Directive:   wirev1.Supervision_Directive(o.Policy.Directive()),
 			MaxRestarts: uint64(maxRestarts), WithinNanos: int64(within),
@@ -133,5 +133,7 @@ func optionsOf(d *wirev1.Deployment) []deploy.Option {
 	with(len(d.GetPool()) > 0, deploy.Pool(string(d.GetPool()), int(d.GetPoolSize())))
 	with(len(d.GetConfig()) > 0, deploy.Config(json.RawMessage(d.GetConfig())))
 	with(d.GetTaskLimitNanos() > 0, deploy.TaskLimit(time.Duration(d.GetTaskLimitNanos())))
+	with(d.GetSerial(), deploy.Serial())
+	with(d.GetDrainWaitNanos() > 0, deploy.DrainWait(time.Duration(d.GetDrainWaitNanos())))
 	return opts
 }

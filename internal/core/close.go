@@ -49,9 +49,14 @@ func (rt *Runtime) shutdown(req *StopRequest) {
 	for _, c := range contexts {
 		c.EnterPhase(EndIntake, nil)
 	}
+	step, end := req.Step(true)
 	for _, c := range contexts {
-		c.joinIntake(req)
+		c.joinIntake(step)
+		if c.supervisor == nil && c.has(isCleanUp) {
+			req.Share()
+		}
 	}
+	end()
 	rt.enterPhase(Flush, req)
 	rt.enterPhase(Children, req)
 
@@ -88,8 +93,8 @@ func (c *Context) closeOutside(req *StopRequest) {
 	c.Control(func() {
 		defer closed.Fire()
 		executor.Current().SetWaitContext(context.Background())
-		c.Drain(req)
-		c.Withdraw(req)
+		c.Drain(req, false)
+		c.Withdraw(req, false)
 		c.Dispose(req)
 	})
 	if closed.Wait(req.GraceContext) != nil {

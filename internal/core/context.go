@@ -44,12 +44,15 @@ type Context struct {
 
 // extras is what an idle verticle does without.
 type extras struct {
-	timers     timer.Queue
-	work       executor.Latch // blocking calls and overlapping tasks
-	background executor.Latch // Go and Spawn
-	intake     lazyctx.Scope
-	pending    pendingWork
-	values     sync.Map
+	timers        timer.Queue
+	work          executor.Latch // blocking calls and overlapping tasks
+	background    executor.Latch // Go and Spawn
+	intake        lazyctx.Scope
+	pending       pendingWork
+	sleepers      atomic.Int32                   // tasks that are in Sleep
+	timerCalls    atomic.Pointer[executor.Latch] // see RunTimerCall
+	intakeOverran atomic.Bool
+	values        sync.Map
 }
 
 // NewContext returns the first life of an instance, with a new mailbox.
@@ -65,6 +68,9 @@ func (c *Context) NextLife() *Context {
 func (rt *Runtime) newLife(group *Group, index int32, supervisor Supervisor, box *executor.Mailbox) *Context {
 	c := &Context{rt: rt, group: group, index: index, supervisor: supervisor}
 	c.owner.Init(rt.public(c), (*host)(c), box)
+	if group.Serial {
+		c.owner.MakeSerial()
+	}
 	c.OpenPort(&c.tasks, (*postHandler)(c), executor.Overlapping)
 	rt.addContext(c)
 	if group.Kind == MultiThreadedWorker {
@@ -111,7 +117,14 @@ func (c *Context) OpenPort(port *executor.Port, handler executor.Handler, traits
 	if c.group.Kind != MultiThreadedWorker {
 		traits &^= executor.Overlapping
 	}
-	port.Open(&c.owner, handler, traits)
+	port.Open(&c.owner, handler, c.withSerial(traits))
+}
+
+func (c *Context) withSerial(traits executor.Traits) executor.Traits {
+	if c.group.Serial && traits&executor.Urgent == 0 {
+		return traits | executor.Serial
+	}
+	return traits
 }
 
 // Mailbox returns the context's task queue.

@@ -5,6 +5,7 @@ import (
 
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/executor"
+	"github.com/vertigo/vertigo/internal/reentry"
 	"github.com/vertigo/vertigo/internal/stats"
 )
 
@@ -25,10 +26,30 @@ type DeadLetters struct {
 	logging rate.Sometimes
 }
 
-// Add counts a dead letter and gives it to the hooks. With none, it logs at most one a second.
+// maxHookDepth bounds the dead letters that hooks make as they deal with others.
+const maxHookDepth = 4
+
+var inHooks = reentry.NewGuard[string]()
+
+// Add counts a dead letter and gives it to the hooks. If none takes it, it logs at most one a second.
 func (d *DeadLetters) Add(letter DeadLetter) {
 	total := d.Log.Add(stats.NewIncident(letter.Address, letter.Reason))
-	hooks := d.Hooks.List()
+	if hooks := d.Hooks.List(); len(hooks) > 0 && d.callHooks(hooks, letter) {
+		return
+	}
+	due := false // noted, because the log's handler may make a dead letter and Do holds a lock
+	if d.logging.Do(func() { due = true }); due {
+		d.rt.Logger.Warn("dead letter", "address", letter.Address, "reason", letter.Reason, "total", total)
+	}
+}
+
+// callHooks reports false for a letter that a hook has made while it deals with one of the same address.
+func (d *DeadLetters) callHooks(hooks []*func(DeadLetter), letter DeadLetter) bool {
+	depth, same := inHooks.Enter(letter.Address)
+	defer inHooks.Leave()
+	if same > 0 || depth >= maxHookDepth {
+		return false
+	}
 	f := executor.Current()
 	for _, hook := range hooks {
 		if f != nil && f.IsControl() && f.WaitContext() != nil {
@@ -41,11 +62,5 @@ func (d *DeadLetters) Add(letter DeadLetter) {
 			}
 		})
 	}
-	due := false // noted, because the log's handler may make a dead letter and Do holds a lock
-	if len(hooks) == 0 {
-		d.logging.Do(func() { due = true })
-	}
-	if due {
-		d.rt.Logger.Warn("dead letter", "address", letter.Address, "reason", letter.Reason, "total", total)
-	}
+	return true
 }

@@ -8,20 +8,43 @@ import (
 // Group is what the instances of one deployment have in common. A replacement is a new group with the
 // same ID. The exported fields do not change once an instance exists.
 type Group struct {
-	ID        string // empty outside deployments
-	Name      string // for people: the name deployed, or the verticle's type
-	Count     int
-	Config    []byte // JSON, or nil
-	Kind      Kind
-	LoopGroup string
-	Workers   Workers
-	TaskLimit time.Duration // for the watchdog, or zero for the usual one
-	Token     uint64        // the fencing token of the lease that it runs under, or zero
-	Parent    *Group        // nil at the top of the tree
+	ID           string // empty outside deployments
+	Name         string // for people: the name deployed, or the verticle's type
+	Count        int
+	Config       []byte // JSON, or nil
+	Serial       bool
+	underStandBy bool    // an ancestor may be standing by; none can begin to later
+	Limits       *Limits // never nil; most groups share NoLimits
+	Kind         Kind
+	LoopGroup    string
+	Workers      Workers
+	Token        uint64 // the fencing token of the lease that it runs under, or zero
+	Parent       *Group // nil at the top of the tree
 
 	mu       sync.Mutex
 	replaces *Group
 	switches []func()
+}
+
+// Limits are a deployment's own times. Zero stands for the usual one.
+type Limits struct {
+	Task      time.Duration // for the watchdog
+	DrainWait time.Duration // for pending work that makes no progress
+}
+
+// NoLimits never changes.
+var NoLimits = new(Limits)
+
+// SetParent puts a new group in the tree.
+func (g *Group) SetParent(parent *Group) {
+	g.Parent, g.underStandBy = parent, parent.standsBy()
+}
+
+// standsBy reports whether g or an ancestor may be standing by.
+func (g *Group) standsBy() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.replaces != nil || g.underStandBy
 }
 
 // StandBy marks g as the coming replacement of old.
@@ -54,7 +77,7 @@ func (g *Group) AtTakeOver(enlist func(old, successor *Group) (takeOver func()))
 			return true
 		}
 	}
-	return g.Parent.AtTakeOver(enlist)
+	return g.underStandBy && g.Parent.AtTakeOver(enlist)
 }
 
 // TakeOver moves the traffic of the replaced group to g.

@@ -31,8 +31,13 @@ func (h *host) Fork() (*executor.Mailbox, *executor.Latch) {
 	return h.group.Workers.NewMailbox(), (*Context)(h).BeginWork()
 }
 
-func (h *host) EndPending() { (*Context)(h).EndPending(PendingCall) }
-
 func (h *host) AfterDone(ctx context.Context, fn func()) (stop func() bool) {
 	return h.rt.AfterDone(ctx, fn)
+}
+
+func (h *host) Suspending(f *executor.Fiber) {
+	if f.IsTimerCall {
+		(*Context)(h).countTimerCall(f)
+	}
+	(*Context)(h).endParallelTask(f)
 }

@@ -1,10 +1,13 @@
 package core
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"sync"
 	"time"
 
+	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/timer"
 )
@@ -32,7 +35,8 @@ type pendingWork struct {
 	mu           sync.Mutex
 	open         [2]int // by kind
 	begun, ended uint64
-	changedAt    timer.Instant             // kept only once the context is stopping
+	changedAt    timer.Instant // kept only once the context is stopping
+	named        container.List[fmt.Stringer]
 	waiters      executor.WaitList[uint64] // by the value of ended that they wait for
 }
 
@@ -44,6 +48,31 @@ func (c *Context) BeginPending(kind PendingKind) {
 // EndPending is called once the work's listeners, if any, are queued.
 func (c *Context) EndPending(kind PendingKind) {
 	c.changePending(func(p *pendingWork) { p.open[kind], p.ended = p.open[kind]-1, p.ended+1 })
+}
+
+// NamedWork is the place of a piece of pending work among those that a stop can name.
+type NamedWork = container.Link[fmt.Stringer]
+
+// BeginNamed is BeginPending for work that is logged as what if a stop cancels it.
+func (c *Context) BeginNamed(kind PendingKind, link *NamedWork, what fmt.Stringer) {
+	c.changePending(func(p *pendingWork) {
+		p.open[kind], p.begun = p.open[kind]+1, p.begun+1
+		p.named.Push(link, what)
+	})
+}
+
+// EndNamed is EndPending for BeginNamed.
+func (c *Context) EndNamed(kind PendingKind, link *NamedWork) {
+	c.changePending(func(p *pendingWork) {
+		p.open[kind], p.ended = p.open[kind]-1, p.ended+1
+		p.named.Remove(link)
+	})
+}
+
+func (p *pendingWork) count(kind PendingKind) int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.open[kind]
 }
 
 func (c *Context) changePending(change func(*pendingWork)) {
@@ -77,10 +106,11 @@ func (c *Context) awaitPendingRound(limit context.Context, p *pendingWork) bool 
 	if p.ended == p.begun {
 		return false
 	}
+	idleTimeout := cmp.Or(c.group.Limits.DrainWait, pendingIdleTimeout)
 	for until := p.begun; p.ended < until; {
-		left := time.Duration(p.changedAt.Add(pendingIdleTimeout) - c.rt.Now())
+		left := time.Duration(p.changedAt.Add(idleTimeout) - c.rt.Now())
 		if p.open[PendingCall] > 0 && p.open[PendingReply] > 0 {
-			left = pendingIdleTimeout
+			left = idleTimeout
 		}
 		if left <= 0 || limit.Err() != nil || c.Reached(Cancel) {
 			return false

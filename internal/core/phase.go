@@ -13,7 +13,7 @@ type Phase uint32
 // The phases, in the order of an orderly stop. Those marked "at once" run on any goroutine, are given no
 // stop request, and must not wait.
 const (
-	// EndIntake stops tickers, background work and accepting, at once.
+	// EndIntake stops background work and accepting, and ticks that nothing needs, at once.
 	EndIntake Phase = 1 << iota
 	// JoinIntake waits for what EndIntake stopped.
 	JoinIntake
@@ -25,6 +25,8 @@ const (
 	Unroute
 	// Finish waits for the messages that consumers still hold.
 	Finish
+	// EndTicks stops periodic timers, at once.
+	EndTicks
 	// Crash, at once and only after a failure, leaves what the next life may claim in the handover.
 	Crash
 	// Cancel ends whatever is still going on, at once.
@@ -39,6 +41,12 @@ const (
 type Resource interface {
 	// OnPhase does the resource's part in a phase. It reports to req what it gave up waiting for.
 	OnPhase(phase Phase, req *StopRequest)
+}
+
+// CleanUp is a Resource whose part in a stop is user code, for which earlier steps must leave time.
+type CleanUp interface {
+	Resource
+	IsCleanUp()
 }
 
 // Reached reports whether any of the phases has begun.
@@ -102,7 +110,9 @@ func (c *Context) Cancel() {
 	if c.Reached(Cancel) {
 		return
 	}
-	c.EnterPhase(EndIntake, nil)
+	if c.EnterPhase(EndIntake, nil); !c.Reached(Crash) {
+		c.logCancelled()
+	}
 	c.EnterPhase(Cancel, nil)
 	if x := c.extras.Load(); x != nil {
 		x.timers.Close(ErrClosed)

@@ -75,7 +75,7 @@ func NewRuntime(settings Settings, public func(*Context) context.Context) *Runti
 	rt.services.table.Store(new([]any))
 	rt.closed.Add(1)
 	rt.Scheduler = NewScheduler(rt)
-	rt.outside.Workers = rt.Scheduler.Workers()
+	rt.outside.Workers, rt.outside.Limits = rt.Scheduler.Workers(), NoLimits
 	rt.root = rt.NewOutsideContext()
 	return rt
 }

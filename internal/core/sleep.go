@@ -27,14 +27,22 @@ func Sleep(ctx context.Context, d time.Duration) error {
 		defer time.AfterFunc(d, s.woken.Fire).Stop()
 		return s.woken.Wait(ctx)
 	}
-	timers := ContextOf(f.Owner()).Timeouts()
+	c := ContextOf(f.Owner())
+	timers := c.Timeouts()
 	if f.WaitContext() != nil { // the task outlasts its context's cancellation
-		timers = &ContextOf(f.Owner()).rt.timers
+		timers = &c.rt.timers
 	}
-	if !timers.Set(&s.entry, ContextOf(f.Owner()).rt.Now().Add(max(d, 0)), s) {
+	if !timers.Set(&s.entry, c.rt.Now().Add(max(d, 0)), s) {
 		return ErrClosed
 	}
 	defer timers.Clear(&s.entry)
+	sleepers := &c.needExtras().sleepers
+	sleepers.Add(1)
+	f.Sleeping = true
+	defer func() {
+		sleepers.Add(-1)
+		f.Sleeping = false
+	}()
 	if err := s.woken.Wait(ctx); err != nil {
 		return err
 	}

@@ -9,40 +9,86 @@ import (
 // A context stops in three parts: Drain, Withdraw and Dispose. A verticle's Stop runs before the last.
 // Each is called from a Control task whose wait context is context.Background, so only the request ends its waits.
 
-// Drain ends intake and handles the messages accepted so far.
-func (c *Context) Drain(req *StopRequest) {
+// Drain ends intake and handles the messages accepted so far. stops says whether the verticle has a Stop to run.
+func (c *Context) Drain(req *StopRequest, stops bool) {
 	c.EnterPhase(EndIntake, nil)
-	c.joinIntake(req)
-	c.EnterPhase(Flush, req)
-	c.yield()
-	if req.Overruns(func(ctx context.Context) error { return c.owner.AwaitSuspended(ctx, executor.Message) }) {
-		req.Stuck(c, "a handler")
-	}
-	c.finishPending(req)
+	step, end := req.Step(stops || c.hasLaterSteps(req))
+	c.joinIntake(step)
+	end()
+	c.finishWork(req, stops, func(step *StopRequest) {
+		c.EnterPhase(Flush, step)
+		c.yield()
+		if step.Overruns(func(ctx context.Context) error { return c.owner.AwaitSuspended(ctx, executor.Message) }) {
+			step.Stuck(c, "a handler")
+		}
+	})
 }
 
 // Withdraw undeploys the children, and then lets the consumers finish and leave.
-func (c *Context) Withdraw(req *StopRequest) {
+func (c *Context) Withdraw(req *StopRequest, stops bool) {
 	c.EnterPhase(Children, req)
 	c.EnterPhase(Unroute, nil)
-	c.EnterPhase(Finish, req)
-	c.finishPending(req)
+	c.finishWork(req, stops, func(step *StopRequest) {
+		if c.EnterPhase(Finish, step); c.group.Serial {
+			c.yield() // so that Stop does not begin in the middle of a task
+		}
+	})
+	c.EnterPhase(EndTicks, nil)
 }
 
-func (c *Context) finishPending(req *StopRequest) {
-	if c.extras.Load() != nil {
-		limit, cancel := req.FirstHalf()
+// finishWork is a step that waits for messages, and then for timers' calls and pending work. If it runs out of
+// time the context is cancelled, so that no later step waits for the same work again.
+func (c *Context) finishWork(req *StopRequest, stops bool, awaitMessages func(step *StopRequest)) {
+	step, end := req.Step(stops || c.hasLaterSteps(req))
+	defer end()
+	if step != req {
+		defer c.rt.AfterDone(step.Context, c.Cancel)()
+	}
+	awaitMessages(step)
+	if c.awaitTimerCalls(step); c.extras.Load() != nil {
+		limit, cancel := step.FirstHalf()
 		defer cancel()
+		if c.group.Limits.DrainWait > 0 {
+			limit = step.Context
+		}
 		c.AwaitPending(limit)
 	}
+	if step.Context.Err() != nil {
+		c.Cancel()
+		if step != req && req.Err() == nil {
+			req.Stuck(c, "a task")
+		}
+	}
+}
+
+// hasLaterSteps reports whether close hooks or children of c, or others that stop under req, have yet to have their time.
+func (c *Context) hasLaterSteps(req *StopRequest) bool {
+	return req.shared.Load() || c.has(isCleanUp)
+}
+
+func isCleanUp(r Resource) bool {
+	_, ok := r.(CleanUp)
+	return ok
+}
+
+func (c *Context) has(match func(Resource) bool) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for r := range c.resources.All() {
+		if match(r) {
+			return true
+		}
+	}
+	return false
 }
 
 // Dispose cancels the context, waits for its tasks and blocking calls to return, and runs its close hooks.
 func (c *Context) Dispose(req *StopRequest) {
 	c.Cancel()
 	c.yield()
-	// Halfway, so that code which ignores its cancellation leaves the close hooks some of the grace.
-	limit, stop := req.halfGrace()
+	step, end := req.Step(c.hasLaterSteps(req))
+	defer end()
+	limit, stop := step.orHalfGrace()
 	defer stop()
 	if c.owner.AwaitSuspended(limit, 0) != nil {
 		req.Stuck(c, "a task")
@@ -66,15 +112,9 @@ func (c *Context) Dispose(req *StopRequest) {
 	c.rt.removeContext(c)
 }
 
-func (r *StopRequest) halfGrace() (context.Context, func()) {
-	if r.Context.Err() == nil {
-		return r.Context, func() {}
-	}
-	return context.WithTimeout(r.GraceContext, StopGrace/2)
-}
-
 func (c *Context) joinIntake(req *StopRequest) {
-	if x := c.extras.Load(); x != nil && req.Overruns(x.background.Wait) {
+	if x := c.extras.Load(); x != nil && !x.intakeOverran.Load() && req.Overruns(x.background.Wait) {
+		x.intakeOverran.Store(true)
 		req.Stuck(c, "background work")
 	}
 	c.EnterPhase(JoinIntake, req)

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -26,6 +27,8 @@ type StopRequest struct {
 	// GraceContext ends a little later, when even cancelled code is no longer waited for.
 	GraceContext context.Context
 
+	whole   *StopRequest // of which this is a step, or nil
+	shared  atomic.Bool  // see Share
 	expire  context.CancelFunc
 	release func()
 
@@ -83,6 +86,22 @@ func (r *StopRequest) AlsoBoundBy(later *StopRequest) (stop func() bool) {
 	return r.ExpireWith(later.Context)
 }
 
+// Step is the one way in which a stop's time is divided. If later steps follow, it returns the request for a step
+// that ends when three quarters of the time that is left have passed. A step that is prompt uses up none of that,
+// so any number of those may come first, and one that is stuck still leaves some to the rest.
+func (r *StopRequest) Step(laterSteps bool) (step *StopRequest, end func()) {
+	if !laterSteps {
+		return r, func() {}
+	}
+	deadline, _ := r.Context.Deadline()
+	step = &StopRequest{GraceContext: r.GraceContext, whole: r}
+	step.Context, end = context.WithTimeout(r.Context, time.Until(deadline)/4*3)
+	return step, end
+}
+
+// Share says that steps follow whatever stops under r from now on, such as those of a parent.
+func (r *StopRequest) Share() { r.shared.Store(true) }
+
 // FirstHalf returns a context for a wait that may have no end, and so must leave time for the rest.
 func (r *StopRequest) FirstHalf() (context.Context, context.CancelFunc) {
 	deadline, _ := r.Context.Deadline()
@@ -110,6 +129,10 @@ func (r *StopRequest) Stuck(c *Context, what string) {
 
 // Record is Stuck for something outside any context.
 func (r *StopRequest) Record(what string) {
+	if r.whole != nil {
+		r.whole.Record(what)
+		return
+	}
 	r.mu.Lock()
 	known := slices.Contains(r.stuck, what)
 	full := len(r.stuck) == maxStuckNamed
@@ -154,4 +177,12 @@ func (c *Context) String() string {
 		return "a context outside any deployment"
 	}
 	return fmt.Sprintf("%q (deployment %s, instance %d)", c.group.Name, c.group.ID, c.index)
+}
+
+// orHalfGrace returns the context of r or, past its deadline, one that leaves the close hooks half of the grace.
+func (r *StopRequest) orHalfGrace() (context.Context, func()) {
+	if r.Context.Err() == nil {
+		return r.Context, func() {}
+	}
+	return context.WithTimeout(r.GraceContext, StopGrace/2)
 }

@@ -11,21 +11,32 @@ type postHandler Context
 func (h *postHandler) Run(body, _ any) {
 	if h.posted.Add(-1); h.group.Kind == MultiThreadedWorker {
 		f := executor.Current()
-		f.SetPending()
-		defer f.EndPending()
+		f.IsPending = true
+		defer (*Context)(h).endParallelTask(f)
 	}
 	body.(func())()
+}
+
+// endParallelTask ends the pending work that a multi-threaded worker's posted task is until it first waits or ends.
+func (c *Context) endParallelTask(f *executor.Fiber) {
+	if f.IsPending {
+		f.IsPending = false
+		c.EndPending(PendingCall)
+	}
 }
 
 func (*postHandler) Failed(_, _ any, _ error) {}
 
 // Enqueue queues fn as a task, even if the context is closed.
-func (c *Context) Enqueue(fn func()) {
+func (c *Context) Enqueue(fn func()) { c.EnqueueIn(nil, fn) }
+
+// EnqueueIn is Enqueue for a task that joins an activity, if that is not nil and still goes on.
+func (c *Context) EnqueueIn(activity *executor.Activity, fn func()) {
 	// A barrier does not wait for a task that runs on a lane of its own, so until that ends or waits it is pending work.
 	if c.posted.Add(1); c.group.Kind == MultiThreadedWorker {
 		c.BeginPending(PendingCall)
 	}
-	c.tasks.Send(fn, nil)
+	c.tasks.Send(fn, activity)
 }
 
 // EnqueueAndRun is Enqueue through executor.Port.SendAndRun. The context is not a multi-threaded worker.
@@ -41,15 +52,17 @@ func (c *Context) Control(fn func()) { c.owner.Send(executor.Control, fn) }
 // unwind the caller. Those are reported and returned.
 func (c *Context) Call(fn func() error) error { return c.call(nil, fn) } //nolint:staticcheck // nil leaves the waits to c
 
-// CallInStop is Call for a step of a stop, whose context and waits end at the deadline of req and not with c.
+// CallInStop is Call for a step of a stop, whose context and waits end with that step and not with c.
 // If it runs past that, it is named as what.
 func (c *Context) CallInStop(req *StopRequest, what string, fn func(context.Context) error) (err error) {
-	if req.Overruns(func(limit context.Context) error {
+	step, end := req.Step(c.hasLaterSteps(req))
+	defer end()
+	if step.Overruns(func(limit context.Context) error {
 		ctx := c.Detached(limit)
 		err = c.call(ctx, func() error { return fn(ctx) })
 		return nil
 	}) {
-		req.Stuck(c, what)
+		step.Stuck(c, what)
 	}
 	return err
 }
@@ -86,7 +99,7 @@ func (k *call) Failed(_, _ any, err error) {
 // Barrier counts a piece of work on passed until the tasks queued so far have begun.
 func (c *Context) Barrier(passed *executor.Latch) {
 	passed.Add(1)
-	c.owner.Send(executor.Direct, passed.Done)
+	c.owner.Send(c.withSerial(executor.Direct), passed.Done)
 }
 
 // Post queues fn as a task unless the context is cancelled. The lock puts it ahead of the close hooks.

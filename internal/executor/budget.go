@@ -1,21 +1,40 @@
 package executor
 
-// ConsumeBudget counts a wait that needed no waiting against the calling task's turn, and lets other tasks run
-// when that is spent. Without it a loop of such waits would keep its lane for ever.
+import "context"
+
+const (
+	// budget is how many calls that may wait, and need not, a task makes in a row before it yields.
+	budget = 64
+	// maxWakeUps is how many wake-ups in a row go ahead of a task that has not begun. After that they alternate.
+	maxWakeUps = 32
+)
+
+// ConsumeBudget is called by whatever may wait and did not have to. Now and then it ends the calling task's turn,
+// which a loop of such calls would otherwise keep for ever. The caller holds no lock.
 func ConsumeBudget() {
-	f := Current()
-	if f == nil {
+	if f := Current(); f != nil {
+		f.consumeBudget()
+	}
+}
+
+func (f *Fiber) consumeBudget() {
+	if f.spent++; f.spent < budget || f.IsControl() {
 		return
 	}
-	if f.lane.turnLeft > 0 {
-		f.lane.turnLeft--
-		return
+	f.lane.turnLeft = 0
+	f.suspend(context.Background(), new(Signal), true)
+}
+
+// wakeUpGivesWay reports whether the next urgent task, which must exist, is to let an ordinary one go first.
+// The runtime's own never do, since they order the steps of a start or a stop.
+func (m *Mailbox) wakeUpGivesWay(next *Port) bool {
+	switch {
+	case next.traits&deferrable == 0:
+		return false
+	case m.wakeUps < maxWakeUps:
+		m.wakeUps++
+		return false
 	}
-	var turn struct {
-		port Port
-		came Signal
-	}
-	turn.port = Port{box: f.task.port.box, owner: f.owner, handler: Funcs{}, traits: Direct}
-	turn.port.Send(turn.came.Fire, nil)
-	turn.came.WaitRegardless()
+	m.wakeUps--
+	return true
 }

@@ -96,14 +96,3 @@ func (f *Fiber) SetWaitContext(ctx context.Context) { f.waitContext = ctx }
 
 // SetCurrentMessage says which message the task has turned to, in case that panics.
 func (f *Fiber) SetCurrentMessage(body, meta any) { f.task.body, f.task.meta = body, meta }
-
-// SetPending has Host.EndPending called when the task first waits, or at EndPending.
-func (f *Fiber) SetPending() { f.pending = true }
-
-// EndPending calls Host.EndPending if that is still due.
-func (f *Fiber) EndPending() {
-	if f.pending {
-		f.pending = false
-		f.owner.host.EndPending()
-	}
-}

@@ -68,19 +68,22 @@ func (f *Fiber) runTasks() (next *Fiber) {
 		if l.running.Load() != port.owner {
 			l.running.Store(port.owner)
 		}
-		if port.traits&(resuming|Overlapping) != 0 || port.hold.Load() != 0 {
+		if port.traits&(resuming|Overlapping) != 0 || port.Held() {
 			if woken := box.divert(t); woken != nil {
 				return woken
 			}
 			continue
 		}
-		f.owner = port.owner
+		if port.traits&Serial != 0 && !port.owner.admit(f) {
+			continue
+		}
+		f.owner, f.spent = port.owner, 0
 		if box.rare == nil || box.rare.invoker == nil || port.traits&Direct != 0 {
 			t.Run()
 		} else {
 			box.rare.invoker.InvokeUserMessage(t)
 		}
-		if t.port = nil; f.waitContext != nil || f.finished != nil {
+		if t.port = nil; f.waitContext != nil || f.finished != nil || f.activity != nil {
 			f.finish()
 		}
 	}

@@ -2,6 +2,7 @@ package executor
 
 import (
 	"context"
+	"fmt"
 	"iter"
 	"runtime/pprof"
 
@@ -29,7 +30,8 @@ type Fiber struct {
 	owner       *Owner
 	waitContext context.Context // ends the task's waits in place of owner, if set
 	finished    *Latch          // told when the task ends, if set
-	pending     bool            // see SetPending
+	spent       int             // of its budget
+	activity    *Activity       // set by TrackCalls
 
 	wakeUp    Port
 	sleeper   sleeper
@@ -38,17 +40,22 @@ type Fiber struct {
 }
 
 // Locals are what the packages above keep for the running task. A suspended task keeps its fiber, so no other
-// task sees them. Whoever sets Work or Trace clears it.
+// task sees them. Whoever sets one clears it, but for Exit.
 type Locals struct {
 	Work  context.Context // of the background work that the task is, if any
 	Trace context.Context // has the span that the task is part of, if any
+	Name  fmt.Stringer    // of the task, for people, if its port and body do not tell
 	Exit  error           // set once runtime.Goexit is ending the fiber
+
+	// With either of these set, Host.Suspending is called before each wait.
+	IsTimerCall, IsPending bool
+	Sleeping               bool
+	CountedOn              *Latch
 }
 
 func newFiber() *Fiber {
 	f := &Fiber{}
 	f.sleeper.fiber = f
-	f.wakeUp.traits = Urgent | resuming
 	f.resume, f.stop = iter.Pull(f.run)
 	f.resume() // as far as the first yield, to learn its goroutine
 	return f
@@ -98,8 +105,11 @@ func (f *Fiber) fail(panicked any) {
 
 // finish ends the task.
 func (f *Fiber) finish() {
-	latch := f.finished
-	f.task, f.waitContext, f.finished = Task{}, nil, nil
+	latch, activity := f.finished, f.activity
+	f.task, f.waitContext, f.finished, f.activity = Task{}, nil, nil, nil
+	if activity != nil {
+		activity.EndCall()
+	}
 	if latch != nil {
 		latch.Done()
 	}
@@ -114,7 +124,7 @@ func (f *Fiber) await(ctx context.Context, s *Signal) error {
 		if err := f.interruption(ctx); err != nil {
 			return err
 		}
-		f.suspend(ctx, s)
+		f.suspend(ctx, s, false)
 	}
 	return nil
 }
@@ -129,7 +139,11 @@ func (f *Fiber) interruption(ctx context.Context) error {
 	return f.owner.ctx.Err()
 }
 
-func (f *Fiber) suspend(ctx context.Context, s *Signal) {
+// suspend fires s itself if the task only yields.
+func (f *Fiber) suspend(ctx context.Context, s *Signal, yields bool) {
+	if f.spent, f.wakeUp.traits = 0, Urgent|resuming; f.task.port.traits&Urgent == 0 {
+		f.wakeUp.traits |= deferrable
+	}
 	f.wakeUp.box, f.wakeUp.owner = f.task.port.box, f.owner
 	if !s.sleeper.CompareAndSwap(nil, &f.sleeper) {
 		return
@@ -145,7 +159,12 @@ func (f *Fiber) suspend(ctx context.Context, s *Signal) {
 		defer f.interruptOn(f.waitContext, s)()
 	}
 
-	f.EndPending()
+	if yields {
+		s.Fire()
+	}
+	if f.IsTimerCall || f.IsPending {
+		f.owner.host.Suspending(f)
+	}
 	weight := f.weight()
 	f.owner.waiting.Add(weight)
 	f.yield(f)

@@ -100,8 +100,6 @@ func (o *owner) Fork() (*executor.Mailbox, *executor.Latch) {
 	return executor.NewMailbox(<-o.spare), &o.forked
 }
 
-func (o *owner) EndPending() {}
-
 func (o *owner) AfterDone(ctx context.Context, fn func()) func() bool {
 	return context.AfterFunc(ctx, fn)
 }
@@ -147,3 +145,5 @@ func run(t *testing.T, test func(*testing.T, *driver, *record)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) { test(t, newDriver(t), new(record)) })
 }
+
+func (o *owner) Suspending(*executor.Fiber) {}

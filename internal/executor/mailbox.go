@@ -44,6 +44,7 @@ type Mailbox struct {
 	state     atomic.Uint32
 	untimed   uint8 // turns until the next that is timed
 	slow      bool  // the last timed turn was
+	wakeUps   uint8 // that have gone ahead of the ordinary task that is next
 	burstAt   uint8
 	first     Task // ahead of the queue of its kind; its port is nil if there is none
 	scheduler Scheduler
@@ -172,11 +173,13 @@ func (m *Mailbox) takeInboxIfAny() bool {
 
 // pop moves the next task, which must exist, into t.
 func (m *Mailbox) pop(t *Task) {
-	switch first := m.first.port; {
-	case first != nil && (m.urgent.empty() || first.traits&Urgent != 0):
+	first := m.first.port
+	if (!m.urgent.empty() || first != nil && first.traits&Urgent != 0) && m.popUrgent(t) {
+		return
+	}
+	switch {
+	case first != nil && first.traits&Urgent == 0:
 		t.take(&m.first)
-	case !m.urgent.empty():
-		m.urgent.pop(t)
 	case m.burst != nil:
 		m.readBurst(t)
 	default:
@@ -192,16 +195,35 @@ func (m *Mailbox) pop(t *Task) {
 	}
 }
 
+// popUrgent reports false if an ordinary task is to go first.
+func (m *Mailbox) popUrgent(t *Task) bool {
+	next := m.first.port
+	inFirst := next != nil && next.traits&Urgent != 0
+	if !inFirst {
+		next = m.urgent.first.tasks[m.urgent.first.head].port
+	}
+	if ordinary := !m.queue.empty() || m.burst != nil || !inFirst && m.first.port != nil; !ordinary {
+		m.wakeUps = 0
+	} else if m.wakeUpGivesWay(next) {
+		return false
+	}
+	if inFirst {
+		t.take(&m.first)
+	} else {
+		m.urgent.pop(t)
+	}
+	return true
+}
+
 // release makes the mailbox idle, unless it has tasks.
 func (m *Mailbox) release() bool { return m.empty() && m.state.CompareAndSwap(scheduled, 0) }
 
-// putBack puts the tasks that were set aside ahead of all that are not urgent.
-func (m *Mailbox) putBack() {
-	if m.rare == nil || m.rare.aside.empty() {
+// putBack moves tasks that were set aside ahead of all that are not urgent.
+func (m *Mailbox) putBack(ahead *taskQueue) {
+	if ahead.empty() {
 		return
 	}
 	var t Task
-	ahead := &m.rare.aside
 	if m.first.port != nil && m.first.port.traits&Urgent == 0 {
 		t.take(&m.first)
 		ahead.push(t.port, t.body, t.meta)

@@ -14,8 +14,8 @@ type Host interface {
 	Panicked(value any, supervised bool, settle func(error))
 	// Fork returns a mailbox for one overlapping task, and the latch on which that task is counted.
 	Fork() (*Mailbox, *Latch)
-	// EndPending is called when a task that has called Fiber.SetPending first waits or ends.
-	EndPending()
+	// Suspending is called as a task whose Locals ask for it is about to be suspended.
+	Suspending(*Fiber)
 	// AfterDone is context.AfterFunc.
 	AfterDone(ctx context.Context, fn func()) (stop func() bool)
 }
@@ -25,6 +25,7 @@ type Owner struct {
 	box       *Mailbox
 	ctx       context.Context
 	host      Host
+	serial    *serialState           // nil unless MakeSerial was called
 	waiting   atomic.Int64           // see Suspended
 	suspended container.List[*Fiber] // whoever has the mailbox's turn owns it
 }
@@ -63,13 +64,30 @@ func (o *Owner) Suspended() (tasks, messages int) {
 
 // Interrupt wakes the suspended tasks that wait under the owner's context, so that they see it has ended.
 func (o *Owner) Interrupt() {
+	o.liftSerial()
 	for f := range o.suspended.All() {
 		f.waitingOn.interrupt(&f.sleeper)
 	}
 }
 
-// Idle reports whether no task is queued.
-func (o *Owner) Idle() bool { return o.box.empty() && !o.box.takeInboxIfAny() }
+// Idle reports whether no task is queued, or would be deferred.
+func (o *Owner) Idle() bool {
+	return o.box.empty() && !o.box.takeInboxIfAny() && (o.serial == nil || !o.serial.busy() && o.serial.deferred.empty())
+}
+
+// SuspendedTasks yields, for each suspended task that Interrupt would wake, its Name if it has one, and else
+// its handler and its body.
+func (o *Owner) SuspendedTasks(yield func(who, body any) bool) {
+	for f := range o.suspended.All() {
+		var who any = f.task.port.handler
+		if f.Name != nil {
+			who = f.Name
+		}
+		if f.task.port.traits&Control != Control && !yield(who, f.task.body) {
+			return
+		}
+	}
+}
 
 // AwaitSuspended waits for the end of the tasks that are suspended now and have all the given traits.
 func (o *Owner) AwaitSuspended(ctx context.Context, traits Traits) error {

@@ -3,7 +3,7 @@ package executor
 import "sync/atomic"
 
 // Traits say how a port's tasks are queued and run.
-type Traits uint8
+type Traits uint16
 
 const (
 	// Urgent tasks go ahead of all others that have not begun.
@@ -18,6 +18,10 @@ const (
 	Unsupervised
 	// resuming tasks are wake-ups, whose body is the suspended fiber.
 	resuming
+	// deferrable wake-ups are those of ordinary tasks.
+	deferrable
+	// Serial tasks do not begin while another of their owner's is unfinished. See Activity.
+	Serial
 
 	// Control tasks are the runtime's own, which user code must not hold up or unwind.
 	Control = Urgent | Direct
@@ -77,6 +81,9 @@ func (p *Port) SendAndRun(body, meta any) {
 	p.Send(body, meta)
 }
 
+// Held reports whether the port's tasks are being set aside.
+func (p *Port) Held() bool { return p.hold.Load() != 0 }
+
 // Hold sets the port's tasks aside, in order, until Release.
 func (p *Port) Hold() { p.hold.Add(1) }
 
@@ -86,7 +93,9 @@ func (p *Port) Release(owner *Owner) {
 	owner.Send(Control, func() {
 		if p.hold.CompareAndSwap(hold, 0) {
 			p.owner = owner
-			p.box.putBack()
+			if p.box.rare != nil {
+				p.box.putBack(&p.box.rare.aside)
+			}
 		}
 	})
 }

@@ -58,10 +58,13 @@ func (s *Signal) interrupt(waiter *sleeper) {
 // Wait suspends the calling task, or blocks any other caller, until the signal fires or ctx ends.
 // A task's wait also ends with its own context.
 func (s *Signal) Wait(ctx context.Context) error {
-	if s.Fired() {
+	switch f := Current(); {
+	case f == nil && s.Fired():
 		return nil
-	}
-	if f := Current(); f != nil {
+	case f != nil && s.Fired():
+		f.consumeBudget()
+		return nil
+	case f != nil:
 		return f.await(ctx, s)
 	}
 	var err error

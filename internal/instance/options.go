@@ -1,8 +1,6 @@
 package instance
 
 import (
-	"time"
-
 	"github.com/vertigo/vertigo/internal/core"
 )
 
@@ -20,7 +18,8 @@ type Options struct {
 	Kind                core.Kind
 	LoopGroup, Pool     string
 	Config              []byte
-	TaskLimit           time.Duration
+	Serial              bool
+	Limits              core.Limits
 	Policy              Policy
 }
 

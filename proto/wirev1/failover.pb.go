@@ -210,6 +210,9 @@ type Deployment struct {
 	Supervision *Supervision `protobuf:"bytes,8,opt,name=supervision,proto3" json:"supervision,omitempty"`
 	// For the watchdog, or zero for the runtime's own limit.
 	TaskLimitNanos int64 `protobuf:"varint,9,opt,name=task_limit_nanos,json=taskLimitNanos,proto3" json:"task_limit_nanos,omitempty"`
+	Serial         bool  `protobuf:"varint,10,opt,name=serial,proto3" json:"serial,omitempty"`
+	// How long a stop waits for work that nobody awaits, or zero for the default.
+	DrainWaitNanos int64 `protobuf:"varint,11,opt,name=drain_wait_nanos,json=drainWaitNanos,proto3" json:"drain_wait_nanos,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
@@ -307,6 +310,20 @@ func (x *Deployment) GetTaskLimitNanos() int64 {
 	return 0
 }
 
+func (x *Deployment) GetSerial() bool {
+	if x != nil {
+		return x.Serial
+	}
+	return false
+}
+
+func (x *Deployment) GetDrainWaitNanos() int64 {
+	if x != nil {
+		return x.DrainWaitNanos
+	}
+	return 0
+}
+
 type Supervision struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Directive     Supervision_Directive  `protobuf:"varint,1,opt,name=directive,proto3,enum=vertigo.wire.v1.Supervision_Directive" json:"directive,omitempty"`
@@ -381,7 +398,7 @@ const file_wirev1_failover_proto_rawDesc = "" +
 	"leaseNanos\x12\x1e\n" +
 	"\n" +
 	"undeployed\x18\x04 \x01(\bR\n" +
-	"undeployed\"\x94\x03\n" +
+	"undeployed\"\xd6\x03\n" +
 	"\n" +
 	"Deployment\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\fR\x04name\x12\x1c\n" +
@@ -393,7 +410,10 @@ const file_wirev1_failover_proto_rawDesc = "" +
 	"\tpool_size\x18\x06 \x01(\x04R\bpoolSize\x12\x16\n" +
 	"\x06config\x18\a \x01(\fR\x06config\x12>\n" +
 	"\vsupervision\x18\b \x01(\v2\x1c.vertigo.wire.v1.SupervisionR\vsupervision\x12(\n" +
-	"\x10task_limit_nanos\x18\t \x01(\x03R\x0etaskLimitNanos\"L\n" +
+	"\x10task_limit_nanos\x18\t \x01(\x03R\x0etaskLimitNanos\x12\x16\n" +
+	"\x06serial\x18\n" +
+	" \x01(\bR\x06serial\x12(\n" +
+	"\x10drain_wait_nanos\x18\v \x01(\x03R\x0edrainWaitNanos\"L\n" +
 	"\x04Kind\x12\x13\n" +
 	"\x0fKIND_EVENT_LOOP\x10\x00\x12\x0f\n" +
 	"\vKIND_WORKER\x10\x01\x12\x1e\n" +
