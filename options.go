@@ -62,6 +62,12 @@ func WithWorkers(n int) Option {
 	return func(s *core.Settings) error { return setPositive(&s.Workers, n, "the number of workers") }
 }
 
+// WithWorkerQueueLimit sets how many jobs may wait for the pool of [WithWorkers], as scheduler.QueueLimit does for
+// a named pool. By default there is no limit.
+func WithWorkerQueueLimit(n int) Option {
+	return func(s *core.Settings) error { return setPositive(&s.WorkerQueueLimit, n, "the worker queue limit") }
+}
+
 // WithInternalWorkers sets the size of the pool for the runtime's own blocking work, such as files.
 // The default is 20.
 func WithInternalWorkers(n int) Option {
@@ -159,7 +165,7 @@ func WithoutTaskChecks() Option {
 	}
 }
 
-// WithoutWatchdog turns the watchdog off, so that no task is timed or reported.
+// WithoutWatchdog turns the watchdog off, so that no task is timed, and no task or growing queue is reported.
 func WithoutWatchdog() Option {
 	return func(s *core.Settings) error {
 		s.NoWatchdog = true

@@ -159,6 +159,7 @@ func (c *Context) Post(fn func()) error {
 	if !c.inner().Post(fn) {
 		return ErrClosed
 	}
+	c.inner().NoteLongQueue()
 	return nil
 }
 

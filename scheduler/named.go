@@ -15,6 +15,9 @@ import (
 // ErrPoolClosed is the error of work given to a closed pool, or through a closed handle.
 var ErrPoolClosed = errors.New("scheduler: the pool is closed")
 
+// ErrQueueFull is the error of work that would have to wait for a pool whose queue is at its [QueueLimit].
+var ErrQueueFull = errors.New("scheduler: the pool's queue is full")
+
 var (
 	errNoPool = errors.New("scheduler: the pool is nil: get one from OpenPool or Workers")
 	errNoWork = errors.New("scheduler: the function is nil")
@@ -32,8 +35,9 @@ type Pool struct {
 type PoolOption func(*poolSettings)
 
 type poolSettings struct {
-	limit time.Duration
-	err   error
+	limit     time.Duration
+	maxQueued int64
+	err       error
 }
 
 // TaskLimit sets how long one task may run on the pool before the watchdog reports it.
@@ -42,6 +46,17 @@ func TaskLimit(d time.Duration) PoolOption {
 	return func(s *poolSettings) {
 		if s.limit = d; d <= 0 {
 			s.err = fmt.Errorf("scheduler: the task limit must be positive, not %v", d)
+		}
+	}
+}
+
+// QueueLimit sets how many jobs may wait for the pool, as [PoolStats] counts them in Queued. A blocking call that
+// would be one more fails with [ErrQueueFull]. The turns of worker verticles count, but are never refused.
+// By default there is no limit.
+func QueueLimit(n int) PoolOption {
+	return func(s *poolSettings) {
+		if s.maxQueued = int64(n); n <= 0 {
+			s.err = fmt.Errorf("scheduler: the queue limit must be positive, not %d", n)
 		}
 	}
 }
@@ -64,7 +79,7 @@ func OpenPool(ctx context.Context, name string, size int, opts ...PoolOption) (*
 	if err := cmp.Or(settings.err, owner.Admits(ctx)); err != nil {
 		return nil, err
 	}
-	held, err := s.Hold(name, size, settings.limit)
+	held, err := s.hold(name, size, settings)
 	if err != nil {
 		return nil, err
 	}
@@ -95,8 +110,7 @@ func (p *Pool) Submit(fn func()) error {
 	if err := p.admit(fn); err != nil {
 		return err
 	}
-	p.pool.add(p.pool.newJob(fn, nil))
-	return nil
+	return p.pool.add(p.pool.newJob(fn, nil))
 }
 
 func (p *Pool) admit(fn func()) error {
@@ -131,6 +145,10 @@ func (p *ownedPool) OnPhase(phase core.Phase, _ *core.StopRequest) {
 }
 
 func (s *scheduler) Hold(name string, size int, limit time.Duration) (core.Workers, error) {
+	return s.hold(name, size, poolSettings{limit: limit})
+}
+
+func (s *scheduler) hold(name string, size int, settings poolSettings) (core.Workers, error) {
 	switch {
 	case name == "":
 		return nil, errors.New("scheduler: the pool's name is empty")
@@ -146,13 +164,18 @@ func (s *scheduler) Hold(name string, size int, limit time.Duration) (core.Worke
 	case s.closed:
 		return nil, core.ErrClosed
 	case p == nil:
-		p = newPool(s, name, size, cmp.Or(limit, s.rt.WorkerTaskLimit))
+		p = newPool(s, name, size, cmp.Or(settings.limit, s.rt.WorkerTaskLimit))
+		p.maxQueued = settings.maxQueued
 		s.named[name] = p
 		s.AddTaskLimit(p.limit)
 	case p.size != size:
 		return nil, fmt.Errorf("scheduler: pool %q is open with size %d, not %d", name, p.size, size)
-	case limit != 0 && limit != p.limit:
-		return nil, fmt.Errorf("scheduler: pool %q is open with task limit %v, not %v", name, p.limit, limit)
+	case settings.limit != 0 && settings.limit != p.limit:
+		return nil, fmt.Errorf("scheduler: pool %q is open with task limit %v, not %v", name, p.limit, settings.limit)
+	case settings.maxQueued != 0 && p.maxQueued == 0:
+		return nil, fmt.Errorf("scheduler: pool %q is open with no queue limit: give the limit where it is first opened", name)
+	case settings.maxQueued != 0 && settings.maxQueued != p.maxQueued:
+		return nil, fmt.Errorf("scheduler: pool %q is open with queue limit %d, not %d", name, p.maxQueued, settings.maxQueued)
 	}
 	p.holders++
 	return p, nil

@@ -27,9 +27,9 @@ type PoolStats struct {
 	Name string
 	// Size is how many jobs may run at once.
 	Size int
-	// Queued jobs wait for a slot, and Running ones have one.
+	// Queued jobs wait for a slot or for their turn in a Queue, and Running ones have a slot.
 	Queued, Running int
-	// Done counts the jobs that have ended, and Rejected those refused because the pool was closed.
+	// Done counts the jobs that have ended, and Rejected those refused because the pool was closed or its queue full.
 	Done, Rejected uint64
 }
 
@@ -42,17 +42,21 @@ type pool struct {
 	role      core.Role
 	size      int
 	limit     time.Duration
-	handle    Pool // the handle that Workers returns
+	maxQueued int64 // zero for no limit
+	handle    Pool  // the handle that Workers returns
 	fibers    executor.Fibers
 	closed    atomic.Bool
-	holders   int         // guarded by scheduler.mu
-	queued    atomic.Bool // jobs are waiting; written under mu
+	holders   int          // guarded by scheduler.mu
+	full      atomic.Bool  // jobs are waiting for a slot; written under mu
+	queued    atomic.Int64 // those, and the ones that wait in a Queue
+	rejected  atomic.Uint64
+	growth    growth // the watchdog owns it
 
-	mu             sync.Mutex
-	waiting        container.FIFO[*job]
-	running        container.List[*job]
-	busy           int
-	done, rejected uint64
+	mu      sync.Mutex
+	waiting container.FIFO[*job]
+	running container.List[*job]
+	busy    int
+	done    uint64
 }
 
 // job is a blocking function, or a turn of a lane.
@@ -60,6 +64,7 @@ type job struct {
 	pool      *pool
 	fn        func()
 	queue     *Queue // that it is in, if any
+	queued    bool   // it is counted in pool.queued; whoever holds the job owns it
 	helper    core.Helper
 	lane      *onDemandLane
 	accepted  timer.Instant // only with metrics
@@ -70,6 +75,9 @@ type job struct {
 
 func newPool(s *scheduler, name string, size int, limit time.Duration) *pool {
 	p := &pool{scheduler: s, name: name, role: core.NewRole("pool-" + name), size: size, limit: limit}
+	if name == workersName {
+		p.maxQueued = int64(s.rt.WorkerQueueLimit)
+	}
 	p.handle.pool = p
 	p.fibers.Shared = true
 	return p
@@ -82,9 +90,9 @@ func (p *pool) NewMailbox() *executor.Mailbox {
 	return executor.NewMailbox(newOnDemandLane(p, executor.LaneConfig{Turn: workerTurn, OnPool: true, Stepped: stepped, Labels: p.role.Labels()}))
 }
 
-func (p *pool) startLane(l *onDemandLane) { p.add(p.newJob(nil, l)) }
+func (p *pool) startLane(l *onDemandLane) { _ = p.add(p.newJob(nil, l)) } // a turn is never refused
 
-func (p *pool) contended() bool { return p.queued.Load() }
+func (p *pool) contended() bool { return p.full.Load() }
 
 func (p *pool) newJob(fn func(), lane *onDemandLane) *job {
 	j := &job{pool: p, fn: fn, lane: lane}
@@ -99,24 +107,53 @@ func (p *pool) admit(handleClosed bool) error {
 	if !p.closed.Load() && !handleClosed {
 		return nil
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.rejected++
+	p.rejected.Add(1)
 	return fmt.Errorf("%w: %q", ErrPoolClosed, p.name)
 }
 
-func (p *pool) add(j *job) {
-	p.mu.Lock()
-	if p.busy == p.size {
-		p.waiting.Push(j)
-		p.queued.Store(true)
-		p.mu.Unlock()
-		return
+// countQueued counts j as waiting, unless it is already, or is a new blocking function and the queue is full.
+func (p *pool) countQueued(j *job) error {
+	for !j.queued {
+		n := p.queued.Load()
+		if p.maxQueued > 0 && n >= p.maxQueued && j.lane == nil {
+			p.rejected.Add(1)
+			return fmt.Errorf("%w: %q has a limit of %d", ErrQueueFull, p.name, p.maxQueued)
+		}
+		j.queued = p.queued.CompareAndSwap(n, n+1)
 	}
-	p.busy++
-	p.running.Push(&j.link, j)
-	p.mu.Unlock()
-	p.start(j)
+	return nil
+}
+
+// place gives j a slot, in which case the caller must start it, or has it wait for one, or refuses it.
+func (p *pool) place(j *job) (hasSlot bool, err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.busy < p.size {
+		p.busy++
+		p.markRunning(j)
+		return true, nil
+	}
+	if err = p.countQueued(j); err == nil {
+		p.waiting.Push(j)
+		p.full.Store(true)
+	}
+	return false, err
+}
+
+// markRunning is called under mu.
+func (p *pool) markRunning(j *job) {
+	if p.running.Push(&j.link, j); j.queued {
+		p.queued.Add(-1)
+	}
+}
+
+// add runs j, now or when there is a slot. It never refuses a lane's turn, or a job that has waited in a Queue.
+func (p *pool) add(j *job) error {
+	hasSlot, err := p.place(j)
+	if hasSlot {
+		p.start(j)
+	}
+	return err
 }
 
 func (p *pool) start(j *job) {
@@ -156,8 +193,12 @@ func (j *job) runGrown() {
 	j.goroutine.Store(goid.Get())
 	j.helper.Enter(rt, true)
 	defer core.Leave()
+	if j.queue != nil {
+		j.helper.SetQueue(j.queue)
+	}
 	core.Guard(j.fn, func(panicked error) {
 		if j.queue != nil {
+			j.helper.SetQueue(nil)
 			j.queue.advance()
 		}
 		// A context's blocking call reports for itself, and only its Goexit comes this far.
@@ -175,8 +216,8 @@ func (p *pool) finish(j *job) {
 	p.running.Remove(&j.link)
 	if p.waiting.Len() > 0 {
 		next = p.waiting.Pop()
-		p.running.Push(&next.link, next)
-		p.queued.Store(p.waiting.Len() > 0)
+		p.markRunning(next)
+		p.full.Store(p.waiting.Len() > 0)
 	} else {
 		p.busy--
 	}
@@ -192,5 +233,5 @@ func (p *pool) finish(j *job) {
 func (p *pool) stats() PoolStats {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return PoolStats{Name: p.name, Size: p.size, Queued: p.waiting.Len(), Running: p.busy, Done: p.done, Rejected: p.rejected}
+	return PoolStats{Name: p.name, Size: p.size, Queued: int(p.queued.Load()), Running: p.busy, Done: p.done, Rejected: p.rejected.Load()}
 }

@@ -16,6 +16,7 @@ type Queue struct {
 }
 
 // Submit queues fn to run on pool, where it may block. It never waits, and never runs fn itself.
+// While fn waits it counts towards the pool's [QueueLimit].
 // If it returns an error, fn is not kept. A panic goes to the runtime's handler, and the queue moves on.
 func (q *Queue) Submit(pool *Pool, fn func()) error {
 	if err := pool.admit(fn); err != nil {
@@ -25,14 +26,20 @@ func (q *Queue) Submit(pool *Pool, fn func()) error {
 	next.queue = q
 	q.mu.Lock()
 	if q.active {
-		q.waiting.Push(next)
-		q.mu.Unlock()
-		return nil
+		defer q.mu.Unlock()
+		err := next.pool.countQueued(next)
+		if err == nil {
+			q.waiting.Push(next)
+		}
+		return err
 	}
-	q.active = true
+	hasSlot, err := next.pool.place(next) // under mu, so that nothing queues behind a job that is refused
+	q.active = err == nil
 	q.mu.Unlock()
-	next.pool.add(next)
-	return nil
+	if hasSlot {
+		next.pool.start(next)
+	}
+	return err
 }
 
 func (q *Queue) advance() {
@@ -43,5 +50,5 @@ func (q *Queue) advance() {
 	}
 	next := q.waiting.Pop()
 	q.mu.Unlock()
-	next.pool.add(next)
+	_ = next.pool.add(next) // it has been accepted already
 }

@@ -3,8 +3,8 @@ package scheduler
 import (
 	"bytes"
 	"cmp"
-	"fmt"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
@@ -37,6 +37,7 @@ type watchdog struct {
 	scheduler *scheduler
 	ticker    *time.Ticker
 	stopped   chan struct{}
+	posts     map[*core.Context]growth // only run touches it
 
 	mu     sync.Mutex
 	period time.Duration
@@ -95,6 +96,7 @@ func (w *watchdog) run() {
 		case <-w.stopped:
 			return
 		case <-w.ticker.C:
+			w.checkQueues()
 			w.report(w.check(time.Now()))
 		}
 	}
@@ -173,10 +175,10 @@ func (w *watchdog) stuckNow() []stats.Incident {
 // record takes the stacks of the tasks that are to be reported, and notes them all as stuck.
 func (w *watchdog) record(found []overdue) {
 	var stuck []stats.Incident
-	dump := sync.OnceValue(stats.AllStacks)
+	stacks := sync.OnceValue(stacksByGoroutine)
 	for _, o := range found {
 		if o.reportNow {
-			o.watch.stack = stackOf(dump(), o.goroutine)
+			o.watch.stack = string(stacks()[o.goroutine])
 		}
 		incident := o.owner.NewIncident(o.Where, o.watch.stack)
 		if incident.For = o.For; o.reportNow {
@@ -217,12 +219,13 @@ func (w *watchdog) report(found []overdue) {
 	}
 }
 
-func stackOf(dump []byte, goroutine int64) string {
-	heading := fmt.Appendf(nil, "goroutine %d ", goroutine)
-	for stack := range bytes.SplitSeq(dump, []byte("\n\n")) {
-		if bytes.HasPrefix(stack, heading) {
-			return string(stack)
+func stacksByGoroutine() map[int64][]byte {
+	stacks := map[int64][]byte{}
+	for stack := range bytes.SplitSeq(stats.AllStacks(), []byte("\n\n")) {
+		number, _, _ := bytes.Cut(bytes.TrimPrefix(stack, []byte("goroutine ")), []byte(" "))
+		if goroutine, err := strconv.ParseInt(string(number), 10, 64); err == nil {
+			stacks[goroutine] = stack
 		}
 	}
-	return ""
+	return stacks
 }

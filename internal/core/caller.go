@@ -16,6 +16,7 @@ type Helper struct {
 	onWorker bool
 	owner    atomic.Pointer[Context]
 	work     context.Context // the goroutine owns it
+	queue    any             // likewise
 }
 
 // helpers are by goroutine id.
@@ -39,6 +40,17 @@ func (h *Helper) Enter(rt *Runtime, onWorker bool) {
 
 // Owner returns the context that the goroutine works for, or nil.
 func (h *Helper) Owner() *Context { return h.owner.Load() }
+
+// SetQueue says which scheduler.Queue, if any, waits for the goroutine. Only that goroutine calls it.
+func (h *Helper) SetQueue(queue any) { h.queue = queue }
+
+// CurrentQueue returns what the caller has given to SetQueue, or nil.
+func CurrentQueue() any {
+	if executor.Current() != nil {
+		return nil
+	}
+	return currentHelper().queue
+}
 
 // Enter marks the calling plain goroutine as working for owner until Leave.
 func Enter(owner *Context) {

@@ -18,6 +18,7 @@ import (
 // Settings are a runtime's options. They do not change once it exists.
 type Settings struct {
 	Loops, Workers, InternalWorkers int
+	WorkerQueueLimit                int // zero for none
 	LoopTaskLimit, WorkerTaskLimit  time.Duration
 	NoWatchdog, NoTaskChecks        bool
 	Pinned, PlacementChosen         bool // the second says that an option has set the first by name
