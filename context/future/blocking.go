@@ -38,7 +38,9 @@ func InQueue(queue *scheduler.Queue) Option {
 //
 // fn is not a task: it may block, and must leave the verticle's state alone. Its context ends with ctx
 // and with the instance, which waits for fn before its close hooks run. If that happens before fn's turn,
-// fn is not called. A panic fails the future, and is handled like that of a task.
+// fn is not called. The context does not end when fn returns, so the result may depend on it, as an sql.Tx does.
+// A panic fails the future, and is handled like that of a task. If the pool's queue has a limit and is full,
+// the future fails with scheduler.ErrQueueFull.
 func Blocking[T any](ctx std.Context, fn func(std.Context) (T, error), opts ...Option) *Future[T] {
 	return start(ctx, fn, opts, ordered)
 }

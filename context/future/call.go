@@ -22,11 +22,10 @@ const (
 
 // call is one blocking call. Its caller fills it in, and from then on the goroutine that runs it owns it.
 type call[T any] struct {
-	result  Future[T]
-	ctx     std.Context
-	release func() // frees ctx
-	fn      func(std.Context) (T, error)
-	work    *executor.Latch
+	result Future[T]
+	ctx    std.Context
+	fn     func(std.Context) (T, error)
+	work   *executor.Latch
 }
 
 func start[T any](ctx std.Context, fn func(std.Context) (T, error), opts []Option, where placement) *Future[T] {
@@ -50,20 +49,22 @@ func start[T any](ctx std.Context, fn func(std.Context) (T, error), opts []Optio
 	}
 	c := &call[T]{fn: fn, work: owner.BeginWork()}
 	c.result.owner = owner
-	c.ctx, c.release = endingWith(ctx, owner)
+	c.ctx = endingWith(ctx, owner)
 	owner.BeginPending(core.PendingCall)
-	switch {
-	case where == unpooled:
+	switch where {
+	case unpooled:
 		owner.Runtime().Go(goRole, func() {
 			defer core.Leave()
 			c.run()
 		})
-	case where == unordered:
+	case unordered:
 		err = s.pool.Submit(c.run)
-	case s.queue != nil:
-		err = s.queue.Submit(s.pool, c.run)
 	default:
-		err = queueOf(owner).Submit(s.pool, c.run)
+		if s.queue == nil {
+			s.queue = queueOf(owner)
+		}
+		c.result.queue = s.queue
+		err = s.queue.Submit(s.pool, c.run)
 	}
 	if err != nil {
 		c.fail(err)
@@ -85,11 +86,11 @@ func (c *call[T]) run() {
 	core.Guard(func() { value, err = c.fn(c.ctx) }, func(panicked error) {
 		owner.Runtime().Yield()
 		defer c.done()
-		if c.release(); panicked == nil {
+		if panicked == nil {
 			c.result.end(value, err)
 			return
 		}
-		c.result.whenEnded(func(T, error) {}) // the panic is reported, so it is not unobserved
+		c.result.markHandled() // the panic is reported, so it is not unobserved
 		c.result.fail(panicked)
 		owner.FailLater(panicked)
 	})
@@ -97,13 +98,12 @@ func (c *call[T]) run() {
 
 func (c *call[T]) fail(err error) {
 	defer c.done()
-	c.release()
 	c.result.fail(err)
 }
 
 // done lets go of all but the result, which may be kept for long.
 func (c *call[T]) done() {
-	c.ctx, c.release, c.fn = nil, nil, nil
+	c.ctx, c.fn = nil, nil
 	c.result.owner.EndPending(core.PendingCall)
 	c.work.Done()
 }
@@ -157,17 +157,4 @@ func (e *skippedError) Unwrap() error { return e.cause }
 func worthLogging(err error) bool {
 	_, skipped := err.(*skippedError) //nolint:errorlint // only a call's own failure, not one passed on
 	return skipped || err != nil && !errors.Is(err, std.Canceled)
-}
-
-// endingWith returns ctx, made to end with owner too. A close hook's call outlasts that, so it is left alone.
-func endingWith(ctx std.Context, owner *core.Context) (std.Context, func()) {
-	if ctx == owner.Public() || owner.Reached(core.Cancel) {
-		return ctx, func() {}
-	}
-	ctx, cancel := std.WithCancel(ctx)
-	stop := std.AfterFunc(owner.Public(), cancel)
-	return ctx, func() {
-		stop()
-		cancel()
-	}
 }

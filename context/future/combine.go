@@ -3,7 +3,6 @@ package future
 import (
 	"errors"
 	"slices"
-	"sync/atomic"
 
 	"github.com/vertigo/vertigo/internal/core"
 )
@@ -11,6 +10,7 @@ import (
 var (
 	errNilFuture   = errors.New("future: a future is nil")
 	errNilFunction = errors.New("future: the function is nil")
+	errOwnResult   = errors.New("future: the function given to Then returned the result of that Then")
 )
 
 // Then calls next with the value of f, as a listener, and ends as the future that next returns does.
@@ -22,7 +22,9 @@ func Then[T, U any](f *Future[T], next func(T) *Future[U]) *Future[U] {
 	case next == nil:
 		return failed[U](f.owner, errNilFunction)
 	}
-	result := &Future[U]{owner: f.owner, derived: true}
+	result := &Future[U]{node: node{owner: f.owner}}
+	// This edge is never connected, since the listener does its work. It is there for a deadlockCheck.
+	result.derived = &derivation{inputs: []*edge{{from: &f.node, to: &result.node}}}
 	f.OnComplete(func(value T, err error) {
 		if err != nil {
 			result.fail(err)
@@ -33,73 +35,90 @@ func Then[T, U any](f *Future[T], next func(T) *Future[U]) *Future[U] {
 			switch {
 			case panicked != nil:
 				result.fail(panicked)
-				report(f.owner, panicked)
+				report(result.owner, panicked)
 			case following == nil:
 				result.fail(errNilFuture)
+			case following == result:
+				result.fail(errOwnResult)
 			default:
-				following.whenEnded(func(value U, err error) { result.end(value, err) })
+				result.follow(following)
 			}
 		})
 	})
 	return result
 }
 
+// follow makes a derived future end as input does.
+func (f *Future[T]) follow(input *Future[T]) {
+	e := &edge{from: &input.node, to: &f.node}
+	f.mu.Lock()
+	f.derived.inputs = []*edge{e}
+	f.derived.take = func(int) (bool, error) {
+		f.value = input.value
+		return true, input.err
+	}
+	f.tellWatchersAndUnlock(finding{e, false})
+	e.connect()
+}
+
 // All gives the values of the futures by position once all have succeeded, or the first failure.
 // It belongs to the context of the first, and succeeds at once if there are none.
 func All[T any](futures ...*Future[T]) *Future[[]T] {
-	result, left := combine[[]T](futures)
-	values := make([]T, len(futures))
-	if len(futures) == 0 {
+	result, values, left := new(Future[[]T]), make([]T, len(futures)), len(futures)
+	if left == 0 {
 		result.end(values, nil)
-	}
-	if left == nil {
 		return result
 	}
-	for i, f := range futures {
-		f.whenEnded(func(value T, err error) {
-			if err != nil {
-				result.fail(err)
-				return
-			}
-			values[i] = value
-			if left.Add(-1) == 0 {
-				result.end(values, nil)
-			}
-		})
-	}
+	combine(&result.node, futures, false, func(i int, input *Future[T]) (bool, error) {
+		if input.err != nil {
+			return true, input.err
+		}
+		values[i] = input.value
+		if left--; left == 0 {
+			result.value = values
+		}
+		return left == 0, nil
+	})
 	return result
 }
 
 // Any gives the first value, or the last failure once all have failed. It belongs to the context of the
 // first future, and succeeds at once, with the zero value, if there are none.
 func Any[T any](futures ...*Future[T]) *Future[T] {
-	result, left := combine[T](futures)
-	if len(futures) == 0 {
-		var none T
-		result.end(none, nil)
-	}
-	if left == nil {
+	result, left := new(Future[T]), len(futures)
+	if left == 0 {
+		result.end(result.value, nil)
 		return result
 	}
-	for _, f := range futures {
-		f.whenEnded(func(value T, err error) {
-			if err == nil || left.Add(-1) == 0 {
-				result.end(value, err)
-			}
-		})
-	}
+	combine(&result.node, futures, true, func(_ int, input *Future[T]) (bool, error) {
+		if left--; input.err != nil && left > 0 {
+			return false, nil
+		}
+		result.value = input.value
+		return true, input.err
+	})
 	return result
 }
 
-// combine returns the future for a combination, and a count of its inputs unless there is nothing to wait for.
-func combine[R, T any](futures []*Future[T]) (*Future[R], *atomic.Int64) {
-	switch {
-	case len(futures) == 0:
-		return &Future[R]{}, nil
-	case slices.Contains(futures, nil):
-		return failed[R](nil, errNilFuture), nil
+// combine derives result from one or more futures. take is as in derivation.
+func combine[T any](result *node, futures []*Future[T], anyInput bool, take func(int, *Future[T]) (bool, error)) {
+	if slices.Contains(futures, nil) {
+		result.fail(errNilFuture)
+		return
 	}
-	left := new(atomic.Int64)
-	left.Store(int64(len(futures)))
-	return &Future[R]{owner: futures[0].owner, derived: true}, left
+	futures = slices.Clone(futures) // the caller may reuse its slice
+	inputs := make([]*edge, len(futures))
+	for i, f := range futures {
+		inputs[i] = &edge{from: &f.node, to: result, index: i}
+	}
+	result.owner = futures[0].owner
+	result.derived = &derivation{anyInput: anyInput, inputs: inputs, take: func(i int) (bool, error) { return take(i, futures[i]) }}
+	for _, e := range inputs {
+		e.connect()
+	}
+	if result.hasEnded() { // perhaps before the last were connected
+		for _, e := range inputs {
+			e.disconnect()
+		}
+	}
 }

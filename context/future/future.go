@@ -7,19 +7,11 @@ package future
 import (
 	std "context"
 	"errors"
-	"slices"
-	"sync"
-	"time"
 
 	"github.com/vertigo/vertigo/context"
-	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/executor"
-	"github.com/vertigo/vertigo/internal/timer"
 )
-
-// unobservedAfter is how long a failure may go unobserved before it is logged.
-const unobservedAfter = 5 * time.Second
 
 var errNilFailure = errors.New("future: the promise was failed with a nil error")
 
@@ -28,20 +20,8 @@ var errNilFailure = errors.New("future: the promise was failed with a nil error"
 // Every future ends: one whose promise is still open when its context closes fails with ErrClosed.
 // A failure that nobody has asked for after five seconds, or by the time the context closes, is logged.
 type Future[T any] struct {
-	owner   *core.Context // nil for a future of no context
-	link    container.Link[core.Resource]
-	derived bool // it ends when other futures do, so its owner need not end it
-
-	mu         sync.Mutex
-	ended      bool
-	value      T     // fixed once ended
-	err        error // fixed once ended
-	observed   bool
-	unobserved *timer.Entry
-	waiters    executor.WaitList[struct{}]
-	callbacks  []func(T, error)
-	listeners  []func(T, error) // those not yet called, oldest first
-	notifying  bool             // a task that calls them is queued
+	node
+	value T // written under mu, and fixed once ended
 }
 
 // Promise is the writing end of a future. Its methods may be called from any goroutine.
@@ -52,7 +32,7 @@ type Promise[T any] struct {
 // NewPromise returns a promise whose future calls its listeners on ctx.
 // With a nil ctx they are called by whoever ends the future.
 func NewPromise[T any](ctx *context.Context) *Promise[T] {
-	return &Promise[T]{Future[T]{owner: (*core.Context)(ctx)}}
+	return &Promise[T]{Future[T]{node: node{owner: (*core.Context)(ctx)}}}
 }
 
 // Complete ends the future with a value. It reports false, and changes nothing, if it has ended.
@@ -70,85 +50,37 @@ func (p *Promise[T]) Fail(err error) bool {
 func (p *Promise[T]) Future() *Future[T] { return &p.future }
 
 func failed[T any](owner *core.Context, err error) *Future[T] {
-	f := &Future[T]{owner: owner}
+	f := &Future[T]{node: node{owner: owner}}
 	f.fail(err)
 	return f
 }
 
 // Await returns the outcome, waiting for it if need be. In a task it suspends only that task; anywhere
 // else it blocks the goroutine. If ctx ends first it returns that error and leaves the future as it is.
+// Even if the future has ended, Await lets other tasks run now and then.
+//
+// In an ordered blocking function it fails at once, and leaves the future as it is, if that cannot end before
+// a later call of the same order has run.
 func (f *Future[T]) Await(ctx std.Context) (T, error) {
-	var none T
-	if ctx == nil {
-		return none, core.ErrNilContext
-	}
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.observe(); !f.ended {
-		if err := f.waiters.Wait(ctx, &f.mu, struct{}{}); !f.ended {
-			f.gaveUp()
-			return none, err
-		}
+	if err := f.await(ctx); err != nil {
+		var none T
+		return none, err
 	}
 	return f.value, f.err
 }
 
 // OnComplete calls listener once with the outcome, as a task of the future's context: on the spot if the
-// code that ends the future, or finds it ended, is already one. Listeners are called in the order added.
-// One may wait but, on an event loop, must not block.
+// code that ends the future, or finds it ended, is already one, and is not itself 1,000 listeners deep.
+// Listeners are called in the order added. One may wait but, on an event loop, must not block.
 func (f *Future[T]) OnComplete(listener func(T, error)) {
 	if listener == nil {
 		panic("future: the listener is nil")
 	}
-	listener = inCallersTrace(listener)
-	f.mu.Lock()
-	f.observe()
-	f.listeners = append(f.listeners, listener)
-	ended := f.ended
-	f.mu.Unlock()
-	if ended {
-		f.notify()
-	}
-}
-
-// whenEnded has the package's own callback called by whoever ends the future, ahead of the listeners.
-func (f *Future[T]) whenEnded(callback func(T, error)) {
-	f.mu.Lock()
-	f.observe()
-	ended := f.ended
-	if !ended {
-		f.callbacks = append(f.callbacks, callback)
-	}
-	f.mu.Unlock()
-	if ended {
-		callback(f.value, f.err)
-	}
-}
-
-// observe notes that somebody wants the outcome. Only then does the owner need to know of the future,
-// so one that is dropped unfinished is collected. The caller holds mu.
-func (f *Future[T]) observe() {
-	first := !f.observed
-	if f.observed = true; f.unobserved != nil {
-		f.owner.Timers().Clear(f.unobserved)
-		f.unobserved = nil
-	}
-	if first && !f.ended && !f.derived && f.owner != nil && !f.owner.Attach(&f.link, (*events[T])(f), core.Abandon) {
-		f.ended, f.err = true, core.ErrClosed // there is nobody else to tell
-	}
-}
-
-// gaveUp undoes observe when the last waiter has left. The caller holds mu.
-func (f *Future[T]) gaveUp() {
-	if f.owner != nil && f.waiters.Empty() && len(f.listeners)+len(f.callbacks) == 0 {
-		f.observed = false
-		f.owner.Detach(&f.link)
-	}
-}
-
-func (f *Future[T]) fail(err error) bool {
-	var none T
-	return f.end(none, err)
+	trace := executor.TaskTrace() // that of the task which adds it, not of the one which ends the future
+	f.addListener(func() {
+		defer executor.JoinTrace(trace)()
+		listener(f.value, f.err)
+	})
 }
 
 func (f *Future[T]) end(value T, err error) bool {
@@ -157,42 +89,7 @@ func (f *Future[T]) end(value T, err error) bool {
 		f.mu.Unlock()
 		return false
 	}
-	f.ended, f.value, f.err = true, value, err
-	f.waiters.WakeAll()
-	unobserved, listened := false, len(f.listeners) > 0
-	switch {
-	case f.owner == nil:
-	case f.observed:
-		f.owner.Detach(&f.link)
-	case worthLogging(err):
-		f.unobserved = new(timer.Entry)
-		unobserved = !f.owner.Timers().Set(f.unobserved, f.owner.Runtime().Now().Add(unobservedAfter), (*events[T])(f))
-	}
-	callbacks := f.callbacks
-	f.callbacks = nil
-	f.mu.Unlock()
-
-	if listened {
-		defer f.notify() // even if a listener of a derived future calls runtime.Goexit
-	}
-	for _, callback := range slices.Backward(callbacks) {
-		defer callback(value, err)
-	}
-	if unobserved {
-		(*events[T])(f).OnTimer(nil)
-	}
+	f.value = value
+	f.endAndUnlock(err)
 	return true
-}
-
-// events keeps the runtime's callbacks out of Future's methods.
-type events[T any] Future[T]
-
-func (f *events[T]) OnPhase(phase core.Phase, _ *core.StopRequest) {
-	if phase == core.Abandon {
-		(*Future[T])(f).fail(core.ErrClosed)
-	}
-}
-
-func (f *events[T]) OnTimer(error) {
-	f.owner.Logger().Error("a future failed and nobody has asked for its result", "error", f.err)
 }

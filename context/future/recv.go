@@ -19,10 +19,10 @@ func Recv[T any](ctx std.Context, ch <-chan T) (v T, ok bool, err error) {
 		return v, false, core.ErrNilContext
 	case ch == nil:
 		return v, false, errors.New("future: the channel is nil")
-	case ctx.Err() != nil:
+	}
+	if executor.ConsumeBudget(); ctx.Err() != nil {
 		return v, false, ctx.Err()
 	}
-	executor.ConsumeBudget()
 	select {
 	case v, ok = <-ch:
 		return v, ok, nil
