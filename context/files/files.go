@@ -2,7 +2,9 @@
 //
 // In a task each call suspends only that task; anywhere else it blocks the goroutine. The work is done on
 // the runtime's own pool, so busy workers do not hold it up, and in the order that one context asked for it.
-// An open file that is not a regular one, such as a pipe, has an order of its own.
+//
+// A pipe, a terminal or another character device may be silent for ever. So it takes no slot of the pool and has
+// an order of its own, and a wait for it ends with the instance, or with the background work that is waiting.
 package files
 
 import (
@@ -14,22 +16,28 @@ import (
 
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/executor"
-	"github.com/vertigo/vertigo/scheduler"
 )
 
 // ReadFile is os.ReadFile.
 func ReadFile(ctx std.Context, path string) ([]byte, error) {
-	return whole(ctx, false, func() ([]byte, error) { return os.ReadFile(path) })
+	return whole(ctx, streamKey{path: path},
+		func() ([]byte, error) { return os.ReadFile(path) },
+		func(limit std.Context, mode fs.FileMode) ([]byte, error) { return readWholeStream(limit, path, mode) })
 }
 
 // WriteFile is os.WriteFile. If ctx ends first, the file may still be written, and a failure is logged.
 func WriteFile(ctx std.Context, path string, data []byte, perm fs.FileMode) error {
 	data = slices.Clone(data) // the caller may be back before it is written
-	_, err := whole(ctx, true, func() (struct{}, error) { return struct{}{}, os.WriteFile(path, data, perm) })
+	_, err := whole(ctx, streamKey{path: path, writes: true},
+		func() (struct{}, error) { return struct{}{}, os.WriteFile(path, data, perm) },
+		func(limit std.Context, mode fs.FileMode) (struct{}, error) {
+			return struct{}{}, writeWholeStream(limit, path, mode, data, perm)
+		})
 	return err
 }
 
-func whole[T any](ctx std.Context, writes bool, operation func() (T, error)) (T, error) {
+// whole looks at the file when its turn comes in the context's order. It then calls onFile, or queues onStream.
+func whole[T any](ctx std.Context, key streamKey, onFile func() (T, error), onStream func(std.Context, fs.FileMode) (T, error)) (T, error) {
 	var none T
 	owner, err := core.From(ctx)
 	if err == nil {
@@ -38,68 +46,46 @@ func whole[T any](ctx std.Context, writes bool, operation func() (T, error)) (T,
 	if err != nil {
 		return none, err
 	}
-	var result T
-	var failure error
-	var parted atomic.Bool // by the operation's end or the caller's leaving; the second to come logs a failure
+	var (
+		result  T
+		failure error
+		done    executor.Signal
+		parted  atomic.Bool // by the operation's end or the caller's leaving; the second to come logs a failure
+	)
 	part := func() {
-		if parted.Swap(true) && writes && failure != nil {
+		if parted.Swap(true) && key.writes && failure != nil {
 			owner.Logger().Error("writing a file failed after its caller had gone", "error", failure)
 		}
 	}
-	done, err := diskOf(owner).start(func() {
-		result, failure = operation()
+	finish := func(value T, err error) {
+		defer done.Fire()
+		result, failure = value, err
 		part()
-	})
-	if err != nil {
+	}
+	d := diskOf(owner)
+	ending := endingOf(owner)
+	if err := d.onPool(func() {
+		mode := modeOf(key.path)
+		if !isStream(mode) {
+			finish(onFile())
+			return
+		}
+		limit, release := ending.limit(ctx)
+		d.onStreamWithin(limit, key, func(skipped error) {
+			defer release()
+			if skipped != nil {
+				finish(none, &fs.PathError{Op: "open", Path: key.path, Err: skipped})
+				return
+			}
+			finish(onStream(limit, mode))
+		})
+	}); err != nil {
 		return none, err
 	}
+	executor.ConsumeBudget()
 	if err := done.Wait(ctx); err != nil {
 		part()
 		return none, err
 	}
 	return result, failure
-}
-
-// disk is one context's queue on the runtime's own pool.
-type disk struct {
-	owner *core.Context
-	queue scheduler.Queue
-}
-
-type diskKey struct{}
-
-func diskOf(owner *core.Context) *disk {
-	d, ok := owner.Values().Load(diskKey{})
-	if !ok {
-		d, _ = owner.Values().LoadOrStore(diskKey{}, &disk{owner: owner})
-	}
-	return d.(*disk)
-}
-
-// start queues an operation, which the context waits for before it closes.
-func (d *disk) start(operation func()) (done *executor.Signal, err error) {
-	pool, err := scheduler.Workers(core.OnInternalPool(d.owner.Public()))
-	if err != nil {
-		return nil, err
-	}
-	done, work := new(executor.Signal), d.owner.BeginWork()
-	if err = d.queue.Submit(pool, func() {
-		defer work.Done()
-		defer done.Fire()
-		operation()
-	}); err != nil {
-		work.Done()
-	}
-	return done, err
-}
-
-// do runs an operation to its end, even if the caller is cancelled, because it may be using the caller's memory.
-func (d *disk) do(operation func() error) error {
-	var failure error
-	done, err := d.start(func() { failure = operation() })
-	if err != nil {
-		return err
-	}
-	done.WaitRegardless()
-	return failure
 }

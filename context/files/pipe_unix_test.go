@@ -4,7 +4,6 @@ package files_test
 
 import (
 	"context"
-	"errors"
 	"io"
 	"os"
 	"path/filepath"
@@ -14,13 +13,16 @@ import (
 	"testing"
 	"time"
 
+	"github.com/vertigo/vertigo"
 	"github.com/vertigo/vertigo/context/files"
+	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/scheduler"
 )
 
 // A goroutine that waits for a pipe is not idle to synctest, so these tests run in real time.
-func newPipe(t *testing.T) (*testutil.Runtime, string) {
-	r, path := testutil.New(t), filepath.Join(t.TempDir(), "pipe")
+func newPipe(t *testing.T, opts ...vertigo.Option) (*testutil.Runtime, string) {
+	r, path := testutil.New(t, opts...), filepath.Join(t.TempDir(), "pipe")
 	t.Cleanup(func() { testutil.Is(t, r.Close(testutil.Within(t, context.Background(), 5*time.Second)), nil) })
 	testutil.OK(t, syscall.Mkfifo(path, 0o600))
 	return r, path
@@ -42,13 +44,15 @@ func TestASilentPipeHoldsUpNeitherOtherFilesNorAStop(t *testing.T) {
 }
 
 func TestAWriteThatFailsAfterItsCallerHasGoneIsLogged(t *testing.T) {
-	r, path := newPipe(t)
-	r.Ctx.Spawn(func(context.Context) error { return testutil.Err(files.ReadFile(r.Ctx, path)) }) // it holds the queue
+	r, path := newPipe(t, vertigo.WithInternalWorkers(1))
+	held := make(chan struct{})
+	testutil.OK(t, testutil.Must(scheduler.Workers(core.OnInternalPool(r.Ctx))).Submit(func() { <-held }))
 	r.In(r.Ctx, func() {
 		limit, cancel := context.WithCancel(r.Ctx)
 		testutil.Is(t, r.Ctx.Post(cancel), nil)
 		testutil.Is(t, files.WriteFile(limit, filepath.Join(path, "below"), nil, 0o600), context.Canceled)
 	})
-	testutil.OK(t, errors.Join(os.WriteFile(path, nil, 0o600), r.Close(t.Context())))
+	close(held)
+	testutil.OK(t, r.Close(t.Context()))
 	testutil.Equal(t, strings.Count(r.Log(), "not a directory"), 1)
 }
