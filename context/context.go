@@ -6,7 +6,6 @@ package context
 
 import (
 	std "context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -102,19 +101,6 @@ func (c *Context) DeploymentID() string { return c.inner().Group().ID }
 // Instance returns this instance's index, from zero, and how many its deployment has.
 // Both are zero outside deployments.
 func (c *Context) Instance() (index, count int) { return c.inner().Index(), c.inner().Group().Count }
-
-// Config decodes the deployment's configuration into a pointer, as encoding/json does. Each call makes
-// a new copy. What the configuration does not mention is left alone, so set defaults first.
-func (c *Context) Config(into any) error {
-	config := c.inner().Group().Config
-	if config == nil {
-		config = []byte("null")
-	}
-	if err := json.Unmarshal(config, into); err != nil {
-		return fmt.Errorf("vertigo: decoding the configuration: %w", err)
-	}
-	return nil
-}
 
 // Args returns a copy of the process's arguments, without the program's name, or what WithArgs set.
 func (c *Context) Args() []string { return slices.Clone(c.inner().Runtime().Args) }

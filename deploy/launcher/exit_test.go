@@ -5,7 +5,9 @@ import (
 	"errors"
 	"io"
 	"path/filepath"
+	"strings"
 	"testing"
+	"testing/synctest"
 
 	"github.com/vertigo/vertigo/deploy/launcher"
 	"github.com/vertigo/vertigo/internal/testutil"
@@ -23,4 +25,18 @@ func TestCleanUpsRunNewestFirstHoweverARunEnds(t *testing.T) {
 		testutil.Equal(t, launcher.Run(t.Context(), args, verticles(io.Discard), launcher.Output(io.Discard, io.Discard), cleanUp(1), cleanUp(2)), want)
 		testutil.Are(t, ran, 2, 1)
 	}
+}
+
+func TestACleanUpThatIsSlowOrPanicsSpoilsNoOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var stderr strings.Builder
+		last := errors.New("it never ran")
+		code := launcher.Run(t.Context(), []string{"run", "show"}, verticles(io.Discard), launcher.Output(io.Discard, &stderr),
+			launcher.OnExit(func(ctx context.Context) error { last = ctx.Err(); return nil }),
+			launcher.OnExit(func(context.Context) error { panic("boom") }),
+			launcher.OnExit(func(ctx context.Context) error { <-ctx.Done(); return nil }))
+		testutil.OK(t, last)
+		testutil.Equal(t, code, launcher.ExitFailed)
+		testutil.Has(t, stderr.String(), "boom")
+	})
 }

@@ -27,6 +27,8 @@ import (
 	"github.com/vertigo/vertigo"
 	"github.com/vertigo/vertigo/deploy"
 	"github.com/vertigo/vertigo/deploy/inspect"
+	"github.com/vertigo/vertigo/internal/config"
+	"github.com/vertigo/vertigo/internal/core"
 )
 
 // The exit codes.
@@ -69,7 +71,8 @@ func DeployOptions(opts ...deploy.Option) Option {
 }
 
 // OnExit adds a clean-up, such as the Shutdown of a telemetry provider. Clean-ups run when "run" ends, after the
-// runtime has closed, newest first. They may block until ctx ends. An error makes a clean stop a failed one.
+// runtime has closed, newest first. Each may block until its ctx ends, which is after -stop-timeout. An error or a panic
+// makes a clean stop a failed one.
 func OnExit(cleanUp func(ctx context.Context) error) Option {
 	return func(a *application) { a.atExit = append(a.atExit, cleanUp) }
 }
@@ -117,10 +120,11 @@ func Run(ctx context.Context, args []string, verticles Verticles, opts ...Option
 }
 
 func (a *application) cleanUp(code int, timeout time.Duration) int {
-	limit, cancel := context.WithTimeout(context.Background(), timeout)
-	defer cancel()
 	for _, cleanUp := range slices.Backward(a.atExit) {
-		if err := cleanUp(limit); err != nil {
+		limit, cancel := context.WithTimeout(context.Background(), timeout) // its own, so that a slow one spoils no other
+		var err error
+		core.Guard(func() { err = cleanUp(limit) }, func(panicked error) { err = errors.Join(err, panicked) })
+		if cancel(); err != nil {
 			code = a.fail(max(code, ExitFailed), err)
 		}
 	}
@@ -137,12 +141,9 @@ func (a *application) fail(code int, err error) int {
 }
 
 func (a *application) run(ctx context.Context, cmd *command) int {
-	if cmd.configFile != "" {
-		config, err := loadConfig(cmd.configFile)
-		if err != nil {
-			return a.fail(ExitUsage, err)
-		}
-		a.deployment = append(a.deployment, deploy.Config(config))
+	file, err := a.configure(cmd.configFile)
+	if err != nil {
+		return a.fail(ExitUsage, err)
 	}
 	for _, prepare := range cmd.prepare {
 		opt, err := prepare()
@@ -168,6 +169,9 @@ func (a *application) run(ctx context.Context, cmd *command) int {
 		fmt.Fprintf(a.stderr, "%s: the live page is at http://%v/\n", program(), addr)
 	}
 	d, err := a.start(rt.Bind(ctx), cmd.name)
+	if file != nil { // after a failed start too, which a misspelt key may have caused
+		file.Started(rt.Context().Logger())
+	}
 	if err != nil {
 		return a.fail(ExitNotStarted, errors.Join(err, closeRuntime()))
 	}
@@ -177,17 +181,45 @@ func (a *application) run(ctx context.Context, cmd *command) int {
 	case <-ctx.Done():
 		fmt.Fprintf(a.stderr, "%s: draining; a second signal exits at once\n", program())
 	}
-	deployments := append(deploy.From(rt.Context()).List(), d)
-	err = closeRuntime()
-	for _, ended := range deployments {
-		if cause := ended.Err(); !errors.Is(err, cause) {
-			err = errors.Join(err, cause)
-		}
+	deployments := deploy.From(rt.Context()).List()
+	if !slices.Contains(deployments, d) {
+		deployments = append(deployments, d)
 	}
-	if err != nil {
+	if err = closeRuntime(); file != nil {
+		file.Ended(rt.Context().Logger())
+	}
+	if err := withCauses(err, deployments); err != nil {
 		return a.fail(ExitFailed, err)
 	}
 	return ExitClean
+}
+
+// withCauses adds to the error of a close why each deployment failed, if that is not there already.
+func withCauses(closeErr error, deployments []*deploy.Deployment) error {
+	errs := []error{closeErr}
+	for _, d := range deployments {
+		if cause := d.Err(); cause != nil && !errors.Is(closeErr, cause) {
+			errs = append(errs, cause)
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// configure gives the deployment the file at path, if there is one, and tells the runtime where that came from.
+func (a *application) configure(path string) (*config.File, error) {
+	if path == "" {
+		return nil, nil
+	}
+	file, err := config.Load(path)
+	if err != nil {
+		return nil, err
+	}
+	a.deployment = append(a.deployment, deploy.Config(file.JSON()))
+	a.runtime = append(a.runtime, func(s *core.Settings) error {
+		file.Register(s.Extensions)
+		return nil
+	})
+	return file, nil
 }
 
 func (a *application) start(ctx context.Context, name string) (*deploy.Deployment, error) {
