@@ -27,16 +27,16 @@ func (*actorAdapter) Receive(ctx protoactor.Context) {
 	switch message := message.(type) {
 	case *protoactor.Started:
 		i.onStarted()
+		i.replayStash()
 	case *protoactor.Restarting:
 		i.onRestarting()
 	case *protoactor.Stopping:
 		i.onStopping()
 	case *protoactor.Stopped:
 		i.onStopped()
+		i.discardStash()
 	case *protoactor.Terminated:
 		i.user.Send(message, notice{}) // in line with the other messages, where Receive may wait
-	default: // stashed before a restart
-		i.receive(ctx)
 	}
 }
 

@@ -31,9 +31,9 @@ func (i *instanceActor) onStarted() {
 	i.deployer.Started(err)
 }
 
-// chooseInvoker sends tasks through protoactor only where it can see them: in a receive timeout or its metrics.
+// chooseInvoker sends tasks through protoactor only where it can see them: in its metrics.
 func (i *instanceActor) chooseInvoker(life *core.Context) {
-	if i.receiver() != nil || i.engine.system.Config.MetricsProvider != nil {
+	if i.engine.system.Config.MetricsProvider != nil {
 		life.Mailbox().SetInvoker(i.actor)
 	}
 }

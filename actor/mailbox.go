@@ -24,6 +24,7 @@ var (
 type mailbox struct {
 	system, user executor.Port
 	userCount    atomic.Int32
+	extras       atomic.Pointer[receiveExtras]
 
 	// Whoever has the mailbox's turn owns these.
 	fromUser bool // the message now being given to the invoker came through the user port
@@ -31,7 +32,20 @@ type mailbox struct {
 	heldBack container.FIFO[any]
 }
 
-// notice marks a message that protoactor has already seen once.
+// receiveExtras is what a verticle does without until its Receive stashes a message or sets a timeout.
+type receiveExtras struct {
+	stash   stash
+	timeout atomic.Pointer[receiveTimeout] // of the latest life that set one
+}
+
+func (m *mailbox) needExtras() *receiveExtras {
+	if m.extras.Load() == nil {
+		m.extras.CompareAndSwap(nil, new(receiveExtras))
+	}
+	return m.extras.Load()
+}
+
+// notice marks a task of the user port that is the instance's own, and not a message that was sent to its PID.
 type notice struct{}
 
 // mailboxAdapter is the instance as a protoactor.Mailbox.
@@ -113,19 +127,54 @@ func (h *userHandler) Run(message, meta any) {
 		defer i.userCount.Add(-1)
 	}
 	_, isAdopted := i.verticle.(*adopted)
-	if i.Life().Reached(core.Cancel) || isAdopted && i.reached(stopping) {
-		if _, poison := message.(*protoactor.PoisonPill); !poison && !isNotice {
+	over := i.Life().Reached(core.Cancel) || isAdopted && i.reached(stopping)
+	switch own := message.(type) {
+	case *expiry:
+		if !over && !i.reached(stopping) && own.take() {
+			i.invokeUser(&protoactor.ReceiveTimeout{})
+		}
+	case *continuation:
+		if over {
+			i.refuse(own.of.envelope())
+		} else {
+			own.of.run(own.call)
+		}
+	default:
+		if !over {
+			i.invokeUser(message)
+		} else if _, poison := protoactor.UnwrapEnvelopeMessage(message).(*protoactor.PoisonPill); !poison && !isNotice {
 			i.deadLetter(message, errEnded)
 		}
-		return
+	}
+}
+
+// autoResponding hides an AutoRespond message from protoactor. That would answer it once Receive has returned, and
+// so to the sender of whichever message was the latest by then.
+type autoResponding struct{ message any }
+
+func (i *instanceActor) invokeUser(message any) {
+	if _, ok := protoactor.UnwrapEnvelopeMessage(message).(protoactor.AutoRespond); ok {
+		hidden := *protoactor.WrapEnvelope(message)
+		hidden.Message = autoResponding{hidden.Message}
+		message = &hidden
 	}
 	i.fromUser = true
 	i.actor.InvokeUserMessage(message)
 	i.fromUser = false
 }
 
-func (h *userHandler) Failed(message, _ any, err error) {
-	if i := (*instanceActor)(h); i.Resumes() {
+func (h *userHandler) Failed(message, meta any, err error) {
+	i := (*instanceActor)(h)
+	if _, kept := meta.(stashed); kept && !i.Resumes() {
+		return
+	}
+	switch own := message.(type) {
+	case *expiry:
+		return
+	case *continuation:
+		message = own.of.envelope()
+	}
+	if i.Resumes() {
 		i.refuse(message)
 	} else {
 		i.deadLetter(message, err)

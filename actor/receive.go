@@ -39,7 +39,7 @@ func (a *adopted) Stop(std.Context) error {
 }
 
 func (a *adopted) tell(message any) {
-	a.actor.Receive(&messageContext{Context: a.instance.actor, actor: a.actor, message: message})
+	a.actor.Receive(a.instance.newContext(message))
 }
 
 // tellAdopted passes on a lifecycle message that has no counterpart in a verticle.
@@ -61,48 +61,29 @@ func (i *instanceActor) receiver() Receiver {
 	return r
 }
 
+// receive takes the message that protoactor's context has now, before another task replaces it.
 func (i *instanceActor) receive(ctx protoactor.Context) {
-	captured := &messageContext{ctx, i.receiver(), ctx.Message(), ctx.Sender(), ctx.MessageHeader()}
-	if captured.actor != nil {
-		captured.actor.Receive(captured)
-		return
+	message := ctx.Message()
+	if hidden, ok := message.(autoResponding); ok {
+		message = hidden.message
 	}
-	switch captured.message.(type) {
-	case protoactor.AutoRespond, *protoactor.Terminated: // protoactor answers the one, and the other is no loss
-	default:
-		i.deadLetter(captured.envelope(), errNotReceiver)
+	c := i.newContext(message)
+	c.sender, c.header = ctx.Sender(), ctx.MessageHeader()
+	if _, ignored := message.(protoactor.NotInfluenceReceiveTimeout); !ignored {
+		defer i.resumeTimeout(i.pauseTimeout())
 	}
+	c.run(c.deliver)
 }
 
-// messageContext keeps one message's details, which protoactor's context forgets when the next task runs.
-type messageContext struct {
-	protoactor.Context
-	actor   Receiver
-	message any
-	sender  *protoactor.PID
-	header  protoactor.ReadonlyMessageHeader
-}
-
-func (c *messageContext) Actor() protoactor.Actor                         { return c.actor }
-func (c *messageContext) Message() any                                    { return c.message }
-func (c *messageContext) Sender() *protoactor.PID                         { return c.sender }
-func (c *messageContext) MessageHeader() protoactor.ReadonlyMessageHeader { return c.header }
-func (c *messageContext) Forward(to *protoactor.PID)                      { c.Send(to, c.envelope()) }
-
-func (c *messageContext) Respond(response any) {
-	if c.sender == nil {
-		c.ActorSystem().DeadLetter.SendUserMessage(nil, response)
-		return
+// deliver gives the message to Receive, and answers it if it answers itself.
+func (c *messageContext) deliver() {
+	auto, answers := c.message.(protoactor.AutoRespond)
+	if c.actor != nil {
+		c.actor.Receive(c)
+	} else if _, noLoss := c.message.(*protoactor.Terminated); !answers && !noLoss {
+		c.instance.deadLetter(c.envelope(), errNotReceiver)
 	}
-	c.Send(c.sender, response)
-}
-
-func (c *messageContext) envelope() *protoactor.MessageEnvelope {
-	envelope := &protoactor.MessageEnvelope{Message: c.message, Sender: c.sender}
-	if c.header != nil {
-		for _, key := range c.header.Keys() {
-			envelope.SetHeader(key, c.header.Get(key))
-		}
+	if answers {
+		c.Respond(auto.GetAutoResponse(c))
 	}
-	return envelope
 }
