@@ -7,6 +7,7 @@
 //
 // A test fails, unless it says that it expects them, on a panic, on a dead letter, and on anything that
 // still runs after the kit has closed its runtime. It also fails if it waits for what never comes.
+// A task that blocks its event loop is logged, or with [Kit.FailOnBlocking] fails the test.
 package actortest
 
 import (
@@ -76,7 +77,8 @@ func runSchedules(t *testing.T, first uint64, count int, test func(*testing.T, *
 	sharedSystem() // outside any bubble
 
 	var current atomic.Pointer[Kit]
-	current.Store(newKit(first, count > 1))
+	blocks := &blockLog{looks: map[string]int{}, logged: map[string]bool{}}
+	current.Store(newKit(first, count > 1, blocks))
 	passed := make(chan bool, 1)
 	go func() {
 		ok := false
@@ -85,7 +87,7 @@ func runSchedules(t *testing.T, first uint64, count int, test func(*testing.T, *
 			if ok = n == count || current.Load().skipped; ok {
 				return
 			}
-			current.Store(newKit(first+uint64(n), true))
+			current.Store(newKit(first+uint64(n), true, blocks))
 		}
 	}()
 

@@ -23,6 +23,7 @@ type Kit struct {
 	seed      uint64
 	quiet     bool // the log is shown only if the test fails
 	scheduler testScheduler
+	blocks    *blockLog
 	patience  atomic.Int64           // a time.Duration
 	bubble    atomic.Pointer[string] // how the stacks of this test's goroutines are marked
 
@@ -41,6 +42,7 @@ type Kit struct {
 	advancing     bool
 	aborted       bool
 	leaksExpected bool
+	blockingFails bool
 	panics        expectation[error]
 	deadLetters   expectation[eventbus.DeadLetter]
 	faults        faults
@@ -48,8 +50,9 @@ type Kit struct {
 	log           strings.Builder
 }
 
-func newKit(seed uint64, quiet bool) *Kit {
-	k := &Kit{seed: seed, quiet: quiet}
+func newKit(seed uint64, quiet bool, blocks *blockLog) *Kit {
+	k := &Kit{seed: seed, quiet: quiet, blocks: blocks}
+	k.scheduler.onLoop = map[*thread]*executor.Lane{}
 	k.scheduler.strategy, k.scheduler.lanes = newStrategy(seed), map[*executor.Lane]*thread{}
 	k.trace.asked = map[int64]string{}
 	k.patience.Store(int64(defaultPatience))

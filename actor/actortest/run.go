@@ -131,6 +131,7 @@ func (k *Kit) runUntil(done *atomic.Bool, inTest bool) bool {
 			return false
 		}
 
+		k.reportBlockedLoops()
 		if horizon == 0 || !inTest {
 			if horizon = longHorizon; w.steps >= busySteps {
 				horizon = shortHorizon

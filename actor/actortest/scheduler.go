@@ -35,6 +35,7 @@ type testScheduler struct {
 	round    uint64
 	current  *thread // whose step is under way, or nil while the clock moves
 	lanes    map[*executor.Lane]*thread
+	onLoop   map[*thread]*executor.Lane // the loops that are in a step, until they are reported as blocked
 	threads  uint64
 	over     bool // nothing takes steps any more, so nobody may wait for one
 }
@@ -94,7 +95,11 @@ func (ts *testScheduler) Go(lane *executor.Lane, run func()) {
 	}
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
-	ts.start(ts.laneThread(lane), run)
+	th := ts.laneThread(lane)
+	if !lane.Config().OnPool {
+		run = ts.watched(th, lane, run)
+	}
+	ts.start(th, run)
 }
 
 func (ts *testScheduler) spawn(run func()) *thread {
