@@ -124,7 +124,7 @@ func TestAReceiveTimeoutIsResetOnlyByMessagesToThePID(t *testing.T) {
 				case *protoactor.Started:
 					if ctx == nil {
 						ctx, began = vertigo.Current(), time.Now()
-						ctx.Every(time.Second, func() { _ = other.Send(ctx, 1) })
+						ctx.Every(3*time.Second, func() { _ = other.Send(ctx, 1) }) // none is on its way at the crash
 						testutil.Must(other.Consume(ctx, func(eventbus.Event[int]) {}))
 						c.SetReceiveTimeout(10 * time.Second)
 					}
