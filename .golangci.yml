@@ -22,7 +22,7 @@ linters:
       rules:
         leaves:
           list-mode: lax
-          files: ["**/internal/{container,lazyctx,option,reentry,stats,timer,transport}/*.go", "**/proto/*/*.go", "!$test"]
+          files: ["**/internal/{config,container,lazyctx,option,reentry,stats,timer,transport}/*.go", "**/proto/*/*.go", "!$test"]
           deny: &project
             - pkg: github.com/vertigo/vertigo
               desc: imports point down the table in docs/architecture.md

@@ -27,7 +27,6 @@ func (*actorAdapter) Receive(ctx protoactor.Context) {
 	switch message := message.(type) {
 	case *protoactor.Started:
 		i.onStarted()
-		i.replayStash()
 	case *protoactor.Restarting:
 		i.onRestarting()
 	case *protoactor.Stopping:

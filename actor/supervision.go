@@ -117,6 +117,7 @@ func (i *instanceActor) startNextLife() bool {
 	switch _, panicked := errors.AsType[*core.PanicError](err); {
 	case err == nil && i.crashed() == nil:
 		i.handover.Discard(life)
+		i.replayStash()
 	case err != nil:
 		err = fmt.Errorf("restarting %v: %w", life, err)
 		if !panicked && life.Err() == nil {

@@ -133,7 +133,7 @@ func (o *ownedManager) OnPhase(phase core.Phase, req *core.StopRequest) {
 	}
 	m := (*Manager)(o)
 	started, starting := m.split(&m.top)
-	inOrder, end := req.Step(true)
+	inOrder, end := req.Step(len(started)+len(starting) > 1)
 	defer end()
 	grace, cancel := std.WithTimeout(inOrder.Context, startGrace)
 	defer cancel()

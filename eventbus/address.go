@@ -12,6 +12,7 @@ import (
 
 	"github.com/vertigo/vertigo/context"
 	"github.com/vertigo/vertigo/context/future"
+	"github.com/vertigo/vertigo/internal/executor"
 )
 
 // Address is a destination for messages of type Q that are answered with R. It is a plain value, usable
@@ -52,6 +53,7 @@ func (a Address[Q, R]) Publish(ctx std.Context, body Q, opts ...SendOption) erro
 func (a Address[Q, R]) Request(ctx std.Context, body Q, opts ...SendOption) (R, error) {
 	r := newRequest()
 	if err := a.to.ask(ctx, r, body, opts); err != nil {
+		executor.ConsumeBudget()
 		var none R
 		return none, err
 	}
@@ -83,6 +85,7 @@ func (a Address[Q, R]) Converse(ctx std.Context, body Q, opts ...SendOption) (Me
 	r := newRequest()
 	r.conversing = true
 	if err := a.to.ask(ctx, r, body, opts); err != nil {
+		executor.ConsumeBudget()
 		return Message[R, Q]{}, err
 	}
 	r.await(ctx)

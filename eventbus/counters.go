@@ -2,7 +2,6 @@ package eventbus
 
 import (
 	"github.com/vertigo/vertigo/internal/container"
-	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/stats"
 )
 
@@ -31,26 +30,29 @@ type retiredCounters struct {
 	rest    addressCounters           // the sum of those that were dropped
 	pinned  func(name string) bool    // a metric names it, and so it must never start again from zero
 	leaving container.List[*receiver] // replaced, or out of routing with messages to finish
+
+	leavingByName map[string]int
+	shrinkers     struct {
+		leaving container.Shrinker[string, int]
+		byName  container.Shrinker[string, *addressCounters]
+	}
 }
 
-func (r *retiredCounters) keep(t *addressCounters) {
+func (r *retiredCounters) keep(c *addressCounters) {
 	if r.byName == nil {
 		r.byName = map[string]*addressCounters{}
 	}
-	r.byName[t.name] = t
-	r.byAge.Push(&t.link, t)
+	r.byName[c.name] = c
+	r.byAge.Push(&c.link, c)
 	r.aging++
 	for oldest := range r.byAge.All() {
-		if r.aging <= maxRetiredCounters || oldest == t {
+		if r.aging <= maxRetiredCounters || oldest == c {
 			return
 		}
-		if oldest.unhandled > 0 && r.awaits(oldest.name) { // that count is to be taken from the receiver's
-			r.touch(oldest)
-			continue
-		}
 		r.byAge.Remove(&oldest.link)
-		if r.aging--; r.pinned == nil || !r.pinned(oldest.name) {
-			delete(r.byName, oldest.name)
+		// With a receiver still leaving it stays, because its unhandled is to be taken from that one's count.
+		if r.aging--; r.leavingByName[oldest.name] == 0 && (r.pinned == nil || !r.pinned(oldest.name)) {
+			r.shrinkers.byName.Delete(&r.byName, oldest.name)
 			r.rest.sent, r.rest.finished = r.rest.sent+oldest.sent, r.rest.finished+oldest.finished
 			r.rest.unhandled, r.rest.refused, r.rest.dead = r.rest.unhandled+oldest.unhandled, r.rest.refused+oldest.refused, r.rest.dead+oldest.dead
 		}
@@ -58,31 +60,40 @@ func (r *retiredCounters) keep(t *addressCounters) {
 }
 
 // touch makes c the last to be dropped.
-func (r *retiredCounters) touch(t *addressCounters) *addressCounters {
-	if r.byAge.Remove(&t.link) {
-		r.byAge.Push(&t.link, t)
+func (r *retiredCounters) touch(c *addressCounters) *addressCounters {
+	if r.byAge.Remove(&c.link) {
+		r.byAge.Push(&c.link, c)
 	}
-	return t
+	return c
 }
 
-// awaits reports whether a receiver has yet to fold its counts into an address.
-func (r *retiredCounters) awaits(name string) bool {
-	for rc := range r.leaving.All() {
-		if rc.route.name == name {
-			return true
-		}
+func (r *retiredCounters) addLeaving(rc *receiver) {
+	if r.leavingByName == nil {
+		r.leavingByName = map[string]int{}
 	}
-	return false
+	r.leaving.Push(&rc.leaving, rc)
+	r.leavingByName[rc.route.name]++
+}
+
+// dropLeaving lets the counters of an address age again once its last receiver has left.
+func (r *retiredCounters) dropLeaving(name string) {
+	if r.leavingByName[name]--; r.leavingByName[name] > 0 {
+		return
+	}
+	r.shrinkers.leaving.Delete(&r.leavingByName, name)
+	if c := r.take(name); c != nil {
+		r.keep(c)
+	}
 }
 
 func (r *retiredCounters) take(name string) *addressCounters {
-	t := r.byName[name]
-	if t != nil {
-		if delete(r.byName, name); r.byAge.Remove(&t.link) {
+	c := r.byName[name]
+	if c != nil {
+		if delete(r.byName, name); r.byAge.Remove(&c.link) {
 			r.aging--
 		}
 	}
-	return t
+	return c
 }
 
 // count changes the counters of an address.
@@ -99,6 +110,9 @@ func (t *table) countersOf(address string) *addressCounters {
 		return &t.retired.rest
 	}
 	r := t.lookUp(&to.key)
+	if r != nil {
+		t.collectFirst(r)
+	}
 	switch {
 	case r == nil && t.retired.byName[address] != nil:
 		return t.retired.touch(t.retired.byName[address])
@@ -115,64 +129,13 @@ func (t *table) countersOf(address string) *addressCounters {
 // foldCounters moves the counts of a receiver that has left into its address's counters, once they are final.
 // The caller holds mu.
 func (t *table) foldCounters(rc *receiver) {
-	if n := rc.acceptedSoFar(); rc.unrouted() && rc.finished.Load() == n && t.retired.leaving.Remove(&rc.leaving) && n > 0 {
+	n := rc.acceptedSoFar()
+	if !rc.unrouted() || rc.finished.Load() != n || !t.retired.leaving.Remove(&rc.leaving) {
+		return
+	}
+	if n > 0 {
 		counters := t.countersOf(rc.route.name)
 		counters.sent, counters.finished = counters.sent+n, counters.finished+n
 	}
-}
-
-func (t *table) collect(s *core.Collection) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	leaving := map[string]stats.Address{}
-	for rc := range t.retired.leaving.All() {
-		sum := leaving[rc.route.name]
-		rc.collect(s, &sum)
-		leaving[rc.route.name] = sum
-	}
-	report := func(sum stats.Address) {
-		if more, ok := leaving[sum.Name]; ok {
-			sum.Add(more)
-			delete(leaving, sum.Name)
-		}
-		s.EachAddress(sum)
-	}
-	for r := range t.each {
-		report(r.collect(s))
-	}
-	for _, counters := range t.retired.byName {
-		report(counters.stats())
-	}
-	for name := range leaving {
-		report(stats.Address{Name: name})
-	}
-	if t.retired.rest != (addressCounters{}) {
-		report(t.retired.rest.stats())
-	}
-}
-
-func (r *route) collect(s *core.Collection) stats.Address {
-	sum := stats.Address{Name: r.name}
-	if r.counters != nil {
-		sum = r.counters.stats()
-	}
-	for _, receivers := range [...][]*receiver{r.receivers.Load().list, r.standingBy} {
-		for _, rc := range receivers {
-			if !rc.unrouted() {
-				sum.Consumers++
-				rc.collect(s, &sum)
-			}
-		}
-	}
-	for _, remote := range r.remotes {
-		sum.RemoteConsumers += int(remote.count)
-	}
-	return sum
-}
-
-func (r *receiver) collect(s *core.Collection, into *stats.Address) {
-	finished := r.finished.Load() // first, so that it is never ahead
-	accepted := r.acceptedSoFar()
-	into.Add(stats.Address{Sent: accepted, Handled: finished, Backlog: int(accepted - finished)})
-	s.AddMailbox(&r.port, stats.Mailbox{Backlog: int(accepted - finished), Finished: finished})
+	t.retired.dropLeaving(rc.route.name)
 }

@@ -30,6 +30,8 @@ var (
 	errSenderGone    = fmt.Errorf("%w: %w", ErrGone, core.ErrClosed)
 	errRequesterGone = fmt.Errorf("%w: the requester no longer waits", ErrGone)
 	errNoRoom        = fmt.Errorf("%w: %w", ErrFull, ErrTimeout)
+	errTooLate       = fmt.Errorf("%w: the consumer is overloaded, and too little time was left to handle the request", ErrTimeout)
+	errOwnRequest    = fmt.Errorf("%w but that of the requester's own instance, which is Serial and cannot answer while it waits", ErrNoHandlers)
 	errOneWay        = fmt.Errorf("%w: its consumers are a topic's, and cannot reply", ErrType)
 	errNotAsked      = fmt.Errorf("%w: the other side expects no further message", ErrNoHandlers)
 )

@@ -106,7 +106,7 @@ func (r *receiver) reached(goal progress) bool {
 	if f.paused {
 		n += uint64(f.backlog.Len())
 	}
-	return n >= goal.count || f.orphaned && !goal.evenOrphaned
+	return n >= min(goal.count, r.acceptedSoFar()) || f.orphaned && !goal.evenOrphaned
 }
 
 // flush waits for the messages accepted so far.

@@ -21,14 +21,15 @@ func (t *table) join(to *key, rc *receiver) error {
 	r.bodies.add(rc.types.body, 1)
 	r.replies.add(rc.types.reply, 1)
 	receivers := r.receivers.Load().list
-	if rc.group.AtTakeOver(func(old, successor *core.Group) func() {
-		if !slices.ContainsFunc(receivers, func(other *receiver) bool { return other.group.Within(old) && !other.unrouted() }) {
-			return nil
+	if rc.group.AtTakeOver(func(old, successor *core.Group) (takeOver func(), standsBy bool) {
+		if !r.hasListedIn(old) {
+			return nil, false
 		}
-		rc.successor = successor
-		return func() { t.takeOver(r, old, successor) }
+		if first := r.standBy(rc, successor); first {
+			takeOver = func() { t.takeOver(r, old, successor) }
+		}
+		return takeOver, true
 	}) {
-		r.standingBy = append(r.standingBy, rc)
 		r.publishReceivers(receivers)
 	} else {
 		t.list(rc, true)
@@ -43,20 +44,23 @@ func (t *table) join(to *key, rc *receiver) error {
 // reaches exactly one of the two. The old ones still take what senders had already chosen them for.
 func (t *table) takeOver(r *route, old, successor *core.Group) {
 	t.mu.Lock()
+	t.collectFirst(r)
 	var arriving []*receiver
-	r.standingBy = slices.DeleteFunc(slices.Clone(r.standingBy), func(rc *receiver) bool {
-		if rc.successor == successor {
-			t.list(rc, true)
-			arriving = append(arriving, rc)
+	r.standingBy = slices.DeleteFunc(slices.Clone(r.standingBy), func(s standby) bool {
+		if s.successor == successor {
+			arriving = slices.DeleteFunc(slices.Clone(s.list), (*receiver).unrouted)
 		}
-		return rc.listed
+		return s.successor == successor
 	})
+	for _, rc := range arriving {
+		t.list(rc, true)
+	}
 	if len(arriving) > 0 {
 		for _, rc := range r.receivers.Load().list {
 			if rc.group.Within(old) && rc.listed {
 				t.list(rc, false)
 				rc.replaced.Store(true)
-				t.retired.leaving.Push(&rc.leaving, rc)
+				t.retired.addLeaving(rc)
 			}
 		}
 		r.publishReceivers(append(r.stillListed(), arriving...))
@@ -69,12 +73,13 @@ func (t *table) takeOver(r *route, old, successor *core.Group) {
 func (t *table) leave(rc *receiver) {
 	r := rc.route
 	t.mu.Lock()
+	t.collectFirst(r)
 	if rc.accepted.Or(unroutedBit)&unroutedBit != 0 {
 		t.mu.Unlock()
 		return
 	}
 	if !rc.replaced.Load() {
-		t.retired.leaving.Push(&rc.leaving, rc)
+		t.retired.addLeaving(rc)
 	}
 	rc.watcherCount.Add(1) // so that whoever finishes its last message folds its counts, if this does not
 	t.foldCounters(rc)
@@ -86,8 +91,8 @@ func (t *table) leave(rc *receiver) {
 		if r.departed++; 2*int(r.departed) >= len(receivers) {
 			receivers = r.stillListed()
 		}
-	} else {
-		r.standingBy = slices.DeleteFunc(slices.Clone(r.standingBy), func(other *receiver) bool { return other == rc })
+	} else if !rc.replaced.Load() {
+		r.dropStandby(rc.successor)
 	}
 	r.publishReceivers(receivers)
 	if r.members--; r.members == 0 {
@@ -98,6 +103,7 @@ func (t *table) leave(rc *receiver) {
 }
 
 func (t *table) list(rc *receiver, listed bool) {
+	rc.route.countListed(rc, listed)
 	if rc.listed = listed; rc.noRemote || t.cluster == nil {
 		return
 	}

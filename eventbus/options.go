@@ -85,7 +85,8 @@ func Capacity(n int) ConsumeOption {
 }
 
 // MaxInFlight sets how many messages may be begun and unfinished at once. With 1, each is finished, waits
-// included, before the next begins; a cycle of requests through such a consumer can only time out.
+// and the blocking calls that it began included, before the next begins; a cycle of requests through such a consumer can only time out.
+// Other tasks still run meanwhile: see deploy.Serial.
 // By default the next message begins as soon as a handler waits. Here and for Capacity, a message is
 // finished when its handler returns, even if it is kept to be answered later.
 func MaxInFlight(n int) ConsumeOption {

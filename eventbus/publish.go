@@ -60,38 +60,47 @@ func (r *route) broadcast(m *outgoing) error {
 	return cmp.Or(missed, r.broadcastLocal(set, m))
 }
 
+// broadcastLocal reserves a place with every receiver before it sends to any. If one has been replaced and has left
+// since set was read, it starts again with the successors, so exactly one generation gets the message.
 func (r *route) broadcastLocal(set *receiverSet, m *outgoing) error {
-	reserved := 0
-	for reserved < len(set.list) && set.list[reserved].reserve() {
-		reserved++
-	}
-	if reserved == len(set.list) {
-		set.ports().Send(m.body, m.env)
-		m.delivered = m.delivered || reserved > 0
-		return nil
-	}
-	full, replaced := 0, 0
-	for i, to := range set.list {
-		switch {
-		case i < reserved || to.reserve():
-			to.port.Send(m.body, m.env)
-			m.delivered = true
+	var missed []int // indexes, in order
+	full := 0
+	for i := 0; i < len(set.list); i++ {
+		switch to := set.list[i]; {
+		case m.fromRemote && to.noRemote:
+		case to.reserve():
+			continue
 		case !to.unrouted():
 			full++
-		case to.replaced.Load(): // since the set was read, and its successor is not in this one
-			replaced++
+		case to.replaced.Load():
+			set.eachBut(i, missed, (*receiver).unreserve)
+			set, missed, full, i = r.receivers.Load().seenBy(m.from), nil, 0, -1
+			continue
 		}
+		missed = append(missed, i)
 	}
-	// Last, so that no hook runs between a reservation and its send.
-	for range replaced {
-		m.bus.deadLetter(r.name, m.body, errConsumerGone)
+	if missed == nil {
+		set.ports().Send(m.body, m.env)
+	} else {
+		set.eachBut(len(set.list), missed, func(to *receiver) { to.port.Send(m.body, m.env) })
 	}
-	for range full {
-		m.bus.deadLetter(r.name, m.body, ErrFull)
-	}
-	if full == 0 {
+	if m.delivered = m.delivered || len(missed) < len(set.list); full == 0 {
 		return nil
+	}
+	for range full { // last, so that no hook runs between a reservation and its send
+		m.bus.deadLetter(r.name, m.body, ErrFull)
 	}
 	m.deadLettered = true
 	return ErrFull
+}
+
+// eachBut visits the first n receivers, except for those at the indexes given.
+func (set *receiverSet) eachBut(n int, except []int, visit func(*receiver)) {
+	for i, rc := range set.list[:n] {
+		if len(except) > 0 && except[0] == i {
+			except = except[1:]
+		} else {
+			visit(rc)
+		}
+	}
 }

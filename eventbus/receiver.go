@@ -9,6 +9,7 @@ import (
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/executor"
+	"github.com/vertigo/vertigo/internal/timer"
 )
 
 // unroutedBit in receiver.accepted makes every further reservation fail.
@@ -46,8 +47,8 @@ type receiver struct {
 	leaving  container.Link[*receiver] // guarded by the table's mutex
 	mu       sync.Mutex                // guards flow
 
-	flow flowControl
-	_    [8]byte // to a size that the allocator aligns with the lines
+	flow   flowControl
+	needed atomic.Int64 // see admit: the time.Duration that a request needs, or zero unless it is overloaded
 }
 
 // reserve counts one more message, unless the receiver is full or out of routing.
@@ -70,6 +71,14 @@ func (r *receiver) reserve() bool {
 func (r *receiver) unrouted() bool { return r.accepted.Load()&unroutedBit != 0 }
 
 func (r *receiver) acceptedSoFar() uint64 { return r.accepted.Load() &^ unroutedBit }
+
+// unreserve takes back a reservation whose message was not sent.
+func (r *receiver) unreserve() {
+	r.accepted.Add(^uint64(0))
+	r.announceRoom()
+}
+
+func (r *receiver) String() string { return fmt.Sprintf("a handler of %.200q", r.route.name) }
 
 // Run is the task for one message.
 func (r *receiver) Run(body, meta any) {
@@ -96,8 +105,17 @@ func (r *receiver) runSlow(c *Consumer, m held) {
 		executor.Current().SetCurrentMessage(body, env)
 	}
 	req, how := env.asking(), c.finishFlags()
+	var began timer.Instant
 	if req != nil {
 		req.handler = &c.endpoint
+		var admitted bool
+		if began, admitted = r.admit(held{body, env}, req); !admitted {
+			r.finish(req, how|unhandled)
+			return
+		}
+	}
+	if how&inFlight != 0 {
+		executor.Current().TrackCalls()
 	}
 	if chain := r.bus.inbound.List(); len(chain) > 0 {
 		var err error
@@ -120,6 +138,9 @@ func (r *receiver) runSlow(c *Consumer, m held) {
 		reply, err = c.deliverTraced(body, env)
 	}
 
+	if began != 0 {
+		r.noteHandled(req, began)
+	}
 	if !c.returnsReply {
 		how |= mayAnswerLater
 	}
@@ -164,7 +185,7 @@ func (r *receiver) finish(req *request, how finishFlags) {
 		return // its answer panicked, after it was finished
 	}
 	if how&inFlight != 0 {
-		r.endInFlight()
+		executor.Current().AfterCalls(r.endInFlight)
 	}
 	if how&unhandled == 0 {
 		r.finished.Add(1)
@@ -188,7 +209,7 @@ func (c *Consumer) finishFlags() finishFlags {
 }
 
 func (r *receiver) announceRoom() {
-	r.route.retryWaitingSends()
+	r.route.giveRoom(r)
 	if r.watcherCount.Load() == 0 {
 		return
 	}

@@ -56,15 +56,11 @@ func (s *remoteSide) routeLocal(m *outgoing, p *transport.Packet) error {
 		return err
 	}
 	if m.body = body; p.Kind == transport.SendPacket {
-		return r.offerLocal(m)
+		return r.offer(m)
 	}
-	visible := slices.DeleteFunc(slices.Clone(set.list), func(rc *receiver) bool { return rc.noRemote || rc.unrouted() })
-	if len(visible) == 0 {
+	if r.broadcastLocal(set, m) == nil && !m.delivered { // else it has made a dead letter for each that was full
 		return ErrNoHandlers
-	} else if len(visible) < len(set.list) {
-		set = &receiverSet{list: visible, types: set.types}
 	}
-	_ = r.broadcastLocal(set, m) // it has made a dead letter for each consumer that it missed
 	return nil
 }
 

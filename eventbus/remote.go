@@ -102,7 +102,7 @@ func (r *route) offerCluster(set *receiverSet, m *outgoing) error {
 	for try := range len(set.others.remotes) + 1 { // this node is last in the circle
 		var err error
 		if at := (first + try) % (len(set.others.remotes) + 1); at == len(set.others.remotes) {
-			err = r.offerLocal(m)
+			err = r.offerLocal(m, false)
 		} else if err = m.encode(); err != nil {
 			return err
 		} else {
@@ -148,6 +148,9 @@ func (s *remoteSide) send(via *route, node string, m *outgoing) error {
 // transmit sends a packet, which asks for an answer to r unless that is nil.
 func (s *remoteSide) transmit(node string, p *transport.Packet, r *request) error {
 	if r != nil {
+		if !r.start() {
+			return errRequesterGone
+		}
 		s.mu.Lock()
 		s.lastID++
 		p.ID, p.Converses, p.Timeout = s.lastID, r.conversing, max(1, time.Duration(r.deadline-s.bus.rt.Now()))

@@ -23,6 +23,7 @@ func (r *request) answer(body any, opts []SendOption, next *request) error {
 		}
 		if err == nil && next != nil {
 			settings.headers = settings.headers.continuing(r.headers)
+			next.start() // it travels as a reply, which is not queued
 			err = next.begin(at.owner.Public(), *at, &settings)
 		}
 		if err != nil {

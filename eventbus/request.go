@@ -8,8 +8,8 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/timer"
 )
 
@@ -20,6 +20,9 @@ const (
 	returned              // the handler is over
 	abandoned             // it ended because the requester gave up
 	expired               // it ended because the deadline passed
+	queued                // a receiver has accepted it
+	begun                 // it was given to a handler or to another node
+	refused               // it ended in the queue, and its requester was told so
 	tracked               // there is something for release to release
 )
 
@@ -38,8 +41,9 @@ type request struct {
 	timers     *timer.Queue
 	timeout    timer.Entry
 	began      timer.Instant
-	span       trace.Span // nil without a tracer
-	then       func()     // for RequestAsync, called in place of firing done
+	span       trace.Span         // nil without a tracer
+	activity   *executor.Activity // of the Serial task that may be waiting for then
+	then       func()             // for RequestAsync, called in place of firing done
 
 	// The consumer's task sets this, before it answers, if no Message was made that could still lead here.
 	unshared bool
@@ -52,7 +56,8 @@ type request struct {
 	mu       sync.Mutex
 	deferred *deferredReply
 	unwatch  func() bool
-	remoteID uint64 // under which another node is to answer it
+	named    core.NamedWork // guarded by the requester's context
+	remoteID uint64         // under which another node is to answer it
 }
 
 var spareRequests = sync.Pool{New: func() any { return new(request) }}
@@ -85,11 +90,12 @@ func (r *request) begin(ctx std.Context, requester endpoint, settings *sendSetti
 		}
 	}
 	if r.timers = from.Timeouts(); r.isPending() {
-		from.BeginPending(core.PendingCall)
+		r.activity = executor.Current().SerialActivity()
+		from.BeginNamed(core.PendingCall, &r.named, r)
 	}
 	if !r.timers.Set(&r.timeout, r.deadline, r) {
 		if r.isPending() {
-			from.EndPending(core.PendingCall)
+			from.EndNamed(core.PendingCall, &r.named)
 		}
 		return errSenderGone
 	}
@@ -98,6 +104,11 @@ func (r *request) begin(ctx std.Context, requester endpoint, settings *sendSetti
 	}
 	return nil
 }
+
+func (r *request) String() string { return fmt.Sprintf("a request to %.200q", r.requester.address) }
+
+// start reports whether the request is still wanted. From then on it counts as delivered.
+func (r *request) start() bool { return r.state.Or(begun)&ended == 0 }
 
 // isPending reports whether the requester's drain waits for r. It does not for one that it only relays.
 func (r *request) isPending() bool { return r.then != nil && !r.relayed }
@@ -111,26 +122,38 @@ func (r *request) OnTimer(closed error) {
 }
 
 func (r *request) giveUp(why error) {
-	how := uint32(abandoned)
+	how := uint32(ended | abandoned)
 	if errors.Is(why, std.DeadlineExceeded) {
-		how = expired
+		how = ended | expired
 	}
+	delivered := true
 	for {
 		state := r.state.Load()
 		if state&ended != 0 {
 			return
 		}
-		if r.state.CompareAndSwap(state, state|ended|how) {
+		next := state | how
+		// The node that made a relayed request has a deadline of its own, and will not hear of this.
+		if delivered = state&(queued|begun) != queued || r.relayed; !delivered {
+			next |= refused
+		}
+		if r.state.CompareAndSwap(state, next) {
 			break
 		}
 	}
-	r.err = &Error{Address: r.requester.address, Delivered: true, Err: interruption(r.requester.owner, why)}
+	cause := interruption(r.requester.owner, why)
+	if !delivered {
+		if r.requester.bus.countRefusal(r.requester.address); r.then != nil && how&abandoned != 0 {
+			cause = &core.SkippedError{What: "the request was not handled", Cause: cause}
+		}
+	}
+	r.err = &Error{Address: r.requester.address, Delivered: delivered, Err: cause}
 	r.conclude()
 }
 
-// refuse ends a request that no handler has seen. It reports false if the requester had given up.
+// refuse ends a request that no handler has seen. It reports whether the requester knows that.
 func (r *request) refuse(cause error) bool {
-	return r.fail(&Error{Address: r.requester.address, Err: cause})
+	return r.fail(&Error{Address: r.requester.address, Err: cause}) || r.state.Load()&refused != 0
 }
 
 func (r *request) fail(err *Error) bool {
@@ -165,10 +188,10 @@ func (r *request) conclude() {
 	}
 	r.timers.Clear(&r.timeout)
 	if r.isPending() {
-		defer r.requester.owner.EndPending(core.PendingCall)
+		defer r.requester.owner.EndNamed(core.PendingCall, &r.named)
 	}
 	if chain := r.requester.bus.inbound.List(); len(chain) > 0 && r.err == nil && !r.relayed {
-		r.requester.owner.Enqueue(func() {
+		r.requester.owner.EnqueueIn(r.activity, func() {
 			defer r.then()
 			r.interceptReply(r.requester.owner.Public(), chain)
 		})
@@ -207,31 +230,6 @@ func (r *request) handlerReturned(mayAnswerLater bool) bool {
 	return state&returned == 0
 }
 
-// deferredReply is a request that its consumer has kept to answer later. It fails when that instance ends.
-type deferredReply struct {
-	request *request
-	link    container.Link[core.Resource]
-}
-
-func (r *request) deferReply() {
-	attached := false
-	r.track(func() {
-		r.deferred = &deferredReply{request: r}
-		if attached = r.handler.owner.Attach(&r.deferred.link, r.deferred, core.Cancel); attached {
-			r.handler.owner.BeginPending(core.PendingReply)
-		}
-	})
-	if !attached {
-		r.deferred.OnPhase(core.Cancel, nil)
-	}
-}
-
-func (d *deferredReply) OnPhase(phase core.Phase, _ *core.StopRequest) {
-	if phase == core.Cancel {
-		d.request.fail(&Error{Address: d.request.requester.address, Delivered: true, Err: errConsumerGone})
-	}
-}
-
 // track runs acquire, which sets something for release to release. The bit is set first and release is called
 // after, so that an end that races with it is never missed.
 func (r *request) track(acquire func()) {
@@ -255,7 +253,7 @@ func (r *request) release() {
 		r.requester.bus.remote.forget(r.remoteID)
 	}
 	if r.deferred != nil && r.handler.owner.Detach(&r.deferred.link) {
-		r.handler.owner.EndPending(core.PendingReply)
+		r.handler.owner.EndNamed(core.PendingReply, &r.deferred.named)
 	}
 	r.cancelIfDue()
 }

@@ -2,6 +2,7 @@ package eventbus
 
 import (
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -21,10 +22,12 @@ type route struct {
 	nodeTurn  atomic.Uint32 // whose turn it is among nodes
 
 	// The table's mutex guards these.
-	members   int32 // in the receiver set or standing by
-	departed  int32 // closed, and still in the receiver set
-	announced int32 // listed, and not hidden from other nodes
+	members   int32  // in the receiver set or standing by
+	departed  int32  // closed, and still in the receiver set
+	announced int32  // listed, and not hidden from other nodes
+	collected uint32 // the number of the last collection that has counted it
 	others
+	listedIn        map[*core.Group]int // see hasListedIn; nil until that is asked
 	bodies, replies agreedType
 	counters        *addressCounters // nil until something needs counting
 
@@ -34,8 +37,16 @@ type route struct {
 
 // others are the consumers of an address that are not in this node's rotation.
 type others struct {
-	standingBy []*receiver
+	standingBy []standby
 	remotes    []remoteConsumers
+}
+
+// standby is the receivers of one replacement that is starting. Like a receiverSet's, its list keeps closed
+// receivers until they are half.
+type standby struct {
+	successor *core.Group
+	list      []*receiver
+	departed  int
 }
 
 // receiverSet is a route's receivers at one moment. It never changes, except that a later receiver set may use the
@@ -49,13 +60,17 @@ type receiverSet struct {
 
 // seenBy returns the receiver set for a sender. A replacement that is starting talks to its own consumers.
 func (set *receiverSet) seenBy(from *core.Context) *receiverSet {
-	if set.others == nil {
+	if set.others == nil || from == nil {
 		return set
 	}
 	var own []*receiver
-	for _, rc := range set.others.standingBy {
-		if from != nil && from.Group().Within(rc.successor) {
-			own = append(own, rc)
+	for _, s := range set.others.standingBy {
+		if !from.Group().Within(s.successor) {
+			continue
+		} else if own == nil {
+			own = s.list
+		} else {
+			own = slices.Concat(own, s.list)
 		}
 	}
 	if own == nil {
@@ -84,15 +99,21 @@ func (set *receiverSet) reachesCluster(m *outgoing) bool {
 	return set.others != nil && len(set.others.remotes) > 0 && !m.localOnly
 }
 
-// offer gives m to the next consumer that has room.
+// offer gives m to the next consumer that has room. One whose instance is restarting gets it only if no other can.
 func (r *route) offer(m *outgoing) error {
+	var err error
 	if set := r.receivers.Load().seenBy(m.from); set.reachesCluster(m) {
-		return r.offerCluster(set, m)
+		err = r.offerCluster(set, m)
+	} else {
+		err = r.offerLocal(m, false)
 	}
-	return r.offerLocal(m)
+	if err != nil && m.passedOver {
+		return r.offerLocal(m, true)
+	}
+	return err
 }
 
-func (r *route) offerLocal(m *outgoing) error {
+func (r *route) offerLocal(m *outgoing, evenRestarting bool) error {
 	for {
 		current := r.receivers.Load()
 		set := current.seenBy(m.from)
@@ -117,7 +138,16 @@ func (r *route) offerLocal(m *outgoing) error {
 				if refusal == ErrNoHandlers && !to.unrouted() { //nolint:errorlint // it is the very value
 					refusal = errOneWay
 				}
+			case m.mayWait && to.port.WaitsForCaller():
+				if refusal == ErrNoHandlers && !to.unrouted() { //nolint:errorlint // as above
+					refusal = errOwnRequest
+				}
+			case to.port.Held() && !evenRestarting:
+				m.passedOver = true
 			case to.reserve():
+				if m.reply != nil {
+					m.env.request.state.Or(queued)
+				}
 				to.port.Send(m.body, m.env)
 				return nil
 			case !to.unrouted():

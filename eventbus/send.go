@@ -57,6 +57,8 @@ type outgoing struct {
 	env         *envelope
 	encoded     *transport.Encoded // the body, once another node has been chosen
 	span        trace.Span         // of the sending call, if there is a tracer
+	mayWait     bool               // the caller is the requester
+	passedOver  bool               // a consumer was, because its instance is restarting
 	fromRemote  bool
 
 	// Only a publish can fail in part.
@@ -161,7 +163,9 @@ func (t *target) ask(ctx std.Context, r *request, body any, opts []SendOption) e
 	if err := r.begin(ctx, endpoint{m.bus, m.from, t.name}, &m.sendSettings); err != nil {
 		return m.close(err)
 	}
-	if to := m.bus.routes.soleReceiver(&t.key); to != nil && to.types == t.types && to.reserve() {
+	m.mayWait = true
+	if to := m.bus.routes.soleReceiver(&t.key); to != nil && to.types == t.types && !to.port.WaitsForCaller() && to.reserve() {
+		r.state.Or(queued)
 		to.port.Send(body, m.env)
 	} else if err := m.route(); err != nil { // r has begun, and so may have ended before it is refused
 		m.bus.undeliverable(t.name, held{body, m.env}, err)

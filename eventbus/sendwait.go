@@ -20,6 +20,12 @@ type waitingSend struct {
 }
 
 func (t *target) sendWait(ctx std.Context, body any, opts []SendOption) error {
+	err := t.sendOrWait(ctx, body, opts)
+	executor.ConsumeBudget() // afterwards, so that the message keeps its place
+	return err
+}
+
+func (t *target) sendOrWait(ctx std.Context, body any, opts []SendOption) error {
 	m := outgoing{to: t.key, kind: t.types.body, body: body}
 	if err := m.open(ctx, Sent, opts); err != nil {
 		return m.close(err)
@@ -46,9 +52,11 @@ func (r *route) waitForRoom(ctx std.Context, w *waitingSend) error {
 
 	r.mu.Lock()
 	r.waitingSends.Push(&w.link, w)
-	r.waiting.Add(1)
+	first := r.waiting.Add(1) == 1
 	r.mu.Unlock()
-	r.retryWaitingSends() // room made before waiting was raised has told nobody
+	if first || r.receivers.Load().others != nil { // room made before waiting was raised has told nobody
+		r.retryWaitingSends()
+	}
 
 	interrupted := w.done.Wait(ctx)
 
@@ -78,8 +86,37 @@ func (r *route) retryWaitingSends() {
 		case errors.Is(w.err, ErrNoHandlers):
 			w.err = errConsumerGone
 		}
-		r.waitingSends.Remove(&w.link)
-		r.waiting.Add(-1)
-		w.done.Fire()
+		r.endWait(w)
 	}
+}
+
+// giveRoom is retryWaitingSends for room that one receiver has made. The others are full, or will call this
+// themselves, so it need not try them.
+func (r *route) giveRoom(to *receiver) {
+	if r.waiting.Load() == 0 {
+		return
+	}
+	set := r.receivers.Load()
+	if set.others != nil || to.replaced.Load() || to.unrouted() {
+		r.retryWaitingSends()
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for w := range r.waitingSends.All() {
+		if w.err = set.checkTypes(&w.outgoing); w.err == nil {
+			if !to.reserve() {
+				return
+			}
+			to.port.Send(w.body, w.env)
+		}
+		r.endWait(w)
+	}
+}
+
+// endWait's caller holds mu.
+func (r *route) endWait(w *waitingSend) {
+	r.waitingSends.Remove(&w.link)
+	r.waiting.Add(-1)
+	w.done.Fire()
 }

@@ -18,9 +18,13 @@ type table struct {
 	buckets atomic.Pointer[[]atomic.Pointer[route]]
 	cluster core.Cluster // told of consumers that other nodes may reach; nil without one
 
-	mu      sync.Mutex // serialises every change to the table and to its routes' members
-	size    int
-	retired retiredCounters
+	mu          sync.Mutex // serialises every change to the table and to its routes' members
+	size        int
+	retired     retiredCounters
+	collection  *collection // that is under way, or nil
+	collections uint32      // how many have begun
+
+	collecting sync.Mutex // one at a time; taken before mu
 }
 
 func (t *table) find(to *key) *route {
@@ -60,7 +64,7 @@ func (t *table) soleReceiver(to *key) *receiver {
 func (t *table) need(to *key) *route {
 	r := t.lookUp(to)
 	if r == nil {
-		r = &route{key: *to, counters: t.retired.take(to.name)}
+		r = &route{key: *to, collected: t.collections, counters: t.retired.take(to.name)}
 		r.receivers.Store(&receiverSet{})
 		t.insert(r)
 	}
@@ -68,15 +72,15 @@ func (t *table) need(to *key) *route {
 }
 
 func (t *table) insert(r *route) {
-	if t.size++; 2*t.size > len(*t.buckets.Load()) {
-		t.resize(2 * len(*t.buckets.Load()))
-	}
+	t.size++
+	t.fit()
 	bucket := t.bucket(r.hash)
 	r.next.Store(bucket.Load())
 	bucket.Store(r)
 }
 
 func (t *table) remove(r *route) {
+	t.collectFirst(r)
 	link := t.bucket(r.hash)
 	for link.Load() != r {
 		link = &link.Load().next
@@ -85,7 +89,16 @@ func (t *table) remove(r *route) {
 	if t.size--; r.counters != nil {
 		t.retired.keep(r.counters)
 	}
-	if size := len(*t.buckets.Load()); size > minBuckets && t.size < size/16 {
+	t.fit()
+}
+
+// fit resizes the table if it is too full or too empty, unless a collection is going through its buckets.
+func (t *table) fit() {
+	switch size := len(*t.buckets.Load()); {
+	case t.collection != nil:
+	case 2*t.size > size:
+		t.resize(2 * size)
+	case size > minBuckets && t.size < size/16:
 		t.resize(size / 2)
 	}
 }

@@ -79,13 +79,13 @@ func join(owner *core.Context, at endpoint, set settings) (*member, error) {
 	// A replacement stands by, so that one that fails to start has taken no connection.
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if !m.group.AtTakeOver(func(old, _ *core.Group) func() {
+	if !m.group.AtTakeOver(func(old, _ *core.Group) (func(), bool) {
 		if !slices.ContainsFunc(s.loops.items, func(l *loopMembers) bool {
 			return slices.ContainsFunc(l.members.items, func(other *member) bool { return other.group.Within(old) })
 		}) {
-			return nil
+			return nil, false
 		}
-		return m.takeOver
+		return m.takeOver, true
 	}) {
 		s.addMember(m)
 	}

@@ -3,7 +3,6 @@ package future
 import (
 	std "context"
 	"errors"
-	"fmt"
 
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/executor"
@@ -20,12 +19,19 @@ const (
 	unpooled
 )
 
+type callName[T any] func(std.Context) (T, error)
+
+func (n callName[T]) String() string { return "the blocking call " + core.FuncName(n) }
+
 // call is one blocking call. Its caller fills it in, and from then on the goroutine that runs it owns it.
 type call[T any] struct {
-	result Future[T]
-	ctx    std.Context
-	fn     func(std.Context) (T, error)
-	work   *executor.Latch
+	result   Future[T]
+	ctx      std.Context
+	fn       func(std.Context) (T, error)
+	work     *executor.Latch
+	activity *executor.Activity // of the task that began it, or nil
+	named    core.NamedWork
+	name     callName[T]
 }
 
 func start[T any](ctx std.Context, fn func(std.Context) (T, error), opts []Option, where placement) *Future[T] {
@@ -44,13 +50,13 @@ func start[T any](ctx std.Context, fn func(std.Context) (T, error), opts []Optio
 		return failed[T](owner, err)
 	}
 
+	c := &call[T]{name: fn, work: owner.BeginWork(), activity: executor.Current().BeginCall()}
 	if tracer := telemetry.TracerOf(owner.Runtime()); tracer != nil {
 		fn = telemetry.TraceBlocking(ctx, tracer, fn)
 	}
-	c := &call[T]{fn: fn, work: owner.BeginWork()}
-	c.result.owner = owner
+	c.fn, c.result.owner = fn, owner
 	c.ctx = endingWith(ctx, owner)
-	owner.BeginPending(core.PendingCall)
+	owner.BeginNamed(core.PendingCall, &c.named, c.name)
 	switch where {
 	case unpooled:
 		owner.Runtime().Go(goRole, func() {
@@ -74,7 +80,7 @@ func start[T any](ctx std.Context, fn func(std.Context) (T, error), opts []Optio
 
 func (c *call[T]) run() {
 	if err := c.ctx.Err(); err != nil {
-		c.fail(&skippedError{err})
+		c.fail(&core.SkippedError{What: "future: the blocking call was not made", Cause: err})
 		return
 	}
 	var (
@@ -103,8 +109,9 @@ func (c *call[T]) fail(err error) {
 
 // done lets go of all but the result, which may be kept for long.
 func (c *call[T]) done() {
-	c.ctx, c.fn = nil, nil
-	c.result.owner.EndPending(core.PendingCall)
+	c.result.owner.EndNamed(core.PendingCall, &c.named)
+	c.activity.EndCall()
+	c.ctx, c.fn, c.name, c.activity = nil, nil, nil, nil
 	c.work.Done()
 }
 
@@ -144,17 +151,8 @@ func queueOf(owner *core.Context) *scheduler.Queue {
 	return queue.(*scheduler.Queue)
 }
 
-// skippedError is the failure of a call that was never made. Unlike other cancellations it is logged
-// if nobody asks for it, because the caller may believe that the work was done.
-type skippedError struct{ cause error }
-
-func (e *skippedError) Error() string {
-	return fmt.Sprintf("future: the blocking call was not made: %v", e.cause)
-}
-
-func (e *skippedError) Unwrap() error { return e.cause }
-
+// worthLogging leaves out cancellations, unless they kept work from being done that its caller may believe was.
 func worthLogging(err error) bool {
-	_, skipped := err.(*skippedError) //nolint:errorlint // only a call's own failure, not one passed on
-	return skipped || err != nil && !errors.Is(err, std.Canceled)
+	skipped, _ := errors.AsType[*core.SkippedError](err)
+	return skipped != nil || err != nil && !errors.Is(err, std.Canceled)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/executor"
 )
 
 // maxDepth is how many listeners may be called on the spot, one inside another. Deeper ones are called by a task of
@@ -30,6 +31,9 @@ func (n *node) addListener(listener func()) {
 	n.mu.Lock()
 	n.want()
 	n.listeners.Push(listener)
+	if activity := executor.Current().SerialActivity(); activity != nil {
+		n.activity = activity
+	}
 	ended := n.ended
 	n.mu.Unlock()
 	if ended {
@@ -74,7 +78,7 @@ func (n *node) queueListeners() {
 		return
 	}
 	n.notifying = true
-	n.owner.Enqueue(func() {
+	n.owner.EnqueueIn(n.activity, func() {
 		n.mu.Lock()
 		n.notifying = false
 		n.mu.Unlock()

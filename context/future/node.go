@@ -25,10 +25,11 @@ type node struct {
 
 	mu         sync.Mutex
 	ended      bool
-	wanted     bool  // it has a waiter, a listener or a dependent
-	handled    bool  // a failure is not to be logged, even if it is no longer wanted
-	notifying  bool  // a task that calls the listeners is queued
-	err        error // fixed once ended
+	wanted     bool               // it has a waiter, a listener or a dependent
+	handled    bool               // a failure is not to be logged, even if it is no longer wanted
+	notifying  bool               // a task that calls the listeners is queued
+	activity   *executor.Activity // of the last Serial task to add one, which may be waiting for it
+	err        error              // fixed once ended
 	unobserved *timer.Entry
 	waiters    executor.WaitList[struct{}]
 	dependents container.List[*edge]

@@ -11,7 +11,7 @@ import (
 // Collection is a runtime's statistics, as its packages report them. It reads only atomics and what brief locks
 // guard, never a mailbox, so it works while every loop is blocked. They are not of a single instant.
 type Collection struct {
-	// EachAddress is called under the bus's lock, so it must be quick and must not use the runtime.
+	// EachAddress must not begin another collection.
 	EachAddress func(stats.Address)
 	// Mailboxes is filled, for the mailboxes that have had messages, unless it is nil.
 	Mailboxes map[*executor.Mailbox]stats.Mailbox

@@ -45,3 +45,12 @@ func (e *PanicError) Unwrap() error {
 	err, _ := e.Value.(error)
 	return err
 }
+
+// SkippedError is the failure of work that was cancelled before it began.
+type SkippedError struct {
+	What  string
+	Cause error
+}
+
+func (e *SkippedError) Error() string { return e.What + ": " + e.Cause.Error() }
+func (e *SkippedError) Unwrap() error { return e.Cause }

@@ -64,16 +64,18 @@ func (g *Group) Within(ancestor *Group) bool {
 
 // AtTakeOver finds the nearest group, g or an ancestor, that is standing by, and calls enlist with it and
 // the group that it is to replace. The function that enlist returns, if any, runs in TakeOver.
-// AtTakeOver reports whether there was one.
-func (g *Group) AtTakeOver(enlist func(old, successor *Group) (takeOver func())) bool {
+// AtTakeOver reports whether enlist said, of any, that the caller stands by.
+func (g *Group) AtTakeOver(enlist func(old, successor *Group) (takeOver func(), standsBy bool)) bool {
 	if g == nil {
 		return false
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.replaces != nil {
-		if takeOver := enlist(g.replaces, g); takeOver != nil {
-			g.switches = append(g.switches, takeOver)
+		if takeOver, standsBy := enlist(g.replaces, g); standsBy {
+			if takeOver != nil {
+				g.switches = append(g.switches, takeOver)
+			}
 			return true
 		}
 	}

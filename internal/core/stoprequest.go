@@ -2,6 +2,7 @@ package core
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -28,6 +29,7 @@ type StopRequest struct {
 	GraceContext context.Context
 
 	whole   *StopRequest // of which this is a step, or nil
+	hadTime bool         // its deadline was ahead when it was made
 	shared  atomic.Bool  // see Share
 	expire  context.CancelFunc
 	release func()
@@ -44,7 +46,7 @@ func NewStopRequest(ctx context.Context) *StopRequest {
 	if !ok {
 		deadline = time.Now().Add(StopTimeout)
 	}
-	r := &StopRequest{}
+	r := &StopRequest{hadTime: time.Now().Before(deadline)}
 	r.Context, r.expire = context.WithDeadline(context.Background(), deadline)
 	last, giveUp := context.WithCancel(context.Background())
 	r.GraceContext = last
@@ -185,4 +187,16 @@ func (r *StopRequest) orHalfGrace() (context.Context, func()) {
 		return r.Context, func() {}
 	}
 	return context.WithTimeout(r.GraceContext, StopGrace/2)
+}
+
+// userStep is Step for a verticle's Stop or a close hook. Those of one instance have the stop's own deadline, unless
+// a parent's follow. One that only begins once that has passed still gets a share of the grace.
+func (r *StopRequest) userStep() (step *StopRequest, end func()) {
+	deadline, _ := r.Context.Deadline()
+	if !errors.Is(r.Context.Err(), context.DeadlineExceeded) || !r.hadTime {
+		return r.Step(r.shared.Load())
+	}
+	step = &StopRequest{GraceContext: r.GraceContext, whole: r}
+	step.Context, end = context.WithTimeout(r.GraceContext, time.Until(deadline.Add(StopGrace))/4*3)
+	return step, end
 }

@@ -55,7 +55,7 @@ func (c *Context) Call(fn func() error) error { return c.call(nil, fn) } //nolin
 // CallInStop is Call for a step of a stop, whose context and waits end with that step and not with c.
 // If it runs past that, it is named as what.
 func (c *Context) CallInStop(req *StopRequest, what string, fn func(context.Context) error) (err error) {
-	step, end := req.Step(c.hasLaterSteps(req))
+	step, end := req.userStep()
 	defer end()
 	if step.Overruns(func(limit context.Context) error {
 		ctx := c.Detached(limit)

@@ -21,7 +21,7 @@ func (f *Fiber) consumeBudget() {
 	if f.spent++; f.spent < budget || f.IsControl() {
 		return
 	}
-	f.lane.turnLeft = 0
+	f.lane.turnLeft, f.lane.current.wakeUps = 0, maxWakeUps // a task of its own mailbox goes first too
 	f.suspend(context.Background(), new(Signal), true)
 }
 

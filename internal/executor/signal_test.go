@@ -81,7 +81,7 @@ func TestALoopThatSpendsItsBudgetLetsOthersRun(t *testing.T) {
 		busy, other, ran := d.newOwner(), d.newOwner(), false
 		busy.post(func() {
 			other.post(func() { ran = true })
-			for range 2 * turn {
+			for range 100 {
 				executor.ConsumeBudget()
 			}
 			r.add(strconv.FormatBool(ran))
