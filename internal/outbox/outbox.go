@@ -5,6 +5,7 @@ import (
 	"context"
 	"sync"
 
+	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/executor"
 )
 
@@ -20,9 +21,12 @@ type Outbox struct {
 	draining       bool
 	err            error
 	waiters        executor.WaitList[int] // by the size that they wait for
+	queue          container.List[*Write] // oldest first; empty whenever size is zero
+	torn           bool                   // an interrupted Write left only a part of its bytes
 }
 
 // Add appends p and returns how much is now unwritten, or else the error that ended the outbox.
+// It knows no limit, and goes ahead of what Offer has queued.
 func (o *Outbox) Add(p []byte) (size int, err error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -30,6 +34,15 @@ func (o *Outbox) Add(p []byte) (size int, err error) {
 		o.pending, o.size = append(o.pending, p...), o.size+len(p)
 	}
 	return o.size, o.err
+}
+
+// Take removes and returns what is pending, for the caller to write ahead of any Drain. No Write may be queued.
+func (o *Outbox) Take() []byte {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	taken := o.pending
+	o.pending, o.size = nil, o.size-len(taken)
+	return taken
 }
 
 // Claim reports whether the caller must have Drain called.
@@ -69,7 +82,9 @@ func (o *Outbox) Fail(err error) {
 func (o *Outbox) settle(err error) {
 	if o.err == nil && err != nil {
 		o.err, o.size, o.pending = err, o.size-len(o.pending), nil
+		o.refuseQueued(err)
 	}
+	o.admitQueued()
 	o.waiters.WakeIf(func(atMost int) bool { return o.err != nil || o.size <= atMost })
 }
 

@@ -1,6 +1,8 @@
 package outbox_test
 
 import (
+	"bytes"
+	"context"
 	"errors"
 	"io"
 	"testing"
@@ -48,5 +50,58 @@ func TestAWaitEndsWithRoomOrWithTheWritersError(t *testing.T) {
 				t.Errorf("the wait or a later write did not give %v", want)
 			}
 		})
+	}
+}
+
+func offer(t *testing.T, box *outbox.Outbox, p []byte, limit int) *outbox.Write {
+	t.Helper()
+	w, err := box.Offer(p, limit)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return w
+}
+
+func TestQueuedWritesGoOutWholeInOrderAndWithinTheLimit(t *testing.T) {
+	const limit = 64 << 10
+	var box outbox.Outbox
+	var want, got []byte
+	var queued []*outbox.Write
+	for i, size := range []int{10, limit, 1, 5 * limit, 7} {
+		p := bytes.Repeat([]byte{byte(i)}, size)
+		want, queued = append(want, p...), append(queued, offer(t, &box, p, limit))
+	}
+	box.Drain(func(p []byte) error {
+		if size, _ := box.Add(nil); size > limit {
+			t.Errorf("%d bytes are held", size)
+		}
+		got = append(got, p...)
+		return nil
+	})
+	if queued[0] != nil || !bytes.Equal(got, want) {
+		t.Fatal("the first write was queued, or the bytes differ")
+	}
+	for _, w := range queued[1:] {
+		if _, err := w.Wait(t.Context()); err != nil {
+			t.Error(err)
+		}
+	}
+}
+
+func TestNothingFollowsAWriteThatWasCancelledHalfWay(t *testing.T) {
+	var box outbox.Outbox
+	cancelled, cancel := context.WithCancel(t.Context())
+	cancel()
+	begun, waiting, behind := offer(t, &box, make([]byte, 1<<20), 10), offer(t, &box, []byte("a"), 10), offer(t, &box, []byte("b"), 10)
+	if n, err := waiting.Wait(cancelled); n != 0 || !errors.Is(err, context.Canceled) {
+		t.Errorf("one that had not begun gave %d, %v", n, err)
+	}
+	n, _ := begun.Wait(cancelled)
+	_, queuedErr := behind.Wait(t.Context())
+	if _, err := box.Offer([]byte("c"), 10); !errors.Is(err, outbox.ErrTorn) || !errors.Is(queuedErr, outbox.ErrTorn) {
+		t.Errorf("later writes gave %v and %v", queuedErr, err)
+	}
+	if taken := len(box.Take()); taken != n || n == 0 {
+		t.Errorf("%d bytes go out, and the count was %d", taken, n)
 	}
 }
