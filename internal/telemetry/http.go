@@ -35,6 +35,7 @@ func HTTP(rt *core.Runtime, h http.Handler) http.Handler {
 	// A panic is how a response is broken off, and otelhttp records nothing of one. So it is carried past.
 	measured := otelhttp.NewHandler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		defer holdPanic(r.Context())
+		defer sanitizeLabels(r)
 		sanitizeText(r)
 		h.ServeHTTP(w, r)
 	}), "", otelhttp.WithMeterProvider(s.Meters), otelhttp.WithTracerProvider(s.Tracers), otelhttp.WithPropagators(propagator))
@@ -44,6 +45,24 @@ func HTTP(rt *core.Runtime, h http.Handler) http.Handler {
 			panic(held)
 		}
 	})
+}
+
+// Pattern returns the pattern that a handled request matched, or "" if that may be the client's own text:
+// http.ServeMux gives a CONNECT request that it redirects the path, with a slash added, for its pattern.
+func Pattern(r *http.Request) string {
+	if r.Method == http.MethodConnect && strings.HasSuffix(r.Pattern, "/") && !strings.HasPrefix(r.Pattern, http.MethodConnect) {
+		return ""
+	}
+	return r.Pattern
+}
+
+// sanitizeLabels runs after the handler, on the request from which otelhttp then takes labels and the span's name.
+// otelhttp itself maps the method to a fixed set, and leaves the host out.
+func sanitizeLabels(r *http.Request) {
+	r.Pattern = strings.ToValidUTF8(r.Pattern, "\uFFFD")
+	if r.ProtoMajor == 1 && r.ProtoMinor > 1 { // net/http accepts any digit there, and answers with HTTP/1.1
+		r.Proto = "HTTP/1.1"
+	}
 }
 
 func holdPanic(ctx context.Context) {
@@ -64,6 +83,9 @@ func sanitizeText(r *http.Request) {
 	span := trace.SpanFromContext(r.Context())
 	if !span.IsRecording() {
 		return
+	}
+	if !utf8.ValidString(r.URL.RawQuery) { // not repaired, because that would undo otelhttp's redaction of secrets
+		span.SetAttributes(semconv.URLQuery("\uFFFD"))
 	}
 	client, _, _ := strings.Cut(r.Header.Get("X-Forwarded-For"), ",")
 	for _, a := range [...]attribute.KeyValue{

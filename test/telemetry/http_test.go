@@ -5,6 +5,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"strings"
 	"testing"
 	"unicode/utf8"
 
@@ -16,8 +17,12 @@ import (
 
 // serveOne returns the bytes of the response to one request, once the runtime has closed.
 func serveOne(t *testing.T, r *testutil.Runtime, h http.Handler, path, headers string) string {
+	return serveRaw(t, r, h, fmt.Sprintf("GET %s HTTP/1.1\r\nHost: test\r\n%s", path, headers))
+}
+
+func serveRaw(t *testing.T, r *testutil.Runtime, h http.Handler, request string) string {
 	conn := testutil.Must(net.Dial("tcp", testutil.Must(server.ListenHTTP(r.Ctx, "127.0.0.1:0", h)).Addr().String()))
-	testutil.Must(fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: test\r\nConnection: close\r\n%s\r\n", path, headers))
+	testutil.Must(fmt.Fprintf(conn, "%sConnection: close\r\n\r\n", request))
 	response := testutil.Must(io.ReadAll(conn))
 	testutil.OK(t, conn.Close())
 	testutil.OK(t, r.Close(t.Context()))
@@ -44,10 +49,37 @@ func TestAResponseThatBreaksOffIsMeasuredAsAFailure(t *testing.T) {
 
 func TestAClientsBytesReachSpansAsValidText(t *testing.T) {
 	spans := newRecorder()
-	serveOne(t, testutil.New(t, spans.option()), http.NotFoundHandler(), "/caf%e9", "User-Agent: caf\xe9\r\nX-Forwarded-For: caf\xe9, b\r\n")
+	serveOne(t, testutil.New(t, spans.option()), http.NotFoundHandler(), "/caf%e9?q=caf\xe9", "User-Agent: caf\xe9\r\nX-Forwarded-For: caf\xe9, b\r\n")
 	for _, a := range spans.Ended()[0].Attributes() {
 		if !utf8.ValidString(a.Value.AsString()) {
 			t.Errorf("%s is %q", a.Key, a.Value.AsString())
+		}
+	}
+}
+
+func TestAClientsBytesNeverBecomeALabelOrASpanName(t *testing.T) {
+	mux := http.NewServeMux()
+	mux.HandleFunc("/users/{id}/", func(http.ResponseWriter, *http.Request) {})
+	mux.HandleFunc("CONNECT /tunnels/", func(http.ResponseWriter, *http.Request) {})
+	for line, name := range map[string]string{
+		"CONNECT /users/%ff HTTP/1.1":          "CONNECT",
+		"CONNECT /users/evil HTTP/1.1":         "CONNECT",
+		"CONNECT evil:4242 HTTP/1.1":           "CONNECT",
+		"CONNECT /tunnels/evil HTTP/1.1":       "CONNECT /tunnels/",
+		"GET /users/evil HTTP/1.1":             "GET /users/{id}/",
+		"GET http://evil/users//evil HTTP/1.1": "GET /users/{id}/",
+		"EVIL /users/evil/ HTTP/1.7":           "HTTP /users/{id}/",
+	} {
+		spans := newRecorder()
+		metrics, collect := prometheusOption(t)
+		serveRaw(t, testutil.New(t, spans.option(), metrics), mux, line+"\r\nHost: evil:4242\r\n")
+		testutil.Are(t, spans.paths(), name)
+		scraped := collect()
+		testutil.Are(t, scraped.values("http_server_request_duration_seconds_count", `network_protocol_version="1.1"`), 1)
+		for _, series := range scraped {
+			if strings.Contains(strings.ToLower(series), "evil") || strings.Contains(series, `"4242"`) {
+				t.Errorf("%s gave %s", line, series)
+			}
 		}
 	}
 }
