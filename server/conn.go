@@ -9,7 +9,6 @@ import (
 	"net"
 	"os"
 	"runtime"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -23,9 +22,8 @@ var (
 	// ErrSlowReader is the error of a connection that DropSlowReaders has closed.
 	ErrSlowReader = errors.New("server: the peer reads too slowly, and its connection was closed")
 
-	// These are not timeouts, because a handler that reads again after a timeout would spin on its loop.
-	errIdle    = fmt.Errorf("server: the connection was idle for too long: %w", net.ErrClosed)
-	errOverdue = fmt.Errorf("server: a write was waiting at its deadline: %w", net.ErrClosed)
+	// errIdle is not a timeout, because a handler that reads again after a timeout would spin on its loop.
+	errIdle = fmt.Errorf("server: the connection was idle for too long: %w", net.ErrClosed)
 )
 
 // writeChunk is the most that is written at once, so that a slow peer's progress is seen.
@@ -39,7 +37,9 @@ type Conn struct {
 	raw      net.Conn // closing it ends everything at once
 	stream   net.Conn // raw, or TLS over it
 	limits   limits
+	hijacked bool // taken from net/http: it may idle while open, and outside tasks its reads are plain ones
 	writes   outbox.Outbox
+	streak   outbox.Streak
 	open     executor.Latch
 	active   atomic.Int64 // the timer.Instant when a byte last moved
 	onClosed func()       // may be nil
@@ -53,13 +53,13 @@ type Conn struct {
 	ended                        error // what calls return from now on
 }
 
-func newConn(rt *core.Runtime, raw, stream net.Conn, l limits, onClosed func()) *Conn {
-	c := &Conn{rt: rt, raw: raw, stream: stream, limits: l, onClosed: onClosed}
+// start completes a new Conn.
+func (c *Conn) start() *Conn {
 	c.open.Add(1)
 	c.touch()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.timer = time.AfterFunc(l.IdleTimeout, c.checkIdle)
+	c.timer = time.AfterFunc(c.limits.IdleTimeout, c.checkIdle)
 	return c
 }
 
@@ -68,6 +68,9 @@ func (c *Conn) touch() { c.active.Store(int64(c.rt.Now())) }
 func (c *Conn) checkIdle() {
 	left := c.limits.IdleTimeout - time.Duration(int64(c.rt.Now())-c.active.Load())
 	c.mu.Lock()
+	if c.hijacked && c.ended == nil {
+		left = c.limits.IdleTimeout
+	}
 	over := left <= 0 || c.inGrace
 	if !over && !c.gone {
 		c.timer.Reset(left)
@@ -98,10 +101,13 @@ func (c *Conn) Read(p []byte) (int, error) {
 
 func (c *Conn) readOnce(p []byte) (n int, err error) {
 	if err := c.failure(); err != nil {
+		executor.ConsumeBudget()
 		return 0, err
 	}
-	cause := offload(c.rt, func() { n, err = c.stream.Read(p) }, func() { c.countInterruptions(1) })
-	if cause != nil {
+	var cause error
+	if c.hijacked && executor.Current() == nil {
+		n, err = c.stream.Read(p)
+	} else if cause = offload(c.rt, func() { n, err = c.stream.Read(p) }, func() { c.countInterruptions(1) }); cause != nil {
 		c.countInterruptions(-1)
 	}
 	if n > 0 {
@@ -139,99 +145,14 @@ func (c *Conn) applyReadDeadline() error {
 	return c.raw.SetReadDeadline(c.readDeadline)
 }
 
-// Write buffers p, and then waits while more than the WriteBuffer is unsent. Writes go out whole and in the
-// order made. If the deadline passes during the wait, the connection is closed. Tasks that share a lock must
-// not hold it around a write that may wait: see [DropSlowReaders].
-func (c *Conn) Write(p []byte) (int, error) {
-	c.mu.Lock()
-	err := c.ended
-	var size int
-	switch {
-	case err != nil:
-	case c.halfClosed:
-		err = net.ErrClosed
-	case passed(c.writeDeadline):
-		err = os.ErrDeadlineExceeded
-	default:
-		size, err = c.writes.Add(p) // under mu, so that it is never behind a close
-	}
-	c.mu.Unlock()
-	if err != nil {
-		return 0, err
-	}
-	if c.writes.Claim() {
-		c.rt.Go(ioRole, func() { c.writes.Drain(c.send) })
-	}
-	switch {
-	case size <= c.limits.WriteBuffer:
-		return len(p), nil
-	case !c.limits.DropSlowReaders:
-		return len(p), c.awaitRoom()
-	case size-len(p) > c.limits.WriteBuffer: // one large write does not make a reader slow
-		c.fail(ErrSlowReader)
-		return 0, ErrSlowReader
-	}
-	return len(p), nil
-}
-
-func (c *Conn) awaitRoom() error {
-	c.countWaitingWrites(1)
-	defer c.countWaitingWrites(-1)
-	limit, _ := core.WaitLimit()
-	err := c.writes.Wait(limit, c.limits.WriteBuffer)
-	if errors.Is(err, errOverdue) {
-		return os.ErrDeadlineExceeded
-	}
-	return err
-}
-
-func (c *Conn) countWaitingWrites(n int) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.waitingWrites += n
-	c.setWriteTimer()
-}
-
-// setWriteTimer's caller holds mu.
-func (c *Conn) setWriteTimer() {
-	if c.writeTimer != nil {
-		c.writeTimer.Stop()
-		c.writeTimer = nil
-	}
-	if c.waitingWrites > 0 && !c.writeDeadline.IsZero() {
-		c.writeTimer = time.AfterFunc(time.Until(c.writeDeadline), func() { c.fail(errOverdue) })
-	}
-}
-
-func (c *Conn) send(batch []byte) error {
-	for part := range slices.Chunk(batch, writeChunk) {
-		if _, err := c.stream.Write(part); err != nil {
-			return err
-		}
-		c.touch()
-	}
-	return nil
-}
-
-// CloseWrite waits until what is buffered has been sent, and then tells the peer that no more will come.
-func (c *Conn) CloseWrite() (err error) {
-	c.mu.Lock()
-	c.halfClosed = true
-	c.mu.Unlock()
-	limit, _ := core.WaitLimit()
-	if err := c.writes.Wait(limit, 0); err != nil {
-		return err
-	}
-	cause := offload(c.rt, func() { err = c.stream.(halfCloser).CloseWrite() }, func() { c.fail(net.ErrClosed) })
-	return cmp.Or(cause, err)
-}
-
 // Close ends reads and writes at once. What is buffered is still sent. Closing again does nothing.
 func (c *Conn) Close() error {
 	c.end()
+	c.writes.Refuse(net.ErrClosed)
 	return nil
 }
 
+// end is Close, but lets the writes that are waiting finish.
 func (c *Conn) end() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -304,13 +225,4 @@ func (c *Conn) SetReadDeadline(t time.Time) error {
 		return c.ended
 	}
 	return c.applyReadDeadline()
-}
-
-// SetWriteDeadline bounds calls of Write, waiting or later. It does not bound the sending of what they have buffered.
-func (c *Conn) SetWriteDeadline(t time.Time) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.writeDeadline = t
-	c.setWriteTimer()
-	return c.ended
 }

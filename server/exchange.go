@@ -3,11 +3,9 @@ package server
 import (
 	"context"
 	"errors"
-	"io"
 	"maps"
 	"net/http"
-	"slices"
-	"strings"
+	"strconv"
 	"sync"
 
 	"github.com/vertigo/vertigo/internal/container"
@@ -30,27 +28,39 @@ const (
 
 // exchange joins a handler's task to the connection's goroutine. The task only buffers, and asks that
 // goroutine for whatever may block. A small response makes one hop each way and no other.
+//
+// The two share no map: the handler has a header of its own, and the writer is given snapshots of it.
 type exchange struct {
 	httpRequest *httpRequest
 	server      *Server
-	writer      http.ResponseWriter // only the connection's goroutine calls it, but for Header
+	writer      http.ResponseWriter // only the connection's goroutine calls it
+	committed   bool                // the status has gone to the writer; that goroutine owns this
 	request     *http.Request
-	header      http.Header
 	body        outbox.Outbox
+	streak      outbox.Streak
 	wake        chan struct{} // there is a call, or an outcome
 
-	mu        sync.Mutex
-	calls     container.FIFO[func()]
-	outcome   outcome
-	status    int         // zero until the handler chooses
-	trailers  http.Header // what Header returns after that
-	flushing  bool        // a flush is among the calls
-	committed bool        // the status has gone to the writer
-	hijacked  bool
+	mu       sync.Mutex
+	calls    container.FIFO[func()]
+	outcome  outcome
+	header   http.Header    // the handler's, or nil until it is needed
+	status   int            // zero until the handler chooses
+	chosen   headerSnapshot // taken with the status, or else with the outcome, and never changed
+	trailers []headerField  // taken with the outcome
+	declared int64          // the Content-Length that was chosen with the status, or -1
+	written  int64          // by the handler, counting what was refused for its length
+	sending  bool           // the response has begun to go out
+	draining bool           // a drain of the body is among the calls
+	torn     bool           // a write was interrupted, so the body lacks some of it
+	hijacked bool
 }
 
 func newExchange(req *httpRequest, s *Server, w http.ResponseWriter, r *http.Request) *exchange {
-	return &exchange{httpRequest: req, server: s, writer: w, request: r, header: w.Header(), wake: req.protocol.wakes.Get().(chan struct{})}
+	e := &exchange{httpRequest: req, server: s, writer: w, request: r, wake: req.protocol.wakes.Get().(chan struct{})}
+	if s.outer != nil && len(w.Header()) > 0 {
+		e.header = w.Header().Clone()
+	}
+	return e
 }
 
 // run reports false if the handler never began, so that the next life can have the request.
@@ -83,23 +93,19 @@ func (e *exchange) run() bool {
 
 func (e *exchange) task() {
 	owner := e.server.owner
-	if owner.Reached(core.Cancel) {
+	if e.httpRequest.protocol.member.hasEnded(e.server) {
 		e.conclude(overtaken)
 		return
 	}
 	e.httpRequest.begun.Store(true)
-	r := e.request
-	if r.ContentLength != 0 && r.Body != nil {
-		r = r.WithContext(r.Context()) // a copy, since middleware may still be looking at its own
-		r.Body = &taskBody{exchange: e, source: r.Body}
-	}
+	r := e.taskRequest()
 	parsed := r.MultipartForm
 	if telemetry.TracerOf(owner.Runtime()) != nil {
 		defer executor.JoinTrace(r.Context())()
 	}
 	core.Guard(func() { e.server.handler.ServeHTTP((*taskWriter)(e), r) }, func(cause error) {
-		if r.Pattern != "" {
-			e.httpRequest.notePattern(r.Pattern)
+		if pattern := telemetry.Pattern(r); pattern != "" {
+			e.httpRequest.notePattern(pattern)
 		}
 		if r.MultipartForm != parsed { // middleware's own form is removed when that returns
 			removeUploads(owner.Runtime(), r)
@@ -118,8 +124,16 @@ func (e *exchange) task() {
 func (e *exchange) conclude(how outcome) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if how == returned && e.status == 0 && e.server.owner.Reached(core.Cancel) {
-		e.status = http.StatusServiceUnavailable // it was interrupted, and silence would read as success
+	switch {
+	case how != returned:
+	case e.torn:
+		how = aborted
+	case e.status != 0:
+		e.trailers = e.chosen.trailersIn(e.header)
+	case e.httpRequest.protocol.member.hasEnded(e.server):
+		e.choose(http.StatusServiceUnavailable) // it was interrupted, and silence would read as success
+	case e.header != nil:
+		e.chosen.take(e.header)
 	}
 	e.outcome = how
 	e.notify()
@@ -140,60 +154,67 @@ func (e *exchange) finish(how outcome) {
 	case how == aborted || how == panicked && e.committed:
 		panic(http.ErrAbortHandler) // the client must not take half a response for the whole
 	case how == panicked:
-		maps.DeleteFunc(e.header, func(name string, _ []string) bool { return name != "Connection" })
+		maps.DeleteFunc(e.writer.Header(), func(name string, _ []string) bool { return name != "Connection" })
 		failResponse(e.writer, http.StatusInternalServerError)
 	case e.httpRequest.tooLarge.Load() && !e.committed:
+		e.giveHeader()
 		refuseBody(e.writer, e.httpRequest.protocol.member.socket.settings.MaxBodySize)
+	case e.status == 0: // middleware may yet choose one
+		e.giveHeader()
 	default:
-		if e.status != 0 {
-			e.commit()
-		}
+		e.commit()
 		e.body.Drain(e.send)
-		e.copyTrailers()
-	}
-}
-
-// copyTrailers leaves the other fields alone, because middleware may have changed them and not yet sent them.
-func (e *exchange) copyTrailers() {
-	for name, values := range e.trailers {
-		if strings.HasPrefix(name, http.TrailerPrefix) {
-			e.header[name] = values
-		}
-	}
-	for _, declared := range e.trailers["Trailer"] {
-		for name := range strings.SplitSeq(declared, ",") {
-			name = http.CanonicalHeaderKey(strings.TrimSpace(name))
-			if values, ok := e.trailers[name]; ok {
-				e.header[name] = values
-			}
+		for _, f := range e.trailers { // and no other fields: middleware may have changed them and not yet sent them
+			e.writer.Header()[f.name] = f.values
 		}
 	}
 }
 
-// commit gives the status to the writer, which reads the header. The task that asked for it is waiting.
-func (e *exchange) commit() {
-	e.mu.Lock()
-	status, first := e.status, !e.committed
-	e.committed = true
-	e.mu.Unlock()
-	if !first {
+// choose fixes the status and the header. The caller holds mu.
+func (e *exchange) choose(status int) {
+	e.status, e.declared = status, -1
+	if e.header == nil {
 		return
 	}
-	if e.httpRequest.protocol.member.draining.Load() && status >= http.StatusOK {
-		e.header.Set("Connection", "close")
-	}
-	e.writer.WriteHeader(status)
-}
-
-func (e *exchange) send(batch []byte) error {
-	for part := range slices.Chunk(batch, writeChunk) {
-		lift := e.httpRequest.pace(writing)
-		_, err := e.writer.Write(part)
-		if lift(); err != nil {
-			return err
+	e.chosen.take(e.header)
+	if text := e.header["Content-Length"]; len(text) > 0 {
+		if length, err := strconv.ParseInt(text[0], 10, 64); err == nil && length >= 0 {
+			e.declared = length
 		}
 	}
-	return nil
+}
+
+func (e *exchange) hasStatus() bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.status != 0
+}
+
+// commit gives the writer the status, which has been chosen, and the header.
+func (e *exchange) commit() {
+	if !e.committed {
+		e.committed = true
+		e.giveHeader()
+		e.writer.WriteHeader(e.status)
+	}
+}
+
+func (e *exchange) giveHeader() {
+	if e.chosen.fields != nil {
+		e.chosen.restore(e.writer.Header())
+	}
+	if e.httpRequest.protocol.member.draining.Load() && e.status != http.StatusSwitchingProtocols {
+		e.writer.Header().Set("Connection", "close")
+	}
+}
+
+func (e *exchange) send(batch []byte) (err error) {
+	if e.server.outer != nil {
+		_, err = e.writer.Write(batch) // it is paced where it leaves the middleware
+	} else {
+		_, err = e.httpRequest.write(e.writer, batch)
+	}
+	return err
 }
 
 // ask queues a call for the connection's goroutine. The caller holds mu.
@@ -219,42 +240,4 @@ func (e *exchange) call(call func()) error {
 		return err
 	}
 	return done.Wait(context.Background())
-}
-
-const readChunk = 32 << 10
-
-// taskBody is a request's body for its handler. It reads into a buffer of its own, because a read that the
-// task has given up on may still be under way.
-type taskBody struct {
-	exchange *exchange
-	source   io.Reader
-	buffer   []byte
-	unread   []byte
-	err      error
-}
-
-func (b *taskBody) Read(p []byte) (int, error) {
-	if len(b.unread) == 0 && b.err == nil && len(p) > 0 {
-		if length := b.exchange.request.ContentLength; b.buffer == nil && length > 0 {
-			b.buffer = make([]byte, min(length, readChunk))
-		} else if b.buffer == nil {
-			b.buffer = make([]byte, readChunk)
-		}
-		var n int
-		var err error
-		if b.err = b.exchange.call(func() { n, err = b.source.Read(b.buffer) }); b.err == nil {
-			b.unread, b.err = b.buffer[:n], err
-		}
-	}
-	n := copy(p, b.unread)
-	if b.unread = b.unread[n:]; len(b.unread) > 0 {
-		return n, nil
-	}
-	return n, b.err
-}
-
-// Close leaves the real body to net/http, because closing it reads the rest.
-func (b *taskBody) Close() error {
-	b.unread, b.err = nil, http.ErrBodyReadAfterClose
-	return nil
 }

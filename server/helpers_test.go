@@ -1,6 +1,7 @@
 package server_test
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -11,12 +12,15 @@ import (
 	"net/http/httptest"
 	"os"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 	"weak"
 
 	"go.uber.org/goleak"
+	"golang.org/x/net/http2"
+	"golang.org/x/net/http2/hpack"
 
 	"github.com/vertigo/vertigo"
 	"github.com/vertigo/vertigo/deploy"
@@ -64,6 +68,32 @@ func serveTCP(r *testutil.Runtime, serve func(net.Conn), opts ...server.Option) 
 func newClient(t *testing.T, transport *http.Transport) *http.Client {
 	t.Cleanup(transport.CloseIdleConnections)
 	return &http.Client{Transport: transport, Timeout: 20 * time.Second}
+}
+
+// clientFor returns a client that speaks only HTTP/1.1, or only HTTP/2 without TLS.
+func clientFor(t *testing.T, http2 bool) *http.Client {
+	var only http.Protocols
+	only.SetHTTP1(!http2)
+	only.SetUnencryptedHTTP2(http2)
+	return newClient(t, &http.Transport{Protocols: &only, ExpectContinueTimeout: time.Minute})
+}
+
+// dialHTTP2 returns a connection on which the server has sent its settings.
+func dialHTTP2(t *testing.T, addr string, settings ...http2.Setting) *http2.Framer {
+	conn := dial(t, addr, http2.ClientPreface)
+	framer := http2.NewFramer(conn, conn)
+	testutil.OK(t, errors.Join(framer.WriteSettings(settings...), testutil.Err(framer.ReadFrame()), framer.WriteSettingsAck()))
+	return framer
+}
+
+// openStream sends a POST's header, with more fields as names and values, and leaves the stream open.
+func openStream(t *testing.T, framer *http2.Framer, fields ...string) {
+	var block bytes.Buffer
+	encoder := hpack.NewEncoder(&block)
+	for f := range slices.Chunk(append([]string{":method", "POST", ":scheme", "http", ":authority", "x", ":path", "/"}, fields...), 2) {
+		testutil.OK(t, encoder.WriteField(hpack.HeaderField{Name: f[0], Value: f[1]}))
+	}
+	testutil.OK(t, framer.WriteHeaders(http2.HeadersFrameParam{StreamID: 1, BlockFragment: block.Bytes(), EndHeaders: true}))
 }
 
 // fetch gives the status and the body, or the error, as text.

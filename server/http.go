@@ -1,7 +1,6 @@
 package server
 
 import (
-	"bufio"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -11,6 +10,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
@@ -40,18 +40,71 @@ func newHTTPProtocol(m *member, config *tls.Config) *httpProtocol {
 		f.tls.NextProtos = []string{"h2", "http/1.1"}
 	}
 	f.server = &http.Server{
-		Handler:           telemetry.HTTP(rt, f),
+		Handler:           shareTrailers(telemetry.HTTP(rt, f)),
 		ReadHeaderTimeout: set.HeaderTimeout,
 		IdleTimeout:       set.IdleTimeout,
 		ErrorLog:          slog.NewLogLogger(rt.Logger.Handler(), slog.LevelWarn),
-		ConnState:         noteState,
-		Protocols:         new(http.Protocols),
+		ConnState:         f.noteState,
+		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
+			return context.WithValue(ctx, connKey{}, trackedOf(conn))
+		},
+		Protocols: new(http.Protocols),
 	}
 	f.server.Protocols.SetHTTP1(true)
 	f.server.Protocols.SetHTTP2(true)
 	f.server.Protocols.SetUnencryptedHTTP2(true)
-	rt.Go(acceptRole, func() { _ = f.server.Serve(f) }) // it ends when f is closed, and in no other way
+	rt.Go(acceptRole, func() {
+		_ = f.server.Serve(f)                 // it ends when f is closed, and in no other way
+		_ = m.busy.Wait(context.Background()) // the runtime waits for this goroutine, and so for net/http's
+	})
 	return f
+}
+
+// connKey finds a request's trackedConn in its context.
+type connKey struct{}
+
+// shareTrailers gives a chunked request a map for trailers that it has not declared. net/http would make one only
+// for its own request, where the handler's copy could not see it.
+func shareTrailers(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.ContentLength < 0 && r.Trailer == nil && r.ProtoMajor == 1 {
+			r.Trailer = http.Header{}
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+// noteState counts a connection's goroutine until its last step, or until a request that is counted takes it over.
+func (p *httpProtocol) noteState(conn net.Conn, state http.ConnState) {
+	c := trackedOf(conn)
+	c.http.state.Store(int32(state))
+	switch state {
+	case http.StateNew:
+		p.member.busy.Add(1)
+	case http.StateHijacked:
+		_ = pacedConn{c}.SetDeadline(time.Time{}) // if that fails, so does its new owner's first call
+		p.endIfLate(c)
+		p.member.busy.Done()
+	case http.StateClosed:
+		p.member.busy.Done()
+	default:
+	}
+}
+
+// endIfLate gives a connection that is hijacked after the grace one more, because endLingering has passed it by.
+func (p *httpProtocol) endIfLate(c *trackedConn) {
+	p.mu.Lock()
+	late := p.lingering
+	p.mu.Unlock()
+	if !late {
+		return
+	}
+	p.member.socket.registry.rt.Go(core.Lifecycle, func() {
+		grace, cancel := context.WithTimeout(p.member.aborted, p.member.socket.settings.Grace)
+		defer cancel()
+		<-grace.Done()
+		c.endWithinGrace()
+	})
 }
 
 func (p *httpProtocol) accept(c *trackedConn) {
@@ -111,7 +164,7 @@ func (p *httpProtocol) cancelTasks() {
 func (p *httpProtocol) closeConnections(states ...http.ConnState) {
 	for _, c := range p.member.connections() {
 		if slices.Contains(states, http.ConnState(c.http.state.Load())) {
-			_ = c.Close() // whoever uses it gets the error
+			c.endWithinGrace()
 		}
 	}
 }
@@ -156,28 +209,9 @@ func (p *httpProtocol) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	})
 }
 
-func (s *Server) wrap(middleware []func(http.Handler) http.Handler) error {
-	if len(middleware) == 0 {
-		return nil
-	}
-	s.outer = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		req, ok := r.Context().Value(requestKey{}).(*httpRequest)
-		if !ok {
-			panic("server: the middleware passed on a request whose context does not derive from the one it was given")
-		}
-		req.hop(w, r)
-	})
-	for _, wrap := range slices.Backward(middleware) {
-		if s.outer = wrap(s.outer); s.outer == nil {
-			return errors.New("the middleware returned a nil handler")
-		}
-	}
-	return nil
-}
-
 // removeUploads does for a copy of the request what net/http does only for its own.
 func removeUploads(rt *core.Runtime, r *http.Request) {
-	if r.ContentLength == 0 || r.MultipartForm == nil {
+	if r.MultipartForm == nil {
 		return
 	}
 	form := r.MultipartForm
@@ -194,35 +228,3 @@ func unavailable(w http.ResponseWriter) {
 }
 
 func failResponse(w http.ResponseWriter, status int) { http.Error(w, http.StatusText(status), status) }
-
-// middlewareWriter is what middleware writes to. It tells the httpRequest what becomes of the response.
-type middlewareWriter struct {
-	http.ResponseWriter
-	httpRequest *httpRequest
-}
-
-func (w *middlewareWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
-
-func (w *middlewareWriter) WriteHeader(status int) {
-	w.httpRequest.responded = w.httpRequest.responded || status >= http.StatusOK
-	w.ResponseWriter.WriteHeader(status)
-}
-
-func (w *middlewareWriter) Write(p []byte) (int, error) {
-	w.httpRequest.responded = true
-	return w.ResponseWriter.Write(p)
-}
-
-func (w *middlewareWriter) Flush() { _ = w.FlushError() } // http.Flusher has no way to say
-
-func (w *middlewareWriter) FlushError() error {
-	w.httpRequest.responded = true
-	w.httpRequest.markStreaming()
-	return http.NewResponseController(w.ResponseWriter).Flush()
-}
-
-func (w *middlewareWriter) Hijack() (net.Conn, *bufio.ReadWriter, error) {
-	w.httpRequest.responded = true
-	w.httpRequest.markStreaming()
-	return http.NewResponseController(w.ResponseWriter).Hijack()
-}

@@ -24,7 +24,7 @@ type member struct {
 	lane     *executor.Lane
 	group    *core.Group
 	protocol protocolHandler
-	busy     executor.Latch // open connections and unfinished requests
+	busy     executor.Latch // open connections, net/http's goroutines for them, and unfinished requests
 
 	serving  atomic.Pointer[Server] // nil between lives; written under mu
 	draining atomic.Bool            // written under the registry's mutex
@@ -131,6 +131,11 @@ func (m *member) server(ctx context.Context) *Server {
 	}
 }
 
+// hasEnded reports whether a task that was queued for s must not begin: s has crashed, or was cut off.
+func (m *member) hasEnded(s *Server) bool {
+	return s.owner.Reached(core.Cancel) || m.aborted.Err() != nil
+}
+
 func (m *member) orphan() {
 	m.mu.Lock()
 	m.serving.Store(nil)
@@ -212,10 +217,10 @@ func (m *member) track(conn net.Conn) *trackedConn {
 // trackedConn is an accepted connection, which counts against its socket and member until it is closed.
 type trackedConn struct {
 	net.Conn
-	member *member
-	link   container.Link[*trackedConn] // guarded by the member's mutex
-	tcp    atomic.Pointer[Conn]         // once a TCP handler has it
-	http   httpConnState
+	member   *member
+	link     container.Link[*trackedConn] // guarded by the member's mutex
+	forTasks atomic.Pointer[Conn]         // once a TCP handler has it, or a handler has hijacked it
+	http     httpConnState
 }
 
 func (c *trackedConn) Close() error {
@@ -228,6 +233,15 @@ func (c *trackedConn) Close() error {
 		m.busy.Done()
 	}
 	return err
+}
+
+// endWithinGrace closes the connection, once what tasks have written is sent.
+func (c *trackedConn) endWithinGrace() {
+	if conn := c.forTasks.Load(); conn != nil {
+		conn.endWithinGrace()
+	} else {
+		_ = c.Close() // whoever uses it gets the error
+	}
 }
 
 func (c *trackedConn) CloseWrite() error { return c.Conn.(halfCloser).CloseWrite() }

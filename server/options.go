@@ -38,6 +38,7 @@ type settings struct {
 // limits has exported fields so that a difference between two can be printed by name.
 type limits struct {
 	HeaderTimeout, IdleTimeout, Grace time.Duration
+	BodyTimeout                       time.Duration
 	MaxBodySize                       int64
 	MaxConnections, WriteBuffer       int
 	DropSlowReaders                   bool
@@ -46,7 +47,7 @@ type limits struct {
 func settingsFor(owner *core.Context, p protocol, opts []Option) (settings, error) {
 	s := settings{protocol: p, limits: limits{
 		HeaderTimeout: 10 * time.Second, IdleTimeout: 15 * time.Minute, Grace: 500 * time.Millisecond,
-		MaxBodySize: 32 << 20, MaxConnections: 65_536, WriteBuffer: 1 << 20,
+		BodyTimeout: time.Hour, MaxBodySize: 32 << 20, MaxConnections: 65_536, WriteBuffer: 1 << 20,
 	}}
 	if p == protocolHTTP {
 		s.IdleTimeout, s.WriteBuffer = 2*time.Minute, 256<<10
@@ -131,6 +132,15 @@ func HeaderTimeout(d time.Duration) Option {
 // either way. The default is 2 min for HTTP, and 15 min for TCP and Dial.
 func IdleTimeout(d time.Duration) Option {
 	return func(s *settings) error { return positive("IdleTimeout", &s.IdleTimeout, d) }
+}
+
+// BodyTimeout bounds the total time spent waiting for each KiB of a request's body, so that a client cannot hold
+// a request by dripping bytes. Past it, the read fails with an error that wraps os.ErrDeadlineExceeded. It does
+// not apply once the handler has flushed or has set a read deadline, even a zero one. The default is 1 h.
+func BodyTimeout(d time.Duration) Option {
+	return func(s *settings) error {
+		return cmp.Or(s.only("BodyTimeout", protocolHTTP), positive("BodyTimeout", &s.BodyTimeout, d))
+	}
 }
 
 // Grace sets how long streams and idle connections may go on once the server is closing, and how long a

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
+	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -27,14 +29,12 @@ type httpConnState struct {
 // a whole response, which would cut streams short.
 type pacedConn struct{ *trackedConn }
 
-func noteState(conn net.Conn, state http.ConnState) {
+// trackedOf returns the connection under one that net/http was given.
+func trackedOf(conn net.Conn) *trackedConn {
 	if secured, ok := conn.(*tls.Conn); ok {
 		conn = secured.NetConn()
 	}
-	c := conn.(pacedConn)
-	if c.http.state.Store(int32(state)); state == http.StateHijacked {
-		_ = c.SetDeadline(time.Time{}) // if that fails, so does its new owner's first call
-	}
+	return conn.(pacedConn).trackedConn
 }
 
 func (c pacedConn) Write(p []byte) (n int, err error) {
@@ -79,22 +79,44 @@ func (c pacedConn) SetDeadline(t time.Time) error {
 	return cmp.Or(c.SetReadDeadline(t), c.SetWriteDeadline(t))
 }
 
-// pacedBody fails a read that makes no progress for the idle timeout, and notes a body that is too large.
+// bodyQuota is how much of a body must come within each BodyTimeout.
+const bodyQuota = 1 << 10
+
+// pacedBody fails a read that makes no progress for the idle timeout or too little for the body timeout, and
+// notes a body that is too large.
 type pacedBody struct {
 	io.ReadCloser
 	httpRequest *httpRequest
 	ended       bool
+	received    int           // of the current quota
+	waited      time.Duration // for the current quota
 }
 
 func (b *pacedBody) Read(p []byte) (int, error) {
-	if !b.ended { // after the end, net/http's own read watches for the client to go, and must have no deadline
-		defer b.httpRequest.pace(reading)()
+	if b.ended { // net/http's own read now watches for the client to go, and must have no deadline
+		return b.ReadCloser.Read(p)
 	}
+	req := b.httpRequest
+	set := req.limits()
+	timeout := set.IdleTimeout
+	if left := set.BodyTimeout - b.waited; left < timeout && !req.readsAtOwnPace.Load() && !req.isStreaming() {
+		timeout = left
+	}
+	began := time.Now()
+	lift := req.paceUntil(reading, began.Add(timeout))
 	n, err := b.ReadCloser.Read(p)
-	if b.ended = err != nil; b.ended {
-		if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-			b.httpRequest.tooLarge.Store(true)
-		}
+	lift()
+	b.waited += time.Since(began)
+	if b.received += n; b.received >= bodyQuota {
+		b.received, b.waited = 0, 0
+	}
+	if b.ended = err != nil; !b.ended {
+		return n, nil
+	}
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		req.tooLarge.Store(true)
+	} else if timeout < set.IdleTimeout && errors.Is(err, os.ErrDeadlineExceeded) {
+		err = fmt.Errorf("server: under 1 KiB of the body came within the BodyTimeout of %v: %w", set.BodyTimeout, err)
 	}
 	return n, err
 }

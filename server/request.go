@@ -30,9 +30,10 @@ type httpRequest struct {
 	owner           atomic.Pointer[core.Context] // a request that a crash overtakes passes to the next life
 	http2           bool
 
-	begun     atomic.Bool // the handler's task has
-	tooLarge  atomic.Bool
-	responded bool // the middleware has begun a response; its goroutine owns this
+	begun          atomic.Bool // the handler's task has
+	tooLarge       atomic.Bool
+	readsAtOwnPace atomic.Bool // the handler has set a read deadline, if only to clear it
+	responded      bool        // the middleware has begun a response; its goroutine owns this
 
 	link      container.Link[*httpRequest] // guarded by the protocol handler's mutex, as is streaming
 	streaming bool
@@ -47,9 +48,15 @@ type httpRequest struct {
 func (p *httpProtocol) begin(s *Server, w http.ResponseWriter, r *http.Request) (*httpRequest, *http.Request) {
 	req := &httpRequest{Context: r.Context(), protocol: p, writer: w, http2: r.ProtoMajor == 2}
 	req.owner.Store(s.owner)
-	if r = r.WithContext(req); r.ContentLength != 0 {
-		r.Body = &pacedBody{ReadCloser: http.MaxBytesReader(w, r.Body, p.member.socket.settings.MaxBodySize), httpRequest: req}
-		req.pace(reading)() // for HTTP/1, whose server itself reads what the handler leaves
+	switch r = r.WithContext(req); {
+	case r.Body == http.NoBody:
+	case req.http2 && r.ContentLength == 0 && r.Header["Content-Length"] == nil:
+		r.Body = http.NoBody // the stream has ended. One that only declares a length of zero may stay open
+	default:
+		r.Body = &pacedBody{ReadCloser: http.MaxBytesReader(w, r.Body, req.limits().MaxBodySize), httpRequest: req}
+		if !req.http2 {
+			req.pace(reading) // its server itself reads what the handler leaves
+		}
 	}
 	p.member.busy.Add(1)
 	p.mu.Lock()
@@ -57,6 +64,8 @@ func (p *httpProtocol) begin(s *Server, w http.ResponseWriter, r *http.Request) 
 	p.requests.Push(&req.link, req)
 	return req, r
 }
+
+func (req *httpRequest) limits() *limits { return &req.protocol.member.socket.settings.limits }
 
 // end tells the request that the server was given which pattern it matched, for its span and metrics.
 func (req *httpRequest) end(given *http.Request) {
@@ -92,13 +101,15 @@ func (req *httpRequest) markStreaming() {
 // cutShort cancels a stream, and allows one more grace for what it has buffered.
 func (req *httpRequest) cutShort() {
 	req.scope.Cancel()
-	_ = req.setDeadline(writing, time.Now().Add(req.protocol.member.socket.settings.Grace)) // it fails only if the request is over
+	_ = req.setDeadline(writing, time.Now().Add(req.limits().Grace)) // it fails only if the request is over
 }
 
 func (req *httpRequest) setDeadline(d direction, t time.Time) error {
 	req.mu.Lock()
 	defer req.mu.Unlock()
-	req.ownDeadline[d] = !t.IsZero()
+	if req.ownDeadline[d] = !t.IsZero(); d == reading {
+		req.readsAtOwnPace.Store(true)
+	}
 	return req.applyDeadline(d, t)
 }
 
@@ -115,20 +126,40 @@ func (req *httpRequest) applyDeadline(d direction, t time.Time) error {
 // pace bounds one read or write by the idle timeout. HTTP/2 ends a stream at its deadline even if nothing
 // is waiting, so there the function returned lifts it again.
 func (req *httpRequest) pace(d direction) (lift func()) {
-	set := func(t time.Time) {
-		req.mu.Lock()
-		defer req.mu.Unlock()
-		if !req.ownDeadline[d] {
-			_ = req.applyDeadline(d, t) // if that fails, so does the read or write
-		}
-	}
-	if req.http2 || d == reading { // the writes of HTTP/1 are paced by the connection
-		set(time.Now().Add(req.protocol.member.socket.settings.IdleTimeout))
-	}
-	if !req.http2 {
+	if !req.http2 && d == writing { // the writes of HTTP/1 are paced by the connection
 		return func() {}
 	}
-	return func() { set(time.Time{}) }
+	return req.paceUntil(d, time.Now().Add(req.limits().IdleTimeout))
+}
+
+func (req *httpRequest) paceUntil(d direction, deadline time.Time) (lift func()) {
+	if req.setUnlessOwn(d, deadline); !req.http2 {
+		return func() {}
+	}
+	return func() { req.setUnlessOwn(d, time.Time{}) }
+}
+
+func (req *httpRequest) setUnlessOwn(d direction, deadline time.Time) {
+	req.mu.Lock()
+	defer req.mu.Unlock()
+	if !req.ownDeadline[d] {
+		_ = req.applyDeadline(d, deadline) // if that fails, so does the read or write
+	}
+}
+
+// write writes to net/http's writer, and fails if the client takes no more for the idle timeout.
+func (req *httpRequest) write(w http.ResponseWriter, p []byte) (n int, err error) {
+	if !req.http2 {
+		return w.Write(p)
+	}
+	for {
+		lift := req.pace(writing)
+		wrote, err := w.Write(p[n:min(len(p), n+writeChunk)])
+		lift()
+		if n += wrote; err != nil || n == len(p) {
+			return n, err
+		}
+	}
 }
 
 // hop runs the handler as a task, and does its blocking work until it returns.

@@ -139,7 +139,9 @@ func (o *ownedServer) OnPhase(phase core.Phase, req *core.StopRequest) {
 	case core.EndIntake:
 		m.drain()
 	case core.JoinIntake:
-		if req.Overruns(m.busy.Wait) {
+		// A stop may come here twice, and must not wait again for what it has cut off.
+		if m.aborted.Err() == nil && req.Overruns(m.busy.Wait) {
+			m.abort()
 			req.Stuck(s.owner, fmt.Sprintf("a request to the server on %v", s.addr))
 		}
 	case core.Crash:

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"errors"
 	"io"
 	"net"
@@ -30,17 +31,18 @@ var (
 	ioRole     = core.NewRole("connection")
 )
 
-// registry is a runtime's sockets. Its mutex also guards the membership of each.
+// registry is a runtime's sockets and diallers. Its mutex also guards the membership of each socket.
 type registry struct {
 	rt *core.Runtime
 
-	mu     sync.Mutex
-	shared map[endpoint]*socket
-	all    container.List[*socket]
+	mu       sync.Mutex
+	shared   map[endpoint]*socket
+	all      container.List[*socket]
+	diallers map[*core.Context]*dialler
 }
 
 var registryService = core.NewService(func(rt *core.Runtime) *registry {
-	r := &registry{rt: rt, shared: map[endpoint]*socket{}}
+	r := &registry{rt: rt, shared: map[endpoint]*socket{}, diallers: map[*core.Context]*dialler{}}
 	rt.Collectors.Add(r.collect)
 	return r
 })
@@ -82,6 +84,7 @@ type socket struct {
 	refusing atomic.Int32
 	refused  atomic.Uint64
 
+	closed   executor.Signal // ends a pause in accepting
 	bound    executor.Latch
 	listener net.Listener // written, as is bindErr, before bound opens
 	bindErr  error
@@ -164,6 +167,7 @@ func (s *socket) close() {
 	if s.listener != nil {
 		_ = s.listener.Close() // it has no data to lose
 	}
+	s.closed.Fire()
 	s.changed.Broadcast()
 }
 
@@ -188,7 +192,9 @@ func (s *socket) run() {
 				s.registry.rt.Logger.Error("accepting failed, and will be tried again", "address", listener.Addr().String(), "error", err)
 			}
 			pause = min(max(2*pause, firstAcceptPause), maxAcceptPause)
-			time.Sleep(pause)
+			paused, cancel := context.WithTimeout(context.Background(), pause)
+			_ = s.closed.Wait(paused) // the next Accept says which it was
+			cancel()
 		case s.open.Load() >= int64(s.settings.MaxConnections):
 			s.refuse(conn)
 		default:

@@ -106,19 +106,12 @@ func TestConnectionsEndWithTheirOwner(t *testing.T) {
 
 // A handler that polls with a deadline would otherwise spin, and never give its loop back.
 func TestAClosedConnectionDoesNotReportATimeout(t *testing.T) {
-	r, failures := newRuntime(t, 1), make(chan error, 2)
-	readAgain := func(c net.Conn) { failures <- testutil.Err(c.Read(make([]byte, 1))) }
-	dial(t, serveTCP(r, readAgain, server.IdleTimeout(brief)).addr, "")
-	dial(t, serveTCP(r, func(c net.Conn) {
-		testutil.Is(t, c.SetWriteDeadline(time.Now().Add(10*brief)), nil)
-		testutil.Is(t, testutil.Err(c.Write(make([]byte, 16<<20))), os.ErrDeadlineExceeded)
-		readAgain(c)
-	}).addr, "")
-	for range 2 {
-		err := <-failures
-		testutil.Is(t, err, net.ErrClosed)
-		testutil.Equal(t, errors.Is(err, os.ErrDeadlineExceeded), false)
-	}
+	r, failures := newRuntime(t, 1), make(chan error, 1)
+	read := func(c net.Conn) { failures <- testutil.Err(c.Read(make([]byte, 1))) }
+	dial(t, serveTCP(r, read, server.IdleTimeout(brief)).addr, "")
+	err := <-failures
+	testutil.Is(t, err, net.ErrClosed)
+	testutil.Equal(t, errors.Is(err, os.ErrDeadlineExceeded), false)
 }
 
 func TestANewDeadlineReachesAWriteThatIsWaiting(t *testing.T) {

@@ -1,126 +1,200 @@
 package server
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"time"
+	"unsafe"
+
+	"github.com/vertigo/vertigo/internal/outbox"
 )
 
 // taskWriter is the exchange as its handler's http.ResponseWriter.
 type taskWriter exchange
 
-// Header returns a copy once the status is chosen, so that later changes count only as trailers.
+// http2Buffer is how much net/http's HTTP/2 server buffers before it sends the header. Only from then on does it
+// hold writes to the Content-Length.
+const http2Buffer = 4 << 10
+
+// errHTTP2Length stands for an error that net/http does not export.
+var errHTTP2Length = errors.New("http2: handler wrote more than declared Content-Length")
+
+// Header is always the same map. Once the status is chosen, changes count only as trailers.
 func (w *taskWriter) Header() http.Header {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	switch {
-	case w.outcome != unfinished:
-		return http.Header{}
-	case w.status == 0:
-		return w.header
-	case w.trailers == nil:
-		w.trailers = w.header.Clone()
+	if w.header == nil {
+		w.header = http.Header{}
 	}
-	return w.trailers
+	return w.header
 }
 
 func (w *taskWriter) WriteHeader(status int) {
-	if status < 100 || status > 999 {
-		panic(fmt.Sprintf("server: %d is not an HTTP status", status))
-	}
-	informs := status < http.StatusOK && status != http.StatusSwitchingProtocols
-	w.mu.Lock()
-	open := w.status == 0 && w.outcome == unfinished
-	if open && !informs {
-		w.status = status
-	}
-	w.mu.Unlock()
-	if open && informs {
-		_ = (*exchange)(w).call(func() { w.writer.WriteHeader(status) }) // the next write reports any error
+	if interim := w.chooseOrInform(status); interim != nil {
+		_ = (*exchange)(w).call(func() { // the next write reports any error
+			interim.restore(w.writer.Header())
+			w.writer.WriteHeader(status)
+		})
 	}
 }
 
-// buffer adds to the body and returns how much is unsent.
-func (w *taskWriter) buffer(p []byte) (int, error) {
+// chooseOrInform returns the header to send if the status is an informational one.
+func (w *taskWriter) chooseOrInform(status int) (interim *headerSnapshot) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	switch {
-	case w.outcome != unfinished:
-		return 0, errRequestOver
-	case w.hijacked:
-		return 0, http.ErrHijacked
-	case w.status == 0:
-		w.status = http.StatusOK
-	case len(p) > 0 && (w.status == http.StatusNoContent || w.status == http.StatusNotModified):
-		return 0, http.ErrBodyNotAllowed
+	case w.status != 0 || w.hijacked || w.outcome != unfinished:
+	case status < 100 || status > 999:
+		panic(fmt.Sprintf("server: %d is not an HTTP status", status))
+	case status >= http.StatusOK || status == http.StatusSwitchingProtocols && !w.httpRequest.http2:
+		(*exchange)(w).choose(status)
+	default:
+		interim = new(headerSnapshot)
+		interim.take(w.header)
 	}
-	return w.body.Add(p)
+	return interim
+}
+
+// beginBody chooses the status if the handler has not. The caller holds mu.
+func (w *taskWriter) beginBody() error {
+	switch {
+	case w.outcome != unfinished:
+		return errRequestOver
+	case w.hijacked:
+		return http.ErrHijacked
+	case w.status == 0:
+		(*exchange)(w).choose(http.StatusOK)
+	}
+	return nil
+}
+
+// countWrite refuses what net/http would, since the handler may have returned by the time that it sees the bytes.
+// The caller holds mu.
+func (w *taskWriter) countWrite(n int) error {
+	http2 := w.httpRequest.http2
+	if n == 0 && !http2 {
+		return nil
+	}
+	if w.status < http.StatusOK || w.status == http.StatusNoContent || w.status == http.StatusNotModified {
+		return http.ErrBodyNotAllowed
+	}
+	headerSent := w.sending || w.written > http2Buffer
+	switch w.written += int64(n); {
+	case w.declared < 0 || w.written <= w.declared:
+	case !http2:
+		return http.ErrContentLength
+	case headerSent && w.declared > 0:
+		return errHTTP2Length
+	}
+	return nil
+}
+
+func (w *taskWriter) offer(p []byte, limit int) (*outbox.Write, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if err := w.beginBody(); err != nil {
+		return nil, err
+	}
+	if err := w.countWrite(len(p)); err != nil {
+		return nil, err
+	}
+	queued, err := w.body.Offer(p, limit)
+	if size, _ := w.body.Add(nil); err == nil && (queued != nil || size > writeChunk) {
+		w.startSending(nil)
+	}
+	return queued, err
 }
 
 func (w *taskWriter) Write(p []byte) (int, error) {
-	size, err := w.buffer(p)
+	limit := w.httpRequest.limits().WriteBuffer
+	queued, err := w.offer(p, limit)
 	if err != nil {
 		return 0, err
 	}
-	limit := w.httpRequest.protocol.member.socket.settings.WriteBuffer
-	if size > min(limit, writeChunk) {
-		err = w.startSending()
+	if queued == nil {
+		w.streak.Count(len(p), limit)
+		return len(p), nil
 	}
-	if size > limit && err == nil {
-		err = w.body.Wait(context.Background(), limit)
+	n, err := queued.Wait(context.Background())
+	if _, ended := w.body.Add(nil); err != nil && ended == nil { // else net/http knows that the response has failed
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.torn = true
 	}
-	return len(p), err
+	return n, err
 }
 
-// startSending has the connection's goroutine send and flush what is buffered. Only the first call waits,
-// and that not for the network: the header must stay as it is while the writer reads it.
-func (w *taskWriter) startSending() error {
+// WriteString spares io.WriteString a copy of s, which it would hold for as long as the write waits.
+func (w *taskWriter) WriteString(s string) (int, error) {
+	return w.Write(unsafe.Slice(unsafe.StringData(s), len(s))) // Write only copies from its argument
+}
+
+// startSending has the connection's goroutine send the header and the body so far. It calls first, if there is
+// one, between the two. The caller holds mu, and has seen that there is no outcome.
+func (w *taskWriter) startSending(first func()) {
+	if w.draining {
+		return
+	}
 	e := (*exchange)(w)
-	w.mu.Lock()
-	committed := w.committed
-	w.mu.Unlock()
-	if !committed {
-		w.Header() // takes the copy now: from here on, middleware may change the header as the body passes
-		if err := e.call(e.commit); err != nil {
-			return err
+	w.sending, w.draining = true, true
+	_ = e.ask(func() { // it fails only after the outcome
+		if e.commit(); first != nil {
+			first()
 		}
-	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.flushing {
-		return nil
-	}
-	w.flushing = true
-	return e.ask(func() {
 		w.mu.Lock()
-		w.flushing = false
+		w.draining = false
 		w.mu.Unlock()
 		w.body.Drain(e.send)
-		if w.httpRequest.isStreaming() {
-			defer w.httpRequest.pace(writing)()
-			if err := http.NewResponseController(w.writer).Flush(); !errors.Is(err, http.ErrNotSupported) {
-				w.body.Fail(err)
-			}
-		}
+		w.body.Fail(w.flush())
 	})
+}
+
+// flush flushes the writer if the handler has ever asked for that.
+func (w *taskWriter) flush() error {
+	if !w.httpRequest.isStreaming() {
+		return nil
+	}
+	defer w.httpRequest.pace(writing)()
+	if err := http.NewResponseController(w.writer).Flush(); !errors.Is(err, http.ErrNotSupported) {
+		return err
+	}
+	return nil
 }
 
 func (w *taskWriter) Flush() { _ = w.FlushError() } // http.Flusher has no way to say
 
 // FlushError does not wait for the client, so it returns the error of an earlier write, if any.
 func (w *taskWriter) FlushError() error {
-	if _, err := w.buffer(nil); err != nil {
+	w.httpRequest.markStreaming()
+	w.streak.Count(0, w.httpRequest.limits().WriteBuffer)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if err := w.beginBody(); err != nil {
 		return err
 	}
-	w.httpRequest.markStreaming()
-	return w.startSending()
+	if _, err := w.body.Add(nil); err != nil {
+		return err
+	}
+	if w.sending {
+		w.startSending(nil)
+		return nil
+	}
+	head := w.body.Take() // the content type is sniffed from what precedes the first flush, and nothing after
+	w.startSending(func() {
+		if len(head) > 0 {
+			w.body.Fail((*exchange)(w).send(head))
+		}
+		w.body.Fail(w.flush())
+	})
+	return nil
 }
 
-func (w *taskWriter) SetReadDeadline(t time.Time) error { return w.httpRequest.setDeadline(reading, t) }
+func (w *taskWriter) SetReadDeadline(t time.Time) error {
+	return w.httpRequest.setDeadline(reading, t)
+}
+
 func (w *taskWriter) SetWriteDeadline(t time.Time) error {
 	return w.httpRequest.setDeadline(writing, t)
 }
@@ -131,31 +205,4 @@ func (w *taskWriter) EnableFullDuplex() error {
 		return cause
 	}
 	return err
-}
-
-// Hijack returns a plain connection, whose calls block. The server closes it after the grace.
-func (w *taskWriter) Hijack() (net.Conn, *bufio.ReadWriter, error) {
-	var (
-		e        = (*exchange)(w)
-		conn     net.Conn
-		buffered *bufio.ReadWriter
-		err      error
-	)
-	w.mu.Lock()
-	chosen := w.status != 0
-	w.mu.Unlock()
-	w.httpRequest.markStreaming()
-	if cause := e.call(func() {
-		if chosen {
-			e.commit()
-			w.body.Drain(e.send)
-		}
-		conn, buffered, err = http.NewResponseController(w.writer).Hijack()
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		w.hijacked = w.hijacked || err == nil
-	}); cause != nil {
-		return nil, nil, cause
-	}
-	return conn, buffered, err
 }
