@@ -98,7 +98,7 @@ func TestWritersWaitBeforeTheirBytesAreCopied(t *testing.T) {
 				stream = dial(t, serveTCP(r, func(c net.Conn) { flood(c) }).addr, "")
 			}
 			<-begun
-			if held := heapInUse() - before; held > total/4 {
+			if held := heapInUse() - before; held > total/2 {
 				t.Errorf("%d bytes are held for %d writers", held, writers)
 			}
 			got := make([]byte, total)

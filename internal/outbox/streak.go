@@ -30,13 +30,23 @@ func (s *Streak) Count(n, limit int) {
 	}
 	switch f := executor.Current(); {
 	case f == nil:
-	case s.watched.CompareAndSwap(nil, f):
-		s.bytes.Store(0)
-		f.Owner().Send(executor.Control, func() {
-			s.total.Store(0)
-			s.watched.Store(nil)
-		})
+	case s.watch(f, 0):
 	case s.watched.Load() == f && s.bytes.Add(size) > int64(limit):
 		executor.ConsumeBudget()
+		s.watch(f, int64(limit)) // its own yield is no break, or it would earn a whole buffer with each
 	}
+}
+
+// watch begins to watch a task that has written so many bytes, unless one is being watched.
+func (s *Streak) watch(f *executor.Fiber, bytes int64) bool {
+	if !s.watched.CompareAndSwap(nil, f) {
+		return false
+	}
+	s.total.Store(unwatchedBytes)
+	s.bytes.Store(bytes)
+	f.Owner().Send(executor.Control, func() {
+		s.total.Store(0)
+		s.watched.Store(nil)
+	})
+	return true
 }
