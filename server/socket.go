@@ -217,6 +217,12 @@ func (s *socket) assign(conn net.Conn) {
 		return
 	}
 	m := s.loops.next().members.next()
+	for range s.holders - 1 { // one that is between lives is passed over, if there is another
+		if m.serving.Load() != nil {
+			break
+		}
+		m = s.loops.next().members.next()
+	}
 	tracked := m.track(conn)
 	s.accepted++
 	s.registry.mu.Unlock()
