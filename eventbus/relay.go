@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/vertigo/vertigo/internal/transport"
 )
@@ -102,7 +101,7 @@ func (s *remoteSide) sendOutcome(node string, id uint64, r *request) {
 		}
 		failure = &Error{Delivered: true, Err: fmt.Errorf("sending the reply: %w", err)}
 	}
-	p = transport.Packet{Kind: transport.AnswerPacket, Address: p.Address, Answers: id, Failure: packetFailure(failure)}
+	p = transport.Packet{Kind: transport.AnswerPacket, Address: p.Address, Answers: id, Failure: s.packetFailure(failure)}
 	_ = s.transmit(node, &p, nil) // if the node cannot be reached, its request fails for that reason
 }
 
@@ -140,7 +139,7 @@ func (s *remoteSide) receiveAnswer(node string, p *transport.Packet) {
 
 // receiveFailure fails r. If that is nil or has ended, the failure is dealt with as a local one would be.
 func (s *remoteSide) receiveFailure(r *request, p *transport.Packet) {
-	cause := failureOf(p.Failure)
+	cause := s.failureOf(p.Failure)
 	switch {
 	case r != nil && r.fail(&Error{Address: r.requester.address, Delivered: p.Failure.Delivered, Err: cause}):
 	case !p.Failure.Delivered:
@@ -149,41 +148,3 @@ func (s *remoteSide) receiveFailure(r *request, p *transport.Packet) {
 		s.bus.rt.Logger.Error("a handler on another node failed, and no sender waits to be told", "address", p.Address, "error", cause)
 	}
 }
-
-// wireCauses are the bus's errors by their numbers on the wire. Number 1 is a *Failure.
-var wireCauses = []error{2: ErrNoHandlers, 3: ErrTimeout, 4: ErrFull, 5: ErrGone, 6: ErrType, 7: ErrTooLarge}
-
-const (
-	failureCause   = 1
-	maxFailureText = 16 << 10
-)
-
-func packetFailure(e *Error) *transport.PacketFailure {
-	p := &transport.PacketFailure{Delivered: e.Delivered, Message: fmt.Sprint(e.Err)} // which survives a nil pointer
-	if failure, _ := errors.AsType[*Failure](e.Err); failure != nil {
-		p.Cause, p.Code, p.Message = failureCause, failure.Code, failure.Message
-	} else {
-		p.Cause = int32(max(0, slices.IndexFunc(wireCauses, func(cause error) bool { return errors.Is(e.Err, cause) })))
-	}
-	p.Message = p.Message[:min(len(p.Message), maxFailureText)]
-	return p
-}
-
-func failureOf(p *transport.PacketFailure) error {
-	switch {
-	case p.Cause == failureCause:
-		return &Failure{p.Code, p.Message}
-	case p.Cause > 0 && int(p.Cause) < len(wireCauses):
-		return &remoteError{p.Message, wireCauses[p.Cause]}
-	}
-	return errors.New(p.Message)
-}
-
-// remoteError has the text of an error on another node, and wraps what that wrapped of the bus's own.
-type remoteError struct {
-	text  string
-	cause error
-}
-
-func (e *remoteError) Error() string { return e.text }
-func (e *remoteError) Unwrap() error { return e.cause }

@@ -15,6 +15,8 @@ type peer struct {
 	changed    map[string]bool // this node's addresses, since the last table
 	sendTable  bool            // the whole of it
 	wantsTable bool
+	suspects   []string
+	silent     bool
 	missed     bool
 	sent       uint64 // the last frame's number; the writer owns it
 
@@ -72,4 +74,18 @@ func (l *link) drop(id string, cause error) {
 		l.bus.SetRemote(id, address, 0)
 	}
 	l.bus.Interrupt(id, cause)
+}
+
+// Suspect has every node pass over one that seems to be frozen, until that is heard from again. Package ha calls it.
+func (l *link) Suspect(node string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, p := range l.peers {
+		if p.id == node {
+			p.silent = true
+		} else {
+			p.suspects = append(p.suspects, node)
+			l.markDue(p)
+		}
+	}
 }

@@ -8,21 +8,9 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/transport"
 	"github.com/vertigo/vertigo/proto/wirev1"
 )
-
-func (l *link) subscribe() error {
-	_, err := l.conn.Subscribe(l.subject(l.id, "*"), func(msg *nats.Msg) {
-		core.Guard(func() { l.receive(msg) }, func(panicked error) {
-			if panicked != nil {
-				l.resubscribe(msg.Sub, panicked)
-			}
-		})
-	})
-	return err
-}
 
 // resubscribe replaces a subscription whose goroutine a codec or a hook has ended with runtime.Goexit.
 // The node would otherwise look alive and hear nothing. The frames in hand are lost.

@@ -78,6 +78,9 @@ func envelopeOf(p *transport.Packet) *wirev1.Envelope {
 		e.Failure = &wirev1.Failure{
 			Cause: wirev1.Failure_Cause(f.Cause), Code: int64(f.Code), Message: []byte(f.Message), Delivered: f.Delivered,
 		}
+		for _, identity := range f.Identities {
+			e.Failure.Identities = append(e.Failure.Identities, []byte(identity))
+		}
 	} else {
 		e.Body = &wirev1.Body{Encoding: p.Body.Encoding, Type: p.Body.Type, Data: p.Body.Data}
 	}
@@ -97,6 +100,9 @@ func packetOf(e *wirev1.Envelope) transport.Packet {
 	if f := e.GetFailure(); f != nil {
 		p.Failure = &transport.PacketFailure{
 			Cause: int32(f.GetCause()), Code: int(f.GetCode()), Message: string(f.GetMessage()), Delivered: f.GetDelivered(),
+		}
+		for _, identity := range f.GetIdentities() {
+			p.Failure.Identities = append(p.Failure.Identities, string(identity))
 		}
 	}
 	return p

@@ -2,7 +2,6 @@ package core
 
 import (
 	"context"
-	"reflect"
 	"time"
 
 	"github.com/vertigo/vertigo/internal/executor"
@@ -22,9 +21,7 @@ var (
 type Cluster interface {
 	// Attach joins the cluster, and returns once the other nodes' consumers are known.
 	Attach(*Runtime, transport.LocalBus) error
-	// Encode and Decode convert bodies. Decode's type may be an interface type.
-	Encode(body any) (transport.Encoded, error)
-	Decode(transport.Encoded, reflect.Type) (any, error)
+	transport.Codec
 	// Send queues a packet. If the queue is full it says so, and LocalBus.HasRoom is called later.
 	// Answers are never refused for that.
 	Send(node string, p *transport.Packet) (full bool, err error)

@@ -55,8 +55,9 @@ type Encoded struct {
 
 // PacketFailure is an error between nodes. Cause has the values of the wire format.
 type PacketFailure struct {
-	Cause     int32
-	Code      int
-	Message   string
-	Delivered bool
+	Cause      int32
+	Code       int
+	Message    string
+	Delivered  bool
+	Identities []string // of the registered errors that it wraps
 }

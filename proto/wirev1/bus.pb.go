@@ -33,6 +33,8 @@ const (
 	Envelope_KIND_PUBLISH Envelope_Kind = 2
 	// A reply or a failure. With a reply route it asks for an answer in turn.
 	Envelope_KIND_ANSWER Envelope_Kind = 3
+	// Says that the sender no longer waits for the reply route whose id is in answers.
+	Envelope_KIND_CANCEL Envelope_Kind = 4
 )
 
 // Enum value maps for Envelope_Kind.
@@ -42,12 +44,14 @@ var (
 		1: "KIND_SEND",
 		2: "KIND_PUBLISH",
 		3: "KIND_ANSWER",
+		4: "KIND_CANCEL",
 	}
 	Envelope_Kind_value = map[string]int32{
 		"KIND_UNSPECIFIED": 0,
 		"KIND_SEND":        1,
 		"KIND_PUBLISH":     2,
 		"KIND_ANSWER":      3,
+		"KIND_CANCEL":      4,
 	}
 )
 
@@ -75,7 +79,7 @@ func (x Envelope_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Envelope_Kind.Descriptor instead.
 func (Envelope_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_wirev1_bus_proto_rawDescGZIP(), []int{3, 0}
+	return file_wirev1_bus_proto_rawDescGZIP(), []int{5, 0}
 }
 
 type Failure_Cause int32
@@ -141,7 +145,7 @@ func (x Failure_Cause) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Failure_Cause.Descriptor instead.
 func (Failure_Cause) EnumDescriptor() ([]byte, []int) {
-	return file_wirev1_bus_proto_rawDescGZIP(), []int{7, 0}
+	return file_wirev1_bus_proto_rawDescGZIP(), []int{9, 0}
 }
 
 // Frame is the payload of one NATS message, from one node to one other.
@@ -162,7 +166,19 @@ type Frame struct {
 	// Says that frames from the receiver were lost.
 	Missed bool `protobuf:"varint,7,opt,name=missed,proto3" json:"missed,omitempty"`
 	// Says that this is the sender's last frame.
-	Leaving       bool `protobuf:"varint,8,opt,name=leaving,proto3" json:"leaving,omitempty"`
+	Leaving bool `protobuf:"varint,8,opt,name=leaving,proto3" json:"leaving,omitempty"`
+	// The rest are for flow control, which a node takes part in by setting this in every frame.
+	FlowControl bool `protobuf:"varint,9,opt,name=flow_control,json=flowControl,proto3" json:"flow_control,omitempty"`
+	// The number of the receiver's last frame that the sender has dealt with.
+	Received uint64 `protobuf:"varint,10,opt,name=received,proto3" json:"received,omitempty"`
+	// Under which the sender has spent credit for this frame's envelopes.
+	CreditEpoch uint64 `protobuf:"varint,11,opt,name=credit_epoch,json=creditEpoch,proto3" json:"credit_epoch,omitempty"`
+	// Given back to the receiver, for its messages that the sender has finished with.
+	Credits []*Credit `protobuf:"bytes,12,rep,name=credits,proto3" json:"credits,omitempty"`
+	// A version of the receiver's table. Every envelope that the sender queued before it had that has been sent.
+	Drained uint64 `protobuf:"varint,13,opt,name=drained,proto3" json:"drained,omitempty"`
+	// Nodes that the sender has reason to think are frozen.
+	Suspects      []string `protobuf:"bytes,14,rep,name=suspects,proto3" json:"suspects,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -253,6 +269,127 @@ func (x *Frame) GetLeaving() bool {
 	return false
 }
 
+func (x *Frame) GetFlowControl() bool {
+	if x != nil {
+		return x.FlowControl
+	}
+	return false
+}
+
+func (x *Frame) GetReceived() uint64 {
+	if x != nil {
+		return x.Received
+	}
+	return 0
+}
+
+func (x *Frame) GetCreditEpoch() uint64 {
+	if x != nil {
+		return x.CreditEpoch
+	}
+	return 0
+}
+
+func (x *Frame) GetCredits() []*Credit {
+	if x != nil {
+		return x.Credits
+	}
+	return nil
+}
+
+func (x *Frame) GetDrained() uint64 {
+	if x != nil {
+		return x.Drained
+	}
+	return 0
+}
+
+func (x *Frame) GetSuspects() []string {
+	if x != nil {
+		return x.Suspects
+	}
+	return nil
+}
+
+// Credit is messages to one address, or to one of its groups, that are finished.
+type Credit struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Address []byte                 `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
+	Group   []byte                 `protobuf:"bytes,2,opt,name=group,proto3" json:"group,omitempty"`
+	// The credit_epoch of the frames that they came in.
+	Epoch    uint64 `protobuf:"varint,3,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Messages uint64 `protobuf:"varint,4,opt,name=messages,proto3" json:"messages,omitempty"`
+	// The sum of their encoded envelopes' lengths.
+	Bytes         uint64 `protobuf:"varint,5,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Credit) Reset() {
+	*x = Credit{}
+	mi := &file_wirev1_bus_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Credit) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Credit) ProtoMessage() {}
+
+func (x *Credit) ProtoReflect() protoreflect.Message {
+	mi := &file_wirev1_bus_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Credit.ProtoReflect.Descriptor instead.
+func (*Credit) Descriptor() ([]byte, []int) {
+	return file_wirev1_bus_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Credit) GetAddress() []byte {
+	if x != nil {
+		return x.Address
+	}
+	return nil
+}
+
+func (x *Credit) GetGroup() []byte {
+	if x != nil {
+		return x.Group
+	}
+	return nil
+}
+
+func (x *Credit) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *Credit) GetMessages() uint64 {
+	if x != nil {
+		return x.Messages
+	}
+	return 0
+}
+
+func (x *Credit) GetBytes() uint64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
+}
+
 // Table is part of a node's list of addresses.
 type Table struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -269,7 +406,7 @@ type Table struct {
 
 func (x *Table) Reset() {
 	*x = Table{}
-	mi := &file_wirev1_bus_proto_msgTypes[1]
+	mi := &file_wirev1_bus_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -281,7 +418,7 @@ func (x *Table) String() string {
 func (*Table) ProtoMessage() {}
 
 func (x *Table) ProtoReflect() protoreflect.Message {
-	mi := &file_wirev1_bus_proto_msgTypes[1]
+	mi := &file_wirev1_bus_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -294,7 +431,7 @@ func (x *Table) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Table.ProtoReflect.Descriptor instead.
 func (*Table) Descriptor() ([]byte, []int) {
-	return file_wirev1_bus_proto_rawDescGZIP(), []int{1}
+	return file_wirev1_bus_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Table) GetRoutes() []*Route {
@@ -327,16 +464,20 @@ func (x *Table) GetVersion() uint64 {
 
 // Route is how many consumers of an address a node has. Zero takes the address off its list.
 type Route struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Address       []byte                 `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
-	Consumers     uint32                 `protobuf:"varint,2,opt,name=consumers,proto3" json:"consumers,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Address   []byte                 `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
+	Consumers uint32                 `protobuf:"varint,2,opt,name=consumers,proto3" json:"consumers,omitempty"`
+	// How many unfinished messages each other node may have with them, or zero for no limit.
+	Window uint32 `protobuf:"varint,3,opt,name=window,proto3" json:"window,omitempty"`
+	// Those of the consumers that are in groups.
+	Groups        []*Group `protobuf:"bytes,4,rep,name=groups,proto3" json:"groups,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Route) Reset() {
 	*x = Route{}
-	mi := &file_wirev1_bus_proto_msgTypes[2]
+	mi := &file_wirev1_bus_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -348,7 +489,7 @@ func (x *Route) String() string {
 func (*Route) ProtoMessage() {}
 
 func (x *Route) ProtoReflect() protoreflect.Message {
-	mi := &file_wirev1_bus_proto_msgTypes[2]
+	mi := &file_wirev1_bus_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -361,7 +502,7 @@ func (x *Route) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Route.ProtoReflect.Descriptor instead.
 func (*Route) Descriptor() ([]byte, []int) {
-	return file_wirev1_bus_proto_rawDescGZIP(), []int{2}
+	return file_wirev1_bus_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Route) GetAddress() []byte {
@@ -378,6 +519,81 @@ func (x *Route) GetConsumers() uint32 {
 	return 0
 }
 
+func (x *Route) GetWindow() uint32 {
+	if x != nil {
+		return x.Window
+	}
+	return 0
+}
+
+func (x *Route) GetGroups() []*Group {
+	if x != nil {
+		return x.Groups
+	}
+	return nil
+}
+
+// Group is a node's consumers of one address that share each publish with the rest of their group.
+type Group struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          []byte                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Consumers     uint32                 `protobuf:"varint,2,opt,name=consumers,proto3" json:"consumers,omitempty"`
+	Window        uint32                 `protobuf:"varint,3,opt,name=window,proto3" json:"window,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Group) Reset() {
+	*x = Group{}
+	mi := &file_wirev1_bus_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Group) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Group) ProtoMessage() {}
+
+func (x *Group) ProtoReflect() protoreflect.Message {
+	mi := &file_wirev1_bus_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Group.ProtoReflect.Descriptor instead.
+func (*Group) Descriptor() ([]byte, []int) {
+	return file_wirev1_bus_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Group) GetName() []byte {
+	if x != nil {
+		return x.Name
+	}
+	return nil
+}
+
+func (x *Group) GetConsumers() uint32 {
+	if x != nil {
+		return x.Consumers
+	}
+	return 0
+}
+
+func (x *Group) GetWindow() uint32 {
+	if x != nil {
+		return x.Window
+	}
+	return 0
+}
+
 // Envelope is one message, or one answer. Text is in bytes fields, because it need not be UTF-8.
 type Envelope struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -389,14 +605,16 @@ type Envelope struct {
 	// For an answer: the id of the reply route that it answers.
 	Answers uint64 `protobuf:"varint,6,opt,name=answers,proto3" json:"answers,omitempty"`
 	// For an answer, in place of a body.
-	Failure       *Failure `protobuf:"bytes,7,opt,name=failure,proto3" json:"failure,omitempty"`
+	Failure *Failure `protobuf:"bytes,7,opt,name=failure,proto3" json:"failure,omitempty"`
+	// For a publish from a node with flow control: the group of which one consumer gets it, or empty for those in none.
+	Group         []byte `protobuf:"bytes,8,opt,name=group,proto3" json:"group,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Envelope) Reset() {
 	*x = Envelope{}
-	mi := &file_wirev1_bus_proto_msgTypes[3]
+	mi := &file_wirev1_bus_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -408,7 +626,7 @@ func (x *Envelope) String() string {
 func (*Envelope) ProtoMessage() {}
 
 func (x *Envelope) ProtoReflect() protoreflect.Message {
-	mi := &file_wirev1_bus_proto_msgTypes[3]
+	mi := &file_wirev1_bus_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -421,7 +639,7 @@ func (x *Envelope) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Envelope.ProtoReflect.Descriptor instead.
 func (*Envelope) Descriptor() ([]byte, []int) {
-	return file_wirev1_bus_proto_rawDescGZIP(), []int{3}
+	return file_wirev1_bus_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Envelope) GetKind() Envelope_Kind {
@@ -473,6 +691,13 @@ func (x *Envelope) GetFailure() *Failure {
 	return nil
 }
 
+func (x *Envelope) GetGroup() []byte {
+	if x != nil {
+		return x.Group
+	}
+	return nil
+}
+
 type Header struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          []byte                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -483,7 +708,7 @@ type Header struct {
 
 func (x *Header) Reset() {
 	*x = Header{}
-	mi := &file_wirev1_bus_proto_msgTypes[4]
+	mi := &file_wirev1_bus_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -495,7 +720,7 @@ func (x *Header) String() string {
 func (*Header) ProtoMessage() {}
 
 func (x *Header) ProtoReflect() protoreflect.Message {
-	mi := &file_wirev1_bus_proto_msgTypes[4]
+	mi := &file_wirev1_bus_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -508,7 +733,7 @@ func (x *Header) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Header.ProtoReflect.Descriptor instead.
 func (*Header) Descriptor() ([]byte, []int) {
-	return file_wirev1_bus_proto_rawDescGZIP(), []int{4}
+	return file_wirev1_bus_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Header) GetName() []byte {
@@ -538,7 +763,7 @@ type Body struct {
 
 func (x *Body) Reset() {
 	*x = Body{}
-	mi := &file_wirev1_bus_proto_msgTypes[5]
+	mi := &file_wirev1_bus_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -550,7 +775,7 @@ func (x *Body) String() string {
 func (*Body) ProtoMessage() {}
 
 func (x *Body) ProtoReflect() protoreflect.Message {
-	mi := &file_wirev1_bus_proto_msgTypes[5]
+	mi := &file_wirev1_bus_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -563,7 +788,7 @@ func (x *Body) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Body.ProtoReflect.Descriptor instead.
 func (*Body) Descriptor() ([]byte, []int) {
-	return file_wirev1_bus_proto_rawDescGZIP(), []int{5}
+	return file_wirev1_bus_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Body) GetEncoding() string {
@@ -602,7 +827,7 @@ type ReplyRoute struct {
 
 func (x *ReplyRoute) Reset() {
 	*x = ReplyRoute{}
-	mi := &file_wirev1_bus_proto_msgTypes[6]
+	mi := &file_wirev1_bus_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -614,7 +839,7 @@ func (x *ReplyRoute) String() string {
 func (*ReplyRoute) ProtoMessage() {}
 
 func (x *ReplyRoute) ProtoReflect() protoreflect.Message {
-	mi := &file_wirev1_bus_proto_msgTypes[6]
+	mi := &file_wirev1_bus_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -627,7 +852,7 @@ func (x *ReplyRoute) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplyRoute.ProtoReflect.Descriptor instead.
 func (*ReplyRoute) Descriptor() ([]byte, []int) {
-	return file_wirev1_bus_proto_rawDescGZIP(), []int{6}
+	return file_wirev1_bus_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ReplyRoute) GetId() uint64 {
@@ -657,14 +882,16 @@ type Failure struct {
 	Code    int64                  `protobuf:"zigzag64,2,opt,name=code,proto3" json:"code,omitempty"`
 	Message []byte                 `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
 	// False if no handler saw the message.
-	Delivered     bool `protobuf:"varint,4,opt,name=delivered,proto3" json:"delivered,omitempty"`
+	Delivered bool `protobuf:"varint,4,opt,name=delivered,proto3" json:"delivered,omitempty"`
+	// The texts of the errors that it wraps, among those that the sender's program has registered.
+	Identities    [][]byte `protobuf:"bytes,5,rep,name=identities,proto3" json:"identities,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_wirev1_bus_proto_msgTypes[7]
+	mi := &file_wirev1_bus_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -676,7 +903,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_wirev1_bus_proto_msgTypes[7]
+	mi := &file_wirev1_bus_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -689,7 +916,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_wirev1_bus_proto_rawDescGZIP(), []int{7}
+	return file_wirev1_bus_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Failure) GetCause() Failure_Cause {
@@ -720,11 +947,18 @@ func (x *Failure) GetDelivered() bool {
 	return false
 }
 
+func (x *Failure) GetIdentities() [][]byte {
+	if x != nil {
+		return x.Identities
+	}
+	return nil
+}
+
 var File_wirev1_bus_proto protoreflect.FileDescriptor
 
 const file_wirev1_bus_proto_rawDesc = "" +
 	"\n" +
-	"\x10wirev1/bus.proto\x12\x0fvertigo.wire.v1\"\x95\x02\n" +
+	"\x10wirev1/bus.proto\x12\x0fvertigo.wire.v1\"\xe0\x03\n" +
 	"\x05Frame\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x127\n" +
@@ -734,15 +968,34 @@ const file_wirev1_bus_proto_rawDesc = "" +
 	"\vwants_table\x18\x06 \x01(\bR\n" +
 	"wantsTable\x12\x16\n" +
 	"\x06missed\x18\a \x01(\bR\x06missed\x12\x18\n" +
-	"\aleaving\x18\b \x01(\bR\aleaving\"{\n" +
+	"\aleaving\x18\b \x01(\bR\aleaving\x12!\n" +
+	"\fflow_control\x18\t \x01(\bR\vflowControl\x12\x1a\n" +
+	"\breceived\x18\n" +
+	" \x01(\x04R\breceived\x12!\n" +
+	"\fcredit_epoch\x18\v \x01(\x04R\vcreditEpoch\x121\n" +
+	"\acredits\x18\f \x03(\v2\x17.vertigo.wire.v1.CreditR\acredits\x12\x18\n" +
+	"\adrained\x18\r \x01(\x04R\adrained\x12\x1a\n" +
+	"\bsuspects\x18\x0e \x03(\tR\bsuspects\"\x80\x01\n" +
+	"\x06Credit\x12\x18\n" +
+	"\aaddress\x18\x01 \x01(\fR\aaddress\x12\x14\n" +
+	"\x05group\x18\x02 \x01(\fR\x05group\x12\x14\n" +
+	"\x05epoch\x18\x03 \x01(\x04R\x05epoch\x12\x1a\n" +
+	"\bmessages\x18\x04 \x01(\x04R\bmessages\x12\x14\n" +
+	"\x05bytes\x18\x05 \x01(\x04R\x05bytes\"{\n" +
 	"\x05Table\x12.\n" +
 	"\x06routes\x18\x01 \x03(\v2\x16.vertigo.wire.v1.RouteR\x06routes\x12\x14\n" +
 	"\x05first\x18\x02 \x01(\bR\x05first\x12\x12\n" +
 	"\x04last\x18\x03 \x01(\bR\x04last\x12\x18\n" +
-	"\aversion\x18\x04 \x01(\x04R\aversion\"?\n" +
+	"\aversion\x18\x04 \x01(\x04R\aversion\"\x87\x01\n" +
 	"\x05Route\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\fR\aaddress\x12\x1c\n" +
-	"\tconsumers\x18\x02 \x01(\rR\tconsumers\"\x92\x03\n" +
+	"\tconsumers\x18\x02 \x01(\rR\tconsumers\x12\x16\n" +
+	"\x06window\x18\x03 \x01(\rR\x06window\x12.\n" +
+	"\x06groups\x18\x04 \x03(\v2\x16.vertigo.wire.v1.GroupR\x06groups\"Q\n" +
+	"\x05Group\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\fR\x04name\x12\x1c\n" +
+	"\tconsumers\x18\x02 \x01(\rR\tconsumers\x12\x16\n" +
+	"\x06window\x18\x03 \x01(\rR\x06window\"\xb9\x03\n" +
 	"\bEnvelope\x122\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x1e.vertigo.wire.v1.Envelope.KindR\x04kind\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\fR\aaddress\x121\n" +
@@ -751,12 +1004,14 @@ const file_wirev1_bus_proto_rawDesc = "" +
 	"\vreply_route\x18\x05 \x01(\v2\x1b.vertigo.wire.v1.ReplyRouteR\n" +
 	"replyRoute\x12\x18\n" +
 	"\aanswers\x18\x06 \x01(\x04R\aanswers\x122\n" +
-	"\afailure\x18\a \x01(\v2\x18.vertigo.wire.v1.FailureR\afailure\"N\n" +
+	"\afailure\x18\a \x01(\v2\x18.vertigo.wire.v1.FailureR\afailure\x12\x14\n" +
+	"\x05group\x18\b \x01(\fR\x05group\"_\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\r\n" +
 	"\tKIND_SEND\x10\x01\x12\x10\n" +
 	"\fKIND_PUBLISH\x10\x02\x12\x0f\n" +
-	"\vKIND_ANSWER\x10\x03\"2\n" +
+	"\vKIND_ANSWER\x10\x03\x12\x0f\n" +
+	"\vKIND_CANCEL\x10\x04\"2\n" +
 	"\x06Header\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\fR\x04name\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value\"J\n" +
@@ -768,12 +1023,15 @@ const file_wirev1_bus_proto_rawDesc = "" +
 	"ReplyRoute\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12#\n" +
 	"\rtimeout_nanos\x18\x02 \x01(\x03R\ftimeoutNanos\x12\x1c\n" +
-	"\tconverses\x18\x03 \x01(\bR\tconverses\"\xae\x02\n" +
+	"\tconverses\x18\x03 \x01(\bR\tconverses\"\xce\x02\n" +
 	"\aFailure\x124\n" +
 	"\x05cause\x18\x01 \x01(\x0e2\x1e.vertigo.wire.v1.Failure.CauseR\x05cause\x12\x12\n" +
 	"\x04code\x18\x02 \x01(\x12R\x04code\x12\x18\n" +
 	"\amessage\x18\x03 \x01(\fR\amessage\x12\x1c\n" +
-	"\tdelivered\x18\x04 \x01(\bR\tdelivered\"\xa0\x01\n" +
+	"\tdelivered\x18\x04 \x01(\bR\tdelivered\x12\x1e\n" +
+	"\n" +
+	"identities\x18\x05 \x03(\fR\n" +
+	"identities\"\xa0\x01\n" +
 	"\x05Cause\x12\x15\n" +
 	"\x11CAUSE_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rCAUSE_FAILURE\x10\x01\x12\x15\n" +
@@ -800,34 +1058,38 @@ func file_wirev1_bus_proto_rawDescGZIP() []byte {
 }
 
 var file_wirev1_bus_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_wirev1_bus_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_wirev1_bus_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_wirev1_bus_proto_goTypes = []any{
 	(Envelope_Kind)(0), // 0: vertigo.wire.v1.Envelope.Kind
 	(Failure_Cause)(0), // 1: vertigo.wire.v1.Failure.Cause
 	(*Frame)(nil),      // 2: vertigo.wire.v1.Frame
-	(*Table)(nil),      // 3: vertigo.wire.v1.Table
-	(*Route)(nil),      // 4: vertigo.wire.v1.Route
-	(*Envelope)(nil),   // 5: vertigo.wire.v1.Envelope
-	(*Header)(nil),     // 6: vertigo.wire.v1.Header
-	(*Body)(nil),       // 7: vertigo.wire.v1.Body
-	(*ReplyRoute)(nil), // 8: vertigo.wire.v1.ReplyRoute
-	(*Failure)(nil),    // 9: vertigo.wire.v1.Failure
+	(*Credit)(nil),     // 3: vertigo.wire.v1.Credit
+	(*Table)(nil),      // 4: vertigo.wire.v1.Table
+	(*Route)(nil),      // 5: vertigo.wire.v1.Route
+	(*Group)(nil),      // 6: vertigo.wire.v1.Group
+	(*Envelope)(nil),   // 7: vertigo.wire.v1.Envelope
+	(*Header)(nil),     // 8: vertigo.wire.v1.Header
+	(*Body)(nil),       // 9: vertigo.wire.v1.Body
+	(*ReplyRoute)(nil), // 10: vertigo.wire.v1.ReplyRoute
+	(*Failure)(nil),    // 11: vertigo.wire.v1.Failure
 }
 var file_wirev1_bus_proto_depIdxs = []int32{
-	5, // 0: vertigo.wire.v1.Frame.envelopes:type_name -> vertigo.wire.v1.Envelope
-	3, // 1: vertigo.wire.v1.Frame.table:type_name -> vertigo.wire.v1.Table
-	4, // 2: vertigo.wire.v1.Table.routes:type_name -> vertigo.wire.v1.Route
-	0, // 3: vertigo.wire.v1.Envelope.kind:type_name -> vertigo.wire.v1.Envelope.Kind
-	6, // 4: vertigo.wire.v1.Envelope.headers:type_name -> vertigo.wire.v1.Header
-	7, // 5: vertigo.wire.v1.Envelope.body:type_name -> vertigo.wire.v1.Body
-	8, // 6: vertigo.wire.v1.Envelope.reply_route:type_name -> vertigo.wire.v1.ReplyRoute
-	9, // 7: vertigo.wire.v1.Envelope.failure:type_name -> vertigo.wire.v1.Failure
-	1, // 8: vertigo.wire.v1.Failure.cause:type_name -> vertigo.wire.v1.Failure.Cause
-	9, // [9:9] is the sub-list for method output_type
-	9, // [9:9] is the sub-list for method input_type
-	9, // [9:9] is the sub-list for extension type_name
-	9, // [9:9] is the sub-list for extension extendee
-	0, // [0:9] is the sub-list for field type_name
+	7,  // 0: vertigo.wire.v1.Frame.envelopes:type_name -> vertigo.wire.v1.Envelope
+	4,  // 1: vertigo.wire.v1.Frame.table:type_name -> vertigo.wire.v1.Table
+	3,  // 2: vertigo.wire.v1.Frame.credits:type_name -> vertigo.wire.v1.Credit
+	5,  // 3: vertigo.wire.v1.Table.routes:type_name -> vertigo.wire.v1.Route
+	6,  // 4: vertigo.wire.v1.Route.groups:type_name -> vertigo.wire.v1.Group
+	0,  // 5: vertigo.wire.v1.Envelope.kind:type_name -> vertigo.wire.v1.Envelope.Kind
+	8,  // 6: vertigo.wire.v1.Envelope.headers:type_name -> vertigo.wire.v1.Header
+	9,  // 7: vertigo.wire.v1.Envelope.body:type_name -> vertigo.wire.v1.Body
+	10, // 8: vertigo.wire.v1.Envelope.reply_route:type_name -> vertigo.wire.v1.ReplyRoute
+	11, // 9: vertigo.wire.v1.Envelope.failure:type_name -> vertigo.wire.v1.Failure
+	1,  // 10: vertigo.wire.v1.Failure.cause:type_name -> vertigo.wire.v1.Failure.Cause
+	11, // [11:11] is the sub-list for method output_type
+	11, // [11:11] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_wirev1_bus_proto_init() }
@@ -841,7 +1103,7 @@ func file_wirev1_bus_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_wirev1_bus_proto_rawDesc), len(file_wirev1_bus_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   8,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,0 +1,67 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/vertigo/vertigo/internal/core"
+)
+
+const (
+	pingInterval  = time.Second // NATS gives a silent link up after three
+	writeTimeout  = 3 * time.Second
+	reconnectWait = 250 * time.Millisecond
+)
+
+func (l *link) connect(servers string) (err error) {
+	l.conn, err = nats.Connect(servers, slices.Concat(
+		[]nats.Option{
+			nats.Name("vertigo " + l.id), nats.PingInterval(pingInterval), nats.MaxPingsOutstanding(3),
+			nats.FlusherTimeout(writeTimeout), nats.ReconnectWait(reconnectWait),
+		},
+		l.client,
+		[]nats.Option{
+			func(o *nats.Options) error { o.AllowReconnect = true; return nil },
+			nats.MaxReconnects(-1), nats.ReconnectBufSize(-1), nats.IgnoreAuthErrorAbort(), nats.RetryOnFailedConnect(false),
+			nats.DisconnectErrHandler(func(_ *nats.Conn, err error) { l.setConnected(false, err) }),
+			nats.ReconnectHandler(func(*nats.Conn) { l.setConnected(true, nil) }),
+			nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
+				l.logger().Error("NATS reports an error", "error", err)
+			}),
+		},
+	)...)
+	if bad, ok := errors.AsType[*url.Error](err); ok {
+		return fmt.Errorf("the URL is not valid: %w", bad.Err) // without the URL, which may hold a password
+	} else if err != nil {
+		return fmt.Errorf("connecting to NATS: %w", err)
+	}
+	l.setConnected(true, nil)
+
+	limit, cancel := context.WithTimeout(context.Background(), l.timeout)
+	defer cancel()
+	if l.js, err = jetstream.New(l.conn); err == nil {
+		l.membership.KeyValue, l.membership.stream, err = l.Bucket(limit, "nodes", membershipTTL)
+	}
+	if err != nil {
+		l.conn.Close()
+	}
+	return err
+}
+
+func (l *link) subscribe() error {
+	_, err := l.conn.Subscribe(l.subject(l.id, "*"), func(msg *nats.Msg) {
+		core.Guard(func() { l.receive(msg) }, func(panicked error) {
+			if panicked != nil {
+				l.resubscribe(msg.Sub, panicked)
+			}
+		})
+	})
+	return err
+}

@@ -1,0 +1,10 @@
+package transport
+
+import "reflect"
+
+// Codec is how a cluster's bodies and errors travel.
+type Codec interface {
+	// Encode and Decode convert bodies. Decode's type may be an interface type.
+	Encode(body any) (Encoded, error)
+	Decode(Encoded, reflect.Type) (any, error)
+}
