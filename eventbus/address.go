@@ -42,8 +42,8 @@ func (a Address[Q, R]) SendWait(ctx std.Context, body Q, opts ...SendOption) err
 	return a.to.sendWait(ctx, body, opts)
 }
 
-// Publish gives body to every consumer; having none is no error. For each that is full it makes a
-// dead letter, and then returns ErrFull.
+// Publish gives body to every consumer; having none is no error. Of a [Group] it reaches one.
+// For each consumer, group or other node that is full it makes a dead letter, and then returns ErrFull.
 func (a Address[Q, R]) Publish(ctx std.Context, body Q, opts ...SendOption) error {
 	return a.to.publish(ctx, body, opts)
 }
@@ -94,7 +94,7 @@ func (a Address[Q, R]) Converse(ctx std.Context, body Q, opts ...SendOption) (Me
 
 // Consume registers handler, which runs as a task of ctx for each message, until the consumer is closed
 // or the instance ends. The handler may wait but, on an event loop, must not block.
-// In a cluster, Consume waits up to 20 s until the live nodes can reach the consumer.
+// In a cluster, Consume waits until the other nodes can reach the consumer, but for under 1 s for one that is frozen.
 func (a Address[Q, R]) Consume(ctx *context.Context, handler func(Message[Q, R]), opts ...ConsumeOption) (*Consumer, error) {
 	c := &Consumer{}
 	if handler != nil {

@@ -25,7 +25,7 @@ var busService = core.NewService(func(rt *core.Runtime) *Bus {
 		b.routes.retired.pinned = b.metrics.Names
 	}
 	rt.Collectors.Add(b.routes.collect)
-	b.remote = remoteSide{bus: b, pending: map[uint64]pendingRequest{}, blocked: map[*route]bool{}}
+	b.remote = remoteSide{bus: b, pending: map[uint64]pendingRequest{}, blocked: map[*route]bool{}, relayed: map[relayKey]*request{}}
 	b.routes.cluster = rt.Cluster
 	b.routes.resize(minBuckets)
 	rt.Own((*ownedBus)(b))
@@ -83,6 +83,9 @@ func (b *Bus) countRefusal(address string) {
 
 // undeliverable refuses an accepted message to its requester, or else makes it a dead letter.
 func (b *Bus) undeliverable(address string, m held, reason error) {
+	if m.env != nil {
+		m.env.credit.giveBack()
+	}
 	if r := m.env.asking(); r == nil || !r.refuse(reason) {
 		b.deadLetter(address, m.body, reason)
 	}

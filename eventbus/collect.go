@@ -103,7 +103,7 @@ func (t *table) collectFirst(r *route) {
 		read(s.list)
 	}
 	for _, remote := range r.remotes {
-		sum.RemoteConsumers += int(remote.count)
+		sum.RemoteConsumers += remote.Count
 	}
 	c.addresses = append(c.addresses, sum)
 }

@@ -31,6 +31,7 @@ type handoverKey struct {
 	address  string
 	types    types
 	noRemote bool
+	group    string
 }
 
 func (c *Consumer) register(ctx *context.Context, to target, opts []ConsumeOption) (*Consumer, error) {
@@ -47,7 +48,8 @@ func (c *Consumer) register(ctx *context.Context, to target, opts []ConsumeOptio
 	owner := (*core.Context)(ctx)
 	c.endpoint, c.maxInFlight = endpoint{busService.Of(owner.Runtime()), owner, to.name}, settings.maxInFlight
 	if err = c.enter(to, settings); err == nil && c.bus.rt.Cluster != nil && !settings.noRemote {
-		if err = c.bus.awaitReachable(owner); err != nil {
+		if err = c.bus.rt.Cluster.AwaitAnnounced(owner.Public()); err != nil {
+			err = fmt.Errorf("not every node has confirmed the consumer: %w", interruption(owner, err))
 			_ = c.Close() // it never fails
 		}
 	}
@@ -69,6 +71,9 @@ func (c *Consumer) enter(to target, settings consumeSettings) error {
 		return nil
 	}
 	r := &receiver{types: to.types, group: owner.Group(), noRemote: settings.noRemote, bus: c.bus}
+	if settings.group != "" {
+		r.publishGroup = new(settings.group)
+	}
 	owner.OpenPort(&r.port, r, executor.Message|executor.Overlapping)
 	r.serve(c, settings)
 	if err := c.bus.routes.join(&to.key, r); err != nil {
@@ -85,9 +90,10 @@ func (c *Consumer) inherit(types types, settings consumeSettings) bool {
 	if instance == nil {
 		return false
 	}
-	left, ok := instance.Handover().Claim(handoverKey{c.address, types, settings.noRemote}).(*receiver)
+	left, ok := instance.Handover().Claim(handoverKey{c.address, types, settings.noRemote, settings.group}).(*receiver)
 	if ok {
 		c.receiver = left
+		c.bus.routes.setCapacity(left, settings.capacity)
 		left.serve(c, settings)
 		left.port.Release(c.owner.Owner())
 		left.route.retryWaitingSends()
@@ -168,7 +174,7 @@ func (o *ownedConsumer) OnPhase(phase core.Phase, req *core.StopRequest) {
 		if c.take() != nil {
 			r.port.Hold()
 			r.change(func(f *flowControl) { f.orphaned = true })
-			c.owner.Supervisor().Handover().Put(handoverKey{c.address, r.types, r.noRemote}, r)
+			c.owner.Supervisor().Handover().Put(handoverKey{c.address, r.types, r.noRemote, r.groupName()}, r)
 		}
 	case core.Cancel:
 		_ = c.Close() // it never fails

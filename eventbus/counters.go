@@ -103,6 +103,18 @@ func (t *table) count(address string, change func(*addressCounters)) {
 	change(t.countersOf(address))
 }
 
+// countSent counts a message that has gone to another node.
+func (t *table) countSent(r *route) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if r.members == 0 || r.counters == nil {
+		t.countersOf(r.name).sent++
+		return
+	}
+	t.collectFirst(r)
+	r.counters.sent++
+}
+
 // countersOf returns the counters of an address. The caller holds mu.
 func (t *table) countersOf(address string) *addressCounters {
 	to := newTarget(address, types{})

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/transport"
 )
 
 // join puts a new receiver into routing. One whose instance is to replace a consumer of the same address
@@ -104,16 +105,42 @@ func (t *table) leave(rc *receiver) {
 
 func (t *table) list(rc *receiver, listed bool) {
 	rc.route.countListed(rc, listed)
-	if rc.listed = listed; rc.noRemote || t.cluster == nil {
+	if rc.listed = listed; listed {
+		t.announce(rc, 1, windowOf(rc.capacity.Load()))
+	} else {
+		t.announce(rc, -1, -windowOf(rc.capacity.Load()))
+	}
+}
+
+// setCapacity is for a receiver that a new life has claimed.
+func (t *table) setCapacity(rc *receiver, capacity int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if old := rc.capacity.Swap(uint64(capacity)); rc.listed && old != uint64(capacity) {
+		t.announce(rc, 0, windowOf(uint64(capacity))-windowOf(old))
+	}
+}
+
+// windowOf returns a consumer's part of the credit that each other node gets.
+func windowOf(capacity uint64) int { return int(min(capacity, defaultCapacity)) }
+
+// announce changes what other nodes know of a receiver's address.
+func (t *table) announce(rc *receiver, count, window int) {
+	if rc.noRemote || t.cluster == nil {
 		return
 	}
 	r := rc.route
-	if listed {
-		r.announced++
-	} else {
-		r.announced--
+	r.announced = cmp.Or(r.announced, new(transport.Consumers))
+	all := r.announced
+	if all.Count, all.Window = all.Count+count, all.Window+window; rc.publishGroup != nil {
+		g := all.Of(*rc.publishGroup)
+		g.Name, g.Count, g.Window = *rc.publishGroup, g.Count+count, g.Window+window
+		// A copy, because the cluster keeps the old one.
+		if all.Groups = slices.DeleteFunc(slices.Clone(all.Groups), func(other transport.Consumers) bool { return other.Name == g.Name }); g.Count > 0 {
+			all.Groups = append(all.Groups, g)
+		}
 	}
-	t.cluster.Announce(r.name, int(r.announced))
+	t.cluster.Announce(r.name, *all)
 }
 
 func (r *route) stillListed() []*receiver {

@@ -20,6 +20,7 @@ type envelope struct {
 	headers   headers
 	request   *request
 	handling  *std.Context // only in a traced handler's own copy
+	credit    *credit      // that its sender on another node has spent, or nil
 	published bool
 }
 

@@ -11,6 +11,7 @@ import (
 const (
 	defaultTimeout  = 30 * time.Second
 	defaultCapacity = 65_536
+	maxGroupLength  = 256
 )
 
 // SendOption is a setting for one message. It is a value, so that passing one allocates nothing.
@@ -73,6 +74,7 @@ type consumeSettings struct {
 	capacity    int
 	maxInFlight int // zero for no limit
 	noRemote    bool
+	group       string
 }
 
 // Capacity sets how many messages the consumer may hold, waiting and being handled together.
@@ -93,6 +95,18 @@ func MaxInFlight(n int) ConsumeOption {
 	return func(s *consumeSettings) error {
 		s.maxInFlight = n
 		return atLeastOne("MaxInFlight", n)
+	}
+}
+
+// Group puts the consumer in a named group of its address, of which a publish reaches one member, in rotation over
+// the whole cluster. So a verticle with four instances can take each event once. Each other group, and each consumer
+// in none, gets its own copy. Send and Request know nothing of groups. The name has 1 to 256 bytes.
+func Group(name string) ConsumeOption {
+	return func(s *consumeSettings) error {
+		if s.group = name; name == "" || len(name) > maxGroupLength {
+			return fmt.Errorf("the name of a group must have 1 to %d bytes, not %d", maxGroupLength, len(name))
+		}
+		return nil
 	}
 }
 

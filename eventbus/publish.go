@@ -4,21 +4,7 @@ import (
 	"cmp"
 	std "context"
 	"errors"
-
-	"github.com/vertigo/vertigo/internal/executor"
 )
-
-// ports returns the way to send to every receiver at once.
-func (set *receiverSet) ports() *executor.Multicast {
-	if set.multicast.Load() == nil {
-		ports := make([]*executor.Port, len(set.list))
-		for i, r := range set.list {
-			ports[i] = &r.port
-		}
-		set.multicast.CompareAndSwap(nil, executor.NewMulticast(ports))
-	}
-	return set.multicast.Load()
-}
 
 func (t *target) publish(ctx std.Context, body any, opts []SendOption) error {
 	m := outgoing{to: t.key, kind: t.types.body, body: body, env: plainPublished}
@@ -32,7 +18,7 @@ func (t *target) publish(ctx std.Context, body any, opts []SendOption) error {
 	return m.close(r.broadcast(&m))
 }
 
-// broadcast gives m once to each node that has consumers, and then to every receiver here.
+// broadcast gives m to each other node that has consumers in no group, to those here, and to one of each group.
 func (r *route) broadcast(m *outgoing) error {
 	set := r.receivers.Load().seenBy(m.from)
 	if err := set.checkTypes(m); err != nil {
@@ -43,60 +29,70 @@ func (r *route) broadcast(m *outgoing) error {
 		if err := m.encode(); err != nil {
 			return err
 		}
-		nodes = set.others.remotes
+		nodes = set.audienceOf().nodes
 	}
-	var missed error
 	for _, remote := range nodes {
-		switch err := m.bus.remote.send(r, remote.node, m); {
-		case err == nil:
-			m.delivered = true
-		case errors.Is(err, ErrTooLarge) && !m.delivered:
+		err := m.bus.remote.send(r, remote, m)
+		if errors.Is(err, ErrTooLarge) && !m.delivered {
 			return err
-		default:
-			missed, m.deadLettered = err, true
-			m.bus.deadLetter(r.name, m.body, err)
+		}
+		m.note(err)
+	}
+	a, full := r.sendToUngrouped(set, m)
+	for range full { // only now, so that no hook runs between a reservation and its send
+		m.note(ErrFull)
+	}
+	for _, g := range a.groups {
+		m.group = g.name
+		if err := r.offer(m); !errors.Is(err, ErrNoHandlers) { // that is when its last consumer has just closed
+			m.note(err)
 		}
 	}
-	return cmp.Or(missed, r.broadcastLocal(set, m))
+	return m.missed
 }
 
-// broadcastLocal reserves a place with every receiver before it sends to any. If one has been replaced and has left
-// since set was read, it starts again with the successors, so exactly one generation gets the message.
-func (r *route) broadcastLocal(set *receiverSet, m *outgoing) error {
+// note records how one copy of a publish went.
+func (m *outgoing) note(err error) {
+	if err == nil {
+		m.delivered = true
+		return
+	}
+	m.missed = cmp.Or(m.missed, err)
+	m.bus.deadLetter(m.to.name, m.body, err)
+}
+
+// sendToUngrouped returns the audience that it used, and how many of that were full. It reserves a place with every
+// receiver before it sends to any. If one has been replaced and has left since set was read, it starts again with
+// the successors, so exactly one generation gets the message.
+func (r *route) sendToUngrouped(set *receiverSet, m *outgoing) (a *audience, full int) {
+	a = set.audienceOf()
 	var missed []int // indexes, in order
-	full := 0
-	for i := 0; i < len(set.list); i++ {
-		switch to := set.list[i]; {
+	for i := 0; i < len(a.ungrouped); i++ {
+		switch to := a.ungrouped[i]; {
 		case m.fromRemote && to.noRemote:
 		case to.reserve():
 			continue
 		case !to.unrouted():
 			full++
 		case to.replaced.Load():
-			set.eachBut(i, missed, (*receiver).unreserve)
-			set, missed, full, i = r.receivers.Load().seenBy(m.from), nil, 0, -1
+			eachBut(a.ungrouped[:i], missed, (*receiver).unreserve)
+			a, missed, full, i = r.receivers.Load().seenBy(m.from).audienceOf(), nil, 0, -1
 			continue
 		}
 		missed = append(missed, i)
 	}
 	if missed == nil {
-		set.ports().Send(m.body, m.env)
+		a.ports.Send(m.body, m.env)
 	} else {
-		set.eachBut(len(set.list), missed, func(to *receiver) { to.port.Send(m.body, m.env) })
+		eachBut(a.ungrouped, missed, func(to *receiver) { to.port.Send(m.body, m.env) })
 	}
-	if m.delivered = m.delivered || len(missed) < len(set.list); full == 0 {
-		return nil
-	}
-	for range full { // last, so that no hook runs between a reservation and its send
-		m.bus.deadLetter(r.name, m.body, ErrFull)
-	}
-	m.deadLettered = true
-	return ErrFull
+	m.delivered = m.delivered || len(missed) < len(a.ungrouped)
+	return a, full
 }
 
-// eachBut visits the first n receivers, except for those at the indexes given.
-func (set *receiverSet) eachBut(n int, except []int, visit func(*receiver)) {
-	for i, rc := range set.list[:n] {
+// eachBut visits the receivers, except for those at the indexes given.
+func eachBut(receivers []*receiver, except []int, visit func(*receiver)) {
+	for i, rc := range receivers {
 		if len(except) > 0 && except[0] == i {
 			except = except[1:]
 		} else {

@@ -19,9 +19,8 @@ type ownedBus Bus
 // OnPhase lets the bus fall quiet, so that a pipeline empties whatever order it was deployed in. Verticles
 // may keep each other busy for ever, so it takes at most half the time; undeploying then stops them.
 func (o *ownedBus) OnPhase(phase core.Phase, req *core.StopRequest) {
-	if cluster := o.rt.Cluster; cluster != nil && phase == core.Flush {
-		cluster.Withdraw() // other nodes' messages are intake too
-	} else if cluster != nil && phase == core.Release {
+	cluster := o.rt.Cluster
+	if cluster != nil && phase == core.Release {
 		cluster.Close(req.GraceContext)
 	}
 	if phase != core.Flush {
@@ -29,6 +28,9 @@ func (o *ownedBus) OnPhase(phase core.Phase, req *core.StopRequest) {
 	}
 	limit, cancel := req.FirstHalf()
 	defer cancel()
+	if cluster != nil {
+		cluster.Withdraw(limit) // other nodes' messages are intake too
+	}
 	for limit.Err() == nil && !(*Bus)(o).quiet(limit) {
 	}
 }

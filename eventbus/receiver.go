@@ -38,7 +38,7 @@ type receiver struct {
 	consumer     atomic.Pointer[Consumer]
 	controlled   atomic.Bool  // messages must pass flow control; written under mu
 	watcherCount atomic.Int32 // how many must be told when finished grows
-	_            [8]byte
+	publishGroup *string      // the name given to Group, or nil
 
 	// The consumer writes this one.
 	finished atomic.Uint64
@@ -68,6 +68,13 @@ func (r *receiver) reserve() bool {
 	}
 }
 
+func (r *receiver) groupName() string {
+	if r.publishGroup == nil {
+		return ""
+	}
+	return *r.publishGroup
+}
+
 func (r *receiver) unrouted() bool { return r.accepted.Load()&unroutedBit != 0 }
 
 func (r *receiver) acceptedSoFar() uint64 { return r.accepted.Load() &^ unroutedBit }
@@ -75,7 +82,7 @@ func (r *receiver) acceptedSoFar() uint64 { return r.accepted.Load() &^ unrouted
 // unreserve takes back a reservation whose message was not sent.
 func (r *receiver) unreserve() {
 	r.accepted.Add(^uint64(0))
-	r.announceRoom()
+	r.noteProgress() // it is being replaced, so no waiting sender needs its room
 }
 
 func (r *receiver) String() string { return fmt.Sprintf("a handler of %.200q", r.route.name) }
@@ -110,7 +117,7 @@ func (r *receiver) runSlow(c *Consumer, m held) {
 		req.handler = &c.endpoint
 		var admitted bool
 		if began, admitted = r.admit(held{body, env}, req); !admitted {
-			r.finish(req, how|unhandled)
+			r.finish(env, how|unhandled)
 			return
 		}
 	}
@@ -125,7 +132,7 @@ func (r *receiver) runSlow(c *Consumer, m held) {
 			} else {
 				r.bus.undeliverable(r.route.name, held{body, env}, err)
 			}
-			r.finish(req, how|unhandled)
+			r.finish(env, how|unhandled)
 			return
 		}
 	}
@@ -144,7 +151,7 @@ func (r *receiver) runSlow(c *Consumer, m held) {
 	if !c.returnsReply {
 		how |= mayAnswerLater
 	}
-	r.finish(req, how) // before the answer goes, so that the requester's next message finds room
+	r.finish(env, how) // before the answer goes, so that the requester's next message finds room
 	switch {
 	case err != nil:
 		c.fail(env, err)
@@ -164,7 +171,7 @@ func (r *receiver) Failed(body, meta any, err error) {
 	if s := c.owner.Supervisor(); s != nil && !s.Resumes() {
 		r.bus.deadLetter(r.route.name, body, err)
 	}
-	r.finish(req, c.finishFlags())
+	r.finish(env, c.finishFlags())
 	if req != nil {
 		req.fail(&Error{Address: r.route.name, Delivered: true, Err: err})
 	}
@@ -179,9 +186,9 @@ const (
 	unhandled                              // no handler saw it
 )
 
-// finish counts a message as finished and frees its place. req is nil unless a handler may have seen a request.
-func (r *receiver) finish(req *request, how finishFlags) {
-	if req != nil && !req.handlerReturned(how&mayAnswerLater != 0) {
+// finish counts a message as finished and frees its place. env is nil if it has been dealt with already.
+func (r *receiver) finish(env *envelope, how finishFlags) {
+	if req := env.asking(); req != nil && !req.handlerReturned(how&mayAnswerLater != 0) {
 		return // its answer panicked, after it was finished
 	}
 	if how&inFlight != 0 {
@@ -198,6 +205,9 @@ func (r *receiver) finish(req *request, how finishFlags) {
 	if r.watcherCount.Load() != 0 || r.route.waiting.Load() != 0 {
 		r.announceRoom()
 	}
+	if env != nil && env.credit != nil { // last, so that the sender's next message finds room
+		env.credit.giveBack()
+	}
 }
 
 // finishFlags returns what is known of how each of the consumer's messages ends.
@@ -210,6 +220,10 @@ func (c *Consumer) finishFlags() finishFlags {
 
 func (r *receiver) announceRoom() {
 	r.route.giveRoom(r)
+	r.noteProgress()
+}
+
+func (r *receiver) noteProgress() {
 	if r.watcherCount.Load() == 0 {
 		return
 	}

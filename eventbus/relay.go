@@ -1,8 +1,7 @@
 package eventbus
 
 import (
-	"bytes"
-	"cmp"
+	"context"
 	"errors"
 	"fmt"
 
@@ -11,56 +10,37 @@ import (
 
 // Receive routes a packet from another node. A request becomes a local one, whose outcome is sent back.
 func (s *remoteSide) Receive(node string, p *transport.Packet) bool {
-	to := newTarget(p.Address, types{})
 	switch {
-	case p.ID != 0 && (p.Timeout <= 0 || p.Kind == transport.PublishPacket):
+	case p.ID != 0 && (p.Timeout <= 0 || p.Kind == transport.PublishPacket || p.Kind == transport.CancelPacket):
 		return false
 	case p.Kind == transport.AnswerPacket:
 		s.receiveAnswer(node, p)
-		return true
-	case p.Kind != transport.SendPacket && p.Kind != transport.PublishPacket || to.validate() != nil:
+	case p.Kind == transport.CancelPacket:
+		s.cancelRelayed(relayKey{node, p.Answers})
+	case p.Kind == transport.SendPacket || p.Kind == transport.PublishPacket:
+		return s.receiveMessage(node, p)
+	default:
 		return false
-	}
-	m := outgoing{bus: s.bus, to: to.key, kind: untyped, fromRemote: true}
-	m.localOnly = true
-	if r := s.relay(node, p); r != nil {
-		m.env, m.reply = &r.envelope, untyped
-	} else if p.ID != 0 {
-		return true // the runtime is too far closed, and has said so
-	} else if len(p.Headers) > 0 || p.Kind == transport.PublishPacket || s.bus.tracer != nil {
-		m.env = &envelope{headers: p.Headers, published: p.Kind == transport.PublishPacket}
-	}
-	if err := s.routeLocal(&m, p); err != nil {
-		if errors.Is(err, ErrNoHandlers) && s.bus.rt.Closing() {
-			err = errNodeClosing
-		}
-		if m.body == nil { // it was never decoded
-			m.body = bytes.Clone(p.Body.Data)
-		}
-		s.bus.undeliverable(p.Address, held{m.body, m.env}, err)
 	}
 	return true
 }
 
-var errNodeClosing = fmt.Errorf("%w: the node is closing", ErrGone)
+// relayKey is a request as the node that made it knows it.
+type relayKey struct {
+	node string
+	id   uint64
+}
 
-func (s *remoteSide) routeLocal(m *outgoing, p *transport.Packet) error {
-	r := s.bus.routes.find(&m.to)
-	if r == nil {
-		return ErrNoHandlers
+// cancelRelayed keeps a request from beginning, or ends its handler's context. Its outcome still goes back, so the
+// requester's node deals with a late one as it would with a local handler's.
+func (s *remoteSide) cancelRelayed(key relayKey) {
+	s.mu.Lock()
+	r := s.relayed[key]
+	s.mu.Unlock()
+	if r != nil {
+		r.state.Or(abandoned)
+		r.cancelIfDue()
 	}
-	set := r.receivers.Load()
-	body, err := s.bus.rt.Cluster.Decode(p.Body, cmp.Or(set.types.body, untyped).Type)
-	if err != nil {
-		return err
-	}
-	if m.body = body; p.Kind == transport.SendPacket {
-		return r.offer(m)
-	}
-	if r.broadcastLocal(set, m) == nil && !m.delivered { // else it has made a dead letter for each that was full
-		return ErrNoHandlers
-	}
-	return nil
 }
 
 // relay returns the local stand-in for the request that p makes, or nil if it makes none or is refused.
@@ -72,6 +52,9 @@ func (s *remoteSide) relay(node string, p *transport.Packet) *request {
 	r := newRequest()
 	r.conversing, r.relayed = p.Converses, true
 	r.then = func() { s.sendOutcome(node, id, r) }
+	s.mu.Lock()
+	s.relayed[relayKey{node, id}] = r
+	s.mu.Unlock()
 	if r.begin(root.Public(), endpoint{s.bus, root, p.Address}, &sendSettings{timeout: p.Timeout, headers: p.Headers}) != nil {
 		r.requester.address, r.err = p.Address, &Error{Err: errNodeClosing}
 		r.then()
@@ -81,8 +64,11 @@ func (s *remoteSide) relay(node string, p *transport.Packet) *request {
 }
 
 func (s *remoteSide) sendOutcome(node string, id uint64, r *request) {
-	if r.state.Load()&expired != 0 {
-		return // the requester has its own timer
+	s.mu.Lock()
+	s.relayShrinker.Delete(&s.relayed, relayKey{node, id})
+	s.mu.Unlock()
+	if state := r.state.Load(); state&expired != 0 || state&abandoned != 0 && errors.Is(r.err, context.Canceled) {
+		return // the requester has its own timer, or has said that it is gone
 	}
 	p := transport.Packet{Kind: transport.AnswerPacket, Address: r.requester.address, Answers: id}
 	failure, _ := errors.AsType[*Error](r.err)

@@ -1,9 +1,7 @@
 package eventbus
 
 import (
-	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -19,9 +17,6 @@ func init() {
 	}
 }
 
-// announceTimeout outlasts the time that a cluster takes to give up on a silent node.
-const announceTimeout = 20 * time.Second
-
 // Transport joins a runtime's bus to others: see vertigo.WithCluster. Package cluster implements it.
 type Transport interface {
 	// Link returns an internal type, so only this module can implement Transport. Only the runtime calls it.
@@ -32,11 +27,13 @@ type Transport interface {
 type remoteSide struct {
 	bus *Bus
 
-	mu       sync.Mutex
-	lastID   uint64
-	shrinker container.Shrinker[uint64, pendingRequest]
-	pending  map[uint64]pendingRequest // those that another node is to answer
-	blocked  map[*route]bool           // where a send has found the queue to the cluster full
+	mu            sync.Mutex
+	lastID        uint64
+	shrinker      container.Shrinker[uint64, pendingRequest]
+	pending       map[uint64]pendingRequest // those that another node is to answer
+	relayed       map[relayKey]*request     // those that are being answered for another node
+	relayShrinker container.Shrinker[relayKey, *request]
+	blocked       map[*route]bool // where a send has found no credit, or no room in the queue
 }
 
 type pendingRequest struct {
@@ -46,16 +43,16 @@ type pendingRequest struct {
 
 // remoteConsumers are one node's consumers of an address.
 type remoteConsumers struct {
-	node  string
-	count uint64
+	node string
+	transport.Consumers
 }
 
-func (s *remoteSide) SetRemote(node, address string, consumers int) bool {
+func (s *remoteSide) SetRemote(node, address string, consumers transport.Consumers) bool {
 	to := newTarget(address, types{})
 	if to.validate() != nil {
 		return false
 	}
-	s.bus.routes.setRemote(&to.key, remoteConsumers{node, uint64(consumers)})
+	s.bus.routes.setRemote(&to.key, remoteConsumers{node, consumers})
 	return true
 }
 
@@ -64,7 +61,7 @@ func (t *table) setRemote(to *key, entry remoteConsumers) {
 	r := t.need(to)
 	r.members -= int32(len(r.remotes))
 	r.remotes = slices.DeleteFunc(slices.Clone(r.remotes), func(other remoteConsumers) bool { return other.node == entry.node })
-	if entry.count > 0 {
+	if entry.Count > 0 {
 		r.remotes = append(r.remotes, entry)
 	}
 	r.publishReceivers(r.receivers.Load().list)
@@ -75,44 +72,45 @@ func (t *table) setRemote(to *key, entry remoteConsumers) {
 	r.retryWaitingSends()
 }
 
-// awaitReachable waits until other nodes know of the consumers registered so far.
-func (b *Bus) awaitReachable(owner *core.Context) error {
-	limit, cancel := context.WithTimeout(owner.Public(), announceTimeout)
-	defer cancel()
-	if err := b.rt.Cluster.AwaitAnnounced(limit); err != nil {
-		return fmt.Errorf("not every node has confirmed the consumer: %w", interruption(owner, err))
-	}
-	return nil
-}
-
-// offerCluster rotates over the consumers of every node, and passes over those that cannot be reached.
-func (r *route) offerCluster(set *receiverSet, m *outgoing) error {
+// offerCluster rotates over the consumers of every node, and passes over those that are full or cannot be reached.
+func (r *route) offerCluster(set *receiverSet, m *outgoing, lastResort bool) error {
 	if err := set.checkTypes(m); err != nil {
 		return err
 	}
-	total := uint64(len(set.list))
-	for _, remote := range set.others.remotes {
-		total += remote.count
+	local, remotes, nodeTurn := len(set.list), set.others.remotes, &r.nodeTurn
+	if m.group != "" {
+		g := set.audienceOf().group(m.group)
+		local, remotes, nodeTurn = len(g.list), g.remotes, &g.nodeTurn
 	}
-	first, turn := 0, uint64(r.nodeTurn.Add(1)-1)%total
-	for ; first < len(set.others.remotes) && turn >= set.others.remotes[first].count; first++ {
-		turn -= set.others.remotes[first].count
+	total := uint64(local)
+	for _, remote := range remotes {
+		total += uint64(remote.Count)
 	}
-	refusal := ErrNoHandlers
-	for try := range len(set.others.remotes) + 1 { // this node is last in the circle
+	first, turn := 0, uint64(nodeTurn.Add(1)-1)%max(1, total)
+	for ; first < len(remotes) && turn >= uint64(remotes[first].Count); first++ {
+		turn -= uint64(remotes[first].Count)
+	}
+	refusal, passedSilent, hasChoice := ErrNoHandlers, false, local > 0 || len(remotes) > 1
+	for try := range len(remotes) + 1 { // this node is last in the circle
 		var err error
-		if at := (first + try) % (len(set.others.remotes) + 1); at == len(set.others.remotes) {
-			err = r.offerLocal(m, false)
+		if at := (first + try) % (len(remotes) + 1); at == len(remotes) {
+			err = r.offerLocal(m, lastResort)
+		} else if hasChoice && !lastResort && m.bus.rt.Cluster.Silent(remotes[at].node) {
+			passedSilent = true
+			continue
 		} else if err = m.encode(); err != nil {
 			return err
 		} else {
-			err = m.bus.remote.send(r, set.others.remotes[at].node, m)
+			err = m.bus.remote.send(r, remotes[at], m)
 		}
 		if err == nil || errors.Is(err, ErrTooLarge) {
 			return err
 		} else if !errors.Is(err, ErrNoHandlers) && !errors.Is(refusal, ErrFull) {
 			refusal = err
 		}
+	}
+	if passedSilent && !errors.Is(refusal, ErrFull) { // waiting for one that is full is safer than a silent node
+		m.passedOver = true
 	}
 	return refusal
 }
@@ -127,20 +125,20 @@ func (m *outgoing) encode() (err error) {
 	return err
 }
 
-func (s *remoteSide) send(via *route, node string, m *outgoing) error {
-	p := transport.Packet{Kind: transport.SendPacket, Address: m.to.name, Headers: m.headers, Body: *m.encoded}
+func (s *remoteSide) send(via *route, to remoteConsumers, m *outgoing) error {
+	p := transport.Packet{Kind: transport.SendPacket, Address: m.to.name, Headers: m.headers, Body: *m.encoded, Group: m.group, Window: to.Window}
 	if m.env != nil && m.env.published {
 		p.Kind = transport.PublishPacket
 	}
-	err := s.transmit(node, &p, m.env.asking())
+	err := s.transmit(to.node, &p, m.env.asking())
 	if errors.Is(err, ErrFull) {
 		s.mu.Lock()
 		s.blocked[via] = true
 		s.mu.Unlock()
-		err = s.transmit(node, &p, m.env.asking()) // room may have come before that was noted
+		err = s.transmit(to.node, &p, m.env.asking()) // room may have come before that was noted
 	}
 	if err == nil {
-		s.bus.routes.count(m.to.name, func(c *addressCounters) { c.sent++ })
+		s.bus.routes.countSent(via)
 	}
 	return err
 }
@@ -148,7 +146,7 @@ func (s *remoteSide) send(via *route, node string, m *outgoing) error {
 // transmit sends a packet, which asks for an answer to r unless that is nil.
 func (s *remoteSide) transmit(node string, p *transport.Packet, r *request) error {
 	if r != nil {
-		if !r.start() {
+		if !r.start() && p.Kind != transport.AnswerPacket {
 			return errRequesterGone
 		}
 		s.mu.Lock()
@@ -163,23 +161,28 @@ func (s *remoteSide) transmit(node string, p *transport.Packet, r *request) erro
 		err = ErrFull
 	}
 	if err != nil && r != nil {
-		s.forget(p.ID)
+		s.forget(p.ID, false)
 	}
 	return err
 }
 
-func (s *remoteSide) forget(id uint64) {
+// forget ends the wait for an answer. With cancel, the node that was asked is told.
+func (s *remoteSide) forget(id uint64, cancel bool) {
 	s.mu.Lock()
-	defer s.mu.Unlock()
+	waiting, ok := s.pending[id]
 	s.shrinker.Delete(&s.pending, id)
+	s.mu.Unlock()
+	if ok && cancel {
+		_, _ = s.bus.rt.Cluster.Send(waiting.node, &transport.Packet{Kind: transport.CancelPacket, Answers: id}) // or its deadline ends it
+	}
 }
 
 func (s *remoteSide) HasRoom() {
 	s.mu.Lock()
-	starved := s.blocked
+	blocked := s.blocked
 	s.blocked = map[*route]bool{}
 	s.mu.Unlock()
-	for r := range starved {
+	for r := range blocked {
 		r.retryWaitingSends()
 	}
 }

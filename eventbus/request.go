@@ -18,7 +18,7 @@ const (
 	ended     = 1 << iota // whoever sets it writes the outcome, and no one else does
 	answered              // the consumer has answered, in time or not
 	returned              // the handler is over
-	abandoned             // it ended because the requester gave up
+	abandoned             // the requester gave up, which ends it unless it is relayed
 	expired               // it ended because the deadline passed
 	queued                // a receiver has accepted it
 	begun                 // it was given to a handler or to another node
@@ -108,7 +108,7 @@ func (r *request) begin(ctx std.Context, requester endpoint, settings *sendSetti
 func (r *request) String() string { return fmt.Sprintf("a request to %.200q", r.requester.address) }
 
 // start reports whether the request is still wanted. From then on it counts as delivered.
-func (r *request) start() bool { return r.state.Or(begun)&ended == 0 }
+func (r *request) start() bool { return r.state.Or(begun)&(ended|abandoned) == 0 }
 
 // isPending reports whether the requester's drain waits for r. It does not for one that it only relays.
 func (r *request) isPending() bool { return r.then != nil && !r.relayed }
@@ -250,7 +250,7 @@ func (r *request) release() {
 		r.unwatch()
 	}
 	if r.remoteID != 0 {
-		r.requester.bus.remote.forget(r.remoteID)
+		r.requester.bus.remote.forget(r.remoteID, r.state.Load()&abandoned != 0)
 	}
 	if r.deferred != nil && r.handler.owner.Detach(&r.deferred.link) {
 		r.handler.owner.EndNamed(core.PendingReply, &r.deferred.named)

@@ -51,7 +51,7 @@ func (c *requestContext) cancelIfDue() {
 }
 
 func (c *requestContext) Err() error {
-	if c.scope.Peek() == nil && c.state.Load()&ended == 0 && !c.handler.owner.Reached(core.Cancel) {
+	if c.scope.Peek() == nil && c.state.Load()&(ended|abandoned) == 0 && !c.handler.owner.Reached(core.Cancel) {
 		return nil
 	}
 	c.Done()

@@ -8,28 +8,29 @@ import (
 
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
-	"github.com/vertigo/vertigo/internal/executor"
+	"github.com/vertigo/vertigo/internal/transport"
 )
 
 // route is the consumers of one address. Senders read it without a lock.
 type route struct {
 	key
-	sole      atomic.Pointer[receiver] // the receiver set's only receiver, if it has just one
-	next      atomic.Pointer[route]    // in its bucket of the table
-	receivers atomic.Pointer[receiverSet]
-	turn      atomic.Uint64 // whose turn it is, with several consumers
-	waiting   atomic.Int32  // the length of waitingSends
-	nodeTurn  atomic.Uint32 // whose turn it is among nodes
+	sole           atomic.Pointer[receiver] // the receiver set's only receiver, if it has just one
+	next           atomic.Pointer[route]    // in its bucket of the table
+	receivers      atomic.Pointer[receiverSet]
+	turn           atomic.Uint64 // whose turn it is, with several consumers
+	waiting        atomic.Int32  // the length of waitingSends
+	waitingInbound atomic.Int32  // how many of those came from other nodes
+	nodeTurn       atomic.Uint32 // whose turn it is among nodes
 
 	// The table's mutex guards these.
 	members   int32  // in the receiver set or standing by
 	departed  int32  // closed, and still in the receiver set
-	announced int32  // listed, and not hidden from other nodes
 	collected uint32 // the number of the last collection that has counted it
 	others
 	listedIn        map[*core.Group]int // see hasListedIn; nil until that is asked
 	bodies, replies agreedType
-	counters        *addressCounters // nil until something needs counting
+	counters        *addressCounters     // nil until something needs counting
+	announced       *transport.Consumers // those that are listed and not hidden from other nodes; nil outside a cluster
 
 	mu           sync.Mutex
 	waitingSends container.List[*waitingSend]
@@ -52,10 +53,10 @@ type standby struct {
 // receiverSet is a route's receivers at one moment. It never changes, except that a later receiver set may use the
 // rest of its array. Closed receivers stay in it until they are half, so that a change costs the same at any size.
 type receiverSet struct {
-	list      []*receiver
-	others    *others                            // nil if there are none
-	multicast atomic.Pointer[executor.Multicast] // made by the first publish
-	types     types                              // what the typed ones agree on
+	list     []*receiver
+	others   *others                  // nil if there are none
+	audience atomic.Pointer[audience] // worked out by the first publish
+	types    types                    // what the typed ones agree on
 }
 
 // seenBy returns the receiver set for a sender. A replacement that is starting talks to its own consumers.
@@ -99,21 +100,25 @@ func (set *receiverSet) reachesCluster(m *outgoing) bool {
 	return set.others != nil && len(set.others.remotes) > 0 && !m.localOnly
 }
 
-// offer gives m to the next consumer that has room. One whose instance is restarting gets it only if no other can.
+// offer gives m to the next consumer that has room: of its group, if it has one. A consumer whose instance is
+// restarting, or whose node is silent, gets it only if there is no other that could.
 func (r *route) offer(m *outgoing) error {
-	var err error
-	if set := r.receivers.Load().seenBy(m.from); set.reachesCluster(m) {
-		err = r.offerCluster(set, m)
-	} else {
-		err = r.offerLocal(m, false)
-	}
+	m.passedOver = false
+	err := r.offerAnywhere(m, false)
 	if err != nil && m.passedOver {
-		return r.offerLocal(m, true)
+		return r.offerAnywhere(m, true)
 	}
 	return err
 }
 
-func (r *route) offerLocal(m *outgoing, evenRestarting bool) error {
+func (r *route) offerAnywhere(m *outgoing, lastResort bool) error {
+	if set := r.receivers.Load().seenBy(m.from); set.reachesCluster(m) {
+		return r.offerCluster(set, m, lastResort)
+	}
+	return r.offerLocal(m, lastResort)
+}
+
+func (r *route) offerLocal(m *outgoing, lastResort bool) error {
 	for {
 		current := r.receivers.Load()
 		set := current.seenBy(m.from)
@@ -121,7 +126,12 @@ func (r *route) offerLocal(m *outgoing, evenRestarting bool) error {
 			return err
 		}
 		refusal := ErrNoHandlers
-		n := uint64(len(set.list))
+		list, turn := set.list, &r.turn
+		if m.group != "" {
+			g := set.audienceOf().group(m.group)
+			list, turn = g.list, &g.turn
+		}
+		n := uint64(len(list))
 		// Each try takes a turn, which keeps the shares equal when some are passed over. Other senders
 		// take turns too, so a second round goes by position, to be sure of trying every receiver.
 		for try := uint64(0); try < 2*n; try++ {
@@ -130,9 +140,9 @@ func (r *route) offerLocal(m *outgoing, evenRestarting bool) error {
 			case try >= n:
 				i = try - n
 			case n > 1:
-				i = (r.turn.Add(1) - 1) % n
+				i = (turn.Add(1) - 1) % n
 			}
-			switch to := set.list[i]; {
+			switch to := list[i]; {
 			case m.fromRemote && to.noRemote:
 			case m.reply != nil && to.types.reply == nil:
 				if refusal == ErrNoHandlers && !to.unrouted() { //nolint:errorlint // it is the very value
@@ -142,7 +152,7 @@ func (r *route) offerLocal(m *outgoing, evenRestarting bool) error {
 				if refusal == ErrNoHandlers && !to.unrouted() { //nolint:errorlint // as above
 					refusal = errOwnRequest
 				}
-			case to.port.Held() && !evenRestarting:
+			case to.port.Held() && !lastResort:
 				m.passedOver = true
 			case to.reserve():
 				if m.reply != nil {

@@ -58,12 +58,13 @@ type outgoing struct {
 	encoded     *transport.Encoded // the body, once another node has been chosen
 	span        trace.Span         // of the sending call, if there is a tracer
 	mayWait     bool               // the caller is the requester
-	passedOver  bool               // a consumer was, because its instance is restarting
+	passedOver  bool               // a consumer was, because it cannot work now
+	group       string             // of which one consumer is to get a publish
 	fromRemote  bool
 
 	// Only a publish can fail in part.
-	delivered    bool // some consumer or node has it
-	deadLettered bool // its failure is counted as dead letters, and so not as a refusal
+	delivered bool  // some consumer or node has it
+	missed    error // why a copy became a dead letter, which is not counted as a refusal too
 }
 
 // open checks the sender, applies the options and runs the outbound interceptors.
@@ -110,7 +111,7 @@ func (m *outgoing) close(cause error) error {
 	if cause == nil {
 		return nil
 	}
-	if m.bus != nil && !m.deadLettered {
+	if m.bus != nil && m.missed == nil {
 		m.bus.countRefusal(m.to.name)
 	}
 	return &Error{Address: m.to.name, Delivered: m.delivered, Err: cause}

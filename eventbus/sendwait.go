@@ -9,13 +9,14 @@ import (
 	"github.com/vertigo/vertigo/internal/timer"
 )
 
-// waitingSend is a SendWait that waits for room. Whoever makes room sends the message for it, so waiting
+// waitingSend is a SendWait, or a message from another node, that waits for room. Whoever makes room sends the message for it, so waiting
 // senders are served in order and none can be overtaken for ever.
 type waitingSend struct {
 	outgoing
 	link    container.Link[*waitingSend]
 	timeout timer.Entry
 	done    executor.Signal
+	full    int   // how many consumers a publish from another node has missed
 	err     error // written under the route's mutex, as it leaves the list
 }
 
@@ -50,13 +51,7 @@ func (r *route) waitForRoom(ctx std.Context, w *waitingSend) error {
 	}
 	defer timers.Clear(&w.timeout)
 
-	r.mu.Lock()
-	r.waitingSends.Push(&w.link, w)
-	first := r.waiting.Add(1) == 1
-	r.mu.Unlock()
-	if first || r.receivers.Load().others != nil { // room made before waiting was raised has told nobody
-		r.retryWaitingSends()
-	}
+	r.addWaiting(w)
 
 	interrupted := w.done.Wait(ctx)
 
@@ -72,51 +67,83 @@ func (r *route) waitForRoom(ctx std.Context, w *waitingSend) error {
 	return interruption(w.from, interrupted)
 }
 
+func (r *route) addWaiting(w *waitingSend) {
+	r.mu.Lock()
+	r.waitingSends.Push(&w.link, w)
+	first := r.waiting.Add(1) == 1
+	r.mu.Unlock()
+	if first || r.receivers.Load().others != nil { // room made before waiting was raised has told nobody
+		r.retryWaitingSends()
+	}
+}
+
 // retryWaitingSends sends for those who wait, as long as there is room, and fails them if there is no consumer.
 func (r *route) retryWaitingSends() {
 	if r.waiting.Load() == 0 {
 		return
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for w := range r.waitingSends.All() {
-		switch w.err = r.offer(&w.outgoing); {
-		case errors.Is(w.err, ErrFull):
-			return
-		case errors.Is(w.err, ErrNoHandlers):
-			w.err = errConsumerGone
+	for _, w := range r.offerWaiting() { // without the mutex, since hooks run
+		if w.err != nil {
+			w.refuseInbound(w.err)
 		}
-		r.endWait(w)
+		for range w.full {
+			w.note(ErrFull)
+		}
 	}
 }
 
-// giveRoom is retryWaitingSends for room that one receiver has made. The others are full, or will call this
-// themselves, so it need not try them.
-func (r *route) giveRoom(to *receiver) {
-	if r.waiting.Load() == 0 {
-		return
+// offerWaiting returns the messages from other nodes that have failed, in whole or in part.
+func (r *route) offerWaiting() (failed []*waitingSend) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for w := range r.waitingSends.All() {
+		if w.full, w.err = r.offerInbound(&w.outgoing); errors.Is(w.err, ErrFull) {
+			break
+		} else if errors.Is(w.err, ErrNoHandlers) {
+			w.err = errConsumerGone
+		}
+		if r.endWait(w); w.fromRemote && (w.err != nil || w.full > 0) {
+			failed = append(failed, w)
+		}
 	}
+	return failed
+}
+
+// giveRoom is retryWaitingSends for room that one receiver has made.
+func (r *route) giveRoom(to *receiver) {
+	if r.waiting.Load() != 0 && !r.fill(to) {
+		r.retryWaitingSends()
+	}
+}
+
+// fill gives the receiver what waits, and reports false if it cannot choose for it. The other receivers are full or
+// will be filled in turn, so it need not try them.
+func (r *route) fill(to *receiver) bool {
 	set := r.receivers.Load()
 	if set.others != nil || to.replaced.Load() || to.unrouted() {
-		r.retryWaitingSends()
-		return
+		return false
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for w := range r.waitingSends.All() {
-		if w.err = set.checkTypes(&w.outgoing); w.err == nil {
-			if !to.reserve() {
-				return
-			}
-			to.port.Send(w.body, w.env)
+		if w.fromRemote && (w.env.published || to.noRemote) || set.checkTypes(&w.outgoing) != nil {
+			return false
+		} else if !to.reserve() {
+			break
 		}
+		to.port.Send(w.body, w.env)
+		w.err = nil
 		r.endWait(w)
 	}
+	return true
 }
 
 // endWait's caller holds mu.
 func (r *route) endWait(w *waitingSend) {
 	r.waitingSends.Remove(&w.link)
 	r.waiting.Add(-1)
+	if w.fromRemote {
+		r.waitingInbound.Add(-1)
+	}
 	w.done.Fire()
 }

@@ -189,9 +189,9 @@ func TestAFullOrClosingConsumerAndAClosedNodeSaySo(t *testing.T) {
 	consumer := testutil.Must(double.Consume(b.Ctx, func(eventbus.Message[int, int]) {}, eventbus.Capacity(1)))
 	consumer.Pause()
 	held := double.RequestAsync(a.Ctx, 1)
-	testutil.OK(t, double.Send(a.Ctx, 2))
+	testutil.Is(t, double.Send(a.Ctx, 2), eventbus.ErrFull)
 	testutil.Is(t, testutil.Err(double.Request(a.Ctx, 3)), eventbus.ErrFull)
-	testutil.Equal(t, b.Dead.All()[0].Body, 2)
+	testutil.Equal(t, b.Dead.Len(), 0)
 	testutil.OK(t, consumer.Close())
 	testutil.Is(t, testutil.Err(held.Await(a.Ctx)), eventbus.ErrGone)
 

@@ -2,30 +2,38 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"math"
+	"time"
+
+	"google.golang.org/protobuf/proto"
 
 	"github.com/vertigo/vertigo/internal/executor"
+	"github.com/vertigo/vertigo/internal/transport"
 	"github.com/vertigo/vertigo/proto/wirev1"
 )
 
 // directory is this node's addresses as others should know them. Each node is the one authority on its own,
 // so there is nothing to agree on: it sends changes, and the whole when asked. The link's mutex guards it.
 type directory struct {
-	consumers map[string]int
+	consumers map[string]transport.Consumers
 	version   uint64
 	withdrawn bool
 	waiters   executor.WaitList[uint64] // by version, and in that order
 }
 
-func (l *link) Announce(address string, consumers int) {
+// announceTimeout is how long a registration waits for a node that does not acknowledge it.
+const announceTimeout = 900 * time.Millisecond
+
+func (l *link) Announce(address string, consumers transport.Consumers) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	d := &l.directory
 	if d.withdrawn {
 		return
 	}
-	if d.consumers[address] = consumers; consumers == 0 {
+	if d.consumers[address] = consumers; consumers.Count == 0 {
 		delete(d.consumers, address)
 	}
 	d.version++
@@ -35,18 +43,56 @@ func (l *link) Announce(address string, consumers int) {
 	}
 }
 
-func (l *link) Withdraw() {
+func (l *link) Withdraw(ctx context.Context) {
 	l.mu.Lock()
-	defer l.mu.Unlock()
 	d := &l.directory
 	d.consumers, d.withdrawn, d.version = nil, true, d.version+1
 	for _, p := range l.peers {
 		p.sendTable = true
 		l.markDue(p)
 	}
+	l.mu.Unlock()
+	if l.AwaitAnnounced(ctx) == nil {
+		l.awaitPeers(ctx, func(p *peer) bool { return !p.flowControl || p.acknowledged < d.version || p.drained >= d.version })
+	}
+}
+
+// awaitPeers waits, while there is a connection, until each peer is done or silent.
+func (l *link) awaitPeers(ctx context.Context, done func(*peer) bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	busy := func() bool {
+		for _, p := range l.peers {
+			if !p.silent && !done(p) {
+				return true
+			}
+		}
+		return false
+	}
+	for l.stats.Connected && busy() && l.progress.Wait(ctx, &l.mu, struct{}{}) == nil {
+	}
 }
 
 func (l *link) AwaitAnnounced(ctx context.Context) error {
+	l.mu.Lock()
+	version := l.directory.version
+	l.mu.Unlock()
+	limit, cancel := context.WithTimeout(ctx, announceTimeout)
+	defer cancel()
+	if err := l.awaitKnown(limit); err == nil || !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil {
+		return err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, p := range l.peers {
+		p.lagging = p.lagging || p.acknowledged < version || p.version == 0
+	}
+	l.releaseWaiters()
+	return nil
+}
+
+// awaitKnown waits until the live nodes have the table as it is now.
+func (l *link) awaitKnown(ctx context.Context) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.directory.version <= l.knownVersion() {
@@ -57,18 +103,22 @@ func (l *link) AwaitAnnounced(ctx context.Context) error {
 
 // releaseWaiters ends the waits that every peer has satisfied. The caller holds mu.
 func (l *link) releaseWaiters() {
+	l.progress.WakeAll()
 	if waiters := &l.directory.waiters; !waiters.Empty() {
 		known := l.knownVersion()
 		waiters.WakeWhile(func(version uint64) bool { return version <= known })
 	}
 }
 
-// knownVersion returns the latest version that every live node has. With no connection no node is live, and
+// knownVersion returns the latest version that every live node has that is not lagging. With no connection no node is live, and
 // they all get the table when it is back. The caller holds mu.
 func (l *link) knownVersion() uint64 {
 	known := uint64(math.MaxUint64)
 	if l.stats.Connected && !l.leaving {
 		for _, p := range l.peers {
+			if p.lagging {
+				continue
+			}
 			if known = min(known, p.acknowledged); p.version == 0 {
 				return 0 // a joining node waits for the others' tables too
 			}
@@ -89,11 +139,13 @@ func (l *link) tableFor(p *peer) []*wirev1.Table {
 	part, size := &wirev1.Table{First: p.sendTable}, 0
 	parts := []*wirev1.Table{part}
 	for address := range addresses {
-		if size += len(address) + 16; size > l.batchSize() {
-			part, size = &wirev1.Table{}, len(address)+16
+		route := routeOf(address, l.directory.consumers[address])
+		routeSize := proto.Size(route) + 8
+		if size += routeSize; size > l.batchSize() {
+			part, size = &wirev1.Table{}, routeSize
 			parts = append(parts, part)
 		}
-		part.Routes = append(part.Routes, &wirev1.Route{Address: []byte(address), Consumers: uint32(l.directory.consumers[address])})
+		part.Routes = append(part.Routes, route)
 	}
 	part.Last, part.Version = p.sendTable, l.directory.version
 	p.sendTable, p.changed = false, map[string]bool{}
@@ -108,7 +160,7 @@ func (l *link) applyTable(p *peer, table *wirev1.Table) {
 	for _, route := range table.GetRoutes() {
 		address := string(route.GetAddress())
 		delete(p.stale, address)
-		if !l.bus.SetRemote(p.id, address, int(route.GetConsumers()&math.MaxInt32)) {
+		if !l.bus.SetRemote(p.id, address, consumersOf(route)) {
 			l.countMalformed()
 		} else if p.addresses[address] = true; route.GetConsumers() == 0 {
 			delete(p.addresses, address)
@@ -117,7 +169,7 @@ func (l *link) applyTable(p *peer, table *wirev1.Table) {
 	whole := table.GetLast() && p.stale != nil
 	if whole {
 		for address := range p.stale {
-			l.bus.SetRemote(p.id, address, 0)
+			l.bus.SetRemote(p.id, address, transport.Consumers{})
 			delete(p.addresses, address)
 		}
 		p.stale = nil
@@ -126,7 +178,7 @@ func (l *link) applyTable(p *peer, table *wirev1.Table) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if p.inSync = p.inSync || whole; p.inSync && table.GetVersion() != 0 {
-		p.version = table.GetVersion()
+		p.version, p.drainedAt = table.GetVersion(), p.queue.pushed
 		l.markDue(p) // to acknowledge it
 		l.releaseWaiters()
 	}

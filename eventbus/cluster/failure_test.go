@@ -91,6 +91,7 @@ func TestAClosingNodeAccountsForWhatHasReachedIt(t *testing.T) {
 	})
 	a, b, blobs := join(t, url, codec), join(t, url, codec), eventbus.NewTopic[blob]("blobs")
 	testutil.Must(blobs.Consume(b.Ctx, func(eventbus.Event[blob]) {}))
+	testutil.Must(double.Consume(b.Ctx, func(eventbus.Message[int, int]) {}))
 	observer := connectBare(t, url)
 	frames := testutil.Must(observer.SubscribeSync("vertigo.default.v1." + b.link.ID() + ".in"))
 	testutil.OK(t, observer.Flush())
@@ -102,9 +103,10 @@ func TestAClosingNodeAccountsForWhatHasReachedIt(t *testing.T) {
 			continue
 		}
 	}
+	unread := double.RequestAsync(a.Ctx, 1)
 	closed := make(chan error)
 	go func() { closed <- b.Close(context.Background()) }()
-	collect(a) // b is held at the gate and cannot confirm the consumer, so this returns when b says that it leaves
+	testutil.Is(t, testutil.Err(unread.Await(a.Ctx)), eventbus.ErrGone) // b is held at the gate, so this is when it says that it leaves
 	testutil.Equal(t, a.link.Stats().Peers, 0)
 	close(gate)
 	testutil.OK(t, <-closed)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"sync"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/transport"
 )
 
@@ -35,6 +37,7 @@ type link struct {
 	js         jetstream.JetStream
 	membership bucket
 	wake       chan struct{} // the writer has something to do
+	soonTimer  *time.Timer
 	alive      context.Context
 	end        context.CancelFunc
 	work       sync.WaitGroup
@@ -50,9 +53,12 @@ type link struct {
 	bus         transport.LocalBus
 	peers       map[string]*peer
 	due         []*peer // those with something to send
-	queued      int     // bytes, over all peers
 	refusedSend bool    // a send has been refused for want of room
 	maxPayload  int
+	epochs      uint64 // of credit, over all peers
+	soonArmed   bool
+	progress    executor.WaitList[struct{}] // woken when a peer may have become done or silent
+	closing     bool                        // nothing more is queued
 	leaving     bool
 	directory   directory
 	stats       Stats
@@ -60,9 +66,10 @@ type link struct {
 
 func newLink(s settings) *link {
 	l := &link{settings: s, id: uuid.NewString(), wake: make(chan struct{}, 1), peers: map[string]*peer{}}
+	l.soonTimer = time.NewTimer(math.MaxInt64)
 	l.logging.Interval = time.Second
 	l.alive, l.end = context.WithCancel(context.Background())
-	l.directory = directory{consumers: map[string]int{}, version: 1}
+	l.directory = directory{consumers: map[string]transport.Consumers{}, version: 1}
 	return l
 }
 
@@ -89,7 +96,11 @@ func (l *link) setConnected(connected bool, cause error) {
 	l.mu.Lock()
 	l.stats.Connected, l.maxPayload = connected, cmp.Or(maxPayload, l.maxPayload)
 	bus, leaving := l.bus, l.leaving
+	lost := 0
 	for _, p := range l.peers {
+		if !connected && !leaving {
+			lost += l.writeOffAll(p)
+		}
 		p.lastHeard = time.Now() // their silence meanwhile was ours
 		l.markDue(p)             // the frame's number shows whether any was lost
 	}
@@ -101,13 +112,15 @@ func (l *link) setConnected(connected bool, cause error) {
 		l.logger().Info("the connection to NATS is back")
 	default:
 		l.logger().Warn("the connection to NATS is lost", "error", cause)
+		l.countUndelivered("", lost, ErrDisconnected)
 		bus.Interrupt("", ErrDisconnected)
+		l.offerRoom()
 	}
 }
 
 func (l *link) Attach(rt *core.Runtime, bus transport.LocalBus) error {
 	l.mu.Lock()
-	if l.bus != nil || l.leaving {
+	if l.bus != nil || l.closing {
 		l.mu.Unlock()
 		rt.Cluster = nil // it is not this runtime's to close
 		return errors.New("cluster: the node is closed, or belongs to another runtime")
@@ -139,14 +152,7 @@ func (l *link) spawn(fn func()) {
 
 func (l *link) Close(ctx context.Context) {
 	l.closer.Do(func() {
-		l.mu.Lock()
-		l.leaving = true
-		bus := l.bus
-		for _, p := range l.peers {
-			l.markDue(p)
-		}
-		l.releaseWaiters()
-		l.mu.Unlock()
+		bus := l.leave(ctx)
 		defer l.conn.Close()
 		if l.end(); bus == nil {
 			return
@@ -167,6 +173,28 @@ func (l *link) Close(ctx context.Context) {
 		_ = l.membership.stream.Purge(limit, jetstream.WithPurgeSubject(l.membership.prefix()+l.id)) // or else the entry expires
 		l.finishReceiving(limit)
 	})
+}
+
+// leave sends what is queued, and then has the writer say that the node leaves. It returns the bus, if there is one.
+func (l *link) leave(ctx context.Context) transport.LocalBus {
+	l.mu.Lock()
+	l.closing = true
+	l.mu.Unlock()
+	l.awaitPeers(ctx, func(p *peer) bool { return p.queue.batches.Len() == 0 })
+
+	l.mu.Lock()
+	l.leaving = true
+	bus, lost := l.bus, 0
+	for _, p := range l.peers {
+		if p.queue.batches.Len() > 0 || p.silent {
+			lost += l.writeOffAll(p)
+		}
+		l.markDue(p)
+	}
+	l.releaseWaiters()
+	l.mu.Unlock()
+	l.countUndelivered("", lost, errClosed)
+	return bus
 }
 
 // finishReceiving lets the frames that have arrived become dead letters. Closing would drop them uncounted.

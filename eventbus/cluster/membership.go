@@ -31,7 +31,7 @@ func (l *link) join(ctx context.Context) error {
 		}); err != nil {
 			return err
 		}
-		if err := l.AwaitAnnounced(ctx); err != nil {
+		if err := l.awaitKnown(ctx); err != nil {
 			return fmt.Errorf("not every node has answered: %w", err)
 		}
 		l.mu.Lock()
@@ -92,6 +92,8 @@ func (l *link) heartbeat() {
 	for core.Sleep(l.alive, heartbeatPeriod) == nil {
 		l.mu.Lock()
 		for _, p := range l.peers {
+			p.silent = p.silent || time.Since(p.lastHeard) > silenceLimit
+			clear(p.accounts)
 			l.markDue(p)
 		}
 		l.mu.Unlock()

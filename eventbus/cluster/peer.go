@@ -2,55 +2,70 @@ package cluster
 
 import (
 	"time"
+
+	"github.com/vertigo/vertigo/internal/transport"
 )
+
+// soon is how long credit and confirmations wait for a frame that is going anyway.
+const soon = 2 * time.Millisecond
 
 // peer is another node. The link's mutex guards it, except where said.
 type peer struct {
-	id        string
-	lastHeard time.Time
+	id          string
+	lastHeard   time.Time
+	flowControl bool // it takes part, as nodes of the first release do not
+	silent      bool // it seems to be frozen, and is passed over
+	lagging     bool // it was too slow to acknowledge a table, and is not waited for until it has caught up
 
 	// What is to be sent.
-	due        bool
-	batches    []batch
-	changed    map[string]bool // this node's addresses, since the last table
-	sendTable  bool            // the whole of it
-	wantsTable bool
-	suspects   []string
-	silent     bool
-	missed     bool
-	sent       uint64 // the last frame's number; the writer owns it
+	due, dueSoon bool
+	queue        sendQueue
+	spending     spending
+	creditsDue   []*account
+	changed      map[string]bool // this node's addresses, since the last table
+	sendTable    bool            // the whole of it
+	wantsTable   bool
+	missed       bool
+	suspects     []string
+	sent         uint64 // the last frame's number
+	drainedAt    uint64 // what queue.taken is once all is sent that was queued before version came
 
 	// What has been received.
-	received     uint64 // the last frame's number
-	inSync       bool   // its whole table has come, and no frame has been missed since
-	version      uint64 // of its table
-	acknowledged uint64 // the version of ours that it has
+	received     uint64                 // the last frame's number
+	dealtWith    uint64                 // that of the last whose envelopes have all been routed
+	unconfirmed  int                    // bytes, since it was told that
+	inSync       bool                   // its whole table has come, and no frame has been missed since
+	version      uint64                 // of its table
+	acknowledged uint64                 // the version of ours that it has
+	drained      uint64                 // the version of ours before which it has nothing left to send
+	accounts     map[creditKey]*account // a cache
 
 	// The link's events mutex guards these.
-	addresses map[string]bool
-	stale     map[string]bool // while a whole table comes in: those that it has yet to name
+	addresses   map[string]bool
+	stale       map[string]bool // while a whole table comes in: those that it has yet to name
+	lastAccount *account
 }
 
-// batch is encoded envelopes that fit in one frame.
-type batch struct {
-	data  []byte
-	count int
-}
+// The caller of each of the next four methods holds mu.
 
-// addPeer returns a peer, and begins the exchange of tables if it is new. The caller holds mu.
+// addPeer returns a peer, and begins the exchange of tables if it is new.
 func (l *link) addPeer(id string) *peer {
 	p := l.peers[id]
 	if p == nil {
-		p = &peer{id: id, lastHeard: time.Now(), changed: map[string]bool{}, addresses: map[string]bool{}, sendTable: true, wantsTable: true}
+		p = &peer{
+			id: id, lastHeard: time.Now(), sendTable: true, wantsTable: true, queue: sendQueue{window: firstWindow},
+			changed: map[string]bool{}, addresses: map[string]bool{}, accounts: map[creditKey]*account{},
+		}
+		l.writeOff(p)
 		l.peers[id] = p
 		l.markDue(p)
 	}
 	return p
 }
 
-// markDue has the writer send the peer a frame. The caller holds mu.
+// markDue has the writer send the peer a frame.
 func (l *link) markDue(p *peer) {
-	if p.due {
+	if p.due || l.peers[p.id] != p {
 		return
 	}
 	p.due, l.due = true, append(l.due, p)
@@ -60,20 +75,50 @@ func (l *link) markDue(p *peer) {
 	}
 }
 
+// markDueSoon is markDue, unless a frame goes soon in any case.
+func (l *link) markDueSoon(p *peer) {
+	if p.dueSoon = true; !l.soonArmed {
+		l.soonArmed = true
+		l.soonTimer.Reset(soon)
+	}
+}
+
+// writeOff gives up on what the peer has not finished with, since frames may have been lost, and returns how many
+// messages that is. Some of them may yet be handled.
+func (l *link) writeOff(p *peer) (messages int) {
+	l.epochs++
+	return p.spending.restart(l.epochs) + p.queue.forgetSent()
+}
+
+// writeOffAll is writeOff, and also drops what waits for the peer. The caller holds mu.
+func (l *link) writeOffAll(p *peer) (messages int) {
+	return p.queue.discard() + l.writeOff(p)
+}
+
 // drop forgets a peer and its consumers. The caller holds events.
 func (l *link) drop(id string, cause error) {
 	l.mu.Lock()
 	p := l.peers[id]
-	delete(l.peers, id)
-	l.releaseWaiters()
-	l.mu.Unlock()
 	if p == nil {
+		l.mu.Unlock()
 		return
 	}
+	delete(l.peers, id)
+	lost := l.writeOffAll(p)
+	l.releaseWaiters()
+	l.mu.Unlock()
+	l.countUndelivered(id, lost, cause)
 	for address := range p.addresses {
-		l.bus.SetRemote(id, address, 0)
+		l.bus.SetRemote(id, address, transport.Consumers{})
 	}
 	l.bus.Interrupt(id, cause)
+}
+
+func (l *link) Silent(node string) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	p := l.peers[node]
+	return p != nil && p.silent
 }
 
 // Suspect has every node pass over one that seems to be frozen, until that is heard from again. Package ha calls it.

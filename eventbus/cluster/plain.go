@@ -21,7 +21,7 @@ const (
 )
 
 func isPlain(p *transport.Packet) bool {
-	return p.Kind != transport.AnswerPacket && p.ID == 0 && len(p.Headers) == 0
+	return p.Kind != transport.AnswerPacket && p.ID == 0 && p.Answers == 0 && len(p.Headers) == 0 && p.Group == ""
 }
 
 func appendPlain(b []byte, p *transport.Packet) []byte {

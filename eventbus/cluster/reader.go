@@ -57,40 +57,67 @@ func (l *link) receiveFrame(data []byte) {
 		l.countMalformed()
 		return
 	}
-	p, interrupted := l.noteFrame(frame, len(envelopes))
+	p, interrupted, lost := l.noteFrame(frame, len(envelopes))
 	if p == nil {
 		return
 	}
 	if interrupted { // a request or its answer may have been among the lost
 		p.stale = nil
+		l.countUndelivered(p.id, lost, ErrUnreachable)
 		l.bus.Interrupt(p.id, ErrUnreachable)
 	}
 	if frame.GetTable() != nil {
 		l.applyTable(p, frame.GetTable())
 	}
+	if interrupted || frame.GetTable() != nil || len(frame.GetCredits()) > 0 {
+		l.offerRoom()
+	}
 	var packet transport.Packet
 	for _, envelope := range envelopes {
-		if !decodePacket(envelope, &packet) || !l.bus.Receive(p.id, &packet) {
+		ok := decodePacket(envelope, &packet)
+		if packet.AllGroups = !frame.GetFlowControl(); ok && frame.GetCreditEpoch() != 0 && isMessage(&packet) {
+			packet.Account, packet.Size = l.accountFor(p, creditKey{packet.Address, packet.Group}, frame.GetCreditEpoch()), len(envelope)
+		}
+		if !ok || !l.bus.Receive(p.id, &packet) {
 			l.countMalformed()
 		}
 	}
+	l.noteDealtWith(p, frame, len(envelopes), len(data))
 	if frame.GetLeaving() {
 		l.drop(p.id, errNodeClosed)
 	}
 }
 
-// noteFrame returns the frame's sender, or nil if it names none, and whether frames were lost either way.
-func (l *link) noteFrame(frame *wirev1.Frame, envelopes int) (p *peer, interrupted bool) {
+func (l *link) noteDealtWith(p *peer, frame *wirev1.Frame, envelopes, size int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if p.dealtWith = frame.GetSequence(); frame.GetDrained() > p.drained {
+		p.drained = frame.GetDrained()
+		l.progress.WakeAll()
+	}
+	if envelopes == 0 || !p.flowControl {
+		return
+	}
+	if p.unconfirmed += size; p.unconfirmed >= confirmBytes {
+		l.markDue(p)
+	} else {
+		l.markDueSoon(p)
+	}
+}
+
+// noteFrame returns the frame's sender, or nil if it names none, whether frames were lost either way, and how
+// many of this node's messages may have been with them.
+func (l *link) noteFrame(frame *wirev1.Frame, envelopes int) (p *peer, interrupted bool, lost int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if p = l.peers[frame.GetNode()]; p == nil {
 		if frame.GetNode() == l.id || !namePattern.MatchString(frame.GetNode()) {
 			l.stats.Malformed++
-			return nil, false
+			return nil, false, 0
 		}
 		p = l.addPeer(frame.GetNode())
 	}
-	p.lastHeard = time.Now()
+	p.lastHeard, p.silent, p.flowControl = time.Now(), false, frame.GetFlowControl()
 	l.stats.Received += uint64(envelopes)
 
 	// A number that goes back means that the peer had dropped this node, and has added it again.
@@ -100,18 +127,34 @@ func (l *link) noteFrame(frame *wirev1.Frame, envelopes int) (p *peer, interrupt
 		if sequence > p.received && p.received != 0 {
 			l.stats.MissedFrames += sequence - p.received - 1
 		}
-		p.inSync, p.wantsTable, p.missed, p.sendTable = false, true, p.received != 0, true
+		p.inSync, p.wantsTable, p.missed, p.sendTable = false, true, p.received != 0 || p.flowControl, true
 		l.markDue(p)
 	}
 	interrupted = gap && p.received != 0 || frame.GetMissed()
-	p.received = sequence
+	if p.received = sequence; interrupted {
+		lost = l.writeOff(p) // before the confirmation, which covers the lost frames too
+	}
+	for _, credit := range frame.GetCredits() {
+		p.spending.refund(credit)
+	}
+	if frame.GetReceived() <= p.sent { // or else it is of the frames before this node last dropped the peer
+		p.queue.confirm(frame.GetReceived(), p.lastHeard, len(l.peers))
+	}
+	if p.queue.mayTake() {
+		l.markDue(p)
+	}
+	for _, id := range frame.GetSuspects() {
+		if suspect := l.peers[id]; suspect != nil && suspect != p {
+			suspect.silent = true
+		}
+	}
 	if frame.GetWantsTable() {
 		p.sendTable = true
 		l.markDue(p)
 	}
 	if frame.GetAcknowledged() > p.acknowledged {
-		p.acknowledged = frame.GetAcknowledged()
+		p.acknowledged, p.lagging = frame.GetAcknowledged(), false
 		l.releaseWaiters()
 	}
-	return p, interrupted
+	return p, interrupted, lost
 }

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"math"
 	"time"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -12,9 +13,13 @@ import (
 
 // The numbers of the fields of wirev1.Frame that are written by hand.
 const (
-	nodeField      = 1
-	sequenceField  = 2
-	envelopesField = 3
+	nodeField        = 1
+	sequenceField    = 2
+	envelopesField   = 3
+	leavingField     = 8
+	flowControlField = 9
+	epochField       = 11
+	drainedField     = 13
 )
 
 // appendEnvelope appends an encoded envelope to a frame. Concatenated fields are a valid message,
@@ -61,13 +66,26 @@ func decodePacket(envelope []byte, p *transport.Packet) bool {
 	return err == nil
 }
 
-func appendOrigin(frame []byte, node string, sequence uint64) []byte {
+// appendOrigin appends what every frame has.
+func appendOrigin(frame []byte, node string, sequence, epoch uint64) []byte {
 	frame = protowire.AppendString(protowire.AppendTag(frame, nodeField, protowire.BytesType), node)
-	return protowire.AppendVarint(protowire.AppendTag(frame, sequenceField, protowire.VarintType), sequence)
+	return appendNumber(appendNumber(appendNumber(frame, sequenceField, sequence), flowControlField, 1), epochField, epoch)
+}
+
+// appendClosing appends what must not go ahead of any envelope.
+func appendClosing(frame []byte, drained uint64, leaving bool) []byte {
+	return appendNumber(appendNumber(frame, drainedField, drained), leavingField, protowire.EncodeBool(leaving))
+}
+
+func appendNumber(frame []byte, field protowire.Number, n uint64) []byte {
+	if n == 0 {
+		return frame
+	}
+	return protowire.AppendVarint(protowire.AppendTag(frame, field, protowire.VarintType), n)
 }
 
 func envelopeOf(p *transport.Packet) *wirev1.Envelope {
-	e := &wirev1.Envelope{Kind: wirev1.Envelope_Kind(p.Kind), Address: []byte(p.Address), Answers: p.Answers}
+	e := &wirev1.Envelope{Kind: wirev1.Envelope_Kind(p.Kind), Address: []byte(p.Address), Answers: p.Answers, Group: []byte(p.Group)}
 	for _, h := range p.Headers {
 		e.Headers = append(e.Headers, &wirev1.Header{Name: []byte(h.Name), Value: []byte(h.Value)})
 	}
@@ -90,7 +108,7 @@ func envelopeOf(p *transport.Packet) *wirev1.Envelope {
 func packetOf(e *wirev1.Envelope) transport.Packet {
 	body, route := e.GetBody(), e.GetReplyRoute()
 	p := transport.Packet{
-		Kind: transport.PacketKind(e.GetKind()), Address: string(e.GetAddress()), Answers: e.GetAnswers(),
+		Kind: transport.PacketKind(e.GetKind()), Address: string(e.GetAddress()), Answers: e.GetAnswers(), Group: string(e.GetGroup()),
 		Body: transport.Encoded{Encoding: body.GetEncoding(), Type: body.GetType(), Data: body.GetData()},
 		ID:   route.GetId(), Timeout: time.Duration(route.GetTimeoutNanos()), Converses: route.GetConverses(),
 	}
@@ -106,4 +124,22 @@ func packetOf(e *wirev1.Envelope) transport.Packet {
 		}
 	}
 	return p
+}
+
+func routeOf(address string, c transport.Consumers) *wirev1.Route {
+	route := &wirev1.Route{Address: []byte(address), Consumers: uint32(c.Count), Window: uint32(min(c.Window, math.MaxInt32))}
+	for _, g := range c.Groups {
+		route.Groups = append(route.Groups, &wirev1.Group{Name: []byte(g.Name), Consumers: uint32(g.Count), Window: uint32(min(g.Window, math.MaxInt32))})
+	}
+	return route
+}
+
+func consumersOf(route *wirev1.Route) transport.Consumers {
+	c := transport.Consumers{Count: int(route.GetConsumers() & math.MaxInt32), Window: int(route.GetWindow() & math.MaxInt32)}
+	for _, g := range route.GetGroups() {
+		if count := int(g.GetConsumers() & math.MaxInt32); count > 0 && len(g.GetName()) > 0 {
+			c.Groups = append(c.Groups, transport.Consumers{Name: string(g.GetName()), Count: count, Window: int(g.GetWindow() & math.MaxInt32)})
+		}
+	}
+	return c
 }

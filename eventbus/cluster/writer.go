@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 
@@ -12,10 +13,8 @@ import (
 )
 
 const (
-	// maxQueued is how many bytes may wait for the network before sends are refused.
-	maxQueued = 32 << 20
-	maxBatch  = 64 << 10
-	// frameOverhead is room for all of a frame that is not an envelope or a table.
+	maxBatch = 64 << 10
+	// frameOverhead is room for all of a frame that is not an envelope, a table or a credit.
 	frameOverhead = 256
 )
 
@@ -24,50 +23,68 @@ func (l *link) batchSize() int { return min(maxBatch, l.maxPayload-frameOverhead
 
 func (l *link) Send(node string, packet *transport.Packet) (full bool, err error) {
 	envelope := encodePacket(make([]byte, 0, 512), packet)
-	size := len(envelope)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	p := l.peers[node]
 	switch {
-	case size > l.maxPayload-frameOverhead:
-		return false, fmt.Errorf("%w: %d bytes, and NATS carries %d", eventbus.ErrTooLarge, size, l.maxPayload-frameOverhead)
-	case l.leaving:
+	case len(envelope) > l.maxPayload-frameOverhead:
+		return false, fmt.Errorf("%w: %d bytes, and NATS carries %d", eventbus.ErrTooLarge, len(envelope), l.maxPayload-frameOverhead)
+	case l.closing:
 		return false, errClosed
 	case !l.stats.Connected:
 		return false, ErrDisconnected
 	case p == nil:
 		return false, ErrUnreachable
-	case l.queued >= maxQueued && packet.Kind != transport.AnswerPacket:
+	case packet.Kind == transport.CancelPacket && !p.flowControl:
+		return false, nil // it would not understand
+	}
+	refusable := isMessage(packet)
+	credited := refusable && p.flowControl
+	if refusable && p.queue.bytes >= maxQueued ||
+		credited && !p.spending.spend(creditKey{packet.Address, packet.Group}, packet.Window, len(envelope)) {
 		l.refusedSend = true
 		return true, nil
 	}
-	if n := len(p.batches); n == 0 || len(p.batches[n-1].data)+size > l.batchSize() {
-		room := size
-		if n > 0 { // one has filled, so this one is likely to
-			room = max(size, l.batchSize())
-		}
-		p.batches = append(p.batches, batch{data: make([]byte, 0, room+frameOverhead/2)})
+	var epoch uint64
+	if p.flowControl {
+		epoch = p.spending.epoch
 	}
-	b := &p.batches[len(p.batches)-1]
-	before := len(b.data)
-	b.data, b.count = appendEnvelope(b.data, envelope), b.count+1
-	l.queued += len(b.data) - before
-	l.stats.Sent++
-	l.markDue(p)
+	p.queue.push(envelope, epoch, credited, l.batchSize())
+	if l.stats.Sent++; p.queue.mayTake() {
+		l.markDue(p)
+	}
 	return false, nil
+}
+
+// isMessage reports whether a packet is for a consumer, and so needs credit.
+func isMessage(p *transport.Packet) bool {
+	return p.Kind == transport.SendPacket || p.Kind == transport.PublishPacket
 }
 
 // write publishes what is due, until the link ends and it has sent the last.
 func (l *link) write() {
+	var due []*peer
 	for ended := false; !ended; {
+		lapsed := false
 		select {
 		case <-l.wake:
+		case <-l.soonTimer.C:
+			lapsed = true
 		case <-l.alive.Done():
 			ended = true
 		}
+		maxPayload := int(l.conn.MaxPayload()) // an account's comes late, and a reload changes it
 		l.mu.Lock()
-		due := l.due
-		l.due = nil
+		if l.maxPayload = cmp.Or(maxPayload, l.maxPayload); lapsed {
+			l.soonArmed = false
+			for _, p := range l.peers {
+				if p.dueSoon {
+					l.markDue(p)
+				}
+			}
+		}
+		clear(due)
+		due, l.due = l.due, due[:0]
 		l.mu.Unlock()
 		for _, p := range due {
 			l.writeTo(p)
@@ -77,46 +94,88 @@ func (l *link) write() {
 
 func (l *link) writeTo(p *peer) {
 	l.mu.Lock()
-	batches, tables := p.batches, l.tableFor(p)
-	status := &wirev1.Frame{WantsTable: p.wantsTable, Missed: p.missed, Leaving: l.leaving}
-	if p.inSync {
-		status.Acknowledged = p.version
+	var frames []*batch
+	wasFull := p.queue.bytes >= maxQueued
+	if p.due = false; l.peers[p.id] == p {
+		frames = l.framesFor(p)
 	}
-	p.due, p.batches, p.wantsTable, p.missed = false, nil, false, false
+	first := p.sent + 1
+	p.sent += uint64(len(frames))
+	l.progress.WakeAll()
 	l.mu.Unlock()
-
-	// Tables go first, so that a node knows of a consumer before it handles anything sent after that was registered.
-	for _, table := range tables {
-		data, _ := proto.Marshal(&wirev1.Frame{Table: table}) // it has no string that could be invalid
-		l.publish(p, batch{data: data})
+	for i, frame := range frames {
+		l.publish(p.id, first+uint64(i), frame)
 	}
-	if len(batches) == 0 {
-		batches = append(batches, batch{})
-	}
-	written := 0
-	for i, b := range batches {
-		if written += len(b.data); i == len(batches)-1 {
-			b.data, _ = proto.MarshalOptions{}.MarshalAppend(b.data, status) // nor has this
-		}
-		l.publish(p, b)
-	}
-
-	l.mu.Lock()
-	l.queued -= written
-	relieved := l.refusedSend && l.queued < maxQueued
-	l.refusedSend = l.refusedSend && !relieved
-	l.mu.Unlock()
-	if relieved {
-		l.bus.HasRoom()
+	if wasFull {
+		l.offerRoom()
 	}
 }
 
+// framesFor returns what is to go to a peer now, in order. The caller holds mu.
+//
+// Credit goes ahead of answers, so that a requester's next message finds it. Tables go ahead of envelopes, so that
+// a node knows of a consumer before it handles anything sent after that was registered.
+func (l *link) framesFor(p *peer) (frames []*batch) {
+	status := &wirev1.Frame{WantsTable: p.wantsTable, Missed: p.missed, Received: p.dealtWith, Suspects: p.suspects}
+	if p.inSync {
+		status.Acknowledged = p.version
+	}
+	p.dueSoon, p.wantsTable, p.missed, p.suspects, p.unconfirmed = false, false, false, nil, 0
+	add := func(frame *wirev1.Frame) {
+		data, _ := proto.Marshal(frame) // its only strings are ids
+		frames = append(frames, &batch{data: data})
+	}
+	size := 0
+	for _, credit := range p.takeCredits() {
+		if size += len(credit.GetAddress()) + len(credit.GetGroup()) + 48; size > l.batchSize() && len(status.GetCredits()) > 0 {
+			add(status)
+			status, size = new(wirev1.Frame), len(credit.GetAddress())+len(credit.GetGroup())+48
+		}
+		status.Credits = append(status.Credits, credit)
+	}
+	add(status)
+	for _, table := range l.tableFor(p) {
+		add(&wirev1.Frame{Table: table})
+	}
+	for p.queue.mayTake() {
+		// The first shares a frame with the status, if that is all there is and they fit.
+		shares := len(frames) == 1 && frames[0].count == 0 && len(frames[0].data)+len(p.queue.batches.Items()[0].data) <= l.batchSize()
+		if !shares {
+			frames = append(frames, p.queue.take(p.sent+uint64(len(frames))+1))
+			continue
+		}
+		b := p.queue.take(p.sent + 1)
+		b.data, frames[0] = append(b.data, frames[0].data...), b
+	}
+	var drained uint64
+	if p.inSync && p.queue.taken >= p.drainedAt {
+		drained = p.version
+	}
+	last := frames[len(frames)-1]
+	last.data = appendClosing(last.data, drained, l.leaving)
+	return frames
+}
+
 // publish sends one frame. One that fails still takes its number, so that the peer sees the gap.
-func (l *link) publish(p *peer, b batch) {
-	p.sent++
-	bounce := l.subject(l.id, strconv.Itoa(b.count)+"="+p.id)
-	if err := l.conn.PublishRequest(l.subject(p.id, "in"), bounce, appendOrigin(b.data, l.id, p.sent)); err != nil {
-		l.countUndelivered(p.id, b.count, err)
+func (l *link) publish(node string, sequence uint64, b *batch) {
+	count := b.count
+	if b.epoch != 0 {
+		count = 0 // credit and confirmations account for them
+	}
+	bounce := l.subject(l.id, strconv.Itoa(count)+"="+node)
+	if err := l.conn.PublishRequest(l.subject(node, "in"), bounce, appendOrigin(b.data, l.id, sequence, b.epoch)); err != nil {
+		l.countUndelivered(node, count, err)
+	}
+}
+
+// offerRoom has the bus try again if a send has been refused. The caller holds none of the link's locks but events.
+func (l *link) offerRoom() {
+	l.mu.Lock()
+	refused := l.refusedSend
+	l.refusedSend = false
+	l.mu.Unlock()
+	if refused {
+		l.bus.HasRoom()
 	}
 }
 
@@ -130,6 +189,6 @@ func (l *link) countUndelivered(node string, count int, cause error) {
 	l.mu.Unlock()
 	due := false // noted, because Do holds a lock, and the log may be slow
 	if l.logging.Do(func() { due = true }); due {
-		l.logger().Warn("messages did not reach their node", "node", node, "error", cause, "total", total)
+		l.logger().Warn("messages may not have reached their node", "node", node, "error", cause, "total", total)
 	}
 }

@@ -17,20 +17,22 @@ var (
 	JoinCluster func(*Runtime) error
 )
 
-// Cluster carries a bus's packets to other nodes. Only Attach, AwaitAnnounced and Close wait.
+// Cluster carries a bus's packets to other nodes. Only Attach, AwaitAnnounced, Withdraw and Close wait.
 type Cluster interface {
 	// Attach joins the cluster, and returns once the other nodes' consumers are known.
 	Attach(*Runtime, transport.LocalBus) error
 	transport.Codec
-	// Send queues a packet. If the queue is full it says so, and LocalBus.HasRoom is called later.
+	// Send queues a packet. If there is no credit for it, or the queue is full, it says so, and LocalBus.HasRoom is called later.
 	// Answers are never refused for that.
 	Send(node string, p *transport.Packet) (full bool, err error)
-	// Announce says how many consumers of an address other nodes may reach.
-	Announce(address string, consumers int)
-	// AwaitAnnounced waits until the live nodes know what has been announced so far.
+	// Silent reports whether a node seems to be frozen.
+	Silent(node string) bool
+	// Announce says which consumers of an address other nodes may reach.
+	Announce(address string, consumers transport.Consumers)
+	// AwaitAnnounced waits until the nodes that answer promptly know what has been announced so far.
 	AwaitAnnounced(context.Context) error
-	// Withdraw takes back every announcement, and ignores later ones.
-	Withdraw()
+	// Withdraw takes back every announcement, and ignores later ones. It waits for what is on its way here.
+	Withdraw(context.Context)
 	// Close sends what is queued, and leaves.
 	Close(context.Context)
 }

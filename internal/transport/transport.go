@@ -9,8 +9,8 @@ import (
 type LocalBus interface {
 	// Receive routes a packet, which it must not keep, and reports false if it makes no sense.
 	Receive(node string, p *Packet) bool
-	// SetRemote records how many consumers of an address a node has, and reports false for a bad address.
-	SetRemote(node, address string, consumers int) bool
+	// SetRemote records which consumers of an address a node has, and reports false for a bad address.
+	SetRemote(node, address string, consumers Consumers) bool
 	// Interrupt fails the requests that wait for a node, or for any node if that is empty.
 	Interrupt(node string, cause error)
 	// HasRoom says that Send, which was full, no longer is.
@@ -25,6 +25,8 @@ const (
 	SendPacket PacketKind = iota + 1
 	PublishPacket
 	AnswerPacket
+	// CancelPacket says that the sender no longer waits for the answer to the ID in Answers.
+	CancelPacket
 )
 
 // Packet is a message between nodes.
@@ -34,6 +36,17 @@ type Packet struct {
 	Headers []Header
 	Body    Encoded
 
+	// Group is whom a publish is for: one consumer of that group, or if it is empty those in none. With AllGroups,
+	// as from a node that knows of no groups, it is for those in none and for one of each.
+	Group     string
+	AllGroups bool
+
+	// Window is set by a sender, from the Consumers that the packet is for.
+	Window int
+	// Account and Size are set for a receiver, if the sender has spent credit.
+	Account Account
+	Size    int
+
 	// ID is not zero if the sender waits for an answer.
 	ID        uint64
 	Timeout   time.Duration
@@ -42,6 +55,34 @@ type Packet struct {
 	// Answers is the ID that an answer is for. One that is a failure has no body.
 	Answers uint64
 	Failure *PacketFailure
+}
+
+// Consumers are one node's consumers of an address, or those of them that are in one group.
+type Consumers struct {
+	Name  string // of the group
+	Count int
+	// Window is how many unfinished messages each other node may have with them, or zero for no limit.
+	Window int
+	Groups []Consumers
+}
+
+// Of returns those in a group, or all if that is empty.
+func (c Consumers) Of(group string) Consumers {
+	if group == "" {
+		return c
+	}
+	for _, g := range c.Groups {
+		if g.Name == group {
+			return g
+		}
+	}
+	return Consumers{}
+}
+
+// Account is where the credit for a received message goes back to.
+type Account interface {
+	// Finished is called once for each message, on any goroutine, with the Size of its packet.
+	Finished(size int)
 }
 
 // Header is one header of a message.
