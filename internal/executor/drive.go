@@ -120,6 +120,8 @@ func (m *Mailbox) divert(from *Task) *Fiber {
 	switch {
 	case t.port.traits&resuming != 0:
 		return t.body.(*Fiber)
+	case t.port.Held() && t.port.owner.serial != nil && !t.port.owner.serial.deferred.empty():
+		t.port.owner.serial.deferred.push(t.port, t.body, t.meta) // earlier tasks are there, and have yet to be set aside
 	case t.port.hold.Load() != 0:
 		m.needRare().aside.push(t.port, t.body, t.meta)
 	default:
