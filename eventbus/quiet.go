@@ -53,6 +53,7 @@ func (b *Bus) quiet(limit std.Context) bool {
 
 	var passed executor.Latch
 	for _, c := range b.rt.Contexts() {
+		c.AwaitTimerCalls(limit)
 		c.AwaitPending(limit)
 		c.Barrier(&passed)
 	}

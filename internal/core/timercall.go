@@ -1,6 +1,7 @@
 package core
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/vertigo/vertigo/internal/executor"
@@ -40,6 +41,13 @@ func uncountTimerCall(f *executor.Fiber) {
 func (c *Context) awaitTimerCalls(req *StopRequest) {
 	if x := c.extras.Load(); x != nil && x.timerCalls.Load() != nil && req.Overruns(x.timerCalls.Swap(new(executor.Latch)).Wait) {
 		req.Stuck(c, "a timer's call")
+	}
+}
+
+// AwaitTimerCalls lets a closing runtime wait for the calls that are under way, as it does for handlers.
+func (c *Context) AwaitTimerCalls(limit context.Context) {
+	if x := c.extras.Load(); x != nil && x.timerCalls.Load() != nil {
+		_ = x.timerCalls.Load().Wait(limit) // the drain waits for them again
 	}
 }
 
