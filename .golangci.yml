@@ -28,7 +28,7 @@ linters:
               desc: imports point down the table in docs/architecture.md
         executor:
           list-mode: lax
-          files: ["**/internal/executor/*.go", "!$test"]
+          files: ["**/internal/{executor,shed}/*.go", "!$test"]
           allow:
             - github.com/vertigo/vertigo/internal/container
             - github.com/vertigo/vertigo/internal/timer
@@ -41,6 +41,7 @@ linters:
             - github.com/vertigo/vertigo/internal/executor
             - github.com/vertigo/vertigo/internal/lazyctx
             - github.com/vertigo/vertigo/internal/reentry
+            - github.com/vertigo/vertigo/internal/shed
             - github.com/vertigo/vertigo/internal/stats
             - github.com/vertigo/vertigo/internal/timer
             - github.com/vertigo/vertigo/internal/transport

@@ -23,7 +23,8 @@ type Timer struct {
 	// Stop and the task that calls fn both take live under mu, so for After exactly one of them wins.
 	mu             sync.Mutex
 	live           bool
-	calling        bool // a call is queued or unfinished
+	drainTicks     uint32 // since the instance began to stop
+	calling        bool   // a call is queued or unfinished
 	due, calledFor timer.Instant
 }
 
@@ -34,7 +35,7 @@ func (c *Context) After(d time.Duration, fn func()) *Timer {
 }
 
 // Every runs fn as a task once per period, at a fixed rate, until the timer is stopped or the instance
-// stops. During the drain it ticks only while a task waits or a request is kept, so that a batch is still flushed.
+// stops. During the drain it ticks only while a task awaits a promise or a request is kept, so that a batch is still flushed.
 // It skips the ticks that fall due while its last call is unfinished.
 // On an event loop, fn must not block. Every panics if the period is not positive.
 func (c *Context) Every(period time.Duration, fn func()) *Timer {
@@ -127,9 +128,15 @@ func (t *timerEvents) call() {
 		defer t.mu.Unlock()
 		t.calling = false
 	}()
-	if t.period == 0 || !t.owner.Reached(core.EndIntake) || t.owner.NeedsTicks() {
+	if t.period == 0 || !t.owner.Reached(core.EndIntake) || t.neededInDrain() {
 		t.owner.RunTimerCall(t, t.fn)
 	}
+}
+
+// neededInDrain is called by the timer's task, which owns drainTicks.
+func (t *timerEvents) neededInDrain() bool {
+	t.drainTicks++
+	return t.owner.NeedsTicks(time.Duration(t.drainTicks) <= 2+t.owner.DrainWait()/t.period)
 }
 
 func (t *timerEvents) String() string { return "the timer's call " + core.FuncName(t.fn) }

@@ -81,10 +81,9 @@ func (c *children) OnPhase(phase core.Phase, req *core.StopRequest) {
 	limit := req.GraceContext
 	if len(started) > 0 && req.Context.Err() == nil {
 		req.Share()
-		deadline, _ := req.Context.Deadline()
-		var cancel std.CancelFunc
-		limit, cancel = std.WithTimeout(limit, time.Until(deadline)/32*31)
-		defer cancel()
+		step, end := req.Part(31, 32)
+		defer end()
+		limit = step.Context
 	}
 	stopping := make([][]*generation, len(started))
 	for i, d := range started {
@@ -125,16 +124,19 @@ func awaitAll(limit std.Context, generations []*generation, req *core.StopReques
 // ownedManager keeps the runtime's callbacks out of Manager's methods.
 type ownedManager Manager
 
-// OnPhase undeploys everything, the last to have started first. That is one step of the close, and
-// what is left after it is stopped together.
+// OnPhase undeploys everything, the last to have started first. That is one step of the close, and what is left
+// after it is stopped together. One that is stuck does not cost the rest their order: they get another step.
 func (o *ownedManager) OnPhase(phase core.Phase, req *core.StopRequest) {
 	if phase != core.Children {
 		return
 	}
 	m := (*Manager)(o)
 	started, starting := m.split(&m.top)
-	inOrder, end := req.Step(len(started)+len(starting) > 1)
-	defer end()
+	inOrder, end := req, func() {}
+	if len(started)+len(starting) > 1 {
+		inOrder, end = req.Part(7, 8)
+	}
+	defer func() { end() }()
 	grace, cancel := std.WithTimeout(inOrder.Context, startGrace)
 	defer cancel()
 	for _, d := range starting {
@@ -149,8 +151,13 @@ func (o *ownedManager) OnPhase(phase core.Phase, req *core.StopRequest) {
 		if inOrder.Context.Err() != nil {
 			break
 		}
+		began := time.Now()
 		for _, g := range d.beginStop(req, false) {
 			_ = g.over.Wait(inOrder.Context) // as above
+		}
+		if deadline, _ := req.Context.Deadline(); time.Since(began) > time.Until(deadline) { // this one took the time
+			end()
+			inOrder, end = req.Part(7, 8)
 		}
 	}
 

@@ -47,9 +47,10 @@ func TestSuccessesHoldUnderOverloadAndRecoverAfterIt(t *testing.T) {
 		mean time.Duration
 		work func(ctx context.Context, mean time.Duration) error
 	}{
-		"it ignores its context": {10 * time.Millisecond, func(_ context.Context, d time.Duration) error { time.Sleep(d); return nil }},
-		"it heeds its context":   {10 * time.Millisecond, vertigo.Sleep},
-		"it is slow":             {200 * time.Millisecond, vertigo.Sleep},
+		"it awaits a blocking call": {10 * time.Millisecond, nil},
+		"it ignores its context":    {10 * time.Millisecond, func(_ context.Context, d time.Duration) error { time.Sleep(d); return nil }},
+		"it heeds its context":      {10 * time.Millisecond, vertigo.Sleep},
+		"it is slow":                {200 * time.Millisecond, vertigo.Sleep},
 		"its time varies": {10 * time.Millisecond, func(ctx context.Context, d time.Duration) error {
 			return vertigo.Sleep(ctx, time.Duration(random.ExpFloat64()*float64(d)))
 		}},
@@ -59,7 +60,13 @@ func TestSuccessesHoldUnderOverloadAndRecoverAfterIt(t *testing.T) {
 				testutil.Run(t, func(t *testing.T, r *testutil.Runtime) {
 					const overload = 8 * time.Second
 					ctx, _ := r.Instance(deploy.Worker())
-					testutil.Must(double.Handle(ctx, func(ctx context.Context, n int) (int, error) { return n, c.work(ctx, c.mean) }, eventbus.MaxInFlight(1)))
+					if c.work != nil {
+						testutil.Must(double.Handle(ctx, func(ctx context.Context, n int) (int, error) { return n, c.work(ctx, c.mean) }, eventbus.MaxInFlight(1)))
+					} else {
+						testutil.Must(double.Handle(ctx, func(ctx context.Context, n int) (int, error) {
+							return future.Blocking(ctx, func(context.Context) (int, error) { time.Sleep(c.mean); return n, nil }).Await(ctx)
+						}))
+					}
 					var successes atomic.Int64
 					for start := time.Now(); time.Since(start) < overload+3*time.Second; {
 						sent, gap := time.Since(start), 2*c.mean

@@ -9,7 +9,7 @@ import (
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/executor"
-	"github.com/vertigo/vertigo/internal/timer"
+	"github.com/vertigo/vertigo/internal/shed"
 )
 
 // unroutedBit in receiver.accepted makes every further reservation fail.
@@ -47,8 +47,8 @@ type receiver struct {
 	leaving  container.Link[*receiver] // guarded by the table's mutex
 	mu       sync.Mutex                // guards flow
 
-	flow   flowControl
-	needed atomic.Int64 // see admit: the time.Duration that a request needs, or zero unless it is overloaded
+	flow     flowControl
+	overload shed.Estimate
 }
 
 // reserve counts one more message, unless the receiver is full or out of routing.
@@ -112,11 +112,11 @@ func (r *receiver) runSlow(c *Consumer, m held) {
 		executor.Current().SetCurrentMessage(body, env)
 	}
 	req, how := env.asking(), c.finishFlags()
-	var began timer.Instant
+	var timed shed.Work
 	if req != nil {
 		req.handler = &c.endpoint
 		var admitted bool
-		if began, admitted = r.admit(held{body, env}, req); !admitted {
+		if timed, admitted = r.admit(held{body, env}, req); !admitted {
 			r.finish(env, how|unhandled)
 			return
 		}
@@ -145,8 +145,8 @@ func (r *receiver) runSlow(c *Consumer, m held) {
 		reply, err = c.deliverTraced(body, env)
 	}
 
-	if began != 0 {
-		r.noteHandled(req, began)
+	if timed.Deadline != 0 {
+		r.overload.Ended(timed, r.bus.rt)
 	}
 	if !c.returnsReply {
 		how |= mayAnswerLater

@@ -1,11 +1,14 @@
 package future
 
 import (
+	"cmp"
 	std "context"
 	"errors"
+	"fmt"
 
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/executor"
+	"github.com/vertigo/vertigo/internal/shed"
 	"github.com/vertigo/vertigo/internal/telemetry"
 	"github.com/vertigo/vertigo/scheduler"
 )
@@ -30,6 +33,7 @@ type call[T any] struct {
 	fn       func(std.Context) (T, error)
 	work     *executor.Latch
 	activity *executor.Activity // of the task that began it, or nil
+	timed    shed.Work          // if it has a deadline and a pool
 	named    core.NamedWork
 	name     callName[T]
 }
@@ -54,7 +58,10 @@ func start[T any](ctx std.Context, fn func(std.Context) (T, error), opts []Optio
 	if tracer := telemetry.TracerOf(owner.Runtime()); tracer != nil {
 		fn = telemetry.TraceBlocking(ctx, tracer, fn)
 	}
-	c.fn, c.result.owner = fn, owner
+	c.fn, c.result.owner, c.result.isCall = fn, owner, true
+	if deadline, ok := ctx.Deadline(); ok && where != unpooled {
+		c.timed = shed.Work{Queued: owner.Runtime().Now(), Deadline: owner.Runtime().InstantOf(deadline)}
+	}
 	c.ctx = endingWith(ctx, owner)
 	owner.BeginNamed(core.PendingCall, &c.named, c.name)
 	switch where {
@@ -79,7 +86,7 @@ func start[T any](ctx std.Context, fn func(std.Context) (T, error), opts []Optio
 }
 
 func (c *call[T]) run() {
-	if err := c.ctx.Err(); err != nil {
+	if err := cmp.Or(c.admit(), c.ctx.Err()); err != nil {
 		c.fail(&core.SkippedError{What: "future: the blocking call was not made", Cause: err})
 		return
 	}
@@ -92,6 +99,9 @@ func (c *call[T]) run() {
 	core.Guard(func() { value, err = c.fn(c.ctx) }, func(panicked error) {
 		owner.Runtime().Yield()
 		defer c.done()
+		if c.timed.Deadline != 0 {
+			owner.Overload().Ended(c.timed, owner.Runtime())
+		}
 		if panicked == nil {
 			c.result.end(value, err)
 			return
@@ -100,6 +110,22 @@ func (c *call[T]) run() {
 		c.result.fail(panicked)
 		owner.FailLater(panicked)
 	})
+}
+
+var errTooLate = fmt.Errorf("%w: its pool is overloaded, and too little time was left", std.DeadlineExceeded)
+
+// admit sheds a call as a consumer does a request, since a handler that awaits one has its queue here.
+func (c *call[T]) admit() error {
+	if c.timed.Deadline == 0 {
+		return nil
+	}
+	owner := c.result.owner
+	if c.timed.Began = owner.Runtime().Now(); c.timed.Began-c.timed.Queued <= (c.timed.Deadline-c.timed.Queued)/256 {
+		owner.Overload().Clear() // it has hardly waited
+	} else if !owner.Overload().Admits(c.timed) && c.timed.Began < c.timed.Deadline {
+		return errTooLate
+	}
+	return nil
 }
 
 func (c *call[T]) fail(err error) {
@@ -152,7 +178,9 @@ func queueOf(owner *core.Context) *scheduler.Queue {
 }
 
 // worthLogging leaves out cancellations, unless they kept work from being done that its caller may believe was.
-func worthLogging(err error) bool {
-	skipped, _ := errors.AsType[*core.SkippedError](err)
-	return skipped != nil || err != nil && !errors.Is(err, std.Canceled)
+func worthLogging(err error, abandoned bool) bool {
+	if _, skipped := errors.AsType[*core.SkippedError](err); skipped {
+		return !abandoned
+	}
+	return err != nil && !errors.Is(err, std.Canceled)
 }

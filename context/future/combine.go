@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/executor"
 )
 
 var (
@@ -25,7 +26,7 @@ func Then[T, U any](f *Future[T], next func(T) *Future[U]) *Future[U] {
 	result := &Future[U]{node: node{owner: f.owner}}
 	// This edge is never connected, since the listener does its work. It is there for a deadlockCheck.
 	result.derived = &derivation{inputs: []*edge{{from: &f.node, to: &result.node}}}
-	f.OnComplete(func(value T, err error) {
+	f.listen(func(value T, err error) {
 		if err != nil {
 			result.fail(err)
 			return
@@ -44,7 +45,7 @@ func Then[T, U any](f *Future[T], next func(T) *Future[U]) *Future[U] {
 				result.follow(following)
 			}
 		})
-	})
+	}, executor.Current().Activity())
 	return result
 }
 

@@ -76,11 +76,16 @@ func (f *Future[T]) OnComplete(listener func(T, error)) {
 	if listener == nil {
 		panic("future: the listener is nil")
 	}
+	f.listen(listener, executor.Current().SerialActivity())
+}
+
+// listen has the listener's task join activity, if that still goes on.
+func (f *Future[T]) listen(listener func(T, error), activity *executor.Activity) {
 	trace := executor.TaskTrace() // that of the task which adds it, not of the one which ends the future
 	f.addListener(func() {
 		defer executor.JoinTrace(trace)()
 		listener(f.value, f.err)
-	})
+	}, activity)
 }
 
 func (f *Future[T]) end(value T, err error) bool {

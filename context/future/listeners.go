@@ -27,11 +27,11 @@ var (
 	postponed atomic.Int64                      // over all goroutines, to save Await the look-up
 )
 
-func (n *node) addListener(listener func()) {
+func (n *node) addListener(listener func(), activity *executor.Activity) {
 	n.mu.Lock()
 	n.want()
 	n.listeners.Push(listener)
-	if activity := executor.Current().SerialActivity(); activity != nil {
+	if activity != nil {
 		n.activity = activity
 	}
 	ended := n.ended

@@ -21,14 +21,16 @@ type node struct {
 	owner   *core.Context // nil for a future of no context
 	link    container.Link[core.Resource]
 	queue   *scheduler.Queue // that of the ordered call whose result it is, if any
-	derived *derivation      // set if it ends when other futures do, so that its owner need not end it
+	isCall  bool
+	derived *derivation // set if it ends when other futures do, so that its owner need not end it
 
 	mu         sync.Mutex
 	ended      bool
 	wanted     bool               // it has a waiter, a listener or a dependent
 	handled    bool               // a failure is not to be logged, even if it is no longer wanted
+	abandoned  bool               // an Await has given up on it, so its caller knows that it may not run
 	notifying  bool               // a task that calls the listeners is queued
-	activity   *executor.Activity // of the last Serial task to add one, which may be waiting for it
+	activity   *executor.Activity // of the last task to add a listener that it may be waiting for
 	err        error              // fixed once ended
 	unobserved *timer.Entry
 	waiters    executor.WaitList[struct{}]
@@ -61,7 +63,11 @@ func (n *node) wait(ctx std.Context) (waited bool, err error) {
 	if n.want(); n.ended {
 		return false, nil
 	}
+	if !n.isCall {
+		defer executor.MarkWait(executor.ForPromise).UnmarkWait()
+	}
 	if err := n.waiters.Wait(ctx, &n.mu, struct{}{}); !n.ended {
+		n.abandoned = true
 		n.releaseIfUnwanted()
 		return false, err
 	}
@@ -127,7 +133,7 @@ func (n *node) settleAndUnlock(err error) (more bool) {
 	case n.owner == nil:
 	case n.wanted:
 		n.owner.Detach(&n.link)
-	case !n.handled && worthLogging(err):
+	case !n.handled && worthLogging(err, n.abandoned):
 		n.unobserved = new(timer.Entry)
 		logNow = !n.owner.Timers().Set(n.unobserved, n.owner.Runtime().Now().Add(unobservedAfter), (*events)(n))
 	}

@@ -46,6 +46,7 @@ func recvSuspended[T any](ctx std.Context, ch <-chan T) (v T, ok bool, err error
 		received bool
 		giveUp   = make(chan struct{})
 	)
+	defer executor.MarkWait(executor.ForChannel).UnmarkWait()
 	rt := core.Current().Runtime()
 	rt.Go(recvRole, func() {
 		defer finished.Fire()

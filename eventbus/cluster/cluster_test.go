@@ -192,6 +192,7 @@ func TestAFullOrClosingConsumerAndAClosedNodeSaySo(t *testing.T) {
 	testutil.Is(t, double.Send(a.Ctx, 2), eventbus.ErrFull)
 	testutil.Is(t, testutil.Err(double.Request(a.Ctx, 3)), eventbus.ErrFull)
 	testutil.Equal(t, b.Dead.Len(), 0)
+	awaitArrivals(t, a, b)
 	testutil.OK(t, consumer.Close())
 	testutil.Is(t, testutil.Err(held.Await(a.Ctx)), eventbus.ErrGone)
 
@@ -310,4 +311,13 @@ func TestProgramsThatDoNotAskForNATSDoNotLinkIt(t *testing.T) {
 	imports := string(testutil.Must(exec.Command("go", "list", "-deps", "../../examples/orders").Output()))
 	testutil.Has(t, imports, "deploy/launcher")
 	testutil.Equal(t, strings.Contains(imports, "nats-io"), false)
+}
+
+// awaitArrivals returns once what from has sent has reached to: one node's frames arrive in order.
+func awaitArrivals(t *testing.T, from, to node) {
+	t.Helper()
+	marker := eventbus.NewAddress[int, int]("marker")
+	consumer := testutil.Must(marker.Handle(to.Ctx, func(_ context.Context, n int) (int, error) { return n, nil }))
+	testutil.Must(marker.Request(from.Ctx, 0))
+	testutil.OK(t, consumer.Close())
 }

@@ -7,6 +7,8 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+
+	"github.com/vertigo/vertigo/internal/executor"
 )
 
 const maxCancelledNamed = 16
@@ -30,15 +32,18 @@ func (c *Context) logCancelled() {
 	}
 	c.Control(func() { // ahead of the wake-ups that the cancellation is about to queue
 		counts := map[string]int{}
-		for who, body := range c.owner.SuspendedTasks {
-			counts[describeTask(who, body)]++
+		for f := range c.owner.SuspendedTasks {
+			counts[describeTask(f)]++
 		}
 		c.logCounts(counts)
 	})
 }
 
-func describeTask(who, body any) string {
-	if _, posted := who.(*postHandler); posted {
+func describeTask(f *executor.Fiber) string {
+	who, body, _ := f.Task()
+	if f.Name != nil {
+		return f.Name.String()
+	} else if _, posted := who.(*postHandler); posted {
 		return "the task " + FuncName(body)
 	} else if named, ok := who.(fmt.Stringer); ok {
 		return named.String()

@@ -9,6 +9,7 @@ import (
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/lazyctx"
+	"github.com/vertigo/vertigo/internal/shed"
 	"github.com/vertigo/vertigo/internal/timer"
 )
 
@@ -49,9 +50,9 @@ type extras struct {
 	background    executor.Latch // Go and Spawn
 	intake        lazyctx.Scope
 	pending       pendingWork
-	sleepers      atomic.Int32                   // tasks that are in Sleep
 	timerCalls    atomic.Pointer[executor.Latch] // see RunTimerCall
 	intakeOverran atomic.Bool
+	overload      shed.Estimate
 	values        sync.Map
 }
 
@@ -192,6 +193,9 @@ func (c *Context) needExtras() *extras {
 
 // Values is the context's key-value store. Packages keep their own state in it under private keys.
 func (c *Context) Values() *sync.Map { return &c.needExtras().values }
+
+// Overload returns the estimate for the context's blocking calls.
+func (c *Context) Overload() *shed.Estimate { return &c.needExtras().overload }
 
 // Timers returns the context's timers, which end when it is cancelled.
 func (c *Context) Timers() *timer.Queue { return &c.needExtras().timers }

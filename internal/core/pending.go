@@ -99,6 +99,11 @@ func (c *Context) AwaitPending(limit context.Context) {
 	}
 }
 
+// DrainWait returns how long a stop waits for work that makes no progress.
+func (c *Context) DrainWait() time.Duration {
+	return cmp.Or(c.group.Limits.DrainWait, pendingIdleTimeout)
+}
+
 // awaitPendingRound reports whether work was pending, and that much has since ended.
 func (c *Context) awaitPendingRound(limit context.Context, p *pendingWork) bool {
 	p.mu.Lock()
@@ -106,7 +111,7 @@ func (c *Context) awaitPendingRound(limit context.Context, p *pendingWork) bool 
 	if p.ended == p.begun {
 		return false
 	}
-	idleTimeout := cmp.Or(c.group.Limits.DrainWait, pendingIdleTimeout)
+	idleTimeout := c.DrainWait()
 	for until := p.begun; p.ended < until; {
 		left := time.Duration(p.changedAt.Add(idleTimeout) - c.rt.Now())
 		if p.open[PendingCall] > 0 && p.open[PendingReply] > 0 {

@@ -36,13 +36,7 @@ func Sleep(ctx context.Context, d time.Duration) error {
 		return ErrClosed
 	}
 	defer timers.Clear(&s.entry)
-	sleepers := &c.needExtras().sleepers
-	sleepers.Add(1)
-	f.Sleeping = true
-	defer func() {
-		sleepers.Add(-1)
-		f.Sleeping = false
-	}()
+	defer executor.MarkWait(executor.ForTime).UnmarkWait()
 	if err := s.woken.Wait(ctx); err != nil {
 		return err
 	}

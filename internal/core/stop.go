@@ -29,11 +29,34 @@ func (c *Context) Withdraw(req *StopRequest, stops bool) {
 	c.EnterPhase(Children, req)
 	c.EnterPhase(Unroute, nil)
 	c.finishWork(req, stops, func(step *StopRequest) {
-		if c.EnterPhase(Finish, step); c.group.Serial {
-			c.yield() // so that Stop does not begin in the middle of a task
-		}
+		c.EnterPhase(Finish, step)
 	})
-	c.EnterPhase(EndTicks, nil)
+	if c.EnterPhase(EndTicks, nil); c.group.Serial && stops {
+		c.endSerialTask(req)
+	}
+}
+
+// endSerialTask keeps Stop from beginning in the middle of a task. One that is still suspended is cancelled: at
+// once if it is an idle timer's call, and else after the drain's wait.
+func (c *Context) endSerialTask(req *StopRequest) {
+	for f := range c.owner.SuspendedTasks {
+		if f.SerialActivity() == nil {
+			continue
+		}
+		wait := c.DrainWait()
+		if f.IsTimerCall && isIdle(f) {
+			wait = 0
+		}
+		step, end := req.Step(true)
+		defer end()
+		limit, cancel := context.WithTimeout(step.Context, wait)
+		defer cancel()
+		if c.owner.AwaitSuspended(limit, executor.Serial) != nil {
+			c.Cancel()
+			_ = c.owner.AwaitSuspended(step.Context, executor.Serial) // Dispose names it if it does not return
+		}
+		return
+	}
 }
 
 // finishWork is a step that waits for messages, and then for timers' calls and pending work. If it runs out of

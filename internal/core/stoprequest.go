@@ -95,9 +95,15 @@ func (r *StopRequest) Step(laterSteps bool) (step *StopRequest, end func()) {
 	if !laterSteps {
 		return r, func() {}
 	}
+	return r.Part(3, 4)
+}
+
+// Part returns the request for a step that may take so many parts of the time that is left. One that waits for
+// others to stop takes more than Step gives, so that it outlasts their own steps.
+func (r *StopRequest) Part(parts, of time.Duration) (step *StopRequest, end func()) {
 	deadline, _ := r.Context.Deadline()
 	step = &StopRequest{GraceContext: r.GraceContext, whole: r}
-	step.Context, end = context.WithTimeout(r.Context, time.Until(deadline)/4*3)
+	step.Context, end = context.WithTimeout(r.Context, time.Until(deadline)/of*parts)
 	return step, end
 }
 

@@ -8,7 +8,10 @@ import (
 
 type postHandler Context
 
-func (h *postHandler) Run(body, _ any) {
+func (h *postHandler) Run(body, meta any) {
+	if joined, _ := meta.(*executor.Activity); joined != nil {
+		executor.Current().Adopt(joined)
+	}
 	if h.posted.Add(-1); h.group.Kind == MultiThreadedWorker {
 		f := executor.Current()
 		f.IsPending = true
@@ -35,6 +38,9 @@ func (c *Context) EnqueueIn(activity *executor.Activity, fn func()) {
 	// A barrier does not wait for a task that runs on a lane of its own, so until that ends or waits it is pending work.
 	if c.posted.Add(1); c.group.Kind == MultiThreadedWorker {
 		c.BeginPending(PendingCall)
+	}
+	if c.group.Kind == MultiThreadedWorker || !activity.Join() {
+		activity = nil
 	}
 	c.tasks.Send(fn, activity)
 }
@@ -99,7 +105,7 @@ func (k *call) Failed(_, _ any, err error) {
 // Barrier counts a piece of work on passed until the tasks queued so far have begun.
 func (c *Context) Barrier(passed *executor.Latch) {
 	passed.Add(1)
-	c.owner.Send(c.withSerial(executor.Direct), passed.Done)
+	c.owner.Send(c.withSerial(executor.Direct|executor.Barrier), passed.Done)
 }
 
 // Post queues fn as a task unless the context is cancelled. The lock puts it ahead of the close hooks.

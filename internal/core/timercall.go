@@ -8,7 +8,7 @@ import (
 )
 
 // RunTimerCall runs a timer's function in the calling task, so that a drain waits for it as for a handler, except
-// while it sleeps: one that sleeps and tries again may never end.
+// while it sleeps or waits for a channel: one that does so in a loop may never end.
 func (c *Context) RunTimerCall(name fmt.Stringer, fn func()) {
 	f := executor.Current()
 	f.Name, f.IsTimerCall = name, true
@@ -20,7 +20,7 @@ func (c *Context) RunTimerCall(name fmt.Stringer, fn func()) {
 }
 
 func (c *Context) countTimerCall(f *executor.Fiber) {
-	if f.Sleeping {
+	if isIdle(f) {
 		uncountTimerCall(f)
 	} else if f.CountedOn == nil {
 		calls := &c.needExtras().timerCalls
@@ -28,6 +28,11 @@ func (c *Context) countTimerCall(f *executor.Fiber) {
 		f.CountedOn = calls.Load()
 		f.CountedOn.Add(1)
 	}
+}
+
+// isIdle reports whether a task waits in a way that may go on for ever, with no work under way.
+func isIdle(f *executor.Fiber) bool {
+	return f.WaitsFor == executor.ForTime || f.WaitsFor == executor.ForChannel
 }
 
 func uncountTimerCall(f *executor.Fiber) {
@@ -52,9 +57,17 @@ func (c *Context) AwaitTimerCalls(limit context.Context) {
 }
 
 // NeedsTicks reports whether a context that is stopping has work that a periodic timer may be about to finish, as
-// with a batch: a task that waits for something other than time, or a request that is kept to be answered.
-func (c *Context) NeedsTicks() bool {
-	x := c.needExtras()
-	suspended, _ := c.owner.Suspended()
-	return suspended > int(x.sleepers.Load()) || x.pending.count(PendingReply) > 0
+// with a batch. A handler that waits for a promise or a channel is drained in any case, so it gets ticks for as long
+// as it waits. Other work may be idle for good, and gets them only early on. The caller is a task of c.
+func (c *Context) NeedsTicks(early bool) bool {
+	if c.group.Kind == MultiThreadedWorker { // which lists none
+		return early && (c.owner.AwaitsOwnTasks() || c.needExtras().pending.count(PendingReply) > 0)
+	}
+	for f := range c.owner.SuspendedTasks {
+		if _, _, isMessage := f.Task(); isMessage && f.WaitsFor == executor.ForChannel ||
+			f.WaitsFor == executor.ForPromise && (isMessage || early && !f.IsTimerCall) {
+			return true
+		}
+	}
+	return early && c.needExtras().pending.count(PendingReply) > 0
 }

@@ -29,9 +29,16 @@ func (o *Owner) admit(f *Fiber) bool {
 	if s.lifted {
 		return true
 	}
-	if s.current != nil && f.task.meta == s.current && s.current.join() {
+	if s.current != nil && f.task.meta == s.current {
 		f.activity = s.current
 		return true
+	}
+	if f.task.port.traits&Barrier != 0 && s.deferred.empty() {
+		return true
+	}
+	if joined, _ := f.task.meta.(*Activity); joined != nil { // another's, which must not wait for this owner
+		f.task.meta = nil
+		joined.EndCall()
 	}
 	if s.busy() || !s.deferred.empty() {
 		s.deferred.push(f.task.port, f.task.body, f.task.meta)
@@ -66,12 +73,14 @@ func (o *Owner) liftSerial() {
 	}
 }
 
-func (a *Activity) join() bool {
-	for {
+// Join counts a task that is about to be sent with a as its meta, and reports false if a is nil or has ended.
+func (a *Activity) Join() bool {
+	for a != nil {
 		if open := a.open.Load(); open == 0 || a.open.CompareAndSwap(open, open+1) {
 			return open > 0
 		}
 	}
+	return false
 }
 
 // EndCall undoes Fiber.BeginCall. It may be called from any goroutine, and does nothing to nil.
@@ -112,6 +121,25 @@ func (f *Fiber) BeginCall() *Activity {
 		return nil
 	}
 	f.activity.open.Add(1)
+	return f.activity
+}
+
+// Adopt makes the task part of the activity that it has joined, if it is not yet. It does nothing to nil.
+func (f *Fiber) Adopt(joined *Activity) {
+	switch {
+	case joined == nil || joined == f.activity:
+	case f.activity == nil && joined.serial == nil:
+		f.activity = joined
+	default:
+		joined.EndCall()
+	}
+}
+
+// Activity returns the task's, or nil if there is none or no fiber.
+func (f *Fiber) Activity() *Activity {
+	if f == nil {
+		return nil
+	}
 	return f.activity
 }
 

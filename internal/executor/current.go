@@ -77,7 +77,7 @@ func TaskTrace() context.Context {
 	return nil
 }
 
-// Only the task that runs on a fiber calls the methods below.
+// The task that runs on a fiber calls the methods below. While it is suspended, whoever has its mailbox's turn may read.
 
 // Owner returns whose task it is.
 func (f *Fiber) Owner() *Owner { return f.owner }
@@ -96,3 +96,8 @@ func (f *Fiber) SetWaitContext(ctx context.Context) { f.waitContext = ctx }
 
 // SetCurrentMessage says which message the task has turned to, in case that panics.
 func (f *Fiber) SetCurrentMessage(body, meta any) { f.task.body, f.task.meta = body, meta }
+
+// Task returns the handler and the body of the task, and whether it is a Message.
+func (f *Fiber) Task() (handler Handler, body any, isMessage bool) {
+	return f.task.port.handler, f.task.body, f.task.port.traits&Message != 0
+}

@@ -2,7 +2,6 @@ package executor
 
 import (
 	"context"
-	"fmt"
 	"iter"
 	"runtime/pprof"
 
@@ -37,20 +36,6 @@ type Fiber struct {
 	sleeper   sleeper
 	waitingOn *Signal
 	suspended container.Link[*Fiber]
-}
-
-// Locals are what the packages above keep for the running task. A suspended task keeps its fiber, so no other
-// task sees them. Whoever sets one clears it, but for Exit.
-type Locals struct {
-	Work  context.Context // of the background work that the task is, if any
-	Trace context.Context // has the span that the task is part of, if any
-	Name  fmt.Stringer    // of the task, for people, if its port and body do not tell
-	Exit  error           // set once runtime.Goexit is ending the fiber
-
-	// With either of these set, Host.Suspending is called before each wait.
-	IsTimerCall, IsPending bool
-	Sleeping               bool
-	CountedOn              *Latch
 }
 
 func newFiber() *Fiber {

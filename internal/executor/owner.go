@@ -20,14 +20,15 @@ type Host interface {
 	AfterDone(ctx context.Context, fn func()) (stop func() bool)
 }
 
-// Owner is whose tasks they are: one life of an instance. Only waiting and suspended change after Init.
+// Owner is whose tasks they are: one life of an instance. Only the last three fields change after Init.
 type Owner struct {
-	box       *Mailbox
-	ctx       context.Context
-	host      Host
-	serial    *serialState           // nil unless MakeSerial was called
-	waiting   atomic.Int64           // see Suspended
-	suspended container.List[*Fiber] // whoever has the mailbox's turn owns it
+	box           *Mailbox
+	ctx           context.Context
+	host          Host
+	serial        *serialState           // nil unless MakeSerial was called
+	waiting       atomic.Int64           // see Suspended
+	awaitingTasks atomic.Int32           // see AwaitsOwnTasks
+	suspended     container.List[*Fiber] // whoever has the mailbox's turn owns it
 }
 
 // Init puts the owner on a mailbox. The end of ctx, followed by Interrupt, ends its tasks' waits.
@@ -70,20 +71,15 @@ func (o *Owner) Interrupt() {
 	}
 }
 
-// Idle reports whether no task is queued, or would be deferred.
+// Idle reports whether no task is queued or deferred.
 func (o *Owner) Idle() bool {
-	return o.box.empty() && !o.box.takeInboxIfAny() && (o.serial == nil || !o.serial.busy() && o.serial.deferred.empty())
+	return o.box.empty() && !o.box.takeInboxIfAny() && (o.serial == nil || o.serial.deferred.empty())
 }
 
-// SuspendedTasks yields, for each suspended task that Interrupt would wake, its Name if it has one, and else
-// its handler and its body.
-func (o *Owner) SuspendedTasks(yield func(who, body any) bool) {
+// SuspendedTasks yields those that Interrupt would wake, other than control tasks.
+func (o *Owner) SuspendedTasks(yield func(*Fiber) bool) {
 	for f := range o.suspended.All() {
-		var who any = f.task.port.handler
-		if f.Name != nil {
-			who = f.Name
-		}
-		if f.task.port.traits&Control != Control && !yield(who, f.task.body) {
+		if !f.IsControl() && !yield(f) {
 			return
 		}
 	}
