@@ -48,6 +48,7 @@ func (c *Consumer) register(ctx *context.Context, to target, opts []ConsumeOptio
 	owner := (*core.Context)(ctx)
 	c.endpoint, c.maxInFlight = endpoint{busService.Of(owner.Runtime()), owner, to.name}, settings.maxInFlight
 	if err = c.enter(to, settings); err == nil && c.bus.rt.Cluster != nil && !settings.noRemote {
+		c.bus.checkTravel(to.types)
 		if err = c.bus.rt.Cluster.AwaitAnnounced(owner.Public()); err != nil {
 			err = fmt.Errorf("not every node has confirmed the consumer: %w", interruption(owner, err))
 			_ = c.Close() // it never fails

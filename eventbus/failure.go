@@ -24,23 +24,61 @@ func (s *remoteSide) packetFailure(e *Error) *transport.PacketFailure {
 		p.Cause = int32(max(0, slices.IndexFunc(wireCauses, func(cause error) bool { return errors.Is(e.Err, cause) })))
 	}
 	p.Message = p.Message[:min(len(p.Message), maxFailureText)]
+	p.Identities = appendCarried(nil, e.Err)
+	for text, sentinel := range s.bus.rt.Cluster.Sentinels() {
+		if errors.Is(e.Err, sentinel) {
+			p.Identities = append(p.Identities, text)
+		}
+	}
+	slices.Sort(p.Identities)
+	p.Identities = slices.Compact(p.Identities)
 	return p
 }
 
-func (s *remoteSide) failureOf(p *transport.PacketFailure) error {
-	switch {
-	case p.Cause == failureCause:
-		return &Failure{p.Code, p.Message}
-	case p.Cause > 0 && int(p.Cause) < len(wireCauses):
-		return &remoteError{p.Message, wireCauses[p.Cause]}
+// appendCarried appends the identities that came with err from other nodes, which this one may not know.
+func appendCarried(identities []string, err error) []string {
+	switch e := err.(type) { //nolint:errorlint // this is the walk, and errors.As would stop at the first
+	case *remoteError:
+		return append(identities, e.identities...)
+	case interface{ Unwrap() error }:
+		return appendCarried(identities, e.Unwrap())
+	case interface{ Unwrap() []error }:
+		for _, part := range e.Unwrap() {
+			identities = appendCarried(identities, part)
+		}
 	}
-	return errors.New(p.Message)
+	return identities
 }
 
-// remoteError has the text of an error on another node, and wraps what that wrapped of the bus's own.
+func (s *remoteSide) failureOf(p *transport.PacketFailure) error {
+	e := &remoteError{text: p.Message, identities: p.Identities}
+	switch {
+	case p.Cause == failureCause:
+		failure := &Failure{p.Code, p.Message}
+		if len(p.Identities) == 0 {
+			return failure
+		}
+		e.text, e.cause = failure.Error(), failure
+	case p.Cause > 0 && int(p.Cause) < len(wireCauses):
+		e.cause = wireCauses[p.Cause]
+	}
+	causes := []error{e.cause}
+	for _, text := range p.Identities {
+		if sentinel := s.bus.rt.Cluster.Sentinels()[text]; sentinel != nil {
+			causes = append(causes, sentinel)
+		}
+	}
+	if len(causes) > 1 {
+		e.cause = errors.Join(causes...)
+	}
+	return e
+}
+
+// remoteError has the text of an error on another node, and wraps those of its causes that can travel.
 type remoteError struct {
-	text  string
-	cause error
+	text       string
+	cause      error
+	identities []string
 }
 
 func (e *remoteError) Error() string { return e.text }

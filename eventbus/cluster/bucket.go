@@ -47,7 +47,8 @@ func (b *bucket) keys(ctx context.Context) ([]string, error) {
 func (l *link) NodeID() string   { return l.id }
 func (l *link) Conn() *nats.Conn { return l.conn }
 
-// Bucket opens one of the namespace's buckets, creating it if need be. It retries through an election.
+// Bucket opens one of the namespace's buckets, creating it if need be. It retries through an election,
+// and fails at once where waiting cannot help.
 func (l *link) Bucket(ctx context.Context, purpose string, ttl time.Duration) (kv jetstream.KeyValue, stream jetstream.Stream, err error) {
 	config := jetstream.KeyValueConfig{Bucket: "vertigo_" + purpose + "_" + l.namespace, TTL: ttl, Replicas: l.replicas}
 	if config.Replicas == 0 && l.conn.ConnectedClusterName() != "" {
@@ -60,27 +61,38 @@ func (l *link) Bucket(ctx context.Context, purpose string, ttl time.Duration) (k
 	case config.Replicas > 1:
 		return nil, nil, fmt.Errorf("a lone server cannot keep %d replicas", config.Replicas)
 	}
+	ctx, stop := l.untilDenied(ctx)
+	defer stop()
 	if err = retry(ctx, func(ctx context.Context) (err error) {
 		if kv, err = l.js.KeyValue(ctx, config.Bucket); errors.Is(err, jetstream.ErrBucketNotFound) {
-			kv, err = l.js.CreateKeyValue(ctx, config)
+			kv, err = l.createBucket(ctx, &config)
 		}
 		if err == nil {
 			stream, err = l.js.Stream(ctx, "KV_"+config.Bucket)
 		}
+		if err == nil {
+			err = checkBucket(stream.CachedInfo().Config, config)
+		}
+		if err == nil { // the stream refuses this write, so it only tries the permission
+			probe := &nats.Msg{Subject: "$KV." + config.Bucket + "." + l.id, Header: nats.Header{jetstream.ExpectedStreamHeader: {"none"}}}
+			err = l.permitted(ctx, func() error { return l.conn.PublishMsg(probe) })
+		}
 		return err
-	}); err != nil {
-		err = fmt.Errorf("opening the JetStream bucket %s (Replicas %d): %w", config.Bucket, max(1, config.Replicas), err)
+	}); err == nil {
+		return kv, stream, nil
+	} else if cause := context.Cause(ctx); isDenial(cause) {
+		err = cause
 	}
-	return kv, stream, err
+	return nil, nil, fmt.Errorf("opening the JetStream bucket %s (Replicas %d): %w", config.Bucket, max(1, config.Replicas), err)
 }
 
-// retry returns the last error if no attempt succeeds before ctx ends.
+// retry returns the last error if no attempt succeeds before ctx ends, or the first that is permanent.
 func retry(ctx context.Context, attempt func(context.Context) error) error {
 	for last := error(nil); ; {
 		limit, cancel := context.WithTimeout(ctx, attemptTimeout)
 		err := attempt(limit)
-		if cancel(); err == nil {
-			return nil
+		if cancel(); err == nil || isPermanent(err) {
+			return err
 		} else if ctx.Err() == nil || last == nil {
 			last = err
 		}

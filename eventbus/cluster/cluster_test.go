@@ -25,6 +25,7 @@ import (
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/eventbus/cluster"
 	"github.com/vertigo/vertigo/eventbus/cluster/embedded"
+	"github.com/vertigo/vertigo/internal/testbroker"
 	"github.com/vertigo/vertigo/internal/testutil"
 	"github.com/vertigo/vertigo/proto/wirev1"
 )
@@ -42,7 +43,14 @@ var (
 	quiet   = embedded.Logger(slog.New(slog.DiscardHandler))
 )
 
-func startBroker(t testing.TB, opts ...embedded.Option) *embedded.Server {
+// startBroker starts the server that testbroker chooses, or the embedded one if it is given options for that.
+func startBroker(t testing.TB, opts ...embedded.Option) interface {
+	URL() string
+	Close() error
+} {
+	if len(opts) == 0 {
+		return testbroker.Start(t)
+	}
 	s := testutil.Must(embedded.Start(t.TempDir(), append(opts, quiet)...))
 	t.Cleanup(func() { testutil.Is(t, s.Close(), nil) })
 	return s

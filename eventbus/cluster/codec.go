@@ -6,7 +6,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
+	"slices"
 
+	"github.com/puzpuzpuz/xsync/v4"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
@@ -24,6 +26,11 @@ const (
 type codecs struct {
 	byType map[reflect.Type]*codec
 	byName map[string]*codec
+	plans  *xsync.Map[reflect.Type, *plan]
+}
+
+func newCodecs() codecs {
+	return codecs{map[reflect.Type]*codec{}, map[string]*codec{}, xsync.NewMap[reflect.Type, *plan]()}
 }
 
 type codec struct {
@@ -67,20 +74,62 @@ func guarded(doing string, convert func() error) (err error) {
 	return err
 }
 
-func (c codecs) Encode(body any) (transport.Encoded, error) {
-	t, e := reflect.TypeOf(body), transport.Encoded{Encoding: jsonEncoding}
-	if t != nil {
-		e.Type = t.String()
+// plan is how the bodies of one type travel. It never changes.
+type plan struct {
+	name   string
+	custom *codec
+	shape  // empty unless they go as JSON
+}
+
+func (l *link) CheckType(t reflect.Type) { l.planFor(t) }
+
+func (l *link) planFor(t reflect.Type) *plan {
+	if p, ok := l.plans.Load(t); ok {
+		return p
+	}
+	p := &plan{name: t.String(), custom: l.byType[t]}
+	if p.custom == nil && t.Kind() != reflect.Interface && !t.Implements(protoMessage) {
+		p.shape = shapeOf(t)
+	}
+	p, known := l.plans.LoadOrStore(t, p)
+	switch {
+	case known:
+	case p.refusal != nil || len(p.unsupported) > 0:
+		l.logger().Warn("a body's type cannot travel between nodes", "type", p.name, "fields", slices.Concat(p.unsupported, p.lost))
+	case len(p.lost) > 0:
+		l.logger().Warn("a body's type loses fields between nodes", "type", p.name, "fields", p.lost)
+	}
+	return p
+}
+
+func (l *link) Encode(body any) (transport.Encoded, error) {
+	e := transport.Encoded{Encoding: jsonEncoding}
+	if body == nil {
+		e.Data = []byte("null")
+		return e, nil
+	}
+	t := reflect.TypeOf(body)
+	p := l.planFor(t)
+	if e.Type = p.name; p.custom == nil {
+		if e.Data = encodeScalar(body); e.Data != nil {
+			return e, nil
+		}
 	}
 	err := guarded("encoding", func() (err error) {
 		message, isProto := body.(proto.Message)
-		switch custom := c.byType[t]; {
-		case custom != nil:
-			e.Encoding = custom.name
-			e.Data, err = custom.encode(body)
+		switch {
+		case p.custom != nil:
+			e.Encoding = p.custom.name
+			e.Data, err = p.custom.encode(body)
 		case isProto && message.ProtoReflect().IsValid(): // a nil one goes as JSON's null
 			e.Encoding, e.Type = protobufEncoding, string(proto.MessageName(message))
 			e.Data, err = proto.Marshal(message)
+		case p.refusal != nil:
+			err = p.refusal
+		case p.needsAddress:
+			copied := reflect.New(t)
+			copied.Elem().Set(reflect.ValueOf(body))
+			e.Data, err = json.Marshal(copied.Interface())
 		default:
 			e.Data, err = json.Marshal(body)
 		}
@@ -89,19 +138,25 @@ func (c codecs) Encode(body any) (transport.Encoded, error) {
 	return e, err
 }
 
-func (c codecs) Decode(e transport.Encoded, want reflect.Type) (body any, err error) {
+func (l *link) Decode(e transport.Encoded, want reflect.Type) (body any, err error) {
+	if e.Encoding == jsonEncoding {
+		if body = decodeScalar(e.Data, want); body != nil {
+			return body, nil
+		}
+	}
 	err = guarded("decoding", func() (err error) {
-		switch custom := c.byName[e.Encoding]; {
-		case custom != nil:
-			body, err = custom.decode(bytes.Clone(e.Data)) // it may keep them, and they are part of a whole frame
-		case e.Encoding == protobufEncoding:
+		switch e.Encoding {
+		case jsonEncoding:
+			body, err = l.decodeJSON(e.Data, want)
+			return err
+		case protobufEncoding:
 			body, err = decodeProtobuf(e, want)
-		case e.Encoding == jsonEncoding:
-			into := reflect.New(want)
-			err = json.Unmarshal(e.Data, into.Interface())
-			body = into.Elem().Interface()
 		default:
-			err = fmt.Errorf("this node has no codec named %.80q", e.Encoding)
+			custom := l.byName[e.Encoding]
+			if custom == nil {
+				return fmt.Errorf("this node has no codec named %.80q", e.Encoding)
+			}
+			body, err = custom.decode(bytes.Clone(e.Data)) // it may keep them, and they are part of a whole frame
 		}
 		if err == nil && body != nil && !reflect.TypeOf(body).AssignableTo(want) {
 			err = fmt.Errorf("it is %T, not %v", body, want)
@@ -109,6 +164,20 @@ func (c codecs) Decode(e transport.Encoded, want reflect.Type) (body any, err er
 		return err
 	})
 	return body, err
+}
+
+func (l *link) decodeJSON(data []byte, want reflect.Type) (any, error) {
+	p := l.planFor(want)
+	refusal := p.refusal
+	if p.custom != nil { // the sender lacks the codec
+		refusal = shapeOf(want).refusal
+	}
+	if refusal != nil && string(data) != "null" {
+		return nil, refusal
+	}
+	into := reflect.New(want)
+	err := json.Unmarshal(data, into.Interface())
+	return into.Elem().Interface(), err
 }
 
 func decodeProtobuf(e transport.Encoded, want reflect.Type) (proto.Message, error) {

@@ -15,16 +15,17 @@ import (
 )
 
 const (
-	pingInterval  = time.Second // NATS gives a silent link up after three
-	writeTimeout  = 3 * time.Second
+	pingInterval  = time.Second // the watchdog gives a silent link up after four
 	reconnectWait = 250 * time.Millisecond
+	// maxPingsOutstanding ends a link on which data still moves and the server has long answered nothing.
+	maxPingsOutstanding = 300
 )
 
 func (l *link) connect(servers string) (err error) {
 	l.conn, err = nats.Connect(servers, slices.Concat(
 		[]nats.Option{
 			nats.Name("vertigo " + l.id), nats.PingInterval(pingInterval), nats.MaxPingsOutstanding(3),
-			nats.FlusherTimeout(writeTimeout), nats.ReconnectWait(reconnectWait),
+			nats.FlusherTimeout(0), nats.ReconnectWait(reconnectWait),
 		},
 		l.client,
 		[]nats.Option{
@@ -33,8 +34,12 @@ func (l *link) connect(servers string) (err error) {
 			nats.DisconnectErrHandler(func(_ *nats.Conn, err error) { l.setConnected(false, err) }),
 			nats.ReconnectHandler(func(*nats.Conn) { l.setConnected(true, nil) }),
 			nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
+				if isDenial(err) {
+					l.deny(err)
+				}
 				l.logger().Error("NATS reports an error", "error", err)
 			}),
+			wrapDialer(servers),
 		},
 	)...)
 	if bad, ok := errors.AsType[*url.Error](err); ok {
@@ -46,7 +51,9 @@ func (l *link) connect(servers string) (err error) {
 
 	limit, cancel := context.WithTimeout(context.Background(), l.timeout)
 	defer cancel()
-	if l.js, err = jetstream.New(l.conn); err == nil {
+	if err = retry(limit, l.checkSubjects); err != nil {
+		err = fmt.Errorf("trying the subjects %s: %w", l.subject("*", "*"), err)
+	} else if l.js, err = jetstream.New(l.conn); err == nil {
 		l.membership.KeyValue, l.membership.stream, err = l.Bucket(limit, "nodes", membershipTTL)
 	}
 	if err != nil {

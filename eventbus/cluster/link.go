@@ -32,6 +32,7 @@ var clusterRole = core.NewRole("cluster")
 // publishes the queues. One subscription receives. So all that one node sends another stays in order.
 type link struct {
 	settings
+	denials
 	id         string
 	conn       *nats.Conn
 	js         jetstream.JetStream

@@ -21,6 +21,7 @@ type settings struct {
 	replicas  int // zero to choose by the server
 	timeout   time.Duration
 	client    []nats.Option
+	sentinels map[string]error // by their texts
 	codecs
 }
 
@@ -28,7 +29,7 @@ type settings struct {
 var namePattern = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
 
 func settingsOf(opts []Option) (settings, error) {
-	s := settings{namespace: "default", timeout: 20 * time.Second, codecs: codecs{map[reflect.Type]*codec{}, map[string]*codec{}}}
+	s := settings{namespace: "default", timeout: 20 * time.Second, sentinels: map[string]error{}, codecs: newCodecs()}
 	err := option.Apply(&s, opts)
 	return s, err
 }
@@ -66,6 +67,31 @@ func JoinTimeout(d time.Duration) Option {
 	}
 }
 
+const maxSentinelText = 1 << 10
+
+// WithErrors makes errors keep their identity between nodes: if a handler's error matches one of them by
+// errors.Is, so does the requester's. Both nodes must list it; one that only passes the error on need not.
+// An error is known by its text, which must be its own and at most 1 KiB.
+func WithErrors(errs ...error) Option {
+	return func(s *settings) error {
+		for _, err := range errs {
+			if v := reflect.ValueOf(err); err == nil || v.Kind() == reflect.Pointer && v.IsNil() {
+				return errors.New("an error given to WithErrors is nil")
+			}
+			text := err.Error()
+			if s.sentinels[text] != nil {
+				return fmt.Errorf("two errors given to WithErrors have the text %.80q", text)
+			} else if len(text) > maxSentinelText {
+				return fmt.Errorf("the text of the error %.80q is longer than %d bytes", text, maxSentinelText)
+			}
+			s.sentinels[text] = err
+		}
+		return nil
+	}
+}
+
+func (s *settings) Sentinels() map[string]error { return s.sentinels }
+
 // TLS secures the connection.
 func TLS(config *tls.Config) Option {
 	if config == nil {
@@ -85,7 +111,8 @@ func CredentialsFile(path string) Option { return NATS(nats.UserCredentials(path
 
 // NATS passes options to the NATS client, whose goroutines run any callbacks among them. Whatever they say,
 // the node sets its own disconnect, reconnect and error handlers, fails Connect if no server answers,
-// reconnects for ever after that, and buffers nothing while it does.
+// reconnects for ever after that, and buffers nothing while it does. It gives a link up when no bytes have
+// moved for PingInterval × (MaxPingsOutstanding + 1), which is 4 s by default.
 func NATS(opts ...nats.Option) Option {
 	return func(s *settings) error {
 		s.client = append(s.client, opts...)

@@ -7,4 +7,8 @@ type Codec interface {
 	// Encode and Decode convert bodies. Decode's type may be an interface type.
 	Encode(body any) (Encoded, error)
 	Decode(Encoded, reflect.Type) (any, error)
+	// CheckType logs, once for each type, what its values would lose between nodes.
+	CheckType(reflect.Type)
+	// Sentinels returns the errors that keep their identity, by their texts. The map never changes.
+	Sentinels() map[string]error
 }

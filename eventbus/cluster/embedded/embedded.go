@@ -65,7 +65,7 @@ func serve(set *settings) (*natsserver.Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	log := &logAdapter{logger: set.logger, fatal: make(chan error, 1)}
+	log := &logAdapter{logger: set.logger, fatal: make(chan error, 1), down: map[string]bool{}}
 	s.SetLogger(log, false, false)
 	s.Start()
 	for deadline := time.Now().Add(startTimeout); err == nil && !s.ReadyForConnections(50*time.Millisecond); {
@@ -124,30 +124,4 @@ func (s *Server) Close() error {
 	s.server.Shutdown()
 	s.server.WaitForShutdown()
 	return s.dir.release()
-}
-
-// logAdapter passes the server's warnings and errors on. A fatal one fails Start, and never ends the process.
-type logAdapter struct {
-	logger *slog.Logger
-	fatal  chan error
-}
-
-func (l *logAdapter) Noticef(string, ...any) {}
-func (l *logAdapter) Debugf(string, ...any)  {}
-func (l *logAdapter) Tracef(string, ...any)  {}
-
-func (l *logAdapter) Warnf(format string, args ...any) {
-	l.logger.Warn("NATS server", "warning", fmt.Sprintf(format, args...))
-}
-
-func (l *logAdapter) Errorf(format string, args ...any) {
-	l.logger.Error("NATS server", "error", fmt.Sprintf(format, args...))
-}
-
-func (l *logAdapter) Fatalf(format string, args ...any) {
-	l.Errorf(format, args...)
-	select {
-	case l.fatal <- fmt.Errorf(format, args...):
-	default:
-	}
 }

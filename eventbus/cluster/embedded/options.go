@@ -78,7 +78,8 @@ func Cluster(listen string, servers ...string) Option {
 	}
 }
 
-// Logger sets where the server's warnings and errors go. The default is slog.Default.
+// Logger sets where the server's warnings and errors go. The default is slog.Default. Another server of
+// the cluster that cannot be reached is logged once, and once more when it is back.
 // The server calls it from its own goroutines, and a handler that blocks holds them up.
 func Logger(logger *slog.Logger) Option {
 	return func(s *settings) error {

@@ -1,0 +1,88 @@
+package embedded
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"strings"
+	"sync"
+)
+
+// The server has no events for its routes, so they are known by the formats that it logs.
+const (
+	routeFailed  = "Error trying to connect to route"
+	routeCreated = "Route connection created (%s)" // after the address that was dialled
+)
+
+// logAdapter passes the server's warnings and errors on. A fatal one fails Start, and never ends the process.
+type logAdapter struct {
+	logger *slog.Logger
+	fatal  chan error
+
+	mu   sync.Mutex
+	down map[string]bool // the addresses, and the names that did not resolve, that have been logged as unreachable
+}
+
+func (l *logAdapter) Debugf(string, ...any) {}
+func (l *logAdapter) Tracef(string, ...any) {}
+
+func (l *logAdapter) Noticef(format string, args ...any) {
+	if !strings.HasSuffix(format, routeCreated) {
+		return
+	}
+	route := fmt.Sprint(args...)
+	name, _, _ := net.SplitHostPort(route)
+	address, _, _ := strings.Cut(format, " ")
+	byName, byAddress := l.mark(name, false), l.mark(strings.ReplaceAll(address, "%%", "%"), false)
+	if byName || byAddress {
+		l.logger.Info("another NATS server is back", "server", route)
+	}
+}
+
+func (l *logAdapter) Warnf(format string, args ...any) {
+	l.logger.Warn("NATS server", "warning", fmt.Sprintf(format, args...))
+}
+
+func (l *logAdapter) Errorf(format string, args ...any) {
+	if strings.HasPrefix(format, routeFailed) && len(args) > 0 {
+		if err, ok := args[len(args)-1].(error); ok {
+			if peer := peerOf(err); l.mark(peer, true) {
+				l.logger.Error("another NATS server cannot be reached", "server", peer, "error", err)
+			}
+			return
+		}
+	}
+	l.logger.Error("NATS server", "error", fmt.Sprintf(format, args...))
+}
+
+func (l *logAdapter) Fatalf(format string, args ...any) {
+	l.Errorf(format, args...)
+	select {
+	case l.fatal <- fmt.Errorf(format, args...):
+	default:
+	}
+}
+
+// mark records whether a peer is down, and reports whether that is news.
+func (l *logAdapter) mark(peer string, down bool) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	was := l.down[peer]
+	if delete(l.down, peer); down {
+		l.down[peer] = true
+	}
+	return was != down
+}
+
+// peerOf returns the address that could not be dialled, or the name that could not be resolved.
+func peerOf(err error) string {
+	if dial, ok := errors.AsType[*net.OpError](err); ok && dial.Addr != nil {
+		return dial.Addr.String()
+	}
+	if _, rest, ok := strings.Cut(err.Error(), `lookup for host "`); ok {
+		name, _, _ := strings.Cut(rest, `"`)
+		return name
+	}
+	return err.Error()
+}

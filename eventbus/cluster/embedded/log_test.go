@@ -1,0 +1,42 @@
+package embedded_test
+
+import (
+	"log/slog"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/vertigo/vertigo/eventbus/cluster/embedded"
+	"github.com/vertigo/vertigo/internal/testutil"
+)
+
+type logLines struct{ testutil.List[string] }
+
+func (l *logLines) Write(line []byte) (int, error) {
+	l.Add(string(line))
+	return len(line), nil
+}
+
+func TestADeadPeerIsLoggedOnceAndWhenItIsBack(t *testing.T) {
+	t.Parallel()
+	addrs := testutil.Must(freeAddresses(2))
+	_, port, _ := strings.Cut(addrs[1], ":")
+	var lines logLines
+	s := testutil.Must(embedded.Start(t.TempDir(), embedded.Cluster(addrs[0], addrs...), embedded.Logger(slog.New(slog.NewTextHandler(&lines, nil)))))
+	defer func() { testutil.OK(t, s.Close()) }()
+	count := func(part string) int { return strings.Count(strings.Join(lines.All(), ""), part) }
+	await := func(part string, n int) {
+		testutil.Has(t, lines.Await(t, part, func(line string) bool { return strings.Contains(line, part) && count(part) >= n }), port)
+	}
+	dir := t.TempDir()
+	await("cannot be reached", 1)
+	peer := start(t, dir, embedded.Cluster(addrs[1], addrs...))
+	await("is back", 1)
+	testutil.OK(t, peer.Close())
+	await("cannot be reached", 2)
+	time.Sleep(2500 * time.Millisecond) // the server dials again each second, and gives no sign of it
+	start(t, dir, embedded.Cluster(addrs[1], addrs...))
+	await("is back", 2)
+	testutil.Are(t, []int{count("refused"), count("is back")}, 2, 2)
+	t.Log(lines.All())
+}

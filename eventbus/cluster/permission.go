@@ -1,0 +1,69 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/nats-io/nats.go"
+)
+
+// denials ends the waits that a server's denial has made hopeless. NATS reports one to the error handler
+// alone, and the call that caused it succeeds or times out.
+type denials struct {
+	waits sync.Map // from a context.Context to its context.CancelCauseFunc
+}
+
+func isDenial(err error) bool {
+	return errors.Is(err, nats.ErrPermissionViolation) || errors.Is(err, nats.ErrMaxSubscriptionsExceeded)
+}
+
+// untilDenied returns a context that the next denial cancels, as its cause.
+func (d *denials) untilDenied(parent context.Context) (context.Context, func()) {
+	ctx, cancel := context.WithCancelCause(parent)
+	d.waits.Store(ctx, cancel)
+	return ctx, func() {
+		d.waits.Delete(ctx)
+		cancel(nil)
+	}
+}
+
+func (d *denials) deny(cause error) {
+	for _, cancel := range d.waits.Range {
+		cancel.(context.CancelCauseFunc)(cause)
+	}
+}
+
+// permitted returns the server's denial of what try sends, which comes before the answer to a flush.
+func (l *link) permitted(ctx context.Context, try func() error) error {
+	before := l.conn.LastError()
+	err := try()
+	if err == nil {
+		err = l.conn.FlushWithContext(ctx)
+	}
+	if last := l.conn.LastError(); isDenial(last) && !errors.Is(last, before) {
+		return last
+	}
+	return err
+}
+
+// checkSubjects sends the node a message. Ids are random, so what holds for its subjects holds for any node's.
+func (l *link) checkSubjects(ctx context.Context) error {
+	var probes *nats.Subscription
+	defer func() { _ = probes.Unsubscribe() }() // it fails only if there is none
+	subject := l.subject(l.id, "in")
+	if err := l.permitted(ctx, func() (err error) {
+		if probes, err = l.conn.SubscribeSync(l.subject(l.id, "*")); err != nil {
+			return err
+		}
+		return l.conn.Publish(subject, nil)
+	}); err != nil {
+		return err
+	}
+	// A denial of part of a wildcard subscription is never reported.
+	if n, _, err := probes.Pending(); err != nil || n > 0 || l.conn.Opts.NoEcho {
+		return err
+	}
+	return fmt.Errorf("%w: the server delivers nothing on %s", nats.ErrPermissionViolation, subject)
+}

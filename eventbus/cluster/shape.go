@@ -1,0 +1,149 @@
+package cluster
+
+import (
+	"cmp"
+	"encoding"
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+)
+
+var (
+	protoMessage  = reflect.TypeFor[proto.Message]()
+	jsonMarshaler = reflect.TypeFor[json.Marshaler]()
+	textMarshaler = reflect.TypeFor[encoding.TextMarshaler]()
+)
+
+// shape is what encoding/json does to a type. A field is named by its path, with the reason.
+type shape struct {
+	lost         []string // fields that arrive as zero with no error
+	unsupported  []string // fields for which encoding/json itself fails, unless they are left out or nil
+	needsAddress bool     // some part marshals itself only through a pointer
+	refusal      error    // set if fields are lost and nothing else travels
+}
+
+// shapeWalk visits each part of a type once, so a struct that occurs twice is reported under its first path.
+type shapeWalk struct {
+	shape
+	seen    map[visit]bool
+	carries bool // something travels, or fails by itself
+}
+
+type visit struct {
+	reflect.Type
+	addressable bool
+}
+
+func shapeOf(t reflect.Type) shape {
+	w := shapeWalk{seen: map[visit]bool{}}
+	if w.value(t, t.String(), true); len(w.lost) > 0 && !w.carries {
+		w.refusal = fmt.Errorf("no field of %v would arrive: %s; export them, or use WithCodec", t, strings.Join(w.lost, ", "))
+	}
+	return w.shape
+}
+
+func marshalsItself(t reflect.Type) bool {
+	return t.Implements(jsonMarshaler) || t.Implements(textMarshaler)
+}
+
+func (w *shapeWalk) value(t reflect.Type, path string, addressable bool) {
+	switch kind := t.Kind(); {
+	case kind == reflect.Interface && t.NumMethod() > 0, kind == reflect.Map && !isKey(t.Key()),
+		!marshalsItself(reflect.PointerTo(t)) && (kind == reflect.Chan || kind == reflect.Func ||
+			kind == reflect.Complex64 || kind == reflect.Complex128 || kind == reflect.UnsafePointer):
+		if w.carries = true; kind == reflect.Interface || !marshalsItself(t) {
+			w.unsupported = append(w.unsupported, fmt.Sprintf("%s (%v)", path, t))
+		}
+	case marshalsItself(t):
+		w.carries = true
+	case addressable && marshalsItself(reflect.PointerTo(t)):
+		w.carries, w.needsAddress = true, true
+	case w.seen[visit{t, addressable}]:
+	default:
+		w.seen[visit{t, addressable}] = true
+		w.parts(t, path, addressable)
+	}
+}
+
+func (w *shapeWalk) parts(t reflect.Type, path string, addressable bool) {
+	switch t.Kind() {
+	case reflect.Pointer:
+		w.value(t.Elem(), path, true)
+	case reflect.Slice:
+		w.value(t.Elem(), path+"[]", true)
+	case reflect.Array:
+		w.value(t.Elem(), path+"[]", addressable)
+	case reflect.Map:
+		w.value(t.Elem(), path+"[]", false)
+	case reflect.Struct:
+		w.fields(t, path, addressable)
+	default:
+		w.carries = true
+	}
+}
+
+func isKey(t reflect.Type) bool {
+	return t.Kind() == reflect.String || t.Kind() >= reflect.Int && t.Kind() <= reflect.Uintptr || t.Implements(textMarshaler)
+}
+
+// member is a field of a struct, or of one embedded in it.
+type member struct {
+	visit
+	path, name string
+	rank       int // of the members with one name only the lowest travels, and none if there is a tie
+}
+
+func (w *shapeWalk) fields(t reflect.Type, path string, addressable bool) {
+	members := w.members(visit{t, addressable}, path, map[reflect.Type]bool{})
+	lowest, ties := map[string]int{}, map[string]int{}
+	for _, m := range members {
+		if rank, ok := lowest[m.name]; !ok || m.rank < rank {
+			lowest[m.name], ties[m.name] = m.rank, 0
+		} else if m.rank == rank {
+			ties[m.name]++
+		}
+	}
+	for _, m := range members {
+		if m.rank == lowest[m.name] && ties[m.name] == 0 {
+			w.value(m.Type, m.path, m.addressable)
+		} else {
+			w.lost = append(w.lost, m.path+" (another field has its name)")
+		}
+	}
+}
+
+// members lists the exported fields of a struct that is embedded in those of outer, and notes the rest as lost.
+func (w *shapeWalk) members(of visit, path string, outer map[reflect.Type]bool) (members []member) {
+	outer[of.Type] = true
+	defer delete(outer, of.Type)
+	generated := reflect.PointerTo(of.Type).Implements(protoMessage) // whose unexported fields hold no data
+	for f := range of.Fields() {
+		at, inner := path+"."+f.Name, visit{f.Type, of.addressable}
+		if f.Type.Kind() == reflect.Pointer {
+			inner = visit{f.Type.Elem(), true}
+		}
+		embedded := f.Anonymous && inner.Kind() == reflect.Struct
+		name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
+		switch {
+		case f.Tag.Get("json") == "-":
+		case embedded && !f.IsExported() && f.Type.Kind() == reflect.Pointer:
+			w.carries, w.unsupported = true, append(w.unsupported, at+" (an embedded pointer to an unexported struct)")
+		case embedded && name == "":
+			if !outer[inner.Type] {
+				members = append(members, w.members(inner, at, outer)...)
+			}
+		case embedded || f.IsExported():
+			m := member{visit{f.Type, of.addressable}, at, cmp.Or(name, f.Name), 2 * len(outer)}
+			if name == "" {
+				m.rank++
+			}
+			members = append(members, m)
+		case f.Name != "_" && f.Type.Size() > 0 && !generated:
+			w.lost = append(w.lost, at+" (unexported)")
+		}
+	}
+	return members
+}
