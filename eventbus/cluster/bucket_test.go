@@ -70,7 +70,6 @@ func TestALoneLeafServerKeepsOneReplica(t *testing.T) {
 func TestADenialFailsConnectAtOnce(t *testing.T) {
 	for permissions, subject := range map[string]string{
 		`subscribe: {deny: "vertigo.>"}`:             "vertigo.default",
-		`subscribe: {deny: "vertigo.*.v1.*.in"}`:     "vertigo.default",
 		`subscribe: {deny: "_INBOX.>"}`:              "_INBOX",
 		`publish: {deny: "vertigo.>"}`:               "vertigo.default",
 		`publish: {deny: "$JS.API.>"}`:               "$JS.API",
@@ -83,4 +82,10 @@ func TestADenialFailsConnectAtOnce(t *testing.T) {
 	}
 	const enough = `publish: ["vertigo.default.>", "$JS.API.>", "$KV.vertigo_nodes_default.>"], subscribe: ["vertigo.default.>", "_INBOX.>"]`
 	join(t, testbroker.Configured(t, account("jetstream: enabled", enough)).URL(), cluster.NATS(nats.NoEcho()))
+}
+
+func TestADenialOfPartOfTheSubscriptionFailsConnect(t *testing.T) {
+	t.Setenv("VERTIGO_NATS_SERVER", "") // older servers do not enforce it
+	url := testbroker.Configured(t, account("jetstream: enabled", `subscribe: {deny: "vertigo.*.v1.*.in"}`)).URL()
+	testutil.Says(t, testutil.Err(cluster.Connect(url, forEver)), "permissions violation", "delivers nothing")
 }

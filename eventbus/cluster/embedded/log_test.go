@@ -38,5 +38,4 @@ func TestADeadPeerIsLoggedOnceAndWhenItIsBack(t *testing.T) {
 	start(t, dir, embedded.Cluster(addrs[1], addrs...))
 	await("is back", 2)
 	testutil.Are(t, []int{count("refused"), count("is back")}, 2, 2)
-	t.Log(lines.All())
 }
