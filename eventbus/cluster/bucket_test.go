@@ -89,3 +89,17 @@ func TestADenialOfPartOfTheSubscriptionFailsConnect(t *testing.T) {
 	url := testbroker.Configured(t, account("jetstream: enabled", `subscribe: {deny: "vertigo.*.v1.*.in"}`)).URL()
 	testutil.Says(t, testutil.Err(cluster.Connect(url, forEver)), "permissions violation", "delivers nothing")
 }
+
+func TestANodeHearsAgainWhenItsPermissionIsBack(t *testing.T) {
+	t.Parallel()
+	allowed := account("jetstream: enabled", `subscribe: ">"`)
+	broker := testbroker.Configured(t, allowed)
+	a := join(t, broker.URL())
+	got := collect(a)
+	broker.Reload(account("jetstream: enabled", `subscribe: "_INBOX.>"`))
+	a.AwaitLog("for Subscription")
+	broker.Reload(allowed)
+	a.AwaitLog(connectionBack)
+	testutil.OK(t, numbers.Send(join(t, broker.URL()).Ctx, 1))
+	testutil.Equal(t, testutil.Receive(t, got), 1)
+}

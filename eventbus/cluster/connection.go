@@ -31,11 +31,16 @@ func (l *link) connect(servers string) (err error) {
 		[]nats.Option{
 			func(o *nats.Options) error { o.AllowReconnect = true; return nil },
 			nats.MaxReconnects(-1), nats.ReconnectBufSize(-1), nats.IgnoreAuthErrorAbort(), nats.RetryOnFailedConnect(false),
-			nats.DisconnectErrHandler(func(_ *nats.Conn, err error) { l.setConnected(false, err) }),
+			nats.DisconnectErrHandler(func(conn *nats.Conn, err error) {
+				if last := conn.LastError(); conn.IsClosed() && last != nil { // as over WebSocket, where no errorScanner can look
+					err = fmt.Errorf("the client has closed for good: %w", last)
+				}
+				l.setConnected(false, err)
+			}),
 			nats.ReconnectHandler(func(*nats.Conn) { l.setConnected(true, nil) }),
-			nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
+			nats.ErrorHandler(func(conn *nats.Conn, _ *nats.Subscription, err error) {
 				if isDenial(err) {
-					l.deny(err)
+					l.deny(conn, err)
 				}
 				l.logger().Error("NATS reports an error", "error", err)
 			}),

@@ -31,8 +31,8 @@ type dialer struct {
 func wrapDialer(servers string) nats.Option {
 	return func(o *nats.Options) error {
 		d := &dialer{options: *o, given: map[string]bool{}, silence: math.MaxInt64}
-		if pings := time.Duration(cmp.Or(o.MaxPingsOut, nats.DefaultMaxPingOut)); o.PingInterval > 0 && pings < d.silence/o.PingInterval {
-			d.silence = o.PingInterval * (max(pings, 1) + 1)
+		if pings := max(1, cmp.Or(o.MaxPingsOut, nats.DefaultMaxPingOut)); o.PingInterval > 0 && int64(pings) < int64(d.silence/o.PingInterval) {
+			d.silence = o.PingInterval * time.Duration(pings+1)
 		}
 		for server := range strings.SplitSeq(servers, ",") {
 			if server = strings.TrimSpace(server); !strings.Contains(server, "://") {

@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/nats-io/nats.go"
 )
@@ -12,8 +15,11 @@ import (
 // denials ends the waits that a server's denial has made hopeless. NATS reports one to the error handler
 // alone, and the call that caused it succeeds or times out.
 type denials struct {
-	waits sync.Map // from a context.Context to its context.CancelCauseFunc
+	waits    sync.Map    // from a context.Context to its context.CancelCauseFunc
+	retrying atomic.Bool // a reconnection is scheduled
 }
+
+const resubscribeWait = 2 * time.Second
 
 func isDenial(err error) bool {
 	return errors.Is(err, nats.ErrPermissionViolation) || errors.Is(err, nats.ErrMaxSubscriptionsExceeded)
@@ -29,9 +35,16 @@ func (d *denials) untilDenied(parent context.Context) (context.Context, func()) 
 	}
 }
 
-func (d *denials) deny(cause error) {
+func (d *denials) deny(conn *nats.Conn, cause error) {
 	for _, cancel := range d.waits.Range {
 		cancel.(context.CancelCauseFunc)(cause)
+	}
+	// A reload can take a subscription away, and only a reconnection asks for it again.
+	if strings.Contains(cause.Error(), "for Subscription") && !d.retrying.Swap(true) {
+		time.AfterFunc(resubscribeWait, func() {
+			d.retrying.Store(false)
+			_ = conn.ForceReconnect() // it fails only if the node has closed
+		})
 	}
 }
 
