@@ -24,6 +24,16 @@ var golden = map[string]proto.Message{
 			Failure: &wirev1.Failure{Cause: wirev1.Failure_CAUSE_FAILURE, Code: -9, Message: []byte("no"), Delivered: true},
 		}},
 	},
+	"1a0a08043a032a016542016722100a0e0a0162180722070a016710081809480150015802620c0a01611201671804200528066803720173": &wirev1.Frame{
+		FlowControl: true, Received: 1, CreditEpoch: 2, Drained: 3, Suspects: []string{"s"},
+		Credits: []*wirev1.Credit{{Address: []byte("a"), Group: []byte("g"), Epoch: 4, Messages: 5, Bytes: 6}},
+		Table: &wirev1.Table{Routes: []*wirev1.Route{{
+			Address: []byte("b"), Window: 7, Groups: []*wirev1.Group{{Name: []byte("g"), Consumers: 8, Window: 9}},
+		}}},
+		Envelopes: []*wirev1.Envelope{
+			{Kind: wirev1.Envelope_KIND_CANCEL, Group: []byte("g"), Failure: &wirev1.Failure{Identities: [][]byte{[]byte("e")}}},
+		},
+	},
 	"0a1b0a0162100218012201632a016430033a027b7d420608011004180512016118012001": &wirev1.FailoverRecord{
 		Holder: "a", LeaseNanos: 1, Undeployed: true,
 		Deployment: &wirev1.Deployment{
