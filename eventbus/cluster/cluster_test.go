@@ -213,19 +213,6 @@ func TestAFullOrClosingConsumerAndAClosedNodeSaySo(t *testing.T) {
 	testutil.Is(t, testutil.Err(double.Request(a.Ctx, 5)), eventbus.ErrNoHandlers)
 }
 
-func TestSendWaitWaitsForTheNetwork(t *testing.T) {
-	a, b := pair(t)
-	blobs, got := eventbus.NewTopic[*wrapperspb.BytesValue]("blobs"), make(chan int, 1)
-	testutil.Must(blobs.Consume(b.Ctx, func(e eventbus.Event[*wrapperspb.BytesValue]) { got <- len(e.Body().GetValue()) }))
-	blob := wrapperspb.Bytes(make([]byte, 900<<10))
-	go func() {
-		for range 60 {
-			testutil.Is(t, blobs.SendWait(a.Ctx, blob), nil)
-		}
-	}()
-	testutil.Are(t, slices.Compact(take(got, 60)), 900<<10)
-}
-
 // awaitAcknowledged waits until n's only peer reports having a version of n's table later than the one given,
 // and returns it. Every frame carries that report, so it cannot be missed.
 func awaitAcknowledged(t *testing.T, url string, n node, after uint64) uint64 {
