@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strconv"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -184,12 +185,12 @@ func manyAddresses(out io.Writer, url string, n int) (err error) {
 	t.begin(n)
 	far.deploy(t, 1, func(ctx *vertigo.Context) (err error) {
 		for i := 0; i < n && err == nil; i++ {
-			_, err = numbered(i).Consume(ctx, func(eventbus.Event[*ball]) { t.report(1) })
+			_, err = eventbus.NewTopic[reading](strconv.Itoa(i)).Consume(ctx, func(eventbus.Event[reading]) { t.report(1) })
 		}
 		return err
 	})
 	for i := range n {
-		t.check(numbered(i).Send(near.rt.Context(), &ball{}))
+		t.check(eventbus.NewTopic[reading](strconv.Itoa(i)).Send(near.rt.Context(), reading{}))
 	}
 	rate, err := t.rate()
 	if err == nil {
