@@ -115,18 +115,19 @@ func (r *route) offerCluster(set *receiverSet, m *outgoing, lastResort bool) err
 	return refusal
 }
 
-func (m *outgoing) encode() (err error) {
-	if m.encoded == nil {
-		var encoded transport.Encoded
-		if encoded, err = m.bus.rt.Cluster.Encode(m.body); err == nil {
-			m.encoded = &encoded
-		}
+func (m *outgoing) encode() error {
+	if m.encoded.Encoding != "" {
+		return nil
+	}
+	encoded, err := m.bus.rt.Cluster.Encode(m.body)
+	if err == nil {
+		m.encoded = encoded
 	}
 	return err
 }
 
 func (s *remoteSide) send(via *route, to remoteConsumers, m *outgoing) error {
-	p := transport.Packet{Kind: transport.SendPacket, Address: m.to.name, Headers: m.headers, Body: *m.encoded, Group: m.group, Window: to.Window}
+	p := transport.Packet{Kind: transport.SendPacket, Address: m.to.name, Headers: m.headers, Body: m.encoded, Group: m.group, Window: to.Window}
 	if m.env != nil && m.env.published {
 		p.Kind = transport.PublishPacket
 	}
@@ -156,7 +157,7 @@ func (s *remoteSide) transmit(node string, p *transport.Packet, r *request) erro
 		s.mu.Unlock()
 		r.track(func() { r.remoteID = p.ID })
 	}
-	full, err := s.bus.rt.Cluster.Send(node, p)
+	full, err := s.bus.rt.Cluster.Send(node, *p)
 	if full {
 		err = ErrFull
 	}
@@ -173,7 +174,7 @@ func (s *remoteSide) forget(id uint64, cancel bool) {
 	s.shrinker.Delete(&s.pending, id)
 	s.mu.Unlock()
 	if ok && cancel {
-		_, _ = s.bus.rt.Cluster.Send(waiting.node, &transport.Packet{Kind: transport.CancelPacket, Answers: id}) // or its deadline ends it
+		_, _ = s.bus.rt.Cluster.Send(waiting.node, transport.Packet{Kind: transport.CancelPacket, Answers: id}) // or its deadline ends it
 	}
 }
 

@@ -55,11 +55,11 @@ type outgoing struct {
 	kind, reply bodyType // reply is nil unless it is a request
 	body        any
 	env         *envelope
-	encoded     *transport.Encoded // the body, once another node has been chosen
-	span        trace.Span         // of the sending call, if there is a tracer
-	mayWait     bool               // the caller is the requester
-	passedOver  bool               // a consumer was, because it cannot work now
-	group       string             // of which one consumer is to get a publish
+	encoded     transport.Encoded // the body, once another node has been chosen
+	span        trace.Span        // of the sending call, if there is a tracer
+	mayWait     bool              // the caller is the requester
+	passedOver  bool              // a consumer was, because it cannot work now
+	group       string            // of which one consumer is to get a publish
 	fromRemote  bool
 
 	// Only a publish can fail in part.

@@ -138,6 +138,7 @@ func (l *link) Encode(body any) (transport.Encoded, error) {
 	return e, err
 }
 
+// Decode is called only while the bus receives, so under events.
 func (l *link) Decode(e transport.Encoded, want reflect.Type) (body any, err error) {
 	if e.Encoding == jsonEncoding {
 		if body = decodeScalar(e.Data, want); body != nil {
@@ -176,7 +177,7 @@ func (l *link) decodeJSON(data []byte, want reflect.Type) (any, error) {
 		return nil, refusal
 	}
 	into := reflect.New(want)
-	err := json.Unmarshal(data, into.Interface())
+	err := l.objects.unmarshal(data, into.Interface())
 	return into.Elem().Interface(), err
 }
 

@@ -46,8 +46,10 @@ type link struct {
 	closer     sync.Once
 
 	// events serialises the changes that are passed on to the bus. It is taken before mu, and guards
-	// what peers have said of their consumers.
-	events sync.Mutex
+	// what peers have said of their consumers, and the two fields below.
+	events  sync.Mutex
+	reader  frameReader
+	objects objectDecoder
 
 	mu          sync.Mutex
 	rt          *core.Runtime // set once, with bus, before anything is received

@@ -11,11 +11,12 @@ const soon = 2 * time.Millisecond
 
 // peer is another node. The link's mutex guards it, except where said.
 type peer struct {
-	id          string
-	lastHeard   time.Time
-	flowControl bool // it takes part, as nodes of the first release do not
-	silent      bool // it seems to be frozen, and is passed over
-	lagging     bool // it was too slow to acknowledge a table, and is not waited for until it has caught up
+	id            string
+	inbox, bounce string // its subject, and the reply subject of a frame that counts no envelope
+	lastHeard     time.Time
+	flowControl   bool // it takes part, as nodes of the first release do not
+	silent        bool // it seems to be frozen, and is passed over
+	lagging       bool // it was too slow to acknowledge a table, and is not waited for until it has caught up
 
 	// What is to be sent.
 	due, dueSoon bool
@@ -53,7 +54,8 @@ func (l *link) addPeer(id string) *peer {
 	p := l.peers[id]
 	if p == nil {
 		p = &peer{
-			id: id, lastHeard: time.Now(), sendTable: true, wantsTable: true, queue: sendQueue{window: firstWindow},
+			id: id, inbox: l.subject(id, "in"), bounce: l.subject(l.id, "0="+id),
+			lastHeard: time.Now(), sendTable: true, wantsTable: true, queue: sendQueue{window: firstWindow},
 			changed: map[string]bool{}, addresses: map[string]bool{}, accounts: map[creditKey]*account{},
 		}
 		l.writeOff(p)

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"testing"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -12,6 +13,8 @@ import (
 func FuzzPlainEnvelopesAgreeWithTheGeneratedCode(f *testing.F) {
 	f.Add(appendPlain(nil, &transport.Packet{Kind: transport.SendPacket, Address: "a", Body: transport.Encoded{Encoding: "json", Type: "int", Data: []byte("1")}}))
 	f.Add(appendPlain(nil, &transport.Packet{Kind: transport.PublishPacket, Address: "\xff", Body: transport.Encoded{Data: make([]byte, 300)}}))
+	f.Add(appendPlain(nil, &transport.Packet{Kind: transport.SendPacket, Address: "a", ID: 300, Timeout: time.Minute}))
+	f.Add(appendPlain(nil, &transport.Packet{Kind: transport.AnswerPacket, Answers: 300}))
 	f.Fuzz(func(t *testing.T, envelope []byte) {
 		var p transport.Packet
 		if !parsePlain(envelope, &p) {

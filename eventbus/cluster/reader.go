@@ -8,7 +8,6 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/vertigo/vertigo/internal/transport"
 	"github.com/vertigo/vertigo/proto/wirev1"
 )
 
@@ -52,7 +51,7 @@ func (l *link) countMalformed() {
 }
 
 func (l *link) receiveFrame(data []byte) {
-	frame, envelopes, err := splitFrame(data)
+	frame, envelopes, err := l.reader.split(data)
 	if err != nil {
 		l.countMalformed()
 		return
@@ -72,13 +71,13 @@ func (l *link) receiveFrame(data []byte) {
 	if interrupted || frame.GetTable() != nil || len(frame.GetCredits()) > 0 {
 		l.offerRoom()
 	}
-	var packet transport.Packet
+	packet := &l.reader.packet
 	for _, envelope := range envelopes {
-		ok := decodePacket(envelope, &packet)
-		if packet.AllGroups = !frame.GetFlowControl(); ok && frame.GetCreditEpoch() != 0 && isMessage(&packet) {
+		ok := decodePacket(envelope, packet)
+		if packet.AllGroups = !frame.GetFlowControl(); ok && frame.GetCreditEpoch() != 0 && isMessage(packet) {
 			packet.Account, packet.Size = l.accountFor(p, creditKey{packet.Address, packet.Group}, frame.GetCreditEpoch()), len(envelope)
 		}
-		if !ok || !l.bus.Receive(p.id, &packet) {
+		if !ok || !l.bus.Receive(p.id, packet) {
 			l.countMalformed()
 		}
 	}

@@ -28,22 +28,30 @@ func appendEnvelope(frame, envelope []byte) []byte {
 	return protowire.AppendBytes(protowire.AppendTag(frame, envelopesField, protowire.BytesType), envelope)
 }
 
-// splitFrame decodes all of a frame but its envelopes, which it returns as they are.
-func splitFrame(data []byte) (frame *wirev1.Frame, envelopes [][]byte, err error) {
-	var rest []byte
+// frameReader keeps its memory from one frame to the next.
+type frameReader struct {
+	frame     wirev1.Frame
+	rest      []byte
+	envelopes [][]byte
+	packet    transport.Packet
+}
+
+// split decodes all of a frame but its envelopes, which it returns as they are. Both last until the next call.
+func (r *frameReader) split(data []byte) (frame *wirev1.Frame, envelopes [][]byte, err error) {
+	clear(r.envelopes)
+	r.rest, r.envelopes = r.rest[:0], r.envelopes[:0]
 	for len(data) > 0 {
 		if envelope, after, ok := cutField(data, envelopesField); ok {
-			envelopes, data = append(envelopes, envelope), after
+			r.envelopes, data = append(r.envelopes, envelope), after
 			continue
 		}
 		_, _, n := protowire.ConsumeField(data)
 		if n < 0 {
 			return nil, nil, protowire.ParseError(n)
 		}
-		rest, data = append(rest, data[:n]...), data[n:]
+		r.rest, data = append(r.rest, data[:n]...), data[n:]
 	}
-	frame = new(wirev1.Frame)
-	return frame, envelopes, proto.Unmarshal(rest, frame)
+	return &r.frame, r.envelopes, proto.Unmarshal(r.rest, &r.frame)
 }
 
 // encodePacket appends p, as an envelope, to buffer.

@@ -21,8 +21,8 @@ const (
 // batchSize is how large a frame is let grow. The caller holds mu.
 func (l *link) batchSize() int { return min(maxBatch, l.maxPayload-frameOverhead) }
 
-func (l *link) Send(node string, packet *transport.Packet) (full bool, err error) {
-	envelope := encodePacket(make([]byte, 0, 512), packet)
+func (l *link) Send(node string, packet transport.Packet) (full bool, err error) {
+	envelope := encodePacket(make([]byte, 0, 512), &packet)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	p := l.peers[node]
@@ -38,7 +38,7 @@ func (l *link) Send(node string, packet *transport.Packet) (full bool, err error
 	case packet.Kind == transport.CancelPacket && !p.flowControl:
 		return false, nil // it would not understand
 	}
-	refusable := isMessage(packet)
+	refusable := isMessage(&packet)
 	credited := refusable && p.flowControl
 	if refusable && p.queue.bytes >= maxQueued ||
 		credited && !p.spending.spend(creditKey{packet.Address, packet.Group}, packet.Window, len(envelope)) {
@@ -104,7 +104,7 @@ func (l *link) writeTo(p *peer) {
 	l.progress.WakeAll()
 	l.mu.Unlock()
 	for i, frame := range frames {
-		l.publish(p.id, first+uint64(i), frame)
+		l.publish(p, first+uint64(i), frame)
 	}
 	if wasFull {
 		l.offerRoom()
@@ -157,14 +157,13 @@ func (l *link) framesFor(p *peer) (frames []*batch) {
 }
 
 // publish sends one frame. One that fails still takes its number, so that the peer sees the gap.
-func (l *link) publish(node string, sequence uint64, b *batch) {
-	count := b.count
-	if b.epoch != 0 {
-		count = 0 // credit and confirmations account for them
+func (l *link) publish(p *peer, sequence uint64, b *batch) {
+	count, bounce := 0, p.bounce
+	if b.epoch == 0 && b.count > 0 { // or else credit and confirmations account for them
+		count, bounce = b.count, l.subject(l.id, strconv.Itoa(b.count)+"="+p.id)
 	}
-	bounce := l.subject(l.id, strconv.Itoa(count)+"="+node)
-	if err := l.conn.PublishRequest(l.subject(node, "in"), bounce, appendOrigin(b.data, l.id, sequence, b.epoch)); err != nil {
-		l.countUndelivered(node, count, err)
+	if err := l.conn.PublishRequest(p.inbox, bounce, appendOrigin(b.data, l.id, sequence, b.epoch)); err != nil {
+		l.countUndelivered(p.id, count, err)
 	}
 }
 

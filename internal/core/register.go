@@ -24,7 +24,7 @@ type Cluster interface {
 	transport.Codec
 	// Send queues a packet. If there is no credit for it, or the queue is full, it says so, and LocalBus.HasRoom is called later.
 	// Answers are never refused for that.
-	Send(node string, p *transport.Packet) (full bool, err error)
+	Send(node string, p transport.Packet) (full bool, err error)
 	// Silent reports whether a node seems to be frozen.
 	Silent(node string) bool
 	// Announce says which consumers of an address other nodes may reach.
