@@ -8,7 +8,19 @@ import (
 	"github.com/vertigo/vertigo/actor"
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/executor"
+	"github.com/vertigo/vertigo/internal/instance"
 )
+
+func init() {
+	instance.ReplaceNamed = func(ctx std.Context, deployment any, name string, opts any) (func(std.Context, bool) error, error) {
+		d := deployment.(*Deployment)
+		old, err := d.startSuccessor(ctx, d.manager.factories.source(name), opts.([]Option))
+		if err != nil {
+			return nil, err
+		}
+		return func(ctx std.Context, wait bool) error { return d.stopGenerations(ctx, []*generation{old}, !wait) }, nil
+	}
+}
 
 // Replace changes a deployment's verticle while it runs. It starts the new instances, moves the traffic to
 // them in one step for each address, and drains and stops the old ones as Undeploy does. The id stays,

@@ -12,18 +12,39 @@ import (
 
 const rollbackPoll = 20 * time.Millisecond
 
-// fence cancels whatever still runs under the lease when that is about to run out, unless held ends first.
-// The context that it returns ends then too. So a stop may drain for as long as the lease is being renewed.
+// until returns the time left until so many intervals after the last renewal.
+func (l *lease) until(intervals int) time.Duration {
+	if l.superseded.Err() != nil {
+		return 0 // there is no time left to drain
+	}
+	return time.Until(l.renewed.Load().Add(time.Duration(intervals) * l.group.interval))
+}
+
+// extend notes a renewal. Those by record and by member key may be acknowledged in either order.
+func (l *lease) extend(sent time.Time) {
+	for last := l.renewed.Load(); sent.After(*last) && !l.renewed.CompareAndSwap(last, &sent); {
+		last = l.renewed.Load()
+	}
+}
+
+// fence gives up the lease when it has gone unrenewed, and cancels whatever still runs under it when it is about to
+// run out, unless held ends first. The context that it returns ends then too. So a stop may drain for as long as
+// the lease is being renewed.
 func (l *lease) fence(held context.Context) context.Context {
 	fenced, cancel := context.WithCancel(held)
 	l.group.spawn(func() {
 		defer cancel()
-		for left := l.until(cancelAfter); left > 0; left = l.until(cancelAfter) {
-			if core.Sleep(held, min(left, l.group.interval)) != nil {
-				return
+		for _, intervals := range []int{stopAfter, cancelAfter} {
+			for left := l.until(intervals); left > 0; left = l.until(intervals) {
+				select {
+				case <-held.Done():
+					return
+				case <-l.superseded.Done():
+				case <-time.After(left):
+				}
 			}
+			l.lose(errLeaseLost)
 		}
-		l.lose(errLeaseLost)
 		l.cancelInstances()
 	})
 	return fenced
@@ -33,6 +54,7 @@ func (l *lease) fence(held context.Context) context.Context {
 // runtime's Close or a failed Start has begun. That stop is cut short as a whole: a Stop has no other
 // deadline, and must not run beside the next holder.
 func (l *lease) cancelInstances() {
+	l.cancelled.Store(true)
 	now, cancel := context.WithTimeout(context.Background(), 0)
 	defer cancel()
 	req := core.NewStopRequest(now) // it has expired, and so releases its own timers

@@ -19,6 +19,7 @@ import (
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/instance"
 	"github.com/vertigo/vertigo/internal/option"
+	"github.com/vertigo/vertigo/proto/wirev1"
 )
 
 const (
@@ -26,7 +27,7 @@ const (
 	maxConfig = 256 << 10
 )
 
-// ErrNotDeployed is the error of Undeploy and Holder for a name that the group does not have.
+// ErrNotDeployed is the error of Replace, Undeploy and Holder for a name that the group does not have.
 var ErrNotDeployed = errors.New("ha: the group has no such deployment")
 
 // Option is a setting for Join.
@@ -121,21 +122,53 @@ func offLoop[T any](ctx context.Context, rt *core.Runtime, call func(context.Con
 
 // Deploy gives the group a deployment of the verticle with that name, as for deploy.Named. It runs on this
 // node first, and an error of that first Start is returned and ends it; without a quorum it waits for one.
+//
 // If the group has the name already, with the same options, Deploy does nothing, so every node may call it.
+// If another node's first Start is under way, Deploy waits for it, and should that fail starts it here.
 func (g *Group) Deploy(ctx context.Context, name string, opts ...deploy.Option) error {
-	options, err := instance.DescribeOptions(opts)
-	if err = cmp.Or(err, checkName("verticle", name)); err == nil && len(options.Config) > maxConfig {
-		err = fmt.Errorf("the configuration has %d bytes, and the limit is %d", len(options.Config), maxConfig)
-	}
+	d, err := describeChecked(name, opts)
 	if err == nil {
+		inside := g.encloses(name, core.Current())
 		_, err = offLoop(ctx, g.rt, func(ctx context.Context) (struct{}, error) {
-			return struct{}{}, g.create(ctx, describe(name, options))
+			return struct{}{}, g.create(ctx, d, inside)
 		})
 	}
 	if err != nil {
 		return fmt.Errorf("ha: deploying %.200q: %w", name, err)
 	}
 	return nil
+}
+
+// Replace changes the options of a deployment, wherever it runs, with no gap in service: its holder does as
+// deploy.Replace does, under the same lease and token. An option that is not given again stays. Later holders
+// use the new options, and Deploy must be given them from now on.
+//
+// If a new Start fails, the old instances and options stay, and its error is returned; from another node, only
+// the text. If no node holds the deployment, the next to take it tries the new options first. Replacements take
+// turns. Called from the deployment itself, Replace does not wait for the old instances to stop.
+//
+// If ctx ends first, the change may still be made. A holder whose version of Vertigo has no Replace cannot make
+// it, and the error is then errors.ErrUnsupported.
+func (g *Group) Replace(ctx context.Context, name string, opts ...deploy.Option) error {
+	_, err := describeChecked(name, opts)
+	if err == nil {
+		inside := g.encloses(name, core.Current())
+		_, err = offLoop(ctx, g.rt, func(ctx context.Context) (struct{}, error) { return struct{}{}, g.replace(ctx, name, opts, inside) })
+	}
+	if err != nil {
+		return fmt.Errorf("ha: replacing %.200q: %w", name, err)
+	}
+	return nil
+}
+
+func describeChecked(name string, opts []deploy.Option) (*wirev1.Deployment, error) {
+	options, err := instance.DescribeOptions(opts)
+	if err = cmp.Or(err, checkName("verticle", name)); err != nil {
+		return nil, err
+	} else if len(options.Config) > maxConfig {
+		return nil, fmt.Errorf("the configuration has %d bytes, and the limit is %d", len(options.Config), maxConfig)
+	}
+	return describe(name, options), nil
 }
 
 // Undeploy ends a deployment for good, wherever it runs, and waits until it has stopped.

@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/vertigo/vertigo/deploy"
-	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/instance"
 	"github.com/vertigo/vertigo/proto/wirev1"
 )
@@ -19,27 +21,42 @@ var (
 	errUndeployed = errors.New("it was undeployed")
 )
 
-// lease is this node's lease on one deployment. One goroutine runs the deployment and another renews,
+// lease is this node's lease on one deployment. One goroutine runs the deployment and another writes the record,
 // so that neither a slow Start nor a slow Stop lets the lease run out.
 type lease struct {
-	group     *Group
-	name      string
-	first     bool          // this is the deployment's first start, whose failure ends it
-	token     uint64        // written under the group's mutex
-	started   chan error    // the first Start's outcome, for Deploy
-	abandoned chan struct{} // closed if Deploy has stopped waiting for that
-	lost      context.Context
-	lose      context.CancelCauseFunc
-	renewed   atomic.Pointer[time.Time] // when the last successful write was sent
+	group      *Group
+	name       string
+	first      bool          // this is the deployment's first start, whose failure ends it
+	token      uint64        // written under the group's mutex
+	started    chan error    // the first Start's outcome, for Deploy
+	abandoned  chan struct{} // closed if Deploy has stopped waiting for that
+	lost       context.Context
+	lose       context.CancelCauseFunc
+	superseded context.Context // ends when the record is gone, or is no longer this node's
+	supersede  context.CancelFunc
 
-	// The renewing goroutine owns these until it ends.
-	record     record
-	superseded bool // the record is gone, or is no longer this node's
+	renewed   atomic.Pointer[time.Time]          // when the last successful renewal was sent
+	written   atomic.Uint64                      // the revision of this node's last write to the record
+	ownStop   atomic.Bool                        // the deployment began to stop before this package or the runtime asked it to
+	cancelled atomic.Bool                        // this package has begun to stop the instances
+	request   atomic.Pointer[wirev1.Replacement] // the latest that was asked of this node
+	requested signal
+	due       signal // the record is to be written, or has been changed by another
+
+	mu    sync.Mutex
+	edits []edit // not yet known to be stored
+
+	record record // the writing goroutine owns it until it ends
 }
 
 func (g *Group) acquire(ctx context.Context, r record, first bool) (*lease, error) {
-	l := &lease{group: g, name: string(r.GetDeployment().GetName()), first: first, started: make(chan error), abandoned: make(chan struct{})}
+	l := &lease{
+		group: g, name: string(r.GetDeployment().GetName()), first: first,
+		started: make(chan error), abandoned: make(chan struct{}), requested: newSignal(), due: newSignal(),
+	}
 	l.lost, l.lose = context.WithCancelCause(context.Background())
+	l.superseded, l.supersede = context.WithCancel(context.Background())
+	l.renewed.Store(new(time.Now()))
 	g.mu.Lock()
 	if g.held[r.key] != nil {
 		g.mu.Unlock()
@@ -48,9 +65,18 @@ func (g *Group) acquire(ctx context.Context, r record, first bool) (*lease, erro
 	g.held[r.key] = l
 	g.mu.Unlock()
 
-	l.renewed.Store(new(time.Now()))
 	var err error
-	l.record, err = g.store.write(ctx, r, func(next *wirev1.FailoverRecord) { next.Holder, next.LeaseNanos = g.node, int64(g.leaseTime) })
+	l.record, err = g.store.write(ctx, r, func(next *wirev1.FailoverRecord) {
+		next.Holder, next.RenewingMember, next.LeaseNanos, next.Starting = g.node, g.node, int64(g.leaseTime), ""
+		if first || r.neverStarted() {
+			next.Starting = g.node
+		}
+		if r.GetHolder() == "" && r.request() != nil {
+			next.Replacement.Holder = g.node
+		} else {
+			next.Replacement = nil // its caller, if it still waits, asks again
+		}
+	})
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if err != nil {
@@ -59,26 +85,28 @@ func (g *Group) acquire(ctx context.Context, r record, first bool) (*lease, erro
 		return nil, err
 	}
 	l.token = l.record.revision // revisions only rise
-	g.spawn(l.hold)
+	l.written.Store(l.token)
 	return l, nil
 }
 
+// hold runs the deployment under a lease that has just been acquired, and gives that back.
 func (l *lease) hold() {
-	g, deployment, began := l.group, l.record.GetDeployment(), time.Now()
+	g, taken, began := l.group, l.record, time.Now()
 	renewing, stopRenewing := context.WithCancel(context.Background())
 	renewalOver := make(chan struct{})
 	g.spawn(func() {
 		defer close(renewalOver)
-		l.renew(renewing)
+		l.writeWhenDue(renewing)
 	})
 	fenced := l.fence(renewing)
 
-	d, err := deploy.Named(context.WithValue(g.rt.Root().Detached(l.lost), instance.TokenKey{}, l.token), l.name, optionsOf(deployment)...)
+	d, err := l.start(fenced, taken)
 	if err == nil {
+		if taken.neverStarted() {
+			l.edit(func(next *wirev1.FailoverRecord) { next.Starting = "" })
+		}
 		l.report(nil)
-		err = l.run(fenced, d)
-	} else {
-		l.awaitRollback(fenced)
+		err = l.run(fenced, d, taken.request().GetId())
 	}
 	l.cancelInstances() // those whose stop has outlasted the wait for it
 	stopRenewing()
@@ -89,18 +117,42 @@ func (l *lease) hold() {
 	switch {
 	case errors.Is(reason, errUndeployed) || l.first && d == nil:
 		forGood = true
+	case d != nil && l.ownStop.Load() && instance.FailureOf(d) == nil: // undeployed here, or by itself
+		forGood = true
 	case g.rt.Closing():
 		forGood = d != nil && reason == nil && !g.handOver
-	case reason == nil && err == nil: // undeployed here, or by itself
-		forGood = true
 	default:
 		g.rt.Logger.Warn("a failover deployment is not running, and will be started again", "verticle", l.name, "error", cmp.Or(reason, err))
 	}
 	l.giveBack(forGood)
 	l.release(began, !forGood && reason == nil)
+	g.announce()
 	if d == nil {
 		l.report(err)
 	}
+}
+
+// start deploys with the options of a replacement that waited for a holder, or failing that with the record's.
+func (l *lease) start(fenced context.Context, taken record) (*deploy.Deployment, error) {
+	with := func(ctx context.Context, options *wirev1.Deployment) (*deploy.Deployment, error) {
+		d, err := deploy.Named(context.WithValue(l.group.rt.Root().Detached(ctx), instance.TokenKey{}, l.token), l.name, optionsOf(options)...)
+		if err != nil {
+			l.awaitRollback(fenced)
+		}
+		return d, err
+	}
+	if request := taken.request(); request != nil {
+		limit, cancel := context.WithTimeout(l.lost, time.Duration(request.GetTimeoutNanos()))
+		defer cancel()
+		d, err := with(limit, request.GetDeployment())
+		if err == nil {
+			l.adopt(request)
+		}
+		if l.conclude(request, err); err == nil || l.lost.Err() != nil {
+			return d, err
+		}
+	}
+	return with(l.lost, taken.GetDeployment())
 }
 
 // report gives Deploy the outcome of the first Start, or logs a failure that it no longer waits for.
@@ -134,85 +186,34 @@ func (l *lease) release(began time.Time, failed bool) {
 	}
 }
 
-// run waits for the deployment to end, and ends it if the lease is lost.
-func (l *lease) run(fenced context.Context, d *deploy.Deployment) error {
-	select {
-	case <-d.Done():
-		return instance.FailureOf(d) // not the error of a Stop, after which it was still meant to end
-	case <-l.lost.Done():
-	}
-	return d.Undeploy(fenced)
-}
-
-// until returns the time left until so many intervals after the last renewal.
-func (l *lease) until(intervals int) time.Duration {
-	return time.Until(l.renewed.Load().Add(time.Duration(intervals) * l.group.interval))
-}
-
-func (l *lease) renew(ctx context.Context) {
+// run waits for the deployment to end, and ends it if the lease is lost. Meanwhile it has replacements carried out,
+// but for the one with the id given.
+func (l *lease) run(fenced context.Context, d *deploy.Deployment, concluded string) error {
 	g := l.group
-	expiry := time.AfterFunc(l.until(stopAfter), func() { l.lose(errLeaseLost) })
-	defer expiry.Stop()
-	for core.Sleep(ctx, g.interval) == nil {
-		limit, cancel := g.attempt(context.Background())
-		for range 2 {
-			sent := time.Now()
-			next, err := g.store.write(limit, l.record, func(*wirev1.FailoverRecord) {})
-			if err == nil {
-				l.record = next
-				l.renewed.Store(&sent)
-				expiry.Reset(l.until(stopAfter))
+	running, stop := context.WithCancel(l.lost)
+	var replacing executor.Latch // so that the record is given back with the options that ran last
+	defer func() {
+		stop()
+		_ = replacing.Wait(fenced)
+	}()
+	for {
+		select {
+		case <-l.requested:
+			if request := l.request.Load(); request.GetId() != concluded {
+				concluded = request.GetId()
+				replacing.Add(1)
+				g.spawn(func() {
+					defer replacing.Done()
+					l.replace(running, d, request)
+				})
 			}
-			if err == nil || !l.refresh(limit) {
-				break
-			}
+		case <-d.Done():
+			l.noteOwnStop(true)
+			return instance.FailureOf(d) // not the error of a Stop, after which it was still meant to end
+		case <-l.lost.Done():
+			l.noteOwnStop(!slices.ContainsFunc(l.instances(), l.keepsRunning))
+			l.cancelled.Store(true)
+			return d.Undeploy(fenced)
 		}
-		cancel()
-	}
-}
-
-// refresh finds out why a write failed, and reports whether the lease is still this node's at a later
-// revision: a write that timed out may have been applied, and an undeploy changes the record too.
-func (l *lease) refresh(ctx context.Context) bool {
-	r, err := l.group.store.read(ctx, l.record.key)
-	switch {
-	case !errors.Is(err, ErrNotDeployed) && (err != nil || r.revision <= l.record.revision):
-		return false
-	case r.GetHolder() != l.group.node:
-		l.superseded = true
-		l.renewed.Store(new(time.Time)) // there is no time left to drain
-		l.lose(errLeaseLost)
-		return false
-	case r.GetUndeployed():
-		l.lose(errUndeployed)
-	}
-	l.record = r
-	return true
-}
-
-// giveBack frees the lease, or deletes the record. A deletion is tried for as long as the lease lasts,
-// because the deployment would otherwise come back.
-func (l *lease) giveBack(forGood bool) {
-	g := l.group
-	timeout := 2 * g.interval
-	if forGood {
-		timeout = max(timeout, l.until(cancelAfter))
-	}
-	limit, cancel := context.WithTimeout(context.Background(), timeout)
-	defer cancel()
-	if err := g.persist(limit, func(ctx context.Context) (final bool, err error) {
-		if forGood || l.record.GetUndeployed() {
-			err = g.store.erase(ctx, l.record)
-		} else {
-			_, err = g.store.write(ctx, l.record, func(next *wirev1.FailoverRecord) { next.Holder = "" })
-		}
-		if err != nil && !l.refresh(ctx) && l.superseded {
-			if _, gone := g.store.read(ctx, l.record.key); errors.Is(gone, ErrNotDeployed) {
-				err = nil // a deletion that timed out was applied
-			}
-		}
-		return err == nil || l.superseded, err
-	}); err != nil && forGood {
-		g.rt.Logger.Error("an ended failover deployment could not be deleted, and may be started again", "verticle", l.name, "error", err)
 	}
 }

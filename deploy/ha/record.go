@@ -1,31 +1,14 @@
 package ha
 
 import (
-	"bytes"
-	"context"
-	"encoding/base64"
 	"encoding/json"
-	"strings"
 	"time"
-
-	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/vertigo/vertigo/actor"
 	"github.com/vertigo/vertigo/deploy"
 	"github.com/vertigo/vertigo/internal/instance"
 	"github.com/vertigo/vertigo/proto/wirev1"
 )
-
-// store is one group's keys in the namespace's bucket. A deposed leader may still answer a read, so no lease
-// is taken on the strength of one but by a compare-and-set.
-type store struct {
-	conn   *nats.Conn
-	kv     jetstream.KeyValue
-	stream jetstream.Stream // the polling goroutine owns it
-	prefix string
-}
 
 // record is a failover record at one revision.
 type record struct {
@@ -34,72 +17,22 @@ type record struct {
 	revision uint64
 }
 
-func token(name string) string { return base64.RawURLEncoding.EncodeToString([]byte(name)) }
-
-func (s *store) recordKey(name string) string { return s.prefix + "d." + token(name) }
-func (s *store) memberKey(node string) string { return s.prefix + "m." + node }
-func (s *store) subject(key string) string    { return "$KV." + s.kv.Bucket() + "." + key }
-
-// keys lists the records or the members, with those that were deleted.
-func (s *store) keys(ctx context.Context) (records, members []string, err error) {
-	info, err := s.stream.Info(ctx, jetstream.WithSubjectFilter(s.subject(s.prefix+">")))
-	if err != nil {
-		return nil, nil, err
-	}
-	for subject := range info.State.Subjects {
-		if key := strings.TrimPrefix(subject, s.subject("")); strings.HasPrefix(key, s.prefix+"d.") {
-			records = append(records, key)
-		} else {
-			members = append(members, key)
-		}
-	}
-	return records, members, nil
+// memberRenews reports whether the holder's member key renews the lease, which a holder of the first release's does not.
+func (r record) memberRenews() bool {
+	return r.GetHolder() != "" && r.GetRenewingMember() == r.GetHolder()
 }
 
-// read asks the stream's leader. KeyValue.Get asks any replica, which may not yet have the caller's own write.
-// With ErrNotDeployed comes the revision of the key's delete marker, or zero.
-func (s *store) read(ctx context.Context, key string) (record, error) {
-	r := record{FailoverRecord: &wirev1.FailoverRecord{}, key: key}
-	msg, err := s.conn.RequestWithContext(ctx, "$JS.API.STREAM.MSG.GET.KV_"+s.kv.Bucket(), []byte(`{"last_by_subj":"`+s.subject(key)+`"}`))
-	var answer struct {
-		Error   *jetstream.APIError
-		Message struct {
-			Seq        uint64
-			Hdrs, Data []byte
-		}
-	}
-	if err == nil {
-		err = json.Unmarshal(msg.Data, &answer)
-	}
-	switch r.revision = answer.Message.Seq; {
-	case err != nil:
-		return r, err
-	case answer.Error != nil && answer.Error.ErrorCode != jetstream.JSErrCodeMessageNotFound:
-		return r, answer.Error
-	case answer.Error != nil || bytes.Contains(answer.Message.Hdrs, []byte("KV-Operation:")):
-		return r, ErrNotDeployed
-	}
-	return r, proto.Unmarshal(answer.Message.Data, r.FailoverRecord)
+// neverStarted reports whether a Start has been tried and none has yet succeeded.
+func (r record) neverStarted() bool {
+	return r.GetStarting() != "" && (r.GetHolder() == "" || r.GetHolder() == r.GetStarting())
 }
 
-// write stores a changed copy of r unless somebody has changed it first.
-func (s *store) write(ctx context.Context, r record, change func(*wirev1.FailoverRecord)) (record, error) {
-	next := record{proto.CloneOf(r.FailoverRecord), r.key, 0}
-	change(next.FailoverRecord)
-	data, err := proto.Marshal(next.FailoverRecord)
-	if err == nil {
-		next.revision, err = s.kv.Update(ctx, r.key, data, r.revision)
+// request returns the replacement that is asked of the holder, or of the next if there is none.
+func (r record) request() *wirev1.Replacement {
+	if request := r.GetReplacement(); request.GetHolder() == r.GetHolder() {
+		return request
 	}
-	return next, err
-}
-
-func (s *store) erase(ctx context.Context, r record) error {
-	return s.kv.Delete(ctx, r.key, jetstream.LastRevision(r.revision))
-}
-
-// sweep removes a delete marker, which every poll would otherwise read for ever. A later write stays.
-func (s *store) sweep(ctx context.Context, marker record) error {
-	return s.stream.Purge(ctx, jetstream.WithPurgeSubject(s.subject(marker.key)), jetstream.WithPurgeSequence(marker.revision+1))
+	return nil
 }
 
 func describe(name string, o instance.Options) *wirev1.Deployment {

@@ -28,7 +28,7 @@ func (g *Group) persist(ctx context.Context, step func(context.Context) (final b
 	}
 }
 
-func (g *Group) create(ctx context.Context, d *wirev1.Deployment) error {
+func (g *Group) create(ctx context.Context, d *wirev1.Deployment, inside bool) error {
 	key := g.store.recordKey(string(d.GetName()))
 	var l *lease
 	if err := g.persist(ctx, func(ctx context.Context) (bool, error) {
@@ -38,8 +38,10 @@ func (g *Group) create(ctx context.Context, d *wirev1.Deployment) error {
 			return true, core.ErrClosed
 		case err == nil && existing.GetUndeployed():
 			return false, errors.New("it is still being undeployed")
+		case err == nil && existing.neverStarted() && !inside:
+			return false, errors.New("it has yet to start on the node that was given it first")
 		case err == nil && !proto.Equal(existing.GetDeployment(), d):
-			return true, errors.New("the group has it already, with other options: undeploy it first")
+			return true, errors.New("the group has it already, with other options: use Replace")
 		case !errors.Is(err, ErrNotDeployed):
 			return err == nil, err
 		}
@@ -49,13 +51,14 @@ func (g *Group) create(ctx context.Context, d *wirev1.Deployment) error {
 		g.mu.Unlock()
 		if quorate {
 			l, err = g.acquire(ctx, fresh, true)
-		} else {
-			_, err = g.store.write(ctx, fresh, func(*wirev1.FailoverRecord) {})
+		} else if _, err = g.store.write(ctx, fresh, func(*wirev1.FailoverRecord) {}); err == nil {
+			g.announce()
 		}
 		return err == nil, err
 	}); err != nil || l == nil {
 		return err
 	}
+	g.spawn(l.hold)
 	select {
 	case err := <-l.started:
 		return err
@@ -83,6 +86,7 @@ func (g *Group) remove(ctx context.Context, name string, wait bool) error {
 			tried = true
 			if r, err = g.store.write(ctx, r, func(next *wirev1.FailoverRecord) { next.Undeployed = true }); err == nil {
 				marked = r.revision
+				g.announce()
 			}
 		}
 		return marked != 0 && !wait, err

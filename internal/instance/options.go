@@ -1,6 +1,8 @@
 package instance
 
 import (
+	"context"
+
 	"github.com/vertigo/vertigo/internal/core"
 )
 
@@ -10,6 +12,9 @@ var (
 	DescribeOptions func(opts any) (Options, error)
 	// FailureOf returns the failure that ended a *deploy.Deployment, if one did.
 	FailureOf func(deployment any) error
+	// ReplaceNamed is deploy.Replace for a *deploy.Deployment, a verticle's name and a []deploy.Option. It returns
+	// once the new instances have the traffic, and the caller must then call stopOld.
+	ReplaceNamed func(ctx context.Context, deployment any, name string, opts any) (stopOld func(ctx context.Context, wait bool) error, err error)
 )
 
 // Options are a deployment's options as plain data.

@@ -69,7 +69,7 @@ func (x Deployment_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Deployment_Kind.Descriptor instead.
 func (Deployment_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_wirev1_failover_proto_rawDescGZIP(), []int{1, 0}
+	return file_wirev1_failover_proto_rawDescGZIP(), []int{4, 0}
 }
 
 type Supervision_Directive int32
@@ -121,7 +121,7 @@ func (x Supervision_Directive) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Supervision_Directive.Descriptor instead.
 func (Supervision_Directive) EnumDescriptor() ([]byte, []int) {
-	return file_wirev1_failover_proto_rawDescGZIP(), []int{2, 0}
+	return file_wirev1_failover_proto_rawDescGZIP(), []int{5, 0}
 }
 
 // FailoverRecord is one highly available deployment and its lease. They share a key, so that one
@@ -134,7 +134,15 @@ type FailoverRecord struct {
 	// How long the record must stay unchanged before another node may take the lease.
 	LeaseNanos int64 `protobuf:"varint,3,opt,name=lease_nanos,json=leaseNanos,proto3" json:"lease_nanos,omitempty"`
 	// Set by an undeploy. The holder then stops the deployment and deletes the record.
-	Undeployed    bool `protobuf:"varint,4,opt,name=undeployed,proto3" json:"undeployed,omitempty"`
+	Undeployed bool `protobuf:"varint,4,opt,name=undeployed,proto3" json:"undeployed,omitempty"`
+	// The holder, if its member key renews this lease too. Such a holder also carries out replacements.
+	RenewingMember string `protobuf:"bytes,5,opt,name=renewing_member,json=renewingMember,proto3" json:"renewing_member,omitempty"`
+	// The last holder, until a Start has succeeded for the first time.
+	Starting string `protobuf:"bytes,6,opt,name=starting,proto3" json:"starting,omitempty"`
+	// A change of options that has been asked for, and has no outcome yet.
+	Replacement *Replacement `protobuf:"bytes,7,opt,name=replacement,proto3" json:"replacement,omitempty"`
+	// Those of the latest replacements, oldest first.
+	Outcomes      []*ReplacementOutcome `protobuf:"bytes,8,rep,name=outcomes,proto3" json:"outcomes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -197,6 +205,214 @@ func (x *FailoverRecord) GetUndeployed() bool {
 	return false
 }
 
+func (x *FailoverRecord) GetRenewingMember() string {
+	if x != nil {
+		return x.RenewingMember
+	}
+	return ""
+}
+
+func (x *FailoverRecord) GetStarting() string {
+	if x != nil {
+		return x.Starting
+	}
+	return ""
+}
+
+func (x *FailoverRecord) GetReplacement() *Replacement {
+	if x != nil {
+		return x.Replacement
+	}
+	return nil
+}
+
+func (x *FailoverRecord) GetOutcomes() []*ReplacementOutcome {
+	if x != nil {
+		return x.Outcomes
+	}
+	return nil
+}
+
+// FailoverMember is the value of a member key. A member whose value is empty goes by records alone.
+type FailoverMember struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// It takes no lease that a member key still renews.
+	HonoursMemberRenewal bool `protobuf:"varint,1,opt,name=honours_member_renewal,json=honoursMemberRenewal,proto3" json:"honours_member_renewal,omitempty"`
+	unknownFields        protoimpl.UnknownFields
+	sizeCache            protoimpl.SizeCache
+}
+
+func (x *FailoverMember) Reset() {
+	*x = FailoverMember{}
+	mi := &file_wirev1_failover_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FailoverMember) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FailoverMember) ProtoMessage() {}
+
+func (x *FailoverMember) ProtoReflect() protoreflect.Message {
+	mi := &file_wirev1_failover_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FailoverMember.ProtoReflect.Descriptor instead.
+func (*FailoverMember) Descriptor() ([]byte, []int) {
+	return file_wirev1_failover_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *FailoverMember) GetHonoursMemberRenewal() bool {
+	if x != nil {
+		return x.HonoursMemberRenewal
+	}
+	return false
+}
+
+type Replacement struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Random.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// The node that is asked, or empty for whichever takes the free lease.
+	Holder string `protobuf:"bytes,2,opt,name=holder,proto3" json:"holder,omitempty"`
+	// All the options, not only those that change.
+	Deployment *Deployment `protobuf:"bytes,3,opt,name=deployment,proto3" json:"deployment,omitempty"`
+	// How long the holder may take.
+	TimeoutNanos int64 `protobuf:"varint,4,opt,name=timeout_nanos,json=timeoutNanos,proto3" json:"timeout_nanos,omitempty"`
+	// The caller is one of the old instances, so the outcome must not wait for them to stop.
+	FromInside    bool `protobuf:"varint,5,opt,name=from_inside,json=fromInside,proto3" json:"from_inside,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Replacement) Reset() {
+	*x = Replacement{}
+	mi := &file_wirev1_failover_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Replacement) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Replacement) ProtoMessage() {}
+
+func (x *Replacement) ProtoReflect() protoreflect.Message {
+	mi := &file_wirev1_failover_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Replacement.ProtoReflect.Descriptor instead.
+func (*Replacement) Descriptor() ([]byte, []int) {
+	return file_wirev1_failover_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Replacement) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Replacement) GetHolder() string {
+	if x != nil {
+		return x.Holder
+	}
+	return ""
+}
+
+func (x *Replacement) GetDeployment() *Deployment {
+	if x != nil {
+		return x.Deployment
+	}
+	return nil
+}
+
+func (x *Replacement) GetTimeoutNanos() int64 {
+	if x != nil {
+		return x.TimeoutNanos
+	}
+	return 0
+}
+
+func (x *Replacement) GetFromInside() bool {
+	if x != nil {
+		return x.FromInside
+	}
+	return false
+}
+
+type ReplacementOutcome struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Empty after a success.
+	Error         []byte `protobuf:"bytes,2,opt,name=error,proto3" json:"error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReplacementOutcome) Reset() {
+	*x = ReplacementOutcome{}
+	mi := &file_wirev1_failover_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReplacementOutcome) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReplacementOutcome) ProtoMessage() {}
+
+func (x *ReplacementOutcome) ProtoReflect() protoreflect.Message {
+	mi := &file_wirev1_failover_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReplacementOutcome.ProtoReflect.Descriptor instead.
+func (*ReplacementOutcome) Descriptor() ([]byte, []int) {
+	return file_wirev1_failover_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *ReplacementOutcome) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *ReplacementOutcome) GetError() []byte {
+	if x != nil {
+		return x.Error
+	}
+	return nil
+}
+
 type Deployment struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Name      []byte                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -219,7 +435,7 @@ type Deployment struct {
 
 func (x *Deployment) Reset() {
 	*x = Deployment{}
-	mi := &file_wirev1_failover_proto_msgTypes[1]
+	mi := &file_wirev1_failover_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -231,7 +447,7 @@ func (x *Deployment) String() string {
 func (*Deployment) ProtoMessage() {}
 
 func (x *Deployment) ProtoReflect() protoreflect.Message {
-	mi := &file_wirev1_failover_proto_msgTypes[1]
+	mi := &file_wirev1_failover_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -244,7 +460,7 @@ func (x *Deployment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Deployment.ProtoReflect.Descriptor instead.
 func (*Deployment) Descriptor() ([]byte, []int) {
-	return file_wirev1_failover_proto_rawDescGZIP(), []int{1}
+	return file_wirev1_failover_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Deployment) GetName() []byte {
@@ -335,7 +551,7 @@ type Supervision struct {
 
 func (x *Supervision) Reset() {
 	*x = Supervision{}
-	mi := &file_wirev1_failover_proto_msgTypes[2]
+	mi := &file_wirev1_failover_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -347,7 +563,7 @@ func (x *Supervision) String() string {
 func (*Supervision) ProtoMessage() {}
 
 func (x *Supervision) ProtoReflect() protoreflect.Message {
-	mi := &file_wirev1_failover_proto_msgTypes[2]
+	mi := &file_wirev1_failover_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -360,7 +576,7 @@ func (x *Supervision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Supervision.ProtoReflect.Descriptor instead.
 func (*Supervision) Descriptor() ([]byte, []int) {
-	return file_wirev1_failover_proto_rawDescGZIP(), []int{2}
+	return file_wirev1_failover_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Supervision) GetDirective() Supervision_Directive {
@@ -388,7 +604,7 @@ var File_wirev1_failover_proto protoreflect.FileDescriptor
 
 const file_wirev1_failover_proto_rawDesc = "" +
 	"\n" +
-	"\x15wirev1/failover.proto\x12\x0fvertigo.wire.v1\"\xa6\x01\n" +
+	"\x15wirev1/failover.proto\x12\x0fvertigo.wire.v1\"\xec\x02\n" +
 	"\x0eFailoverRecord\x12;\n" +
 	"\n" +
 	"deployment\x18\x01 \x01(\v2\x1b.vertigo.wire.v1.DeploymentR\n" +
@@ -398,7 +614,25 @@ const file_wirev1_failover_proto_rawDesc = "" +
 	"leaseNanos\x12\x1e\n" +
 	"\n" +
 	"undeployed\x18\x04 \x01(\bR\n" +
-	"undeployed\"\xd6\x03\n" +
+	"undeployed\x12'\n" +
+	"\x0frenewing_member\x18\x05 \x01(\tR\x0erenewingMember\x12\x1a\n" +
+	"\bstarting\x18\x06 \x01(\tR\bstarting\x12>\n" +
+	"\vreplacement\x18\a \x01(\v2\x1c.vertigo.wire.v1.ReplacementR\vreplacement\x12?\n" +
+	"\boutcomes\x18\b \x03(\v2#.vertigo.wire.v1.ReplacementOutcomeR\boutcomes\"F\n" +
+	"\x0eFailoverMember\x124\n" +
+	"\x16honours_member_renewal\x18\x01 \x01(\bR\x14honoursMemberRenewal\"\xb8\x01\n" +
+	"\vReplacement\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
+	"\x06holder\x18\x02 \x01(\tR\x06holder\x12;\n" +
+	"\n" +
+	"deployment\x18\x03 \x01(\v2\x1b.vertigo.wire.v1.DeploymentR\n" +
+	"deployment\x12#\n" +
+	"\rtimeout_nanos\x18\x04 \x01(\x03R\ftimeoutNanos\x12\x1f\n" +
+	"\vfrom_inside\x18\x05 \x01(\bR\n" +
+	"fromInside\":\n" +
+	"\x12ReplacementOutcome\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
+	"\x05error\x18\x02 \x01(\fR\x05error\"\xd6\x03\n" +
 	"\n" +
 	"Deployment\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\fR\x04name\x12\x1c\n" +
@@ -441,24 +675,30 @@ func file_wirev1_failover_proto_rawDescGZIP() []byte {
 }
 
 var file_wirev1_failover_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_wirev1_failover_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_wirev1_failover_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_wirev1_failover_proto_goTypes = []any{
 	(Deployment_Kind)(0),       // 0: vertigo.wire.v1.Deployment.Kind
 	(Supervision_Directive)(0), // 1: vertigo.wire.v1.Supervision.Directive
 	(*FailoverRecord)(nil),     // 2: vertigo.wire.v1.FailoverRecord
-	(*Deployment)(nil),         // 3: vertigo.wire.v1.Deployment
-	(*Supervision)(nil),        // 4: vertigo.wire.v1.Supervision
+	(*FailoverMember)(nil),     // 3: vertigo.wire.v1.FailoverMember
+	(*Replacement)(nil),        // 4: vertigo.wire.v1.Replacement
+	(*ReplacementOutcome)(nil), // 5: vertigo.wire.v1.ReplacementOutcome
+	(*Deployment)(nil),         // 6: vertigo.wire.v1.Deployment
+	(*Supervision)(nil),        // 7: vertigo.wire.v1.Supervision
 }
 var file_wirev1_failover_proto_depIdxs = []int32{
-	3, // 0: vertigo.wire.v1.FailoverRecord.deployment:type_name -> vertigo.wire.v1.Deployment
-	0, // 1: vertigo.wire.v1.Deployment.kind:type_name -> vertigo.wire.v1.Deployment.Kind
-	4, // 2: vertigo.wire.v1.Deployment.supervision:type_name -> vertigo.wire.v1.Supervision
-	1, // 3: vertigo.wire.v1.Supervision.directive:type_name -> vertigo.wire.v1.Supervision.Directive
-	4, // [4:4] is the sub-list for method output_type
-	4, // [4:4] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	6, // 0: vertigo.wire.v1.FailoverRecord.deployment:type_name -> vertigo.wire.v1.Deployment
+	4, // 1: vertigo.wire.v1.FailoverRecord.replacement:type_name -> vertigo.wire.v1.Replacement
+	5, // 2: vertigo.wire.v1.FailoverRecord.outcomes:type_name -> vertigo.wire.v1.ReplacementOutcome
+	6, // 3: vertigo.wire.v1.Replacement.deployment:type_name -> vertigo.wire.v1.Deployment
+	0, // 4: vertigo.wire.v1.Deployment.kind:type_name -> vertigo.wire.v1.Deployment.Kind
+	7, // 5: vertigo.wire.v1.Deployment.supervision:type_name -> vertigo.wire.v1.Supervision
+	1, // 6: vertigo.wire.v1.Supervision.directive:type_name -> vertigo.wire.v1.Supervision.Directive
+	7, // [7:7] is the sub-list for method output_type
+	7, // [7:7] is the sub-list for method input_type
+	7, // [7:7] is the sub-list for extension type_name
+	7, // [7:7] is the sub-list for extension extendee
+	0, // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_wirev1_failover_proto_init() }
@@ -472,7 +712,7 @@ func file_wirev1_failover_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_wirev1_failover_proto_rawDesc), len(file_wirev1_failover_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   3,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

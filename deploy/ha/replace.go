@@ -1,0 +1,132 @@
+package ha
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/vertigo/vertigo/deploy"
+	"github.com/vertigo/vertigo/internal/instance"
+	"github.com/vertigo/vertigo/proto/wirev1"
+)
+
+// A record keeps so many outcomes, for callers that are slow to look, each with so many bytes of its error.
+const (
+	keptOutcomes = 16
+	maxErrorText = 2 << 10
+)
+
+// replace leaves a request in the record and waits for its outcome there. A request that goes with its holder,
+// unanswered, is made again of the next.
+func (g *Group) replace(ctx context.Context, name string, opts []deploy.Option, inside bool) error {
+	id, local := rand.Text(), make(chan error, 1)
+	g.callers.Store(id, local)
+	defer g.callers.Delete(id)
+	deadline, _ := ctx.Deadline()
+	return g.persist(ctx, func(ctx context.Context) (bool, error) {
+		r, err := g.store.read(ctx, g.store.recordKey(name))
+		if err != nil {
+			return errors.Is(err, ErrNotDeployed), err
+		}
+		switch outcome := outcomeOf(r.FailoverRecord, id); {
+		case outcome != nil && len(outcome.GetError()) == 0:
+			return true, nil
+		case outcome != nil && len(local) > 0:
+			return true, <-local
+		case outcome != nil:
+			return true, errors.New(string(outcome.GetError()))
+		case r.GetUndeployed():
+			return true, ErrNotDeployed
+		case r.GetHolder() != "" && !r.memberRenews():
+			if r.GetReplacement().GetId() == id { // or a later holder would carry it out
+				if _, err := g.store.write(ctx, r, func(next *wirev1.FailoverRecord) { next.Replacement = nil }); err != nil {
+					return false, err
+				}
+			}
+			return true, fmt.Errorf("its holder, node %s, runs a version of Vertigo that has no Replace: %w", r.GetHolder(), errors.ErrUnsupported)
+		case r.request().GetId() == id:
+			return false, errors.New("it has no outcome yet, and may still take effect")
+		case r.request() != nil:
+			return false, errors.New("an earlier replacement has no outcome yet")
+		}
+		options, err := merge(r.GetDeployment(), opts)
+		if err != nil {
+			return true, err
+		}
+		request := &wirev1.Replacement{Id: id, Holder: r.GetHolder(), Deployment: options, TimeoutNanos: int64(time.Until(deadline)), FromInside: inside}
+		if _, err = g.store.write(ctx, r, func(next *wirev1.FailoverRecord) { next.Replacement = request }); err == nil {
+			g.announce()
+		}
+		return false, err
+	})
+}
+
+func outcomeOf(r *wirev1.FailoverRecord, id string) *wirev1.ReplacementOutcome {
+	for _, outcome := range r.GetOutcomes() {
+		if outcome.GetId() == id {
+			return outcome
+		}
+	}
+	return nil
+}
+
+// merge returns the options that deploy.Replace would arrive at.
+func merge(old *wirev1.Deployment, opts []deploy.Option) (*wirev1.Deployment, error) {
+	given, err := describeChecked(string(old.GetName()), opts)
+	if err != nil {
+		return nil, err
+	}
+	if given.GetKind() != wirev1.Deployment_KIND_EVENT_LOOP || len(given.GetLoopGroup()) > 0 { // one placement drops the other
+		old = proto.CloneOf(old)
+		old.Kind, old.LoopGroup = wirev1.Deployment_KIND_EVENT_LOOP, nil
+	}
+	return describeChecked(string(old.GetName()), slices.Concat(optionsOf(old), opts))
+}
+
+// replace carries out a request on the holder. The new options are stored as soon as they have the traffic.
+func (l *lease) replace(running context.Context, d *deploy.Deployment, request *wirev1.Replacement) {
+	g := l.group
+	limit, cancel := context.WithTimeout(running, time.Duration(request.GetTimeoutNanos()))
+	defer cancel()
+	stopOld, err := instance.ReplaceNamed(g.rt.Root().Detached(limit), d, l.name, optionsOf(request.GetDeployment()))
+	if err == nil {
+		l.adopt(request)
+		if err = stopOld(context.Background(), !request.GetFromInside()); err != nil {
+			err = fmt.Errorf("it was replaced, but the old instances did not stop cleanly: %w", err)
+		}
+	} else if running.Err() != nil || errors.Is(err, deploy.ErrUndeployed) {
+		return // the deployment is leaving this node, and the caller asks the next
+	}
+	l.conclude(request, err)
+}
+
+func (l *lease) adopt(request *wirev1.Replacement) {
+	l.edit(func(next *wirev1.FailoverRecord) { next.Deployment = request.GetDeployment() })
+}
+
+// conclude stores a request's outcome, which lets the next be made.
+func (l *lease) conclude(request *wirev1.Replacement, err error) {
+	outcome := &wirev1.ReplacementOutcome{Id: request.GetId()}
+	if err != nil {
+		text := fmt.Sprintf("on node %s: %v", l.group.node, err)
+		outcome.Error = []byte(text[:min(len(text), maxErrorText)])
+		if caller, here := l.group.callers.LoadAndDelete(request.GetId()); here {
+			caller.(chan error) <- err
+		} else {
+			l.group.rt.Logger.Warn("a replacement of a failover deployment failed", "verticle", l.name, "error", err)
+		}
+	}
+	l.edit(func(next *wirev1.FailoverRecord) {
+		if next.GetReplacement().GetId() == outcome.GetId() {
+			next.Replacement = nil
+		}
+		if outcomeOf(next, outcome.GetId()) == nil {
+			next.Outcomes = append(next.Outcomes[max(0, len(next.Outcomes)+1-keptOutcomes):], outcome)
+		}
+	})
+}
