@@ -1,9 +1,9 @@
 package ha
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"strings"
 	"time"
 
@@ -144,9 +144,9 @@ func (c *contender) contendAll() {
 	limit, cancel := c.round()
 	defer cancel()
 	c.revoked, c.suspected = map[string]uint64{}, map[string]bool{}
-	holders := map[string]bool{}
+	c.noteAbsentHolders()
 	for key, seen := range c.records {
-		if holders[seen.GetHolder()] = true; limit.Err() != nil {
+		if limit.Err() != nil {
 			return
 		} else if !seen.deleted {
 			c.contend(limit, seen)
@@ -154,7 +154,19 @@ func (c *contender) contendAll() {
 			delete(c.records, key)
 		}
 	}
-	maps.DeleteFunc(c.absent, func(id string, _ time.Time) bool { return !holders[id] })
+}
+
+func (c *contender) noteAbsentHolders() {
+	absent := map[string]time.Time{}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, seen := range c.records {
+		id := seen.GetHolder()
+		if _, listed := c.members[id]; !listed && id != c.node {
+			absent[id] = cmp.Or(c.absent[id], time.Now())
+		}
+	}
+	c.absent = absent
 }
 
 // contend takes a lease that is free or has run out.
@@ -203,11 +215,8 @@ func (c *contender) expired(ctx context.Context, seen observation) bool {
 		return time.Since(seen.since) >= lease
 	}
 	m, listed := c.member(id)
-	if listed {
-		delete(c.absent, id)
-	} else if m.since = c.absent[id]; m.since.IsZero() {
-		c.absent[id] = time.Now()
-		return false
+	if !listed {
+		m.since = cmp.Or(c.absent[id], time.Now())
 	}
 	marker, tried := c.revoked[id]
 	switch {

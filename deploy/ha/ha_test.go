@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -19,7 +18,6 @@ import (
 	"github.com/vertigo/vertigo/deploy"
 	"github.com/vertigo/vertigo/deploy/ha"
 	"github.com/vertigo/vertigo/eventbus/cluster"
-	"github.com/vertigo/vertigo/eventbus/cluster/embedded"
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/testutil"
 	"github.com/vertigo/vertigo/scheduler"
@@ -34,14 +32,14 @@ func (f startFunc) Start(ctx *vertigo.Context) error { return f(ctx) }
 // site is a broker, and the lives that the verticle "job" has on its nodes.
 type site struct {
 	t              *testing.T
-	broker         *embedded.Server
+	broker         broker
 	started, ended chan *vertigo.Context
 	failures       atomic.Int32 // Starts that are yet to fail
 	closeErr       error        // what closing a node is to return
 }
 
 func newSite(t *testing.T) *site {
-	broker := testutil.Must(embedded.Start(t.TempDir(), embedded.Logger(slog.New(slog.DiscardHandler))))
+	broker := startBroker(t)
 	t.Cleanup(func() { testutil.Is(t, broker.Close(), nil) })
 	return &site{t: t, broker: broker, started: make(chan *vertigo.Context, 64), ended: make(chan *vertigo.Context, 64)}
 }
@@ -93,7 +91,7 @@ func (s *site) join(opts ...ha.Option) node {
 			return nil
 		})
 	}))
-	return node{r, testutil.Must(ha.Join(r.Ctx, append(opts, ha.Lease(3*time.Second))...)), link.ID()}
+	return node{r, testutil.Must(ha.Join(r.Ctx, append([]ha.Option{ha.Lease(3 * time.Second)}, opts...)...)), link.ID()}
 }
 
 func (n node) deployJob(opts ...deploy.Option) error { return n.Group.Deploy(n.Ctx, "job", opts...) }

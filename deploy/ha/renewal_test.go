@@ -1,0 +1,188 @@
+package ha_test
+
+import (
+	"encoding/base64"
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/vertigo/vertigo/deploy"
+	"github.com/vertigo/vertigo/deploy/ha"
+	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/proto/wirev1"
+)
+
+const (
+	rawLease  = 1500 * time.Millisecond
+	keyPrefix = "v1.ZGVmYXVsdA."
+)
+
+var jobKey = keyPrefix + "d." + base64.RawURLEncoding.EncodeToString([]byte("job"))
+
+// rawMember uses the store as docs/wire.md says, to stand for a node of another release.
+type rawMember struct {
+	t    *testing.T
+	conn *nats.Conn
+	kv   jetstream.KeyValue
+}
+
+func (s *site) rawMember() rawMember {
+	conn := s.connect()
+	return rawMember{s.t, conn, testutil.Must(testutil.Must(jetstream.New(conn)).KeyValue(s.t.Context(), "vertigo_failover_default"))}
+}
+
+func (m rawMember) put(key string, value proto.Message) uint64 {
+	return testutil.Must(m.kv.Put(m.t.Context(), key, testutil.Must(proto.Marshal(value))))
+}
+
+func (m rawMember) job() (r *wirev1.FailoverRecord, revision uint64) {
+	entry, r := testutil.Must(m.kv.Get(m.t.Context(), jobKey)), new(wirev1.FailoverRecord)
+	testutil.OK(m.t, proto.Unmarshal(entry.Value(), r))
+	return r, entry.Revision()
+}
+
+// during waits for a node to write its member key n times, and calls each after each.
+func (m rawMember) during(of node, n int, each func()) {
+	writes := testutil.Must(m.conn.SubscribeSync("$KV." + m.kv.Bucket() + "." + keyPrefix + "m." + of.id))
+	defer func() { testutil.OK(m.t, writes.Unsubscribe()) }()
+	for range n {
+		testutil.Must(writes.NextMsg(testutil.Patience))
+		each()
+	}
+}
+
+func heldBy(holder, renewingMember string) *wirev1.FailoverRecord {
+	return &wirev1.FailoverRecord{
+		Deployment: &wirev1.Deployment{Name: []byte("job"), Instances: 1},
+		Holder:     holder, RenewingMember: renewingMember, LeaseNanos: int64(rawLease),
+	}
+}
+
+func TestAnIdleRecordIsNeitherWrittenNorReadAndStaysHeld(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	a, b, raw := s.join(ha.Lease(rawLease)), s.join(ha.Lease(rawLease)), s.rawMember()
+	testutil.OK(t, a.deployJob())
+	raw.during(a, 4, func() {})
+	_, before := raw.job()
+	reads := testutil.Must(raw.conn.SubscribeSync("$JS.API.STREAM.MSG.GET." + storeStream))
+	raw.during(a, 25, func() {})
+	for n, _, _ := reads.Pending(); n > 0; n-- {
+		testutil.Equal(t, strings.Contains(string(testutil.Must(reads.NextMsg(time.Second)).Data), jobKey), false)
+	}
+	_, after := raw.job()
+	testutil.Equal(t, after, before)
+	testutil.Equal(t, testutil.Must(b.Holder(b.Ctx, "job")), a.id)
+	testutil.Are(t, []int{len(s.started), len(s.ended)}, 1, 0)
+}
+
+func TestAMemberOfTheFirstReleaseThatJoinsLaterSeesRenewals(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	a, raw := s.join(ha.Lease(rawLease)), s.rawMember()
+	testutil.OK(t, a.deployJob())
+	raw.during(a, 4, func() {})
+	var last uint64
+	var since time.Time
+	raw.during(a, 25, func() {
+		testutil.Must(raw.kv.Put(t.Context(), keyPrefix+"m.old", nil))
+		r, revision := raw.job()
+		if revision != last {
+			last, since = revision, time.Now()
+		}
+		testutil.Equal(t, time.Duration(r.GetLeaseNanos()), rawLease) // so it takes over as soon if this node dies
+		testutil.Equal(t, time.Since(since) < rawLease, true)
+	})
+	testutil.Are(t, []int{len(s.started), len(s.ended)}, 1, 0)
+}
+
+func TestALeaseIsTakenOnlyOnceItsRenewalsEnd(t *testing.T) {
+	member := &wirev1.FailoverMember{HonoursMemberRenewal: true}
+	for name, c := range map[string]struct {
+		record *wirev1.FailoverRecord
+		renew  func(rawMember) uint64
+		purge  bool
+	}{
+		"by record":                       {record: heldBy("x", "")},
+		"by record, after a later holder": {record: heldBy("x", "earlier")},
+		"by record, with no member key":   {record: heldBy("x", "x")},
+		"by member key":                   {record: heldBy("x", "x"), renew: func(m rawMember) uint64 { return m.put(keyPrefix+"m.x", member) }},
+		"by a member key that is purged":  {record: heldBy("x", "x"), renew: func(m rawMember) uint64 { return m.put(keyPrefix+"m.x", member) }, purge: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newSite(t)
+			a, raw := s.join(ha.Lease(rawLease)), s.rawMember()
+			revision, sent := raw.put(jobKey, c.record), time.Now()
+			raw.during(a, 20, func() {
+				if sent = time.Now(); c.renew != nil {
+					revision = c.renew(raw)
+				} else {
+					revision = raw.put(jobKey, c.record)
+				}
+			})
+			testutil.Equal(t, len(s.started), 0)
+			if c.purge {
+				stream := testutil.Must(testutil.Must(jetstream.New(raw.conn)).Stream(t.Context(), storeStream))
+				testutil.OK(t, stream.Purge(t.Context(), jetstream.WithPurgeSubject("$KV."+raw.kv.Bucket()+"."+keyPrefix+"m.x")))
+			}
+			testutil.Equal(t, ha.Token(testutil.Receive(t, s.started)) > revision, true)
+			testutil.Equal(t, time.Since(sent) >= rawLease, true)
+			if c.renew != nil { // the holder's next renewal fails
+				testutil.Is(t, testutil.Err(raw.kv.Update(t.Context(), keyPrefix+"m.x", nil, revision)), jetstream.ErrKeyExists)
+			}
+		})
+	}
+}
+
+func TestAHolderWhoseKeyIsRevokedRenewsTheRecord(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	a, raw := s.join(ha.Lease(rawLease)), s.rawMember()
+	testutil.OK(t, a.deployJob())
+	raw.during(a, 4, func() {})
+	_, before := raw.job()
+	testutil.OK(t, raw.kv.Delete(t.Context(), keyPrefix+"m."+a.id))
+	raw.during(a, 6, func() {})
+	_, after := raw.job()
+	testutil.Equal(t, after > before, true)
+	testutil.Equal(t, len(s.ended), 0)
+}
+
+func TestAHolderNoticesWhatAMemberOfTheFirstReleaseWrites(t *testing.T) {
+	for name, change := range map[string]func(*wirev1.FailoverRecord){
+		"an undeploy": func(r *wirev1.FailoverRecord) { r.Undeployed = true },
+		"a take-over": func(r *wirev1.FailoverRecord) { r.Holder, r.LeaseNanos = "old", int64(time.Hour) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newSite(t)
+			a, raw := s.join(), s.rawMember()
+			testutil.OK(t, a.deployJob())
+			raw.during(a, 3, func() {})
+			r, _ := raw.job()
+			change(r)
+			raw.put(jobKey, r)
+			testutil.Receive(t, s.ended)
+		})
+	}
+}
+
+func TestReplaceIsRefusedForAHolderOfTheFirstRelease(t *testing.T) {
+	s := newSite(t)
+	a, raw := s.join(noPolling), s.rawMember()
+	r := heldBy("old", "earlier")
+	r.LeaseNanos, r.Starting = int64(time.Hour), "earlier"
+	before := raw.put(jobKey, r)
+	err := a.Replace(a.Ctx, "job", deploy.Config("new"))
+	testutil.Is(t, err, errors.ErrUnsupported)
+	testutil.Says(t, err, "node old")
+	testutil.Says(t, a.deployJob(deploy.Worker()), "other options") // and not that it has yet to start
+	_, after := raw.job()
+	testutil.Equal(t, after, before)
+}
