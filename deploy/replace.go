@@ -12,13 +12,13 @@ import (
 )
 
 func init() {
-	instance.ReplaceNamed = func(ctx std.Context, deployment any, name string, opts any) (func(std.Context, bool) error, error) {
+	instance.ReplaceNamed = func(ctx std.Context, deployment any, name string, opts any) (func() error, error) {
 		d := deployment.(*Deployment)
 		old, err := d.startSuccessor(ctx, d.manager.factories.source(name), opts.([]Option))
 		if err != nil {
 			return nil, err
 		}
-		return func(ctx std.Context, wait bool) error { return d.stopGenerations(ctx, []*generation{old}, !wait) }, nil
+		return func() error { return d.stopGenerations(std.Background(), []*generation{old}, false) }, nil
 	}
 }
 

@@ -46,7 +46,7 @@ type Group struct {
 	changed  signal      // wakes the contender
 	reread   atomic.Bool // the bucket may be a new one, so the contender is to begin again
 	stopsAll atomic.Bool // the closing runtime is about to stop every deployment
-	callers  sync.Map    // by id, a chan error for each Replace call on this node
+	callers  sync.Map    // by id, the *replaceCall of each Replace under way on this node
 
 	mu      sync.Mutex
 	quorate bool

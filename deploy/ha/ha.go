@@ -152,8 +152,9 @@ func (g *Group) Deploy(ctx context.Context, name string, opts ...deploy.Option) 
 func (g *Group) Replace(ctx context.Context, name string, opts ...deploy.Option) error {
 	_, err := describeChecked(name, opts)
 	if err == nil {
-		inside := g.encloses(name, core.Current())
-		_, err = offLoop(ctx, g.rt, func(ctx context.Context) (struct{}, error) { return struct{}{}, g.replace(ctx, name, opts, inside) })
+		call, done := g.newReplaceCall(name)
+		defer done()
+		_, err = offLoop(ctx, g.rt, func(ctx context.Context) (struct{}, error) { return struct{}{}, g.replace(ctx, call, name, opts) })
 	}
 	if err != nil {
 		return fmt.Errorf("ha: replacing %.200q: %w", name, err)

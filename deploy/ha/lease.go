@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -211,7 +210,7 @@ func (l *lease) run(fenced context.Context, d *deploy.Deployment, concluded stri
 			l.noteOwnStop(true)
 			return instance.FailureOf(d) // not the error of a Stop, after which it was still meant to end
 		case <-l.lost.Done():
-			l.noteOwnStop(!slices.ContainsFunc(l.instances(), l.keepsRunning))
+			l.noteOwnStop(l.isStopping())
 			l.cancelled.Store(true)
 			return d.Undeploy(fenced)
 		}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/instance"
+	"github.com/vertigo/vertigo/internal/stats"
 )
 
 // settleTimeout is how long a closing node waits to learn whether a busy instance has asked to stop.
@@ -20,55 +21,66 @@ func (l *lease) noteOwnStop(stopping bool) {
 	}
 }
 
-// keepsRunning reports whether c is one of the deployment's own instances, and has not begun to stop.
-func (l *lease) keepsRunning(c *core.Context) bool { return c.Group().Token == l.token && !stopping(c) }
+func stopping(in core.Observable) bool {
+	return slices.Contains([]string{"draining", "stopping", "closing", "ended"}, in.Status().Stage)
+}
 
-func stopping(c *core.Context) bool {
-	in, ok := c.Supervisor().(instance.Instance)
-	return ok && slices.Contains([]string{"draining", "stopping", "closing", "ended"}, in.Status().Stage)
+func keepsRunning(in core.Observable) bool { return !stopping(in) }
+
+// instancesByToken returns the failover deployments' own instances. One that is between two lives has no context,
+// so the runtime's list of those would not do.
+func (g *Group) instancesByToken() map[uint64][]core.Observable {
+	all, byToken := core.Collection{EachAddress: func(stats.Address) {}}, map[uint64][]core.Observable{}
+	g.rt.Collect(&all)
+	for _, generation := range all.Generations {
+		if token := generation.Group.Token; token != 0 {
+			byToken[token] = slices.AppendSeq(byToken[token], generation.Instances)
+		}
+	}
+	return byToken
+}
+
+// isStopping reports whether every instance has begun to stop. A node may lose all its leases at once, so it
+// collects the instances only if some context is stopping.
+func (l *lease) isStopping() bool {
+	return slices.ContainsFunc(l.instances(), func(c *core.Context) bool {
+		in, ok := c.Supervisor().(instance.Instance)
+		return ok && stopping(in)
+	}) && !slices.ContainsFunc(l.group.instancesByToken()[l.token], keepsRunning)
 }
 
 // noteOwnStops tells the deployments that are stopping of their own accord, which end for good, from those that the
 // closing runtime is about to stop.
 func (g *Group) noteOwnStops(ctx context.Context) {
 	defer g.stopsAll.Store(true)
-	byToken := map[uint64][]*core.Context{}
-	g.mu.Lock()
-	leases := map[uint64]*lease{}
-	for _, l := range g.held {
-		leases[l.token] = l
-	}
-	g.mu.Unlock()
-	for _, c := range g.rt.Contexts() {
-		if token := c.Group().Token; token != 0 && leases[token] != nil {
-			byToken[token] = append(byToken[token], c)
-		}
-	}
+	byToken := g.instancesByToken()
 	if g.handOver { // else they all end for good
 		settle(ctx, byToken)
 	}
-	for token, l := range leases {
-		l.noteOwnStop(len(byToken[token]) > 0 && !slices.ContainsFunc(byToken[token], l.keepsRunning))
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, l := range g.held {
+		l.noteOwnStop(!slices.ContainsFunc(byToken[l.token], keepsRunning))
 	}
 }
 
 // settle waits for each instance to have taken up a stop that was asked for before now.
-func settle(ctx context.Context, byToken map[uint64][]*core.Context) {
+func settle(ctx context.Context, byToken map[uint64][]core.Observable) {
 	limit, cancel := context.WithTimeout(ctx, settleTimeout)
 	defer cancel()
 	reached := map[*core.Context]signal{}
 	for _, instances := range byToken {
-		for _, c := range instances {
-			if !stopping(c) {
-				reached[c] = newSignal()
-				c.Control(reached[c].raise)
+		for _, in := range instances {
+			if life := in.Life(); keepsRunning(in) {
+				reached[life] = newSignal()
+				life.Control(reached[life].raise)
 			}
 		}
 	}
-	for c, done := range reached {
+	for life, done := range reached {
 		select {
 		case <-done:
-		case <-c.Done():
+		case <-life.Done():
 		case <-limit.Done():
 		}
 	}

@@ -6,11 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/vertigo/vertigo/deploy"
+	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/instance"
 	"github.com/vertigo/vertigo/proto/wirev1"
 )
@@ -21,12 +23,35 @@ const (
 	maxErrorText = 2 << 10
 )
 
+// replaceCall is a call of Replace, for a holder that is the same node.
+type replaceCall struct {
+	id       string
+	inside   bool // it is made from the deployment itself
+	failure  atomic.Pointer[error]
+	returned chan struct{}
+}
+
+func (g *Group) newReplaceCall(name string) (_ *replaceCall, done func()) {
+	call := &replaceCall{id: rand.Text(), inside: g.encloses(name, core.Current()), returned: make(chan struct{})}
+	g.callers.Store(call.id, call)
+	return call, func() {
+		g.callers.Delete(call.id)
+		close(call.returned)
+	}
+}
+
+// callOf returns the call that waits for a request on this node, or nil.
+func (g *Group) callOf(request *wirev1.Replacement) *replaceCall {
+	if call, here := g.callers.Load(request.GetId()); here {
+		return call.(*replaceCall)
+	}
+	return nil
+}
+
 // replace leaves a request in the record and waits for its outcome there. A request that goes with its holder,
 // unanswered, is made again of the next.
-func (g *Group) replace(ctx context.Context, name string, opts []deploy.Option, inside bool) error {
-	id, local := rand.Text(), make(chan error, 1)
-	g.callers.Store(id, local)
-	defer g.callers.Delete(id)
+func (g *Group) replace(ctx context.Context, call *replaceCall, name string, opts []deploy.Option) error {
+	id := call.id
 	deadline, _ := ctx.Deadline()
 	return g.persist(ctx, func(ctx context.Context) (bool, error) {
 		r, err := g.store.read(ctx, g.store.recordKey(name))
@@ -36,8 +61,8 @@ func (g *Group) replace(ctx context.Context, name string, opts []deploy.Option, 
 		switch outcome := outcomeOf(r.FailoverRecord, id); {
 		case outcome != nil && len(outcome.GetError()) == 0:
 			return true, nil
-		case outcome != nil && len(local) > 0:
-			return true, <-local
+		case outcome != nil && call.failure.Load() != nil:
+			return true, *call.failure.Load()
 		case outcome != nil:
 			return true, errors.New(string(outcome.GetError()))
 		case r.GetUndeployed():
@@ -58,7 +83,7 @@ func (g *Group) replace(ctx context.Context, name string, opts []deploy.Option, 
 		if err != nil {
 			return true, err
 		}
-		request := &wirev1.Replacement{Id: id, Holder: r.GetHolder(), Deployment: options, TimeoutNanos: int64(time.Until(deadline)), FromInside: inside}
+		request := &wirev1.Replacement{Id: id, Holder: r.GetHolder(), Deployment: options, TimeoutNanos: int64(time.Until(deadline))}
 		if _, err = g.store.write(ctx, r, func(next *wirev1.FailoverRecord) { next.Replacement = request }); err == nil {
 			g.announce()
 		}
@@ -96,7 +121,18 @@ func (l *lease) replace(running context.Context, d *deploy.Deployment, request *
 	stopOld, err := instance.ReplaceNamed(g.rt.Root().Detached(limit), d, l.name, optionsOf(request.GetDeployment()))
 	if err == nil {
 		l.adopt(request)
-		if err = stopOld(context.Background(), !request.GetFromInside()); err != nil {
+		if call := g.callOf(request); call != nil && call.inside { // the stop would wait for that call, or cancel it
+			l.conclude(request, nil)
+			select {
+			case <-call.returned:
+			case <-limit.Done():
+			}
+			if err := stopOld(); err != nil {
+				g.rt.Logger.Error("a deployment did not stop cleanly", "error", err)
+			}
+			return
+		}
+		if err = stopOld(); err != nil {
 			err = fmt.Errorf("it was replaced, but the old instances did not stop cleanly: %w", err)
 		}
 	} else if running.Err() != nil || errors.Is(err, deploy.ErrUndeployed) {
@@ -115,8 +151,8 @@ func (l *lease) conclude(request *wirev1.Replacement, err error) {
 	if err != nil {
 		text := fmt.Sprintf("on node %s: %v", l.group.node, err)
 		outcome.Error = []byte(text[:min(len(text), maxErrorText)])
-		if caller, here := l.group.callers.LoadAndDelete(request.GetId()); here {
-			caller.(chan error) <- err
+		if call := l.group.callOf(request); call != nil {
+			call.failure.Store(&err)
 		} else {
 			l.group.rt.Logger.Warn("a replacement of a failover deployment failed", "verticle", l.name, "error", err)
 		}

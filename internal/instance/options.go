@@ -14,7 +14,7 @@ var (
 	FailureOf func(deployment any) error
 	// ReplaceNamed is deploy.Replace for a *deploy.Deployment, a verticle's name and a []deploy.Option. It returns
 	// once the new instances have the traffic, and the caller must then call stopOld.
-	ReplaceNamed func(ctx context.Context, deployment any, name string, opts any) (stopOld func(ctx context.Context, wait bool) error, err error)
+	ReplaceNamed func(ctx context.Context, deployment any, name string, opts any) (stopOld func() error, err error)
 )
 
 // Options are a deployment's options as plain data.

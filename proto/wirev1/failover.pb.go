@@ -288,9 +288,7 @@ type Replacement struct {
 	// All the options, not only those that change.
 	Deployment *Deployment `protobuf:"bytes,3,opt,name=deployment,proto3" json:"deployment,omitempty"`
 	// How long the holder may take.
-	TimeoutNanos int64 `protobuf:"varint,4,opt,name=timeout_nanos,json=timeoutNanos,proto3" json:"timeout_nanos,omitempty"`
-	// The caller is one of the old instances, so the outcome must not wait for them to stop.
-	FromInside    bool `protobuf:"varint,5,opt,name=from_inside,json=fromInside,proto3" json:"from_inside,omitempty"`
+	TimeoutNanos  int64 `protobuf:"varint,4,opt,name=timeout_nanos,json=timeoutNanos,proto3" json:"timeout_nanos,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -351,13 +349,6 @@ func (x *Replacement) GetTimeoutNanos() int64 {
 		return x.TimeoutNanos
 	}
 	return 0
-}
-
-func (x *Replacement) GetFromInside() bool {
-	if x != nil {
-		return x.FromInside
-	}
-	return false
 }
 
 type ReplacementOutcome struct {
@@ -620,16 +611,14 @@ const file_wirev1_failover_proto_rawDesc = "" +
 	"\vreplacement\x18\a \x01(\v2\x1c.vertigo.wire.v1.ReplacementR\vreplacement\x12?\n" +
 	"\boutcomes\x18\b \x03(\v2#.vertigo.wire.v1.ReplacementOutcomeR\boutcomes\"F\n" +
 	"\x0eFailoverMember\x124\n" +
-	"\x16honours_member_renewal\x18\x01 \x01(\bR\x14honoursMemberRenewal\"\xb8\x01\n" +
+	"\x16honours_member_renewal\x18\x01 \x01(\bR\x14honoursMemberRenewal\"\x97\x01\n" +
 	"\vReplacement\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06holder\x18\x02 \x01(\tR\x06holder\x12;\n" +
 	"\n" +
 	"deployment\x18\x03 \x01(\v2\x1b.vertigo.wire.v1.DeploymentR\n" +
 	"deployment\x12#\n" +
-	"\rtimeout_nanos\x18\x04 \x01(\x03R\ftimeoutNanos\x12\x1f\n" +
-	"\vfrom_inside\x18\x05 \x01(\bR\n" +
-	"fromInside\":\n" +
+	"\rtimeout_nanos\x18\x04 \x01(\x03R\ftimeoutNanos\":\n" +
 	"\x12ReplacementOutcome\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05error\x18\x02 \x01(\fR\x05error\"\xd6\x03\n" +
