@@ -100,3 +100,21 @@ func TestAHandOverAndAnUndeployWaitForNoInterval(t *testing.T) {
 	testutil.Equal(t, testutil.Must(c.Holder(c.Ctx, "job")), b.id)
 	testutil.OK(t, c.Undeploy(testutil.Within(t, c.Ctx, testutil.Patience), "job"))
 }
+
+func TestADeploymentThatStopsItselfEndsThoughTheQuorumIsLostMeanwhile(t *testing.T) {
+	s := newSite(t)
+	a, b := s.join(ha.Quorum(2), ha.Lease(rawLease)), s.join(ha.Quorum(3), ha.Lease(rawLease))
+	testutil.OK(t, a.deployJob(deploy.Worker()))
+	own, stopping, finish := testutil.Receive(t, s.started), make(chan struct{}), make(chan struct{})
+	own.OnClose(func(context.Context) error { close(stopping); <-finish; return nil })
+	deploy.StopSelf(own)
+	<-stopping
+	testutil.OK(t, b.Close(t.Context()))
+	raw := s.rawMember()
+	raw.during(a, 3, func() {})
+	watch := testutil.Must(raw.conn.SubscribeSync("vertigo.default.v1.failover.group.*"))
+	testutil.OK(t, raw.conn.Flush())
+	close(finish)
+	testutil.Must(watch.NextMsg(testutil.Patience))
+	testutil.Is(t, testutil.Err(a.Holder(a.Ctx, "job")), ha.ErrNotDeployed)
+}

@@ -186,3 +186,18 @@ func TestReplaceIsRefusedForAHolderOfTheFirstRelease(t *testing.T) {
 	_, after := raw.job()
 	testutil.Equal(t, after, before)
 }
+
+func TestATakeOverHasTheOtherNodesSuspectTheLastHolder(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.join(ha.Lease(rawLease))
+	other, raw := s.join(ha.GroupName("other")), s.rawMember()
+	frames := testutil.Must(raw.conn.SubscribeSync("vertigo.default.v1." + other.id + ".in"))
+	raw.put(jobKey, heldBy("frozen", "frozen"))
+	limit := testutil.Within(t, t.Context(), testutil.Patience)
+	var frame wirev1.Frame
+	for len(frame.GetSuspects()) == 0 {
+		testutil.OK(t, proto.Unmarshal(testutil.Must(frames.NextMsgWithContext(limit)).Data, &frame))
+	}
+	testutil.Are(t, frame.GetSuspects(), "frozen")
+}

@@ -77,15 +77,12 @@ func (s *store) ask(ctx context.Context, query string) (entry, error) {
 	if err == nil {
 		err = json.Unmarshal(msg.Data, &answer)
 	}
-	switch {
-	case err != nil:
-		return entry{}, err
-	case answer.Error != nil && answer.Error.ErrorCode != jetstream.JSErrCodeMessageNotFound:
-		return entry{}, answer.Error
+	if err == nil && answer.Error != nil && answer.Error.ErrorCode != jetstream.JSErrCodeMessageNotFound {
+		err = answer.Error
 	}
 	m := answer.Message
-	deleted := answer.Error != nil || bytes.Contains(m.Hdrs, []byte("KV-Operation:"))
-	return entry{strings.TrimPrefix(m.Subject, s.subject("")), m.Seq, m.Data, deleted}, nil
+	deleted := m.Seq == 0 || bytes.Contains(m.Hdrs, []byte("KV-Operation:"))
+	return entry{strings.TrimPrefix(m.Subject, s.subject("")), m.Seq, m.Data, deleted}, err
 }
 
 func (s *store) get(ctx context.Context, key string) (entry, error) {
