@@ -1,0 +1,123 @@
+// Package build compiles a test's program against this tree, or against the released code.
+package build
+
+import (
+	"archive/zip"
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"strings"
+)
+
+// Release is the last released commit, the same as in .ci/api.
+const Release = "65973bfdaa239f2ba4e9087b62d065d4f09408b1"
+
+// ErrNoRelease means that git is missing, or that this copy of the code lacks the released commit.
+var ErrNoRelease = errors.New("the released code is not available")
+
+// Current builds the program at pkg, a path from the module's root, into dir, and returns its file.
+// It has the race detector if the caller has.
+func Current(dir, pkg string) (string, error) {
+	root, err := moduleRoot()
+	if err != nil {
+		return "", err
+	}
+	if err := readDirectories(root); err != nil {
+		return "", err
+	}
+	var flags []string
+	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		flags = append(flags, "-race")
+	}
+	return compile(root, pkg, filepath.Join(dir, "current.exe"), flags...)
+}
+
+// Released is Current for the released code, with the build tag "released". The program and the packages in
+// with are copied from this tree.
+func Released(dir, pkg string, with ...string) (string, error) {
+	root, err := moduleRoot()
+	if err != nil {
+		return "", err
+	}
+	if _, err := run(root, "git", "cat-file", "-e", Release+"^{commit}"); err != nil {
+		return "", fmt.Errorf("%w: it needs git and the commit %.7s, which a shallow clone lacks: %w", ErrNoRelease, Release, err)
+	}
+	archive, err := run(root, "git", "archive", "--format=zip", Release)
+	if err != nil {
+		return "", err
+	}
+	files, err := zip.NewReader(bytes.NewReader(archive), int64(len(archive)))
+	if err != nil {
+		return "", err
+	}
+	tree := filepath.Join(dir, "released")
+	if err := os.CopyFS(tree, files); err != nil {
+		return "", err
+	}
+	for _, path := range append([]string{pkg}, with...) {
+		copied := filepath.Join(tree, path)
+		if err := errors.Join(os.RemoveAll(copied), os.CopyFS(copied, os.DirFS(filepath.Join(root, path)))); err != nil {
+			return "", err
+		}
+	}
+	// With -trimpath the build cache serves the release, whatever its directory.
+	return compile(tree, pkg, filepath.Join(dir, "released.exe"), "-trimpath", "-tags=released")
+}
+
+// TB is what Require needs of a test.
+type TB interface {
+	Helper()
+	Skip(args ...any)
+	Fatal(args ...any)
+}
+
+// Require stops a test if a build has failed. ErrNoRelease only skips it, unless the environment has CI=true.
+func Require(t TB, err error) {
+	t.Helper()
+	if errors.Is(err, ErrNoRelease) && os.Getenv("CI") != "true" {
+		t.Skip(err)
+	} else if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func moduleRoot() (string, error) {
+	out, err := run(".", "go", "list", "-m", "-f", "{{.Dir}}")
+	return strings.TrimSpace(string(out)), err
+}
+
+// readDirectories makes a cached test result depend on the source: go test sees what the test opens, and not
+// what a compiler that it starts does.
+func readDirectories(root string) error {
+	return filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() && path != root && strings.HasPrefix(entry.Name(), ".") {
+			return fs.SkipDir
+		}
+		return err
+	})
+}
+
+func compile(root, pkg, program string, flags ...string) (string, error) {
+	program, err := filepath.Abs(program)
+	if err == nil {
+		_, err = run(root, "go", slices.Concat([]string{"build", "-buildvcs=false", "-ldflags=-s -w", "-o", program}, flags, []string{"./" + pkg})...)
+	}
+	return program, err
+}
+
+func run(dir, program string, args ...string) ([]byte, error) {
+	var complaint bytes.Buffer
+	cmd := exec.Command(program, args...)
+	cmd.Dir, cmd.Stderr = dir, &complaint
+	out, err := cmd.Output()
+	if err != nil {
+		return nil, fmt.Errorf("%s %s: %w\n%s", program, args[0], err, &complaint)
+	}
+	return out, nil
+}

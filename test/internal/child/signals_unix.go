@@ -1,0 +1,10 @@
+//go:build unix
+
+package child
+
+import (
+	"os"
+	"syscall"
+)
+
+var freezeSignal, resumeSignal os.Signal = syscall.SIGSTOP, syscall.SIGCONT
