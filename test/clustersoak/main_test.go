@@ -1,0 +1,44 @@
+package main
+
+import (
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/test/internal/build"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// The long freeze alone would take as long as all the rest.
+func TestAShortSoakAccountsForEveryMessage(t *testing.T) {
+	t.Parallel()
+	dir, brief := t.TempDir(), slices.DeleteFunc(faultNames(), func(name string) bool { return name == "long-freeze" })
+	if err := run(t.Output(), dir, settings{seed: 1, faults: brief, healthy: 500 * time.Millisecond, patience: 8 * time.Second}); err != nil {
+		for _, log := range testutil.Must(filepath.Glob(filepath.Join(dir, "*.log"))) {
+			t.Logf("%s:\n%.5000s", filepath.Base(log), testutil.Must(os.ReadFile(log)))
+		}
+		t.Fatal(err)
+	}
+}
+
+// The release does not count what a node held when it was killed.
+func TestTheReleasedCodeFails(t *testing.T) {
+	t.Parallel()
+	err := run(io.Discard, t.TempDir(), settings{seed: 1, faults: []string{"kill"}, released: true, healthy: 500 * time.Millisecond, patience: 2 * time.Second})
+	if errors.Is(err, build.ErrNoRelease) {
+		build.Require(t, err)
+	}
+	testutil.Says(t, err, "losses were not counted")
+}
+
+func TestAnUnknownFaultIsRefused(t *testing.T) {
+	testutil.Says(t, run(io.Discard, t.TempDir(), settings{faults: []string{"flood"}}), `no fault "flood"`, "throttle")
+}

@@ -1,0 +1,13 @@
+//go:build released
+
+package main
+
+import (
+	"github.com/vertigo/vertigo/eventbus"
+	"github.com/vertigo/vertigo/test/clustersoak/control"
+)
+
+// The release has no consumer groups, so nothing is sent to one.
+const lastKind = control.News
+
+var groupOptions []eventbus.ConsumeOption
