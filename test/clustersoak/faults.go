@@ -156,5 +156,5 @@ func (k *soak) restartServer(*stretch, *process) error {
 		return err
 	}
 	// The traffic goes on while the nodes reconnect.
-	return command("reconnect", control.Command{Action: control.Flush}, k.site.nodes[:]...)
+	return command("reconnect", control.Command{Action: control.Reach}, k.site.nodes[:]...)
 }

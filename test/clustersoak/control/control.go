@@ -30,6 +30,7 @@ const (
 	Flood                 // send large bodies to a slot as fast as they are accepted; to Anyone ends that
 	Pause                 // stop the traffic, and wait for the calls under way
 	Flush                 // wait until each node's own consumers have dealt with all that this one sent
+	Reach                 // wait until each node answers; unlike Flush it need not compete with the traffic for room
 	Collect               // collect garbage
 )
 
@@ -83,7 +84,7 @@ func (s Stream) Address() string {
 	return fmt.Sprintf("%v.%c", s.Kind, 'a'+s.To)
 }
 
-// ID names a message. Number counts from 1 in its stream; zero is for the requests of a Flush.
+// ID names a message. Number counts from 1 in its stream; zero is for the requests of Flush and Reach.
 type ID struct {
 	Stream
 	Stretch, Number uint32

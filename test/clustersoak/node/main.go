@@ -117,7 +117,9 @@ func (n *node) obey(c control.Command) {
 	case control.Pause:
 		n.pause()
 	case control.Flush:
-		n.flush()
+		n.ask(control.Fast, control.Slow, control.Large, control.Request)
+	case control.Reach:
+		n.ask(control.Request)
 	case control.Collect:
 		runtime.GC()
 		runtime.GC() // the second empties the pools

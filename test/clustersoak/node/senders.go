@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/vertigo/vertigo/eventbus"
@@ -65,15 +66,15 @@ func (n *node) pause() {
 	n.sending.Wait()
 }
 
-// flush repeats a request to each consumer until it is answered. The soak limits the wait.
-func (n *node) flush() {
+// ask repeats a request to each consumer of these kinds until it is answered. The soak limits the wait.
+func (n *node) ask(kinds ...control.Kind) {
 	for _, s := range n.senders {
-		for s.last.To != control.Anyone {
+		for slices.Contains(kinds, s.last.Kind) {
 			_, err := address(s.last.Stream).Request(n.ctx, message{}, eventbus.Timeout(5*time.Second))
 			if err == nil {
 				break
 			}
-			n.logOnce("flush", err)
+			n.logOnce("asking", err)
 			time.Sleep(20 * time.Millisecond)
 		}
 	}
