@@ -34,7 +34,7 @@ func (l *ledger) begin(e effect, victim control.Process) *stretch {
 	l.count++
 	l.recent = append(l.recent[max(0, len(l.recent)-2):], &stretch{
 		number: l.count, effect: e, victim: victim,
-		entries: map[control.ID]*entry{}, arrivals: map[route][]time.Time{},
+		entries: map[control.ID]*entry{}, arrivals: map[route][]time.Time{}, furthest: map[route]uint32{},
 		before: map[control.Process]control.Status{}, after: map[control.Process]control.Status{},
 	})
 	return l.current()
@@ -67,6 +67,7 @@ func (l *ledger) add(at control.Process, r control.Record) {
 			now.found.add("messages were out of order", "%v came to %v after %d", r.ID, at, last)
 		}
 		l.latest[way] = max(l.latest[way], r.ID.Number)
+		s.furthest[way] = l.latest[way]
 		s.arrivals[way] = append(s.arrivals[way], time.Unix(0, r.Nanos))
 	default:
 		e.outcome, e.returned = r.Event, time.Unix(0, r.Nanos)

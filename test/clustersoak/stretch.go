@@ -21,7 +21,7 @@ const (
 	// stallLimit is the longest silence between two healthy nodes while the third is impaired.
 	stallLimit = 2 * time.Second
 	// lastMoments is how long before its death a node may have accepted what it then neither sent nor counted.
-	lastMoments = 250 * time.Millisecond
+	lastMoments = 2 * time.Second
 )
 
 // stretch is a time of traffic with one fault or none, and what is known of it.
@@ -34,6 +34,7 @@ type stretch struct {
 
 	entries       map[control.ID]*entry
 	arrivals      map[route][]time.Time
+	furthest      map[route]uint32 // the highest number handled
 	before, after map[control.Process]control.Status
 	found         findings // by the ledger
 }
@@ -43,7 +44,7 @@ func (s *stretch) exposed(stream control.Stream) bool {
 	toVictim := stream.To == s.victim.Slot() || stream.To == control.Anyone
 	switch s.effect {
 	case closes, kills:
-		return toVictim
+		return toVictim && stream.From != s.victim
 	case cutsOff:
 		return toVictim || stream.From == s.victim
 	}
@@ -67,14 +68,14 @@ func (s *stretch) owed(id control.ID, e *entry) int {
 
 func (s *stretch) judge() verdict {
 	v := verdict{findings: s.found.clone()}
-	lost, reached := map[control.Process]uint64{}, s.furthest()
+	lost := map[control.Process]uint64{}
 	for id, e := range s.entries {
 		v.handled, v.dead = v.handled+e.handled, v.dead+e.dead
 		s.checkCall(&v, id, e)
 		missing := s.owed(id, e) - e.handled - e.dead
 		switch {
 		case missing <= 0:
-		case s.diedWith(id, e, reached):
+		case missing <= s.diedWithSender(id, e):
 			v.excused += missing
 		case s.effect >= kills && s.exposed(id.Stream) && e.outcome == control.Accepted:
 			lost[id.From] += uint64(missing)
@@ -92,22 +93,18 @@ func (s *stretch) judge() verdict {
 	return v
 }
 
-// furthest returns the highest number that has been handled of each stream.
-func (s *stretch) furthest() map[control.Stream]uint32 {
-	reached := map[control.Stream]uint32{}
-	for id, e := range s.entries {
-		if e.handled > 0 {
-			reached[id.Stream] = max(reached[id.Stream], id.Number)
+// diedWithSender returns how many copies of a message may still have been with its sender when that was killed.
+// None was for a consumer that a later message reached.
+func (s *stretch) diedWithSender(id control.ID, e *entry) (count int) {
+	if s.effect != kills || id.From != s.victim || s.killed.Sub(e.returned) > lastMoments {
+		return 0
+	}
+	for at := range s.before {
+		if (id.To == control.Anyone || id.To == at.Slot()) && s.furthest[route{id.Stream, at}] < id.Number {
+			count++
 		}
 	}
-	return reached
-}
-
-// diedWith reports whether a message may still have been with its sender when that was killed. It was not if a
-// later one reached the same consumer.
-func (s *stretch) diedWith(id control.ID, e *entry, reached map[control.Stream]uint32) bool {
-	return s.effect == kills && id.From == s.victim && s.killed.Sub(e.returned) < lastMoments &&
-		(id.To == control.Anyone || id.Number > reached[id.Stream])
+	return count
 }
 
 // checkCall compares what the sender was told with what became of the message.

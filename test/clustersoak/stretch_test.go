@@ -1,6 +1,7 @@
 package main
 
 import (
+	"maps"
 	"testing"
 	"time"
 
@@ -69,6 +70,7 @@ func TestTheRules(t *testing.T) {
 			l := newLedger()
 			s := story{l.begin(c.effect, victim), l, time.Now()}
 			s.killed, s.after = s.now, map[control.Process]control.Status{a: {}, b: {}, victim: {}}
+			s.before = maps.Clone(s.after)
 			c.story(s)
 			if err := s.judge().err(); c.want == "" {
 				testutil.OK(t, err)
