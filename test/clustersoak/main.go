@@ -15,6 +15,8 @@ import (
 	"io"
 	"math/rand/v2"
 	"os"
+	"runtime/debug"
+	"slices"
 	"strings"
 	"time"
 
@@ -58,7 +60,7 @@ func run(out io.Writer, dir string, s settings) (err error) {
 	if s.released {
 		program, err = build.Released(dir, "test/clustersoak/node", "test/clustersoak/control")
 	} else {
-		program, err = build.Current(dir, "test/clustersoak/node")
+		program, err = build.Current(dir, "test/clustersoak/node", fmt.Sprint("-race=", hasRaceDetector()))
 	}
 	if err != nil {
 		return err
@@ -72,4 +74,9 @@ func run(out io.Writer, dir string, s settings) (err error) {
 		return err
 	}
 	return k.run(chosen)
+}
+
+func hasRaceDetector() bool {
+	info, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }

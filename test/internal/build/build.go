@@ -10,7 +10,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime/debug"
 	"slices"
 	"strings"
 )
@@ -22,18 +21,14 @@ const Release = "65973bfdaa239f2ba4e9087b62d065d4f09408b1"
 var ErrNoRelease = errors.New("the released code is not available")
 
 // Current builds the program at pkg, a path from the module's root, into dir, and returns its file.
-// It has the race detector if the caller has.
-func Current(dir, pkg string) (string, error) {
+// The flags are for go build.
+func Current(dir, pkg string, flags ...string) (string, error) {
 	root, err := moduleRoot()
 	if err != nil {
 		return "", err
 	}
 	if err := readDirectories(root); err != nil {
 		return "", err
-	}
-	var flags []string
-	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		flags = append(flags, "-race")
 	}
 	return compile(root, pkg, filepath.Join(dir, "current.exe"), flags...)
 }
