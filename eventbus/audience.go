@@ -46,14 +46,12 @@ func newAudience(set *receiverSet) *audience {
 		return a
 	}
 	for _, remote := range set.others.remotes {
-		ungrouped := remote
 		for _, members := range remote.Groups {
 			g := a.needGroup(members.Name)
 			g.remotes = append(g.remotes, remoteConsumers{remote.node, members})
-			ungrouped.Count -= members.Count
 		}
-		if ungrouped.Count > 0 {
-			a.nodes = append(a.nodes, ungrouped)
+		if ungrouped := remote.Of(""); ungrouped.Count > 0 {
+			a.nodes = append(a.nodes, remoteConsumers{remote.node, ungrouped})
 		}
 	}
 	return a

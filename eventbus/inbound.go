@@ -89,11 +89,12 @@ func (s *remoteSide) routeInbound(m *outgoing, p *transport.Packet) error {
 		return nil
 	}
 	full, mayWait := 0, m.env.credit != nil && m.reply == nil && r.waiting.Load() < maxWaitingInbound
-	if err = ErrFull; r.waitingInbound.Load() == 0 { // or it would overtake those
+	if r.waitingInbound.Load() == 0 {
 		full, err = r.offerInbound(m)
+	} else {
+		full, err = r.offerBehindWaiting(m)
 	}
 	if errors.Is(err, ErrFull) && mayWait {
-		r.waitingInbound.Add(1)
 		r.addWaiting(&waitingSend{outgoing: *m})
 		return nil
 	}

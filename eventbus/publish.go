@@ -35,8 +35,9 @@ func (r *route) broadcast(m *outgoing) error {
 		err := m.bus.remote.send(r, remote, m)
 		if errors.Is(err, ErrTooLarge) && !m.delivered {
 			return err
+		} else if !errors.Is(err, ErrNoHandlers) { // that is when its last consumer has just closed
+			m.note(err)
 		}
-		m.note(err)
 	}
 	a, full := r.sendToUngrouped(set, m)
 	for range full { // only now, so that no hook runs between a reservation and its send
@@ -44,7 +45,7 @@ func (r *route) broadcast(m *outgoing) error {
 	}
 	for _, g := range a.groups {
 		m.group = g.name
-		if err := r.offer(m); !errors.Is(err, ErrNoHandlers) { // that is when its last consumer has just closed
+		if err := r.offer(m); !errors.Is(err, ErrNoHandlers) { // as above
 			m.note(err)
 		}
 	}

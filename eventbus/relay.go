@@ -67,11 +67,12 @@ func (s *remoteSide) sendOutcome(node string, id uint64, r *request) {
 	s.mu.Lock()
 	s.relayShrinker.Delete(&s.relayed, relayKey{node, id})
 	s.mu.Unlock()
-	if state := r.state.Load(); state&expired != 0 || state&abandoned != 0 && errors.Is(r.err, context.Canceled) {
+	failure, _ := errors.AsType[*Error](r.err)
+	uneventful := failure != nil && (!failure.Delivered || errors.Is(failure, context.Canceled) || errors.Is(failure, ErrGone))
+	if state := r.state.Load(); state&expired != 0 || state&abandoned != 0 && uneventful {
 		return // the requester has its own timer, or has said that it is gone
 	}
 	p := transport.Packet{Kind: transport.AnswerPacket, Address: r.requester.address, Answers: id}
-	failure, _ := errors.AsType[*Error](r.err)
 	if failure == nil {
 		next, err := r.replyEnv.asking(), error(nil)
 		if p.Body, err = s.bus.rt.Cluster.Encode(r.reply); err == nil {

@@ -6,7 +6,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/transport"
 )
@@ -18,7 +17,7 @@ type route struct {
 	next           atomic.Pointer[route]    // in its bucket of the table
 	receivers      atomic.Pointer[receiverSet]
 	turn           atomic.Uint64 // whose turn it is, with several consumers
-	waiting        atomic.Int32  // the length of waitingSends
+	waiting        atomic.Int32  // how many sends are in lines
 	waitingInbound atomic.Int32  // how many of those came from other nodes
 	nodeTurn       atomic.Uint32 // whose turn it is among nodes
 
@@ -32,8 +31,8 @@ type route struct {
 	counters        *addressCounters     // nil until something needs counting
 	announced       *transport.Consumers // those that are listed and not hidden from other nodes; nil outside a cluster
 
-	mu           sync.Mutex
-	waitingSends container.List[*waitingSend]
+	mu    sync.Mutex
+	lines *waitingLines // nil until a send waits
 }
 
 // others are the consumers of an address that are not in this node's rotation.
@@ -152,6 +151,8 @@ func (r *route) offerLocal(m *outgoing, lastResort bool) error {
 				if refusal == ErrNoHandlers && !to.unrouted() { //nolint:errorlint // as above
 					refusal = errOwnRequest
 				}
+			case m.place != 0 && m.fromRemote && !to.unrouted() && r.lines.awaitsPublish(to, m):
+				refusal = ErrFull
 			case to.port.Held() && !lastResort:
 				m.passedOver = true
 			case to.reserve():

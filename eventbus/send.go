@@ -61,6 +61,7 @@ type outgoing struct {
 	passedOver  bool              // a consumer was, because it cannot work now
 	group       string            // of which one consumer is to get a publish
 	fromRemote  bool
+	place       uint64 // among the route's waiting sends, if it is offered under the route's mutex
 
 	// Only a publish can fail in part.
 	delivered bool  // some consumer or node has it

@@ -14,6 +14,7 @@ import (
 type waitingSend struct {
 	outgoing
 	link    container.Link[*waitingSend]
+	line    *waitingLine
 	timeout timer.Entry
 	done    executor.Signal
 	full    int   // how many consumers a publish from another node has missed
@@ -57,7 +58,7 @@ func (r *route) waitForRoom(ctx std.Context, w *waitingSend) error {
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if !r.waitingSends.Remove(&w.link) {
+	if !r.lines.remove(w) {
 		return w.err
 	}
 	r.waiting.Add(-1)
@@ -69,10 +70,16 @@ func (r *route) waitForRoom(ctx std.Context, w *waitingSend) error {
 
 func (r *route) addWaiting(w *waitingSend) {
 	r.mu.Lock()
-	r.waitingSends.Push(&w.link, w)
+	if r.lines == nil {
+		r.lines = new(waitingLines)
+	}
+	r.lines.push(w)
+	if w.fromRemote {
+		r.waitingInbound.Add(1)
+	}
 	first := r.waiting.Add(1) == 1
 	r.mu.Unlock()
-	if first || r.receivers.Load().others != nil { // room made before waiting was raised has told nobody
+	if first || w.fromRemote || r.receivers.Load().others != nil { // room made before waiting was raised has told nobody
 		r.retryWaitingSends()
 	}
 }
@@ -92,23 +99,6 @@ func (r *route) retryWaitingSends() {
 	}
 }
 
-// offerWaiting returns the messages from other nodes that have failed, in whole or in part.
-func (r *route) offerWaiting() (failed []*waitingSend) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for w := range r.waitingSends.All() {
-		if w.full, w.err = r.offerInbound(&w.outgoing); errors.Is(w.err, ErrFull) {
-			break
-		} else if errors.Is(w.err, ErrNoHandlers) {
-			w.err = errConsumerGone
-		}
-		if r.endWait(w); w.fromRemote && (w.err != nil || w.full > 0) {
-			failed = append(failed, w)
-		}
-	}
-	return failed
-}
-
 // giveRoom is retryWaitingSends for room that one receiver has made.
 func (r *route) giveRoom(to *receiver) {
 	if r.waiting.Load() != 0 && !r.fill(to) {
@@ -125,7 +115,10 @@ func (r *route) fill(to *receiver) bool {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for w := range r.waitingSends.All() {
+	if len(r.lines.lines) != 1 {
+		return len(r.lines.lines) == 0
+	}
+	for w := range r.lines.lines[0].sends.All() {
 		if w.fromRemote && (w.env.published || to.noRemote) || set.checkTypes(&w.outgoing) != nil {
 			return false
 		} else if !to.reserve() {
@@ -140,7 +133,7 @@ func (r *route) fill(to *receiver) bool {
 
 // endWait's caller holds mu.
 func (r *route) endWait(w *waitingSend) {
-	r.waitingSends.Remove(&w.link)
+	r.lines.remove(w)
 	r.waiting.Add(-1)
 	if w.fromRemote {
 		r.waitingInbound.Add(-1)

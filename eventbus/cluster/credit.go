@@ -4,18 +4,26 @@ import (
 	"sync/atomic"
 
 	"github.com/vertigo/vertigo/internal/container"
+	"github.com/vertigo/vertigo/internal/transport"
 	"github.com/vertigo/vertigo/proto/wirev1"
 )
 
 // A sender spends credit on each message and gets it back when the receiver has finished with that. It has credit
-// for each address or group on each peer: the window of messages that the peer announced, and creditBytes.
+// on each peer for an address's sends, its publishes, and those of each group: the window of messages that the peer announced, and creditBytes.
 //
 // Credit is spent under an epoch. If frames may have been lost, the sender counts all that is outstanding as
 // undelivered and begins a new epoch with full credit, so neither a lost message nor lost credit is missed for good.
 // Credit that comes back for an earlier epoch is ignored.
 const creditBytes = 32 << 20
 
-type creditKey struct{ address, group string }
+type creditKey struct {
+	address, group string
+	published      bool
+}
+
+func creditKeyOf(p *transport.Packet) creditKey {
+	return creditKey{p.Address, p.Group, p.Kind == transport.PublishPacket}
+}
 
 type creditAmount struct{ messages, bytes int }
 
@@ -37,7 +45,7 @@ func (s *spending) spend(key creditKey, window, size int) bool {
 }
 
 func (s *spending) refund(credit *wirev1.Credit) {
-	key := creditKey{string(credit.GetAddress()), string(credit.GetGroup())}
+	key := creditKey{string(credit.GetAddress()), string(credit.GetGroup()), credit.GetPublished()}
 	switch spent := s.outstanding[key]; {
 	case credit.GetEpoch() != s.epoch:
 	case credit.GetMessages() >= uint64(spent.messages):
@@ -78,8 +86,11 @@ func (l *link) accountFor(p *peer, key creditKey, epoch uint64) *account {
 	defer l.mu.Unlock()
 	a := p.accounts[key]
 	if a == nil || a.epoch != epoch {
-		window := l.directory.consumers[key.address].Of(key.group).Window
-		a = &account{link: l, peer: p, key: key, epoch: epoch, urgent: int64(max(1, window/4))}
+		consumers := l.directory.consumers[key.address]
+		if key.published {
+			consumers = consumers.Of(key.group)
+		}
+		a = &account{link: l, peer: p, key: key, epoch: epoch, urgent: int64(max(1, consumers.Window/4))}
 		p.accounts[key] = a
 	}
 	p.lastAccount = a
@@ -113,7 +124,7 @@ func (p *peer) takeCredits() (credits []*wirev1.Credit) {
 	}
 	for _, a := range p.creditsDue {
 		credits = append(credits, &wirev1.Credit{
-			Address: []byte(a.key.address), Group: []byte(a.key.group), Epoch: a.epoch,
+			Address: []byte(a.key.address), Group: []byte(a.key.group), Published: a.key.published, Epoch: a.epoch,
 			Messages: uint64(a.messages.Swap(0)), Bytes: uint64(a.bytes.Swap(0)),
 		})
 	}

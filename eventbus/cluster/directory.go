@@ -154,6 +154,11 @@ func (l *link) tableFor(p *peer) []*wirev1.Table {
 
 // applyTable applies a part of a peer's table. The caller holds events.
 func (l *link) applyTable(p *peer, table *wirev1.Table) {
+	if len(table.GetRoutes()) > 0 {
+		l.mu.Lock()
+		p.consumesNothing = false // before any sender can find the routes
+		l.mu.Unlock()
+	}
 	if table.GetFirst() {
 		p.stale = maps.Clone(p.addresses)
 	}
@@ -179,6 +184,8 @@ func (l *link) applyTable(p *peer, table *wirev1.Table) {
 	defer l.mu.Unlock()
 	if p.inSync = p.inSync || whole; p.inSync && table.GetVersion() != 0 {
 		p.version, p.drainedAt = table.GetVersion(), p.queue.pushed
+		// A sender that chose the peer a moment ago must not queue a message behind drainedAt, since it may be closing.
+		p.consumesNothing = len(p.addresses) == 0
 		l.markDue(p) // to acknowledge it
 		l.releaseWaiters()
 	}

@@ -2,6 +2,8 @@ package cluster_test
 
 import (
 	"context"
+	"errors"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -270,4 +272,66 @@ func TestEachGroupGetsOneCopyInTheWholeCluster(t *testing.T) {
 		testutil.Equal(t, len(inbox), 0)
 	}
 	testutil.Equal(t, strings.Contains(a.Log()+b.Log()+c.Log(), "WARN"), false)
+}
+
+func TestAFullConsumerHoldsUpOnlyWhatIsForIt(t *testing.T) {
+	for _, opts := range [][]eventbus.ConsumeOption{nil, {eventbus.Group("slow")}} {
+		url := startBroker(t).URL()
+		a, b, c := join(t, url), join(t, url), join(t, url)
+		held := make(chan int, 4)
+		slow := testutil.Must(numbers.Consume(b.Ctx, func(e eventbus.Event[int]) { held <- e.Body() }, append(opts, eventbus.Capacity(2))...))
+		slow.Pause()
+		got := collect(b, eventbus.Group("quick"))
+		for i := range 50 {
+			for _, sender := range []node{a, c} { // which overfill it between them
+				testutil.Equal(t, errors.Is(numbers.Publish(sender.Ctx, i), eventbus.ErrFull), i >= 2)
+			}
+		}
+		take(got, 100)
+		testutil.OK(t, numbers.Send(a.Ctx, -1))
+		testutil.Equal(t, testutil.Receive(t, got), -1)
+		slow.Resume()
+		testutil.Are(t, slices.Sorted(slices.Values(take(held, 4))), 0, 0, 1, 1)
+	}
+}
+
+func TestSendsAndPublishesKeepTheirOrderWhileTheyWait(t *testing.T) {
+	a, b := pair(t)
+	got := collect(b, eventbus.Capacity(3)) // there is that much credit for each of the two
+	var accepted []int
+	for i := 0; len(accepted) < 2000; i++ {
+		if i%2 == 0 {
+			testutil.OK(t, numbers.SendWait(a.Ctx, i))
+		} else if numbers.Publish(a.Ctx, i) != nil {
+			continue
+		}
+		accepted = append(accepted, i)
+	}
+	testutil.Are(t, take(got, len(accepted)), accepted...)
+}
+
+func TestSendWaitFindsANodeWithRoom(t *testing.T) {
+	url := startBroker(t).URL()
+	a, b, c := join(t, url), join(t, url), join(t, url)
+	testutil.Must(numbers.Consume(b.Ctx, func(eventbus.Event[int]) {}, eventbus.Capacity(1))).Pause()
+	testutil.OK(t, errors.Join(numbers.Send(b.Ctx, 0), numbers.Send(a.Ctx, 1)))
+	awaitArrivals(t, a, b)
+	got := collect(c)
+	testutil.OK(t, numbers.SendWait(b.Ctx, 2)) // though a's message waits there
+	a.link.Link().(interface{ Suspect(string) }).Suspect(c.link.ID())
+	testutil.OK(t, numbers.SendWait(a.Ctx, 3)) // once c is heard from
+	testutil.Are(t, slices.Sorted(slices.Values(take(got, 2))), 2, 3)
+}
+
+func TestCloseCountsWhatNobodyHasConfirmed(t *testing.T) {
+	t.Parallel()
+	url, paced := startBroker(t).URL(), new(pacedDialer)
+	a, b := join(t, url, cluster.NATS(nats.SetCustomDialer(paced))), join(t, url)
+	collect(b)
+	paced.mute.Store(true)
+	for i := range 100 {
+		testutil.OK(t, numbers.Send(a.Ctx, i))
+	}
+	testutil.OK(t, a.Close(t.Context()))
+	testutil.Equal(t, a.link.Stats().Undelivered, 100)
 }

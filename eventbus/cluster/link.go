@@ -178,18 +178,18 @@ func (l *link) Close(ctx context.Context) {
 	})
 }
 
-// leave sends what is queued, and then has the writer say that the node leaves. It returns the bus, if there is one.
+// leave sends what is queued, waits until that is confirmed, and then has the writer say that the node leaves. It returns the bus, if there is one.
 func (l *link) leave(ctx context.Context) transport.LocalBus {
 	l.mu.Lock()
 	l.closing = true
 	l.mu.Unlock()
-	l.awaitPeers(ctx, func(p *peer) bool { return p.queue.batches.Len() == 0 })
+	l.awaitPeers(ctx, func(p *peer) bool { return p.queue.confirmedAll() })
 
 	l.mu.Lock()
 	l.leaving = true
 	bus, lost := l.bus, 0
 	for _, p := range l.peers {
-		if p.queue.batches.Len() > 0 || p.silent {
+		if !p.queue.confirmedAll() || p.silent {
 			lost += l.writeOffAll(p)
 		}
 		l.markDue(p)

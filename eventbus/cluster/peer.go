@@ -11,12 +11,13 @@ const soon = 2 * time.Millisecond
 
 // peer is another node. The link's mutex guards it, except where said.
 type peer struct {
-	id            string
-	inbox, bounce string // its subject, and the reply subject of a frame that counts no envelope
-	lastHeard     time.Time
-	flowControl   bool // it takes part, as nodes of the first release do not
-	silent        bool // it seems to be frozen, and is passed over
-	lagging       bool // it was too slow to acknowledge a table, and is not waited for until it has caught up
+	id              string
+	inbox, bounce   string // its subject, and the reply subject of a frame that counts no envelope
+	lastHeard       time.Time
+	flowControl     bool // it takes part, as nodes of the first release do not
+	silent          bool // it seems to be frozen, and is passed over
+	consumesNothing bool // by its table; see applyTable
+	lagging         bool // it was too slow to acknowledge a table, and is not waited for until it has caught up
 
 	// What is to be sent.
 	due, dueSoon bool
@@ -45,6 +46,7 @@ type peer struct {
 	addresses   map[string]bool
 	stale       map[string]bool // while a whole table comes in: those that it has yet to name
 	lastAccount *account
+	wasSilent   bool // before the frame in hand
 }
 
 // The caller of each of the next four methods holds mu.

@@ -70,6 +70,8 @@ func (q *sendQueue) push(envelope []byte, epoch uint64, credited bool, batchSize
 	}
 }
 
+func (q *sendQueue) confirmedAll() bool { return q.batches.Len() == 0 && q.unconfirmed.Len() == 0 }
+
 // mayTake reports whether a batch waits that the window has room for.
 func (q *sendQueue) mayTake() bool { return q.batches.Len() > 0 && q.inFlight < q.window }
 

@@ -71,11 +71,14 @@ func (l *link) receiveFrame(data []byte) {
 	if interrupted || frame.GetTable() != nil || len(frame.GetCredits()) > 0 {
 		l.offerRoom()
 	}
+	if p.wasSilent { // a sender may have passed it over, to wait for another
+		l.bus.HasRoom()
+	}
 	packet := &l.reader.packet
 	for _, envelope := range envelopes {
 		ok := decodePacket(envelope, packet)
 		if packet.AllGroups = !frame.GetFlowControl(); ok && frame.GetCreditEpoch() != 0 && isMessage(packet) {
-			packet.Account, packet.Size = l.accountFor(p, creditKey{packet.Address, packet.Group}, frame.GetCreditEpoch()), len(envelope)
+			packet.Account, packet.Size = l.accountFor(p, creditKeyOf(packet), frame.GetCreditEpoch()), len(envelope)
 		}
 		if !ok || !l.bus.Receive(p.id, packet) {
 			l.countMalformed()
@@ -116,6 +119,7 @@ func (l *link) noteFrame(frame *wirev1.Frame, envelopes int) (p *peer, interrupt
 		}
 		p = l.addPeer(frame.GetNode())
 	}
+	p.wasSilent = p.silent
 	p.lastHeard, p.silent, p.flowControl = time.Now(), false, frame.GetFlowControl()
 	l.stats.Received += uint64(envelopes)
 
@@ -138,6 +142,7 @@ func (l *link) noteFrame(frame *wirev1.Frame, envelopes int) (p *peer, interrupt
 	}
 	if frame.GetReceived() <= p.sent { // or else it is of the frames before this node last dropped the peer
 		p.queue.confirm(frame.GetReceived(), p.lastHeard, len(l.peers))
+		l.progress.WakeAll()
 	}
 	if p.queue.mayTake() {
 		l.markDue(p)

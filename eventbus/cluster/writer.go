@@ -35,13 +35,15 @@ func (l *link) Send(node string, packet transport.Packet) (full bool, err error)
 		return false, ErrDisconnected
 	case p == nil:
 		return false, ErrUnreachable
+	case p.consumesNothing && isMessage(&packet):
+		return false, eventbus.ErrNoHandlers
 	case packet.Kind == transport.CancelPacket && !p.flowControl:
 		return false, nil // it would not understand
 	}
 	refusable := isMessage(&packet)
 	credited := refusable && p.flowControl
 	if refusable && p.queue.bytes >= maxQueued ||
-		credited && !p.spending.spend(creditKey{packet.Address, packet.Group}, packet.Window, len(envelope)) {
+		credited && !p.spending.spend(creditKeyOf(&packet), packet.Window, len(envelope)) {
 		l.refusedSend = true
 		return true, nil
 	}

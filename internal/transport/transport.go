@@ -66,10 +66,13 @@ type Consumers struct {
 	Groups []Consumers
 }
 
-// Of returns those in a group, or all if that is empty.
+// Of returns those in a group, or those in none if that is empty.
 func (c Consumers) Of(group string) Consumers {
 	if group == "" {
-		return c
+		for _, g := range c.Groups {
+			c.Count, c.Window = c.Count-g.Count, max(0, c.Window-g.Window)
+		}
+		return Consumers{Count: c.Count, Window: c.Window}
 	}
 	for _, g := range c.Groups {
 		if g.Name == group {

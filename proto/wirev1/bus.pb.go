@@ -320,7 +320,9 @@ type Credit struct {
 	Epoch    uint64 `protobuf:"varint,3,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	Messages uint64 `protobuf:"varint,4,opt,name=messages,proto3" json:"messages,omitempty"`
 	// The sum of their encoded envelopes' lengths.
-	Bytes         uint64 `protobuf:"varint,5,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	Bytes uint64 `protobuf:"varint,5,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	// They were publishes, which have credit apart from that of sends.
+	Published     bool `protobuf:"varint,6,opt,name=published,proto3" json:"published,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -388,6 +390,13 @@ func (x *Credit) GetBytes() uint64 {
 		return x.Bytes
 	}
 	return 0
+}
+
+func (x *Credit) GetPublished() bool {
+	if x != nil {
+		return x.Published
+	}
+	return false
 }
 
 // Table is part of a node's list of addresses.
@@ -975,13 +984,14 @@ const file_wirev1_bus_proto_rawDesc = "" +
 	"\fcredit_epoch\x18\v \x01(\x04R\vcreditEpoch\x121\n" +
 	"\acredits\x18\f \x03(\v2\x17.vertigo.wire.v1.CreditR\acredits\x12\x18\n" +
 	"\adrained\x18\r \x01(\x04R\adrained\x12\x1a\n" +
-	"\bsuspects\x18\x0e \x03(\tR\bsuspects\"\x80\x01\n" +
+	"\bsuspects\x18\x0e \x03(\tR\bsuspects\"\x9e\x01\n" +
 	"\x06Credit\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\fR\aaddress\x12\x14\n" +
 	"\x05group\x18\x02 \x01(\fR\x05group\x12\x14\n" +
 	"\x05epoch\x18\x03 \x01(\x04R\x05epoch\x12\x1a\n" +
 	"\bmessages\x18\x04 \x01(\x04R\bmessages\x12\x14\n" +
-	"\x05bytes\x18\x05 \x01(\x04R\x05bytes\"{\n" +
+	"\x05bytes\x18\x05 \x01(\x04R\x05bytes\x12\x1c\n" +
+	"\tpublished\x18\x06 \x01(\bR\tpublished\"{\n" +
 	"\x05Table\x12.\n" +
 	"\x06routes\x18\x01 \x03(\v2\x16.vertigo.wire.v1.RouteR\x06routes\x12\x14\n" +
 	"\x05first\x18\x02 \x01(\bR\x05first\x12\x12\n" +
