@@ -42,6 +42,8 @@ func sections() []section {
 		{[]string{"metrics"}, runMetrics},
 		{[]string{"footprint"}, runFootprint},
 		{[]string{"scale"}, runScale},
+		{[]string{"growth"}, runGrowth},
+		{[]string{"overload"}, runOverload},
 		{[]string{"http"}, runHTTP},
 		{[]string{"cluster"}, runCluster},
 	}

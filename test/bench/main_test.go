@@ -20,7 +20,7 @@ func TestEveryWorkloadRunsAndCounts(t *testing.T) {
 	if err := run(&out, opts); err != nil {
 		t.Fatal(err)
 	}
-	for _, name := range workloadNames() {
+	for _, name := range append(workloadNames(), "growth", "overload") {
 		if !strings.Contains(out.String(), name) {
 			t.Errorf("the report lacks %s:\n%s", name, &out)
 		}
