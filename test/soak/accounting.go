@@ -26,11 +26,13 @@ const (
 	dead
 )
 
-// counts count the tickets of all rounds. Any goroutine may use them.
+// accounting counts the tickets, work and events of all rounds. Any goroutine may use it.
 type accounting struct {
-	issued                     atomic.Int64
-	fates                      [3]atomic.Int64
-	panics, replaces, requests atomic.Int64 // requests are those over HTTP that were answered
+	issued atomic.Int64
+	fates  [3]atomic.Int64
+	panics atomic.Int64
+	events eventCounts
+	work   ledger
 
 	mu     sync.Mutex
 	faults []error
@@ -62,8 +64,9 @@ func (b *accounting) noteError(t *ticket, err error) {
 
 // noteDeadLetter leaves out those that a handler has seen: a late reply, and the message that caused a panic.
 func (b *accounting) noteDeadLetter(letter eventbus.DeadLetter) {
-	if _, panicked := errors.AsType[*vertigo.PanicError](letter.Reason); !letter.Reply && !panicked {
-		b.settle(letter.Body.(*ticket), dead)
+	t, counted := letter.Body.(*ticket)
+	if _, panicked := errors.AsType[*vertigo.PanicError](letter.Reason); counted && !letter.Reply && !panicked {
+		b.settle(t, dead)
 	}
 }
 
@@ -85,6 +88,7 @@ func (b *accounting) fault(err error) {
 
 // balance is called when nothing runs.
 func (b *accounting) balance() error {
+	b.work.close(b)
 	if open := b.issued.Load() - b.fates[handled].Load() - b.fates[refused].Load() - b.fates[dead].Load(); open != 0 {
 		b.fault(fmt.Errorf("%d messages are not accounted for", open))
 	}
@@ -93,11 +97,15 @@ func (b *accounting) balance() error {
 	return errors.Join(b.faults...)
 }
 
-// idle reports whether no message was handled, or no HTTP request answered. Counts of nothing but refusals would balance.
-func (b *accounting) idle() bool { return b.requests.Load() == 0 || b.fates[handled].Load() == 0 }
+// missing names what has yet to happen. Counts of nothing but refusals would balance.
+func (b *accounting) missing() []string {
+	if b.fates[handled].Load() == 0 {
+		return []string{"handled messages"}
+	}
+	return b.events.missing()
+}
 
 func (b *accounting) String() string {
-	return fmt.Sprintf("%d messages = %d handled + %d refused + %d dead letters; %d panics, %d replacements, %d HTTP requests",
-		b.issued.Load(), b.fates[handled].Load(), b.fates[refused].Load(), b.fates[dead].Load(),
-		b.panics.Load(), b.replaces.Load(), b.requests.Load())
+	return fmt.Sprintf("%d messages = %d handled + %d refused + %d dead letters; %d panics",
+		b.issued.Load(), b.fates[handled].Load(), b.fates[refused].Load(), b.fates[dead].Load(), b.panics.Load())
 }

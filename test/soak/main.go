@@ -1,5 +1,6 @@
-// Soak runs runtimes, one after another and under each placement in turn, with mixed traffic, panics, replacements
-// and slow clients, and closes each in the middle of it. It fails unless every message is accounted for and no goroutine is left.
+// Soak runs runtimes, one after another and under each placement in turn, with mixed traffic, overload, panics,
+// replacements, undeploys and stalled clients, and closes each in the middle of it. It fails unless every message is
+// accounted for, all other work has a result or is logged as cancelled, and no goroutine is left.
 //
 //	go run -race ./test/soak -for 10m
 package main
@@ -12,6 +13,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"runtime"
+	"strings"
 	"time"
 
 	"go.uber.org/goleak"
@@ -19,8 +21,8 @@ import (
 	"github.com/vertigo/vertigo/scheduler"
 )
 
-// maxIdleRounds allows for a slow machine, where a short round may be closed before its traffic begins.
-const maxIdleRounds = 20
+// maxExtraRounds allows for a slow machine, where a short round may be closed before its traffic begins.
+const maxExtraRounds = 20
 
 // maxHeapLeft is well below what a leak of each runtime, or of each message, adds up to in ten minutes.
 const maxHeapLeft = 64 << 20
@@ -42,10 +44,12 @@ func run(out io.Writer, length time.Duration, seed uint64) error {
 		return errors.New("-for must be positive")
 	}
 	random, counts, before := rand.New(rand.NewPCG(seed, 0)), new(accounting), goleak.IgnoreCurrent()
-	rounds := 0
-	for end := time.Now().Add(length); time.Now().Before(end) || counts.idle() || rounds < len(placements); rounds++ {
-		if rounds == maxIdleRounds && counts.idle() {
-			return fmt.Errorf("no traffic got through: %v", counts)
+	rounds, extraRounds := 0, 0
+	for end := time.Now().Add(length); time.Now().Before(end) || counts.missing() != nil || rounds < len(placements); rounds++ {
+		if time.Now().After(end) {
+			if extraRounds++; extraRounds > maxExtraRounds {
+				return fmt.Errorf("there were no %s: %v", strings.Join(counts.missing(), ", no "), counts)
+			}
 		}
 		lifetime := min(time.Duration(random.Int64N(int64(4*time.Second))), length)
 		if err := errors.Join(runRound(counts, placements[rounds%len(placements)], random.Uint64(), lifetime), counts.balance(), goleak.Find(before)); err != nil {
@@ -58,6 +62,6 @@ func run(out io.Writer, length time.Duration, seed uint64) error {
 	if memory.HeapAlloc > maxHeapLeft {
 		return fmt.Errorf("%d bytes of heap are left after the last close", memory.HeapAlloc)
 	}
-	fmt.Fprintf(out, "%d runtimes; %v; %.1f MB of heap left\n", rounds, counts, float64(memory.HeapAlloc)/1e6)
+	fmt.Fprintf(out, "%d runtimes; %v; %.1f MB of heap left\n%v", rounds, counts, float64(memory.HeapAlloc)/1e6, &counts.events)
 	return nil
 }

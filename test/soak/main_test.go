@@ -1,10 +1,13 @@
 package main
 
 import (
+	"log/slog"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/vertigo/vertigo"
+	"github.com/vertigo/vertigo/context/future"
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/internal/testutil"
 )
@@ -31,4 +34,24 @@ func TestTheBooksNoticeATimeoutThatWasNotMeant(t *testing.T) {
 	testutil.OK(t, b.balance())
 	b.noteError(new(ticket), timeout)
 	testutil.Says(t, b.balance(), "left to time out")
+}
+
+func TestTheBooksNoticeWorkThatAStopCancelsInSilence(t *testing.T) {
+	cancelWork := func(b *accounting, log slog.Handler) error {
+		testutil.Run(t, func(t *testing.T, r *testutil.Runtime) {
+			d := r.Deploy(func(ctx *vertigo.Context) error {
+				follow(b, ctx, blockingCall, future.Go(ctx, blockFor(time.Millisecond)))
+				follow(b, ctx, blockingCall, future.Go(ctx, blockFor(time.Hour)))
+				ctx.After(0, timed(b, ctx, func() error { return vertigo.Sleep(ctx, time.Hour) }))
+				return nil
+			})
+			time.Sleep(time.Second)
+			testutil.OK(t, d.Undeploy(r.Ctx))
+		}, vertigo.WithLogger(slog.New(log)))
+		return b.balance()
+	}
+	heard := new(accounting)
+	testutil.OK(t, cancelWork(heard, logReader{counts: heard}))
+	testutil.Says(t, cancelWork(new(accounting), slog.DiscardHandler),
+		string(blockingCall), "2 began, 1 had a result, and the log names 0", string(timerCall), "1 began, 0 had a result")
 }

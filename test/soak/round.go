@@ -7,7 +7,6 @@ import (
 	"io"
 	"log/slog"
 	"math/rand/v2"
-	"net"
 	"net/http"
 	"sync"
 	"time"
@@ -25,19 +24,21 @@ const readers = 3
 // round is one runtime's life. Its fields do not change once the traffic has begun.
 type round struct {
 	*accounting
-	ctx     *vertigo.Context
-	closing context.Context // ends just before Close is called
-	addr    string
-	client  *http.Client
-	workers []*deploy.Deployment
-	fronts  *deploy.Deployment
+	ctx                      *vertigo.Context
+	closing                  context.Context // ends just before Close is called
+	addr                     string
+	feedAddr                 string
+	client                   *http.Client
+	workers                  []*deploy.Deployment
+	fronts, readers, serials *deploy.Deployment
 
-	open sync.RWMutex // held for reading by a publish, which the close waits for
+	traffic sync.WaitGroup
+	open    sync.RWMutex // held for reading by a publish, which the close waits for
 }
 
 func runRound(b *accounting, placement scheduler.Placement, seed uint64, lifetime time.Duration) error {
 	rt, err := vertigo.New(vertigo.WithPlacement(placement),
-		vertigo.WithPanicHandler(b.notePanic), vertigo.WithLogger(slog.New(slog.DiscardHandler)))
+		vertigo.WithPanicHandler(b.notePanic), vertigo.WithLogger(slog.New(logReader{counts: b})))
 	if err != nil {
 		return err
 	}
@@ -45,14 +46,16 @@ func runRound(b *accounting, placement scheduler.Placement, seed uint64, lifetim
 	defer beginClose()
 	r := &round{accounting: b, ctx: rt.Context(), closing: closing, client: &http.Client{Transport: &http.Transport{}}}
 	defer r.client.CloseIdleConnections()
-	if err := r.deploy(); err != nil {
+	if err := r.deploy(seed); err != nil {
 		return errors.Join(err, rt.Close(context.Background()))
 	}
 
-	var traffic sync.WaitGroup
 	closed := make(chan struct{})
-	for id, act := range []func(*rand.Rand, *ticket){r.send, r.send, r.send, r.publish, r.publish, r.browse, r.dawdle, r.meddle, r.meddle} {
-		traffic.Go(func() {
+	for id, act := range []func(*rand.Rand, *ticket){
+		r.send, r.send, r.send, r.publish, r.publish, r.browse, r.meddle, r.meddle,
+		r.overload, r.dawdle, r.uploadHalf, r.neverRead, r.takeTurn, r.takeTurn, r.save, r.save, r.interrupt, r.abandon,
+	} {
+		r.traffic.Go(func() {
 			random := rand.New(rand.NewPCG(seed, uint64(id)))
 			for number := 1; ; number++ {
 				select {
@@ -72,13 +75,15 @@ func runRound(b *accounting, placement scheduler.Placement, seed uint64, lifetim
 	r.open.Unlock() //nolint:staticcheck // it only waits
 	err = rt.Close(context.Background())
 	close(closed)
-	traffic.Wait()
+	r.traffic.Wait()
 	return errors.Join(err, r.checkNothingIsHeld())
 }
 
 func (r *round) newWorker() *worker { return &worker{counts: r.accounting} }
 
-func (r *round) deploy() error {
+func (r *round) newReader() reader { return reader{r.accounting} }
+
+func (r *round) deploy(seed uint64) error {
 	eventbus.From(r.ctx).OnDeadLetter(r.noteDeadLetter)
 	for _, placement := range []deploy.Option{deploy.Instances(3), deploy.Worker(), deploy.MultiThreadedWorker(), deploy.LoopGroup("soak")} {
 		d, err := deploy.Verticle(r.ctx, r.newWorker, placement, deploy.Supervise(actor.Restart(1000, 50*time.Millisecond)))
@@ -87,15 +92,37 @@ func (r *round) deploy() error {
 		}
 		r.workers = append(r.workers, d)
 	}
-	addr := make(chan string, 1)
-	_, err := deploy.Verticle(r.ctx, func() reader { return reader{r.accounting} }, deploy.Instances(readers))
-	if err == nil {
-		r.fronts, err = deploy.Verticle(r.ctx, func() front { return front{r.accounting, addr} }, deploy.Instances(2))
+	var errs []error
+	check := func(d *deploy.Deployment, err error) *deploy.Deployment {
+		errs = append(errs, err)
+		return d
 	}
-	if err == nil {
+	addr := make(chan string, 1)
+	check(deploy.Func(r.ctx, startDelay))
+	check(deploy.Func(r.ctx, r.startFeed))
+	check(deploy.Verticle(r.ctx, func() bottleneck { return bottleneck{r.accounting} }))
+	r.serials = check(deploy.Verticle(r.ctx, r.newSerial, deploy.Serial()))
+	r.readers = check(deploy.Verticle(r.ctx, r.newReader, deploy.Instances(readers)))
+	r.fronts = check(deploy.Verticle(r.ctx, func() front { return front{r.accounting, addr} }, deploy.Instances(2)))
+	_, _, err := r.deployStoppable(seed) // these are left for the close to interrupt
+	if err = errors.Join(append(errs, err)...); err == nil {
 		r.addr = <-addr
 	}
 	return err
+}
+
+// request accounts for the ticket, whatever the outcome.
+func (r *round) request(to eventbus.Address[*ticket, *ticket], t *ticket, opts ...eventbus.SendOption) error {
+	reply, err := to.Request(r.ctx, r.issue(t, 1), opts...)
+	if r.noteError(t, err); err == nil && reply != t {
+		r.fault(errors.New("a request got the reply to another"))
+	}
+	return err
+}
+
+// expectAnswer is for an address that always has a consumer, through any undeploys and replacements.
+func (r *round) expectAnswer(to eventbus.Address[*ticket, *ticket], t *ticket) {
+	r.fault(unlessClosing(r.closing, r.request(to, t)))
 }
 
 func (r *round) send(random *rand.Rand, t *ticket) {
@@ -147,32 +174,21 @@ func (r *round) browse(_ *rand.Rand, t *ticket) {
 		}
 	}
 	if r.fault(unlessClosing(r.closing, err)); err == nil {
-		r.requests.Add(1)
+		r.events[httpAnswered].Add(1)
 	}
-}
-
-// dawdle is a client that stops in the middle of its header, or never reads its response.
-func (r *round) dawdle(random *rand.Rand, _ *ticket) {
-	conn, err := net.Dial("tcp", r.addr)
-	if err == nil {
-		_, err = io.WriteString(conn, []string{"GET /work HTTP/1.1\r\nHo", "GET /long HTTP/1.1\r\nHost: soak\r\n\r\n"}[random.IntN(2)])
-		time.Sleep(time.Duration(random.IntN(700)) * time.Millisecond)
-		err = errors.Join(err, conn.Close())
-	}
-	r.fault(unlessClosing(r.closing, err))
 }
 
 // meddle changes what is deployed.
 func (r *round) meddle(random *rand.Rand, _ *ticket) {
 	time.Sleep(time.Duration(random.IntN(100)) * time.Millisecond)
 	var err error
-	switch random.IntN(4) {
+	switch random.IntN(6) {
 	case 0:
 		err = deploy.Replace(r.ctx, r.workers[random.IntN(len(r.workers))], r.newWorker)
-		r.replaces.Add(1)
+		r.events[replaced].Add(1)
 	case 1:
 		err = deploy.Replace(r.ctx, r.fronts, func() front { return front{counts: r.accounting} })
-		r.replaces.Add(1)
+		r.events[replaced].Add(1)
 	case 2:
 		var d *deploy.Deployment
 		if d, err = deploy.Verticle(r.ctx, r.newWorker, deploy.Supervise(actor.Stop())); err == nil {
@@ -181,6 +197,12 @@ func (r *round) meddle(random *rand.Rand, _ *ticket) {
 				err = nil
 			}
 		}
+	case 3:
+		err = deploy.Replace(r.ctx, r.readers, r.newReader)
+		r.events[readersReplaced].Add(1)
+	case 4:
+		err = deploy.Replace(r.ctx, r.serials, r.newSerial)
+		r.events[replaced].Add(1)
 	default:
 		_, err = inspect.Take(r.ctx)
 	}

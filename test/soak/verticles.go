@@ -69,7 +69,7 @@ func (r reader) Start(ctx *vertigo.Context) error {
 	return nil
 }
 
-// front passes HTTP requests to the workers, and has a long response for clients that never read it.
+// front passes HTTP requests to the workers, and serves clients that stall.
 type front struct {
 	counts *accounting
 	addr   chan<- string
@@ -85,6 +85,7 @@ func (f front) Start(ctx *vertigo.Context) error {
 		}
 		fmt.Fprint(w, r.URL.RawQuery)
 	})
+	mux.HandleFunc("/upload", f.upload)
 	mux.HandleFunc("/long", func(w http.ResponseWriter, _ *http.Request) {
 		_, _ = io.WriteString(w, longBody) // its client is meant to go
 	})

@@ -1,0 +1,62 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+	"sync/atomic"
+)
+
+// event is something that a soak must have met, or it has shown nothing about it.
+type event int
+
+const (
+	httpAnswered event = iota
+	replaced
+	readersReplaced
+	shed
+	poolRefused
+	uploadStalled
+	writerStalled
+	serialTurn
+	flushedInStop
+	cancelledCall
+	cancelledTimerCall
+	cancelledRequest
+	cancelledReply
+	eventKinds
+)
+
+var eventNames = [eventKinds]string{
+	httpAnswered:       "HTTP requests",
+	replaced:           "replacements",
+	readersReplaced:    "replacements of a topic's readers",
+	shed:               "requests that overload kept from their handler",
+	poolRefused:        "calls refused by a full pool",
+	uploadStalled:      "stalled uploads",
+	writerStalled:      "TCP clients that never read",
+	serialTurn:         "Serial turns",
+	flushedInStop:      "batches flushed during a stop",
+	cancelledCall:      "blocking calls cancelled and logged",
+	cancelledTimerCall: "timers' calls cancelled and logged",
+	cancelledRequest:   "requests cancelled and logged",
+	cancelledReply:     "kept requests cancelled and logged",
+}
+
+type eventCounts [eventKinds]atomic.Int64
+
+func (c *eventCounts) missing() (names []string) {
+	for e, name := range eventNames {
+		if c[e].Load() == 0 {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+func (c *eventCounts) String() string {
+	var text strings.Builder
+	for e, name := range eventNames {
+		fmt.Fprintf(&text, "%9d %s\n", c[e].Load(), name)
+	}
+	return text.String()
+}
