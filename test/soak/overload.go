@@ -63,7 +63,7 @@ func (r *round) overload(random *rand.Rand, _ *ticket) {
 				r.events[shed].Add(1)
 			} else if errors.Is(err, scheduler.ErrQueueFull) {
 				r.events[poolRefused].Add(1)
-			} else if !errors.Is(err, eventbus.ErrTimeout) {
+			} else if !errors.Is(err, context.DeadlineExceeded) { // a timeout, or a call that the pool shed
 				r.fault(unlessClosing(r.closing, err))
 			}
 		})
