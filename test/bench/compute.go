@@ -1,18 +1,19 @@
 package main
 
 import (
+	"runtime"
 	"sync"
 	"time"
 )
 
 // compute takes about d. It does a fixed amount of work, so that being kept off a processor does not count towards it.
-func compute(d time.Duration) { churn(int(float64(d) * stepsPerNanosecond())) }
+func compute(d time.Duration) { runtime.KeepAlive(churn(int(float64(d) * stepsPerNanosecond()))) }
 
 var stepsPerNanosecond = sync.OnceValue(func() (best float64) {
 	const steps = 1_000_000
 	for range 10 {
 		began := time.Now()
-		churn(steps)
+		runtime.KeepAlive(churn(steps))
 		best = max(best, steps/float64(time.Since(began)+1))
 	}
 	return best
