@@ -216,18 +216,25 @@ func (s *socket) assign(conn net.Conn) {
 		_ = conn.Close() // as if it had come a moment later
 		return
 	}
-	m := s.loops.next().members.next()
-	for range s.holders - 1 { // one that is between lives is passed over, if there is another
-		if m.serving.Load() != nil {
-			break
-		}
-		m = s.loops.next().members.next()
-	}
+	m := s.nextMember()
 	tracked := m.track(conn)
 	s.accepted++
 	s.registry.mu.Unlock()
 	s.measure(1, 0)
 	m.protocol.accept(tracked)
+}
+
+// nextMember passes over those that are between lives, if there is another. The caller holds the registry's mutex.
+func (s *socket) nextMember() *member {
+	for range s.loops.items {
+		members := &s.loops.next().members
+		for range members.items {
+			if m := members.next(); m.serving.Load() != nil {
+				return m
+			}
+		}
+	}
+	return s.loops.next().members.next()
 }
 
 func (s *socket) refuse(conn net.Conn) {

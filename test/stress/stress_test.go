@@ -154,6 +154,8 @@ func TestANewConnectionPassesOverAMemberThatIsRestarting(t *testing.T) {
 		{loops: 1, members: 2, down: []int{0}},
 		{loops: 2, members: 2, down: []int{1}},
 		{loops: 2, members: 3, down: []int{0}},
+		{loops: 2, members: 3, down: []int{0, 1}},
+		{loops: 2, members: 3, down: []int{1, 2}},
 	} {
 		t.Run(fmt.Sprintf("%+v", c), func(t *testing.T) {
 			r := newRuntime(t, vertigo.WithEventLoops(c.loops))
