@@ -21,11 +21,17 @@ func (r *route) hasListedIn(g *core.Group) bool {
 	return r.listedIn[g] > 0
 }
 
+// countListed keeps, for each group, the number of its own listed receivers and of its children that have any.
+// So the depth of the tree counts only for a branch's first receiver and its last.
 func (r *route) countListed(rc *receiver, listed bool) {
 	for g := rc.group; r.listedIn != nil && g != nil; g = g.Parent {
 		if listed {
-			r.listedIn[g]++
-		} else if r.listedIn[g]--; r.listedIn[g] == 0 {
+			if r.listedIn[g]++; r.listedIn[g] > 1 {
+				return
+			}
+		} else if r.listedIn[g]--; r.listedIn[g] > 0 {
+			return
+		} else {
 			delete(r.listedIn, g)
 		}
 	}

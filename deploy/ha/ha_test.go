@@ -19,6 +19,7 @@ import (
 	"github.com/vertigo/vertigo/deploy/ha"
 	"github.com/vertigo/vertigo/eventbus/cluster"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/testbroker"
 	"github.com/vertigo/vertigo/internal/testutil"
 	"github.com/vertigo/vertigo/scheduler"
 )
@@ -32,16 +33,14 @@ func (f startFunc) Start(ctx *vertigo.Context) error { return f(ctx) }
 // site is a broker, and the lives that the verticle "job" has on its nodes.
 type site struct {
 	t              *testing.T
-	broker         broker
+	broker         *testbroker.Broker
 	started, ended chan *vertigo.Context
 	failures       atomic.Int32 // Starts that are yet to fail
 	closeErr       error        // what closing a node is to return
 }
 
 func newSite(t *testing.T) *site {
-	broker := startBroker(t)
-	t.Cleanup(func() { testutil.Is(t, broker.Close(), nil) })
-	return &site{t: t, broker: broker, started: make(chan *vertigo.Context, 64), ended: make(chan *vertigo.Context, 64)}
+	return &site{t: t, broker: testbroker.Start(t), started: make(chan *vertigo.Context, 64), ended: make(chan *vertigo.Context, 64)}
 }
 
 const storeStream = "KV_vertigo_failover_default"

@@ -13,13 +13,13 @@ type Group struct {
 	Count        int
 	Config       []byte // JSON, or nil
 	Serial       bool
-	underStandBy bool    // an ancestor may be standing by; none can begin to later
 	Limits       *Limits // never nil; most groups share NoLimits
 	Kind         Kind
 	LoopGroup    string
 	Workers      Workers
 	Token        uint64 // the fencing token of the lease that it runs under, or zero
 	Parent       *Group // nil at the top of the tree
+	standByAbove *Group // the nearest ancestor that may be standing by; none can begin to later
 
 	mu       sync.Mutex
 	replaces *Group
@@ -37,14 +37,17 @@ var NoLimits = new(Limits)
 
 // SetParent puts a new group in the tree.
 func (g *Group) SetParent(parent *Group) {
-	g.Parent, g.underStandBy = parent, parent.standsBy()
+	g.Parent, g.standByAbove = parent, parent.nearestStandBy()
 }
 
-// standsBy reports whether g or an ancestor may be standing by.
-func (g *Group) standsBy() bool {
+// nearestStandBy returns g or the nearest ancestor that may be standing by, or nil.
+func (g *Group) nearestStandBy() *Group {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return g.replaces != nil || g.underStandBy
+	if g.replaces != nil {
+		return g
+	}
+	return g.standByAbove
 }
 
 // StandBy marks g as the coming replacement of old.
@@ -79,7 +82,7 @@ func (g *Group) AtTakeOver(enlist func(old, successor *Group) (takeOver func(), 
 			return true
 		}
 	}
-	return g.underStandBy && g.Parent.AtTakeOver(enlist)
+	return g.standByAbove.AtTakeOver(enlist)
 }
 
 // TakeOver moves the traffic of the replaced group to g.
