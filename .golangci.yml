@@ -22,7 +22,7 @@ linters:
       rules:
         leaves:
           list-mode: lax
-          files: ["**/internal/{config,container,lazyctx,option,reentry,stats,timer,transport}/*.go", "**/proto/*/*.go", "!$test"]
+          files: ["**/internal/{config,container,lazyctx,option,reentry,stats,stopping,timer,transport}/*.go", "**/proto/*/*.go", "!$test"]
           deny: &project
             - pkg: github.com/vertigo/vertigo
               desc: imports point down the table in docs/architecture.md
@@ -33,6 +33,20 @@ linters:
             - github.com/vertigo/vertigo/internal/container
             - github.com/vertigo/vertigo/internal/timer
           deny: *project
+        pending:
+          list-mode: lax
+          files: ["**/internal/pending/*.go", "!$test"]
+          allow:
+            - github.com/vertigo/vertigo/internal/container
+            - github.com/vertigo/vertigo/internal/executor
+            - github.com/vertigo/vertigo/internal/timer
+          deny: *project
+        handover:
+          list-mode: lax
+          files: ["**/internal/handover/*.go", "!$test"]
+          allow:
+            - github.com/vertigo/vertigo/internal/container
+          deny: *project
         outbox-and-core:
           list-mode: lax
           files: ["**/internal/{outbox,core}/*.go", "!$test"]
@@ -40,7 +54,10 @@ linters:
             - github.com/vertigo/vertigo/internal/container
             - github.com/vertigo/vertigo/internal/executor
             - github.com/vertigo/vertigo/internal/lazyctx
+            - github.com/vertigo/vertigo/internal/handover
+            - github.com/vertigo/vertigo/internal/pending
             - github.com/vertigo/vertigo/internal/reentry
+            - github.com/vertigo/vertigo/internal/stopping
             - github.com/vertigo/vertigo/internal/shed
             - github.com/vertigo/vertigo/internal/stats
             - github.com/vertigo/vertigo/internal/timer
@@ -48,7 +65,7 @@ linters:
           deny: *project
         telemetry:
           list-mode: lax
-          files: ["**/internal/telemetry/*.go", "!$test"]
+          files: ["**/internal/{longqueue,telemetry}/*.go", "!$test"]
           allow:
             - github.com/vertigo/vertigo/internal/core
             - github.com/vertigo/vertigo/internal/executor

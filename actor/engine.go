@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/murmur3"
 
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/stopping"
 )
 
 // engine is a runtime's place in an actor system.
@@ -98,7 +99,7 @@ func (e *engine) onEvent(event any) {
 	}
 }
 
-func (e *engine) OnPhase(phase core.Phase, _ *core.StopRequest) {
+func (e *engine) OnPhase(phase core.Phase, _ *stopping.Request) {
 	if phase != core.Release {
 		return
 	}

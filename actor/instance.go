@@ -11,6 +11,7 @@ import (
 	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/instance"
 	"github.com/vertigo/vertigo/internal/stats"
+	"github.com/vertigo/vertigo/internal/stopping"
 )
 
 // stage is what an instance is doing. Only its lifecycle task changes it.
@@ -21,7 +22,7 @@ const (
 	running
 	restarting
 	draining
-	stopping
+	ending
 	closing
 	ended
 )
@@ -54,8 +55,8 @@ type instanceActor struct {
 	crash       *crash // of the current life
 	history     history
 	backOff     *executor.Signal
-	disposal    *core.StopRequest // of a crashed life, while that goes on
-	stopRequest *core.StopRequest
+	disposal    *stopping.Request // of a crashed life, while that goes on
+	stopRequest *stopping.Request
 	afterStop   []func()
 }
 
@@ -106,7 +107,7 @@ func (i *instanceActor) AbortStart() {
 	}
 }
 
-func (i *instanceActor) Stop(req *core.StopRequest) {
+func (i *instanceActor) Stop(req *stopping.Request) {
 	if _, first := i.acceptStop(req); first {
 		i.engine.parent.Stop(i.actor.Self())
 	}
@@ -114,7 +115,7 @@ func (i *instanceActor) Stop(req *core.StopRequest) {
 
 // acceptStop makes req, or one of the instance's own, the one that it stops under. If there is one
 // already, it holds that to the new deadline as well.
-func (i *instanceActor) acceptStop(req *core.StopRequest) (inForce *core.StopRequest, first bool) {
+func (i *instanceActor) acceptStop(req *stopping.Request) (inForce *stopping.Request, first bool) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	if i.reached(ended) {
@@ -129,7 +130,7 @@ func (i *instanceActor) acceptStop(req *core.StopRequest) (inForce *core.StopReq
 	}
 	own := req == nil
 	if own {
-		req = core.NewStopRequest(std.Background())
+		req = stopping.NewRequest(std.Background())
 	}
 	// From outside the mailbox, which the stuck task may be blocking.
 	unwatch := i.engine.rt.AfterDone(req.Context, func() { i.Life().Cancel() })

@@ -9,6 +9,7 @@ import (
 	"github.com/vertigo/vertigo/context"
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/instance"
+	"github.com/vertigo/vertigo/internal/stopping"
 )
 
 func (i *instanceActor) onStarted() {
@@ -53,7 +54,7 @@ func (i *instanceActor) start(life *core.Context) error {
 	return err
 }
 
-func (i *instanceActor) currentStop() *core.StopRequest {
+func (i *instanceActor) currentStop() *stopping.Request {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	return i.stopRequest
@@ -67,7 +68,7 @@ func (i *instanceActor) onStopping() {
 	life := i.Life()
 	i.handover.Discard(life)
 	life.Withdraw(req, i.hasStop())
-	i.enter(stopping)
+	i.enter(ending)
 	i.callStop(life, req)
 	i.enter(closing)
 	i.handover.Discard(life)
@@ -77,7 +78,7 @@ func (i *instanceActor) onStopping() {
 
 // drain handles what has been accepted. A crash on the way is met with a restart if the policy allows,
 // here and not through protoactor, which does not restart an actor that is stopping.
-func (i *instanceActor) drain(req *core.StopRequest) {
+func (i *instanceActor) drain(req *stopping.Request) {
 	mayRestart := i.alive || i.restarted // not after a failed first Start
 	for {
 		switch c := i.crashed(); {
@@ -101,7 +102,7 @@ func (i *instanceActor) hasStop() bool {
 	return ok && i.alive
 }
 
-func (i *instanceActor) callStop(life *core.Context, req *core.StopRequest) {
+func (i *instanceActor) callStop(life *core.Context, req *stopping.Request) {
 	stopper, ok := i.verticle.(Stopper)
 	if !ok || !i.alive || life.Reached(core.Abandon) {
 		return

@@ -127,10 +127,10 @@ func (h *userHandler) Run(message, meta any) {
 		defer i.userCount.Add(-1)
 	}
 	_, isAdopted := i.verticle.(*adopted)
-	over := i.Life().Reached(core.Cancel) || isAdopted && i.reached(stopping)
+	over := i.Life().Reached(core.Cancel) || isAdopted && i.reached(ending)
 	switch own := message.(type) {
 	case *expiry:
-		if !over && !i.reached(stopping) && own.take() {
+		if !over && !i.reached(ending) && own.take() {
 			i.invokeUser(&protoactor.ReceiveTimeout{})
 		}
 	case *continuation:

@@ -10,6 +10,7 @@ import (
 
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/executor"
+	"github.com/vertigo/vertigo/internal/stopping"
 )
 
 // crash is the failure that ended a life, and the verdict on it.
@@ -56,7 +57,7 @@ func (i *instanceActor) onRestarting() {
 		i.Life().EnterPhase(core.Crash, nil)
 		c = &crash{}
 	}
-	req := core.NewStopRequest(std.Background())
+	req := stopping.NewRequest(std.Background())
 	i.mu.Lock()
 	i.disposal = req
 	if i.stopRequest != nil {
@@ -80,7 +81,7 @@ func (i *instanceActor) onRestarting() {
 }
 
 // disposeCrashed ends a crashed life.
-func (i *instanceActor) disposeCrashed(req *core.StopRequest) {
+func (i *instanceActor) disposeCrashed(req *stopping.Request) {
 	if life := i.Life(); !life.Reached(core.Abandon) {
 		i.tellAdopted(&protoactor.Restarting{})
 		life.Dispose(req)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/stopping"
 )
 
 // OnClose adds a clean-up, and returns the function that removes it. Hooks run newest first, as tasks,
@@ -19,7 +20,7 @@ func (c *Context) OnClose(hook func(std.Context) error) (remove func()) {
 	if h.owner.Attach(&h.link, h, core.Release) {
 		return func() { h.owner.Detach(&h.link) }
 	}
-	limit, cancel := std.WithTimeout(std.Background(), core.StopTimeout)
+	limit, cancel := std.WithTimeout(std.Background(), stopping.Timeout)
 	defer cancel()
 	core.Guard(func() { h.run(h.owner.Detached(limit)) }, func(panicked error) {
 		if panicked != nil {
@@ -37,7 +38,7 @@ type closeHook struct {
 
 func (h *closeHook) IsCleanUp() {}
 
-func (h *closeHook) OnPhase(phase core.Phase, req *core.StopRequest) {
+func (h *closeHook) OnPhase(phase core.Phase, req *stopping.Request) {
 	if phase != core.Release || !h.owner.Detach(&h.link) {
 		return
 	}

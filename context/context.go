@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/longqueue"
 	_ "github.com/vertigo/vertigo/scheduler" // it runs every context
 )
 
@@ -145,7 +146,7 @@ func (c *Context) Post(fn func()) error {
 	if !c.inner().Post(fn) {
 		return ErrClosed
 	}
-	c.inner().NoteLongQueue()
+	longqueue.Note(c.inner())
 	return nil
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/stopping"
 	"github.com/vertigo/vertigo/internal/telemetry"
 	"github.com/vertigo/vertigo/internal/timer"
 )
@@ -88,7 +89,7 @@ func (t *Timer) Stop() bool {
 // timerEvents keeps the runtime's callbacks out of Timer's methods.
 type timerEvents Timer
 
-func (t *timerEvents) OnPhase(phase core.Phase, _ *core.StopRequest) {
+func (t *timerEvents) OnPhase(phase core.Phase, _ *stopping.Request) {
 	if phase == core.EndTicks || phase == core.Cancel {
 		(*Timer)(t).Stop()
 	}

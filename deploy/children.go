@@ -8,6 +8,7 @@ import (
 
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/stopping"
 )
 
 // startGrace is how long a closing runtime lets a Start go on, whose deployment will fail in any case.
@@ -54,7 +55,7 @@ func (m *Manager) split(f *children) (started, starting []*Deployment) {
 func (c *children) IsCleanUp() {}
 
 // OnPhase undeploys the children, in parallel. One that is still starting is cancelled, and not waited for long.
-func (c *children) OnPhase(phase core.Phase, req *core.StopRequest) {
+func (c *children) OnPhase(phase core.Phase, req *stopping.Request) {
 	if phase != core.Children {
 		return
 	}
@@ -85,14 +86,14 @@ func (c *children) OnPhase(phase core.Phase, req *core.StopRequest) {
 		defer end()
 		limit = step.Context
 	}
-	stopping := make([][]*generation, len(started))
+	ending := make([][]*generation, len(started))
 	for i, d := range started {
-		stopping[i] = d.beginStop(req, reporting)
+		ending[i] = d.beginStop(req, reporting)
 	}
 	var failures []error
 	for i, d := range started {
-		awaitAll(limit, stopping[i], req)
-		failures = append(failures, d.stopError(stopping[i]))
+		awaitAll(limit, ending[i], req)
+		failures = append(failures, d.stopError(ending[i]))
 	}
 	for _, g := range aborted {
 		core.WaitBriefly(&g.over)
@@ -104,7 +105,7 @@ func (c *children) OnPhase(phase core.Phase, req *core.StopRequest) {
 	}
 }
 
-func (d *Deployment) beginStop(req *core.StopRequest, reporting bool) []*generation {
+func (d *Deployment) beginStop(req *stopping.Request, reporting bool) []*generation {
 	d.mu.Lock()
 	d.withAncestor = true
 	d.mu.Unlock()
@@ -115,7 +116,7 @@ func (d *Deployment) beginStop(req *core.StopRequest, reporting bool) []*generat
 	return generations
 }
 
-func awaitAll(limit std.Context, generations []*generation, req *core.StopRequest) {
+func awaitAll(limit std.Context, generations []*generation, req *stopping.Request) {
 	for _, g := range generations {
 		g.await(limit, req)
 	}
@@ -126,7 +127,7 @@ type ownedManager Manager
 
 // OnPhase undeploys everything, the last to have started first. That is one step of the close, and what is left
 // after it is stopped together. One that is stuck does not cost the rest their order: they get another step.
-func (o *ownedManager) OnPhase(phase core.Phase, req *core.StopRequest) {
+func (o *ownedManager) OnPhase(phase core.Phase, req *stopping.Request) {
 	if phase != core.Children {
 		return
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/instance"
+	"github.com/vertigo/vertigo/internal/stopping"
 )
 
 // Deployment is the running instances of one verticle. Its methods may be called from any goroutine.
@@ -118,7 +119,7 @@ func (d *Deployment) awaitStop(ctx std.Context, generations []*generation, insid
 	case !withAncestor:
 		return d.stopGenerations(ctx, generations, false)
 	}
-	limit, cancel := std.WithTimeout(ctx, core.StopTimeout)
+	limit, cancel := std.WithTimeout(ctx, stopping.Timeout)
 	defer cancel()
 	for _, g := range generations {
 		if err := g.over.Wait(limit); err != nil {
@@ -149,7 +150,7 @@ func (d *Deployment) stopError(generations []*generation) error {
 
 // stopGenerations stops generations within the deadline of ctx. From inside them it does not wait.
 func (d *Deployment) stopGenerations(ctx std.Context, generations []*generation, inside bool) error {
-	req := core.NewStopRequest(ctx)
+	req := stopping.NewRequest(ctx)
 	for _, g := range generations {
 		g.stop(req)
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/instance"
+	"github.com/vertigo/vertigo/internal/stopping"
 )
 
 // generation is the instances that one deploy or Replace call made. It is their instance.Deployer.
@@ -153,14 +154,14 @@ func (g *generation) abortStart() {
 	}
 }
 
-func (g *generation) stop(req *core.StopRequest) {
+func (g *generation) stop(req *stopping.Request) {
 	for _, in := range g.members() {
 		in.Stop(req)
 	}
 }
 
 // await waits, until limit ends, for a generation that is stopping under req, and names what it gives up on.
-func (g *generation) await(limit std.Context, req *core.StopRequest) {
+func (g *generation) await(limit std.Context, req *stopping.Request) {
 	if g.over.Wait(limit) == nil {
 		return
 	}

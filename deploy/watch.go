@@ -4,6 +4,7 @@ import (
 	"github.com/vertigo/vertigo/context"
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/stopping"
 )
 
 // Watch runs ended as a task of ctx once d has ended, with the result of d.Err, even if that is already so.
@@ -49,7 +50,7 @@ func (w *watcher) stop() {
 	w.owner.Detach(&w.owned)
 }
 
-func (w *watcher) OnPhase(phase core.Phase, _ *core.StopRequest) {
+func (w *watcher) OnPhase(phase core.Phase, _ *stopping.Request) {
 	if phase == core.Cancel {
 		w.stop()
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/executor"
+	"github.com/vertigo/vertigo/internal/stopping"
 )
 
 // Consumer is a handler registered on an address. It ends with the instance that registered it.
@@ -157,7 +158,7 @@ func (c *Consumer) Close() error {
 // ownedConsumer keeps the runtime's callbacks out of Consumer's methods.
 type ownedConsumer Consumer
 
-func (o *ownedConsumer) OnPhase(phase core.Phase, req *core.StopRequest) {
+func (o *ownedConsumer) OnPhase(phase core.Phase, req *stopping.Request) {
 	c := (*Consumer)(o)
 	r := c.current()
 	if r == nil {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/executor"
+	"github.com/vertigo/vertigo/internal/stopping"
 )
 
 // stallAfter is how long a closing bus may make no progress before paused consumers are suspected.
@@ -18,7 +19,7 @@ type ownedBus Bus
 
 // OnPhase lets the bus fall quiet, so that a pipeline empties whatever order it was deployed in. Verticles
 // may keep each other busy for ever, so it takes at most half the time; undeploying then stops them.
-func (o *ownedBus) OnPhase(phase core.Phase, req *core.StopRequest) {
+func (o *ownedBus) OnPhase(phase core.Phase, req *stopping.Request) {
 	cluster := o.rt.Cluster
 	if cluster != nil && phase == core.Release {
 		cluster.Close(req.GraceContext)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/executor"
+	"github.com/vertigo/vertigo/internal/pending"
 	"github.com/vertigo/vertigo/internal/timer"
 )
 
@@ -56,8 +57,8 @@ type request struct {
 	mu       sync.Mutex
 	deferred *deferredReply
 	unwatch  func() bool
-	named    core.NamedWork // guarded by the requester's context
-	remoteID uint64         // under which another node is to answer it
+	named    pending.Link // guarded by the requester's context
+	remoteID uint64       // under which another node is to answer it
 }
 
 var spareRequests = sync.Pool{New: func() any { return new(request) }}
@@ -91,11 +92,11 @@ func (r *request) begin(ctx std.Context, requester endpoint, settings *sendSetti
 	}
 	if r.timers = from.Timeouts(); r.isPending() {
 		r.activity = executor.Current().SerialActivity()
-		from.BeginNamed(core.PendingCall, &r.named, r)
+		from.BeginPending(pending.Call, &r.named, r)
 	}
 	if !r.timers.Set(&r.timeout, r.deadline, r) {
 		if r.isPending() {
-			from.EndNamed(core.PendingCall, &r.named)
+			from.EndPending(pending.Call, &r.named)
 		}
 		return errSenderGone
 	}
@@ -188,7 +189,7 @@ func (r *request) conclude() {
 	}
 	r.timers.Clear(&r.timeout)
 	if r.isPending() {
-		defer r.requester.owner.EndNamed(core.PendingCall, &r.named)
+		defer r.requester.owner.EndPending(pending.Call, &r.named)
 	}
 	if chain := r.requester.bus.inbound.List(); len(chain) > 0 && r.err == nil && !r.relayed {
 		r.requester.owner.EnqueueIn(r.activity, func() {
@@ -253,7 +254,7 @@ func (r *request) release() {
 		r.requester.bus.remote.forget(r.remoteID, r.state.Load()&abandoned != 0)
 	}
 	if r.deferred != nil && r.handler.owner.Detach(&r.deferred.link) {
-		r.handler.owner.EndNamed(core.PendingReply, &r.deferred.named)
+		r.handler.owner.EndPending(pending.Reply, &r.deferred.named)
 	}
 	r.cancelIfDue()
 }

@@ -1,6 +1,9 @@
 package scheduler
 
-import "github.com/vertigo/vertigo/internal/core"
+import (
+	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/longqueue"
+)
 
 // growth follows the length of one queue from check to check.
 type growth struct {
@@ -10,11 +13,11 @@ type growth struct {
 // due reports whether a queue that was long at the last check has grown since, to twice what was last reported.
 // So a burst that is being worked off is not reported.
 func (g *growth) due(length int) bool {
-	due := g.last >= core.LongQueue && length > g.last && length >= 2*g.reported
+	due := g.last >= longqueue.Long && length > g.last && length >= 2*g.reported
 	switch g.last = length; {
 	case due:
 		g.reported = length
-	case length < core.ShortQueue:
+	case length < longqueue.Short:
 		g.reported = 0
 	}
 	return due
@@ -29,7 +32,7 @@ func (w *watchdog) checkQueues() {
 		}
 	}
 	posts := map[*core.Context]growth{}
-	for c, queued := range rt.LongQueues() {
+	for c, queued := range longqueue.All(rt) {
 		g := w.posts[c]
 		if g.due(queued) {
 			c.Logger().Warn("a context's queue of posted tasks keeps growing", "queued", queued)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/stopping"
 )
 
 // ErrPoolClosed is the error of work given to a closed pool, or through a closed handle.
@@ -138,7 +139,7 @@ func (p *Pool) Close() error {
 type ownedPool Pool
 
 // OnPhase closes the handle after the close hooks, which may still use it.
-func (p *ownedPool) OnPhase(phase core.Phase, _ *core.StopRequest) {
+func (p *ownedPool) OnPhase(phase core.Phase, _ *stopping.Request) {
 	if phase == core.Abandon {
 		_ = (*Pool)(p).Close() // it never fails
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/vertigo/vertigo/context"
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/stopping"
 )
 
 // Dial connects to addr and returns a connection that ctx owns. It stays open through the verticle's Stop,
@@ -62,7 +63,7 @@ type dialled struct {
 	link    container.Link[core.Resource]
 }
 
-func (d *dialled) OnPhase(phase core.Phase, _ *core.StopRequest) {
+func (d *dialled) OnPhase(phase core.Phase, _ *stopping.Request) {
 	if phase == core.Release {
 		d.conn.endWithinGrace()
 		d.dialler.closing = append(d.dialler.closing, d.conn)
@@ -90,7 +91,7 @@ func diallerOf(owner *core.Context) *dialler {
 	return r.diallers[owner]
 }
 
-func (d *dialler) OnPhase(phase core.Phase, req *core.StopRequest) {
+func (d *dialler) OnPhase(phase core.Phase, req *stopping.Request) {
 	switch phase {
 	case core.Cancel:
 		r := registryService.Of(d.owner.Runtime())

@@ -22,6 +22,7 @@ import (
 	"github.com/vertigo/vertigo/context"
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/stopping"
 )
 
 // Server is one instance's membership of a socket. It closes with that instance.
@@ -129,7 +130,7 @@ func (s *Server) current() *member {
 // ownedServer keeps the runtime's callbacks out of Server's methods.
 type ownedServer Server
 
-func (o *ownedServer) OnPhase(phase core.Phase, req *core.StopRequest) {
+func (o *ownedServer) OnPhase(phase core.Phase, req *stopping.Request) {
 	s := (*Server)(o)
 	m := s.current()
 	if m == nil {

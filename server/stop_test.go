@@ -12,6 +12,7 @@ import (
 
 	"github.com/vertigo/vertigo/context/future"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/stopping"
 	"github.com/vertigo/vertigo/internal/testutil"
 	"github.com/vertigo/vertigo/server"
 )
@@ -75,7 +76,7 @@ func TestAnOverrunCutsRequestsOffThereAndThen(t *testing.T) {
 	<-begun
 	// The phases are entered by hand, because a whole stop would go on to cancel the handler in any case.
 	join := func(limit time.Duration) error {
-		req := core.NewStopRequest(testutil.Within(t, r.Ctx, limit))
+		req := stopping.NewRequest(testutil.Within(t, r.Ctx, limit))
 		defer req.Release()
 		(*core.Context)(s.ctx).EnterPhase(core.EndIntake, nil)
 		(*core.Context)(s.ctx).EnterPhase(core.JoinIntake, req)

@@ -14,6 +14,7 @@ import (
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/outbox"
+	"github.com/vertigo/vertigo/internal/stopping"
 )
 
 // File is an open file that closes with its owner, among the close hooks. Its methods may be called from
@@ -206,7 +207,7 @@ func (f *File) interruptReads() {
 
 type ownedFile File
 
-func (o *ownedFile) OnPhase(phase core.Phase, req *core.StopRequest) {
+func (o *ownedFile) OnPhase(phase core.Phase, req *stopping.Request) {
 	f := (*File)(o)
 	if phase == core.Cancel {
 		f.interruptReads()

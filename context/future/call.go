@@ -8,6 +8,7 @@ import (
 
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/executor"
+	"github.com/vertigo/vertigo/internal/pending"
 	"github.com/vertigo/vertigo/internal/shed"
 	"github.com/vertigo/vertigo/internal/telemetry"
 	"github.com/vertigo/vertigo/scheduler"
@@ -34,7 +35,7 @@ type call[T any] struct {
 	work     *executor.Latch
 	activity *executor.Activity // of the task that began it, or nil
 	timed    shed.Work          // if it has a deadline and a pool
-	named    core.NamedWork
+	named    pending.Link
 	name     callName[T]
 }
 
@@ -63,7 +64,7 @@ func start[T any](ctx std.Context, fn func(std.Context) (T, error), opts []Optio
 		c.timed = shed.Work{Queued: owner.Runtime().Now(), Deadline: owner.Runtime().InstantOf(deadline)}
 	}
 	c.ctx = endingWith(ctx, owner)
-	owner.BeginNamed(core.PendingCall, &c.named, c.name)
+	owner.BeginPending(pending.Call, &c.named, c.name)
 	switch where {
 	case unpooled:
 		owner.Runtime().Go(goRole, func() {
@@ -135,7 +136,7 @@ func (c *call[T]) fail(err error) {
 
 // done lets go of all but the result, which may be kept for long.
 func (c *call[T]) done() {
-	c.result.owner.EndNamed(core.PendingCall, &c.named)
+	c.result.owner.EndPending(pending.Call, &c.named)
 	c.activity.EndCall()
 	c.ctx, c.fn, c.name, c.activity = nil, nil, nil, nil
 	c.work.Done()

@@ -6,6 +6,7 @@ import (
 
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/stopping"
 )
 
 // endingWith returns ctx, made to end with owner too. A close hook's call outlasts that, so it is left alone.
@@ -86,7 +87,7 @@ func scopeOf(caller std.Context, owner *core.Context) *scope {
 	return s
 }
 
-func (s *scope) OnPhase(phase core.Phase, _ *core.StopRequest) {
+func (s *scope) OnPhase(phase core.Phase, _ *stopping.Request) {
 	if phase == core.Cancel {
 		s.cancel()
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/executor"
+	"github.com/vertigo/vertigo/internal/stopping"
 	"github.com/vertigo/vertigo/internal/timer"
 	"github.com/vertigo/vertigo/scheduler"
 )
@@ -148,7 +149,7 @@ func (n *node) settleAndUnlock(err error) (more bool) {
 // events keeps the runtime's callbacks out of Future's methods.
 type events node
 
-func (n *events) OnPhase(phase core.Phase, _ *core.StopRequest) {
+func (n *events) OnPhase(phase core.Phase, _ *stopping.Request) {
 	if phase == core.Abandon {
 		(*node)(n).fail(core.ErrClosed)
 	}

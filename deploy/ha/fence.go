@@ -8,6 +8,7 @@ import (
 	"github.com/vertigo/vertigo"
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/instance"
+	"github.com/vertigo/vertigo/internal/stopping"
 )
 
 const rollbackPoll = 20 * time.Millisecond
@@ -57,7 +58,7 @@ func (l *lease) cancelInstances() {
 	l.cancelled.Store(true)
 	now, cancel := context.WithTimeout(context.Background(), 0)
 	defer cancel()
-	req := core.NewStopRequest(now) // it has expired, and so releases its own timers
+	req := stopping.NewRequest(now) // it has expired, and so releases its own timers
 	for _, c := range l.instances() {
 		if in, ok := c.Supervisor().(instance.Instance); ok {
 			in.Stop(req)
@@ -72,7 +73,7 @@ func (l *lease) instances() []*core.Context {
 
 // awaitRollback keeps the lease while an interrupted Start is rolled back, which deploy does not wait for.
 func (l *lease) awaitRollback(fenced context.Context) {
-	limit, cancel := context.WithTimeout(fenced, core.StopTimeout)
+	limit, cancel := context.WithTimeout(fenced, stopping.Timeout)
 	defer cancel()
 	for len(l.instances()) > 0 {
 		if core.Sleep(limit, rollbackPoll) != nil {

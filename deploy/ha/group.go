@@ -15,6 +15,7 @@ import (
 
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/executor"
+	"github.com/vertigo/vertigo/internal/stopping"
 )
 
 // The lease is divided into fifteen intervals. A holder renews on each, begins to stop after stopAfter without
@@ -141,7 +142,7 @@ func (s signal) raise() {
 
 type ownedGroup Group
 
-func (o *ownedGroup) OnPhase(phase core.Phase, req *core.StopRequest) {
+func (o *ownedGroup) OnPhase(phase core.Phase, req *stopping.Request) {
 	switch phase {
 	case core.Flush: // the last phase before the runtime stops its deployments
 		(*Group)(o).noteOwnStops(req.Context)

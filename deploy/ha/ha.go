@@ -19,6 +19,7 @@ import (
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/instance"
 	"github.com/vertigo/vertigo/internal/option"
+	"github.com/vertigo/vertigo/internal/stopping"
 	"github.com/vertigo/vertigo/proto/wirev1"
 )
 
@@ -114,7 +115,7 @@ func offLoop[T any](ctx context.Context, rt *core.Runtime, call func(context.Con
 	}
 	if _, ok := ctx.Deadline(); !ok {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, core.StopTimeout)
+		ctx, cancel = context.WithTimeout(ctx, stopping.Timeout)
 		defer cancel()
 	}
 	return future.Go(rt.Root().Detached(ctx), call).Await(context.Background())

@@ -21,11 +21,11 @@ func (l *lease) noteOwnStop(stopping bool) {
 	}
 }
 
-func stopping(in core.Observable) bool {
+func isStopping(in core.Observable) bool {
 	return slices.Contains([]string{"draining", "stopping", "closing", "ended"}, in.Status().Stage)
 }
 
-func keepsRunning(in core.Observable) bool { return !stopping(in) }
+func keepsRunning(in core.Observable) bool { return !isStopping(in) }
 
 // instancesByToken returns the failover deployments' own instances. One that is between two lives has no context,
 // so the runtime's list of those would not do.
@@ -45,7 +45,7 @@ func (g *Group) instancesByToken() map[uint64][]core.Observable {
 func (l *lease) isStopping() bool {
 	return slices.ContainsFunc(l.instances(), func(c *core.Context) bool {
 		in, ok := c.Supervisor().(instance.Instance)
-		return ok && stopping(in)
+		return ok && isStopping(in)
 	}) && !slices.ContainsFunc(l.group.instancesByToken()[l.token], keepsRunning)
 }
 

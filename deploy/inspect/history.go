@@ -7,6 +7,7 @@ import (
 
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/stats"
+	"github.com/vertigo/vertigo/internal/stopping"
 )
 
 const (
@@ -46,7 +47,7 @@ var (
 	})
 )
 
-func (h *history) OnPhase(phase core.Phase, _ *core.StopRequest) {
+func (h *history) OnPhase(phase core.Phase, _ *stopping.Request) {
 	if phase == core.Release {
 		close(h.stopped)
 	}

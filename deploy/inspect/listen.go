@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/stopping"
 )
 
 // Listen serves [Handler] on addr until the runtime has closed, so that it shows a drain too, and returns
@@ -59,7 +60,7 @@ func bind(addr string) (net.Listener, error) {
 
 type listening struct{ http.Server }
 
-func (s *listening) OnPhase(phase core.Phase, _ *core.StopRequest) {
+func (s *listening) OnPhase(phase core.Phase, _ *stopping.Request) {
 	if phase == core.Release {
 		_ = s.Close() // viewers have nothing to lose
 	}

@@ -19,13 +19,7 @@ func FuncName(fn any) string { return runtime.FuncForPC(reflect.ValueOf(fn).Poin
 // logCancelled names the work that a stop is about to cancel, which has no caller left to tell.
 func (c *Context) logCancelled() {
 	if x := c.extras.Load(); x != nil {
-		counts := map[string]int{}
-		x.pending.mu.Lock()
-		for work := range x.pending.named.All() {
-			counts[work.String()]++
-		}
-		x.pending.mu.Unlock()
-		c.logCounts(counts)
+		c.logCounts(x.pending.Names())
 	}
 	if suspended, _ := c.owner.Suspended(); suspended == 0 {
 		return

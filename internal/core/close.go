@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/vertigo/vertigo/internal/executor"
+	"github.com/vertigo/vertigo/internal/stopping"
 )
 
 // Closing reports whether Close has been called.
@@ -21,7 +22,7 @@ func (rt *Runtime) Close(ctx context.Context) error {
 
 	wait := ctx
 	if first {
-		req := NewStopRequest(ctx)
+		req := stopping.NewRequest(ctx)
 		if !inside {
 			defer req.ExpireWith(ctx)()
 		}
@@ -43,7 +44,7 @@ func (rt *Runtime) Close(ctx context.Context) error {
 	return rt.closeErr
 }
 
-func (rt *Runtime) shutdown(req *StopRequest) {
+func (rt *Runtime) shutdown(req *stopping.Request) {
 	rt.pauses.Close(ErrClosed)
 	contexts := rt.Contexts()
 	for _, c := range contexts {
@@ -76,7 +77,7 @@ func (rt *Runtime) shutdown(req *StopRequest) {
 	}
 }
 
-func (rt *Runtime) enterPhase(phase Phase, req *StopRequest) {
+func (rt *Runtime) enterPhase(phase Phase, req *stopping.Request) {
 	rt.mu.Lock()
 	resources := slices.Clone(rt.resources)
 	rt.released = phase == Release
@@ -87,7 +88,7 @@ func (rt *Runtime) enterPhase(phase Phase, req *StopRequest) {
 }
 
 // closeOutside stops a context that belongs to no deployment.
-func (c *Context) closeOutside(req *StopRequest) {
+func (c *Context) closeOutside(req *stopping.Request) {
 	defer c.rt.AfterDone(req.Context, c.Cancel)()
 	var closed executor.Signal
 	c.Control(func() {

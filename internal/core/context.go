@@ -2,6 +2,7 @@ package core
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -9,6 +10,7 @@ import (
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/lazyctx"
+	"github.com/vertigo/vertigo/internal/pending"
 	"github.com/vertigo/vertigo/internal/shed"
 	"github.com/vertigo/vertigo/internal/timer"
 )
@@ -49,7 +51,7 @@ type extras struct {
 	work          executor.Latch // blocking calls and overlapping tasks
 	background    executor.Latch // Go and Spawn
 	intake        lazyctx.Scope
-	pending       pendingWork
+	pending       pending.Work
 	timerCalls    atomic.Pointer[executor.Latch] // see RunTimerCall
 	intakeOverran atomic.Bool
 	overload      shed.Estimate
@@ -218,4 +220,12 @@ func (c *Context) Admits(ctx context.Context) error {
 		return nil
 	}
 	return ctx.Err()
+}
+
+// String names the context for people.
+func (c *Context) String() string {
+	if c.group.ID == "" {
+		return "a context outside any deployment"
+	}
+	return fmt.Sprintf("%q (deployment %s, instance %d)", c.group.Name, c.group.ID, c.index)
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/vertigo/vertigo/internal/container"
+	"github.com/vertigo/vertigo/internal/stopping"
 )
 
 // Phase is a step in a stop. Phases are bits, so that several can be asked about at once.
@@ -40,7 +41,7 @@ const (
 // Resource is something that a context or runtime owns.
 type Resource interface {
 	// OnPhase does the resource's part in a phase. It reports to req what it gave up waiting for.
-	OnPhase(phase Phase, req *StopRequest)
+	OnPhase(phase Phase, req *stopping.Request)
 }
 
 // CleanUp is a Resource whose part in a stop is user code, for which earlier steps must leave time.
@@ -81,7 +82,7 @@ func (c *Context) Resources() []Resource {
 }
 
 // EnterPhase takes every resource through a phase. A resource may be taken through one phase more than once.
-func (c *Context) EnterPhase(phase Phase, req *StopRequest) {
+func (c *Context) EnterPhase(phase Phase, req *stopping.Request) {
 	var few [4]Resource
 	c.mu.Lock()
 	if phase == Cancel {
@@ -95,7 +96,7 @@ func (c *Context) EnterPhase(phase Phase, req *StopRequest) {
 	c.mu.Unlock()
 
 	if first && phase == EndIntake && c.extras.Load() != nil {
-		c.changePending(func(*pendingWork) {}) // its idle timeout runs from here
+		c.needExtras().pending.Recheck((*pendingOwner)(c))
 	}
 	if phase == Release {
 		slices.Reverse(resources)

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/vertigo/vertigo/internal/executor"
+	"github.com/vertigo/vertigo/internal/stopping"
 	"github.com/vertigo/vertigo/internal/timer"
 )
 
@@ -54,7 +55,7 @@ func (rt *Runtime) Pause(d time.Duration, over *executor.Signal) {
 
 // WaitBriefly gives cancelled work a moment to finish, even if the calling task's context has ended.
 func WaitBriefly(work *executor.Latch) {
-	limit, cancel := context.WithTimeout(context.Background(), StopGrace)
+	limit, cancel := context.WithTimeout(context.Background(), stopping.Grace)
 	defer cancel()
 	if f := executor.Current(); f != nil {
 		defer f.SetWaitContext(f.WaitContext())

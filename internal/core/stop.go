@@ -4,18 +4,19 @@ import (
 	"context"
 
 	"github.com/vertigo/vertigo/internal/executor"
+	"github.com/vertigo/vertigo/internal/stopping"
 )
 
 // A context stops in three parts: Drain, Withdraw and Dispose. A verticle's Stop runs before the last.
 // Each is called from a Control task whose wait context is context.Background, so only the request ends its waits.
 
 // Drain ends intake and handles the messages accepted so far. stops says whether the verticle has a Stop to run.
-func (c *Context) Drain(req *StopRequest, stops bool) {
+func (c *Context) Drain(req *stopping.Request, stops bool) {
 	c.EnterPhase(EndIntake, nil)
 	step, end := req.Step(stops || c.hasLaterSteps(req))
 	c.joinIntake(step)
 	end()
-	c.finishWork(req, stops, func(step *StopRequest) {
+	c.finishWork(req, stops, func(step *stopping.Request) {
 		c.EnterPhase(Flush, step)
 		c.yield()
 		if step.Overruns(func(ctx context.Context) error { return c.owner.AwaitSuspended(ctx, executor.Message) }) {
@@ -25,10 +26,10 @@ func (c *Context) Drain(req *StopRequest, stops bool) {
 }
 
 // Withdraw undeploys the children, and then lets the consumers finish and leave.
-func (c *Context) Withdraw(req *StopRequest, stops bool) {
+func (c *Context) Withdraw(req *stopping.Request, stops bool) {
 	c.EnterPhase(Children, req)
 	c.EnterPhase(Unroute, nil)
-	c.finishWork(req, stops, func(step *StopRequest) {
+	c.finishWork(req, stops, func(step *stopping.Request) {
 		c.EnterPhase(Finish, step)
 	})
 	if c.EnterPhase(EndTicks, nil); c.group.Serial && stops {
@@ -38,7 +39,7 @@ func (c *Context) Withdraw(req *StopRequest, stops bool) {
 
 // endSerialTask keeps Stop from beginning in the middle of a task. One that is still suspended is cancelled: at
 // once if it is an idle timer's call, and else after the drain's wait.
-func (c *Context) endSerialTask(req *StopRequest) {
+func (c *Context) endSerialTask(req *stopping.Request) {
 	for f := range c.owner.SuspendedTasks {
 		if f.SerialActivity() == nil {
 			continue
@@ -61,7 +62,7 @@ func (c *Context) endSerialTask(req *StopRequest) {
 
 // finishWork is a step that waits for messages, and then for timers' calls and pending work. If it runs out of
 // time the context is cancelled, so that no later step waits for the same work again.
-func (c *Context) finishWork(req *StopRequest, stops bool, awaitMessages func(step *StopRequest)) {
+func (c *Context) finishWork(req *stopping.Request, stops bool, awaitMessages func(step *stopping.Request)) {
 	step, end := req.Step(stops || c.hasLaterSteps(req))
 	defer end()
 	if step != req {
@@ -85,8 +86,8 @@ func (c *Context) finishWork(req *StopRequest, stops bool, awaitMessages func(st
 }
 
 // hasLaterSteps reports whether close hooks or children of c, or others that stop under req, have yet to have their time.
-func (c *Context) hasLaterSteps(req *StopRequest) bool {
-	return req.shared.Load() || c.has(isCleanUp)
+func (c *Context) hasLaterSteps(req *stopping.Request) bool {
+	return req.Shared() || c.has(isCleanUp)
 }
 
 func isCleanUp(r Resource) bool {
@@ -106,12 +107,12 @@ func (c *Context) has(match func(Resource) bool) bool {
 }
 
 // Dispose cancels the context, waits for its tasks and blocking calls to return, and runs its close hooks.
-func (c *Context) Dispose(req *StopRequest) {
+func (c *Context) Dispose(req *stopping.Request) {
 	c.Cancel()
 	c.yield()
 	step, end := req.Step(c.hasLaterSteps(req))
 	defer end()
-	limit, stop := step.orHalfGrace()
+	limit, stop := step.OrHalfGrace()
 	defer stop()
 	if c.owner.AwaitSuspended(limit, 0) != nil {
 		req.Stuck(c, "a task")
@@ -135,7 +136,7 @@ func (c *Context) Dispose(req *StopRequest) {
 	c.rt.removeContext(c)
 }
 
-func (c *Context) joinIntake(req *StopRequest) {
+func (c *Context) joinIntake(req *stopping.Request) {
 	if x := c.extras.Load(); x != nil && !x.intakeOverran.Load() && req.Overruns(x.background.Wait) {
 		x.intakeOverran.Store(true)
 		req.Stuck(c, "background work")

@@ -4,6 +4,8 @@ import (
 	"context"
 
 	"github.com/vertigo/vertigo/internal/executor"
+	"github.com/vertigo/vertigo/internal/pending"
+	"github.com/vertigo/vertigo/internal/stopping"
 )
 
 type postHandler Context
@@ -24,7 +26,7 @@ func (h *postHandler) Run(body, meta any) {
 func (c *Context) endParallelTask(f *executor.Fiber) {
 	if f.IsPending {
 		f.IsPending = false
-		c.EndPending(PendingCall)
+		c.EndPending(pending.Call, nil)
 	}
 }
 
@@ -37,7 +39,7 @@ func (c *Context) Enqueue(fn func()) { c.EnqueueIn(nil, fn) }
 func (c *Context) EnqueueIn(activity *executor.Activity, fn func()) {
 	// A barrier does not wait for a task that runs on a lane of its own, so until that ends or waits it is pending work.
 	if c.posted.Add(1); c.group.Kind == MultiThreadedWorker {
-		c.BeginPending(PendingCall)
+		c.BeginPending(pending.Call, nil, nil)
 	}
 	if c.group.Kind == MultiThreadedWorker || !activity.Join() {
 		activity = nil
@@ -60,8 +62,8 @@ func (c *Context) Call(fn func() error) error { return c.call(nil, fn) } //nolin
 
 // CallInStop is Call for a step of a stop, whose context and waits end with that step and not with c.
 // If it runs past that, it is named as what.
-func (c *Context) CallInStop(req *StopRequest, what string, fn func(context.Context) error) (err error) {
-	step, end := req.userStep()
+func (c *Context) CallInStop(req *stopping.Request, what string, fn func(context.Context) error) (err error) {
+	step, end := req.UserStep()
 	defer end()
 	if step.Overruns(func(limit context.Context) error {
 		ctx := c.Detached(limit)
@@ -118,3 +120,6 @@ func (c *Context) Post(fn func()) bool {
 	c.Enqueue(fn)
 	return true
 }
+
+// Posted returns how many tasks from Enqueue have not begun.
+func (c *Context) Posted() int { return int(c.posted.Load()) }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 
 	"github.com/vertigo/vertigo/internal/executor"
+	"github.com/vertigo/vertigo/internal/pending"
+	"github.com/vertigo/vertigo/internal/stopping"
 )
 
 // RunTimerCall runs a timer's function in the calling task, so that a drain waits for it as for a handler, except
@@ -43,7 +45,7 @@ func uncountTimerCall(f *executor.Fiber) {
 }
 
 // awaitTimerCalls waits for those that are counted now. Later ones are counted apart, or a chain would have no end.
-func (c *Context) awaitTimerCalls(req *StopRequest) {
+func (c *Context) awaitTimerCalls(req *stopping.Request) {
 	if x := c.extras.Load(); x != nil && x.timerCalls.Load() != nil && req.Overruns(x.timerCalls.Swap(new(executor.Latch)).Wait) {
 		req.Stuck(c, "a timer's call")
 	}
@@ -61,7 +63,7 @@ func (c *Context) AwaitTimerCalls(limit context.Context) {
 // as it waits. Other work may be idle for good, and gets them only early on. The caller is a task of c.
 func (c *Context) NeedsTicks(early bool) bool {
 	if c.group.Kind == MultiThreadedWorker { // which lists none
-		return early && (c.owner.AwaitsOwnTasks() || c.needExtras().pending.count(PendingReply) > 0)
+		return early && (c.owner.AwaitsOwnTasks() || c.needExtras().pending.Count(pending.Reply) > 0)
 	}
 	for f := range c.owner.SuspendedTasks {
 		if _, _, isMessage := f.Task(); isMessage && f.WaitsFor == executor.ForChannel ||
@@ -69,5 +71,5 @@ func (c *Context) NeedsTicks(early bool) bool {
 			return true
 		}
 	}
-	return early && c.needExtras().pending.count(PendingReply) > 0
+	return early && c.needExtras().pending.Count(pending.Reply) > 0
 }

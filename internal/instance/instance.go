@@ -4,6 +4,7 @@ package instance
 import (
 	"github.com/vertigo/vertigo/context"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/stopping"
 )
 
 // New returns an instance that has yet to be spawned. Package actor sets it as it is initialised.
@@ -42,7 +43,7 @@ type Instance interface {
 	Spawn()
 	// Stop begins an orderly stop, or holds one that has begun to this request's deadline too.
 	// With no request, the instance sets its own deadline.
-	Stop(req *core.StopRequest)
+	Stop(req *stopping.Request)
 	// AbortStart cancels the first Start if it is unfinished.
 	AbortStart()
 	// Doing names what the instance has not finished, or is empty once it has ended.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/stats"
+	"github.com/vertigo/vertigo/internal/stopping"
 )
 
 // metricDef is a metric that is read from a T when metrics are collected. None is a gauge, so that runtimes
@@ -164,7 +165,7 @@ func (o *observer) collect(_ context.Context, to metric.Observer) error {
 
 // OnPhase keeps the final counts for as long as the provider lasts. It may have several readers, which collect at
 // different times, and other runtimes, whose sums would fall without these.
-func (o *observer) OnPhase(phase core.Phase, _ *core.StopRequest) {
+func (o *observer) OnPhase(phase core.Phase, _ *stopping.Request) {
 	if phase == core.Release {
 		o.metrics.answered.close()
 		o.mu.Lock()

@@ -1,4 +1,5 @@
-package core
+// Package handover keeps what a crashed life of an instance leaves to the next.
+package handover
 
 import (
 	"sync"
@@ -7,37 +8,37 @@ import (
 )
 
 // Retained is something that outlives a crash, such as a consumer's backlog or a server's socket.
-type Retained interface {
+type Retained[Life any] interface {
 	// Discard ends it, because no new life has claimed it. It must not block.
-	Discard(next *Context)
+	Discard(next Life)
 }
 
-// Handover keeps what is retained between one life of an instance and the next. The zero value is empty.
-type Handover struct {
+// Store keeps what is retained between one life of an instance and the next. The zero value is empty.
+type Store[Life any] struct {
 	mu      sync.Mutex
-	entries container.List[*retainedEntry]
-	byKey   map[any][]*retainedEntry // keys are of types private to the package that leaves them
+	entries container.List[*entry[Life]]
+	byKey   map[any][]*entry[Life] // keys are of types private to the package that leaves them
 }
 
-type retainedEntry struct {
-	retained Retained
-	link     container.Link[*retainedEntry]
+type entry[Life any] struct {
+	retained Retained[Life]
+	link     container.Link[*entry[Life]]
 }
 
 // Put keeps value for the next life.
-func (h *Handover) Put(key any, value Retained) {
+func (h *Store[Life]) Put(key any, value Retained[Life]) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.byKey == nil {
-		h.byKey = make(map[any][]*retainedEntry)
+		h.byKey = make(map[any][]*entry[Life])
 	}
-	e := &retainedEntry{retained: value}
+	e := &entry[Life]{retained: value}
 	h.entries.Push(&e.link, e)
 	h.byKey[key] = append(h.byKey[key], e)
 }
 
 // Claim takes the oldest value put under key, or returns nil.
-func (h *Handover) Claim(key any) Retained {
+func (h *Store[Life]) Claim(key any) Retained[Life] {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	left := h.byKey[key]
@@ -50,10 +51,10 @@ func (h *Handover) Claim(key any) Retained {
 }
 
 // Discard ends everything that is unclaimed.
-func (h *Handover) Discard(next *Context) {
+func (h *Store[Life]) Discard(next Life) {
 	h.mu.Lock()
 	unclaimed := h.entries
-	h.entries, h.byKey = container.List[*retainedEntry]{}, nil
+	h.entries, h.byKey = container.List[*entry[Life]]{}, nil
 	h.mu.Unlock()
 	for e := range unclaimed.All() {
 		e.retained.Discard(next)
