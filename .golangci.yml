@@ -70,6 +70,7 @@ linters:
             - github.com/vertigo/vertigo/internal/core
             - github.com/vertigo/vertigo/internal/executor
             - github.com/vertigo/vertigo/internal/stats
+            - github.com/vertigo/vertigo/internal/stopping
             - github.com/vertigo/vertigo/internal/timer
           deny: *project
         scheduler:
@@ -91,6 +92,7 @@ linters:
           files: ["**/internal/instance/*.go", "!$test"]
           allow:
             - github.com/vertigo/vertigo/internal/core
+            - github.com/vertigo/vertigo/internal/stopping
             - github.com/vertigo/vertigo/context$
           deny: *project
         actor-bus-and-server:

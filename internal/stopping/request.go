@@ -101,10 +101,10 @@ func (r *Request) Step(laterSteps bool) (step *Request, end func()) {
 
 // Part returns the request for a step that may take so many parts of the time that is left. One that waits for
 // others to stop takes more than Step gives, so that it outlasts their own steps.
-func (r *Request) Part(parts, of time.Duration) (step *Request, end func()) {
+func (r *Request) Part(parts, of int64) (step *Request, end func()) {
 	deadline, _ := r.Context.Deadline()
 	step = &Request{GraceContext: r.GraceContext, whole: r}
-	step.Context, end = context.WithTimeout(r.Context, time.Until(deadline)/of*parts)
+	step.Context, end = context.WithTimeout(r.Context, time.Duration(int64(time.Until(deadline))/of*parts))
 	return step, end
 }
 
