@@ -20,7 +20,7 @@ type consumerGroup struct {
 	name     string
 	list     []*receiver
 	remotes  []remoteConsumers
-	turn     atomic.Uint64
+	turn     atomic.Uint32
 	nodeTurn atomic.Uint32
 }
 

@@ -89,7 +89,7 @@ func (s *remoteSide) routeInbound(m *outgoing, p *transport.Packet) error {
 		return nil
 	}
 	full, mayWait := 0, m.env.credit != nil && m.reply == nil && r.waiting.Load() < maxWaitingInbound
-	if r.waitingInbound.Load() == 0 {
+	if r.waiting.Load() == 0 {
 		full, err = r.offerInbound(m)
 	} else {
 		full, err = r.offerBehindWaiting(m)

@@ -13,13 +13,12 @@ import (
 // route is the consumers of one address. Senders read it without a lock.
 type route struct {
 	key
-	sole           atomic.Pointer[receiver] // the receiver set's only receiver, if it has just one
-	next           atomic.Pointer[route]    // in its bucket of the table
-	receivers      atomic.Pointer[receiverSet]
-	turn           atomic.Uint64 // whose turn it is, with several consumers
-	waiting        atomic.Int32  // how many sends are in lines
-	waitingInbound atomic.Int32  // how many of those came from other nodes
-	nodeTurn       atomic.Uint32 // whose turn it is among nodes
+	sole      atomic.Pointer[receiver] // the receiver set's only receiver, if it has just one
+	next      atomic.Pointer[route]    // in its bucket of the table
+	receivers atomic.Pointer[receiverSet]
+	turn      atomic.Uint32 // whose turn it is, with several consumers
+	waiting   atomic.Int32  // how many sends are in lines
+	nodeTurn  atomic.Uint32 // whose turn it is among nodes
 
 	// The table's mutex guards these.
 	members   int32  // in the receiver set or standing by
@@ -139,7 +138,7 @@ func (r *route) offerLocal(m *outgoing, lastResort bool) error {
 			case try >= n:
 				i = try - n
 			case n > 1:
-				i = (turn.Add(1) - 1) % n
+				i = uint64(turn.Add(1)-1) % n
 			}
 			switch to := list[i]; {
 			case m.fromRemote && to.noRemote:

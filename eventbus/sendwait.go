@@ -74,9 +74,6 @@ func (r *route) addWaiting(w *waitingSend) {
 		r.lines = new(waitingLines)
 	}
 	r.lines.push(w)
-	if w.fromRemote {
-		r.waitingInbound.Add(1)
-	}
 	first := r.waiting.Add(1) == 1
 	r.mu.Unlock()
 	if first || w.fromRemote || r.receivers.Load().others != nil { // room made before waiting was raised has told nobody
@@ -135,8 +132,5 @@ func (r *route) fill(to *receiver) bool {
 func (r *route) endWait(w *waitingSend) {
 	r.lines.remove(w)
 	r.waiting.Add(-1)
-	if w.fromRemote {
-		r.waitingInbound.Add(-1)
-	}
 	w.done.Fire()
 }

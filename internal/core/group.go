@@ -13,8 +13,8 @@ type Group struct {
 	Count        int
 	Config       []byte // JSON, or nil
 	Serial       bool
-	Limits       *Limits // never nil; most groups share NoLimits
 	Kind         Kind
+	Limits       *Limits // never nil; most groups share NoLimits
 	LoopGroup    string
 	Workers      Workers
 	Token        uint64 // the fencing token of the lease that it runs under, or zero
