@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"sync"
 	"time"
 )
@@ -21,7 +22,11 @@ type Group struct {
 	Parent       *Group // nil at the top of the tree
 	standByAbove *Group // the nearest ancestor that may be standing by; none can begin to later
 
-	mu       sync.Mutex
+	mu      sync.Mutex
+	standBy *standBy // nil unless it is standing by
+}
+
+type standBy struct {
 	replaces *Group
 	switches []func()
 }
@@ -44,7 +49,7 @@ func (g *Group) SetParent(parent *Group) {
 func (g *Group) nearestStandBy() *Group {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.replaces != nil {
+	if g.standBy != nil {
 		return g
 	}
 	return g.standByAbove
@@ -54,7 +59,7 @@ func (g *Group) nearestStandBy() *Group {
 func (g *Group) StandBy(old *Group) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.replaces = old
+	g.standBy = &standBy{replaces: old}
 }
 
 // Within reports whether g is ancestor or descends from it.
@@ -74,10 +79,10 @@ func (g *Group) AtTakeOver(enlist func(old, successor *Group) (takeOver func(), 
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.replaces != nil {
-		if takeOver, standsBy := enlist(g.replaces, g); standsBy {
+	if g.standBy != nil {
+		if takeOver, standsBy := enlist(g.standBy.replaces, g); standsBy {
 			if takeOver != nil {
-				g.switches = append(g.switches, takeOver)
+				g.standBy.switches = append(g.standBy.switches, takeOver)
 			}
 			return true
 		}
@@ -88,8 +93,8 @@ func (g *Group) AtTakeOver(enlist func(old, successor *Group) (takeOver func(), 
 // TakeOver moves the traffic of the replaced group to g.
 func (g *Group) TakeOver() {
 	g.mu.Lock()
-	switches := g.switches
-	g.replaces, g.switches = nil, nil
+	switches := cmp.Or(g.standBy, new(standBy)).switches
+	g.standBy = nil
 	g.mu.Unlock()
 	for _, takeOver := range switches {
 		takeOver()
