@@ -34,7 +34,7 @@ type heartbeat struct {
 	*Group
 	revision uint64    // of the last write that succeeded
 	sent     time.Time // when that was sent
-	floor    uint64    // the key renews only those records that were written after this revision
+	floor    time.Time // the key renews only records whose write was sent after this; revisions begin again in a new bucket
 }
 
 func (h *heartbeat) run() {
@@ -59,10 +59,10 @@ func (h *heartbeat) beat() error {
 	defer cancel()
 	byRecord, err := h.readMembers(limit)
 	if err != nil || byRecord {
-		h.floor = h.revision
+		h.floor = time.Now()
 	}
 	for _, l := range h.leases() {
-		if l.written.Load() > h.floor {
+		if sent := l.writeSent.Load(); sent != nil && sent.After(h.floor) {
 			l.extend(h.sent)
 		} else {
 			l.due.raise()
@@ -94,7 +94,7 @@ func (h *heartbeat) write() error {
 		return err
 	}
 	if !unbroken || h.revision == 0 {
-		h.floor = revision
+		h.floor = time.Now()
 	}
 	h.revision, h.sent = revision, sent
 	return nil

@@ -36,6 +36,7 @@ type lease struct {
 
 	renewed   atomic.Pointer[time.Time]          // when the last successful renewal was sent
 	written   atomic.Uint64                      // the revision of this node's last write to the record
+	writeSent atomic.Pointer[time.Time]          // when that write was sent
 	ownStop   atomic.Bool                        // the deployment began to stop before this package or the runtime asked it to
 	cancelled atomic.Bool                        // this package has begun to stop the instances
 	request   atomic.Pointer[wirev1.Replacement] // the latest that was asked of this node
@@ -55,7 +56,8 @@ func (g *Group) acquire(ctx context.Context, r record, first bool) (*lease, erro
 	}
 	l.lost, l.lose = context.WithCancelCause(context.Background())
 	l.superseded, l.supersede = context.WithCancel(context.Background())
-	l.renewed.Store(new(time.Now()))
+	sent := time.Now()
+	l.renewed.Store(&sent)
 	g.mu.Lock()
 	if g.held[r.key] != nil {
 		g.mu.Unlock()
@@ -85,6 +87,7 @@ func (g *Group) acquire(ctx context.Context, r record, first bool) (*lease, erro
 	}
 	l.token = l.record.revision // revisions only rise
 	l.written.Store(l.token)
+	l.writeSent.Store(&sent)
 	return l, nil
 }
 

@@ -39,6 +39,7 @@ func (l *lease) write(ctx context.Context, last edit) error {
 	l.record = next
 	l.extend(sent)
 	l.written.Store(next.revision)
+	l.writeSent.Store(&sent)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.edits = append([]edit(nil), l.edits[len(edits):]...)
