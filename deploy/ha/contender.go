@@ -71,6 +71,7 @@ func (c *contender) run() {
 func (c *contender) catchUp() bool {
 	if c.reread.Swap(false) {
 		c.cursor, c.listed = 0, time.Time{}
+		clear(c.records) // a new bucket may have another record at the same revision
 	}
 	for began := time.Now(); ; {
 		limit, cancel := c.attempt(c.alive)

@@ -36,3 +36,16 @@ func TestAHolderStopsWhenANewBucketGivesItsDeploymentToAnother(t *testing.T) {
 	raw.put(jobKey, r)
 	testutil.Equal(t, testutil.Receive(t, s.ended), old)
 }
+
+func TestARecordOfANewBucketIsReadThoughItsRevisionIsTheOldOnes(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	a, raw := s.join(), s.rawMember()
+	r := heldBy("x", "")
+	r.LeaseNanos *= 1000
+	revision := raw.put(jobKey, r)
+	raw.during(a, 3, func() {})
+	raw.loseBucket(revision)
+	raw.put(jobKey, heldBy("", ""))
+	testutil.Receive(t, s.started)
+}
