@@ -129,13 +129,20 @@ func (d *Deployment) awaitStop(ctx std.Context, generations []*generation, insid
 	return nil
 }
 
-// markStopping returns the generations to stop, and whether the caller is the first to ask.
+// markStopping returns the generations to stop, and whether the caller is the first to ask. In a closing runtime it
+// cuts short the Start of a replacement, as that does any other.
 func (d *Deployment) markStopping(reporting bool) (_ []*generation, first bool) {
 	d.mu.Lock()
-	defer d.mu.Unlock()
 	first = !d.stopping && !d.ended
 	d.stopping, d.reporting = true, d.reporting || first && reporting
-	return slices.Clone(d.generations), first
+	generations, current := slices.Clone(d.generations), d.current
+	d.mu.Unlock()
+	for _, g := range generations {
+		if first && d.manager.rt.Closing() && g != current && g.starting.Count() > 0 {
+			d.manager.rt.Go(core.Lifecycle, g.abortStartSoon)
+		}
+	}
+	return generations, first
 }
 
 func (d *Deployment) stopError(generations []*generation) error {

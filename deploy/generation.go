@@ -154,6 +154,14 @@ func (g *generation) abortStart() {
 	}
 }
 
+func (g *generation) abortStartSoon() {
+	grace, cancel := std.WithTimeout(std.Background(), startGrace)
+	defer cancel()
+	if g.starting.Wait(grace) != nil {
+		g.abortStart()
+	}
+}
+
 func (g *generation) stop(req *stopping.Request) {
 	for _, in := range g.members() {
 		in.Stop(req)

@@ -88,3 +88,15 @@ func TestReplacementsTakeTurnsAndMayComeFromInside(t *testing.T) {
 			slices.Repeat([]string{"start "}, 4), slices.Repeat([]string{"stop "}, 4))...)
 	})
 }
+
+func TestCloseDoesNotWaitLongForAReplacementsStart(t *testing.T) {
+	testutil.Run(t, func(t *testing.T, r *testutil.Runtime) {
+		_, d := r.Instance()
+		stuck := scripted{start: func(ctx *vertigo.Context) error { return vertigo.Sleep(ctx, time.Hour) }}
+		replaced := make(chan error)
+		go func() { replaced <- deploy.Replace(t.Context(), d, stuck.build) }()
+		synctest.Wait()
+		testutil.Takes(t, time.Second, func() { testutil.OK(t, r.Close(t.Context())) })
+		testutil.Is(t, <-replaced, deploy.ErrUndeployed)
+	})
+}

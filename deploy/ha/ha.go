@@ -152,6 +152,9 @@ func (g *Group) Deploy(ctx context.Context, name string, opts ...deploy.Option) 
 // it, and the error is then errors.ErrUnsupported.
 func (g *Group) Replace(ctx context.Context, name string, opts ...deploy.Option) error {
 	_, err := describeChecked(name, opts)
+	if err == nil && g.isStarting(name) {
+		err = errors.New("the call is made from its Start, which a replacement would wait for")
+	}
 	if err == nil {
 		call, done := g.newReplaceCall(name)
 		defer done()

@@ -40,6 +40,16 @@ func (g *Group) newReplaceCall(name string) (_ *replaceCall, done func()) {
 	}
 }
 
+// isStarting reports whether the caller is one of the deployment's instances, in its Start.
+func (g *Group) isStarting(name string) bool {
+	c := core.Current()
+	if !g.encloses(name, c) || c.Group().Token == 0 { // a child has none of its own
+		return false
+	}
+	in, ok := c.Supervisor().(core.Observable)
+	return ok && in.Status().Stage == "starting"
+}
+
 // callOf returns the call that waits for a request on this node, or nil.
 func (g *Group) callOf(request *wirev1.Replacement) *replaceCall {
 	if call, here := g.callers.Load(request.GetId()); here {

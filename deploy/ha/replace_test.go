@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/vertigo/vertigo"
+	"github.com/vertigo/vertigo/actor"
 	"github.com/vertigo/vertigo/deploy"
 	"github.com/vertigo/vertigo/deploy/ha"
 	"github.com/vertigo/vertigo/eventbus"
@@ -100,4 +101,12 @@ func TestReplaceMendsADeploymentThatNoNodeCanStart(t *testing.T) {
 	testutil.Is(t, b.Replace(b.Ctx, "picky", deploy.Config("bad")), io.ErrNoProgress)
 	testutil.OK(t, b.Replace(b.Ctx, "picky", deploy.Config("good")))
 	testutil.Equal(t, len(deploy.From(b.Ctx).List()), 1)
+}
+
+func TestReplaceFromTheDeploymentsOwnStartIsRefused(t *testing.T) {
+	n := newSite(t).join()
+	testutil.OK(t, deploy.From(n.Ctx).Register("eager", func() actor.Verticle {
+		return startFunc(func(ctx *vertigo.Context) error { return n.Replace(ctx, "eager", deploy.Worker()) })
+	}))
+	testutil.Says(t, n.Group.Deploy(n.Ctx, "eager"), "from its Start")
 }
