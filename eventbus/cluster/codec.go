@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"log/slog"
 	"reflect"
 	"slices"
 
@@ -24,13 +25,15 @@ const (
 )
 
 type codecs struct {
-	byType map[reflect.Type]*codec
-	byName map[string]*codec
-	plans  *xsync.Map[reflect.Type, *plan]
+	byType  map[reflect.Type]*codec
+	byName  map[string]*codec
+	plans   *xsync.Map[reflect.Type, *plan]
+	log     func() *slog.Logger // the link sets it
+	objects objectDecoder       // guarded by the link's events
 }
 
 func newCodecs() codecs {
-	return codecs{map[reflect.Type]*codec{}, map[string]*codec{}, xsync.NewMap[reflect.Type, *plan]()}
+	return codecs{byType: map[reflect.Type]*codec{}, byName: map[string]*codec{}, plans: xsync.NewMap[reflect.Type, *plan]()}
 }
 
 type codec struct {
@@ -81,35 +84,35 @@ type plan struct {
 	shape  // empty unless they go as JSON
 }
 
-func (l *link) CheckType(t reflect.Type) { l.planFor(t) }
+func (c *codecs) CheckType(t reflect.Type) { c.planFor(t) }
 
-func (l *link) planFor(t reflect.Type) *plan {
-	if p, ok := l.plans.Load(t); ok {
+func (c *codecs) planFor(t reflect.Type) *plan {
+	if p, ok := c.plans.Load(t); ok {
 		return p
 	}
-	p := &plan{name: t.String(), custom: l.byType[t]}
+	p := &plan{name: t.String(), custom: c.byType[t]}
 	if p.custom == nil && t.Kind() != reflect.Interface && !t.Implements(protoMessage) {
 		p.shape = shapeOf(t)
 	}
-	p, known := l.plans.LoadOrStore(t, p)
+	p, known := c.plans.LoadOrStore(t, p)
 	switch {
 	case known:
 	case p.refusal != nil || len(p.unsupported) > 0:
-		l.logger().Warn("a body's type cannot travel between nodes", "type", p.name, "fields", slices.Concat(p.unsupported, p.lost))
+		c.log().Warn("a body's type cannot travel between nodes", "type", p.name, "fields", slices.Concat(p.unsupported, p.lost))
 	case len(p.lost) > 0:
-		l.logger().Warn("a body's type loses fields between nodes", "type", p.name, "fields", p.lost)
+		c.log().Warn("a body's type loses fields between nodes", "type", p.name, "fields", p.lost)
 	}
 	return p
 }
 
-func (l *link) Encode(body any) (transport.Encoded, error) {
+func (c *codecs) Encode(body any) (transport.Encoded, error) {
 	e := transport.Encoded{Encoding: jsonEncoding}
 	if body == nil {
 		e.Data = []byte("null")
 		return e, nil
 	}
 	t := reflect.TypeOf(body)
-	p := l.planFor(t)
+	p := c.planFor(t)
 	if e.Type = p.name; p.custom == nil {
 		if e.Data = encodeScalar(body); e.Data != nil {
 			return e, nil
@@ -139,7 +142,7 @@ func (l *link) Encode(body any) (transport.Encoded, error) {
 }
 
 // Decode is called only while the bus receives, so under events.
-func (l *link) Decode(e transport.Encoded, want reflect.Type) (body any, err error) {
+func (c *codecs) Decode(e transport.Encoded, want reflect.Type) (body any, err error) {
 	if e.Encoding == jsonEncoding {
 		if body = decodeScalar(e.Data, want); body != nil {
 			return body, nil
@@ -148,12 +151,12 @@ func (l *link) Decode(e transport.Encoded, want reflect.Type) (body any, err err
 	err = guarded("decoding", func() (err error) {
 		switch e.Encoding {
 		case jsonEncoding:
-			body, err = l.decodeJSON(e.Data, want)
+			body, err = c.decodeJSON(e.Data, want)
 			return err
 		case protobufEncoding:
 			body, err = decodeProtobuf(e, want)
 		default:
-			custom := l.byName[e.Encoding]
+			custom := c.byName[e.Encoding]
 			if custom == nil {
 				return fmt.Errorf("this node has no codec named %.80q", e.Encoding)
 			}
@@ -167,8 +170,8 @@ func (l *link) Decode(e transport.Encoded, want reflect.Type) (body any, err err
 	return body, err
 }
 
-func (l *link) decodeJSON(data []byte, want reflect.Type) (any, error) {
-	p := l.planFor(want)
+func (c *codecs) decodeJSON(data []byte, want reflect.Type) (any, error) {
+	p := c.planFor(want)
 	refusal := p.refusal
 	if p.custom != nil { // the sender lacks the codec
 		refusal = shapeOf(want).refusal
@@ -177,7 +180,7 @@ func (l *link) decodeJSON(data []byte, want reflect.Type) (any, error) {
 		return nil, refusal
 	}
 	into := reflect.New(want)
-	err := l.objects.unmarshal(data, into.Interface())
+	err := c.objects.unmarshal(data, into.Interface())
 	return into.Elem().Interface(), err
 }
 

@@ -46,10 +46,9 @@ type link struct {
 	closer     sync.Once
 
 	// events serialises the changes that are passed on to the bus. It is taken before mu, and guards
-	// what peers have said of their consumers, and the two fields below.
-	events  sync.Mutex
-	reader  frameReader
-	objects objectDecoder
+	// what peers have said of their consumers, and the reader.
+	events sync.Mutex
+	reader frameReader
 
 	mu          sync.Mutex
 	rt          *core.Runtime // set once, with bus, before anything is received
@@ -69,6 +68,7 @@ type link struct {
 
 func newLink(s settings) *link {
 	l := &link{settings: s, id: uuid.NewString(), wake: make(chan struct{}, 1), peers: map[string]*peer{}}
+	l.log = l.logger
 	l.soonTimer = time.NewTimer(math.MaxInt64)
 	l.logging.Interval = time.Second
 	l.alive, l.end = context.WithCancel(context.Background())
