@@ -105,8 +105,8 @@ func (c *codecs) planFor(t reflect.Type) *plan {
 	return p
 }
 
-func (c *codecs) Encode(body any) (transport.Encoded, error) {
-	e := transport.Encoded{Encoding: jsonEncoding}
+func (c *codecs) Encode(body any) (core.Encoded, error) {
+	e := core.Encoded{Encoding: jsonEncoding}
 	if body == nil {
 		e.Data = []byte("null")
 		return e, nil
@@ -142,7 +142,7 @@ func (c *codecs) Encode(body any) (transport.Encoded, error) {
 }
 
 // Decode is called only while the bus receives, so under events.
-func (c *codecs) Decode(e transport.Encoded, want reflect.Type) (body any, err error) {
+func (c *codecs) Decode(e core.Encoded, want reflect.Type) (body any, err error) {
 	if e.Encoding == jsonEncoding {
 		if body = decodeScalar(e.Data, want); body != nil {
 			return body, nil
@@ -184,7 +184,7 @@ func (c *codecs) decodeJSON(data []byte, want reflect.Type) (any, error) {
 	return into.Elem().Interface(), err
 }
 
-func decodeProtobuf(e transport.Encoded, want reflect.Type) (proto.Message, error) {
+func decodeProtobuf(e core.Encoded, want reflect.Type) (proto.Message, error) {
 	var kind protoreflect.MessageType
 	if wanted, ok := reflect.Zero(want).Interface().(proto.Message); ok {
 		if kind = wanted.ProtoReflect().Type(); string(kind.Descriptor().FullName()) != e.Type {
@@ -197,4 +197,13 @@ func decodeProtobuf(e transport.Encoded, want reflect.Type) (proto.Message, erro
 	}
 	message := kind.New().Interface()
 	return message, proto.Unmarshal(e.Data, message)
+}
+
+func (l *link) Encode(body any) (transport.Encoded, error) {
+	e, err := l.codecs.Encode(body)
+	return transport.Encoded(e), err
+}
+
+func (l *link) Decode(e transport.Encoded, want reflect.Type) (any, error) {
+	return l.codecs.Decode(core.Encoded(e), want)
 }

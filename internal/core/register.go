@@ -37,6 +37,9 @@ type Cluster interface {
 	Close(context.Context)
 }
 
+// Encoded is transport.Encoded under the name that the released API has, in methods that a cluster.Option reaches.
+type Encoded transport.Encoded
+
 // Scheduler places contexts.
 type Scheduler interface {
 	// NewMailbox returns the mailbox for a new instance of a group.
