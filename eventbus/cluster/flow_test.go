@@ -105,7 +105,7 @@ func TestSendPassesOverARemoteConsumerWithNoCredit(t *testing.T) {
 
 func TestAFloodOfLargeMessagesArrivesAndFailsNoRequest(t *testing.T) {
 	a, b := pair(t)
-	const count = 10_000 // 160 MB: NATS drops a client that is 64 MB behind
+	const count = 40_000 // 640 MB: NATS drops a client that is 64 MB behind
 	all := countBlobs(b, count)
 	testutil.Must(double.Handle(b.Ctx, func(_ context.Context, n int) (int, error) { return 2 * n, nil }))
 	var sending sync.WaitGroup
