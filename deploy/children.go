@@ -142,9 +142,7 @@ func (o *ownedManager) OnPhase(phase core.Phase, req *stopping.Request) {
 	defer cancel()
 	for _, d := range starting {
 		for _, g := range d.beginStop(req, false) {
-			if g.starting.Wait(grace) != nil {
-				g.abortStart()
-			}
+			g.abortStartAfter(grace)
 			_ = g.over.Wait(inOrder.Context) // it is waited for again below
 		}
 	}

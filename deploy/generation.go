@@ -154,12 +154,17 @@ func (g *generation) abortStart() {
 	}
 }
 
-func (g *generation) abortStartSoon() {
-	grace, cancel := std.WithTimeout(std.Background(), startGrace)
-	defer cancel()
+// abortStartAfter cancels the Starts that have not ended when grace does.
+func (g *generation) abortStartAfter(grace std.Context) {
 	if g.starting.Wait(grace) != nil {
 		g.abortStart()
 	}
+}
+
+func (g *generation) abortStartSoon() {
+	grace, cancel := std.WithTimeout(std.Background(), startGrace)
+	defer cancel()
+	g.abortStartAfter(grace)
 }
 
 func (g *generation) stop(req *stopping.Request) {

@@ -175,8 +175,8 @@ func (f *File) markClosed() bool {
 	return first
 }
 
-func (f *File) pathError(op string, err error) error {
-	return &fs.PathError{Op: op, Path: f.Name(), Err: err}
+func (f *File) writeError(err error) error {
+	return &fs.PathError{Op: "write", Path: f.Name(), Err: err}
 }
 
 // Sync waits until all that was written is on the disk.
@@ -197,7 +197,7 @@ func (f *File) Close() error {
 
 func (f *File) finish() error {
 	err := f.flush()
-	f.writes.Fail(f.pathError("write", fs.ErrClosed))
+	f.writes.Fail(f.writeError(fs.ErrClosed))
 	return errors.Join(err, f.file.Close())
 }
 

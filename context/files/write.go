@@ -58,9 +58,9 @@ func (f *File) accept(p []byte) (queued int, err error) {
 	defer f.mu.Unlock()
 	switch {
 	case f.closed:
-		return 0, f.pathError("write", fs.ErrClosed)
+		return 0, f.writeError(fs.ErrClosed)
 	case !f.writable:
-		return 0, f.pathError("write", errors.New("the file is open for reading only"))
+		return 0, f.writeError(errors.New("the file is open for reading only"))
 	case f.writers.Empty() && f.hasRoom():
 		return f.writes.Add(p)
 	}
@@ -119,5 +119,5 @@ func (f *File) write(p []byte) error {
 			stalled = 0
 		}
 	}
-	return f.pathError("write", fmt.Errorf("nothing was read for %v, so the rest is dropped: %w", stallTimeout, core.ErrClosed))
+	return f.writeError(fmt.Errorf("nothing was read for %v, so the rest is dropped: %w", stallTimeout, core.ErrClosed))
 }
