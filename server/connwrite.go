@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net"
 	"os"
-	"slices"
 	"time"
 
 	"github.com/vertigo/vertigo/internal/core"
@@ -27,7 +26,7 @@ func (c *Conn) Write(p []byte) (int, error) {
 		return 0, err
 	}
 	if c.writes.Claim() {
-		c.rt.Go(ioRole, func() { c.writes.Drain(c.send) })
+		c.rt.Go(ioRole, func() { c.writes.DrainInPieces(writeChunk, c.send) })
 	}
 	if queued != nil {
 		defer c.endWaitingWrite()
@@ -95,14 +94,12 @@ func (c *Conn) setWriteTimer() {
 	}
 }
 
-func (c *Conn) send(batch []byte) error {
-	for part := range slices.Chunk(batch, writeChunk) {
-		if _, err := c.stream.Write(part); err != nil {
-			return err
-		}
+func (c *Conn) send(piece []byte) error {
+	_, err := c.stream.Write(piece)
+	if err == nil {
 		c.touch()
 	}
-	return nil
+	return err
 }
 
 // CloseWrite waits until the writes so far have been sent, and then tells the peer that no more will come.

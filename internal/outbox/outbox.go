@@ -3,6 +3,7 @@ package outbox
 
 import (
 	"context"
+	"math"
 	"sync"
 
 	"github.com/vertigo/vertigo/internal/container"
@@ -55,17 +56,27 @@ func (o *Outbox) Claim() bool {
 }
 
 // Drain writes until nothing is pending. An error ends the outbox.
-func (o *Outbox) Drain(write func([]byte) error) {
+func (o *Outbox) Drain(write func([]byte) error) { o.DrainInPieces(math.MaxInt, write) }
+
+// DrainInPieces is Drain with a limit on each write. Room is freed after each, so at most one piece still counts
+// against the writers once the reader has it.
+func (o *Outbox) DrainInPieces(piece int, write func([]byte) error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for len(o.pending) > 0 {
 		batch := o.pending
 		o.pending, o.spare = o.spare, nil
-		o.mu.Unlock()
-		err := write(batch)
-		o.mu.Lock()
-		o.size, o.spare = o.size-len(batch), batch[:0]
-		o.settle(err)
+		for rest := batch; len(rest) > 0; {
+			n := min(piece, len(rest))
+			o.mu.Unlock()
+			err := write(rest[:n])
+			if o.mu.Lock(); err != nil {
+				n = len(rest)
+			}
+			o.size, rest = o.size-n, rest[n:]
+			o.settle(err)
+		}
+		o.spare = batch[:0]
 	}
 	if o.draining = false; cap(o.pending)+cap(o.spare) > maxSpareBytes {
 		o.pending, o.spare = nil, nil

@@ -105,3 +105,22 @@ func TestNothingFollowsAWriteThatWasCancelledHalfWay(t *testing.T) {
 		t.Errorf("%d bytes go out, and the count was %d", taken, n)
 	}
 }
+
+// The reader may have the last piece, and ask for more, before the write of that piece has returned.
+func TestRoomIsFreedAsEachPieceIsWritten(t *testing.T) {
+	const limit = 10
+	var box outbox.Outbox
+	_, _ = box.Add([]byte("12345678")) // a new outbox has no error
+	var written string
+	box.DrainInPieces(2, func(p []byte) error {
+		if written += string(p); written == "12345678" {
+			if queued, err := box.Offer([]byte("abcdefgh"), limit); queued != nil || err != nil {
+				t.Errorf("a write had to wait for room that the reader had made, or failed: %v", err)
+			}
+		}
+		return nil
+	})
+	if written != "12345678abcdefgh" {
+		t.Errorf("it wrote %q", written)
+	}
+}
