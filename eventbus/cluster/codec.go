@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/puzpuzpuz/xsync/v4"
 	"google.golang.org/protobuf/proto"
@@ -15,6 +16,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoregistry"
 
 	"github.com/vertigo/vertigo/eventbus"
+	"github.com/vertigo/vertigo/internal/codec"
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/transport"
 )
@@ -25,18 +27,18 @@ const (
 )
 
 type codecs struct {
-	byType  map[reflect.Type]*codec
-	byName  map[string]*codec
+	byType  map[reflect.Type]*customCodec
+	byName  map[string]*customCodec
 	plans   *xsync.Map[reflect.Type, *plan]
 	log     func() *slog.Logger // the link sets it
 	objects objectDecoder       // guarded by the link's events
 }
 
 func newCodecs() codecs {
-	return codecs{byType: map[reflect.Type]*codec{}, byName: map[string]*codec{}, plans: xsync.NewMap[reflect.Type, *plan]()}
+	return codecs{byType: map[reflect.Type]*customCodec{}, byName: map[string]*customCodec{}, plans: xsync.NewMap[reflect.Type, *plan]()}
 }
 
-type codec struct {
+type customCodec struct {
 	name   string
 	encode func(any) ([]byte, error)
 	decode func([]byte) (any, error)
@@ -61,7 +63,7 @@ func WithCodec[T any](name string, encode func(T) ([]byte, error), decode func([
 		case name == jsonEncoding || name == protobufEncoding || s.byName[name] != nil || s.byType[t] != nil:
 			return fmt.Errorf("there is a codec named %q, or for %v, already", name, t)
 		}
-		c := &codec{name, func(v any) ([]byte, error) { return encode(v.(T)) }, func(data []byte) (any, error) { return decode(data) }}
+		c := &customCodec{name, func(v any) ([]byte, error) { return encode(v.(T)) }, func(data []byte) (any, error) { return decode(data) }}
 		s.byType[t], s.byName[name] = c, c
 		return nil
 	}
@@ -79,9 +81,18 @@ func guarded(doing string, convert func() error) (err error) {
 
 // plan is how the bodies of one type travel. It never changes.
 type plan struct {
-	name   string
-	custom *codec
-	shape  // empty unless they go as JSON
+	name        string
+	custom      *customCodec
+	codec.Shape // empty unless they go as JSON
+	refusal     error
+}
+
+// refusalOf returns an error if fields are lost and nothing else travels.
+func refusalOf(t reflect.Type, shape codec.Shape) error {
+	if len(shape.Lost) == 0 || shape.Carries {
+		return nil
+	}
+	return fmt.Errorf("no field of %v would arrive: %s; export them, or use WithCodec", t, strings.Join(shape.Lost, ", "))
 }
 
 func (c *codecs) CheckType(t reflect.Type) { c.planFor(t) }
@@ -91,16 +102,17 @@ func (c *codecs) planFor(t reflect.Type) *plan {
 		return p
 	}
 	p := &plan{name: t.String(), custom: c.byType[t]}
-	if p.custom == nil && t.Kind() != reflect.Interface && !t.Implements(protoMessage) {
-		p.shape = shapeOf(t)
+	if p.custom == nil && t.Kind() != reflect.Interface && !t.Implements(reflect.TypeFor[proto.Message]()) {
+		p.Shape = codec.ShapeOf(t)
+		p.refusal = refusalOf(t, p.Shape)
 	}
 	p, known := c.plans.LoadOrStore(t, p)
 	switch {
 	case known:
-	case p.refusal != nil || len(p.unsupported) > 0:
-		c.log().Warn("a body's type cannot travel between nodes", "type", p.name, "fields", slices.Concat(p.unsupported, p.lost))
-	case len(p.lost) > 0:
-		c.log().Warn("a body's type loses fields between nodes", "type", p.name, "fields", p.lost)
+	case p.refusal != nil || len(p.Unsupported) > 0:
+		c.log().Warn("a body's type cannot travel between nodes", "type", p.name, "fields", slices.Concat(p.Unsupported, p.Lost))
+	case len(p.Lost) > 0:
+		c.log().Warn("a body's type loses fields between nodes", "type", p.name, "fields", p.Lost)
 	}
 	return p
 }
@@ -129,7 +141,7 @@ func (c *codecs) Encode(body any) (core.Encoded, error) {
 			e.Data, err = proto.Marshal(message)
 		case p.refusal != nil:
 			err = p.refusal
-		case p.needsAddress:
+		case p.NeedsAddress:
 			copied := reflect.New(t)
 			copied.Elem().Set(reflect.ValueOf(body))
 			e.Data, err = json.Marshal(copied.Interface())
@@ -174,7 +186,7 @@ func (c *codecs) decodeJSON(data []byte, want reflect.Type) (any, error) {
 	p := c.planFor(want)
 	refusal := p.refusal
 	if p.custom != nil { // the sender lacks the codec
-		refusal = shapeOf(want).refusal
+		refusal = refusalOf(want, codec.ShapeOf(want))
 	}
 	if refusal != nil && string(data) != "null" {
 		return nil, refusal

@@ -1,4 +1,4 @@
-package cluster
+package codec
 
 import (
 	"cmp"
@@ -17,19 +17,18 @@ var (
 	textMarshaler = reflect.TypeFor[encoding.TextMarshaler]()
 )
 
-// shape is what encoding/json does to a type. A field is named by its path, with the reason.
-type shape struct {
-	lost         []string // fields that arrive as zero with no error
-	unsupported  []string // fields for which encoding/json itself fails, unless they are left out or nil
-	needsAddress bool     // some part marshals itself only through a pointer
-	refusal      error    // set if fields are lost and nothing else travels
+// Shape is what encoding/json does to a type. A field is named by its path, with the reason.
+type Shape struct {
+	Lost         []string // fields that arrive as zero with no error
+	Unsupported  []string // fields for which encoding/json itself fails, unless they are left out or nil
+	NeedsAddress bool     // some part marshals itself only through a pointer
+	Carries      bool     // something is encoded, or fails by itself
 }
 
 // shapeWalk visits each part of a type once, so a struct that occurs twice is reported under its first path.
 type shapeWalk struct {
-	shape
-	seen    map[visit]bool
-	carries bool // something travels, or fails by itself
+	Shape
+	seen map[visit]bool
 }
 
 type visit struct {
@@ -37,12 +36,11 @@ type visit struct {
 	addressable bool
 }
 
-func shapeOf(t reflect.Type) shape {
+// ShapeOf returns the shape of t.
+func ShapeOf(t reflect.Type) Shape {
 	w := shapeWalk{seen: map[visit]bool{}}
-	if w.value(t, t.String(), true); len(w.lost) > 0 && !w.carries {
-		w.refusal = fmt.Errorf("no field of %v would arrive: %s; export them, or use WithCodec", t, strings.Join(w.lost, ", "))
-	}
-	return w.shape
+	w.value(t, t.String(), true)
+	return w.Shape
 }
 
 func marshalsItself(t reflect.Type) bool {
@@ -54,13 +52,13 @@ func (w *shapeWalk) value(t reflect.Type, path string, addressable bool) {
 	case kind == reflect.Interface && t.NumMethod() > 0, kind == reflect.Map && !isKey(t.Key()),
 		!marshalsItself(reflect.PointerTo(t)) && (kind == reflect.Chan || kind == reflect.Func ||
 			kind == reflect.Complex64 || kind == reflect.Complex128 || kind == reflect.UnsafePointer):
-		if w.carries = true; kind == reflect.Interface || !marshalsItself(t) {
-			w.unsupported = append(w.unsupported, fmt.Sprintf("%s (%v)", path, t))
+		if w.Carries = true; kind == reflect.Interface || !marshalsItself(t) {
+			w.Unsupported = append(w.Unsupported, fmt.Sprintf("%s (%v)", path, t))
 		}
 	case marshalsItself(t):
-		w.carries = true
+		w.Carries = true
 	case addressable && marshalsItself(reflect.PointerTo(t)):
-		w.carries, w.needsAddress = true, true
+		w.Carries, w.NeedsAddress = true, true
 	case w.seen[visit{t, addressable}]:
 	default:
 		w.seen[visit{t, addressable}] = true
@@ -81,7 +79,7 @@ func (w *shapeWalk) parts(t reflect.Type, path string, addressable bool) {
 	case reflect.Struct:
 		w.fields(t, path, addressable)
 	default:
-		w.carries = true
+		w.Carries = true
 	}
 }
 
@@ -110,7 +108,7 @@ func (w *shapeWalk) fields(t reflect.Type, path string, addressable bool) {
 		if m.rank == lowest[m.name] && ties[m.name] == 0 {
 			w.value(m.Type, m.path, m.addressable)
 		} else {
-			w.lost = append(w.lost, m.path+" (another field has its name)")
+			w.Lost = append(w.Lost, m.path+" (another field has its name)")
 		}
 	}
 }
@@ -130,7 +128,7 @@ func (w *shapeWalk) members(of visit, path string, outer map[reflect.Type]bool) 
 		switch {
 		case f.Tag.Get("json") == "-":
 		case embedded && !f.IsExported() && f.Type.Kind() == reflect.Pointer:
-			w.carries, w.unsupported = true, append(w.unsupported, at+" (an embedded pointer to an unexported struct)")
+			w.Carries, w.Unsupported = true, append(w.Unsupported, at+" (an embedded pointer to an unexported struct)")
 		case embedded && name == "":
 			if !outer[inner.Type] {
 				members = append(members, w.members(inner, at, outer)...)
@@ -142,7 +140,7 @@ func (w *shapeWalk) members(of visit, path string, outer map[reflect.Type]bool) 
 			}
 			members = append(members, m)
 		case f.Name != "_" && f.Type.Size() > 0 && !generated:
-			w.lost = append(w.lost, at+" (unexported)")
+			w.Lost = append(w.Lost, at+" (unexported)")
 		}
 	}
 	return members
