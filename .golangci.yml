@@ -22,7 +22,7 @@ linters:
       rules:
         leaves:
           list-mode: lax
-          files: ["**/internal/{config,container,lazyctx,option,reentry,stats,stopping,timer,transport}/*.go", "**/proto/*/*.go", "!$test"]
+          files: ["**/internal/{codec,config,container,lazyctx,option,reentry,sendoption,stats,stopping,storage,timer,transport}/*.go", "**/proto/*/*.go", "!$test"]
           deny: &project
             - pkg: github.com/vertigo/vertigo
               desc: imports point down the table in docs/architecture.md
@@ -73,6 +73,21 @@ linters:
             - github.com/vertigo/vertigo/internal/stopping
             - github.com/vertigo/vertigo/internal/timer
           deny: *project
+        storeclient:
+          list-mode: lax
+          files: ["**/internal/storeclient/*.go", "!$test"]
+          allow:
+            - github.com/vertigo/vertigo/internal/
+            - github.com/vertigo/vertigo/proto
+          deny: *project
+        store:
+          list-mode: lax
+          files: ["**/store/*.go", "**/store/*/*.go", "!$test"]
+          allow:
+            - github.com/vertigo/vertigo/internal/
+            - github.com/vertigo/vertigo/proto
+            - github.com/vertigo/vertigo/store$
+          deny: *project
         scheduler:
           list-mode: lax
           files: ["**/scheduler/*.go", "!$test"]
@@ -120,6 +135,15 @@ linters:
             - github.com/vertigo/vertigo/context
             - github.com/vertigo/vertigo/scheduler
           deny: *project
+        entities-and-shared-data:
+          list-mode: lax
+          files: ["**/actor/entity/*.go", "**/shareddata/*.go", "!$test"]
+          allow:
+            - github.com/vertigo/vertigo/internal/
+            - github.com/vertigo/vertigo/context
+            - github.com/vertigo/vertigo/eventbus$
+            - github.com/vertigo/vertigo/proto
+          deny: *project
         root:
           list-mode: lax
           files: ["${config-path}/*.go", "!$test"]
@@ -129,6 +153,7 @@ linters:
             - github.com/vertigo/vertigo/context
             - github.com/vertigo/vertigo/eventbus$
             - github.com/vertigo/vertigo/scheduler
+            - github.com/vertigo/vertigo/store$
           deny: *project
     errcheck:
       exclude-functions: # reports for people, where a failed write has nowhere better to go

@@ -12,7 +12,9 @@ import (
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/stats"
+	"github.com/vertigo/vertigo/internal/storeclient"
 	"github.com/vertigo/vertigo/scheduler"
+	"github.com/vertigo/vertigo/store"
 )
 
 const maxEventLoops = 65_536
@@ -146,6 +148,17 @@ func WithCluster(node eventbus.Transport) Option {
 			s.Cluster = node.Link()
 		}
 		return needs(s.Cluster != nil, "the cluster node")
+	}
+}
+
+// WithStore sets where entities and shared data are kept. The runtime closes the store.
+// A disk or memory store cannot be used with [WithCluster].
+func WithStore(kept store.Store) Option {
+	return func(s *core.Settings) error {
+		if kept != nil {
+			storeclient.Use(s, kept.Backend())
+		}
+		return needs(kept != nil, "the store")
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/option"
+	"github.com/vertigo/vertigo/internal/storeclient"
 	"github.com/vertigo/vertigo/internal/telemetry"
 )
 
@@ -30,10 +31,12 @@ func New(opts ...Option) (*Runtime, error) {
 		return nil, fmt.Errorf("vertigo: %w", err)
 	}
 	r := &Runtime{core.NewRuntime(settings, func(c *core.Context) std.Context { return (*Context)(c) })}
+	storeErr := storeclient.Start(r.inner) // first, so that it is closed whatever else fails
 	err := telemetry.Start(r.inner)
 	if err == nil && settings.Cluster != nil {
 		err = core.JoinCluster(r.inner)
 	}
+	err = errors.Join(storeErr, err)
 	if err != nil {
 		return nil, errors.Join(err, r.Close(std.Background()))
 	}

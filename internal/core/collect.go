@@ -23,6 +23,7 @@ type Collection struct {
 	Stuck       []stats.Incident
 	Servers     []stats.Server
 	Generations []Generation
+	Kinds       []stats.Kind
 }
 
 // Collect fills s.

@@ -56,3 +56,10 @@ type Blocked struct {
 	For, Limit   time.Duration
 	Stack        string
 }
+
+// Kind is the entities of one kind on this node.
+type Kind struct {
+	Name            string
+	Active, Backlog int
+	Failing, Parked int // sends and reminders
+}

@@ -22,6 +22,7 @@ var durationBounds = metric.WithExplicitBucketBoundaries(
 // by its consumer in any case, and that count is read when metrics are collected.
 type Metrics struct {
 	addresses, pools, servers *labels
+	entityMetrics
 
 	requests, waited, ran, lateness metric.Float64Histogram
 	timers                          metric.Int64UpDownCounter
@@ -55,6 +56,8 @@ func newMetrics(rt *core.Runtime, meter metric.Meter, addresses *labels) (*Metri
 		accepted:  connections("vertigo.server.accepted", "Connections accepted."),
 		refused:   connections("vertigo.server.refused", "Connections refused for being over the limit."),
 	}
+	failures = errors.Join(failures, err)
+	m.entityMetrics, err = newEntityMetrics(meter)
 	m.answered.rt.Store(rt)
 	m.answered.record = m.recordAnswered
 	return m, errors.Join(failures, err)

@@ -120,7 +120,8 @@ func observe(rt *core.Runtime, meter metric.Meter, metrics *Metrics) error {
 	o.busy, err = meter.Float64ObservableCounter("vertigo.loop.busy.time", metric.WithUnit("s"),
 		metric.WithDescription("Time that the loop has had work."))
 	if err = errors.Join(err, declare(o, meter, addressMetrics), declare(o, meter, poolMetrics), declare(o, meter, rejectionMetrics),
-		declare(o, meter, serverMetrics), declare(o, meter, loopMetrics), declare(o, meter, runtimeMetrics)); err != nil {
+		declare(o, meter, serverMetrics), declare(o, meter, loopMetrics), declare(o, meter, runtimeMetrics),
+		declare(o, meter, kindMetrics)); err != nil {
 		return err
 	}
 	all := []metric.Observable{o.busy}
@@ -188,6 +189,7 @@ func (o *observer) read() (readings []reading) {
 		add(readingsOf(o, addressMetrics[1:2], sum, l.option, operation("process")))
 		add(readingsOf(o, addressMetrics[2:], sum, l.option))
 	}
+	add(o.kindReadings(s.Kinds))
 	for _, p := range s.Pools {
 		add(readingsOf(o, poolMetrics, p, o.metrics.pools.of(p.Name).option))
 	}

@@ -1,0 +1,161 @@
+// Package storage defines what a store does for a runtime, and has the store that keeps its records in memory.
+package storage
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+)
+
+// The most that a backend is asked to keep.
+const (
+	MaxName  = 256
+	MaxID    = 600
+	MaxItem  = 64
+	MaxValue = 960 << 10
+)
+
+var (
+	// ErrConflict means that a commit was not applied, and never will be, because a condition may not have held.
+	ErrConflict = errors.New("a record has changed since it was read")
+	// ErrRefused means that a commit was not applied, and never will be, for a reason that a retry would meet too.
+	ErrRefused = errors.New("the store refused the commit")
+)
+
+// Backend keeps records. Its methods block, and may be called from any number of goroutines.
+//
+// A read sees only what is durable. It sees every commit that has returned through the same backend, and every
+// commit that the store has ordered before such a one.
+type Backend interface {
+	Traits() Traits
+	// Get returns a record for each key, in their order. They need not be of one instant. The values are the caller's.
+	Get(ctx context.Context, keys []Key) ([]Record, error)
+	// Keys returns the keys in a range, in order. Those of a range with an ID are of one instant.
+	Keys(ctx context.Context, r Range) ([]Key, error)
+	// Shards returns, in rising order, those that have records under a table and a name. It may list empty ones too.
+	Shards(ctx context.Context, table Table, name string) ([]uint16, error)
+	// Names returns, in order, those that have records in a table. It may list empty ones too.
+	Names(ctx context.Context, table Table) ([]string, error)
+	// Commit applies all the writes or none, and returns once they are durable. There is at least one, and no two
+	// have the same key. It returns the new version of the first, if that is not a deletion. It keeps no value.
+	//
+	// After any error but ErrConflict and ErrRefused the writes may have been applied or, unless the backend is
+	// exclusive, may yet be.
+	Commit(ctx context.Context, writes []Write) (version uint64, err error)
+	// Sweep removes some of the records whose TTL has passed, and returns how long it is until there is more to
+	// remove. That is zero if there is more now, and negative if no record needs a sweep.
+	Sweep(ctx context.Context) (next time.Duration, err error)
+	// Close waits for the calls that are under way. Closing again does nothing.
+	Close() error
+}
+
+// Traits are the ways in which backends differ. They never change.
+type Traits struct {
+	// Name is for people, such as "disk".
+	Name string
+	// Exclusive says that no other process can use the store meanwhile.
+	Exclusive bool
+	// Lags says that a read may miss what other processes have committed since this backend's last commit.
+	Lags bool
+	// GroupWrites is how many writes a commit may have for sure, or zero for any number.
+	GroupWrites int
+}
+
+// Table is a kind of record. The values are stored, and so never change. docs/store-format.md describes each.
+type Table byte
+
+// The tables.
+const (
+	Meta      Table = 'm'
+	Writers   Table = 'w'
+	Kinds     Table = 'k'
+	Entities  Table = 'e'
+	Inboxes   Table = 'i'
+	Due       Table = 'd'
+	Bodies    Table = 'b'
+	Stuck     Table = 's'
+	Receipts  Table = 'r'
+	MapValues Table = 'v'
+	Counters  Table = 'c'
+	Locks     Table = 'l'
+)
+
+// Tables lists them all.
+var Tables = []Table{Meta, Writers, Kinds, Entities, Inboxes, Due, Bodies, Stuck, Receipts, MapValues, Counters, Locks}
+
+// Partition is the records that one range can span.
+type Partition struct {
+	Table Table
+	Name  string // of a kind, a map, a counter or a lock
+	Shard uint16
+}
+
+// Key names a record. Its strings are any bytes. ID is never empty; Name and Item may be.
+type Key struct {
+	Partition
+	ID, Item string
+}
+
+// Compare orders keys field by field, and strings byte by byte.
+func (k Key) Compare(other Key) int {
+	if k.Partition != other.Partition {
+		return cmp.Or(cmp.Compare(k.Table, other.Table), cmp.Compare(k.Name, other.Name), cmp.Compare(k.Shard, other.Shard))
+	}
+	if order := cmp.Compare(k.ID, other.ID); order != 0 {
+		return order
+	}
+	return cmp.Compare(k.Item, other.Item)
+}
+
+// Range is some of a partition's keys.
+type Range struct {
+	Partition
+	// ID, unless it is empty, selects the keys that have it.
+	ID string
+	// AfterID and AfterItem select the keys that come after those.
+	AfterID, AfterItem string
+	// Limit, unless it is zero, selects the first so many.
+	Limit int
+}
+
+// After returns the rest of the range, past a key.
+func (r Range) After(key Key) Range {
+	r.AfterID, r.AfterItem = key.ID, key.Item
+	return r
+}
+
+// Record is what is stored under a key.
+type Record struct {
+	Found bool
+	Value []byte
+	// Version changes with every write of the key, and never returns to an earlier value other than zero. It is
+	// zero for a key that was never written, and may be for one that was deleted.
+	Version uint64
+	// TTL is what is left of the write's, and at least 1 ns. It is zero if the write had none.
+	TTL time.Duration
+}
+
+// Write is a change to one record.
+type Write struct {
+	Key    Key
+	Value  []byte // it may be empty
+	Delete bool   // which is no error if there is no record
+	// TTL, unless it is zero, lets the store remove the record at any time after so long.
+	TTL time.Duration
+	// Conditional makes the commit fail with ErrConflict unless Get would give Version for the key.
+	Conditional bool
+	Version     uint64
+}
+
+// Put returns the write of a value.
+func Put(key Key, value []byte) Write { return Write{Key: key, Value: value} }
+
+// Delete returns the write that removes a record.
+func Delete(key Key) Write { return Write{Key: key, Delete: true} }
+
+// If returns w on the condition that its record still has that version.
+func (w Write) If(version uint64) Write {
+	w.Conditional, w.Version = true, version
+	return w
+}

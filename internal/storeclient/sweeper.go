@@ -1,0 +1,60 @@
+package storeclient
+
+import (
+	"sync"
+	"time"
+)
+
+// sweepDelay gathers the records that expire within it into one sweep.
+const sweepDelay = time.Minute
+
+// sweeper has the backend remove expired records. Its timer is set only while there are such records, so an idle
+// store costs nothing.
+type sweeper struct {
+	mu      sync.Mutex
+	timer   *time.Timer
+	due     time.Time // zero unless the timer is set
+	stopped bool
+}
+
+// sweepIn asks for a sweep a little after d.
+func (c *Client) sweepIn(d time.Duration) {
+	s := &c.sweeper
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	due := time.Now().Add(d).Add(sweepDelay)
+	switch {
+	case s.stopped || !s.due.IsZero() && !due.Before(s.due):
+		return
+	case s.timer == nil:
+		s.timer = c.rt.AfterFunc(time.Until(due), func() { c.rt.Go(role, c.sweep) })
+	default:
+		s.timer.Reset(time.Until(due))
+	}
+	s.due = due
+}
+
+func (c *Client) sweep() {
+	c.sweeper.mu.Lock()
+	c.sweeper.due = time.Time{} // first, so that a commit which this sweep misses asks for another
+	c.sweeper.mu.Unlock()
+	var next time.Duration
+	var err error
+	for next == 0 && err == nil {
+		next, err = retry(c, c.backend.Sweep)
+	}
+	if err != nil && c.ctx.Err() == nil {
+		c.rt.Logger.Warn("expired records could not be removed from the store", "error", err)
+	}
+	if err != nil || next > 0 {
+		c.sweepIn(max(next, 0))
+	}
+}
+
+func (s *sweeper) stop() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.stopped = true; s.timer != nil {
+		s.timer.Stop()
+	}
+}
