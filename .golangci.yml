@@ -22,10 +22,16 @@ linters:
       rules:
         leaves:
           list-mode: lax
-          files: ["**/internal/{codec,config,container,lazyctx,option,reentry,sendoption,stats,stopping,storage,timer,transport}/*.go", "**/proto/*/*.go", "!$test"]
+          files: ["**/internal/{codec,config,container,lazyctx,option,reentry,spread,stats,stopping,storage,timer,transport}/*.go", "**/proto/*/*.go", "!$test"]
           deny: &project
             - pkg: github.com/vertigo/vertigo
               desc: imports point down the table in docs/architecture.md
+        sendoption:
+          list-mode: lax
+          files: ["**/internal/sendoption/*.go", "!$test"]
+          allow:
+            - github.com/vertigo/vertigo/internal/transport
+          deny: *project
         executor:
           list-mode: lax
           files: ["**/internal/{executor,shed}/*.go", "!$test"]

@@ -4,8 +4,6 @@ import (
 	std "context"
 	"errors"
 	"iter"
-	"slices"
-	"strings"
 
 	"go.opentelemetry.io/otel/trace"
 
@@ -45,22 +43,10 @@ type header = transport.Header
 
 type headers []header
 
-func (hs headers) first(name string) string {
-	for _, h := range hs {
-		if strings.EqualFold(h.Name, name) {
-			return h.Value
-		}
-	}
-	return ""
-}
+func (hs headers) first(name string) string { return transport.Headers(hs).Get(name) }
 
-// with returns a copy in which a header has exactly these values.
 func (hs headers) with(name string, values ...string) headers {
-	hs = slices.DeleteFunc(slices.Clone(hs), func(h header) bool { return strings.EqualFold(h.Name, name) })
-	for _, value := range values {
-		hs = append(hs, header{Name: name, Value: value})
-	}
-	return hs
+	return headers(transport.Headers(hs).With(name, values...))
 }
 
 func (hs headers) all(yield func(name, value string) bool) {

@@ -6,40 +6,29 @@ import (
 	"time"
 
 	"github.com/vertigo/vertigo/internal/option"
+	"github.com/vertigo/vertigo/internal/sendoption"
 )
 
 const (
-	defaultTimeout  = 30 * time.Second
+	defaultTimeout  = sendoption.DefaultTimeout
 	defaultCapacity = 65_536
 	maxGroupLength  = 256
 )
 
 // SendOption is a setting for one message. It is a value, so that passing one allocates nothing.
-type SendOption struct {
-	setting sendSetting
-	timeout time.Duration
-	header  header
-}
-
-type sendSetting uint8
-
-const (
-	setsTimeout sendSetting = iota + 1
-	setsHeader
-	setsLocalOnly
-)
+type SendOption sendoption.Option
 
 // Timeout sets how long a request waits for its reply, or SendWait for room. The default is 30 s.
 // An earlier deadline of the caller's context still applies.
-func Timeout(d time.Duration) SendOption { return SendOption{setting: setsTimeout, timeout: d} }
+func Timeout(d time.Duration) SendOption { return SendOption(sendoption.Timeout(d)) }
 
 // Header adds a header. Names ignore case, and one name may be given several values.
 func Header(name, value string) SendOption {
-	return SendOption{setting: setsHeader, header: header{Name: name, Value: value}}
+	return SendOption(sendoption.Header(name, value))
 }
 
 // LocalOnly keeps the message on this node.
-func LocalOnly() SendOption { return SendOption{setting: setsLocalOnly} }
+func LocalOnly() SendOption { return SendOption(sendoption.LocalOnly()) }
 
 type sendSettings struct {
 	timeout   time.Duration
@@ -48,22 +37,19 @@ type sendSettings struct {
 }
 
 func (s *sendSettings) apply(opts []SendOption) error {
-	s.timeout = defaultTimeout
-	for i := range opts {
-		switch opt := &opts[i]; opt.setting {
-		case setsTimeout:
-			if s.timeout = opt.timeout; s.timeout <= 0 {
-				return fmt.Errorf("the timeout must be positive, not %v", s.timeout)
-			}
-		case setsHeader:
-			if opt.header.Name == "" {
-				return errors.New("a header's name is empty")
-			}
-			s.headers = append(s.headers, opt.header)
-		case setsLocalOnly:
-			s.localOnly = true
+	if s.timeout = defaultTimeout; len(opts) == 0 {
+		return nil
+	}
+	given := sendoption.Settings{Timeout: defaultTimeout}
+	for _, opt := range opts {
+		if err := given.Apply(sendoption.Option(opt)); err != nil {
+			return err
 		}
 	}
+	if given.ID != "" {
+		return errors.New("entity.ID is for the methods of entities: the bus remembers no message")
+	}
+	s.timeout, s.headers, s.localOnly = given.Timeout, given.Headers, given.LocalOnly
 	return nil
 }
 

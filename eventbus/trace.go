@@ -6,27 +6,14 @@ import (
 
 	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/telemetry"
+	"github.com/vertigo/vertigo/internal/transport"
 )
 
 // A trace travels in a message's headers, so it crosses nodes like any other.
 
-// carrier is headers as a propagation.TextMapCarrier.
-type carrier headers
-
-func (c *carrier) Get(name string) string { return headers(*c).first(name) }
-
-func (c *carrier) Set(name, value string) { *c = carrier(headers(*c).with(name, value)) }
-
-func (c *carrier) Keys() (names []string) {
-	for _, h := range *c {
-		names = append(names, h.Name)
-	}
-	return names
-}
-
 // beginTrace starts the span of the sending call. With no tracer, it only passes on the sender's own.
 func (m *outgoing) beginTrace(ctx std.Context, how Way) {
-	carried := carrier(m.headers)
+	carried := transport.Headers(m.headers)
 	if tracer := m.bus.tracer; tracer != nil {
 		ctx, m.span = tracer.Sending(telemetry.Parent(ctx, &carried), how.String(), m.to.name, how == Requested)
 	}
@@ -39,7 +26,7 @@ func (hs headers) withTrace(ctx std.Context) std.Context {
 	if hs.first(telemetry.TraceHeader) == "" {
 		return ctx
 	}
-	carried := carrier(hs)
+	carried := transport.Headers(hs)
 	return telemetry.Extract(ctx, &carried)
 }
 
@@ -48,7 +35,7 @@ func (hs headers) continuing(earlier headers) headers {
 	if earlier.first(telemetry.TraceHeader) == "" {
 		return hs
 	}
-	carried := carrier(hs)
+	carried := transport.Headers(hs)
 	telemetry.Inject(earlier.withTrace(std.Background()), &carried)
 	return headers(carried)
 }

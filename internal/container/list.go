@@ -24,6 +24,25 @@ func (l *List[T]) Push(link *Link[T], value T) {
 	l.last = link
 }
 
+// PushFront is Push for the other end.
+func (l *List[T]) PushFront(link *Link[T], value T) {
+	link.prev, link.next, link.value = nil, l.first, value
+	if l.first == nil {
+		l.last = link
+	} else {
+		l.first.prev = link
+	}
+	l.first = link
+}
+
+// First returns the oldest value, or the zero value if there is none.
+func (l *List[T]) First() (first T) {
+	if l.first != nil {
+		first = l.first.value
+	}
+	return first
+}
+
 // Remove takes link out and reports whether it was in the list.
 func (l *List[T]) Remove(link *Link[T]) bool {
 	if link.prev == nil && l.first != link {

@@ -73,11 +73,18 @@ func (c *Client) Submit(change *Change) {
 
 // Commit submits writes and waits for them. If ctx ends once they are on their way, the error is ErrUnknown too.
 func (c *Client) Commit(ctx context.Context, writes ...storage.Write) error {
+	return c.CommitThen(ctx, func() {}, writes...)
+}
+
+// CommitThen is Commit, and calls applied as a Change's Done if the writes are, even once the caller has left.
+func (c *Client) CommitThen(ctx context.Context, applied func(), writes ...storage.Write) error {
 	var done executor.Signal
 	var outcome error
 	change := &Change{Writes: writes, Span: trace.SpanContextFromContext(ctx), withdrawn: new(atomic.Bool)}
 	change.Done = func(err error) {
-		outcome = err
+		if outcome = err; err == nil {
+			applied()
+		}
 		done.Fire()
 	}
 	c.Submit(change)

@@ -1,0 +1,297 @@
+package entity
+
+import (
+	"cmp"
+	std "context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/vertigo/vertigo/context"
+	"github.com/vertigo/vertigo/eventbus"
+	"github.com/vertigo/vertigo/internal/container"
+	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/executor"
+	"github.com/vertigo/vertigo/internal/pending"
+	"github.com/vertigo/vertigo/internal/sendoption"
+	"github.com/vertigo/vertigo/internal/telemetry"
+	"github.com/vertigo/vertigo/internal/timer"
+	"github.com/vertigo/vertigo/internal/transport"
+)
+
+// maxHeaders is how many bytes of names and values a call may have.
+const maxHeaders = 64 << 10
+
+var (
+	errSenderGone = fmt.Errorf("%w: %w", eventbus.ErrGone, core.ErrClosed)
+	errHostGone   = fmt.Errorf("%w: the instance that hosted the entity has ended", eventbus.ErrGone)
+	errNoHost     = fmt.Errorf("%w: no verticle hosts the kind", eventbus.ErrNoHandlers)
+	errTooLate    = fmt.Errorf("%w: the host is overloaded, and too little time was left for the turn", eventbus.ErrTimeout)
+)
+
+// operation is what a call asks of its entity.
+type operation uint8
+
+const (
+	opRequest operation = iota
+	opPost              // a send that is not stored, or not yet
+	opRetry             // of a stuck delivery
+	opDrop              // likewise
+	opDeliver           // a send from the inbox
+	opRemind            // whichever reminder is due
+)
+
+// The bits of call.state, which are only ever set.
+const (
+	begun = 1 << iota // a handler has it, or may have
+	ended             // whoever sets it writes the outcome, and no one else does
+)
+
+// call is one place in an entity's queue. For a request, the end of its turn, its deadline and its requester's
+// cancellation race to set ended; the winner writes the outcome and tells the requester, exactly once.
+type call struct {
+	// These do not change once it is queued, except that a reminder's turn fills in its own.
+	op       operation
+	to       *target
+	key      string
+	body     value
+	id       string
+	headers  transport.Headers
+	from     *core.Context // nil if it was stored
+	parent   *turn         // that made it, or nil
+	shard    *shard
+	stored   *delivery // nil unless it was
+	async    *async    // nil unless its requester does not wait
+	span     trace.Span
+	asked    timer.Instant
+	deadline timer.Instant
+	timers   *timer.Queue // nil unless it has a deadline
+	timeout  timer.Entry
+
+	// The shard's mutex guards these.
+	host   *host // which has accepted it, and is to run it
+	entity *entity
+	queued bool
+	link   container.Link[*call] // in the entity's queue, or else among the shard's answers
+
+	turn turn
+
+	state atomic.Uint32
+	reply value
+	err   error
+	done  executor.Signal
+}
+
+// async is what a request needs in place of a caller that waits.
+type async struct {
+	then    func()
+	unwatch func() bool // set before the request is queued
+	named   pending.Link
+}
+
+func (c *call) isStored() bool { return c.op >= opDeliver }
+
+func (c *call) String() string { return fmt.Sprintf("a request to %q of %.200q", c.to.address, c.key) }
+
+// open checks the caller, and applies the options.
+func (c *call) open(ctx std.Context, to *target, key string, opts []eventbus.SendOption) error {
+	c.to, c.key = to, key
+	if own, _ := ctx.(*context.Context); own != nil { // as it usually is, which saves the searches
+		c.from = (*core.Context)(own)
+	} else if from, err := core.From(ctx); err != nil {
+		return err
+	} else {
+		c.from, c.parent = from, turnOf(ctx)
+	}
+	if err := cmp.Or(to.err, checkKey(key), c.admitted(ctx)); err != nil {
+		return err
+	}
+	given := sendoption.Settings{Timeout: sendoption.DefaultTimeout}
+	for _, opt := range opts {
+		if err := given.Apply(sendoption.Option(opt)); err != nil {
+			return err
+		}
+	}
+	size := 0
+	for _, h := range given.Headers {
+		size += len(h.Name) + len(h.Value) + 8 // with their framing
+	}
+	switch rt := c.from.Runtime(); {
+	case size > maxHeaders:
+		return fmt.Errorf("%w: the headers have %d bytes, and the limit is %d", eventbus.ErrTooLarge, size, maxHeaders)
+	case given.LocalOnly:
+		return errors.New("LocalOnly is for the bus: an entity is wherever its key is")
+	default:
+		c.id, c.headers, c.asked = given.ID, given.Headers, rt.Now()
+		c.deadline = c.asked.Add(given.Timeout)
+		if ctx != c.from.Public() {
+			if deadline, ok := ctx.Deadline(); ok {
+				c.deadline = min(c.deadline, rt.InstantOf(deadline))
+			}
+		}
+		return nil
+	}
+}
+
+func (c *call) admitted(ctx std.Context) error {
+	if c.parent != nil && c.parent.state.Load()&returned != 0 {
+		return errTurnEnded
+	}
+	if err := c.from.Admits(ctx); err != nil {
+		return c.interruption(err)
+	}
+	if c.from.Runtime().Closing() && c.from.Supervisor() == nil && core.Current() == nil {
+		return errSenderGone // or outside code could keep the hosts busy for ever
+	}
+	return nil
+}
+
+// interruption turns the reason why the caller's wait ended into the bus's terms.
+func (c *call) interruption(err error) error {
+	switch {
+	case errors.Is(err, std.DeadlineExceeded):
+		return eventbus.ErrTimeout
+	case errors.Is(err, std.Canceled) && c.from.Reached(core.Cancel):
+		return errSenderGone
+	}
+	return err
+}
+
+// ask queues a request. If it returns an error, the request will not end in any other way.
+func (c *call) ask(ctx std.Context) error {
+	if c.parent != nil {
+		if c.parent.holds(c.to.kind, c.key) {
+			return ErrCycle
+		}
+		if err := c.parent.sync(ctx); err != nil {
+			return c.interruption(err)
+		}
+	}
+	k, err := kindFor(c)
+	if err != nil {
+		return err
+	}
+	c.shard, c.timers = k.shardOf(c.key), c.from.Timeouts()
+	c.beginTrace(ctx, "request", trace.SpanKindClient)
+	if c.async != nil {
+		c.from.BeginPending(pending.Call, &c.async.named, c)
+		if ctx != c.from.Public() && ctx.Done() != nil {
+			c.watch(ctx)
+		}
+	}
+	if !c.timers.Set(&c.timeout, c.deadline, c) {
+		c.giveUp(errSenderGone)
+	} else if err := c.shard.accept(c); err != nil {
+		c.end(value{}, c.to.fail(false, err))
+	}
+	if c.async != nil && c.state.Load()&ended != 0 {
+		c.timers.Clear(&c.timeout) // it may have ended before that was set
+	}
+	return nil
+}
+
+// watch gives the request up when ctx ends.
+func (c *call) watch(ctx std.Context) {
+	var set sync.Mutex // keeps conclude from reading unwatch too early
+	set.Lock()
+	defer set.Unlock()
+	c.async.unwatch = c.from.Runtime().AfterDone(ctx, func() {
+		set.Lock()
+		defer set.Unlock()
+		c.giveUp(c.interruption(ctx.Err()))
+	})
+}
+
+// await waits until the request has ended, which it does at the latest when ctx does.
+func (c *call) await(ctx std.Context) {
+	if ctx == c.from.Public() && c.timers == c.from.Timers() {
+		ctx = std.Background() // the timeout fires when that context ends
+	}
+	if err := c.done.Wait(ctx); err != nil {
+		c.giveUp(c.interruption(err))
+		c.done.WaitRegardless()
+	}
+	c.timers.Clear(&c.timeout)
+}
+
+// OnTimer is called at the deadline, or when the requester's context closes.
+func (c *call) OnTimer(closed error) {
+	if closed != nil {
+		c.giveUp(errSenderGone)
+	} else {
+		c.giveUp(eventbus.ErrTimeout)
+	}
+}
+
+// giveUp ends the request for its requester. If its turn has not begun, it never will.
+func (c *call) giveUp(cause error) {
+	if state := c.state.Or(ended); state&ended == 0 {
+		c.shard.withdraw(c)
+		c.err = c.to.fail(state&begun != 0, cause)
+		c.conclude()
+	}
+}
+
+// begin reports whether the call is still wanted.
+func (c *call) begin() bool { return c.state.CompareAndSwap(0, begun) }
+
+// end reports false if the request has ended already.
+func (c *call) end(reply value, err error) bool {
+	if c.state.Or(ended)&ended != 0 {
+		return false
+	}
+	c.reply, c.err = reply, err
+	c.conclude()
+	return true
+}
+
+func (c *call) conclude() {
+	if c.span != nil {
+		telemetry.End(c.span, errorType(c.err), c.err)
+	}
+	if c.async == nil {
+		c.done.Fire()
+		return
+	}
+	defer c.from.EndPending(pending.Call, &c.async.named)
+	if c.timers.Clear(&c.timeout); c.async.unwatch != nil {
+		c.async.unwatch()
+	}
+	c.async.then()
+}
+
+// answer passes on how a call that was not stored has ended. The caller holds no lock.
+func (c *call) answer() {
+	t, delivered := &c.turn, c.state.Load()&begun != 0
+	rt := c.shard.kind.rt
+	switch {
+	case c.op != opPost:
+		if !c.end(t.reply, c.to.fail(delivered, t.err)) && delivered && t.err == nil {
+			late := core.DeadLetter{Address: c.to.address, Body: t.reply.letterBody(), Reply: true, Reason: eventbus.ErrTimeout}
+			rt.DeadLetters.Add(late)
+		}
+	case t.err != nil && !delivered:
+		c.deadLetter(rt, t.err)
+	case t.err != nil && !isPanic(t.err): // which has been reported
+		t.host.ctx.Logger().Error("a turn failed, and no sender waits to be told", "address", c.to.address, "key", c.key, "error", t.err)
+	}
+}
+
+func (c *call) deadLetter(rt *core.Runtime, reason error) {
+	rt.DeadLetters.Add(core.DeadLetter{Address: c.to.address, Body: c.body.letterBody(), Reason: reason})
+}
+
+func (v *value) letterBody() any {
+	if v.encoding != 0 {
+		return v.data
+	}
+	return v.given
+}
+
+func isPanic(err error) bool {
+	_, panicked := err.(*core.PanicError) //nolint:errorlint // that of a request which the handler made is not its own
+	return panicked
+}

@@ -1,0 +1,125 @@
+// Package entity has actors that are addressed by key: an auction, a wallet, a device, a game.
+//
+// An entity exists when it is first addressed, takes one turn at a time, and leaves memory when it is idle.
+// What a turn does to its state, its reminders and the messages that it sends is committed to the runtime's store
+// together, before the reply leaves. So all three survive a crash, or none does.
+//
+// A [Kind] names a sort of entity and fixes the type of its state; a [Method] names one thing that it can be asked.
+// A verticle serves them with [Kind.Host]. Every call fails with an [*eventbus.Error], as one on the bus does.
+package entity
+
+import (
+	"cmp"
+	std "context"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"unicode/utf8"
+
+	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/storage"
+	"github.com/vertigo/vertigo/internal/storeclient"
+)
+
+// The causes of errors that are particular to entities. Test for them with errors.Is.
+var (
+	// ErrCycle means that a request would wait for a key that its own chain of requests holds.
+	ErrCycle = errors.New("the request would wait for a turn that waits for it")
+	// ErrSchema means that a stored record is newer than this program, cannot be decoded, or has fields that its
+	// type lacks. The record is left as it is.
+	ErrSchema = errors.New("the stored record does not fit this program")
+	// ErrNoStore means that a durable kind was used in a runtime that has no store.
+	ErrNoStore = storeclient.ErrNoStore
+	// ErrNotCommitted means that the store failed, and that it is certain that nothing of the turn or send stands.
+	ErrNotCommitted = errors.New("it was not committed")
+	// ErrIDReused means that an [ID] was given before, with another body.
+	ErrIDReused = errors.New("the ID has been used with another body")
+)
+
+const (
+	maxName  = 100
+	maxKey   = 512
+	maxValue = 512 << 10 // a state, a body or a reply
+)
+
+// Kind is a sort of entity, whose state is an S. It is a plain value, usable with any runtime.
+type Kind[S any] struct {
+	id kindID
+}
+
+// kindID is a kind where code is not generic.
+type kindID struct {
+	name     string
+	volatile bool
+}
+
+// NewKind returns the durable kind with that name: text of 1 to 100 bytes, under which its entities are stored.
+// The state is kept as JSON, or as protobuf if S or *S is a generated message.
+func NewKind[S any](name string) Kind[S] { return Kind[S]{kindID{name: name}} }
+
+// NewVolatileKind returns a kind for what may be forgotten, such as lobbies, rate limits and caches. It needs no
+// store and takes any types, which pass by reference. A failed turn is not undone, nor a send or reminder tried
+// again. An entity's state, reminders and IDs are forgotten when it has been idle for too long, or moves to another
+// instance.
+func NewVolatileKind[S any](name string) Kind[S] { return Kind[S]{kindID{name: name, volatile: true}} }
+
+// Name returns the kind's name.
+func (k Kind[S]) Name() string { return k.id.name }
+
+// Keys yields the key of each entity that has stored a state or a reminder, in no order. It needs no host, and
+// activates nothing. Keys that are stored or deleted meanwhile may be left out. An error is the last that it yields.
+func (k Kind[S]) Keys(ctx std.Context) iter.Seq2[string, error] {
+	return func(yield func(string, error) bool) {
+		err := k.id.eachPage(ctx, storage.Entities, func(_ *storeclient.Client, keys []storage.Key) (bool, error) {
+			return !slices.ContainsFunc(keys, func(key storage.Key) bool { return !yield(key.ID, nil) }), nil
+		})
+		if err != nil {
+			yield("", err)
+		}
+	}
+}
+
+// eachPage gives visit the kind's keys in a table, until it returns false.
+func (id kindID) eachPage(ctx std.Context, table storage.Table, visit func(*storeclient.Client, []storage.Key) (more bool, err error)) error {
+	from, err := core.From(ctx)
+	if err = cmp.Or(err, checkName("kind", id.name)); err != nil || id.volatile {
+		return id.describe(err)
+	}
+	client, err := storeclient.Of(ctx, from.Runtime())
+	if err != nil {
+		return id.describe(err)
+	}
+	for keys, err := range client.Pages(ctx, table, id.name) {
+		more := false
+		if err == nil {
+			more, err = visit(client, keys)
+		}
+		if !more {
+			return id.describe(err)
+		}
+	}
+	return nil
+}
+
+// describe names the kind in an error that is not that of a call.
+func (id kindID) describe(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("entity: kind %.*q: %w", maxName, id.name, err)
+}
+
+func checkName(of, name string) error {
+	if name == "" || len(name) > maxName || !utf8.ValidString(name) {
+		return fmt.Errorf("the name of a %s must be text of 1 to %d bytes, not %.*q", of, maxName, maxName+1, name)
+	}
+	return nil
+}
+
+func checkKey(key string) error {
+	if key == "" || len(key) > maxKey {
+		return fmt.Errorf("a key must have 1 to %d bytes, not %d", maxKey, len(key))
+	}
+	return nil
+}

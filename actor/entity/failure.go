@@ -1,0 +1,97 @@
+package entity
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/vertigo/vertigo/eventbus"
+	"github.com/vertigo/vertigo/internal/storage"
+	"github.com/vertigo/vertigo/proto/storev1"
+)
+
+const maxErrorText = 2 << 10
+
+// addFailure records that the turn of a stored send or reminder has failed, so that it is tried again or parked.
+func (m *commit) addFailure() {
+	t, c, d := m.turn, m.turn.call, m.turn.call.stored
+	if errors.Is(t.err, errSkipped) {
+		return
+	}
+	if d.item == "" || errors.Is(t.err, errNewer) && d.err != nil {
+		t.host.kind.warn("a record that cannot be read holds up a send or reminder", "key", c.key, "error", t.err)
+		return
+	}
+	failure, isFailure := t.err.(*eventbus.Failure) //nolint:errorlint // one that is wrapped is another entity's refusal
+	d.recorded, d.parked = true, isFailure || isPanic(t.err) || d.err != nil || t.handler == nil && errors.Is(t.err, ErrIDReused)
+	text := fmt.Sprint(t.err) // which survives a nil pointer
+	stuck := &storev1.Stuck{Method: c.to.method, Attempts: d.attempts + 1, Reminder: []byte(d.reminder), Schema: errors.Is(t.err, ErrSchema)}
+	if failure != nil {
+		text, stuck.Code = failure.Message, new(int64(failure.Code))
+	}
+	stuck.Error = []byte(text[:min(len(text), maxErrorText)])
+
+	if c.op == opRemind {
+		m.failReminder()
+	} else if inbox := m.place.in(storage.Inboxes, d.item); d.parked {
+		d.message.Attempts, stuck.Message = stuck.GetAttempts(), d.message
+		m.remove(inbox)
+	} else {
+		d.message.Attempts = stuck.GetAttempts()
+		m.put(inbox, d.message)
+	}
+	if d.attempts > 0 {
+		m.removeStuck(false, d.item) // a later write of the same record wins
+	}
+	m.put(m.place.stuck(d.parked, d.item), stuck)
+	m.count(d.parked, 1)
+	m.logFailure()
+}
+
+func (m *commit) failReminder() {
+	d, im := m.turn.call.stored, m.turn.entity.image
+	im.reminders = edited(im.reminders, indexOfReminder(im.reminders, d.item), func(r *storev1.Reminder) {
+		r.Attempts, r.Parked = d.attempts+1, d.parked
+		r.Due = dueAt(time.Now().Add(backOff(r.GetAttempts(), longestPause)))
+	})
+	m.addEntity()
+}
+
+// logFailure logs each delivery that is parked, and its first failure. Later ones are logged only now and then.
+func (m *commit) logFailure() {
+	t, c, d := m.turn, m.turn.call, m.turn.call.stored
+	args := []any{"method", c.to.method, "key", c.key, "attempts", d.attempts + 1, "error", t.err}
+	if d.reminder != "" {
+		args = append(args, "reminder", d.reminder)
+	}
+	const failing = "a send or reminder failed, and will be tried again"
+	switch log := t.host.ctx.Logger().With("kind", m.place.kind); {
+	case d.parked:
+		log.Error("a send or reminder failed, and is parked", args...)
+	case d.attempts == 0:
+		log.Warn(failing, args...)
+	default:
+		t.host.kind.warn(failing, args...)
+	}
+}
+
+func (m *commit) removeStuck(parked bool, item string) {
+	m.remove(m.place.stuck(parked, item))
+	m.count(parked, -1)
+}
+
+func (m *commit) count(parked bool, n int32) {
+	if parked {
+		m.parked += n
+	} else {
+		m.failing += n
+	}
+}
+
+func (s *shard) countStuck(key storage.Key, n int32) {
+	if isParked(key) {
+		s.parked.Add(n)
+	} else {
+		s.failing.Add(n)
+	}
+}

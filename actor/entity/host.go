@@ -1,0 +1,247 @@
+package entity
+
+import (
+	"cmp"
+	std "context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/vertigo/vertigo/context"
+	"github.com/vertigo/vertigo/eventbus"
+	"github.com/vertigo/vertigo/internal/container"
+	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/executor"
+	"github.com/vertigo/vertigo/internal/option"
+	"github.com/vertigo/vertigo/internal/shed"
+	"github.com/vertigo/vertigo/internal/stopping"
+	"github.com/vertigo/vertigo/internal/timer"
+)
+
+// What a host holds at most, of calls that have not ended.
+const (
+	maxHostCalls = 65_536
+	maxHostBytes = 256 << 20
+)
+
+// Host makes the instance serve the kind until it ends, with the handlers and settings in opts. Turns are tasks of
+// the instance, so handlers use its fields without locks, and its supervision applies. Each key belongs to one of
+// the instances that host the kind, and moves to another only once its turn and commit have ended.
+//
+// A stop finishes the requests that the instance has accepted, and leaves stored sends and reminders stored.
+// Host refuses a multi-threaded worker, a durable kind in a runtime with no store, and a state, body or reply whose
+// type would lose fields.
+func (k Kind[S]) Host(ctx *context.Context, opts ...Option) error {
+	h := &host{ctx: (*core.Context)(ctx), settings: settings{
+		id: k.id, state: new(stateOf[S]), handlers: map[string]*handler{}, idleAfter: defaultIdleAfter, maxActive: defaultMaxActive,
+	}}
+	return k.id.describe(h.start(opts))
+}
+
+// hostState is where a host is in its life:
+//
+//	standingBy → serving → leaving → gone
+//	             serving → restarting → gone
+//
+// A replacement stands by until it takes over. A host that is leaving runs the calls that it has accepted, and one
+// that is restarting accepts calls for its instance's next life. It changes under the kind's mutex.
+type hostState uint32
+
+const (
+	standingBy hostState = iota
+	serving
+	leaving
+	restarting
+	gone
+)
+
+// host is one life of an instance, as it serves one kind.
+type host struct {
+	settings
+	kind      *kind
+	ctx       *core.Context
+	timers    *timer.Queue
+	port      executor.Port
+	link      container.Link[core.Resource]
+	successor *core.Group   // whose take-over it stands, or stood, by for; guarded by the kind's mutex
+	phase     atomic.Uint32 // a hostState
+	overload  shed.Estimate
+
+	// A call is counted in accepted before it is queued, and in finished once it has ended or gone to another host.
+	accepted, finished atomic.Uint64
+	stored, bytes      atomic.Int64 // of those in between, how many are deliveries, and the size of the others
+	active             atomic.Int64 // entities
+	watchers           atomic.Int32 // how many must be told when finished grows
+
+	mu        sync.Mutex                // taken after any shard's
+	flushes   executor.WaitList[uint64] // by the count of finished that they wait for
+	idle      container.List[*entity]   // the longest idle first
+	idleTimer timer.Entry
+	idleArmed bool
+}
+
+// hostKey is a kind among an instance's values, and in what a crashed life leaves to the next.
+type hostKey kindID
+
+func (h *host) start(opts []Option) (err error) {
+	id := h.id
+	switch {
+	case h.ctx == nil:
+		return core.ErrNilContext
+	case h.ctx.Group().Kind == core.MultiThreadedWorker:
+		return errors.New("a multi-threaded worker cannot host it, because its tasks overlap; use several instances")
+	}
+	if err = cmp.Or(checkName("kind", id.name), option.Apply(&h.settings, opts)); err != nil {
+		return err
+	}
+	if !id.volatile {
+		if err = h.state.check(); err != nil {
+			return fmt.Errorf("%w: the state: %w", eventbus.ErrType, err)
+		}
+	}
+	if h.kind, err = openKind(h.ctx.Public(), h.ctx.Runtime(), id); err != nil {
+		return err
+	}
+	if _, twice := h.ctx.Values().LoadOrStore(hostKey(id), true); twice {
+		return errors.New("the instance hosts it already; give all its handlers to one call of Host")
+	}
+	h.timers = h.ctx.Timers()
+	h.ctx.OpenPort(&h.port, (*turns)(h), executor.Message)
+	var crashed *host
+	if instance := h.ctx.Supervisor(); instance != nil {
+		crashed, _ = instance.Handover().Claim(hostKey(id)).(*host)
+	}
+	h.kind.join(h, crashed)
+	if !h.ctx.Attach(&h.link, h, core.Crash|core.Cancel) {
+		h.OnPhase(core.Cancel, nil)
+		return errSenderGone
+	}
+	return nil
+}
+
+func (h *host) is(state hostState) bool { return hostState(h.phase.Load()) == state }
+
+func (h *host) set(state hostState) { h.phase.Store(uint32(state)) }
+
+// runs reports whether the host begins turns.
+func (h *host) runs() bool { return h.is(serving) || h.is(leaving) }
+
+// delivers reports whether it also begins those of stored sends and reminders.
+func (h *host) delivers() bool { return h != nil && h.is(serving) && !h.ctx.Reached(core.EndIntake) }
+
+func (h *host) backlog() int {
+	finished := h.finished.Load() // first, so that the difference is never negative
+	return int(h.accepted.Load() - finished)
+}
+
+// hasRoom returns the reason, if any, why the host cannot accept a call that was not stored.
+func (h *host) hasRoom(c *call, activates bool) error {
+	switch calls := h.backlog() - int(h.stored.Load()); {
+	case calls >= maxHostCalls || h.bytes.Load() > maxHostBytes:
+		return fmt.Errorf("%w: the host has %d calls or %d MiB queued", eventbus.ErrFull, maxHostCalls, maxHostBytes>>20)
+	case activates && calls >= h.maxActive && h.active.Load() >= int64(h.maxActive) && h.longestIdle() == nil:
+		return fmt.Errorf("%w: the host has its MaxActive of %d entities, and none is idle", eventbus.ErrFull, h.maxActive)
+	case c.op != opPost && c.async == nil && h.port.WaitsForCaller():
+		return fmt.Errorf("%w: the entity's host is the requester's own instance, which is Serial", ErrCycle)
+	}
+	return nil
+}
+
+// count makes c the host's. The caller holds the mutex of its shard, as does that of uncount.
+func (h *host) count(c *call) {
+	c.host = h
+	h.accepted.Add(1)
+	h.weigh(c, 1)
+}
+
+func (h *host) uncount(c *call) {
+	h.weigh(c, -1)
+	if finished := h.finished.Add(1); h.watchers.Load() > 0 {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		h.flushes.WakeIf(func(awaited uint64) bool { return finished >= awaited })
+	}
+}
+
+func (h *host) weigh(c *call, sign int64) {
+	if c.isStored() {
+		h.stored.Add(sign)
+	} else if size := int64(len(c.body.data)); size > 0 {
+		h.bytes.Add(sign * size)
+	}
+}
+
+// flush waits until as many calls have ended as have been accepted so far.
+func (h *host) flush(ctx std.Context) error {
+	h.watchers.Add(1) // before finished is read, so that whoever raises that later wakes us
+	defer h.watchers.Add(-1)
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if accepted := h.accepted.Load(); h.finished.Load() < accepted {
+		return h.flushes.Wait(ctx, &h.mu, accepted)
+	}
+	return nil
+}
+
+// awaitIdle waits until none of the hosts that can run turns has a call.
+func awaitIdle(ctx std.Context, hosts []*host) error {
+	for ctx.Err() == nil {
+		busy := slices.IndexFunc(hosts, func(h *host) bool { return h.runs() && h.backlog() > 0 })
+		if busy < 0 {
+			return nil
+		}
+		if err := hosts[busy].flush(ctx); err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+// finish waits for the host's calls. With no host left to serve, its shards are still needed by the turns of
+// the others that are leaving, so it waits for those too.
+func (h *host) finish(ctx std.Context) error {
+	if h.backlog() == 0 && ctx.Err() != nil {
+		return nil
+	}
+	hosts := h.kind.allHosts()
+	if slices.ContainsFunc(hosts, func(other *host) bool { return other.is(serving) }) {
+		hosts = []*host{h}
+	}
+	return awaitIdle(ctx, hosts)
+}
+
+// OnPhase does the host's part in its instance's stop or crash.
+func (h *host) OnPhase(phase core.Phase, req *stopping.Request) {
+	move := func(to hostState, from ...hostState) (moved bool) {
+		h.kind.change(func() {
+			if moved = slices.ContainsFunc(from, h.is); moved {
+				h.set(to)
+			}
+		})
+		return moved
+	}
+	wait := h.flush
+	switch phase {
+	case core.Unroute:
+		move(leaving, serving, standingBy)
+	case core.Finish:
+		wait = h.finish
+		fallthrough
+	case core.Flush:
+		if h.runs() && req.Overruns(wait) {
+			req.Stuck(h.ctx, (*turns)(h).String())
+		}
+	case core.Crash:
+		if move(restarting, serving) {
+			h.ctx.Supervisor().Handover().Put(hostKey(h.kind.kindID), h)
+		}
+	case core.Cancel:
+		move(gone, serving, standingBy, leaving)
+	default:
+	}
+}
+
+// Discard ends a host whose instance has not hosted the kind again after its crash.
+func (h *host) Discard(*core.Context) { h.kind.change(func() { h.set(gone) }) }

@@ -1,0 +1,79 @@
+package entity
+
+import (
+	"math"
+
+	"github.com/vertigo/vertigo/internal/timer"
+)
+
+// evictionsAtOnce keeps a host's other timers from waiting behind a great many.
+const evictionsAtOnce = 1024
+
+// rest lists an entity as idle. The caller holds its shard's mutex, as does that of wake.
+func (h *host) rest(e *entity) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	e.idle, e.idleSince = true, h.kind.rt.Now()
+	h.idle.Push(&e.link, e)
+	if !h.idleArmed {
+		h.idleArmed = h.timers.Set(&h.idleTimer, e.idleSince.Add(h.idleAfter), (*idleTimer)(h))
+	}
+}
+
+func (h *host) wake(e *entity) {
+	if e.idle {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		e.idle = false
+		h.idle.Remove(&e.link)
+	}
+}
+
+func (h *host) longestIdle() *entity {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.idle.First()
+}
+
+// evict removes the entity that has been idle the longest, if that is since idleBy or before. It reports false if
+// there was none. The caller holds no lock.
+func (h *host) evict(idleBy timer.Instant) bool {
+	e := h.longestIdle()
+	if e == nil {
+		return false
+	}
+	s := e.shard
+	s.mu.Lock()
+	defer s.unlock()
+	if h.longestIdle() != e { // it has had a call meanwhile
+		return true
+	}
+	if e.idleSince > idleBy {
+		return false
+	}
+	s.remove(e)
+	return true
+}
+
+// trim evicts what is over MaxActive.
+func (h *host) trim() {
+	for h.active.Load() > int64(h.maxActive) && h.evict(math.MaxInt64) {
+	}
+}
+
+// idleTimer is a host as the handler of its timer, which is set for the entity that was the longest idle then.
+type idleTimer host
+
+func (t *idleTimer) OnTimer(closed error) {
+	if closed != nil {
+		return
+	}
+	h := (*host)(t)
+	now := h.kind.rt.Now()
+	for n := 0; n < evictionsAtOnce && h.evict(now.Add(-h.idleAfter)); n++ {
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	e := h.idle.First()
+	h.idleArmed = e != nil && h.timers.Set(&h.idleTimer, max(e.idleSince.Add(h.idleAfter), now+1), t)
+}

@@ -1,0 +1,219 @@
+package entity
+
+import (
+	"cmp"
+	std "context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/executor"
+	"github.com/vertigo/vertigo/internal/spread"
+	"github.com/vertigo/vertigo/internal/storage"
+	"github.com/vertigo/vertigo/internal/storeclient"
+	"github.com/vertigo/vertigo/internal/telemetry"
+	"github.com/vertigo/vertigo/internal/timer"
+	"github.com/vertigo/vertigo/proto/storev1"
+)
+
+// kind is one kind's entities and hosts in a runtime. A key's hash picks its shard, and each shard has one host.
+type kind struct {
+	kindID
+	rt      *core.Runtime
+	client  *storeclient.Client // nil if it is volatile
+	timers  *timer.Queue
+	tracer  *telemetry.Tracer
+	metrics *telemetry.Metrics
+	logging rate.Sometimes // for what may happen to every key at once
+	shards  [shardCount]shard
+
+	mu                     sync.Mutex // taken before any shard's
+	hosts                  []*host    // that have not ended, oldest first
+	searching, searchAgain bool
+}
+
+// openKind returns the runtime's kind with that id. The first call reads what the store has of it.
+func openKind(ctx std.Context, rt *core.Runtime, id kindID) (*kind, error) {
+	r := registries.Of(rt)
+	if k := r.find(id); k != nil {
+		return k, nil
+	}
+	k := &kind{kindID: id, rt: rt, timers: &r.timers, tracer: telemetry.TracerOf(rt), metrics: telemetry.MetricsOf(rt)}
+	k.logging.First, k.logging.Interval = 10, time.Second
+	for i := range k.shards {
+		k.shards[i].init(k, uint16(i))
+	}
+	if !id.volatile {
+		if err := k.load(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return r.add(k), nil
+}
+
+// load checks the number of shards, and counts the stuck deliveries while no turn can change them.
+func (k *kind) load(ctx std.Context) (err error) {
+	if k.client, err = storeclient.Of(ctx, k.rt); err != nil {
+		return err
+	}
+	record, err := k.client.Get(ctx, kindKey(k.name))
+	if err != nil {
+		return err
+	}
+	var stored storev1.Kind
+	if !record.Found { // its absence means the same, so a failure does no harm
+		put := storage.Put(kindKey(k.name), storeclient.Encode(&storev1.Kind{Shards: shardCount}))
+		k.client.Submit(&storeclient.Change{Writes: []storage.Write{put}, Done: func(error) {}})
+	} else if proto.Unmarshal(record.Value, &stored) != nil || stored.GetShards() != shardCount {
+		return fmt.Errorf("%w: it is stored in %d shards, and this program has %d", ErrSchema, stored.GetShards(), shardCount)
+	}
+	for keys, err := range k.client.Pages(ctx, storage.Stuck, k.name) {
+		if err != nil {
+			return err
+		}
+		for _, key := range keys {
+			k.shards[key.Shard%shardCount].countStuck(key, 1)
+		}
+	}
+	return nil
+}
+
+func (k *kind) shardOf(key string) *shard { return &k.shards[shardOf(key)] }
+
+func (k *kind) allHosts() []*host {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return slices.Clone(k.hosts)
+}
+
+// warn logs, but not for every key if they all have the same trouble. The caller holds no lock.
+func (k *kind) warn(message string, args ...any) {
+	due := false
+	if k.logging.Do(func() { due = true }); due {
+		k.rt.Logger.Warn(message, append([]any{"kind", k.name}, args...)...)
+	}
+}
+
+// join adds a host: in the place of crashed, which was its instance's last life, or as a replacement that
+// stands by, or else as one more.
+func (k *kind) join(h, crashed *host) {
+	k.change(func() {
+		if crashed != nil && crashed.is(restarting) {
+			k.hosts[slices.Index(k.hosts, crashed)] = h
+			crashed.set(gone)
+			h.set(serving)
+			for i := range k.shards {
+				if s := &k.shards[i]; s.host == crashed {
+					s.assign(h)
+				}
+			}
+			return
+		}
+		k.hosts = append(k.hosts, h)
+		if !h.ctx.Group().AtTakeOver(func(old, successor *core.Group) (takeOver func(), standsBy bool) {
+			if !slices.ContainsFunc(k.hosts, func(other *host) bool { return other.ctx.Group().Within(old) }) {
+				return nil, false
+			}
+			h.successor = successor
+			return func() { k.takeOver(old, successor) }, true
+		}) {
+			h.set(serving)
+		}
+	})
+}
+
+// takeOver gives the shards of one group's hosts to another's, in one step.
+func (k *kind) takeOver(old, successor *core.Group) {
+	k.change(func() {
+		for _, h := range k.hosts {
+			switch {
+			case h.successor == successor && h.is(standingBy):
+				h.set(serving)
+			case !h.ctx.Group().Within(old):
+			case h.is(serving):
+				h.set(leaving)
+			case h.is(restarting):
+				h.set(gone)
+			}
+		}
+	})
+}
+
+// change runs edit, which sets the states of hosts, and then brings the shards into line.
+func (k *kind) change(edit func()) {
+	var answers []*call
+	defer func() { // once no lock is held, since a listener may call back in
+		for _, c := range answers {
+			c.answer()
+		}
+	}()
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	edit()
+	k.hosts = slices.DeleteFunc(k.hosts, func(h *host) bool { return h.is(gone) })
+	var members []*host
+	for _, h := range k.hosts {
+		if len(members) < shardCount && (h.is(serving) || h.is(restarting)) {
+			members = append(members, h)
+		}
+	}
+	owners := make([]*host, shardCount)
+	for i := range k.shards {
+		owners[i] = k.shards[i].host
+	}
+	for i, h := range spread.Even(owners, members) {
+		if last := owners[i]; h == nil && last != nil && !last.is(gone) {
+			h = last // which still serves the turns that are finishing
+		}
+		k.shards[i].assign(h)
+		answers = append(answers, k.shards[i].reviewHosts()...)
+	}
+	if len(members) > 0 && !k.volatile {
+		k.beginSearch()
+	}
+}
+
+// beginSearch has the shards find the sends and reminders that the store has for them. The caller holds mu.
+func (k *kind) beginSearch() {
+	if k.searchAgain = true; !k.searching {
+		k.searching = true
+		k.rt.Go(role, k.search)
+	}
+}
+
+func (k *kind) search() {
+	for {
+		k.mu.Lock()
+		k.searching, k.searchAgain = k.searchAgain && !k.rt.Closing(), false
+		over := !k.searching
+		k.mu.Unlock()
+		if over {
+			return
+		}
+		err := cmp.Or(k.searchIn(storage.Inboxes, (*shard).rescanInboxes), k.searchIn(storage.Due, (*shard).rescanReminders))
+		if err != nil && !k.rt.Closing() {
+			k.warn("the stored sends and reminders could not be listed", "error", err)
+			k.rt.Pause(longestStorePause, new(executor.Signal))
+			k.mu.Lock()
+			k.searchAgain = true
+			k.mu.Unlock()
+		}
+	}
+}
+
+func (k *kind) searchIn(table storage.Table, rescan func(*shard)) error {
+	found, err := k.client.Shards(std.Background(), table, k.name)
+	for _, index := range found {
+		s := &k.shards[index%shardCount]
+		s.mu.Lock()
+		rescan(s)
+		s.pump()
+		s.unlock()
+	}
+	return err
+}

@@ -1,0 +1,205 @@
+package entity
+
+import (
+	"cmp"
+	std "context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/vertigo/vertigo/context"
+	"github.com/vertigo/vertigo/context/future"
+	"github.com/vertigo/vertigo/eventbus"
+	"github.com/vertigo/vertigo/internal/codec"
+	"github.com/vertigo/vertigo/internal/executor"
+)
+
+// Method is one thing that a kind's entities can be asked, with a body of type Q and a reply of type R. It is a plain
+// value. Its calls need a context that derives from a *vertigo.Context, from Runtime.Bind or from a [Turn], and may
+// be made from any goroutine. A key is 1 to 512 bytes of any value.
+type Method[S, Q, R any] struct {
+	to    *target
+	body  *codec.Codec[Q]
+	reply *codec.Codec[R]
+}
+
+// target is a method where code is not generic. It never changes.
+type target struct {
+	kind    kindID
+	method  string
+	address string // for errors
+	err     error  // why it cannot be used, or nil
+}
+
+func newTarget(kind kindID, method string) *target {
+	return &target{kind, method, kind.name + "." + method, cmp.Or(checkName("kind", kind.name), checkName("method", method))}
+}
+
+// noTarget is that of the zero Method.
+var noTarget = &target{err: errors.New("the method was not made by NewMethod")}
+
+func (t *target) fail(delivered bool, cause error) error {
+	if cause == nil {
+		return nil
+	}
+	return &eventbus.Error{Address: t.address, Delivered: delivered, Err: cause}
+}
+
+// NewMethod returns the kind's method with that name: text of 1 to 100 bytes, which stored messages refer to.
+func NewMethod[Q, R, S any](kind Kind[S], name string) Method[S, Q, R] {
+	return Method[S, Q, R]{newTarget(kind.id, name), codec.For[Q](), codec.For[R]()}
+}
+
+func (m Method[S, Q, R]) target() *target { return cmp.Or(m.to, noTarget) }
+
+// Name returns the method's name.
+func (m Method[S, Q, R]) Name() string { return m.target().method }
+
+// handler is a user's function where code is not generic.
+type handler struct {
+	view bool
+	// run gives a turn its state, which is a *S, and returns the one that the turn ends with.
+	run func(t *turn, ctx std.Context, state any) (any, error)
+}
+
+// Handle returns the option by which a host serves the method. Each call of fn is a turn: a task of the host, and
+// the only one for its key until it returns, whatever it waits for. If it returns an error or panics, its changes
+// to the state, its reminders and its sends are discarded. So a refusal that must be stored goes in the reply.
+func (m Method[S, Q, R]) Handle(fn func(*Turn[S], Q) (R, error)) Option { return m.serve(fn, false) }
+
+// View is Handle for a function that changes nothing. It cannot send, remind, forget or delete. What it does to
+// a durable state is discarded, and fails a test under package actortest.
+func (m Method[S, Q, R]) View(fn func(*Turn[S], Q) (R, error)) Option { return m.serve(fn, true) }
+
+func (m Method[S, Q, R]) serve(fn func(*Turn[S], Q) (R, error), view bool) Option {
+	to := m.target()
+	return func(s *settings) error {
+		_, sameState := s.state.(*stateOf[S])
+		switch {
+		case to.err != nil:
+			return to.err
+		case to.kind != s.id || !sameState:
+			return fmt.Errorf("the method %q is another kind's", to.address)
+		case fn == nil:
+			return fmt.Errorf("the handler of %q is nil", to.method)
+		case s.handlers[to.method] != nil:
+			return fmt.Errorf("the method %q has two handlers", to.method)
+		case !s.id.volatile && cmp.Or(m.body.Err, m.reply.Err) != nil:
+			return fmt.Errorf("%w: the method %q: %w", eventbus.ErrType, to.method, cmp.Or(m.body.Err, m.reply.Err))
+		}
+		s.handlers[to.method] = &handler{view, func(t *turn, ctx std.Context, state any) (any, error) { return m.run(fn, t, ctx, state.(*S)) }}
+		return nil
+	}
+}
+
+func (m Method[S, Q, R]) run(fn func(*Turn[S], Q) (R, error), t *turn, ctx std.Context, state *S) (*S, error) {
+	c := t.call
+	body, err := unpack(m.body, "body", &c.body)
+	if err != nil && c.isStored() {
+		return state, fmt.Errorf("%w: %w", ErrSchema, err)
+	} else if err != nil {
+		return state, err
+	}
+	given := &Turn[S]{ctx, c.key, state}
+	reply, err := fn(given, body)
+	if given.State == nil {
+		return state, errors.New("the handler set the turn's State to nil; to remove it, call Delete")
+	}
+	if err == nil && (c.op == opRequest || c.id != "") {
+		t.reply, err = pack(m.reply, "reply", reply, c.body.encoding != 0)
+	}
+	return given.State, err
+}
+
+// Request has the entity take a turn, and waits for the reply, until the timeout or the end of ctx. In a task it
+// suspends only that task. Requests from one sender to one key begin in order. The reply, or the handler's error,
+// comes once all that the turn could see is durable.
+//
+// A turn that has begun goes on even if its requester gives up. The error's Delivered is then true, and to try
+// again is safe only with an [ID]. Made in a turn, a request first waits as [Turn.Sync] does, and is not undone
+// with that turn.
+func (m Method[S, Q, R]) Request(ctx std.Context, key string, body Q, opts ...eventbus.SendOption) (R, error) {
+	c := &call{op: opRequest}
+	if err := m.ask(ctx, c, key, body, opts); err != nil {
+		executor.ConsumeBudget()
+		return *new(R), err
+	}
+	c.await(ctx)
+	return m.replyTo(c)
+}
+
+// RequestAsync is Request without the wait for the reply. The future belongs to the context that ctx derives from.
+// A turn's context ends with the turn, so a turn awaits what it has asked for.
+func (m Method[S, Q, R]) RequestAsync(ctx std.Context, key string, body Q, opts ...eventbus.SendOption) *future.Future[R] {
+	promise := future.NewPromise[R](context.FromContext(ctx))
+	c := &call{op: opRequest}
+	c.async = &async{then: func() {
+		if reply, err := m.replyTo(c); err != nil {
+			promise.Fail(err)
+		} else {
+			promise.Complete(reply)
+		}
+	}}
+	if err := m.ask(ctx, c, key, body, opts); err != nil {
+		promise.Fail(err)
+	}
+	return promise.Future()
+}
+
+// ask makes the request c. If it returns an error, c will not end in any other way.
+func (m Method[S, Q, R]) ask(ctx std.Context, c *call, key string, body Q, opts []eventbus.SendOption) error {
+	err := m.fill(ctx, c, key, body, opts)
+	if err == nil {
+		err = c.ask(ctx)
+	}
+	return c.to.fail(false, err)
+}
+
+func (m Method[S, Q, R]) fill(ctx std.Context, c *call, key string, body Q, opts []eventbus.SendOption) error {
+	err := c.open(ctx, m.target(), key, opts)
+	if err == nil {
+		c.body, err = pack(m.body, "body", body, !c.to.kind.volatile)
+	}
+	return err
+}
+
+func (m Method[S, Q, R]) replyTo(c *call) (R, error) {
+	if c.err != nil {
+		return *new(R), c.err
+	}
+	reply, err := unpack(m.reply, "reply", &c.reply)
+	return reply, c.to.fail(true, err)
+}
+
+// Send has the entity take a turn later, exactly once, even if the process dies first or the kind has no host yet.
+// Sends from one sender to one key take effect in order. Given a turn, or a context derived from one, the send is
+// committed with that turn or not at all. From anywhere else it returns once it is stored.
+//
+// If the receiver's turn fails it is tried again, with pauses that grow to a minute, and holds up only its sender's
+// later sends to that key. If it panics, or returns an [*eventbus.Failure] as it is, the send is parked and those go
+// on. [Kind.Stuck] lists both. An entity with about 65,536 sends in its inbox refuses more with eventbus.ErrFull.
+//
+// A send to a volatile kind is only queued, once its turn has committed if it has one.
+func (m Method[S, Q, R]) Send(ctx std.Context, key string, body Q, opts ...eventbus.SendOption) error {
+	c := &call{op: opPost}
+	if err := m.fill(ctx, c, key, body, opts); err != nil {
+		return c.to.fail(false, err)
+	}
+	return c.send(ctx)
+}
+
+// Remind has the entity of t take a turn of this method at or after a time, exactly once, even if the process
+// has been restarted. It replaces the entity's reminder of that name, which is 1 to 200 bytes. An entity may have
+// 1,000. A reminder is removed as its turn begins, so that the turn can set it again. If that turn fails it is
+// tried again, or parked, as a send is.
+func (m Method[S, Q, R]) Remind(t *Turn[S], name string, at time.Time, body Q) error {
+	to := m.target()
+	if to.err != nil {
+		return to.fail(false, to.err)
+	}
+	packed, err := pack(m.body, "body", body, !to.kind.volatile)
+	if err == nil {
+		err = t.inner().remind(to, name, at, packed)
+	}
+	return to.fail(false, err)
+}

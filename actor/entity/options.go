@@ -1,0 +1,77 @@
+package entity
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"time"
+
+	"github.com/vertigo/vertigo/eventbus"
+	"github.com/vertigo/vertigo/internal/sendoption"
+)
+
+const (
+	defaultIdleAfter = 2 * time.Minute
+	defaultMaxActive = 1_000_000
+)
+
+// Option is a handler or a setting for [Kind.Host].
+type Option func(*settings) error
+
+// settings are a host's. They do not change once it exists.
+type settings struct {
+	id        kindID
+	state     stateType
+	handlers  map[string]*handler
+	idleAfter time.Duration
+	maxActive int
+}
+
+// IdleAfter sets how long an entity stays in memory after its last turn. The default is 2 minutes.
+func IdleAfter(d time.Duration) Option {
+	return func(s *settings) error {
+		if s.idleAfter = d; d <= 0 {
+			return fmt.Errorf("IdleAfter must be positive, not %v", d)
+		}
+		return nil
+	}
+}
+
+// MaxActive sets how many entities the instance keeps in memory. The default is 1,000,000. Those that have been idle
+// the longest leave first; if none is idle, a request to a further one fails with eventbus.ErrFull.
+func MaxActive(n int) Option {
+	return func(s *settings) error {
+		if s.maxActive = n; n < 1 {
+			return fmt.Errorf("MaxActive must be at least 1, not %d", n)
+		}
+		return nil
+	}
+}
+
+// Schema gives the state's type a version, which is 0 unless set. A state that was stored under an older version
+// is given to upgrade as it is loaded, with its JSON or protobuf, and is stored anew by the next turn that changes it.
+// If upgrade fails, or the stored version is newer, that key's calls fail with [ErrSchema].
+func Schema[S any](version int, upgrade func(from int, encoded []byte) (S, error)) Option {
+	return func(s *settings) error {
+		state, ok := s.state.(*stateOf[S])
+		switch {
+		case !ok:
+			return fmt.Errorf("the Schema is for %v, which is not this kind's state", reflect.TypeFor[S]())
+		case s.id.volatile:
+			return errors.New("a volatile kind stores nothing, and so has no Schema")
+		case version < 0:
+			return fmt.Errorf("the version of a Schema cannot be %d", version)
+		case upgrade == nil && version > 0:
+			return errors.New("the Schema's upgrade function is nil")
+		}
+		state.version, state.upgrade = int64(version), upgrade
+		return nil
+	}
+}
+
+// ID makes a request or a send safe to repeat: for at least 24 hours, those with one ID, kind, key and method count
+// once. A repeated request waits for the first and gets its reply. One with another body fails with [ErrIDReused].
+// A failure is not remembered, and [Turn.Delete] forgets no ID. The ID has 1 to 512 bytes.
+//
+// A volatile entity remembers its latest 16,384 IDs, for as long as it is active.
+func ID(id string) eventbus.SendOption { return eventbus.SendOption(sendoption.ID(id)) }

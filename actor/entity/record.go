@@ -1,0 +1,155 @@
+package entity
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/binary"
+	"fmt"
+	"strings"
+
+	"github.com/twmb/murmur3"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/vertigo/vertigo/internal/codec"
+	"github.com/vertigo/vertigo/internal/storage"
+	"github.com/vertigo/vertigo/internal/storeclient"
+	"github.com/vertigo/vertigo/internal/transport"
+	"github.com/vertigo/vertigo/proto/storev1"
+)
+
+// The keys of the records. docs/store-format.md describes them, and they never change.
+
+const shardCount = 128
+
+// shardOf is part of the stored format.
+func shardOf(key string) uint16 { return uint16(murmur3.StringSum32(key) % shardCount) }
+
+func kindKey(name string) storage.Key {
+	return storage.Key{Partition: storage.Partition{Table: storage.Kinds, Name: name}, ID: "kind"}
+}
+
+// place is an entity, for naming its records.
+type place struct {
+	kind, key string
+	shard     uint16
+}
+
+func placeOf(kind, key string) place { return place{kind, key, shardOf(key)} }
+
+func (s *shard) place(key string) place { return place{s.kind.name, key, s.index} }
+
+func (s *shard) partition(table storage.Table) storage.Partition {
+	return s.place("").in(table, "").Partition
+}
+
+func (p place) in(table storage.Table, item string) storage.Key {
+	return storage.Key{Partition: storage.Partition{Table: table, Name: p.kind, Shard: p.shard}, ID: p.key, Item: item}
+}
+
+// all is the entity's records in a table.
+func (p place) all(table storage.Table) storage.Range {
+	return storage.Range{Partition: p.in(table, "").Partition, ID: p.key}
+}
+
+// due is the entity's entry in the index of reminders, which is in the order of time.
+func (p place) due(at int64) storage.Key {
+	key := p.in(storage.Due, "")
+	key.ID = dueID(at) + p.key
+	return key
+}
+
+const dueSize = 8
+
+func dueID(at int64) string { return string(binary.BigEndian.AppendUint64(nil, uint64(at))) }
+
+func parseDue(id string) dueEntry {
+	if len(id) < dueSize {
+		return dueEntry{}
+	}
+	return dueEntry{int64(binary.BigEndian.Uint64([]byte(id[:dueSize]))), id[dueSize:]}
+}
+
+// A send's Item is its stamp, which orders the inbox, and then its sender. A reminder's is its stamp alone.
+const senderSize = 8
+
+func stampOf(item string) string { return item[:min(len(item), storeclient.StampSize)] }
+
+func senderOf(item string) string { return item[len(stampOf(item)):] }
+
+// The first byte of an Item in the table Stuck, before that of the send or reminder.
+const (
+	failingMark = "f"
+	parkedMark  = "p"
+)
+
+func (p place) stuck(parked bool, item string) storage.Key {
+	if parked {
+		return p.in(storage.Stuck, parkedMark+item)
+	}
+	return p.in(storage.Stuck, failingMark+item)
+}
+
+func isParked(stuck storage.Key) bool { return strings.HasPrefix(stuck.Item, parkedMark) }
+
+// The first byte of an Item in the table Receipts: the ID has had its turn, or has been sent.
+const (
+	handledMark = "h"
+	sentMark    = "s"
+)
+
+func (p place) receipt(mark, method, id string) storage.Key {
+	return p.in(storage.Receipts, mark+digest(method, id))
+}
+
+// digest is the SHA-256 of the parts, each after its length.
+func digest(parts ...string) string {
+	var data []byte
+	for _, part := range parts {
+		data = append(binary.BigEndian.AppendUint32(data, uint32(len(part))), part...)
+	}
+	sum := sha256.Sum256(data)
+	return string(sum[:])
+}
+
+// errNewer marks a record that a later version of Vertigo has written.
+var errNewer = fmt.Errorf("%w: a newer version of Vertigo wrote it", ErrSchema)
+
+// decodeRecord reads an Entity or a Message.
+func decodeRecord(data []byte, into interface {
+	proto.Message
+	GetFormat() uint32
+}) error {
+	switch err := proto.Unmarshal(data, into); {
+	case err != nil:
+		return fmt.Errorf("%w: it is damaged: %w", ErrSchema, err)
+	case into.GetFormat() == 0:
+		return fmt.Errorf("%w: it is damaged: it has no format", ErrSchema)
+	case into.GetFormat() > storeclient.Format || len(into.ProtoReflect().GetUnknown()) > 0:
+		return errNewer
+	}
+	return nil
+}
+
+// message returns the call as it is stored.
+func (c *call) message() *storev1.Message {
+	m := &storev1.Message{
+		Format: storeclient.Format, Method: c.to.method, Encoding: storev1.Encoding(c.body.encoding), Body: c.body.data, Id: []byte(c.id),
+	}
+	for _, h := range c.headers {
+		m.Headers = append(m.Headers, &storev1.Header{Name: []byte(h.Name), Value: []byte(h.Value)})
+	}
+	return m
+}
+
+// fromMessage undoes message.
+func (c *call) fromMessage(method string, m *storev1.Message) {
+	c.to, c.id = newTarget(c.shard.kind.kindID, method), string(m.GetId())
+	c.body = storedValue(m.GetEncoding(), m.GetBody())
+	for _, h := range m.GetHeaders() {
+		c.headers = append(c.headers, transport.Header{Name: string(h.GetName()), Value: string(h.GetValue())})
+	}
+}
+
+func storedValue(encoding storev1.Encoding, data []byte) value {
+	return value{data: data, encoding: cmp.Or(codec.Encoding(encoding), -1)} // which no codec reads
+}

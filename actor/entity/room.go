@@ -1,0 +1,89 @@
+package entity
+
+import (
+	std "context"
+	"fmt"
+	"hash/maphash"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/vertigo/vertigo/eventbus"
+	"github.com/vertigo/vertigo/internal/storage"
+	"github.com/vertigo/vertigo/internal/storeclient"
+)
+
+const (
+	// maxInbox is about how many sends, waiting or stuck, a key may have.
+	maxInbox = 65_536
+	// uncountedSends is how many a key is sent before its inbox is counted, so that most never are.
+	uncountedSends = 256
+	// recountAfter is how long a full inbox is taken to be so, for each 1,000 sends in it.
+	recountAfter = time.Millisecond
+	maxTallies   = 1 << 16
+)
+
+// inboxRoom bounds inboxes without reading one for each send. For the keys that were sent to lately, it has how many
+// more each may be sent before it is counted again. Sends from other nodes, and those that have not been
+// committed, are not seen until then.
+type inboxRoom struct {
+	mu      sync.Mutex
+	seed    maphash.Seed
+	tallies map[uint64]tally
+}
+
+type tally struct {
+	left      int
+	fullUntil time.Time
+}
+
+// take counts one send to an entity, or returns why there is no room for it.
+func (r *inboxRoom) take(ctx std.Context, client *storeclient.Client, to place) error {
+	had := r.update(to, func(t *tally) { t.left = max(t.left-1, 0) })
+	if had.left > 0 {
+		return nil
+	}
+	if !time.Now().Before(had.fullUntil) {
+		count, err := countInbox(ctx, client, to)
+		if err != nil {
+			return err
+		}
+		// Only half the room, since as much again may be on its way to the store.
+		r.update(to, func(t *tally) {
+			if *t = (tally{left: max(maxInbox-count, 0) / 2}); count >= maxInbox {
+				t.fullUntil = time.Now().Add(recountAfter * maxInbox / 1000)
+			}
+		})
+		if count < maxInbox {
+			return nil
+		}
+	}
+	return fmt.Errorf("%w: the entity's inbox has %d sends", eventbus.ErrFull, maxInbox)
+}
+
+// update returns the tally as it was.
+func (r *inboxRoom) update(of place, edit func(*tally)) tally {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.tallies == nil || len(r.tallies) >= maxTallies {
+		r.seed, r.tallies = maphash.MakeSeed(), map[uint64]tally{}
+	}
+	hash := maphash.Comparable(r.seed, of)
+	had, known := r.tallies[hash]
+	if !known {
+		had.left = uncountedSends
+	}
+	now := had
+	edit(&now)
+	r.tallies[hash] = now
+	return had
+}
+
+func countInbox(ctx std.Context, client *storeclient.Client, of place) (int, error) {
+	waiting, err := client.Keys(ctx, of.all(storage.Inboxes))
+	if err != nil {
+		return 0, err
+	}
+	stuck, err := client.Keys(ctx, of.all(storage.Stuck))
+	return len(waiting) + len(slices.DeleteFunc(stuck, func(key storage.Key) bool { return !isParked(key) })), err
+}

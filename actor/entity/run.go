@@ -1,0 +1,133 @@
+package entity
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/vertigo/vertigo/eventbus"
+	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/executor"
+	"github.com/vertigo/vertigo/internal/shed"
+)
+
+// errSkipped ends a stored call that has had no turn, and stays stored.
+var errSkipped = errors.New("the delivery was put off")
+
+// turns is a host as the handler of its port. Each task is the call at the head of one entity's queue.
+type turns host
+
+func (ts *turns) Run(body, _ any) {
+	h, c := (*host)(ts), body.(*call)
+	if !h.runs() {
+		c.shard.putBack(c)
+		return
+	}
+	t := &c.turn
+	t.call, t.host, t.entity, t.began = c, h, c.entity, h.kind.rt.Now()
+	if h.kind.volatile {
+		t.finish(t.runVolatile())
+	} else {
+		t.finish(t.runDurable())
+	}
+}
+
+// Failed ends a turn that panicked.
+func (ts *turns) Failed(body, _ any, err error) {
+	if t := &body.(*call).turn; t.state.Load()&returned == 0 { // else it was a listener, called as the reply left
+		t.finish(nil, err)
+	}
+}
+
+func (ts *turns) String() string { return fmt.Sprintf("a turn of kind %q", ts.kind.name) }
+
+// admit returns the handler of a call that is to have its turn now.
+func (t *turn) admit() (*handler, error) {
+	c, h := t.call, t.host
+	found := h.handlers[c.to.method]
+	if found == nil {
+		return nil, fmt.Errorf("%w: the host has no method %q", eventbus.ErrNoHandlers, c.to.method)
+	}
+	if c.op != opRequest {
+		return found, nil
+	}
+	if h.backlog() <= 1 {
+		h.overload.Clear()
+	} else if !h.overload.Admits(t.work()) {
+		return nil, errTooLate
+	}
+	return found, nil
+}
+
+func (t *turn) work() shed.Work {
+	return shed.Work{Queued: t.call.asked, Began: t.began, Deadline: t.call.deadline}
+}
+
+// handle calls the handler, and returns the state that it leaves.
+func (t *turn) handle(h *handler, state any) (any, error) {
+	if !t.call.begin() {
+		return nil, errSenderGone
+	}
+	t.handler = h
+	t.host.timers.Set(&t.limit, t.began.Add(turnLimit), t) // if they are closed, so is the turn's context
+	ctx := t.beginTrace()
+	if t.span != nil {
+		defer executor.JoinTrace(ctx)()
+	}
+	return h.run(t, ctx, state)
+}
+
+// changedInView reports a view that has changed its state.
+func (t *turn) changedInView() error {
+	err := fmt.Errorf("entity: the view %q changed the state of %.200q; serve it with Handle", t.call.to.address, t.call.key)
+	t.host.ctx.Report(err)
+	return err
+}
+
+// finish ends the turn, and lets the key's next one begin. next is nil unless it has changed a durable entity.
+func (t *turn) finish(next *outcome, err error) {
+	c, s := t.call, t.call.shard
+	t.err = t.close(err)
+	if t.host.kind.volatile {
+		t.finishVolatile()
+		t.afterOutcome(nil)
+		s.finish(c)
+		return
+	}
+	if c.isStored() && t.err != nil && !isPanic(t.err) && t.host.ctx.Reached(core.Cancel) {
+		t.err = errSkipped // the fault may be the host's end, and not its own
+	}
+	t.commit(next)
+}
+
+// afterOutcome does what follows a turn's commit, or its failure with err, before the reply leaves.
+func (t *turn) afterOutcome(err error) {
+	if t.call.op == opRequest && t.handler != nil {
+		t.host.overload.Ended(t.work(), t.host.kind.rt)
+	}
+	if t.endMeasure(cmp.Or(err, t.err)); err != nil || t.err != nil {
+		return
+	}
+	x := t.changes
+	if x == nil {
+		return
+	}
+	if x.unblocks != "" {
+		t.call.shard.unblock(t.call.key, x.unblocks)
+	}
+	for _, c := range x.sends {
+		c.announce()
+	}
+	ctx := t.host.ctx.Public()
+	if t.span != nil {
+		ctx = trace.ContextWithSpan(ctx, t.span)
+	}
+	for _, fn := range x.afterCommit {
+		if !t.host.ctx.Post(func() { fn(ctx) }) {
+			t.host.ctx.Logger().Warn("the host ended before a function given to AfterCommit could run",
+				"address", t.call.to.address, "key", t.call.key)
+		}
+	}
+}

@@ -1,0 +1,170 @@
+package entity
+
+import (
+	"bytes"
+	"cmp"
+	std "context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/vertigo/vertigo/eventbus"
+	"github.com/vertigo/vertigo/internal/executor"
+	"github.com/vertigo/vertigo/internal/storage"
+	"github.com/vertigo/vertigo/internal/storeclient"
+	"github.com/vertigo/vertigo/internal/telemetry"
+	"github.com/vertigo/vertigo/proto/storev1"
+)
+
+// What one turn may send, with the large bodies of its reminders.
+const (
+	maxTurnSends = 10_000
+	maxTurnBytes = 32 << 20
+)
+
+func (x *effects) reserve(size int) error {
+	if len(x.sends) >= maxTurnSends || x.sentBytes+size > maxTurnBytes {
+		return fmt.Errorf("%w: a turn may send %d messages, of %d MiB in all", eventbus.ErrFull, maxTurnSends, maxTurnBytes>>20)
+	}
+	x.sentBytes += size
+	return nil
+}
+
+// send is Method.Send.
+func (c *call) send(ctx std.Context) (err error) {
+	defer executor.ConsumeBudget()
+	if c.beginTrace(ctx, "send", trace.SpanKindProducer); c.span != nil {
+		defer func() { telemetry.End(c.span, errorType(err), err) }()
+	}
+	t := c.parent
+	if t != nil && t.handler.view {
+		return c.to.fail(false, errInView)
+	}
+	withTurn := t != nil && !t.host.kind.volatile
+	if c.to.kind.volatile && !withTurn {
+		return c.to.fail(false, c.post())
+	}
+	if c.to.kind.volatile {
+		return c.to.fail(false, t.addSend(c, nil))
+	}
+
+	limit, cancel := ctx, std.CancelFunc(func() {})
+	if !withTurn || c.id != "" {
+		limit, cancel = std.WithDeadline(ctx, c.from.Runtime().Time(c.deadline))
+	}
+	defer cancel()
+	client, err := storeclient.Of(limit, c.from.Runtime())
+	if err == nil {
+		err = cmp.Or(c.checkID(limit, client), registries.Of(c.from.Runtime()).inboxes.take(limit, client, placeOf(c.to.kind.name, c.key)))
+	}
+	switch {
+	case err != nil:
+		return c.to.fail(false, c.interruption(err))
+	case withTurn:
+		return c.to.fail(false, t.addSend(c, client))
+	}
+	return c.store(limit, client)
+}
+
+// addSend makes c part of the turn's commit. client is nil for a send that is not stored.
+func (t *turn) addSend(c *call, client *storeclient.Client) error {
+	return t.change(func() error {
+		x := t.needEffects()
+		if err := x.reserve(len(c.body.data)); err != nil {
+			return err
+		}
+		if x.sends = append(x.sends, c); client != nil {
+			x.writes = append(x.writes, c.writes(client)...)
+		}
+		return nil
+	})
+}
+
+// store commits a send that belongs to no turn.
+func (c *call) store(ctx std.Context, client *storeclient.Client) error {
+	err := client.CommitThen(ctx, c.announce, c.writes(client)...)
+	switch unknown := errors.Is(err, storeclient.ErrUnknown); {
+	case err == nil:
+		return nil
+	case unknown && errors.Is(err, std.DeadlineExceeded):
+		return c.to.fail(true, fmt.Errorf("%w: %w", eventbus.ErrTimeout, storeclient.ErrUnknown))
+	case unknown:
+		return c.to.fail(true, err)
+	}
+	return c.to.fail(false, fmt.Errorf("%w: %w", ErrNotCommitted, c.interruption(err)))
+}
+
+// writes returns those that put the send in its inbox.
+func (c *call) writes(client *storeclient.Client) []storage.Write {
+	at := placeOf(c.to.kind.name, c.key)
+	c.stored = &delivery{item: client.Stamp() + c.sender(client)}
+	writes := []storage.Write{storage.Put(at.in(storage.Inboxes, c.stored.item), storeclient.Encode(c.message()))}
+	if c.id != "" {
+		sent := storage.Put(at.receipt(sentMark, c.to.method, c.id), storeclient.Encode(&storev1.Receipt{Digest: bodyDigest(c)}))
+		sent.TTL = receiptLife
+		writes = append(writes, sent)
+	}
+	return writes
+}
+
+type senderKey struct{}
+
+// sender names whose sends keep their order: an entity, an instance through its restarts, or another context.
+func (c *call) sender(client *storeclient.Client) string {
+	var name string
+	switch from := c.from; {
+	case c.parent != nil:
+		name = digest("entity", c.parent.host.kind.name, c.parent.call.key)
+	case from.Supervisor() != nil:
+		name = digest("instance", from.Group().ID, strconv.Itoa(from.Index()))
+	case from == from.Runtime().Root() && client.Traits().Exclusive: // the same after a restart
+		name = digest("runtime")
+	default:
+		own, _ := from.Values().LoadOrStore(senderKey{}, digest(rand.Text()))
+		name = own.(string)
+	}
+	return name[:senderSize]
+}
+
+// checkID tells a sender at once that its ID has had another body. It is the receiver that counts the send once.
+func (c *call) checkID(ctx std.Context, client *storeclient.Client) error {
+	if c.id == "" {
+		return nil
+	}
+	for _, mark := range []string{handledMark, sentMark} {
+		receipt, err := readReceipt(ctx, client, placeOf(c.to.kind.name, c.key).receipt(mark, c.to.method, c.id))
+		if err != nil || receipt != nil && !bytes.Equal(receipt.GetDigest(), bodyDigest(c)) {
+			return cmp.Or(err, ErrIDReused)
+		}
+	}
+	return nil
+}
+
+// post queues a send to a volatile kind.
+func (c *call) post() error {
+	k, err := kindFor(c)
+	if err != nil {
+		return err
+	}
+	c.shard = k.shardOf(c.key)
+	return c.shard.accept(c)
+}
+
+// announce follows the commit of a send.
+func (c *call) announce() {
+	rt := c.from.Runtime()
+	if c.to.kind.volatile {
+		if err := c.post(); err != nil {
+			c.deadLetter(rt, err)
+		}
+	} else if k := registries.Of(rt).find(c.to.kind); k != nil { // else its first host looks in the store
+		s := k.shardOf(c.key)
+		s.mu.Lock()
+		defer s.unlock()
+		s.hasMail(c.key, senderOf(c.stored.item))
+		s.pump()
+	}
+}

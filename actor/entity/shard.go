@@ -1,0 +1,306 @@
+package entity
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/vertigo/vertigo/eventbus"
+	"github.com/vertigo/vertigo/internal/container"
+	"github.com/vertigo/vertigo/internal/executor"
+	"github.com/vertigo/vertigo/internal/timer"
+)
+
+const (
+	// maxKeyCalls is how many calls that were not stored may wait for one key.
+	maxKeyCalls = 16_384
+	// maxUnsettledBytes is how much a key's turns may have on the way to the store before the next one waits.
+	maxUnsettledBytes = 4 << 20
+)
+
+// entity is an active one. Its shard's mutex guards it, but for what its turn owns.
+//
+// It is busy with one load or turn, or waits for commits or for its host's restart, or is idle. Whatever ends
+// one of those calls advance, under the mutex, and so does whoever queues a call. So no call is left waiting.
+type entity struct {
+	key   string
+	shard *shard
+	host  *host // where it is active
+	queue container.List[*call]
+	calls int32 // in the queue
+	busy  bool
+
+	// Of the turns that have returned and wait for their commit.
+	unsettled, unsettledBytes int32
+	syncing                   executor.WaitList[struct{}]
+	broken                    error // why one was not committed, so that image has what the store has not
+
+	// These are written under the host's mutex too.
+	idle      bool
+	idleSince timer.Instant
+	link      container.Link[*entity]
+
+	// Its turn owns these while it is busy.
+	image  *image  // nil until a durable one is loaded
+	memory *memory // nil until a volatile one has had a turn
+}
+
+// shard is the active entities, and the deliveries under way, of one 128th of a kind's keys.
+type shard struct {
+	kind            *kind
+	index           uint16
+	failing, parked atomic.Int32
+
+	mu       sync.Mutex
+	host     *host // which accepts its calls, or nil; written under the kind's mutex too
+	entities map[string]*entity
+	peak     int // the most that entities has held
+	deliveries
+
+	// What unlock has to do.
+	answers   container.List[*call]
+	crowded   *host
+	forgotten int // reminders of volatile entities
+}
+
+func (s *shard) init(k *kind, index uint16) {
+	s.kind, s.index, s.schedule.scanAt = k, index, never
+}
+
+// unlock unlocks mu, and then does what may run users' code or need another shard.
+func (s *shard) unlock() {
+	answers, crowded, forgotten := s.answers, s.crowded, s.forgotten
+	s.answers, s.crowded, s.forgotten = container.List[*call]{}, nil, 0
+	s.mu.Unlock()
+	if crowded != nil {
+		crowded.trim()
+	}
+	if forgotten > 0 {
+		s.kind.warn("a volatile entity has left memory, and its reminders with it", "reminders", forgotten)
+	}
+	for c := answers.First(); c != nil; c = answers.First() {
+		answers.Remove(&c.link)
+		c.answer()
+	}
+}
+
+// accept queues a call that was not stored, or returns why not.
+func (s *shard) accept(c *call) error {
+	s.mu.Lock()
+	defer s.unlock()
+	h, e := s.host, s.entities[c.key]
+	switch {
+	case h == nil || h.is(gone) || h.is(leaving) && !s.kind.needs(c):
+		return errNoHost
+	case e != nil && e.calls >= maxKeyCalls:
+		return fmt.Errorf("%w: the key has %d calls queued", eventbus.ErrFull, maxKeyCalls)
+	}
+	if err := h.hasRoom(c, e == nil); err != nil {
+		return err
+	}
+	s.advance(s.push(e, c))
+	return nil
+}
+
+// needs reports whether one of the kind's turns waits for c.
+func (k *kind) needs(c *call) bool {
+	for t := range c.parent.chain {
+		if t.host.kind == k {
+			return true
+		}
+	}
+	return false
+}
+
+// push adds c to the queue of e, which it makes if that is nil. The shard has a host.
+func (s *shard) push(e *entity, c *call) *entity {
+	if e == nil {
+		e = &entity{key: strings.Clone(c.key), shard: s} // the caller's may be part of something large
+		if s.entities == nil {
+			s.entities = map[string]*entity{}
+		}
+		s.entities[e.key], s.peak = e, max(s.peak, len(s.entities)+1)
+		s.activate(e, s.host)
+	}
+	e.host.wake(e)
+	s.host.count(c)
+	c.entity, c.queued = e, true
+	e.queue.Push(&c.link, c)
+	e.calls++
+	return e
+}
+
+func (s *shard) pop(c *call) {
+	c.queued = false
+	c.entity.queue.Remove(&c.link)
+	c.entity.calls--
+}
+
+// advance starts whatever the entity can do next.
+func (s *shard) advance(e *entity) {
+	if e.busy {
+		return
+	}
+	c := e.queue.First()
+	if e.unsettled > 0 && (c == nil || c.host != e.host || e.broken != nil || e.unsettledBytes > maxUnsettledBytes) {
+		return
+	}
+	if e.broken != nil {
+		e.image, e.broken = nil, nil
+	}
+	if c == nil {
+		s.rest(e)
+		return
+	}
+	if c.host != e.host {
+		s.deactivate(e)
+		s.activate(e, c.host)
+	}
+	if e.busy = e.host.runs(); !e.busy {
+		return // until reviewHosts
+	}
+	if e.image == nil && !s.kind.volatile {
+		s.load(e)
+		return
+	}
+	s.pop(c)
+	e.host.port.Send(c, nil)
+}
+
+// rest keeps an entity that has nothing to do, if its next turn can use it.
+func (s *shard) rest(e *entity) {
+	h := e.host
+	switch {
+	case h != s.host || !h.runs() || e.memory == nil && (e.image == nil || e.image.err != nil):
+		s.remove(e)
+	case !e.idle:
+		if e.image != nil {
+			e.image.spare = nil
+		}
+		if h.rest(e); h.active.Load() > int64(h.maxActive) {
+			s.crowded = h
+		}
+	}
+}
+
+func (s *shard) activate(e *entity, h *host) {
+	if e.host = h; h.active.Add(1) > int64(h.maxActive) {
+		s.crowded = h
+	}
+}
+
+func (s *shard) deactivate(e *entity) {
+	e.host.wake(e)
+	e.host.active.Add(-1)
+	if e.memory != nil {
+		s.forgotten += e.memory.forgetAll(s.kind)
+	}
+	e.image, e.memory = nil, nil
+}
+
+func (s *shard) remove(e *entity) {
+	s.deactivate(e)
+	if delete(s.entities, e.key); len(s.entities) <= s.peak/4 { // a map never shrinks by itself
+		s.entities, s.peak = maps.Collect(maps.All(s.entities)), len(s.entities)
+	}
+}
+
+// finish ends a call whose turn has returned and needs no commit.
+func (s *shard) finish(c *call) {
+	s.mu.Lock()
+	defer s.unlock()
+	c.entity.busy = false
+	s.release(c)
+	s.advance(c.entity)
+	s.pumpAfter(c)
+}
+
+// release ends a call that is in no queue, with the outcome in its turn.
+func (s *shard) release(c *call) {
+	if c.host.uncount(c); c.isStored() {
+		s.delivered(c)
+	} else {
+		s.answers.Push(&c.link, c)
+	}
+}
+
+// refuse ends a call that is still queued.
+func (s *shard) refuse(c *call, cause error) {
+	s.pop(c)
+	c.turn.err = cause
+	s.release(c)
+}
+
+// withdraw frees the place of a request that has been given up, if its turn has not come.
+func (s *shard) withdraw(c *call) {
+	s.mu.Lock()
+	defer s.unlock()
+	if c.queued {
+		s.pop(c)
+		c.host.uncount(c)
+		s.advance(c.entity)
+	}
+}
+
+// putBack returns a call to the head of its queue, because its host has crashed or ended before it could begin.
+func (s *shard) putBack(c *call) {
+	s.mu.Lock()
+	defer s.unlock()
+	e := c.entity
+	e.queue.PushFront(&c.link, c)
+	e.calls++
+	e.busy, c.queued = false, true
+	s.review(e)
+	s.pump()
+}
+
+// assign gives the shard's new calls to h. The caller holds the kind's mutex.
+func (s *shard) assign(h *host) {
+	if s.host == h {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.host = h
+	s.retryNow()
+}
+
+// reviewHosts follows a change to the hosts, and returns the calls that have ended, for the caller to answer.
+func (s *shard) reviewHosts() []*call {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var affected []*entity
+	for _, e := range s.entities {
+		if e.host != s.host || !e.host.runs() || !e.queue.Empty() {
+			affected = append(affected, e)
+		}
+	}
+	if s.kind.rt.TestScheduler != nil { // a map's order differs from one run to the next
+		slices.SortFunc(affected, func(a, b *entity) int { return strings.Compare(a.key, b.key) })
+	}
+	for _, e := range affected {
+		s.review(e)
+	}
+	s.pump()
+	answers := slices.Collect(s.answers.All())
+	s.answers = container.List[*call]{}
+	return answers
+}
+
+// review gives the calls of a host that has gone to the shard's present one, or else fails them.
+func (s *shard) review(e *entity) {
+	for c := range e.queue.All() {
+		switch {
+		case !c.host.is(gone):
+		case s.host == nil || s.host.is(gone):
+			s.refuse(c, errHostGone)
+		default:
+			c.host.uncount(c)
+			s.host.count(c)
+		}
+	}
+	s.advance(e)
+}

@@ -1,0 +1,316 @@
+package entity
+
+import (
+	"cmp"
+	std "context"
+	"crypto/rand"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/vertigo/vertigo/eventbus"
+	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/lazyctx"
+	"github.com/vertigo/vertigo/internal/storage"
+	"github.com/vertigo/vertigo/internal/storeclient"
+	"github.com/vertigo/vertigo/internal/timer"
+)
+
+// turnLimit is how long a turn may take.
+const turnLimit = 30 * time.Second
+
+var (
+	errTurnEnded = errors.New("the turn has ended")
+	errInView    = errors.New("a view cannot send, remind, forget or delete")
+	errNoTurn    = errors.New("the Turn was not made by a host")
+	errOverdue   = fmt.Errorf("%w: the turn took more than %v, and was discarded", eventbus.ErrTimeout, turnLimit)
+)
+
+// Turn is one call of a handler, and the context for whatever that does. The context ends when the handler returns,
+// after 30 s, or with the host, but not when the requester gives up. A turn that takes longer is discarded and
+// logged, and its key stays held until it returns.
+//
+// The methods may be called from any goroutine.
+type Turn[S any] struct {
+	std.Context
+	// Key is the entity's.
+	Key string
+	// State is the entity's, and the zero value for a new one. It is this turn's own copy, unless the kind is volatile.
+	State *S
+}
+
+func (t *Turn[S]) inner() *turn {
+	if t == nil || t.Context == nil {
+		return nil
+	}
+	return turnOf(t.Context)
+}
+
+// Forget removes the entity's reminder of that name, if there is one.
+func (t *Turn[S]) Forget(reminder string) {
+	t.inner().mustChange("Forget", func(inner *turn) { inner.forget(reminder) })
+}
+
+// Delete removes the entity's reminders so far, and its state as the turn ends, whatever State then holds. Sends
+// to it and from it stand, and so do its IDs. Its next turn finds the zero value.
+func (t *Turn[S]) Delete() {
+	t.inner().mustChange("Delete", func(inner *turn) {
+		inner.needEffects().deleted = true
+		inner.forgetAll()
+	})
+}
+
+// AfterCommit has fn run as a task of the host once the turn has committed, in the order of the turns. It runs at
+// most once: not if the turn fails, nor if the host or the process ends first. What must happen needs a Send.
+func (t *Turn[S]) AfterCommit(fn func(std.Context)) {
+	if fn == nil {
+		panic("entity: the function given to AfterCommit is nil")
+	}
+	inner := t.inner()
+	inner.reportMisuse("AfterCommit", inner.whileOpen(func() error {
+		x := inner.needEffects()
+		x.afterCommit = append(x.afterCommit, fn)
+		return nil
+	}))
+}
+
+// Sync waits until the key's earlier turns are durable. A turn may begin while the last one commits, so call it before
+// an effect that cannot be undone. If it returns an error, this turn will be discarded with them.
+func (t *Turn[S]) Sync() error {
+	if inner := t.inner(); inner != nil {
+		return inner.sync(t)
+	}
+	return errNoTurn
+}
+
+// ID returns 32 hexadecimal digits that are the same on every try of a send, a reminder or a request with an [ID],
+// and differ between any two. It suits an outside service's idempotency key.
+func (t *Turn[S]) ID() string {
+	inner := t.inner()
+	if inner == nil {
+		return ""
+	}
+	inner.mu.Lock()
+	defer inner.mu.Unlock()
+	x, c := inner.needEffects(), inner.call
+	switch {
+	case x.id != "":
+	case c.id != "":
+		x.id = digest(c.to.kind.name, c.key, c.to.method, c.id)[:storeclient.StampSize]
+	case c.stored != nil && c.stored.stamp != "":
+		x.id = c.stored.stamp
+	default:
+		x.id = digest(rand.Text())[:storeclient.StampSize]
+	}
+	return hex.EncodeToString([]byte(x.id))
+}
+
+// Attempt returns 1 on the first try of a send or reminder, and one more for each that has failed. A try that a
+// crash cut short is not counted. For a request it is 1.
+func (t *Turn[S]) Attempt() int {
+	if inner := t.inner(); inner != nil && inner.call.stored != nil {
+		return int(inner.call.stored.attempts) + 1
+	}
+	return 1
+}
+
+// Header returns the first value of a header of the request or send, whose name ignores case, or "".
+func (t *Turn[S]) Header(name string) string {
+	if inner := t.inner(); inner != nil {
+		return inner.call.headers.Get(name)
+	}
+	return ""
+}
+
+// The bits of turn.state, which are only ever set.
+const (
+	returned = 1 << iota // set under mu
+	overdue
+)
+
+// turn is a Turn where code is not generic, and the context in it. The task that runs it owns it until it has
+// returned, and then whoever settles it; other goroutines use only what is under mu, and the atomics.
+type turn struct {
+	call    *call
+	host    *host
+	entity  *entity
+	handler *handler // nil until it is about to be called
+	began   timer.Instant
+	limit   timer.Entry
+	scope   lazyctx.Scope
+	span    trace.Span
+	state   atomic.Uint32
+	reply   value
+	err     error
+	changes *effects // what effects was when it returned
+
+	mu      sync.Mutex
+	effects *effects // nil until there is one
+}
+
+// effects are what a turn does besides changing its state.
+type effects struct {
+	id              string
+	deleted         bool
+	misuse          error // of a method that returns no error
+	afterCommit     []func(std.Context)
+	sends           []*call
+	sentBytes       int
+	writes          []storage.Write
+	reminders       *reminderChanges // nil if there are none
+	failing, parked int32            // by how much writes change their numbers
+	unblocks        string           // the sender of a send that has been retried or dropped
+}
+
+type turnKey struct{}
+
+func turnOf(ctx std.Context) *turn {
+	t, _ := ctx.Value(turnKey{}).(*turn)
+	return t
+}
+
+// needEffects' caller holds mu, or the turn has not begun.
+func (t *turn) needEffects() *effects {
+	if t.effects == nil {
+		t.effects = new(effects)
+	}
+	return t.effects
+}
+
+// whileOpen runs fn under mu, unless the turn has returned.
+func (t *turn) whileOpen(fn func() error) error {
+	if t == nil {
+		return errNoTurn
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.state.Load()&returned != 0 {
+		return errTurnEnded
+	}
+	return fn()
+}
+
+// change is whileOpen for what a view may not do.
+func (t *turn) change(fn func() error) error {
+	return t.whileOpen(func() error {
+		if t.handler.view {
+			return errInView
+		}
+		return fn()
+	})
+}
+
+func (t *turn) mustChange(method string, fn func(*turn)) {
+	t.reportMisuse(method, t.change(func() error {
+		fn(t)
+		return nil
+	}))
+}
+
+// reportMisuse fails the turn with err, or logs that if it is too late.
+func (t *turn) reportMisuse(method string, err error) {
+	if err == nil || t == nil {
+		return
+	}
+	err = fmt.Errorf("%s: %w", method, err)
+	if t.whileOpen(func() error { t.needEffects().misuse = err; return nil }) != nil {
+		t.host.ctx.Logger().Error("a call on a turn had no effect", "address", t.call.to.address, "key", t.call.key, "error", err)
+	}
+}
+
+// close ends the turn's context and its effects, and returns the reason, if any, why it fails besides err.
+func (t *turn) close(err error) error {
+	t.mu.Lock()
+	if t.state.Or(returned); t.effects != nil {
+		t.changes, err = t.effects, cmp.Or(err, t.effects.misuse)
+	}
+	t.mu.Unlock()
+	t.scope.Cancel()
+	if t.handler == nil {
+		return err
+	}
+	if !t.host.timers.Clear(&t.limit) || t.scope.Peek() != nil {
+		if t.host.kind.rt.Now() >= t.began.Add(turnLimit) { // its context may have ended before the timer fired
+			t.OnTimer(nil)
+			if !isPanic(err) {
+				return errOverdue
+			}
+		}
+	}
+	return err
+}
+
+// OnTimer reports a turn that is past its limit.
+func (t *turn) OnTimer(closed error) {
+	if closed == nil && t.state.Or(overdue)&overdue == 0 {
+		c := t.call
+		t.host.kind.rt.Overruns.Add(t.host.ctx.NewIncident(c.to.address, errOverdue))
+		t.host.ctx.Logger().Error("a turn has run out of time, and holds its key until it returns",
+			"address", c.to.address, "key", c.key, "limit", turnLimit)
+	}
+}
+
+// holds reports whether the turn, or one that waits for it, has that key.
+func (t *turn) holds(kind kindID, key string) bool {
+	for at := range t.chain {
+		if at.call.key == key && at.host.kind.kindID == kind {
+			return true
+		}
+	}
+	return false
+}
+
+// chain yields the turn, that which made its request, and so on, for as long as each still waits for the last.
+func (t *turn) chain(yield func(*turn) bool) {
+	for t != nil && t.state.Load()&returned == 0 && yield(t) && t.call.op == opRequest && t.call.state.Load()&ended == 0 {
+		t = t.call.parent
+	}
+}
+
+func (t *turn) sync(ctx std.Context) error {
+	s, e := t.call.shard, t.entity
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if t.state.Load()&returned != 0 {
+		return errTurnEnded
+	}
+	if e.unsettled > 0 {
+		if err := e.syncing.Wait(ctx, &s.mu, struct{}{}); err != nil {
+			return err
+		}
+	}
+	return e.broken
+}
+
+func (t *turn) Deadline() (time.Time, bool) { return t.host.kind.rt.Time(t.began.Add(turnLimit)), true }
+
+// Done makes a standard context, which costs a timer, only for the turns that need one.
+func (t *turn) Done() <-chan struct{} {
+	return t.scope.Get(func() (std.Context, std.CancelFunc) {
+		deadline, _ := t.Deadline()
+		return std.WithDeadline(t.host.ctx.Public(), deadline)
+	}).Done()
+}
+
+func (t *turn) Err() error {
+	if t.scope.Peek() == nil && t.state.Load() == 0 && !t.host.ctx.Reached(core.Cancel) {
+		return nil
+	}
+	t.Done()
+	return t.scope.Err()
+}
+
+func (t *turn) Value(key any) any {
+	if _, ok := key.(turnKey); ok {
+		return t
+	}
+	if scope := t.scope.Peek(); scope != nil {
+		return scope.Value(key)
+	}
+	return t.host.ctx.Value(key)
+}

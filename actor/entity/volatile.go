@@ -1,0 +1,134 @@
+package entity
+
+import (
+	"reflect"
+	"time"
+
+	"github.com/vertigo/vertigo/internal/container"
+	"github.com/vertigo/vertigo/internal/timer"
+)
+
+// maxVolatileIDs is how many IDs a volatile entity remembers.
+const maxVolatileIDs = 16_384
+
+// memory is a volatile entity. Its turn owns it, and changes reminders under the turn's mutex.
+type memory struct {
+	state     any // a *S, or nil for the zero value
+	reminders map[string]*alarm
+	receipts  map[receiptID]remembered
+	oldest    container.FIFO[receiptID]
+}
+
+type receiptID struct{ method, id string }
+
+type remembered struct{ body, reply value }
+
+// alarm is a volatile entity's reminder.
+type alarm struct {
+	call  *call
+	entry timer.Entry
+}
+
+func (a *alarm) OnTimer(closed error) {
+	if closed != nil {
+		return
+	}
+	s := a.call.shard
+	s.mu.Lock()
+	defer s.unlock()
+	if e := s.entities[a.call.key]; e != nil && s.host.delivers() { // else it is forgotten, and counted then
+		s.advance(s.push(e, a.call))
+	}
+}
+
+func (t *turn) runVolatile() (*outcome, error) {
+	c, e := t.call, t.entity
+	if e.memory == nil {
+		e.memory = new(memory)
+	}
+	m := e.memory
+	if c.stored != nil {
+		if m.reminders[c.stored.reminder] == nil || m.reminders[c.stored.reminder].call != c {
+			return nil, nil // it has been replaced or forgotten
+		}
+		delete(m.reminders, c.stored.reminder)
+	}
+	h, err := t.admit()
+	if err != nil {
+		return nil, err
+	}
+	if first, repeated := m.receipts[receiptID{c.to.method, c.id}]; repeated {
+		if !reflect.DeepEqual(first.body, c.body) {
+			return nil, ErrIDReused
+		}
+		t.reply = first.reply
+		return nil, nil
+	}
+	if m.state == nil {
+		m.state = t.host.state.newState()
+	}
+	if h.view && t.host.kind.rt.TestScheduler != nil {
+		return nil, t.checkVolatileView(h)
+	}
+	state, err := t.handle(h, m.state)
+	if state != nil {
+		m.state = state
+	}
+	return nil, err
+}
+
+func (t *turn) checkVolatileView(h *handler) error {
+	before := t.host.state.snapshot(t.entity.memory.state)
+	state, err := t.handle(h, t.entity.memory.state)
+	if state != nil && t.host.state.snapshot(state) != before {
+		return t.changedInView()
+	}
+	return err
+}
+
+func (t *turn) finishVolatile() {
+	c, m := t.call, t.entity.memory
+	if t.changes != nil && t.changes.deleted {
+		m.state = nil
+	}
+	if c.id == "" || t.err != nil || t.handler == nil || t.handler.view {
+		return
+	}
+	if m.receipts == nil {
+		m.receipts = map[receiptID]remembered{}
+	}
+	id := receiptID{c.to.method, c.id}
+	m.receipts[id] = remembered{c.body, t.reply}
+	if m.oldest.Push(id); m.oldest.Len() > maxVolatileIDs {
+		delete(m.receipts, m.oldest.Pop())
+	}
+}
+
+func (m *memory) remind(k *kind, name string, at time.Time, c *call) error {
+	if m.forget(k, name); len(m.reminders) >= maxReminders {
+		return errTooManyReminders
+	}
+	if m.reminders == nil {
+		m.reminders = map[string]*alarm{}
+	}
+	a := &alarm{call: c}
+	m.reminders[name] = a
+	k.timers.Set(&a.entry, k.rt.Now().Add(max(time.Until(at), 0)), a)
+	return nil
+}
+
+func (m *memory) forget(k *kind, name string) {
+	if a := m.reminders[name]; a != nil {
+		k.timers.Clear(&a.entry)
+		delete(m.reminders, name)
+	}
+}
+
+// forgetAll returns how many reminders there were.
+func (m *memory) forgetAll(k *kind) int {
+	n := len(m.reminders)
+	for name := range m.reminders {
+		m.forget(k, name)
+	}
+	return n
+}

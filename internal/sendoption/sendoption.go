@@ -1,0 +1,75 @@
+// Package sendoption is the inside of eventbus.SendOption, which the bus and entities both read.
+package sendoption
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/vertigo/vertigo/internal/transport"
+)
+
+// DefaultTimeout is that of a call which sets none.
+const DefaultTimeout = 30 * time.Second
+
+const maxID = 512
+
+// Option is one setting. It is a value, so that passing one allocates nothing.
+type Option struct {
+	setting setting
+	timeout time.Duration
+	header  transport.Header
+}
+
+type setting uint8
+
+const (
+	setsTimeout setting = iota + 1
+	setsHeader
+	setsLocalOnly
+	setsID
+)
+
+// Timeout is eventbus.Timeout.
+func Timeout(d time.Duration) Option { return Option{setting: setsTimeout, timeout: d} }
+
+// Header is eventbus.Header.
+func Header(name, value string) Option {
+	return Option{setting: setsHeader, header: transport.Header{Name: name, Value: value}}
+}
+
+// LocalOnly is eventbus.LocalOnly.
+func LocalOnly() Option { return Option{setting: setsLocalOnly} }
+
+// ID is entity.ID.
+func ID(id string) Option { return Option{setting: setsID, header: transport.Header{Value: id}} }
+
+// Settings are what the options of one call come to.
+type Settings struct {
+	Timeout   time.Duration
+	Headers   []transport.Header
+	ID        string
+	LocalOnly bool
+}
+
+// Apply adds one option.
+func (s *Settings) Apply(opt Option) error {
+	switch opt.setting {
+	case setsTimeout:
+		if s.Timeout = opt.timeout; s.Timeout <= 0 {
+			return fmt.Errorf("the timeout must be positive, not %v", s.Timeout)
+		}
+	case setsHeader:
+		if opt.header.Name == "" {
+			return errors.New("a header's name is empty")
+		}
+		s.Headers = append(s.Headers, opt.header)
+	case setsLocalOnly:
+		s.LocalOnly = true
+	case setsID:
+		if s.ID = opt.header.Value; s.ID == "" || len(s.ID) > maxID {
+			return fmt.Errorf("an ID must have 1 to %d bytes, not %d", maxID, len(s.ID))
+		}
+	}
+	return nil
+}
