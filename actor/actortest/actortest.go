@@ -8,6 +8,8 @@
 // A test fails, unless it says that it expects them, on a panic, on a dead letter, and on anything that
 // still runs after the kit has closed its runtime. It also fails if it waits for what never comes.
 // A task that blocks its event loop is logged, or with [Kit.FailOnBlocking] fails the test.
+//
+// The runtime has a store in memory, which outlasts [Kit.Reboot].
 package actortest
 
 import (

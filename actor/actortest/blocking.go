@@ -60,7 +60,7 @@ func (k *Kit) reportBlockedLoops() {
 	var goroutines []goroutine
 	for _, lane := range k.scheduler.takeUnfinished() {
 		owner, id, _ := lane.Probe()
-		if owner == nil {
+		if owner == nil || core.ContextOf(owner).Runtime().Killed.Load() {
 			continue
 		}
 		var fails bool

@@ -21,8 +21,7 @@ func Record[T any](k *Kit, topic eventbus.Topic[T]) *Recorder[T] {
 	k.t.Helper()
 	r := &Recorder[T]{}
 	r.inbox.kit, r.inbox.address = k, topic.Name()
-	_, err := topic.Consume(k.newContext("a recorder"), r.inbox.add)
-	k.check(err)
+	k.addDouble("a recorder", func(ctx *vertigo.Context) (*eventbus.Consumer, error) { return topic.Consume(ctx, r.inbox.add) })
 	return r
 }
 
@@ -45,8 +44,7 @@ func NewProbe[Q, R any](k *Kit, address eventbus.Address[Q, R]) *Probe[Q, R] {
 	k.t.Helper()
 	p := &Probe[Q, R]{}
 	p.inbox.kit, p.inbox.address = k, address.Name()
-	_, err := address.Consume(k.newContext("a probe"), p.inbox.add)
-	k.check(err)
+	k.addDouble("a probe", func(ctx *vertigo.Context) (*eventbus.Consumer, error) { return address.Consume(ctx, p.inbox.add) })
 	return p
 }
 
@@ -60,22 +58,31 @@ func (p *Probe[Q, R]) Next() eventbus.Message[Q, R] {
 func (p *Probe[Q, R]) Bodies() []Q { return p.inbox.bodies() }
 
 // Stub answers an address with handler, in place of a collaborator. The handler runs as a task of a
-// context of its own, and may wait but not block. Stubs, probes and recorders outlive every verticle's Stop.
+// context of its own, and may wait but not block. Stubs, probes and recorders outlive every verticle's Stop,
+// and every Reboot.
 func Stub[Q, R any](k *Kit, address eventbus.Address[Q, R], handler func(context.Context, Q) (R, error)) {
 	k.t.Helper()
-	_, err := address.Handle(k.newContext("a stub"), handler)
-	k.check(err)
+	k.addDouble("a stub", func(ctx *vertigo.Context) (*eventbus.Consumer, error) { return address.Handle(ctx, handler) })
 }
 
-func (k *Kit) newContext(name string) *vertigo.Context {
-	ctx := k.rt.NewContext()
-	ctx.Put(nameKey{}, name)
-	return ctx
+// double is a recorder, a probe or a stub, as each new runtime needs it.
+type double struct {
+	name    string
+	consume func(*vertigo.Context) (*eventbus.Consumer, error)
 }
 
-func (k *Kit) check(err error) {
+func (k *Kit) addDouble(name string, consume func(*vertigo.Context) (*eventbus.Consumer, error)) {
 	k.t.Helper()
-	if err != nil {
+	d := double{name, consume}
+	k.connect(d)
+	k.locked(func() { k.doubles = append(k.doubles, d) })
+}
+
+func (k *Kit) connect(d double) {
+	k.t.Helper()
+	ctx := k.Runtime().NewContext()
+	ctx.Put(nameKey{}, d.name)
+	if _, err := d.consume(ctx); err != nil {
 		k.t.Fatalf("actortest: %v", err)
 	}
 }

@@ -1,6 +1,7 @@
 package actortest_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math"
@@ -91,6 +92,22 @@ var failures = map[string]struct {
 	"restart": {func(_ *testing.T, k *actortest.Kit) {
 		k.Deploy(&host{}, deploy.Supervise(actor.Restart(1, time.Second)))
 	}, []string{"deploy.Verticle(k.Context()"}},
+	"reboot in a handler": {func(_ *testing.T, k *actortest.Kit) {
+		deployHandler(k, func(*vertigo.Context) { k.Reboot() })
+		k.Settle()
+	}, []string{"only the test function can call Reboot"}},
+	"leak in a reboot": {func(_ *testing.T, k *actortest.Kit) {
+		k.Context().Go(func(context.Context) error { select {} })
+		k.Reboot()
+	}, []string{"still run", "failures_test.go"}},
+	"failed commits": {func(t *testing.T, k *actortest.Kit) {
+		k.MayFailCommits(1)
+		for range 10 {
+			_ = save(k.Context(), "x")
+		}
+		k.Reboot()
+		t.Fail()
+	}, []string{"fails a commit", "commits, and reports a failure", "reboots"}},
 	"test panics": {func(*testing.T, *actortest.Kit) { panic("boom") }, []string{"the test function panicked: boom"}},
 }
 

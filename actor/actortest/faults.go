@@ -25,6 +25,7 @@ type faults struct {
 	random    *rand.Rand
 	byAddress map[string]*addressFaults
 	crashes   map[string]float64 // the chance, by deployment id
+	commits   float64            // the chance that one fails
 	closing   bool               // the test function is over, so messages wait only to keep their order
 }
 
@@ -87,7 +88,8 @@ func (k *Kit) endDelays() time.Time {
 }
 
 // MayCrash fails an instance of d with ErrCrashed, with that chance, each time that a message's handler
-// first returns or waits. The deployment's supervision policy then applies.
+// first returns or waits. The deployment's supervision policy then applies. After a Reboot, call it again
+// for the new deployment.
 func (k *Kit) MayCrash(d *deploy.Deployment, chance float64) {
 	k.t.Helper()
 	k.mustBeChance(chance)
@@ -101,7 +103,7 @@ func (k *Kit) MayCrash(d *deploy.Deployment, chance float64) {
 // A restart then needs its back-off to pass.
 func (k *Kit) Crash(d *deploy.Deployment) {
 	k.t.Helper()
-	for _, c := range k.inner.Contexts() {
+	for _, c := range k.inner().Contexts() {
 		if c.Group().ID == d.ID() {
 			k.crash(c)
 		}
@@ -111,33 +113,41 @@ func (k *Kit) Crash(d *deploy.Deployment) {
 
 func (k *Kit) crash(c *core.Context) {
 	c.Control(func() {
-		k.note("is crashed", "", nil)
-		c.Fail(ErrCrashed, nil)
+		if !c.Runtime().Killed.Load() {
+			k.note("is crashed", "", nil)
+			c.Fail(ErrCrashed, nil)
+		}
 	})
 }
 
 // onSend is where one sender can be overtaken between two of its messages.
-func (k *Kit) onSend(_ context.Context, d *eventbus.Delivery) error {
+func (b *boot) onSend(_ context.Context, d *eventbus.Delivery) error {
+	k := b.kit
 	// Multi-threaded tasks hold locks, and a goroutine that waits for one would stop the bubble.
 	if c := vertigo.Current(); c == nil || c.Kind() != vertigo.MultiThreadedWorker {
 		k.scheduler.Yield()
+	}
+	if b.killed() {
+		return errKilled
 	}
 	k.note([...]string{"sends", "publishes", "requests", "replies"}[d.Way()], d.Address(), d.Body())
 	return nil
 }
 
-func (k *Kit) onReceive(_ context.Context, d *eventbus.Delivery) error {
-	if d.Way() == eventbus.Replied {
+func (b *boot) onReceive(_ context.Context, d *eventbus.Delivery) error {
+	if b.killed() {
+		return errKilled
+	} else if d.Way() == eventbus.Replied {
 		return nil
 	}
-	c := vertigo.Current()
+	k, c := b.kit, vertigo.Current()
 	drops, crashes, delay := k.drawFaults(c, d.Address())
 	if drops {
 		k.note("never gets", d.Address(), d.Body())
 		return core.ErrDropped
 	}
 	if delay >= 0 {
-		if err := vertigo.Sleep(c, delay); err != nil {
+		if err := vertigo.Sleep(c, delay); err != nil || b.killed() {
 			return core.ErrDropped // it was on its way when the instance ended
 		}
 	}

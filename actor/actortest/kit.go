@@ -16,6 +16,7 @@ import (
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/instance"
+	"github.com/vertigo/vertigo/internal/storage"
 )
 
 // Kit is a test's runtime and its controls. Its methods are for the test function.
@@ -29,9 +30,9 @@ type Kit struct {
 
 	// These are set before the test function starts.
 	t          *testing.T
-	rt         *vertigo.Runtime
-	inner      *core.Runtime
 	testThread *thread
+	records    storage.Backend      // the store, which outlasts each boot
+	boot       atomic.Pointer[boot] // Reboot replaces it
 
 	// The bubble's main goroutine owns these.
 	failed, skipped bool
@@ -45,6 +46,8 @@ type Kit struct {
 	blockingFails bool
 	panics        expectation[error]
 	deadLetters   expectation[eventbus.DeadLetter]
+	rebooted      bool
+	doubles       []double
 	faults        faults
 	trace         trace
 	log           strings.Builder
@@ -59,11 +62,13 @@ func newKit(seed uint64, quiet bool, blocks *blockLog) *Kit {
 	return k
 }
 
-// Context returns the context with which the test function sends, requests and deploys.
-func (k *Kit) Context() *vertigo.Context { return (*vertigo.Context)(k.inner.Root()) }
+// Context returns the context with which the test function sends, requests and deploys. Reboot makes a new one.
+func (k *Kit) Context() *vertigo.Context { return (*vertigo.Context)(k.inner().Root()) }
 
-// Runtime returns the test's runtime. The kit closes it, unless the test has.
-func (k *Kit) Runtime() *vertigo.Runtime { return k.rt }
+// Runtime returns the test's runtime. The kit closes it, unless the test has. Reboot makes a new one.
+func (k *Kit) Runtime() *vertigo.Runtime { return k.boot.Load().rt }
+
+func (k *Kit) inner() *core.Runtime { return k.boot.Load().inner }
 
 // Deploy deploys this very value, so that the test can read its fields, and stops the test if that fails.
 // Instances and Restart need more values than one: for those, use deploy.Verticle with Context.
@@ -81,10 +86,15 @@ func (k *Kit) Deploy(verticle actor.Verticle, opts ...deploy.Option) *deploy.Dep
 // the test function may read and write the fields of any verticle.
 func (k *Kit) Settle() {
 	k.t.Helper()
-	if k.scheduler.caller() != k.testThread {
-		k.t.Fatal("actortest: only the test function can call Settle and Advance")
-	}
+	k.mustBeTest("Settle and Advance")
 	k.scheduler.pause(k.testThread, true)
+}
+
+func (k *Kit) mustBeTest(calls string) {
+	k.t.Helper()
+	if k.scheduler.caller() != k.testThread {
+		k.t.Fatalf("actortest: only the test function can call %s", calls)
+	}
 }
 
 // Advance lets d of virtual time pass, with all that falls due in it, and settles.
@@ -101,7 +111,7 @@ func (k *Kit) Advance(d time.Duration) {
 }
 
 // SetArgs sets what Context.Args returns. By default there are no arguments.
-func (k *Kit) SetArgs(args ...string) { k.inner.Args = slices.Clone(args) }
+func (k *Kit) SetArgs(args ...string) { k.inner().Args = slices.Clone(args) }
 
 // SetHorizon sets how much virtual time one wait of the test function may take before the test fails.
 // Sleeps, requests and Advance end by themselves, and are exempt. By default a wait may take a year,

@@ -2,7 +2,6 @@ package actortest
 
 import (
 	"context"
-	"log/slog"
 	"runtime/debug"
 	"sync/atomic"
 	"testing"
@@ -11,10 +10,7 @@ import (
 
 	"github.com/petermattis/goid"
 
-	"github.com/vertigo/vertigo"
-	"github.com/vertigo/vertigo/actor"
-	"github.com/vertigo/vertigo/eventbus"
-	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/storage"
 )
 
 const (
@@ -52,7 +48,9 @@ func (k *Kit) run(t *testing.T, test func(*testing.T, *Kit)) {
 		limit, cancel := context.WithDeadline(context.Background(), k.endDelays().Add(closeTimeout))
 		defer cancel()
 		failedBefore := t.Failed()
-		if err := k.rt.Close(limit); err != nil && !failedBefore && !k.expectsLeaks() {
+		if err := k.Runtime().Close(limit); err == nil {
+			k.awaitKilled()
+		} else if !failedBefore && !k.expectsLeaks() {
 			t.Errorf("actortest: closing the runtime: %v", err)
 		}
 	})
@@ -66,22 +64,8 @@ func (k *Kit) run(t *testing.T, test func(*testing.T, *Kit)) {
 func (k *Kit) begin(t *testing.T) {
 	k.t, k.trace.start, k.scheduler.wake = t, time.Now(), make(chan struct{}, 1)
 	k.bubble.Store(new(ownBubble()))
-	rt, err := vertigo.New(
-		func(s *core.Settings) error {
-			s.TestScheduler = &k.scheduler
-			return nil
-		},
-		actor.WithSystem(sharedSystem()), vertigo.WithoutWatchdog(), vertigo.WithArgs(),
-		vertigo.WithPanicHandler(k.onPanic), vertigo.WithLogger(slog.New(slog.NewTextHandler(logWriter{k}, nil))),
-	)
-	if err != nil {
-		t.Fatal(err)
-	}
-	k.rt, k.inner = rt, (*core.Context)(rt.Context()).Runtime()
-	bus := eventbus.From(k.Context())
-	bus.OnDeadLetter(k.onDeadLetter)
-	bus.InterceptOutbound(k.onSend)
-	bus.InterceptInbound(k.onReceive)
+	k.records = storage.NewMemory()
+	k.start(nil)
 }
 
 func (k *Kit) announce(done *atomic.Bool) {
@@ -171,12 +155,4 @@ func (k *Kit) end() {
 	if k.failed && k.trace.count > 0 {
 		k.t.Logf("what led up to it:\n%s", &k.trace)
 	}
-}
-
-type logWriter struct{ kit *Kit }
-
-func (w logWriter) Write(line []byte) (int, error) {
-	w.kit.mu.Lock()
-	defer w.kit.mu.Unlock()
-	return w.kit.log.Write(line)
 }

@@ -26,8 +26,9 @@ var plainThreads = xsync.NewMap[int64, *thread]()
 // testScheduler runs a runtime one step at a time. Whatever could run registers a step and blocks; once every
 // goroutine in the bubble is blocked, the kit takes one step. So the only order is the strategy's.
 type testScheduler struct {
-	steps atomic.Uint64 // taken so far; the real-time watchdog reads it
-	wake  chan struct{} // tells an idle kit that there is a step
+	steps   atomic.Uint64  // taken so far; the real-time watchdog reads it
+	wake    chan struct{}  // tells an idle kit that there is a step
+	running executor.Latch // the goroutines that the runtimes have started
 
 	mu       sync.Mutex
 	strategy strategy
@@ -37,6 +38,8 @@ type testScheduler struct {
 	lanes    map[*executor.Lane]*thread
 	onLoop   map[*thread]*executor.Lane // the loops that are in a step, until they are reported as blocked
 	threads  uint64
+	cutIn    *step // a settling step that waits only until round cutInAt, or nil
+	cutInAt  uint64
 	over     bool // nothing takes steps any more, so nobody may wait for one
 }
 
@@ -88,7 +91,12 @@ func (ts *testScheduler) add(s *step) {
 	}
 }
 
-func (ts *testScheduler) Go(lane *executor.Lane, run func()) {
+func (ts *testScheduler) Go(lane *executor.Lane, fn func()) {
+	ts.running.Add(1)
+	run := func() {
+		defer ts.running.Done()
+		fn()
+	}
 	if lane == nil {
 		ts.spawn(run)
 		return
@@ -151,7 +159,7 @@ func (ts *testScheduler) Yield() {
 		return
 	}
 	ts.mu.Lock()
-	goesOn := th == ts.current && !ts.strategy.preempts(th, ts.ready)
+	goesOn := th == ts.current && ts.cutIn == nil && !ts.strategy.preempts(th, ts.ready)
 	ts.mu.Unlock()
 	if !goesOn {
 		ts.pause(th, false)
@@ -160,7 +168,20 @@ func (ts *testScheduler) Yield() {
 
 // pause blocks until the thread is chosen.
 func (ts *testScheduler) pause(th *thread, settles bool) {
-	s := &step{thread: th, resume: make(chan struct{}), settles: settles}
+	ts.await(&step{thread: th, resume: make(chan struct{}), settles: settles})
+}
+
+// pauseFor blocks until others have taken so many steps, or have none left. Meanwhile every Yield ends a step.
+func (ts *testScheduler) pauseFor(th *thread, steps int) {
+	s := &step{thread: th, resume: make(chan struct{}), settles: true}
+	ts.mu.Lock()
+	ts.cutIn, ts.cutInAt = s, ts.round+uint64(steps)+1
+	ts.mu.Unlock()
+	ts.await(s)
+}
+
+func (ts *testScheduler) await(s *step) {
+	th := s.thread
 	ts.mu.Lock()
 	if ts.over {
 		close(s.resume)
@@ -193,8 +214,16 @@ func (ts *testScheduler) takeStep() *thread {
 	if ts.current = nil; len(ts.ready) == 0 {
 		return nil
 	}
-	at := ts.strategy.choose(ts.ready, ts.round)
+	var at int
+	if ts.cutIn != nil && ts.round >= ts.cutInAt {
+		at = slices.Index(ts.ready, ts.cutIn)
+	} else {
+		at = ts.strategy.choose(ts.ready, ts.round)
+	}
 	s := ts.ready[at]
+	if s == ts.cutIn {
+		ts.cutIn = nil
+	}
 	if at == 0 { // the usual choice costs the same however many are ready
 		ts.ready[0], ts.ready = nil, ts.ready[1:]
 	} else {

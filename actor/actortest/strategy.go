@@ -67,6 +67,15 @@ func (s *strategy) preempts(th *thread, ready []*step) bool {
 	return ready[at].thread.priority > th.priority
 }
 
+// stepsBeforeReboot draws from ranges of many sizes, because the length of the work under way is unknown.
+func (s *strategy) stepsBeforeReboot() int {
+	if s.seed == fixedSeed {
+		return 0
+	}
+	ranges := [...]int{1, 4, 8, 16, 16, 32, 32, 64, 64, 128, 256, 1024}
+	return s.random.IntN(ranges[s.random.IntN(len(ranges))])
+}
+
 func (s *strategy) mayDemote(th *thread) {
 	if s.random.Float64() < s.demotion {
 		s.lowest--

@@ -58,7 +58,8 @@ func (k *Kit) expectsLeaks() bool {
 	return k.leaksExpected
 }
 
-func (k *Kit) onPanic(err error) {
+func (b *boot) onPanic(err error) {
+	k := b.kit
 	who := k.who()
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -67,6 +68,7 @@ func (k *Kit) onPanic(err error) {
 	case errors.Is(err, ErrCrashed):
 	case panicked != nil && panicked.Value == nil && strings.Contains(panicked.Stack, "testing.(*common)."):
 		k.aborted = true // t.Fatal or t.Skip, which has said why
+	case b.killed():
 	case k.panics.expected:
 		k.trace.add(event{who: who, what: "panics"})
 		k.panics.seen = append(k.panics.seen, err)
@@ -77,7 +79,11 @@ func (k *Kit) onPanic(err error) {
 	}
 }
 
-func (k *Kit) onDeadLetter(letter eventbus.DeadLetter) {
+func (b *boot) onDeadLetter(letter eventbus.DeadLetter) {
+	if b.killed() {
+		return
+	}
+	k := b.kit
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.trace.add(event{who: "the bus", what: "dead-letters", address: letter.Address, body: letter.Body})

@@ -41,23 +41,22 @@ type Option func(*Settings) error
 // Runtime is the state that the contexts of one runtime share.
 type Runtime struct {
 	Settings
-	Scheduler   Scheduler
-	DeadLetters DeadLetters
-	Panics      stats.IncidentLog
-	Overruns    stats.IncidentLog // of a task's time limit
-	Restarts    atomic.Uint64
-	Collectors  container.Hooks[func(*Collection)]
+	Scheduler        Scheduler
+	DeadLetters      DeadLetters
+	Killed           atomic.Bool       // by the test kit: what Call and Post are given no longer runs, and new contexts are closed
+	Panics, Overruns stats.IncidentLog // the second, of a task's time limit
+	Restarts         atomic.Uint64
+	Collectors       container.Hooks[func(*Collection)]
 
-	public         func(*Context) context.Context
-	root           *Context
-	outside        Group
-	epoch          time.Time
-	timers, pauses timer.Queue
-	goroutines     executor.Latch
-	services       services
-	closing        atomic.Bool // written under mu
-	closed         executor.Latch
-	closeErr       error // written before closed opens
+	public             func(*Context) context.Context
+	root               *Context
+	outside            Group
+	epoch              time.Time
+	timers, pauses     timer.Queue
+	goroutines, closed executor.Latch
+	services           services
+	closing            atomic.Bool // written under mu
+	closeErr           error       // written before closed opens
 
 	mu        sync.Mutex
 	contexts  container.List[*Context]
@@ -172,7 +171,7 @@ func (rt *Runtime) addContext(c *Context) {
 	rt.mu.Lock()
 	defer rt.mu.Unlock()
 	switch {
-	case rt.sealed:
+	case rt.sealed || rt.Killed.Load():
 		c.scope.Cancel()
 		c.reached.Store(^uint32(Crash))
 		return

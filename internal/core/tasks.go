@@ -19,7 +19,9 @@ func (h *postHandler) Run(body, meta any) {
 		f.IsPending = true
 		defer (*Context)(h).endParallelTask(f)
 	}
-	body.(func())()
+	if meta != nil || !h.rt.Killed.Load() { // Enqueue gives an *Activity, if only a nil one
+		body.(func())()
+	}
 }
 
 // endParallelTask ends the pending work that a multi-threaded worker's posted task is until it first waits or ends.
@@ -37,14 +39,18 @@ func (c *Context) Enqueue(fn func()) { c.EnqueueIn(nil, fn) }
 
 // EnqueueIn is Enqueue for a task that joins an activity, if that is not nil and still goes on.
 func (c *Context) EnqueueIn(activity *executor.Activity, fn func()) {
+	if c.group.Kind == MultiThreadedWorker || !activity.Join() {
+		activity = nil
+	}
+	c.enqueue(fn, activity)
+}
+
+func (c *Context) enqueue(fn func(), meta any) {
 	// A barrier does not wait for a task that runs on a lane of its own, so until that ends or waits it is pending work.
 	if c.posted.Add(1); c.group.Kind == MultiThreadedWorker {
 		c.BeginPending(pending.Call, nil, nil)
 	}
-	if c.group.Kind == MultiThreadedWorker || !activity.Join() {
-		activity = nil
-	}
-	c.tasks.Send(fn, activity)
+	c.tasks.Send(fn, meta)
 }
 
 // EnqueueAndRun is Enqueue through executor.Port.SendAndRun. The context is not a multi-threaded worker.
@@ -76,7 +82,7 @@ func (c *Context) CallInStop(req *stopping.Request, what string, fn func(context
 }
 
 func (c *Context) call(waitContext context.Context, fn func() error) error {
-	k := &call{waitContext: waitContext, fn: fn}
+	k := &call{waitContext: waitContext, fn: fn, err: ErrClosed}
 	c.OpenPort(&k.port, k, executor.Urgent|executor.Unsupervised)
 	k.port.Send(nil, nil)
 	if err := k.done.Wait(context.Background()); err != nil {
@@ -94,8 +100,9 @@ type call struct {
 }
 
 func (k *call) Run(_, _ any) {
-	executor.Current().SetWaitContext(k.waitContext)
-	k.err = k.fn()
+	if executor.Current().SetWaitContext(k.waitContext); !Current().rt.Killed.Load() {
+		k.err = k.fn()
+	}
 	k.done.Fire()
 }
 
@@ -114,11 +121,10 @@ func (c *Context) Barrier(passed *executor.Latch) {
 func (c *Context) Post(fn func()) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.Reached(Cancel) {
-		return false
+	if !c.Reached(Cancel) {
+		c.enqueue(fn, nil)
 	}
-	c.Enqueue(fn)
-	return true
+	return !c.Reached(Cancel)
 }
 
 // Posted returns how many tasks from Enqueue have not begun.
