@@ -93,6 +93,7 @@ func (b *boot) kill() {
 	for _, c := range b.inner.Contexts() {
 		c.Cancel()
 	}
+	b.kit.Settle() // deployments that were starting roll back now, because Close takes those in no fixed order
 	b.kit.scheduler.Go(nil, func() {
 		over, cancel := context.WithCancel(context.Background())
 		cancel()

@@ -242,3 +242,23 @@ func TestFailedCommitsAreAppliedOrNotAndTheCallerIsToldWhich(t *testing.T) {
 	})
 	testutil.Equal(t, len(outcomes), 2)
 }
+
+func TestARebootAmidStartingDeploymentsReplays(t *testing.T) {
+	explore := func() (outcomes []string) {
+		actortest.Explore(t, 40, func(_ *testing.T, k *actortest.Kit) {
+			seen := actortest.Record(k, visits)
+			k.Deploy(startFunc(func(ctx *vertigo.Context) error {
+				for range 4 {
+					ctx.Spawn(func(context.Context) error {
+						return testutil.Err(deploy.Func(ctx, func(child *vertigo.Context) error { return vertigo.Sleep(child, time.Hour) }))
+					})
+				}
+				return nil
+			}))
+			k.Reboot()
+			outcomes = append(outcomes, rebootInASave(k, seen, "x"))
+		})
+		return outcomes
+	}
+	testutil.Are(t, explore(), explore()...)
+}
