@@ -1,0 +1,133 @@
+package disk
+
+import (
+	"bufio"
+	"context"
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"go.etcd.io/bbolt"
+
+	"github.com/vertigo/vertigo/internal/storage"
+	"github.com/vertigo/vertigo/store"
+)
+
+// The format of a backup is in docs/store-format.md.
+const (
+	backupMagic = "vertigo backup\n\x00"
+	endOfBackup = 0 // in the place of a table
+	bufferSize  = 256 << 10
+)
+
+// Backup writes to w the records of a store from [Open], as they were at one instant during the call, while commits
+// go on. It fails if a record is damaged. The caller syncs and closes w.
+//
+// It first copies the records to a temporary file in the store's directory, or in [os.TempDir] if that is full. So a
+// slow w holds up neither commits nor the store's Close. The end of ctx stops it, though not within a call of w.
+//
+// Backup blocks. In a verticle, call it through future.Blocking.
+func Backup(ctx context.Context, from store.Store, w io.Writer) error {
+	if err := backUp(ctx, from, w); err != nil {
+		return fmt.Errorf("disk: backing up: %w", err)
+	}
+	return nil
+}
+
+func backUp(ctx context.Context, from store.Store, w io.Writer) error {
+	if ctx == nil || from == nil || w == nil {
+		return errors.New("the context, the store or the writer is nil")
+	}
+	b, ok := from.Backend().(*backend)
+	if !ok {
+		return fmt.Errorf("it is a %s store, and not one from disk.Open", from.Backend().Traits().Name)
+	}
+	s, err := b.spool(ctx, b.dir.path)
+	if isFull(err) {
+		s, err = b.spool(ctx, os.TempDir())
+	}
+	if err != nil {
+		return err
+	}
+	defer s.discard()
+	sum := sha256.New() // here, so that the snapshot is held no longer than it must be
+	if _, err := io.CopyBuffer(io.MultiWriter(sum, w), s, make([]byte, bufferSize)); err != nil {
+		return err
+	}
+	_, err = w.Write(sum.Sum(nil))
+	return err
+}
+
+// spool is a backup in a temporary file, less its checksum.
+type spool struct {
+	ctx      context.Context
+	file     *os.File
+	unlinked bool
+}
+
+func (s *spool) Read(p []byte) (int, error) {
+	if s.ctx.Err() != nil {
+		return 0, context.Cause(s.ctx)
+	}
+	return s.file.Read(p)
+}
+
+func (s *spool) discard() {
+	if _ = s.file.Close(); !s.unlinked {
+		_ = os.Remove(s.file.Name())
+	}
+}
+
+func (b *backend) spool(ctx context.Context, dir string) (*spool, error) {
+	f, err := os.CreateTemp(dir, spoolPrefix)
+	if err != nil {
+		return nil, err
+	}
+	// Where an open file can be removed, not even a kill leaves it behind.
+	s := &spool{ctx: ctx, file: f, unlinked: os.Remove(f.Name()) == nil}
+	err = b.view(func(tx *bbolt.Tx) error {
+		return writeRecords(tx, bufio.NewWriterSize(f, bufferSize), func() error {
+			if b.closing.Load() {
+				return errClosed
+			}
+			return ctx.Err()
+		})
+	})
+	if err == nil {
+		_, err = f.Seek(0, io.SeekStart)
+	}
+	if err != nil {
+		s.discard()
+		return nil, err
+	}
+	return s, nil
+}
+
+// writeRecords looks only at some of w's errors, since a bufio.Writer repeats its first.
+func writeRecords(tx *bbolt.Tx, w *bufio.Writer, stopped func() error) error {
+	head := binary.BigEndian.AppendUint32([]byte(backupMagic), layout)
+	_, _ = w.Write(binary.BigEndian.AppendUint64(head, tx.Bucket(storeBucket).Sequence()))
+	for _, table := range storage.Tables {
+		err := tx.Bucket([]byte{byte(table)}).ForEach(func(key, record []byte) error {
+			if err := stored(record).checkHeader(key); err != nil {
+				return err
+			}
+			if err := errors.Join(stored(record).checkValue(key), stopped()); err != nil {
+				return err
+			}
+			head = binary.BigEndian.AppendUint16(append(head[:0], byte(table)), uint16(len(key)))
+			head = append(binary.BigEndian.AppendUint32(head, uint32(len(record))), key...)
+			_, _ = w.Write(head)
+			_, err := w.Write(record)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	_ = w.WriteByte(endOfBackup)
+	return w.Flush()
+}

@@ -1,0 +1,36 @@
+package disk
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/windows"
+)
+
+// addressReserve is nothing, because here bbolt makes the file as large as its mapping.
+const addressReserve = 0
+
+// lock holds a file that nobody else can open, and that goes when the process does.
+func lock(dir string) (unlock func() error, _ error) {
+	path := filepath.Join(dir, "store.lock")
+	name, err := windows.UTF16PtrFromString(path)
+	if err != nil {
+		return nil, err
+	}
+	handle, err := windows.CreateFile(name, windows.GENERIC_WRITE, 0, nil, windows.OPEN_ALWAYS, windows.FILE_FLAG_DELETE_ON_CLOSE, 0)
+	if errors.Is(err, windows.ERROR_SHARING_VIOLATION) {
+		return nil, errInUse
+	}
+	if err != nil {
+		return nil, &os.PathError{Op: "lock", Path: path, Err: err}
+	}
+	return func() error { return windows.CloseHandle(handle) }, nil
+}
+
+// syncDirectory does nothing: a directory that os.Open returns cannot be flushed.
+func syncDirectory(string) error { return nil }
+
+func isFull(err error) bool {
+	return errors.Is(err, windows.ERROR_DISK_FULL) || errors.Is(err, windows.ERROR_HANDLE_DISK_FULL)
+}
