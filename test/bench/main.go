@@ -45,6 +45,9 @@ func sections() []section {
 		{[]string{"growth"}, runGrowth},
 		{[]string{"overload"}, runOverload},
 		{[]string{"http"}, runHTTP},
+		{[]string{"volatile"}, runVolatile},
+		{[]string{"durable"}, runDurable},
+		{[]string{"stored"}, runStored},
 		{[]string{"cluster"}, runCluster},
 	}
 }
