@@ -206,7 +206,8 @@ func (c *call) watch(ctx std.Context) {
 }
 
 // await waits until the request has ended, which it does at the latest when ctx does.
-func (c *call) await(ctx std.Context) {
+// It reports whether the timeout was cleared before it could fire.
+func (c *call) await(ctx std.Context) (cleared bool) {
 	if ctx == c.from.Public() && c.timers == c.from.Timers() {
 		ctx = std.Background() // the timeout fires when that context ends
 	}
@@ -214,7 +215,18 @@ func (c *call) await(ctx std.Context) {
 		c.giveUp(c.interruption(err))
 		c.done.WaitRegardless()
 	}
-	c.timers.Clear(&c.timeout)
+	return c.timers.Clear(&c.timeout)
+}
+
+var spareCalls = sync.Pool{New: func() any { return &call{op: opRequest} }}
+
+// recycle gives c to a later request, if nothing else can reach it: firing done was the last that its host did
+// with it. Only the requester calls it, and only if the timeout never fired.
+func (c *call) recycle() {
+	if c.err == nil && c.turn.unshared && c.to.kind.volatile {
+		*c = call{op: opRequest}
+		spareCalls.Put(c)
+	}
 }
 
 // OnTimer is called at the deadline, or when the requester's context closes.

@@ -13,7 +13,7 @@ const evictionsAtOnce = 1024
 func (h *host) rest(e *entity) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	e.idle, e.idleSince = true, h.kind.rt.Now()
+	e.idle = true
 	h.idle.Push(&e.link, e)
 	if !h.idleArmed {
 		h.idleArmed = h.timers.Set(&h.idleTimer, e.idleSince.Add(h.idleAfter), (*idleTimer)(h))

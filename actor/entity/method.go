@@ -59,7 +59,7 @@ func (m Method[S, Q, R]) Name() string { return m.target().method }
 type handler struct {
 	view bool
 	// run gives a turn its state, which is a *S, and returns the one that the turn ends with.
-	run func(t *turn, ctx std.Context, state any) (any, error)
+	run func(t *turn, state any) (any, error)
 }
 
 // Handle returns the option by which a host serves the method. Each call of fn is a turn: a task of the host, and
@@ -87,12 +87,12 @@ func (m Method[S, Q, R]) serve(fn func(*Turn[S], Q) (R, error), view bool) Optio
 		case !s.id.volatile && cmp.Or(m.body.Err, m.reply.Err) != nil:
 			return fmt.Errorf("%w: the method %q: %w", eventbus.ErrType, to.method, cmp.Or(m.body.Err, m.reply.Err))
 		}
-		s.handlers[to.method] = &handler{view, func(t *turn, ctx std.Context, state any) (any, error) { return m.run(fn, t, ctx, state.(*S)) }}
+		s.handlers[to.method] = &handler{view, func(t *turn, state any) (any, error) { return m.run(fn, t, state.(*S)) }}
 		return nil
 	}
 }
 
-func (m Method[S, Q, R]) run(fn func(*Turn[S], Q) (R, error), t *turn, ctx std.Context, state *S) (*S, error) {
+func (m Method[S, Q, R]) run(fn func(*Turn[S], Q) (R, error), t *turn, state *S) (*S, error) {
 	c := t.call
 	body, err := unpack(m.body, "body", &c.body)
 	if err != nil && c.isStored() {
@@ -100,8 +100,12 @@ func (m Method[S, Q, R]) run(fn func(*Turn[S], Q) (R, error), t *turn, ctx std.C
 	} else if err != nil {
 		return state, err
 	}
-	given := &Turn[S]{ctx, c.key, state}
-	reply, err := fn(given, body)
+	given := new(struct { // as one allocation
+		Turn[S]
+		context turnContext
+	})
+	given.Context, given.Key, given.State = t.enter(&given.context), c.key, state
+	reply, err := fn(&given.Turn, body)
 	if given.State == nil {
 		return state, errors.New("the handler set the turn's State to nil; to remove it, call Delete")
 	}
@@ -119,12 +123,14 @@ func (m Method[S, Q, R]) run(fn func(*Turn[S], Q) (R, error), t *turn, ctx std.C
 // again is safe only with an [ID]. Made in a turn, a request first waits as [Turn.Sync] does, and is not undone
 // with that turn.
 func (m Method[S, Q, R]) Request(ctx std.Context, key string, body Q, opts ...eventbus.SendOption) (R, error) {
-	c := &call{op: opRequest}
+	c := spareCalls.Get().(*call)
 	if err := m.ask(ctx, c, key, body, opts); err != nil {
 		executor.ConsumeBudget()
 		return *new(R), err
 	}
-	c.await(ctx)
+	if c.await(ctx) {
+		defer c.recycle()
+	}
 	return m.replyTo(c)
 }
 

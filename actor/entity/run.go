@@ -2,6 +2,7 @@ package entity
 
 import (
 	"cmp"
+	std "context"
 	"errors"
 	"fmt"
 
@@ -71,12 +72,23 @@ func (t *turn) handle(h *handler, state any) (any, error) {
 		return nil, errSenderGone
 	}
 	t.handler = h
-	t.host.timers.Set(&t.limit, t.began.Add(turnLimit), t) // if they are closed, so is the turn's context
-	ctx := t.beginTrace()
-	if t.span != nil {
-		defer executor.JoinTrace(ctx)()
+	if t.host.ctx.Group().Kind == core.Worker {
+		t.BeforeWait()
 	}
-	return h.run(t, ctx, state)
+	f := executor.Current()
+	f.Watcher = t
+	defer func() { f.Watcher, f.Trace = nil, nil }()
+	return h.run(t, state)
+}
+
+// enter fills in the turn's context, and returns that in its caller's trace.
+func (t *turn) enter(x *turnContext) std.Context {
+	c := t.call
+	x.turn, x.host, x.to, x.key, x.began = t, t.host, c.to, c.key, t.began
+	if t.context = x; c.headers == nil && t.host.kind.tracer == nil {
+		return x
+	}
+	return t.beginTrace(x)
 }
 
 // changedInView reports a view that has changed its state.

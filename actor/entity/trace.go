@@ -7,6 +7,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/vertigo/vertigo/eventbus"
+	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/telemetry"
 )
 
@@ -23,8 +24,8 @@ func (c *call) beginTrace(ctx std.Context, operation string, as trace.SpanKind) 
 }
 
 // beginTrace returns the turn's context, in its caller's trace. The span lasts until the turn has committed.
-func (t *turn) beginTrace() std.Context {
-	c, ctx := t.call, std.Context(t)
+func (t *turn) beginTrace(ctx std.Context) std.Context {
+	c := t.call
 	if c.headers.Get(telemetry.TraceHeader) != "" {
 		ctx = telemetry.Extract(ctx, &c.headers)
 	}
@@ -34,6 +35,7 @@ func (t *turn) beginTrace() std.Context {
 			as = trace.SpanKindServer
 		}
 		ctx, t.span = tracer.Entity(ctx, "turn", c.to.kind.name, c.to.method, c.key, as, t.host.ctx)
+		executor.Current().Trace = ctx
 	}
 	return ctx
 }

@@ -14,7 +14,6 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/vertigo/vertigo/eventbus"
-	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/lazyctx"
 	"github.com/vertigo/vertigo/internal/storage"
 	"github.com/vertigo/vertigo/internal/storeclient"
@@ -133,21 +132,24 @@ const (
 	overdue
 )
 
-// turn is a Turn where code is not generic, and the context in it. The task that runs it owns it until it has
+// turn is a Turn where code is not generic. The task that runs it owns it until it has
 // returned, and then whoever settles it; other goroutines use only what is under mu, and the atomics.
 type turn struct {
-	call    *call
-	host    *host
-	entity  *entity
-	handler *handler // nil until it is about to be called
-	began   timer.Instant
-	limit   timer.Entry
-	scope   lazyctx.Scope
-	span    trace.Span
-	state   atomic.Uint32
-	reply   value
-	err     error
-	changes *effects // what effects was when it returned
+	call     *call
+	host     *host
+	entity   *entity
+	handler  *handler // nil until it is about to be called
+	began    timer.Instant
+	limit    timer.Entry
+	timed    bool         // limit has been set
+	unshared bool         // nothing leads here but its call
+	context  *turnContext // nil until its handler is called
+	scope    lazyctx.Scope
+	span     trace.Span
+	state    atomic.Uint32
+	reply    value
+	err      error
+	changes  *effects // what effects was when it returned
 
 	mu      sync.Mutex
 	effects *effects // nil until there is one
@@ -165,13 +167,6 @@ type effects struct {
 	reminders       *reminderChanges // nil if there are none
 	failing, parked int32            // by how much writes change their numbers
 	unblocks        string           // the sender of a send that has been retried or dropped
-}
-
-type turnKey struct{}
-
-func turnOf(ctx std.Context) *turn {
-	t, _ := ctx.Value(turnKey{}).(*turn)
-	return t
 }
 
 // needEffects' caller holds mu, or the turn has not begun.
@@ -225,24 +220,37 @@ func (t *turn) reportMisuse(method string, err error) {
 
 // close ends the turn's context and its effects, and returns the reason, if any, why it fails besides err.
 func (t *turn) close(err error) error {
-	t.mu.Lock()
-	if t.state.Or(returned); t.effects != nil {
-		t.changes, err = t.effects, cmp.Or(err, t.effects.misuse)
+	c, rt := t.call, t.host.kind.rt
+	if t.context != nil && c.op == opRequest && c.id == "" && c.headers == nil && t.context.detach() {
+		t.unshared = true
+		t.state.Or(returned)
+	} else {
+		t.mu.Lock()
+		if t.state.Or(returned); t.effects != nil {
+			t.changes, err = t.effects, cmp.Or(err, t.effects.misuse)
+		}
+		t.mu.Unlock()
+		t.scope.Cancel()
 	}
-	t.mu.Unlock()
-	t.scope.Cancel()
-	if t.handler == nil {
+	now := rt.Now()
+	if t.entity.idleSince = now; t.timed && !t.host.timers.Clear(&t.limit) {
+		t.unshared = false // the timer's handler has it
+	}
+	if t.handler == nil || now < t.began.Add(turnLimit) {
 		return err
 	}
-	if !t.host.timers.Clear(&t.limit) || t.scope.Peek() != nil {
-		if t.host.kind.rt.Now() >= t.began.Add(turnLimit) { // its context may have ended before the timer fired
-			t.OnTimer(nil)
-			if !isPanic(err) {
-				return errOverdue
-			}
-		}
+	if t.OnTimer(nil); isPanic(err) {
+		return err
 	}
-	return err
+	return errOverdue
+}
+
+// BeforeWait sets the timer for the turn's limit. On an event loop a turn that never waits does without, since the
+// watchdog reports it if it is slow.
+func (t *turn) BeforeWait() {
+	if !t.timed { // if the timers are closed, so is the turn's context
+		t.timed = t.host.timers.Set(&t.limit, t.began.Add(turnLimit), t)
+	}
 }
 
 // OnTimer reports a turn that is past its limit.
@@ -285,32 +293,4 @@ func (t *turn) sync(ctx std.Context) error {
 		}
 	}
 	return e.broken
-}
-
-func (t *turn) Deadline() (time.Time, bool) { return t.host.kind.rt.Time(t.began.Add(turnLimit)), true }
-
-// Done makes a standard context, which costs a timer, only for the turns that need one.
-func (t *turn) Done() <-chan struct{} {
-	return t.scope.Get(func() (std.Context, std.CancelFunc) {
-		deadline, _ := t.Deadline()
-		return std.WithDeadline(t.host.ctx.Public(), deadline)
-	}).Done()
-}
-
-func (t *turn) Err() error {
-	if t.scope.Peek() == nil && t.state.Load() == 0 && !t.host.ctx.Reached(core.Cancel) {
-		return nil
-	}
-	t.Done()
-	return t.scope.Err()
-}
-
-func (t *turn) Value(key any) any {
-	if _, ok := key.(turnKey); ok {
-		return t
-	}
-	if scope := t.scope.Peek(); scope != nil {
-		return scope.Value(key)
-	}
-	return t.host.ctx.Value(key)
 }

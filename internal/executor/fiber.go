@@ -150,6 +150,9 @@ func (f *Fiber) suspend(ctx context.Context, s *Signal, yields bool) {
 	if f.IsTimerCall || f.IsPending {
 		f.owner.host.Suspending(f)
 	}
+	if f.Watcher != nil {
+		f.Watcher.BeforeWait()
+	}
 	weight := f.weight()
 	f.owner.waiting.Add(weight)
 	f.yield(f)

@@ -13,6 +13,9 @@ type Locals struct {
 	Name  fmt.Stringer    // of the task, for people, if its port and body do not tell
 	Exit  error           // set once runtime.Goexit is ending the fiber
 
+	// Watcher, if set, is told before each wait.
+	Watcher interface{ BeforeWait() }
+
 	// With either of these set, Host.Suspending is called before each wait.
 	IsTimerCall, IsPending bool
 	WaitsFor               WaitKind
