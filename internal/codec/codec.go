@@ -52,7 +52,7 @@ func For[T any]() *Codec[T] {
 		return &Codec[T]{Encoding: Protobuf}
 	}
 	c, shape := &Codec[T]{Encoding: JSON}, ShapeOf(t)
-	if fields := slices.Concat(shape.Unsupported, shape.Lost); len(fields) > 0 {
+	if fields := slices.Concat(shape.Unsupported, shape.Lost, shape.Unreadable); len(fields) > 0 {
 		c.Err = fmt.Errorf("%v cannot be kept as JSON, because of %s; export or change each, or tag it `json:\"-\"`",
 			t, strings.Join(fields, ", "))
 	}

@@ -21,6 +21,7 @@ var (
 type Shape struct {
 	Lost         []string // fields that arrive as zero with no error
 	Unsupported  []string // fields for which encoding/json itself fails, unless they are left out or nil
+	Unreadable   []string // further fields that cannot be read back, for which only a Codec refuses the type
 	NeedsAddress bool     // some part marshals itself only through a pointer
 	Carries      bool     // something is encoded, or fails by itself
 }
@@ -57,8 +58,10 @@ func (w *shapeWalk) value(t reflect.Type, path string, addressable bool) {
 		}
 	case marshalsItself(t):
 		w.Carries = true
+		w.marshaller(t, path)
 	case addressable && marshalsItself(reflect.PointerTo(t)):
 		w.Carries, w.NeedsAddress = true, true
+		w.marshaller(t, path)
 	case w.seen[visit{t, addressable}]:
 	default:
 		w.seen[visit{t, addressable}] = true
@@ -75,6 +78,7 @@ func (w *shapeWalk) parts(t reflect.Type, path string, addressable bool) {
 	case reflect.Array:
 		w.value(t.Elem(), path+"[]", addressable)
 	case reflect.Map:
+		w.key(t.Key(), path)
 		w.value(t.Elem(), path+"[]", false)
 	case reflect.Struct:
 		w.fields(t, path, addressable)
@@ -83,8 +87,10 @@ func (w *shapeWalk) parts(t reflect.Type, path string, addressable bool) {
 	}
 }
 
-func isKey(t reflect.Type) bool {
-	return t.Kind() == reflect.String || t.Kind() >= reflect.Int && t.Kind() <= reflect.Uintptr || t.Implements(textMarshaler)
+func isKey(t reflect.Type) bool { return isScalarKey(t) || t.Implements(textMarshaler) }
+
+func isScalarKey(t reflect.Type) bool {
+	return t.Kind() == reflect.String || t.Kind() >= reflect.Int && t.Kind() <= reflect.Uintptr
 }
 
 // member is a field of a struct, or of one embedded in it.
@@ -141,6 +147,8 @@ func (w *shapeWalk) members(of visit, path string, outer map[reflect.Type]bool) 
 			members = append(members, m)
 		case f.Name != "_" && f.Type.Size() > 0 && !generated:
 			w.Lost = append(w.Lost, at+" (unexported)")
+		case f.Name != "_" && f.Type.Size() > 0 && !isGenerated(of.Type): // it only embeds a message
+			w.Unreadable = append(w.Unreadable, at+" (unexported)")
 		}
 	}
 	return members
