@@ -1,0 +1,87 @@
+package storeclient_test
+
+import (
+	"context"
+	"testing"
+	"testing/synctest"
+
+	"github.com/vertigo/vertigo"
+	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/storage"
+	"github.com/vertigo/vertigo/internal/storeclient"
+	"github.com/vertigo/vertigo/internal/storeclient/storetest"
+	"github.com/vertigo/vertigo/internal/testutil"
+)
+
+var (
+	ctx     = context.Background()
+	metaKey = storage.Key{Partition: storage.Partition{Table: storage.Meta}, ID: "store"}
+)
+
+// fixture is a runtime's client, and its view of the store.
+type fixture struct {
+	*storeclient.Client
+	rt    *testutil.Runtime
+	store *storetest.Node
+}
+
+func exclusive() *storetest.Node { return storetest.Exclusive(storage.NewMemory()) }
+
+func shared() *storetest.Node { return storetest.Shared(storage.NewMemory()) }
+
+func on(view *storetest.Node) vertigo.Option { return vertigo.WithStore(storage.AsStore(view)) }
+
+func clientOf(r *testutil.Runtime) (*storeclient.Client, error) {
+	return storeclient.Of(ctx, testutil.Must(core.From(r.Ctx)).Runtime())
+}
+
+func run(t *testing.T, view *storetest.Node, test func(*testing.T, fixture)) {
+	t.Helper()
+	testutil.Run(t, func(t *testing.T, r *testutil.Runtime) {
+		test(t, fixture{testutil.Must(clientOf(r)), r, view})
+	}, on(view))
+}
+
+func runOnBoth(t *testing.T, test func(*testing.T, fixture)) {
+	t.Run("exclusive", func(t *testing.T) { run(t, exclusive(), test) })
+	t.Run("shared", func(t *testing.T) { run(t, shared(), test) })
+}
+
+func key(id string) storage.Key {
+	return storage.Key{Partition: storage.Partition{Table: storage.MapValues, Name: "m"}, ID: id}
+}
+
+func put(id, value string) storage.Write { return storage.Put(key(id), []byte(value)) }
+
+// record reads past the client and its view.
+func (f fixture) record(id string) storage.Record {
+	return testutil.Must(f.store.Backend.Get(ctx, []storage.Key{key(id)}))[0]
+}
+
+func (f fixture) value(id string) string { return string(f.record(id).Value) }
+
+func (f fixture) submit(chain *storeclient.Chain, writes ...storage.Write) <-chan error {
+	done := make(chan error, 1)
+	f.Submit(&storeclient.Change{Writes: writes, Chain: chain, Done: func(err error) { done <- err }})
+	return done
+}
+
+// stall keeps the committer in one commit until resume, so that what is submitted meanwhile forms a group.
+func (f fixture) stall() (resume func()) {
+	resumed := make(chan struct{})
+	f.store.Next(func(_ []storage.Write, apply func() error) error {
+		<-resumed
+		return apply()
+	})
+	f.submit(nil, put("stall", ""))
+	synctest.Wait()
+	return func() { close(resumed) }
+}
+
+// sizes returns the number of writes in each commit.
+func (f fixture) sizes() (sizes []int) {
+	for _, writes := range f.store.Commits() {
+		sizes = append(sizes, len(writes))
+	}
+	return sizes
+}
