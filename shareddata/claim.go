@@ -1,0 +1,241 @@
+package shareddata
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/executor"
+	"github.com/vertigo/vertigo/internal/storage"
+	"github.com/vertigo/vertigo/internal/storeclient"
+	"github.com/vertigo/vertigo/proto/storev1"
+)
+
+const (
+	firstPoll   = 2 * time.Millisecond
+	longestPoll = 100 * time.Millisecond
+	// turnTime is how long a free lock is kept for the node whose turn it is, which may have stalled.
+	turnTime = 2 * time.Second
+	// A release that fails is tried again after a pause that doubles from the first to the longest.
+	firstRetry   = 20 * time.Millisecond
+	longestRetry = 5 * time.Second
+	// maxReleaseConflicts bounds one try at a release, which its caller waits for.
+	maxReleaseConflicts = 16
+)
+
+// claim is one caller's attempt at a lock in the store. That caller is at the head of the node's line, so a record
+// that names this node's lease as its holder is left over from a release that failed.
+//
+// One goroutine acquires and another releases, so that no commit is left in doubt by a caller that gives up.
+// Whichever is second, the end of the first goroutine or the caller's finish, starts the release.
+type claim struct {
+	stored   *stored
+	key      storage.Key
+	passOn   func() // the node's line
+	giveUp   context.CancelFunc
+	oneEnded atomic.Bool
+	acquired executor.Signal
+	released executor.Signal // or the first try has failed
+
+	// These are written before acquired fires.
+	lease     *storeclient.Lease // the last that was written to the record, as holder or waiter, or nil
+	token     uint64             // of the last grant that was written, or zero
+	err       error
+	idleSince time.Time // since when the lock has been kept for idleFor
+	idleFor   turn
+}
+
+// turn is a free lock's wait for one node.
+type turn struct {
+	lease string
+	token uint64
+}
+
+func (s *stored) newClaim(name string, passOn func()) *claim {
+	c := &claim{stored: s, key: lockKey(name), passOn: passOn}
+	var wanted context.Context
+	wanted, c.giveUp = context.WithCancel(s.closing)
+	s.held.Add(1)
+	s.start(func() {
+		c.err = c.acquire(wanted)
+		if c.acquired.Fire(); c.oneEnded.Swap(true) {
+			c.release()
+		}
+	})
+	return c
+}
+
+// await returns nil if the caller holds the lock.
+func (c *claim) await(ctx context.Context) error {
+	if err := c.acquired.Wait(ctx); err != nil {
+		return err
+	}
+	switch {
+	case c.err != nil:
+		return c.err
+	case c.lease.Context.Err() != nil:
+		return storeclient.ErrLeaseLost
+	}
+	return ctx.Err()
+}
+
+// finish has the claim undone, and waits for one try at that unless ctx has ended.
+func (c *claim) finish(ctx context.Context) {
+	if c.giveUp(); c.oneEnded.Swap(true) {
+		c.stored.start(c.release)
+	}
+	c.stored.held.Done()
+	_ = c.released.Wait(ctx) // the release goes on either way
+}
+
+func (c *claim) acquire(wanted context.Context) error {
+	s := c.stored
+	for tries, conflicts, poll := 0, 0, firstPoll; wanted.Err() == nil; tries++ {
+		lease := s.client.Lease()
+		granted, err := c.try(wanted, lease, tries > 0)
+		switch {
+		case granted && lease.Context.Err() == nil && lease == s.client.Lease():
+			return nil
+		case errors.Is(err, storage.ErrConflict):
+			conflicts++
+			_ = s.afterConflict(wanted, conflicts) // the loop looks at wanted
+		case err == nil || errors.Is(err, storeclient.ErrLeaseLost):
+			_ = s.sleep(wanted, poll) // likewise
+			conflicts, poll = 0, min(2*poll, longestPoll)
+		default:
+			return notWritten(wanted, err)
+		}
+	}
+	return core.ErrClosed // a caller that has given up does not look
+}
+
+// try takes the lock if it is this node's turn, and else makes sure that the node is among those that wait.
+func (c *claim) try(wanted context.Context, lease *storeclient.Lease, fresh bool) (granted bool, err error) {
+	lock, version, err := c.read(wanted, fresh)
+	if err != nil {
+		return false, err
+	}
+	if granted, err = c.isTurnOf(wanted, lease.ID, lock); err != nil {
+		return false, err
+	}
+	switch {
+	case granted:
+		lock.Token, lock.Holder, lock.Waiting = lock.GetToken()+1, lease.ID, without(lock.GetWaiting(), lease.ID)
+	case slices.Contains(lock.GetWaiting(), lease.ID):
+		c.lease = lease
+		return false, nil
+	default:
+		lock.Waiting = append(lock.Waiting, lease.ID)
+	}
+	if err = c.commit(lock, version); err != nil {
+		return false, err
+	}
+	if c.lease = lease; granted {
+		c.token = lock.GetToken()
+	}
+	return granted, nil
+}
+
+// isTurnOf reports whether a lease may take the lock. It drops from lock the holder and the waiters that are gone.
+func (c *claim) isTurnOf(ctx context.Context, lease string, lock *storev1.Lock) (bool, error) {
+	if holder := lock.GetHolder(); holder != "" && holder != lease {
+		if gone, err := c.isGone(ctx, holder); !gone {
+			return false, err
+		}
+	}
+	lock.Holder = ""
+	for ; len(lock.Waiting) > 0 && lock.Waiting[0] != lease; lock.Waiting = lock.Waiting[1:] {
+		if gone, err := c.isGone(ctx, lock.Waiting[0]); err != nil {
+			return false, err
+		} else if gone {
+			continue
+		}
+		if kept := (turn{lock.Waiting[0], lock.GetToken()}); kept != c.idleFor {
+			c.idleFor, c.idleSince = kept, time.Now()
+		}
+		// Each node waits for all those ahead of it, so that the next in line is the first to move up.
+		ahead := slices.Index(lock.Waiting, lease)
+		if ahead < 0 || time.Since(c.idleSince) < time.Duration(ahead)*turnTime {
+			return false, nil
+		}
+		lock.Waiting = lock.Waiting[ahead:]
+		break
+	}
+	return true, nil
+}
+
+// isGone reports whether a lease is over. On a store that lags, a new one may look so until the client catches up.
+func (c *claim) isGone(ctx context.Context, lease string) (bool, error) {
+	client := c.stored.client
+	holds, err := client.Holds(ctx, lease)
+	if err == nil && !holds && client.Traits().Lags {
+		if err = c.stored.catchUp(ctx); err == nil {
+			holds, err = client.Holds(ctx, lease)
+		}
+	}
+	return err == nil && !holds, err
+}
+
+// release passes the node's line on after one try, and goes on trying by itself. Its writes are conditional and
+// name its own token, so a late one cannot undo a later grant.
+func (c *claim) release() {
+	s := c.stored
+	err := c.undo(true)
+	c.passOn()
+	if c.released.Fire(); err == nil {
+		return
+	}
+	s.rt.Logger.Warn("a lock could not be released in the store; trying again", "lock", c.key.Name, "error", err)
+	for pause, last := firstRetry, false; err != nil && !errors.Is(err, ErrSchema) && !last; pause = min(2*pause, longestRetry) {
+		last = s.sleep(s.closing, pause) != nil
+		// Once it has held the lock, any place among the waiters is a later claim's.
+		err = c.undo(c.token == 0)
+	}
+}
+
+// undo takes the claim's grant out of the record and, if asked to, its place among the waiters.
+func (c *claim) undo(waiter bool) error {
+	for conflicts := 0; c.lease != nil; conflicts++ {
+		lock, version, err := c.read(context.Background(), conflicts > 0)
+		if err != nil {
+			return err
+		}
+		switch {
+		case lock.GetHolder() == c.lease.ID && lock.GetToken() == c.token:
+			lock.Holder = ""
+		case waiter && slices.Contains(lock.GetWaiting(), c.lease.ID):
+			lock.Waiting = without(lock.GetWaiting(), c.lease.ID)
+		default:
+			return nil // a read sees this node's own commits, so it is not there
+		}
+		if err = c.commit(lock, version); !errors.Is(err, storage.ErrConflict) {
+			return err
+		}
+		if c.stored.afterConflict(c.stored.closing, conflicts) != nil || conflicts == maxReleaseConflicts {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *claim) read(ctx context.Context, fresh bool) (*storev1.Lock, uint64, error) {
+	record, err := c.stored.read(ctx, c.key, fresh)
+	if err != nil {
+		return nil, 0, err
+	}
+	lock := new(storev1.Lock)
+	return lock, record.Version, decode(record, lock)
+}
+
+// commit waits for the outcome, whatever the caller has done.
+func (c *claim) commit(lock *storev1.Lock, version uint64) error {
+	lock.Format = format
+	return c.stored.client.Commit(context.Background(), storage.Put(c.key, storeclient.Encode(lock)).If(version))
+}
+
+func without(leases []string, lease string) []string {
+	return slices.DeleteFunc(leases, func(other string) bool { return other == lease })
+}

@@ -1,0 +1,103 @@
+package shareddata
+
+import (
+	"context"
+
+	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/storeclient"
+)
+
+// Lock is a named lock that a task may hold across a wait, as it may not a sync.Mutex.
+type Lock struct{ handle handle }
+
+// NewLock returns the lock of that name. A bad name or option is the error of each call.
+func NewLock(name string, opts ...Option) Lock { return Lock{newHandle(name, opts)} }
+
+// heldKey is the context key under which a lock's function has its place in the lock's line.
+type heldKey id
+
+// Do waits for the lock, calls fn in the calling task, and releases the lock however fn ends. It returns fn's error
+// as it is. If ctx ends first, it returns that error and does not call fn. The callers of one node are served in
+// the order in which they came, and nodes take turns.
+//
+// fn's context ends with ctx, with the caller's instance, and with the node's lease on the store. A node that is
+// taken for dead loses its lease and its locks, perhaps before it can know. So give token to whatever the lock
+// protects, and have that refuse a lower one than it has seen: each grant's is higher than all before it. In a
+// store that holds across restarts.
+//
+// A lock is not re-entrant. While fn runs, a call from its task or with its context fails with [ErrReentrant].
+func (l Lock) Do(ctx context.Context, fn func(ctx context.Context, token uint64) error) error {
+	m, inStore, err := l.handle.begin(ctx)
+	if err == nil && fn == nil {
+		err = errNilFunc
+	}
+	var p *place
+	if err == nil {
+		p, err = m.enterLock(ctx, l.handle.id)
+	}
+	if err != nil {
+		return l.handle.explain("lock", err)
+	}
+	if inStore == nil {
+		defer m.leaveLock(l.handle.id, p)
+		return l.call(ctx, p, nil, m.token.Add(1), fn)
+	}
+
+	c := inStore.newClaim(l.handle.name, func() { m.leaveLock(l.handle.id, p) })
+	defer func() {
+		m.endReentry(l.handle.id, p)
+		c.finish(ctx)
+	}()
+	if err := c.await(ctx); err != nil {
+		return l.handle.explain("lock", err)
+	}
+	return l.call(ctx, p, c.lease, c.token, fn)
+}
+
+// call runs fn with its context. lease is nil for a lock in memory.
+func (l Lock) call(ctx context.Context, p *place, lease *storeclient.Lease, token uint64, fn func(context.Context, uint64) error) error {
+	owner, err := core.From(ctx)
+	if err != nil {
+		return err
+	}
+	rt := owner.Runtime()
+	held, cancel := context.WithCancelCause(context.WithValue(ctx, heldKey(l.handle.id), p))
+	defer cancel(nil)
+	endWith := func(instance *core.Context) (stop func() bool) {
+		if ctx == instance.Public() || instance.Reached(core.Cancel) { // a close hook outlasts its instance's context
+			return func() bool { return false }
+		}
+		return rt.AfterDone(instance.Public(), func() { cancel(core.ErrClosed) })
+	}
+	defer endWith(owner)()
+	if caller := core.Current(); caller != nil && caller != owner {
+		defer endWith(caller)()
+	}
+	if lease != nil {
+		defer rt.AfterDone(lease.Context, func() { cancel(storeclient.ErrLeaseLost) })()
+	}
+	return fn(held, token)
+}
+
+func (m *memory) enterLock(ctx context.Context, lock id) (*place, error) {
+	outer, _ := ctx.Value(heldKey(lock)).(*place)
+	s := m.lock(lock.name)
+	defer s.mu.Unlock()
+	if outer != nil && outer == s.locks.holder(lock) && outer.goroutine != 0 {
+		return nil, ErrReentrant
+	}
+	return s.locks.enter(ctx, lock, 0)
+}
+
+// endReentry lets a caller ask again while its place still waits for the release in the store.
+func (m *memory) endReentry(lock id, p *place) {
+	s := m.lock(lock.name)
+	defer s.mu.Unlock()
+	p.goroutine = 0
+}
+
+func (m *memory) leaveLock(lock id, p *place) {
+	s := m.lock(lock.name)
+	defer s.mu.Unlock()
+	s.locks.leave(lock, p)
+}

@@ -1,0 +1,224 @@
+package shareddata
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/executor"
+	"github.com/vertigo/vertigo/internal/stopping"
+	"github.com/vertigo/vertigo/internal/storage"
+	"github.com/vertigo/vertigo/internal/storeclient"
+)
+
+// keysRead is how many records Keys reads at a time to learn their expiry, which bounds its memory.
+const keysRead = 128
+
+var role = core.NewRole("shareddata")
+
+// stored is a runtime's use of its store for shared data.
+type stored struct {
+	rt       *core.Runtime
+	opened   sync.Once
+	client   *storeclient.Client
+	values   table[value]
+	counters table[int64]
+
+	held    executor.Latch  // the locks that callers have, or are about to
+	running executor.Latch  // the goroutines
+	closing context.Context // ends when those must stop trying again
+	close   context.CancelFunc
+}
+
+var stores = core.NewService(func(rt *core.Runtime) *stored {
+	s := &stored{rt: rt}
+	s.closing, s.close = context.WithCancel(context.Background())
+	s.values = table[value]{stored: s, decode: decodeValue, encode: encodeValue}
+	s.counters = table[int64]{stored: s, decode: decodeCounter, encode: encodeCounter}
+	return s
+})
+
+func storedOf(ctx context.Context, rt *core.Runtime) (*stored, error) {
+	client, err := storeclient.Of(ctx, rt)
+	if err != nil {
+		return nil, err
+	}
+	s := stores.Of(rt)
+	s.opened.Do(func() {
+		if s.client = client; !rt.Own(s) { // after the client, and so closed before it
+			s.close()
+		}
+	})
+	return s, nil
+}
+
+// OnPhase lets locks be released while the store is still open. By now the context of each holder has ended.
+func (s *stored) OnPhase(phase core.Phase, req *stopping.Request) {
+	if phase != core.Release {
+		return
+	}
+	limit, stop := req.OrHalfGrace()
+	defer stop()
+	core.WaitBriefly(&s.held)
+	if s.close(); s.running.Wait(limit) != nil {
+		req.Record("a write of shared data")
+	}
+}
+
+func (s *stored) start(fn func()) {
+	s.running.Add(1)
+	s.rt.Go(role, func() {
+		defer s.running.Done()
+		fn()
+	})
+}
+
+// sleep waits for d, and returns an error if ctx ends first.
+func (s *stored) sleep(ctx context.Context, d time.Duration) error {
+	var over executor.Signal
+	defer s.rt.AfterFunc(d, over.Fire).Stop()
+	return over.Wait(ctx)
+}
+
+// afterConflict pauses before another try. The pause is random, so that of two nodes in step each wins sometimes.
+func (s *stored) afterConflict(ctx context.Context, conflicts int) error {
+	if conflicts < 2 {
+		return nil
+	}
+	return s.sleep(ctx, rand.N(time.Duration(min(conflicts, 10))*time.Millisecond))
+}
+
+// catchUp is the client's, but never fails with ErrUnknown, which would say that the caller has written something.
+func (s *stored) catchUp(ctx context.Context) error {
+	return notWritten(ctx, s.client.CatchUp(ctx))
+}
+
+func notWritten(ctx context.Context, err error) error {
+	switch {
+	case !errors.Is(err, ErrUnknown):
+		return err
+	case ctx.Err() != nil:
+		return ctx.Err()
+	}
+	return core.ErrClosed // the caller's instance, or the runtime
+}
+
+// read returns a record. Unless it is to be fresh, it may be one that another node has replaced.
+func (s *stored) read(ctx context.Context, key storage.Key, fresh bool) (storage.Record, error) {
+	if fresh {
+		if err := s.catchUp(ctx); err != nil {
+			return storage.Record{}, fmt.Errorf("reading the store: %w", err)
+		}
+	}
+	record, err := s.client.Get(ctx, key)
+	if err != nil {
+		return storage.Record{}, fmt.Errorf("reading the store: %w", err)
+	}
+	return record, nil
+}
+
+func wallClock() int64 { return time.Now().UnixNano() }
+
+func (s *stored) get(ctx context.Context, key entryKey) (value, error) {
+	now := wallClock() // first, or an entry that is renewed after the read could seem to have expired
+	v, err := s.values.get(ctx, valueKey(key))
+	return v.at(now), err
+}
+
+// dropIfExpired is the effect of an operation that has nothing to write. If that has taken the entry for expired, it
+// deletes it, since only a commit proves that no other node has renewed it meanwhile.
+func dropIfExpired(v *value, current value) effect {
+	if v.found && !current.found {
+		*v = value{}
+		return changed
+	}
+	return unchanged
+}
+
+func (s *stored) write(ctx context.Context, key entryKey, w write) (value, error) {
+	var old value
+	err := s.values.run(ctx, valueKey(key), &operation[value]{apply: func(v *value) effect {
+		now := wallClock()
+		if old = v.at(now); !w.changes(old) {
+			return dropIfExpired(v, old)
+		}
+		*v = w.value.replacing(old, w.life, now)
+		return changed
+	}})
+	if err != nil {
+		return value{}, err
+	}
+	return old, nil
+}
+
+// update calls change again only if the value is not the one that it was last given.
+func (s *stored) update(ctx context.Context, key entryKey, life lifetime, change func(value) (value, bool)) error {
+	var seen, next value
+	var computed, ok bool
+	return s.values.run(ctx, valueKey(key), &operation[value]{
+		compute: func() {
+			next, ok = change(seen)
+			computed = true
+		},
+		apply: func(v *value) effect {
+			now := wallClock()
+			current := v.at(now)
+			switch {
+			case !computed || !current.same(seen):
+				seen, computed = current, false
+				return needsCaller
+			case ok:
+				*v = next.replacing(current, life, now)
+				return changed
+			}
+			return dropIfExpired(v, current)
+		},
+	})
+}
+
+func (s *stored) keys(ctx context.Context, of id) iter.Seq2[string, error] {
+	return func(yield func(string, error) bool) {
+		for page, err := range s.client.Pages(ctx, storage.MapValues, of.name) {
+			if err != nil {
+				yield("", notWritten(ctx, err))
+				return
+			}
+			for keys := range slices.Chunk(page, keysRead) {
+				now := wallClock()
+				records, err := s.client.GetAll(ctx, keys)
+				if err != nil {
+					yield("", err)
+					return
+				}
+				for i, record := range records {
+					// A record that cannot be read is there all the same, and Get says what is wrong with it.
+					if v, err := decodeValue(record); (err != nil || v.at(now).found) && !yield(keys[i].ID, nil) {
+						return
+					}
+				}
+			}
+		}
+	}
+}
+
+func (s *stored) count(ctx context.Context, name string, by step) (int64, bool, error) {
+	var next int64
+	var ok bool
+	err := s.counters.run(ctx, counterKey(name), &operation[int64]{apply: func(n *int64) effect {
+		if next, ok = by.from(*n); next == *n {
+			return unchanged
+		}
+		*n = next
+		return changed
+	}})
+	if err != nil {
+		return 0, false, err
+	}
+	return next, ok, nil
+}
