@@ -125,7 +125,7 @@ func (c *Client) takeGroup() (changes []*Change) {
 	defer m.mu.Unlock()
 	room, bytes := groupWrites, 0
 	if c.traits.GroupWrites > 0 {
-		room = min(room, c.traits.GroupWrites-1) // one is the lease's
+		room = min(room, c.traits.GroupWrites-1-len(c.Lease().initial)) // one is the lease's
 	}
 	for m.queue.Len() > 0 && bytes < groupBytes {
 		next := m.queue.Items()[0]
