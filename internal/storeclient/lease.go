@@ -64,7 +64,10 @@ func (c *Client) Holds(ctx context.Context, lease string) (bool, error) {
 		return false, err
 	}
 	var writer storev1.Writer
-	return record.Found && proto.Unmarshal(record.Value, &writer) == nil && !writer.GetRevoked(), nil
+	if err := proto.Unmarshal(record.Value, &writer); err != nil {
+		return false, fmt.Errorf("the record of lease %s is damaged: %w", lease, err)
+	}
+	return record.Found && !writer.GetRevoked(), nil
 }
 
 // open writes nothing, so that a store on a full disk can still be read.
