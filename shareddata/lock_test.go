@@ -3,7 +3,9 @@ package shareddata_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -103,5 +105,41 @@ func TestTheKitFindsNoRace(t *testing.T) {
 		k.Settle()
 		holds(t, k.Context(), m, "locked", 3)
 		holds(t, k.Context(), m, "updated", 3)
+	})
+}
+
+func TestRebootsAndFailedCommitsLoseNothingAcknowledged(t *testing.T) {
+	actortest.Explore(t, 40, func(t *testing.T, k *actortest.Kit) {
+		k.MayFailCommits(0.2)
+		var acknowledged, inDoubt atomic.Int64
+		var tokens testutil.List[uint64]
+		for life := range 3 {
+			for range 3 {
+				ctx := k.Runtime().NewContext()
+				testutil.OK(t, ctx.Post(func() {
+					_ = mutex.Do(ctx, func(ctx context.Context, token uint64) error { // it may fail on purpose
+						tokens.Add(token)
+						return nil
+					})
+					if _, err := numbers.Update(ctx, "k", increment); err == nil {
+						acknowledged.Add(1)
+					} else if errors.Is(err, shareddata.ErrUnknown) {
+						inDoubt.Add(1)
+					}
+				}))
+			}
+			if life > 0 {
+				k.Settle()
+			}
+			k.Reboot()
+		}
+		k.MayFailCommits(0)
+		n, _, err := numbers.Get(k.Context(), "k")
+		testutil.OK(t, err)
+		if extra := int64(n) - acknowledged.Load(); extra < 0 || extra > inDoubt.Load() {
+			t.Errorf("it is %d, after %d updates and %d in doubt", n, acknowledged.Load(), inDoubt.Load())
+		}
+		all := append(tokens.All(), tokenOf(t, k.Context(), mutex))
+		testutil.Are(t, all, slices.Compact(slices.Sorted(slices.Values(all)))...)
 	})
 }

@@ -37,8 +37,8 @@ func TestMapKeepsValuesByNameAndKey(t *testing.T) {
 			testutil.Equal(t, stored, v == "first")
 		}
 		testutil.Are(t, keysOf(r.Ctx, m), odd, "a", "b")
-		for key := range m.Keys(r.Ctx) {
-			testutil.OK(t, m.Delete(r.Ctx, key))
+		for key, err := range m.Keys(r.Ctx) {
+			testutil.OK(t, m.Delete(r.Ctx, testutil.Must(key, err)))
 		}
 		testutil.OK(t, m.Delete(r.Ctx, "a"))
 		testutil.Are(t, keysOf(r.Ctx, m))
@@ -111,7 +111,7 @@ func TestEntriesExpireExactly(t *testing.T) {
 		testutil.OK(t, m.Put(r.Ctx, "kept", 2, shareddata.KeepTTL()))
 		testutil.OK(t, m.Put(r.Ctx, "cleared", 2))
 		testutil.OK(t, m.Put(r.Ctx, "renewed", 2, second))
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		lacks(t, r.Ctx, m, "gone")
 		testutil.Are(t, keysOf(r.Ctx, m), "cleared", "for ever", "renewed")
 		_, stored, _ := m.PutIfAbsent(r.Ctx, "gone", 3)
@@ -249,7 +249,8 @@ func TestKeysOfALargeMap(t *testing.T) {
 		m := shareddata.NewMap[int]("m", opts...)
 		together(r, 300, func(ctx context.Context, i int) { testutil.OK(t, m.Put(ctx, strconv.Itoa(i), i)) })
 		testutil.Equal(t, len(keysOf(r.Ctx, m)), 300)
-		for range m.Keys(r.Ctx) {
+		for _, err := range m.Keys(r.Ctx) { // a loop may leave early
+			testutil.OK(t, err)
 			break
 		}
 	})
