@@ -65,7 +65,7 @@ func createIfAbsent(dir *directory) error {
 }
 
 // create builds a store under a temporary name and then renames it, so that the store's file is never incomplete.
-func create(dir *directory, temporary string, fill func(*bbolt.DB) error) (err error) {
+func create(dir *directory, temporary string, populate func(*bbolt.DB) error) (err error) {
 	path := dir.file(temporary)
 	defer func() {
 		if err != nil {
@@ -82,7 +82,7 @@ func create(dir *directory, temporary string, fill func(*bbolt.DB) error) (err e
 		return err
 	}
 	if err = db.Update(createLayout); err == nil {
-		err = fill(db)
+		err = populate(db)
 	}
 	if err == nil {
 		err = db.Sync()

@@ -12,8 +12,13 @@ import (
 	"github.com/vertigo/vertigo/internal/storage"
 )
 
-// sweepLimit keeps a sweep about as long as a large commit, since commits wait for it.
-const sweepLimit = 1000
+const (
+	// sweepLimit keeps a sweep about as long as a large commit, since commits wait for it.
+	sweepLimit = 1000
+	// fill is how full a page is left when it is split. Keys tend to come in rising order, and bbolt's half would
+	// then stay half.
+	fill = 0.75
+)
 
 func (b *backend) Commit(_ context.Context, writes []storage.Write) (version uint64, _ error) {
 	// bbolt splits a page only as it commits, so many new keys for one page take quadratic time unless they are in order.
@@ -91,13 +96,16 @@ func apply(bucket *bbolt.Bucket, key []byte, w *storage.Write, version, expires 
 	if w.Delete {
 		return bucket.Delete(key)
 	}
+	bucket.FillPercent = fill
 	return bucket.Put(key, newStored(key, w.Value, version, expires))
 }
 
 func index(tx *bbolt.Tx, entries [][]byte) error {
 	slices.SortFunc(entries, bytes.Compare)
 	for _, entry := range entries {
-		if err := tx.Bucket(expiryBucket).Put(entry, nil); err != nil {
+		bucket := tx.Bucket(expiryBucket)
+		bucket.FillPercent = fill
+		if err := bucket.Put(entry, nil); err != nil {
 			return err
 		}
 	}

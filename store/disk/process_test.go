@@ -1,0 +1,143 @@
+package disk_test
+
+import (
+	"bufio"
+	"bytes"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/store/disk"
+)
+
+const childDirVariable = "VERTIGO_DISK_TEST_DIR"
+
+// childDir is empty unless this process is a test's child.
+var childDir = os.Getenv(childDirVariable)
+
+// child runs the same test in another process, with childDir set.
+func child(t *testing.T, dir string) *exec.Cmd {
+	cmd := exec.CommandContext(testutil.Within(t, t.Context(), testutil.Patience), os.Args[0], "-test.v", "-test.run=^"+t.Name()+"$")
+	cmd.Env = append(os.Environ(), childDirVariable+"="+dir, "GORACE=atexit_sleep_ms=0")
+	return cmd
+}
+
+// started returns the lines that a child prints after "ready".
+func started(t *testing.T, cmd *exec.Cmd) *bufio.Scanner {
+	lines := bufio.NewScanner(testutil.Must(cmd.StdoutPipe()))
+	testutil.OK(t, cmd.Start())
+	for lines.Scan() {
+		if lines.Text() == "ready" {
+			return lines
+		}
+	}
+	t.Fatalf("the child ended with %v", cmd.Wait())
+	return nil
+}
+
+func TestSecondProcessIsRefused(t *testing.T) {
+	if childDir != "" {
+		open(t, childDir)
+		fmt.Println("ready")
+		testutil.Must(io.ReadAll(os.Stdin))
+		return
+	}
+	dir := t.TempDir()
+	cmd := child(t, dir)
+	testutil.Must(cmd.StdinPipe())
+	started(t, cmd)
+	testutil.Says(t, testutil.Err(disk.Open(dir)), "in use")
+	testutil.OK(t, cmd.Process.Kill())
+	_ = cmd.Wait()
+	open(t, dir)
+}
+
+// killAfter kills a child a little after so many lines, and returns the last number that it printed. The pause
+// is not a wait for anything: it varies the point of the kill.
+func killAfter(t *testing.T, dir string, lines int, pause time.Duration) (last int) {
+	cmd := child(t, dir)
+	output := started(t, cmd)
+	for i := 1; output.Scan(); i++ {
+		n, err := strconv.Atoi(output.Text())
+		if err != nil {
+			t.Errorf("the child says: %s", output.Text())
+		}
+		if last = n; i == lines {
+			time.Sleep(pause)
+			testutil.OK(t, cmd.Process.Kill())
+		}
+	}
+	testutil.Equal(t, cmd.Wait() != nil, true)
+	return last
+}
+
+func TestKillLosesNoCommitAndTearsNone(t *testing.T) {
+	if childDir != "" {
+		s := open(t, childDir)
+		n := counted(t, s)
+		for fmt.Println("ready"); ; fmt.Println(n) {
+			n = testutil.Must(grow(s, n))
+		}
+	}
+	dir := t.TempDir()
+	for round := range 20 {
+		acknowledged := killAfter(t, dir, 1+round%5, time.Duration(round)*70*time.Microsecond)
+		s := open(t, dir)
+		if n := counted(t, s); n != acknowledged && n != acknowledged+10 {
+			t.Errorf("there are %d records, and %d were acknowledged", n, acknowledged)
+		}
+		testutil.OK(t, s.Close())
+	}
+}
+
+// The child creates one store after another, so nearly every kill falls within a creation.
+func TestKillDuringCreationLeavesAStoreThatOpens(t *testing.T) {
+	nth := func(parent string, n int) string { return filepath.Join(parent, strconv.Itoa(n), "data") }
+	if childDir != "" {
+		fmt.Println("ready")
+		for n := 0; ; n++ {
+			fmt.Println(n)
+			testutil.OK(t, open(t, nth(childDir, n)).Close())
+		}
+	}
+	for round := range 20 {
+		parent := t.TempDir()
+		dir := nth(parent, killAfter(t, parent, 2, time.Duration(round)*100*time.Microsecond))
+		s := open(t, dir)
+		commit(t, s, puts(0, 1)...)
+		holds(t, s, 1)
+		testutil.Are(t, filesIn(dir), "store.db")
+	}
+}
+
+type readerFunc func([]byte) (int, error)
+
+func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
+
+func TestKilledRestoreIsNotTakenForAnEmptyStore(t *testing.T) {
+	if childDir != "" {
+		testutil.OK(t, disk.Restore(childDir, readerFunc(func(p []byte) (int, error) {
+			fmt.Println("ready")
+			return os.Stdin.Read(p)
+		})))
+		return
+	}
+	dir := t.TempDir()
+	cmd := child(t, dir)
+	testutil.Must(cmd.StdinPipe())
+	started(t, cmd)
+	testutil.OK(t, cmd.Process.Kill())
+	_ = cmd.Wait()
+	testutil.Says(t, testutil.Err(disk.Open(dir)), "restore was interrupted")
+
+	source := open(t, t.TempDir())
+	commit(t, source, puts(0, 3)...)
+	testutil.OK(t, disk.Restore(dir, bytes.NewReader(backUp(t, source))))
+	holds(t, open(t, dir), 3)
+}
