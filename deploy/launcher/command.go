@@ -14,6 +14,7 @@ import (
 	"github.com/vertigo/vertigo"
 	"github.com/vertigo/vertigo/deploy"
 	"github.com/vertigo/vertigo/eventbus"
+	"github.com/vertigo/vertigo/store"
 )
 
 // command is a parsed "run".
@@ -22,6 +23,7 @@ type command struct {
 	args        []string
 	configFile  string
 	inspectAt   string
+	dataDir     string
 	stopTimeout time.Duration
 	prepare     []func() (vertigo.Option, error)
 }
@@ -44,6 +46,12 @@ func Cluster[T eventbus.Transport, O any](connect func(url string, opts ...O) (T
 		node, err := connect(url, opts...)
 		return vertigo.WithCluster(node), err
 	})
+}
+
+// Data adds the flag -data, whose directory is given to open. The store becomes the runtime's, or is closed if the
+// start fails. Write launcher.Data(disk.Open): that way only the programs that ask for it link bbolt.
+func Data(open func(dir string) (store.Store, error)) Option {
+	return func(a *application) { a.openStore = open }
 }
 
 func (a *application) flagSet(cmd *command) *flag.FlagSet {
@@ -72,6 +80,14 @@ func (a *application) flagSet(cmd *command) *flag.FlagSet {
 		return err
 	})
 	flags.DurationVar(&cmd.stopTimeout, "stop-timeout", 30*time.Second, "cancel what has not drained after this `DURATION`")
+	if a.openStore != nil {
+		flags.Func("data", "keep entities and shared data in the directory `DIR`, which is created if need be", func(dir string) error {
+			if cmd.dataDir = dir; dir == "" {
+				return errors.New("the directory's name is empty")
+			}
+			return nil
+		})
+	}
 	for _, extra := range a.flags {
 		flags.Func(extra.name, extra.usage, func(value string) error {
 			cmd.prepare = append(cmd.prepare, func() (vertigo.Option, error) { return extra.option(value) })

@@ -8,6 +8,7 @@ import (
 	"github.com/vertigo/vertigo"
 	"github.com/vertigo/vertigo/deploy"
 	"github.com/vertigo/vertigo/deploy/launcher"
+	"github.com/vertigo/vertigo/store/disk"
 )
 
 type greeting struct{}
@@ -30,4 +31,9 @@ func ExampleRun() {
 	// Output:
 	// hello [Ada]
 	// 0
+}
+
+func ExampleData() {
+	verticles := launcher.Verticles{"greeting": func() vertigo.Verticle { return &greeting{} }}
+	launcher.Main(verticles, launcher.Data(disk.Open))
 }

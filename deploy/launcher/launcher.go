@@ -29,6 +29,7 @@ import (
 	"github.com/vertigo/vertigo/deploy/inspect"
 	"github.com/vertigo/vertigo/internal/config"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/store"
 )
 
 // The exit codes.
@@ -57,6 +58,7 @@ type application struct {
 	runtime        []vertigo.Option
 	deployment     []deploy.Option
 	flags          []extraFlag
+	openStore      func(dir string) (store.Store, error)
 	atExit         []func(context.Context) error
 }
 
@@ -145,14 +147,7 @@ func (a *application) run(ctx context.Context, cmd *command) int {
 	if err != nil {
 		return a.fail(ExitUsage, err)
 	}
-	for _, prepare := range cmd.prepare {
-		opt, err := prepare()
-		if err != nil {
-			return a.fail(ExitNotStarted, err)
-		}
-		a.runtime = append(a.runtime, opt)
-	}
-	rt, err := vertigo.New(append(a.runtime, vertigo.WithArgs(cmd.args...))...)
+	rt, err := a.newRuntime(cmd)
 	if err != nil {
 		return a.fail(ExitNotStarted, err)
 	}
@@ -192,6 +187,30 @@ func (a *application) run(ctx context.Context, cmd *command) int {
 		return a.fail(ExitFailed, err)
 	}
 	return ExitClean
+}
+
+// newRuntime closes the store that it has opened, unless it returns a runtime.
+func (a *application) newRuntime(cmd *command) (rt *vertigo.Runtime, err error) {
+	if cmd.dataDir != "" {
+		var kept store.Store
+		if kept, err = a.openStore(cmd.dataDir); err != nil {
+			return nil, err
+		}
+		defer func() {
+			if rt == nil && kept != nil {
+				err = errors.Join(err, kept.Close())
+			}
+		}()
+		a.runtime = append(a.runtime, vertigo.WithStore(kept))
+	}
+	for _, prepare := range cmd.prepare {
+		opt, err := prepare()
+		if err != nil {
+			return nil, err
+		}
+		a.runtime = append(a.runtime, opt)
+	}
+	return vertigo.New(append(a.runtime, vertigo.WithArgs(cmd.args...))...)
 }
 
 // withCauses adds to the error of a close why each deployment failed, if that is not there already.
