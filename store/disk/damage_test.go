@@ -74,7 +74,9 @@ func TestForeignOrNewerFileIsRefused(t *testing.T) {
 		dir := t.TempDir()
 		db := testutil.Must(bbolt.Open(fileIn(dir), 0o600, &options))
 		refuses(t, t.TempDir(), testutil.Must(os.ReadFile(fileIn(dir))), "not a Vertigo store")
-		testutil.OK(t, db.Update(func(tx *bbolt.Tx) error { return testutil.Must(tx.CreateBucket([]byte("users"))).Put(random[:9], random) }))
+		testutil.OK(t, db.Update(func(tx *bbolt.Tx) error {
+			return testutil.Must(tx.CreateBucket([]byte("users"))).Put(random[:9], random)
+		}))
 		testutil.OK(t, db.Close())
 		refuses(t, dir, testutil.Must(os.ReadFile(fileIn(dir))), "not a Vertigo store")
 	}

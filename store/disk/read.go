@@ -111,7 +111,8 @@ func (b *backend) Keys(_ context.Context, r storage.Range) ([]storage.Key, error
 		from = prefix
 	}
 	return list(b, r.Table, func(c *bbolt.Cursor) (keys []storage.Key, _ error) {
-		key, record, err := seek(c, from)
+		var record stored
+		key, _, err := seek(c, from)
 		for err == nil && bytes.HasPrefix(key, prefix) {
 			id, item := cutString(key[idAt:])
 			if keys = append(keys, storage.Key{Partition: r.Partition, ID: id, Item: string(item)}); len(keys) == r.Limit {
