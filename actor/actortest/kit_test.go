@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -182,6 +183,30 @@ func TestExploreVariesWhatCanVaryAndNothingElse(t *testing.T) {
 	}
 	testutil.Are(t, blocking(future.Blocking[string]), "ab")
 	testutil.Are(t, blocking(future.BlockingUnordered[string]), "ab", "ba")
+}
+
+func TestASeedFixesWhoGoesNextAfterAGoroutineIsWoken(t *testing.T) {
+	explore := func(meanwhile func()) (orders []string) {
+		actortest.Explore(t, 100, func(t *testing.T, k *actortest.Kit) {
+			var notes testutil.List[string]
+			actortest.Record(k, visits)
+			for range 5 {
+				woken := future.NewPromise[bool](k.Context())
+				testutil.OK(t, k.Context().Post(func() {
+					woken.Complete(true)
+					meanwhile()
+					testutil.Is(t, visits.Send(k.Context(), "x"), nil)
+					notes.Add("task")
+				}))
+				testutil.Must(woken.Future().Await(k.Context()))
+				notes.Add("test")
+			}
+			k.Settle()
+			orders = append(orders, strings.Join(notes.All(), " "))
+		})
+		return orders
+	}
+	testutil.Are(t, explore(func() {}), explore(runtime.Gosched)...)
 }
 
 func TestFaults(t *testing.T) {

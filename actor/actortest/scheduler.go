@@ -159,7 +159,7 @@ func (ts *testScheduler) Yield() {
 		return
 	}
 	ts.mu.Lock()
-	goesOn := th == ts.current && ts.cutIn == nil && !ts.strategy.preempts(th, ts.ready)
+	goesOn := th == ts.current && ts.cutIn == nil && !ts.strategy.preempts(th, ts.ready, ts.round)
 	ts.mu.Unlock()
 	if !goesOn {
 		ts.pause(th, false)

@@ -54,17 +54,19 @@ func (s *strategy) choose(ready []*step, round uint64) int {
 	return highest(ready)
 }
 
-// preempts reports whether a running thread should let others in.
-func (s *strategy) preempts(th *thread, ready []*step) bool {
-	at := highest(ready)
+// preempts reports whether a running thread should let others in. A goroutine that it has woken in this round may
+// or may not have registered its step by now, so the answer must not depend on those.
+func (s *strategy) preempts(th *thread, ready []*step, round uint64) bool {
 	switch {
-	case s.seed == fixedSeed || at < 0:
+	case s.seed == fixedSeed:
 		return false
 	case s.uniform:
 		return s.random.IntN(2) == 0
 	}
-	s.mayDemote(th)
-	return ready[at].thread.priority > th.priority
+	return s.mayDemote(th) || slices.ContainsFunc(ready, func(other *step) bool {
+		justWoken := other.round == round && other.start == nil
+		return !other.settles && !justWoken && other.thread.priority > th.priority
+	})
 }
 
 // stepsBeforeReboot draws from ranges of many sizes, because the length of the work under way is unknown.
@@ -76,11 +78,12 @@ func (s *strategy) stepsBeforeReboot() int {
 	return s.random.IntN(ranges[s.random.IntN(len(ranges))])
 }
 
-func (s *strategy) mayDemote(th *thread) {
-	if s.random.Float64() < s.demotion {
+func (s *strategy) mayDemote(th *thread) (demoted bool) {
+	if demoted = s.random.Float64() < s.demotion; demoted {
 		s.lowest--
 		th.priority = s.lowest
 	}
+	return demoted
 }
 
 // highest returns the index of the step of the highest priority, or -1 if all of them settle.
