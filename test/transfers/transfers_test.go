@@ -41,12 +41,6 @@ var (
 	}
 )
 
-func (w *world) everything() {
-	w.replace()
-	w.crash()
-	w.reboot()
-}
-
 func (s scenario) play(t *testing.T, k *actortest.Kit, planted bug) *world {
 	w := newWorld(t, k, planted, s.options)
 	k.MayFailCommits(s.failed)

@@ -26,7 +26,8 @@ var keys = []string{"ada", "alan", "donald", bankKey}
 type order struct {
 	payment
 	triedOnce bool // its client never retries, so without an answer it may or may not have happened
-	reply     *future.Future[bool]
+	impatient bool // its client repeats it before the first has an answer
+	replies   []*future.Future[bool]
 	tries     int
 	answered  bool
 	accepted  bool
@@ -43,6 +44,7 @@ type world struct {
 	options     []deploy.Option
 	instances   int
 	crashChance float64
+	strikes     int
 	seen        observations
 
 	orders    []*order
@@ -121,6 +123,13 @@ func (w *world) rebootInAReplace() {
 	w.reboot()
 }
 
+// everything is each fault in turn.
+func (w *world) everything() {
+	faults := []func(){w.reboot, w.replace, w.crash}
+	faults[w.strikes%len(faults)]()
+	w.strikes++
+}
+
 // run has fault strike three times amid transfers and deposits, and then amid the reminders of the first of them.
 func (w *world) run(fault func(*world)) {
 	firstFees := time.Now().Add(feeDelay)
@@ -153,7 +162,7 @@ func (w *world) order(round int) {
 		{From: c, To: bankKey, Amount: 3}, {From: b, To: c, Amount: 110}, {From: c, To: c, Amount: 2},
 	} {
 		p.Name = fmt.Sprintf("transfer %d.%d", round, i)
-		w.orders = append(w.orders, &order{payment: p, triedOnce: i == 1})
+		w.orders = append(w.orders, &order{payment: p, triedOnce: i == 1, impatient: i == 2 && w.bug == noBug})
 	}
 	for i := range 2 {
 		w.deposits = append(w.deposits, payment{fmt.Sprintf("deposit %d.%d", round, i), tellerKey, keys[0], 4})
@@ -186,7 +195,12 @@ func (w *world) begin() {
 	for _, o := range w.orders {
 		if !o.answered && (o.tries == 0 || !o.triedOnce) {
 			o.tries++
-			o.reply = transfer.RequestAsync(ctx, o.From, o.payment, w.idUnless(retryWithoutID, o.payment)...)
+			ask := func() {
+				o.replies = append(o.replies, transfer.RequestAsync(ctx, o.From, o.payment, w.idUnless(retryWithoutID, o.payment)...))
+			}
+			if ask(); o.impatient {
+				ask()
+			}
 		}
 	}
 }
@@ -195,11 +209,17 @@ func (w *world) begin() {
 func (w *world) collect() error {
 	_, failures := w.teller.Await(w.k.Context())
 	for _, o := range w.orders {
-		if o.reply != nil {
-			accepted, err := o.reply.Await(w.k.Context())
-			o.reply, o.answered, o.accepted = nil, err == nil, accepted
-			failures = errors.Join(failures, err)
+		for _, reply := range o.replies {
+			switch accepted, err := reply.Await(w.k.Context()); {
+			case err != nil:
+				failures = errors.Join(failures, err)
+			case o.answered && accepted != o.accepted:
+				w.t.Errorf("%s was both accepted and refused", o.Name)
+			default:
+				o.answered, o.accepted = true, accepted
+			}
 		}
+		o.replies = nil
 	}
 	return failures
 }
