@@ -137,12 +137,12 @@ func (w *world) run(fault func(*world)) {
 		w.order(round)
 		w.begin()
 		fault(w)
-		w.collect()
+		_ = w.collect() // what has failed is tried again
 	}
 	testutil.OK(w.t, vertigo.Sleep(w.k.Context(), time.Until(firstFees)))
 	w.begin()
 	fault(w)
-	w.collect()
+	_ = w.collect() // what has failed is tried again
 
 	w.retry("a client", func() error {
 		w.begin()
