@@ -1,0 +1,88 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+
+	"github.com/vertigo/vertigo"
+	"github.com/vertigo/vertigo/actor/entity"
+	"github.com/vertigo/vertigo/eventbus"
+	"github.com/vertigo/vertigo/server"
+)
+
+const welcome = `The auction house is at http://%[1]v
+
+  curl %[1]v/wallets/ada/deposits -d '{"amount": 500}'
+  curl %[1]v/lots/clock -X PUT -d '{"seller": "grace", "seconds": 60}'
+  curl %[1]v/lots/clock/bids -H 'Idempotency-Key: first' -d '{"bidder": "ada", "amount": 120}'
+  curl %[1]v/lots/clock
+  curl %[1]v/wallets/ada
+  curl %[1]v/payments
+  curl %[1]v/audit
+
+Repeat the bid: with that key it counts once. For load, run this program with -listen %[1]v -load 10s.
+Kill this process whenever you like, and start it again.
+`
+
+// front turns HTTP requests into requests to entities.
+type front struct {
+	addr string
+	out  io.Writer
+}
+
+func (f *front) Start(ctx *vertigo.Context) error {
+	listener, err := server.ListenHTTP(ctx, f.addr, routes())
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(f.out, welcome, listener.Addr())
+	return nil
+}
+
+func routes() http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("POST /wallets/{name}/deposits", command(deposit))
+	mux.Handle("GET /wallets/{name}", query(getWallet))
+	mux.Handle("PUT /lots/{name}", command(openLot))
+	mux.Handle("POST /lots/{name}/bids", command(placeBid))
+	mux.Handle("GET /lots/{name}", query(getLot))
+	mux.Handle("GET /payments", report(statement))
+	mux.Handle("GET /audit", report(audit))
+	return http.MaxBytesHandler(mux, maxBody)
+}
+
+// command gives the request's body to the entity that the path names. With an Idempotency-Key it is safe to repeat.
+func command[S, Q, R any](method entity.Method[S, Q, R]) http.Handler {
+	return jsonHandler(func(req *http.Request) (reply R, err error) {
+		body, err := readJSON[Q](req)
+		if err != nil {
+			return reply, err
+		}
+		var opts []eventbus.SendOption
+		if keys := req.Header.Values("Idempotency-Key"); len(keys) > 0 {
+			if len(keys) > 1 || keys[0] == "" || len(keys[0]) > 255 {
+				return reply, refuse(http.StatusBadRequest, "give one Idempotency-Key, of 1 to 255 bytes")
+			}
+			opts = append(opts, entity.ID(keys[0]))
+		}
+		return ask(req, method, body, opts...)
+	})
+}
+
+func query[S, R any](method entity.Method[S, none, R]) http.Handler {
+	return jsonHandler(func(req *http.Request) (R, error) { return ask(req, method, none{}) })
+}
+
+func report[R any](compile func(context.Context) (R, error)) http.Handler {
+	return jsonHandler(func(req *http.Request) (R, error) { return compile(req.Context()) })
+}
+
+func ask[S, Q, R any](req *http.Request, method entity.Method[S, Q, R], body Q, opts ...eventbus.SendOption) (reply R, err error) {
+	name := req.PathValue("name")
+	if err := checkName("the name in the path", name); err != nil {
+		return reply, err
+	}
+	return method.Request(req.Context(), name, body, opts...)
+}

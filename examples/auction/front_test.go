@@ -1,0 +1,90 @@
+package main
+
+import (
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/vertigo/vertigo/actor/actortest"
+)
+
+type exchange struct {
+	route, key, body string
+	status           int
+	answer           string // a part of it
+}
+
+func (e exchange) check(t *testing.T, k *actortest.Kit) {
+	t.Helper()
+	method, path, _ := strings.Cut(e.route, " ")
+	req, w := httptest.NewRequestWithContext(k.Context(), method, path, strings.NewReader(e.body)), httptest.NewRecorder()
+	if e.key != "" {
+		req.Header.Set("Idempotency-Key", e.key)
+	}
+	routes().ServeHTTP(w, req)
+	if w.Code != e.status || !strings.Contains(w.Body.String(), e.answer) {
+		t.Errorf("%s %.60s: got %d %s, want %d with %s", e.route, e.body, w.Code, w.Body, e.status, e.answer)
+	}
+}
+
+func TestAnAuctionOverHTTP(t *testing.T) {
+	actortest.Run(t, func(t *testing.T, k *actortest.Kit) {
+		k.Deploy(newHouse())
+		for _, e := range []exchange{
+			{"POST /wallets/ada/deposits", "d", `{"amount": 500}`, 200, `"available":500`},
+			{"POST /wallets/ada/deposits", "d", `{"amount": 500}`, 200, `"available":500`},
+			{"PUT /lots/clock", "", `{"seller": "grace", "seconds": 60}`, 200, `"closed":false`},
+			{"POST /lots/clock/bids", "b", `{"bidder": "ada", "amount": 120}`, 200, `{"number":1}`},
+			{"POST /lots/clock/bids", "b", `{"bidder": "ada", "amount": 120}`, 200, `{"number":1}`},
+			{"POST /lots/clock/bids", "b", `{"bidder": "ada", "amount": 130}`, 422, "another body"},
+			{"POST /lots/clock/bids", "", `{"bidder": "ada", "amount": 120}`, 409, "above 120"},
+			{"GET /wallets/ada", "", "", 200, `"available":380`},
+		} {
+			e.check(t, k)
+		}
+		k.Advance(time.Minute)
+		for _, e := range []exchange{
+			{"POST /lots/clock/bids", "", `{"bidder": "ada", "amount": 200}`, 409, "has closed"},
+			{"POST /lots/clock/bids", "b", `{"bidder": "ada", "amount": 120}`, 200, `{"number":1}`},
+			{"GET /lots/clock", "", "", 200, `"closed":true,"payment":`},
+			{"GET /payments", "", "", 200, `"to":"grace","amount":120`},
+			{"GET /audit", "", "", 200, `"balanced":true`},
+		} {
+			e.check(t, k)
+		}
+	})
+}
+
+func TestBadInputIsRefusedAndChangesNothing(t *testing.T) {
+	actortest.Run(t, func(t *testing.T, k *actortest.Kit) {
+		openShop(k, newHouse())
+		const deposits, bids = "POST /wallets/ada/deposits", "POST /lots/clock/bids"
+		for _, e := range []exchange{
+			{deposits, "", ``, 400, "JSON"},
+			{deposits, "", `null`, 400, "from 1 to"},
+			{deposits, "", `{"amount": 1} {}`, 400, "more than one"},
+			{deposits, "", `{"amuont": 1}`, 400, "amuont"},
+			{deposits, "", `{"amount": -1}`, 400, "from 1 to"},
+			{deposits, "", `{"amount": 1.5}`, 400, "1.5"},
+			{deposits, "", `{"amount": 9223372036854775807}`, 400, "from 1 to"},
+			{deposits, "", `{"amount": 9223372036854775808}`, 400, "amount"},
+			{deposits, "", `{"amount": 1000000000}`, 409, "in all"},
+			{deposits, "", strings.Repeat(" ", maxBody+1), 413, "over 4096"},
+			{deposits, strings.Repeat("k", 256), `{"amount": 1}`, 400, "Idempotency-Key"},
+			{"POST /wallets/%ff/deposits", "", `{"amount": 1}`, 400, "name"},
+			{"GET /lots/" + strings.Repeat("x", 600), "", "", 400, "name"},
+			{"GET /lots/vase", "", "", 404, "no such lot"},
+			{"PUT /lots/vase", "", `{"seconds": 1}`, 400, "seller"},
+			{"PUT /lots/vase", "", `{"seller": "x", "seconds": 99999999999}`, 400, "seconds"},
+			{"PUT /lots/clock", "", `{"seller": "x", "seconds": 1}`, 409, "exists"},
+			{"POST /lots/vase/bids", "", `{"bidder": "ada", "amount": 1}`, 404, "no such lot"},
+			{bids, "", `{"amount": 1}`, 400, "bidder"},
+			{bids, "", `{"bidder": "ada", "amount": -5}`, 400, "from 1 to"},
+			{bids, "", `{"bidder": "ada", "amount": 101}`, 402, "only 100"},
+		} {
+			e.check(t, k)
+		}
+		wantBooks(t, k, books{Balanced: true, Deposited: 200, Available: 200, OpenLots: 1})
+	})
+}

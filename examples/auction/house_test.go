@@ -1,0 +1,124 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/vertigo/vertigo"
+	"github.com/vertigo/vertigo/actor/actortest"
+	"github.com/vertigo/vertigo/actor/entity"
+	"github.com/vertigo/vertigo/context/future"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// openShop gives ada and bob 100 each, and puts a clock on sale for an hour.
+func openShop(k *actortest.Kit, h *house) {
+	k.Deploy(h)
+	must(deposit.Request(k.Context(), "ada", credit{100}))
+	must(deposit.Request(k.Context(), "bob", credit{100}))
+	must(openLot.Request(k.Context(), "clock", listing{Seller: "grace", Seconds: 3600}))
+}
+
+func reboot(k *actortest.Kit) {
+	k.Reboot()
+	k.Deploy(newHouse())
+}
+
+func wantBooks(t *testing.T, k *actortest.Kit, want books) {
+	t.Helper()
+	if got := must(audit(k.Context())); got != want {
+		t.Errorf("the books are\n%+v, want\n%+v", got, want)
+	}
+}
+
+func TestRebootsAndFailedCommitsLoseNoBidAndNoMoney(t *testing.T) {
+	actortest.Explore(t, 100, func(t *testing.T, k *actortest.Kit) {
+		openShop(k, newHouse())
+		k.MayFailCommits(0.2)
+
+		bids := []bid{{"ada", 1}, {"bob", 2}, {"bob", 3}, {"ada", 4}} // low, since each failed try holds its amount for a while
+		for i, b := range bids {
+			try := func() *future.Future[accepted] {
+				return placeBid.RequestAsync(k.Context(), "clock", b, entity.ID(fmt.Sprint(i)))
+			}
+			interrupted := try()
+			reboot(k)
+			reply, err := interrupted.Await(k.Context())
+			for err != nil && statusOf(err) == 0 {
+				reply, err = try().Await(k.Context())
+			}
+			if err != nil || reply.Number != i+1 {
+				t.Fatalf("%v got %v and %v, want number %d", b, reply, err, i+1)
+			}
+		}
+		k.MayFailCommits(0)
+		k.Advance(5 * time.Minute)
+		wantBooks(t, k, books{Balanced: true, Deposited: 200, Available: 196, Held: 4, Leading: 4, OpenLots: 1})
+
+		deadline := must(getLot.Request(k.Context(), "clock", none{})).Deadline
+		k.MayFailCommits(0.2)
+		if err := vertigo.Sleep(k.Context(), time.Until(deadline)); err != nil {
+			t.Fatal(err)
+		}
+		for range 4 { // amid the close, the capture and the payment
+			reboot(k)
+		}
+		k.Advance(5 * time.Minute)
+		k.MayFailCommits(0)
+		wantBooks(t, k, books{Balanced: true, Deposited: 200, Available: 196, Sold: 4, Paid: 4})
+		if got := must(getLot.Request(k.Context(), "clock", none{})).Bids; !slices.Equal(got, bids) {
+			t.Errorf("the lot has %v, want %v", got, bids)
+		}
+	})
+}
+
+func TestMoneyBacksOneBidAtATime(t *testing.T) {
+	actortest.Explore(t, 30, func(t *testing.T, k *actortest.Kit) {
+		openShop(k, newHouse())
+		must(openLot.Request(k.Context(), "vase", listing{Seller: "grace", Seconds: 3600}))
+		placeBid.RequestAsync(k.Context(), "clock", bid{"ada", 70})
+		placeBid.RequestAsync(k.Context(), "vase", bid{"ada", 70})
+		k.Advance(2 * time.Hour)
+		wantBooks(t, k, books{Balanced: true, Deposited: 200, Available: 130, Sold: 70, Paid: 70})
+	})
+}
+
+func TestAHoldWithNoBidIsSeenByTheAuditAndThenReleased(t *testing.T) {
+	actortest.Run(t, func(t *testing.T, k *actortest.Kit) {
+		openShop(k, newHouse())
+		must(placeHold.Request(k.Context(), "ada", hold{Lot: "clock", Amount: 30}))
+		reboot(k)
+		wantBooks(t, k, books{Deposited: 200, Available: 170, Held: 30, OpenLots: 1})
+		k.Advance(checkAfter)
+		wantBooks(t, k, books{Balanced: true, Deposited: 200, Available: 200, OpenLots: 1})
+	})
+}
+
+func TestASellerIsPaidOnceThoughTheProvidersAnswersAreLost(t *testing.T) {
+	actortest.Run(t, func(t *testing.T, k *actortest.Kit) {
+		openShop(k, &house{transfer: func(ctx context.Context, key string, p payment) (string, error) {
+			must(callProvider(ctx, key, p))
+			return "", errors.New("the connection was reset")
+		}})
+		must(placeBid.Request(k.Context(), "clock", bid{"ada", 60}))
+		k.Advance(time.Hour + time.Second)
+		wantBooks(t, k, books{Deposited: 200, Available: 140, Sold: 60, Paid: 60, Unpaid: 1, Stuck: 1})
+
+		reboot(k)
+		k.Advance(time.Minute)
+		wantBooks(t, k, books{Balanced: true, Deposited: 200, Available: 140, Sold: 60, Paid: 60})
+		if made := must(statement(k.Context())); len(made) != 1 || made[0].To != "grace" || made[0].Calls < 2 {
+			t.Errorf("the provider has %+v, want one payment to grace, asked for several times", made)
+		}
+	})
+}

@@ -1,0 +1,151 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/vertigo/vertigo"
+	"github.com/vertigo/vertigo/actor/entity"
+)
+
+// lot is one thing for sale. Its key is its name.
+type lot struct {
+	Seller   string    `json:"seller"` // empty until it is opened
+	Deadline time.Time `json:"deadline"`
+	Bids     []bid     `json:"bids,omitempty"` // in rising order
+	Hold     string    `json:"hold,omitempty"` // the ID of the leading bid's
+	Closed   bool      `json:"closed"`
+	Payment  string    `json:"payment,omitempty"` // the provider's reference, once the seller is paid
+}
+
+// leading returns the highest bid, or the zero value.
+func (l *lot) leading() bid {
+	if len(l.Bids) == 0 {
+		return bid{}
+	}
+	return l.Bids[len(l.Bids)-1]
+}
+
+type listing struct {
+	Seller  string `json:"seller"`
+	Seconds int    `json:"seconds"`
+}
+
+type bid struct {
+	Bidder string `json:"bidder"`
+	Amount int64  `json:"amount"`
+}
+
+// accepted is the reply to a bid. A lot's first is number 1.
+type accepted struct {
+	Number int `json:"number"`
+}
+
+const (
+	maxBids    = 2000 // a state may have 512 KiB
+	maxSeconds = 365 * 24 * 60 * 60
+)
+
+var (
+	lots      = entity.NewKind[lot]("lot")
+	openLot   = entity.NewMethod[listing, lot](lots, "open")
+	placeBid  = entity.NewMethod[bid, accepted](lots, "bid")
+	checkHold = entity.NewMethod[holdRef, none](lots, "check")
+	closeLot  = entity.NewMethod[none, none](lots, "close")
+	paySeller = entity.NewMethod[int64, none](lots, "pay")
+	getLot    = entity.NewMethod[none, lot](lots, "get")
+
+	errNoLot = refuse(http.StatusNotFound, "there is no such lot")
+)
+
+func (h *house) hostLots(ctx *vertigo.Context) error {
+	return lots.Host(ctx,
+		openLot.Handle(onOpen),
+		placeBid.Handle(onBid),
+		checkHold.Handle(onCheckHold),
+		closeLot.Handle(onClose),
+		paySeller.Handle(h.onPaySeller),
+		getLot.View(onGetLot))
+}
+
+func onOpen(t *entity.Turn[lot], in listing) (lot, error) {
+	l := t.State
+	switch err := checkName(`"seller"`, in.Seller); {
+	case err != nil:
+		return lot{}, err
+	case in.Seconds < 1 || in.Seconds > maxSeconds:
+		return lot{}, refuse(http.StatusBadRequest, `"seconds" must be from 1 to %d`, maxSeconds)
+	case l.Seller != "":
+		return lot{}, refuse(http.StatusConflict, "the lot exists already")
+	}
+	l.Seller, l.Deadline = in.Seller, time.Now().Add(time.Duration(in.Seconds)*time.Second)
+	return *l, closeLot.Remind(t, "deadline", l.Deadline, none{})
+}
+
+func onBid(t *entity.Turn[lot], b bid) (accepted, error) {
+	l, last := t.State, t.State.leading()
+	switch err := cmp.Or(checkName(`"bidder"`, b.Bidder), checkAmount(b.Amount)); {
+	case err != nil:
+		return accepted{}, err
+	case l.Seller == "":
+		return accepted{}, errNoLot
+	case l.Closed || !time.Now().Before(l.Deadline): // the reminder may be late
+		return accepted{}, refuse(http.StatusConflict, "the lot has closed")
+	case b.Amount <= last.Amount:
+		return accepted{}, refuse(http.StatusConflict, "a bid must be above %d", last.Amount)
+	case len(l.Bids) >= maxBids:
+		return accepted{}, refuse(http.StatusConflict, "a lot takes at most %d bids", maxBids)
+	}
+
+	held, err := placeHold.Request(t, b.Bidder, hold{Lot: t.Key, Amount: b.Amount}) // other bids for this lot wait
+	if err != nil {
+		return accepted{}, err
+	}
+	if l.Hold != "" {
+		if err := release.Send(t, last.Bidder, l.Hold); err != nil {
+			return accepted{}, err
+		}
+	}
+	l.Bids, l.Hold = append(l.Bids, b), held.ID
+	return accepted{Number: len(l.Bids)}, nil
+}
+
+// onCheckHold frees the money of a bid whose turn was never committed.
+func onCheckHold(t *entity.Turn[lot], h holdRef) (none, error) {
+	if h.ID == t.State.Hold {
+		return none{}, nil
+	}
+	return none{}, release.Send(t, h.Wallet, h.ID)
+}
+
+func onClose(t *entity.Turn[lot], _ none) (none, error) {
+	l := t.State
+	l.Closed = true
+	if l.Hold == "" {
+		return none{}, nil
+	}
+	return none{}, capture.Send(t, l.leading().Bidder, l.Hold)
+}
+
+// onPaySeller is a send's turn, so it is tried until it commits. Every try has the same ID, by which the provider
+// knows a payment that it has made already.
+func (h *house) onPaySeller(t *entity.Turn[lot], amount int64) (none, error) {
+	if err := t.Sync(); err != nil {
+		return none{}, err
+	}
+	reference, err := h.transfer(t, t.ID(), payment{Lot: t.Key, To: t.State.Seller, Amount: amount})
+	if err != nil {
+		return none{}, fmt.Errorf("paying %s: %w", t.State.Seller, err)
+	}
+	t.State.Payment = reference
+	return none{}, nil
+}
+
+func onGetLot(t *entity.Turn[lot], _ none) (lot, error) {
+	if t.State.Seller == "" {
+		return lot{}, errNoLot
+	}
+	return *t.State, nil
+}
