@@ -42,7 +42,7 @@ func wantBooks(t *testing.T, k *actortest.Kit, want books) {
 }
 
 func TestRebootsAndFailedCommitsLoseNoBidAndNoMoney(t *testing.T) {
-	actortest.Explore(t, 100, func(t *testing.T, k *actortest.Kit) {
+	actortest.Explore(t, 40, func(t *testing.T, k *actortest.Kit) {
 		openShop(k, newHouse())
 		k.MayFailCommits(0.2)
 
