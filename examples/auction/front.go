@@ -23,7 +23,7 @@ const welcome = `The auction house is at http://%[1]v
   curl %[1]v/audit
 
 Repeat the bid: with that key it counts once. For load, run this program with -listen %[1]v -load 10s.
-Kill this process whenever you like, and start it again.
+Kill this process whenever you like, and start it again. The audit balances whenever no money is on its way.
 `
 
 // front turns HTTP requests into requests to entities.

@@ -17,6 +17,7 @@ const (
 	loadWallets = 100
 	lotsAtOnce  = 64
 	bidsPerLot  = 20
+	lotSeconds  = 2
 )
 
 // load is one run of the load generator. It is an ordinary HTTP client, which outlasts restarts of the house.
@@ -50,6 +51,7 @@ func generateLoad(ctx context.Context, url string, d time.Duration, out io.Write
 	fmt.Fprintf(out, "%d bids in %.1f s, %.0f a second: %d accepted, the rest too low or too late\n",
 		l.bids.Load(), took, float64(l.bids.Load())/took, l.count)
 
+	time.Sleep(lotSeconds * time.Second) // until the last lots have closed
 	if err := l.verifyBids(ctx); err != nil {
 		return err
 	}
@@ -91,7 +93,7 @@ func (l *load) bid(ctx context.Context, n int64) error {
 	var reply accepted
 	switch err := l.call(ctx, http.MethodPost, "/lots/"+name+"/bids", l.name(n), b, &reply); {
 	case statusOf(err) == http.StatusNotFound:
-		if err := l.call(ctx, http.MethodPut, "/lots/"+name, "open", listing{Seller: "seller", Seconds: 2}, new(lot)); err != nil {
+		if err := l.call(ctx, http.MethodPut, "/lots/"+name, "open", listing{Seller: "seller", Seconds: lotSeconds}, new(lot)); err != nil {
 			return err
 		}
 		return l.bid(ctx, n)
