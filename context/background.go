@@ -8,7 +8,7 @@ import (
 	"github.com/vertigo/vertigo/internal/executor"
 )
 
-var backgroundRole = core.NewRole("background")
+var backgroundRole = executor.NewRole("background")
 
 // Spawn runs fn as a task that the instance owns: it may use the verticle's state and wait but, on an event
 // loop, must not block. When the instance begins to stop, fn's context is cancelled and fn is waited for. An error,

@@ -24,6 +24,7 @@ type Deployment struct {
 	siblings *children
 	link     container.Link[*Deployment] // guarded by the manager's mutex, as is listed
 	listed   uint64                      // its place in the order of deployment, or zero before it has started
+	admitted uint64                      // orders those that have not
 
 	mu           sync.Mutex
 	current      *generation

@@ -70,7 +70,9 @@ func (m *Manager) List() []*Deployment {
 	return list
 }
 
-func byStart(a, b *Deployment) int { return cmp.Compare(a.listed, b.listed) }
+func byStart(a, b *Deployment) int {
+	return cmp.Or(cmp.Compare(a.listed, b.listed), cmp.Compare(a.admitted, b.admitted))
+}
 
 // Find returns the listed deployment with that id, or nil.
 func (m *Manager) Find(id string) *Deployment {
@@ -92,7 +94,8 @@ func (m *Manager) admit(d *Deployment, g *generation) error {
 		m.mu.Unlock()
 		return core.ErrClosed
 	}
-	m.byID[d.id] = d
+	m.started++
+	m.byID[d.id], d.admitted = d, m.started
 	d.siblings.members.Push(&d.link, d)
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -6,7 +6,6 @@ import (
 	"runtime"
 	"sync/atomic"
 
-	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/executor"
 )
 
@@ -48,7 +47,7 @@ type loop struct {
 	sharedWasLast     bool              // the last turn was of a lone mailbox from the shared queue, which may go first only every other turn
 	fibers            executor.Fibers
 	loops             *loops
-	role              core.Role
+	role              executor.Role
 	wake              chan struct{}
 	started           bool
 	_                 cacheLine

@@ -34,7 +34,7 @@ func newLoops(rt *core.Runtime, first, count, slots int, balanced bool) *loops {
 	s.monitor.loops = s
 	s.started.Store(new([]*loop))
 	for i := range count {
-		l := &loop{loops: s, role: core.NewRole("loop-" + strconv.Itoa(first+i)), wake: make(chan struct{}, 1)}
+		l := &loop{loops: s, role: executor.NewRole("loop-" + strconv.Itoa(first+i)), wake: make(chan struct{}, 1)}
 		config := executor.LaneConfig{Turn: loopTurn, Labels: l.role.Labels()}
 		if balanced {
 			l.ready.slots, config.Clock = make([]*executor.Mailbox, slots), rt

@@ -39,7 +39,7 @@ type PoolStats struct {
 type pool struct {
 	scheduler *scheduler
 	name      string
-	role      core.Role
+	role      executor.Role
 	size      int
 	limit     time.Duration
 	maxQueued int64 // zero for no limit
@@ -74,7 +74,7 @@ type job struct {
 }
 
 func newPool(s *scheduler, name string, size int, limit time.Duration) *pool {
-	p := &pool{scheduler: s, name: name, role: core.NewRole("pool-" + name), size: size, limit: limit}
+	p := &pool{scheduler: s, name: name, role: executor.NewRole("pool-" + name), size: size, limit: limit}
 	if name == workersName {
 		p.maxQueued = int64(s.rt.WorkerQueueLimit)
 	}

@@ -5,7 +5,7 @@ import (
 	"github.com/vertigo/vertigo/internal/executor"
 )
 
-var steppedRole = core.NewRole("loop")
+var steppedRole = executor.NewRole("loop")
 
 // steppedLoops stands in for the event loops under the test kit. Each context outside a group has a lane
 // of its own, as it would with enough loops, and each task is a step that the kit starts.

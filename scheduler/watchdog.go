@@ -69,7 +69,7 @@ func startWatchdog(s *scheduler) *watchdog {
 	return w
 }
 
-var watchdogRole = core.NewRole("watchdog")
+var watchdogRole = executor.NewRole("watchdog")
 
 func checkPeriod(limit time.Duration) time.Duration {
 	return min(max(limit/checksPerLimit, minCheckPeriod), time.Second)
@@ -104,7 +104,7 @@ func (w *watchdog) run() {
 
 func (w *watchdog) check(now time.Time) []overdue {
 	var found []overdue
-	look := func(t *watch, role core.Role, limit time.Duration, owner *core.Context, goroutine int64, same bool) {
+	look := func(t *watch, role executor.Role, limit time.Duration, owner *core.Context, goroutine int64, same bool) {
 		if !same || !t.seen {
 			*t = watch{seen: true, since: now, nextReport: limit}
 			return

@@ -27,8 +27,8 @@ const (
 )
 
 var (
-	acceptRole = core.NewRole("accept")
-	ioRole     = core.NewRole("connection")
+	acceptRole = executor.NewRole("accept")
+	ioRole     = executor.NewRole("connection")
 )
 
 // registry is a runtime's sockets and diallers. Its mutex also guards the membership of each socket.

@@ -20,7 +20,7 @@ import (
 // keysRead is how many records Keys reads at a time to learn their expiry, which bounds its memory.
 const keysRead = 128
 
-var role = core.NewRole("shareddata")
+var role = executor.NewRole("shareddata")
 
 // stored is a runtime's use of its store for shared data.
 type stored struct {

@@ -25,12 +25,18 @@ type boot struct {
 
 func (b *boot) killed() bool { return b.inner != nil && b.inner.Killed.Load() }
 
+// control is the kit as one of its runtimes sees it.
+type control struct {
+	*testScheduler
+	*boot
+}
+
 // start makes a new runtime the test's.
 func (k *Kit) start(args []string) {
 	b := &boot{kit: k}
 	rt, err := vertigo.New(
 		func(s *core.Settings) error {
-			s.TestScheduler = &k.scheduler
+			s.TestScheduler = control{&k.scheduler, b}
 			return nil
 		},
 		actor.WithSystem(sharedSystem()), vertigo.WithoutWatchdog(), vertigo.WithArgs(args...),
@@ -93,7 +99,7 @@ func (b *boot) kill() {
 	for _, c := range b.inner.Contexts() {
 		c.Cancel()
 	}
-	b.kit.Settle() // deployments that were starting roll back now, because Close takes those in no fixed order
+	b.kit.Settle() // deployments that were starting roll back now, before Close looks for them
 	b.kit.scheduler.Go(nil, func() {
 		over, cancel := context.WithCancel(context.Background())
 		cancel()

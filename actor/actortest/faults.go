@@ -88,7 +88,7 @@ func (k *Kit) endDelays() time.Time {
 }
 
 // MayCrash fails an instance of d with ErrCrashed, with that chance, each time that a message's handler
-// first returns or waits. The deployment's supervision policy then applies. After a Reboot, call it again
+// or an entity's turn first returns or waits. The deployment's supervision policy then applies. After a Reboot, call it again
 // for the new deployment.
 func (k *Kit) MayCrash(d *deploy.Deployment, chance float64) {
 	k.t.Helper()
@@ -120,17 +120,34 @@ func (k *Kit) crash(c *core.Context) {
 	})
 }
 
-// onSend is where one sender can be overtaken between two of its messages.
 func (b *boot) onSend(_ context.Context, d *eventbus.Delivery) error {
-	k := b.kit
+	return b.sending([...]string{"sends", "publishes", "requests", "replies"}[d.Way()], d.Address(), d.Body())
+}
+
+func (b *boot) EntityCall(how, address string, body any) error { return b.sending(how, address, body) }
+
+// sending is where one sender can be overtaken between two of its messages.
+func (b *boot) sending(how, address string, body any) error {
 	// Multi-threaded tasks hold locks, and a goroutine that waits for one would stop the bubble.
 	if c := vertigo.Current(); c == nil || c.Kind() != vertigo.MultiThreadedWorker {
-		k.scheduler.Yield()
+		b.kit.scheduler.Yield()
 	}
 	if b.killed() {
 		return errKilled
 	}
-	k.note([...]string{"sends", "publishes", "requests", "replies"}[d.Way()], d.Address(), d.Body())
+	b.kit.note(how, address, body)
+	return nil
+}
+
+func (b *boot) EntityTurn(address string, body any) error {
+	if b.killed() {
+		return errKilled
+	}
+	k, host := b.kit, vertigo.Current()
+	k.note("takes a turn", address, body)
+	if _, crashes, _ := k.drawFaults(host, ""); crashes {
+		k.crash((*core.Context)(host))
+	}
 	return nil
 }
 

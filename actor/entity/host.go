@@ -187,24 +187,20 @@ func (h *host) flush(ctx std.Context) error {
 
 // awaitIdle waits until none of the hosts that can run turns has a call.
 func awaitIdle(ctx std.Context, hosts []*host) error {
-	for ctx.Err() == nil {
+	for {
 		busy := slices.IndexFunc(hosts, func(h *host) bool { return h.runs() && h.backlog() > 0 })
 		if busy < 0 {
 			return nil
 		}
-		if err := hosts[busy].flush(ctx); err != nil {
+		if err := cmp.Or(ctx.Err(), hosts[busy].flush(ctx)); err != nil {
 			return err
 		}
 	}
-	return ctx.Err()
 }
 
 // finish waits for the host's calls. With no host left to serve, its shards are still needed by the turns of
 // the others that are leaving, so it waits for those too.
 func (h *host) finish(ctx std.Context) error {
-	if h.backlog() == 0 && ctx.Err() != nil {
-		return nil
-	}
 	hosts := h.kind.allHosts()
 	if slices.ContainsFunc(hosts, func(other *host) bool { return other.is(serving) }) {
 		hosts = []*host{h}

@@ -52,9 +52,6 @@ func NewMethod[Q, R, S any](kind Kind[S], name string) Method[S, Q, R] {
 
 func (m Method[S, Q, R]) target() *target { return cmp.Or(m.to, noTarget) }
 
-// Name returns the method's name.
-func (m Method[S, Q, R]) Name() string { return m.target().method }
-
 // handler is a user's function where code is not generic.
 type handler struct {
 	view bool
@@ -165,6 +162,9 @@ func (m Method[S, Q, R]) fill(ctx std.Context, c *call, key string, body Q, opts
 	err := c.open(ctx, m.target(), key, opts)
 	if err == nil {
 		c.body, err = pack(m.body, "body", body, !c.to.kind.volatile)
+	}
+	if err == nil && c.from.Runtime().TestScheduler != nil {
+		err = c.from.Runtime().TestScheduler.EntityCall([...]string{opRequest: "requests", opPost: "sends"}[c.op], c.traceName(), c.body.traceBody())
 	}
 	return err
 }

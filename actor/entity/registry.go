@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/stats"
 	"github.com/vertigo/vertigo/internal/stopping"
 	"github.com/vertigo/vertigo/internal/storeclient"
@@ -14,7 +15,7 @@ import (
 )
 
 // role is that of the goroutines which read inboxes and reminders.
-var role = core.NewRole("entity")
+var role = executor.NewRole("entity")
 
 // registry is the kinds that have been hosted in a runtime.
 type registry struct {

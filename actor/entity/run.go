@@ -71,6 +71,11 @@ func (t *turn) handle(h *handler, state any) (any, error) {
 	if !t.call.begin() {
 		return nil, errSenderGone
 	}
+	if kit := t.host.kind.rt.TestScheduler; kit != nil {
+		if err := kit.EntityTurn(t.call.traceName(), t.call.body.traceBody()); err != nil {
+			return nil, err
+		}
+	}
 	t.handler = h
 	if t.host.ctx.Group().Kind == core.Worker {
 		t.BeforeWait()

@@ -149,7 +149,7 @@ func (c *call) post() error {
 	if err != nil {
 		return err
 	}
-	c.shard = k.shardOf(c.key)
+	c.shard, c.parent = k.shardOf(c.key), nil // or a relay of sends would keep all its turns alive
 	return c.shard.accept(c)
 }
 

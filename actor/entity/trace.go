@@ -7,6 +7,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/vertigo/vertigo/eventbus"
+	"github.com/vertigo/vertigo/internal/codec"
 	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/telemetry"
 )
@@ -60,3 +61,17 @@ var errorTypes = []telemetry.Cause{
 
 // errorType names the kind of an error for the attribute error.type, or is empty if there is none.
 func errorType(err error) string { return telemetry.ErrorType(err, errorTypes...) }
+
+// traceName and traceBody are for the test kit's trace.
+func (c *call) traceName() string { return c.to.address + " of " + c.key }
+
+func (v *value) traceBody() any {
+	if v.encoding == codec.JSON {
+		return plainText(v.data)
+	}
+	return v.letterBody()
+}
+
+type plainText []byte
+
+func (t plainText) String() string { return string(t) }

@@ -88,7 +88,7 @@ func (t *Turn[S]) Sync() error {
 }
 
 // ID returns 32 hexadecimal digits that are the same on every try of a send, a reminder or a request with an [ID],
-// and differ between any two. It suits an outside service's idempotency key.
+// and differ between any two. So it suits an outside service's idempotency key. A request with no ID gets a new one.
 func (t *Turn[S]) ID() string {
 	inner := t.inner()
 	if inner == nil {

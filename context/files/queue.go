@@ -10,7 +10,7 @@ import (
 	"github.com/vertigo/vertigo/scheduler"
 )
 
-var streamRole = core.NewRole("file-stream")
+var streamRole = executor.NewRole("file-stream")
 
 // disk runs one context's file operations, which the context waits for before it closes.
 type disk struct {

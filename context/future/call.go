@@ -166,7 +166,7 @@ func settingsOf(ctx std.Context, opts []Option, where placement) (s settings, er
 	return s, err
 }
 
-var goRole = core.NewRole("future")
+var goRole = executor.NewRole("future")
 
 type queueKey struct{}
 

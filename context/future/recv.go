@@ -8,7 +8,7 @@ import (
 	"github.com/vertigo/vertigo/internal/executor"
 )
 
-var recvRole = core.NewRole("recv")
+var recvRole = executor.NewRole("recv")
 
 // Recv receives from ch, waiting until it can or ctx ends; ok is false once ch is closed and empty.
 // In a task it suspends only that task; anywhere else it blocks the goroutine.

@@ -29,7 +29,7 @@ const (
 	maxRetryPause = 30 * time.Second
 )
 
-var haRole = core.NewRole("failover")
+var haRole = executor.NewRole("failover")
 
 // Group is a node's membership of a failover group. Its methods may be called from any goroutine.
 type Group struct {

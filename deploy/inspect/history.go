@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/stats"
 	"github.com/vertigo/vertigo/internal/stopping"
 )
@@ -37,7 +38,7 @@ type history struct {
 }
 
 var (
-	inspectRole    = core.NewRole("inspect")
+	inspectRole    = executor.NewRole("inspect")
 	historyService = core.NewService(func(rt *core.Runtime) *history {
 		h := &history{rt: rt, stopped: make(chan struct{})}
 		if h.record(); rt.Own(h) {

@@ -24,7 +24,7 @@ const (
 	leaveTimeout = 3 * time.Second
 )
 
-var clusterRole = core.NewRole("cluster")
+var clusterRole = executor.NewRole("cluster")
 
 // link is a Node as the runtime sees it.
 //

@@ -41,22 +41,25 @@ type Option func(*Settings) error
 // Runtime is the state that the contexts of one runtime share.
 type Runtime struct {
 	Settings
-	Scheduler        Scheduler
-	DeadLetters      DeadLetters
-	Killed           atomic.Bool       // by the test kit: what Call and Post are given no longer runs, and new contexts are closed
-	Panics, Overruns stats.IncidentLog // the second, of a task's time limit
-	Restarts         atomic.Uint64
-	Collectors       container.Hooks[func(*Collection)]
+	Scheduler   Scheduler
+	DeadLetters DeadLetters
+	Panics      stats.IncidentLog
+	Overruns    stats.IncidentLog // of a task's time limit
+	Restarts    atomic.Uint64
+	Collectors  container.Hooks[func(*Collection)]
+	// Killed is set by the test kit. What Call and Post are given then no longer runs, and new contexts are closed.
+	Killed atomic.Bool
 
-	public             func(*Context) context.Context
-	root               *Context
-	outside            Group
-	epoch              time.Time
-	timers, pauses     timer.Queue
-	goroutines, closed executor.Latch
-	services           services
-	closing            atomic.Bool // written under mu
-	closeErr           error       // written before closed opens
+	public         func(*Context) context.Context
+	root           *Context
+	outside        Group
+	epoch          time.Time
+	timers, pauses timer.Queue
+	goroutines     executor.Latch
+	services       services
+	closing        atomic.Bool // written under mu
+	closed         executor.Latch
+	closeErr       error // written before closed opens
 
 	mu        sync.Mutex
 	contexts  container.List[*Context]
@@ -103,47 +106,30 @@ func (rt *Runtime) Time(t timer.Instant) time.Time { return rt.epoch.Add(time.Du
 // InstantOf converts a time to an instant.
 func (rt *Runtime) InstantOf(t time.Time) timer.Instant { return timer.Instant(t.Sub(rt.epoch)) }
 
-// Role names a kind of goroutine for the start hook and for profiles.
-type Role struct {
-	name   string
-	labels context.Context
-}
-
-// NewRole returns a role whose goroutines carry the pprof label vertigo=name.
-func NewRole(name string) Role {
-	return Role{name, pprof.WithLabels(context.Background(), pprof.Labels("vertigo", name))}
-}
-
-// Name returns the role's name.
-func (r Role) Name() string { return r.name }
-
-// Labels returns the role's pprof labels.
-func (r Role) Labels() context.Context { return r.labels }
-
 // Lifecycle is the role of goroutines that see a stop through.
-var Lifecycle = NewRole("lifecycle")
+var Lifecycle = executor.NewRole("lifecycle")
 
 // Go starts a goroutine that Close waits for.
-func (rt *Runtime) Go(role Role, fn func()) { rt.GoDrive(nil, role, fn) }
+func (rt *Runtime) Go(role executor.Role, fn func()) { rt.GoDrive(nil, role, fn) }
 
 // GoDrive is Go for a goroutine that may drive a lane.
-func (rt *Runtime) GoDrive(lane *executor.Lane, role Role, fn func()) {
+func (rt *Runtime) GoDrive(lane *executor.Lane, role executor.Role, fn func()) {
 	rt.goroutines.Add(1)
 	rt.start(lane, role, &rt.goroutines, fn)
 }
 
 // start counts fn as done on running when it ends.
-func (rt *Runtime) start(lane *executor.Lane, role Role, running *executor.Latch, fn func()) {
+func (rt *Runtime) start(lane *executor.Lane, role executor.Role, running *executor.Latch, fn func()) {
 	run := func() {
 		defer running.Done()
-		pprof.SetGoroutineLabels(role.labels)
+		pprof.SetGoroutineLabels(role.Labels())
 		fn()
 	}
 	switch {
 	case rt.TestScheduler != nil:
 		rt.TestScheduler.Go(lane, run)
 	case rt.Starter != nil:
-		rt.Starter(role.name, run)
+		rt.Starter(role.Name(), run)
 	default:
 		go run()
 	}

@@ -17,6 +17,9 @@ type TestScheduler interface {
 	Callback(fn func()) func()
 	// Yield lets others run first. The caller holds none of the runtime's locks.
 	Yield()
+	// EntityCall and EntityTurn are to entities what interceptors are to the bus. The first may yield.
+	EntityCall(how, address string, body any) error
+	EntityTurn(address string, body any) error
 }
 
 // ErrDropped is what the test kit's interceptor returns to lose a message as a network would.

@@ -19,7 +19,7 @@ import (
 var ErrNoStore = errors.New("there is no store: give vertigo.New the option WithStore, with one from " +
 	"disk.Open or postgres.Open, or with store.Memory for a trial")
 
-var role = core.NewRole("store")
+var role = executor.NewRole("store")
 
 type backendKey struct{}
 

@@ -8,6 +8,7 @@ import (
 	"github.com/petermattis/goid"
 
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/executor"
 )
 
 const (
@@ -16,7 +17,7 @@ const (
 	maxSamples   = 4 * sampleBatch
 )
 
-var metricsRole = core.NewRole("metrics")
+var metricsRole = executor.NewRole("metrics")
 
 // sample is the duration of one request.
 type sample struct {

@@ -6,7 +6,6 @@ import (
 
 	"github.com/vertigo/vertigo"
 	"github.com/vertigo/vertigo/actor/entity"
-	"github.com/vertigo/vertigo/eventbus"
 )
 
 const (
@@ -38,9 +37,6 @@ var (
 	credit    = entity.NewMethod[payment, struct{}](wallets, "credit")
 	charge    = entity.NewMethod[string, struct{}](wallets, "charge")
 	statement = entity.NewMethod[struct{}, wallet](wallets, "statement")
-
-	// The kit traces the bus's messages and crashes their handlers, so turns say there what they do.
-	progress = eventbus.NewTopic[string]("progress")
 )
 
 // bug is a mistake that a test plants.
@@ -70,19 +66,15 @@ type branch struct {
 
 func (b *branch) Start(ctx *vertigo.Context) error {
 	b.ctx = ctx
-	if _, err := progress.Consume(ctx, func(eventbus.Event[string]) {}); err != nil {
-		return err
-	}
 	return wallets.Host(ctx, transfer.Handle(b.transfer), credit.Handle(b.credit), charge.Handle(b.charge),
 		statement.View(func(t *entity.Turn[wallet], _ struct{}) (wallet, error) { return *t.State, nil }),
 		entity.IdleAfter(feeDelay/2)) // so that a reminder must wake its wallet
 }
 
-// report waits too, so that a fault can land in the middle of the turn.
-func (b *branch) report(t *entity.Turn[wallet], what string) error {
+// pause waits, so that a fault can land in the middle of the turn.
+func (b *branch) pause(t *entity.Turn[wallet]) error {
 	index, _ := b.ctx.Instance()
 	b.seen.instances[index] = true
-	_ = progress.Send(b.ctx, t.Key+" "+what) // nobody listens while the last branch stops
 	return vertigo.Sleep(t, 0)
 }
 
@@ -104,7 +96,7 @@ func (b *branch) transfer(t *entity.Turn[wallet], p payment) (bool, error) {
 func (b *branch) pay(t *entity.Turn[wallet], p payment) error {
 	t.State.Change -= p.Amount
 	t.State.Paid = append(t.State.Paid, p)
-	if err := b.report(t, "pays "+p.Name); err != nil {
+	if err := b.pause(t); err != nil {
 		return err
 	}
 	switch {
@@ -124,7 +116,7 @@ func (b *branch) credit(t *entity.Turn[wallet], p payment) (struct{}, error) {
 	if p.Amount == checkedAmount && t.Attempt() == 1 {
 		return struct{}{}, errors.New("the payment has yet to be checked")
 	}
-	return struct{}{}, b.report(t, "gets "+p.Name)
+	return struct{}{}, b.pause(t)
 }
 
 func (b *branch) charge(t *entity.Turn[wallet], name string) (struct{}, error) {
