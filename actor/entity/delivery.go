@@ -2,7 +2,6 @@ package entity
 
 import (
 	std "context"
-	"errors"
 	"time"
 
 	"github.com/vertigo/vertigo/internal/storage"
@@ -152,7 +151,7 @@ func (s *shard) turnReturned(c *call) {
 	case c.op != opDeliver || err == nil || d.parked:
 	case d.recorded:
 		d.batch.inbox.hold(senderOf(d.item), backOff(d.attempts+1, longestPause))
-	case errors.Is(err, errNewer):
+	case matches(err, errNewer):
 		d.batch.inbox.hold(senderOf(d.item), longestPause)
 	default:
 		d.batch.cutShort = true
@@ -162,7 +161,7 @@ func (s *shard) turnReturned(c *call) {
 // delivered notes that a stored call has ended.
 func (s *shard) delivered(c *call) {
 	d, err := c.stored, c.turn.err
-	retryAt, unreadable := time.Now(), errors.Is(err, errNewer) || c.op == opRemind && d.item == "" && errors.Is(err, ErrSchema)
+	retryAt, unreadable := time.Now(), matches(err, errNewer) || c.op == opRemind && d.item == "" && matches(err, ErrSchema)
 	switch {
 	case err == nil || d.recorded:
 		s.faults, err = 0, nil

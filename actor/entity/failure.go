@@ -12,20 +12,27 @@ import (
 
 const maxErrorText = 2 << 10
 
+// matches is errors.Is for a turn's error, whose Is or Unwrap may panic, as those of a nil pointer do.
+// The turn has returned by then, so nothing else would end it and free its key.
+func matches(err, target error) bool {
+	defer func() { _ = recover() }()
+	return errors.Is(err, target)
+}
+
 // addFailure records that the turn of a stored send or reminder has failed, so that it is tried again or parked.
 func (m *commit) addFailure() {
 	t, c, d := m.turn, m.turn.call, m.turn.call.stored
-	if errors.Is(t.err, errSkipped) {
+	if matches(t.err, errSkipped) {
 		return
 	}
-	if d.item == "" || errors.Is(t.err, errNewer) && d.err != nil {
+	if d.item == "" || matches(t.err, errNewer) && d.err != nil {
 		t.host.kind.warn("a record that cannot be read holds up a send or reminder", "key", c.key, "error", t.err)
 		return
 	}
 	failure, isFailure := t.err.(*eventbus.Failure) //nolint:errorlint // one that is wrapped is another entity's refusal
-	d.recorded, d.parked = true, isFailure || isPanic(t.err) || d.err != nil || t.handler == nil && errors.Is(t.err, ErrIDReused)
+	d.recorded, d.parked = true, isFailure || isPanic(t.err) || d.err != nil || t.handler == nil && matches(t.err, ErrIDReused)
 	text := fmt.Sprint(t.err) // which survives a nil pointer
-	stuck := &storev1.Stuck{Method: c.to.method, Attempts: d.attempts + 1, Reminder: []byte(d.reminder), Schema: errors.Is(t.err, ErrSchema)}
+	stuck := &storev1.Stuck{Method: c.to.method, Attempts: d.attempts + 1, Reminder: []byte(d.reminder), Schema: matches(t.err, ErrSchema)}
 	if failure != nil {
 		text, stuck.Code = failure.Message, new(int64(failure.Code))
 	}
