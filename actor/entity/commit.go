@@ -78,7 +78,7 @@ func (m *commit) addEffects(next *outcome) {
 	t, im := m.turn, m.turn.entity.image
 	x := cmp.Or(t.changes, &noEffects)
 	if x.deleted {
-		next = &outcome{changed: im.state != nil}
+		next = &outcome{changed: im.state != nil || im.recorded}
 	}
 	changed := next != nil && next.changed
 	if changed {
@@ -99,7 +99,7 @@ var noEffects effects
 // addEntity writes the image, and moves its entry in the index of reminders.
 func (m *commit) addEntity() {
 	im, key := m.turn.entity.image, m.place.in(storage.Entities, "")
-	if im.state == nil && len(im.reminders) == 0 {
+	if im.recorded = false; im.state == nil && len(im.reminders) == 0 {
 		m.remove(key)
 	} else {
 		m.put(key, &storev1.Entity{Format: storeclient.Format, State: im.state, Reminders: im.reminders})

@@ -25,6 +25,7 @@ type image struct {
 	err       error               // why its record cannot be used
 	state     *storev1.State      // nil for the zero value
 	reminders []*storev1.Reminder // replaced, and never changed
+	recorded  bool                // it was loaded with a state, which an upgrade may have made the zero value, and not written since
 	adopted   bool                // state has been upgraded and checked
 	spare     any                 // state, decoded ahead for the next turn, or nil
 
@@ -45,7 +46,7 @@ func (s *shard) load(e *entity) {
 		if record.Found {
 			var stored storev1.Entity
 			if im.err = decodeRecord(record.Value, &stored); im.err == nil {
-				im.state, im.reminders = stored.GetState(), stored.GetReminders()
+				im.state, im.reminders, im.recorded = stored.GetState(), stored.GetReminders(), stored.GetState() != nil
 			}
 		}
 		s.mu.Lock()

@@ -128,3 +128,13 @@ func TestAStoredSendThatDoesNotFitIsKeptAndListed(t *testing.T) {
 		testutil.Is(t, f.onlyStuck().Err, entity.ErrSchema)
 	})
 }
+
+func TestDeleteRemovesARecordThatWasUpgradedToTheZeroValue(t *testing.T) {
+	runDurable(t, func(t *testing.T, f *fixture) {
+		f.storeOldJournal()
+		f.serve(func(turn *journalTurn, _ string) error { turn.Delete(); return nil },
+			entity.Schema(1, func(int, []byte) (journal, error) { return journal{}, nil }))
+		f.do("a", "delete")
+		testutil.Are(t, f.keys())
+	})
+}
