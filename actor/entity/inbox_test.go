@@ -2,6 +2,7 @@ package entity_test
 
 import (
 	"context"
+	"errors"
 	"strconv"
 	"sync/atomic"
 	"testing"
@@ -47,5 +48,21 @@ func TestAFullInboxRefusesSendsAndLosesNone(t *testing.T) {
 		time.Sleep(time.Second)
 		testutil.OK(t, f.add.Send(f.Ctx, "a", strconv.Itoa(accepted)))
 		f.expect("a", numbered(accepted+1))
+	})
+}
+
+func TestANearlyFullInboxIsNotCountedForEachSend(t *testing.T) {
+	runWithInboxesOf(t, 65_535, func(t *testing.T, f *fixture, _ *paddedInbox) {
+		f.serve(func(turn *journalTurn, _ string) (err error) {
+			for i := 0; i < 600 && err == nil; i++ {
+				err = f.add.Send(turn, "b", "x")
+			}
+			return errors.Join(err, errRefusal)
+		})
+		before := f.disk.calls()
+		testutil.Is(t, f.try("a", "x"), errRefusal)
+		if reads := f.disk.calls() - before; reads > 10 {
+			t.Errorf("600 sends took %d reads", reads)
+		}
 	})
 }

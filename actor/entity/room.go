@@ -48,10 +48,11 @@ func (r *inboxRoom) take(ctx std.Context, client *storeclient.Client, to place) 
 		if err != nil {
 			return err
 		}
-		// Only half the room, since as much again may be on its way to the store.
+		// Only half the room, since as much again may be on its way to the store. But never so little that
+		// each send to a nearly full inbox reads all of it.
 		r.update(to, func(t *tally) {
-			if *t = (tally{left: max(maxInbox-count, 0) / 2}); count >= maxInbox {
-				t.fullUntil = time.Now().Add(recountAfter * maxInbox / 1000)
+			if *t = (tally{left: max((maxInbox-count)/2, uncountedSends)}); count >= maxInbox {
+				*t = tally{fullUntil: time.Now().Add(recountAfter * maxInbox / 1000)}
 			}
 		})
 		if count < maxInbox {
