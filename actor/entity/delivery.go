@@ -31,6 +31,7 @@ type delivery struct {
 	stamp    string
 	attempts uint32 // that have failed before
 	reminder string // its name, if it is one
+	deferred bool   // it waits for room in the mailbox; guarded by the mutex of its host's pacer
 
 	// A send has these.
 	batch   *batch
@@ -135,6 +136,7 @@ func (s *shard) warnOfRead(err error) {
 
 // takeDelivery reports whether a stored call is still to have its turn.
 func (t *turn) takeDelivery() (bool, error) {
+	t.host.dequeued()
 	switch {
 	case !t.host.delivers():
 		return false, errSkipped
@@ -147,6 +149,7 @@ func (t *turn) takeDelivery() (bool, error) {
 // turnReturned keeps a send that has failed from being overtaken. It is called before the key's next turn begins.
 func (s *shard) turnReturned(c *call) {
 	d, err := c.stored, c.turn.err
+	c.entity.image.delivery = nil
 	switch {
 	case c.op != opDeliver || err == nil || d.parked:
 	case d.recorded:

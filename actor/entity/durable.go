@@ -30,6 +30,7 @@ type image struct {
 	spare     any                 // state, decoded ahead for the next turn, or nil
 
 	receipts map[string]*storev1.Receipt // that wait for their commit, by Item; guarded by the shard's mutex
+	delivery *call                       // that has the key and has not ended its turn, or nil; likewise
 }
 
 // outcome is what a turn's handler has left, ready to commit.

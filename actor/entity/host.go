@@ -68,6 +68,7 @@ type host struct {
 	successor *core.Group   // whose take-over it stands, or stood, by for; guarded by the kind's mutex
 	phase     atomic.Uint32 // a hostState
 	overload  shed.Estimate
+	pacer     pacer
 
 	// A call is counted in accepted before it is queued, and in finished once it has ended or gone to another host.
 	accepted, finished atomic.Uint64

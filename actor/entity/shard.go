@@ -3,7 +3,6 @@ package entity
 import (
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -26,12 +25,13 @@ const (
 // It is busy with one load or turn, or waits for commits or for its host's restart, or is idle. Whatever ends
 // one of those calls advance, under the mutex, and so does whoever queues a call. So no call is left waiting.
 type entity struct {
-	key   string
-	shard *shard
-	host  *host // where it is active
-	queue container.List[*call]
-	calls int32 // in the queue
-	busy  bool
+	key        string
+	shard      *shard
+	host       *host // where it is active
+	queue      container.List[*call]
+	calls      int32 // in the queue
+	deliveries int16 // of those calls
+	busy       bool
 
 	// Of the turns that have returned and wait for their commit.
 	unsettled, unsettledBytes int32
@@ -101,6 +101,9 @@ func (s *shard) accept(c *call) error {
 	if err := h.hasRoom(c, e == nil); err != nil {
 		return err
 	}
+	if e != nil && e.image != nil && e.image.delivery != nil {
+		e.host.hurry(e.image.delivery)
+	}
 	s.advance(s.push(e, c))
 	return nil
 }
@@ -129,14 +132,20 @@ func (s *shard) push(e *entity, c *call) *entity {
 	s.host.count(c)
 	c.entity, c.queued = e, true
 	e.queue.Push(&c.link, c)
-	e.calls++
+	e.count(c, 1)
 	return e
 }
 
 func (s *shard) pop(c *call) {
 	c.queued = false
 	c.entity.queue.Remove(&c.link)
-	c.entity.calls--
+	c.entity.count(c, -1)
+}
+
+func (e *entity) count(c *call, n int16) {
+	if e.calls += int32(n); c.isStored() {
+		e.deliveries += n
+	}
 }
 
 // advance starts whatever the entity can do next.
@@ -166,8 +175,12 @@ func (s *shard) advance(e *entity) {
 		s.load(e)
 		return
 	}
-	s.pop(c)
-	e.host.port.Send(c, nil)
+	if s.pop(c); c.isStored() {
+		e.image.delivery = c
+		e.host.enqueue(c, e.calls > int32(e.deliveries))
+	} else {
+		e.host.port.Send(c, nil)
+	}
 }
 
 // rest keeps an entity that has nothing to do, if its next turn can use it.
@@ -243,64 +256,4 @@ func (s *shard) withdraw(c *call) {
 		c.host.uncount(c)
 		s.advance(c.entity)
 	}
-}
-
-// putBack returns a call to the head of its queue, because its host has crashed or ended before it could begin.
-func (s *shard) putBack(c *call) {
-	s.mu.Lock()
-	defer s.unlock()
-	e := c.entity
-	e.queue.PushFront(&c.link, c)
-	e.calls++
-	e.busy, c.queued = false, true
-	s.review(e)
-	s.pump()
-}
-
-// assign gives the shard's new calls to h. The caller holds the kind's mutex.
-func (s *shard) assign(h *host) {
-	if s.host == h {
-		return
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.host = h
-	s.retryNow()
-}
-
-// reviewHosts follows a change to the hosts, and returns the calls that have ended, for the caller to answer.
-func (s *shard) reviewHosts() []*call {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	var affected []*entity
-	for _, e := range s.entities {
-		if e.host != s.host || !e.host.runs() || !e.queue.Empty() {
-			affected = append(affected, e)
-		}
-	}
-	if s.kind.rt.TestScheduler != nil { // a map's order differs from one run to the next
-		slices.SortFunc(affected, func(a, b *entity) int { return strings.Compare(a.key, b.key) })
-	}
-	for _, e := range affected {
-		s.review(e)
-	}
-	s.pump()
-	answers := slices.Collect(s.answers.All())
-	s.answers = container.List[*call]{}
-	return answers
-}
-
-// review gives the calls of a host that has gone to the shard's present one, or else fails them.
-func (s *shard) review(e *entity) {
-	for c := range e.queue.All() {
-		switch {
-		case !c.host.is(gone):
-		case s.host == nil || s.host.is(gone):
-			s.refuse(c, errHostGone)
-		default:
-			c.host.uncount(c)
-			s.host.count(c)
-		}
-	}
-	s.advance(e)
 }

@@ -1,0 +1,72 @@
+package entity
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/vertigo/vertigo/internal/container"
+)
+
+// putBack returns a call to the head of its queue, because its host has crashed or ended before it could begin.
+func (s *shard) putBack(c *call) {
+	s.mu.Lock()
+	defer s.unlock()
+	e := c.entity
+	if c.isStored() {
+		e.image.delivery = nil
+		e.host.dequeued()
+	}
+	e.queue.PushFront(&c.link, c)
+	e.count(c, 1)
+	e.busy, c.queued = false, true
+	s.review(e)
+	s.pump()
+}
+
+// assign gives the shard's new calls to h. The caller holds the kind's mutex.
+func (s *shard) assign(h *host) {
+	if s.host == h {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.host = h
+	s.retryNow()
+}
+
+// reviewHosts follows a change to the hosts, and returns the calls that have ended, for the caller to answer.
+func (s *shard) reviewHosts() []*call {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var affected []*entity
+	for _, e := range s.entities {
+		if e.host != s.host || !e.host.runs() || !e.queue.Empty() {
+			affected = append(affected, e)
+		}
+	}
+	if s.kind.rt.TestScheduler != nil { // a map's order differs from one run to the next
+		slices.SortFunc(affected, func(a, b *entity) int { return strings.Compare(a.key, b.key) })
+	}
+	for _, e := range affected {
+		s.review(e)
+	}
+	s.pump()
+	answers := slices.Collect(s.answers.All())
+	s.answers = container.List[*call]{}
+	return answers
+}
+
+// review gives the calls of a host that has gone to the shard's present one, or else fails them.
+func (s *shard) review(e *entity) {
+	for c := range e.queue.All() {
+		switch {
+		case !c.host.is(gone):
+		case s.host == nil || s.host.is(gone):
+			s.refuse(c, errHostGone)
+		default:
+			c.host.uncount(c)
+			s.host.count(c)
+		}
+	}
+	s.advance(e)
+}
