@@ -38,7 +38,7 @@ func TestRemindersComeAtTheirTimeUnlessReplacedOrForgotten(t *testing.T) {
 			_, after, _ := strings.Cut(line, "=")
 			time.Sleep(time.Until(began.Add(testutil.Must(time.ParseDuration(after)) - 1)))
 			f.expect("a", want)
-			time.Sleep(1)
+			time.Sleep(time.Nanosecond)
 			want += " " + line
 			f.expect("a", want)
 		}
