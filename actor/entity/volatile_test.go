@@ -2,7 +2,9 @@ package entity_test
 
 import (
 	"errors"
+	"strconv"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/vertigo/vertigo/actor/entity"
@@ -85,5 +87,21 @@ func TestAVolatileTurnsSendToADurableKindIsStoredAtOnce(t *testing.T) {
 		}))
 		testutil.Is(t, testutil.Err(volatileJournals.act.Request(f.Ctx, "a", "stands")), errRefusal)
 		f.expect("a", "stands")
+	})
+}
+
+func TestAVolatileEntityRemembersItsLatestIDs(t *testing.T) {
+	runVolatile(t, func(t *testing.T, f *fixture) {
+		f.serve(nil)
+		const remembered = 16_384
+		add := func(id int) int { return testutil.Must(f.add.Request(f.Ctx, "a", "", entity.ID(strconv.Itoa(id)))) }
+		ctx, _ := f.Instance()
+		f.In(ctx, func() {
+			for id := range remembered {
+				testutil.Is(t, f.add.Send(ctx, "a", "", entity.ID(strconv.Itoa(id))), nil)
+			}
+		})
+		synctest.Wait()
+		testutil.Are(t, []int{add(0), add(remembered), add(1), add(0)}, 1, remembered+1, 2, remembered+2)
 	})
 }
