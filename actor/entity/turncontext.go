@@ -68,7 +68,7 @@ func (x *turnContext) Done() <-chan struct{} {
 
 func (x *turnContext) Err() error {
 	t := x.use()
-	if t.scope.Peek() == nil && t.state.Load() == 0 && !x.host.ctx.Reached(core.Cancel) {
+	if t.scope.Peek() == nil && t.state.Load() == 0 && !x.host.ctx.Reached(core.Cancel) && x.host.kind.rt.Now() < x.began.Add(turnLimit) {
 		return nil
 	}
 	x.Done()
