@@ -134,7 +134,8 @@ func (m Method[S, Q, R]) Request(ctx std.Context, key string, body Q, opts ...ev
 // RequestAsync is Request without the wait for the reply. The future belongs to the context that ctx derives from.
 // A turn's context ends with the turn, so a turn awaits what it has asked for.
 func (m Method[S, Q, R]) RequestAsync(ctx std.Context, key string, body Q, opts ...eventbus.SendOption) *future.Future[R] {
-	promise := future.NewPromise[R](context.FromContext(ctx))
+	owner := context.FromContext(ctx)
+	promise := future.NewPromise[R](owner)
 	c := &call{op: opRequest}
 	c.async = &async{then: func() {
 		if reply, err := m.replyTo(c); err != nil {
@@ -143,10 +144,17 @@ func (m Method[S, Q, R]) RequestAsync(ctx std.Context, key string, body Q, opts 
 			promise.Complete(reply)
 		}
 	}}
-	if err := m.ask(ctx, c, key, body, opts); err != nil {
-		promise.Fail(err)
+	result := promise.Future()
+	if !m.target().kind.volatile { // the reply's unmarshaller is users' code, which the committer must not run
+		ended, decode, decoded := future.NewPromise[struct{}](owner), c.async.then, result
+		result = future.Then(ended.Future(), func(struct{}) *future.Future[R] { decode(); return decoded })
+		c.async.then = func() { ended.Complete(struct{}{}) }
 	}
-	return promise.Future()
+	if err := m.ask(ctx, c, key, body, opts); err != nil {
+		c.err = err
+		c.async.then()
+	}
+	return result
 }
 
 // ask makes the request c. If it returns an error, c will not end in any other way.
