@@ -23,15 +23,15 @@ type registry struct {
 	timers  timer.Queue
 	inboxes inboxRoom
 
-	mu     sync.Mutex                       // serialises writers
-	byID   atomic.Pointer[map[kindID]*kind] // replaced and never changed, since every call reads it
-	listed []*kind                          // the same, in the order in which they came
+	mu     sync.Mutex                           // serialises writers
+	byName atomic.Pointer[map[string]namesakes] // replaced and never changed, since every call reads it
+	listed []*kind                              // the same, in the order in which they came
 }
 
 var registries = core.NewService(func(rt *core.Runtime) *registry {
 	r := &registry{rt: rt}
 	r.timers.Init(rt)
-	r.byID.Store(new(map[kindID]*kind))
+	r.byName.Store(new(map[string]namesakes))
 	rt.Collectors.Add(r.collect)
 	rt.Own(r)
 	return r
@@ -49,7 +49,16 @@ func kindFor(c *call) (*kind, error) {
 	return nil, errNoHost
 }
 
-func (r *registry) find(id kindID) *kind { return (*r.byID.Load())[id] }
+// namesakes are the kinds of one name. A map is quickest if its key is a string.
+type namesakes struct{ durable, volatile *kind }
+
+func (r *registry) find(id kindID) *kind {
+	found := (*r.byName.Load())[id.name]
+	if id.volatile {
+		return found.volatile
+	}
+	return found.durable
+}
 
 // add returns the runtime's kind with the id of k, which is k if there was none.
 func (r *registry) add(k *kind) *kind {
@@ -58,9 +67,13 @@ func (r *registry) add(k *kind) *kind {
 	if known := r.find(k.kindID); known != nil {
 		return known
 	}
-	byID := map[kindID]*kind{k.kindID: k}
-	maps.Copy(byID, *r.byID.Load())
-	r.byID.Store(&byID)
+	byName := maps.Collect(maps.All(*r.byName.Load()))
+	if named := byName[k.name]; k.volatile {
+		byName[k.name] = namesakes{named.durable, k}
+	} else {
+		byName[k.name] = namesakes{k, named.volatile}
+	}
+	r.byName.Store(&byName)
 	r.listed = append(r.listed, k)
 	return k
 }
