@@ -78,11 +78,11 @@ func (m *commit) addEffects(next *outcome) {
 	t, im := m.turn, m.turn.entity.image
 	x := cmp.Or(t.changes, &noEffects)
 	if x.deleted {
-		next = &outcome{changed: im.state != nil || im.recorded}
+		next = &outcome{changed: im.state != nil || im.written != nil}
 	}
 	changed := next != nil && next.changed
 	if changed {
-		im.state, im.spare = next.state, next.spare
+		im.state, im.written, im.spare = next.state, next.state, next.spare
 	}
 	m.Writes = append(m.Writes, x.writes...)
 	m.failing, m.parked = x.failing, x.parked
@@ -99,10 +99,10 @@ var noEffects effects
 // addEntity writes the image, and moves its entry in the index of reminders.
 func (m *commit) addEntity() {
 	im, key := m.turn.entity.image, m.place.in(storage.Entities, "")
-	if im.recorded = false; im.state == nil && len(im.reminders) == 0 {
+	if im.written == nil && len(im.reminders) == 0 {
 		m.remove(key)
 	} else {
-		m.put(key, &storev1.Entity{Format: storeclient.Format, State: im.state, Reminders: im.reminders})
+		m.put(key, &storev1.Entity{Format: storeclient.Format, State: im.written, Reminders: im.reminders})
 	}
 	due := firstDue(im.reminders)
 	if due != m.dueBefore && m.dueBefore != never {

@@ -25,7 +25,7 @@ type image struct {
 	err       error               // why its record cannot be used
 	state     *storev1.State      // nil for the zero value
 	reminders []*storev1.Reminder // replaced, and never changed
-	recorded  bool                // it was loaded with a state, which an upgrade may have made the zero value, and not written since
+	written   *storev1.State      // as its record has it, which an upgrade alone does not change
 	adopted   bool                // state has been upgraded and checked
 	spare     any                 // state, decoded ahead for the next turn, or nil
 
@@ -47,7 +47,7 @@ func (s *shard) load(e *entity) {
 		if record.Found {
 			var stored storev1.Entity
 			if im.err = decodeRecord(record.Value, &stored); im.err == nil {
-				im.state, im.reminders, im.recorded = stored.GetState(), stored.GetReminders(), stored.GetState() != nil
+				im.state, im.reminders, im.written = stored.GetState(), stored.GetReminders(), stored.GetState()
 			}
 		}
 		s.mu.Lock()

@@ -202,11 +202,15 @@ func awaitIdle(ctx std.Context, hosts []*host) error {
 // finish waits for the host's calls. With no host left to serve, its shards are still needed by the turns of
 // the others that are leaving, so it waits for those too.
 func (h *host) finish(ctx std.Context) error {
-	hosts := h.kind.allHosts()
-	if slices.ContainsFunc(hosts, func(other *host) bool { return other.is(serving) }) {
-		hosts = []*host{h}
+	hosts := []*host{h}
+	if !slices.ContainsFunc(h.kind.allHosts(), func(other *host) bool { return other.is(serving) }) {
+		hosts = slices.DeleteFunc(registries.Of(h.kind.rt).allHosts(), func(other *host) bool { return !other.stopsWith(h) })
 	}
 	return awaitIdle(ctx, hosts)
+}
+
+func (h *host) stopsWith(other *host) bool {
+	return h.kind == other.kind || h.ctx.Group() == other.ctx.Group()
 }
 
 // OnPhase does the host's part in its instance's stop or crash.

@@ -124,7 +124,7 @@ func (s *shard) pumpInboxes() {
 func (s *shard) scanInboxes() {
 	m := &s.mail
 	m.scanning, m.rescan = true, m.rescan && m.after != ""
-	r := storage.Range{Partition: s.partition(storage.Inboxes), AfterID: m.after, AfterItem: "\xff", Limit: maxReady}
+	r := storage.Range{Partition: s.partition(storage.Inboxes), AfterID: m.after, AfterItem: lastItem, Limit: maxReady}
 	s.scan(r, func(keys []storage.Key, ok bool) {
 		if m.scanning = false; !ok {
 			m.rescan = true
@@ -141,7 +141,7 @@ func (s *shard) scanInboxes() {
 	})
 }
 
-// read delivers what the inbox has now. It takes the mutex itself, as do deliverAll, nextBatch and deliver.
+// read delivers what the inbox has now. It takes the mutex itself, as do deliverAll, list, nextBatch and deliver.
 func (in *inbox) read() {
 	s := in.shard
 	complete, err := in.deliverAll()
@@ -170,7 +170,7 @@ func (in *inbox) read() {
 
 func (in *inbox) deliverAll() (complete bool, err error) {
 	client, ctx := in.shard.kind.client, std.Background()
-	rest, err := client.Keys(ctx, in.shard.place(in.key).all(storage.Inboxes))
+	rest, err := in.list()
 	for err == nil && len(rest) > 0 {
 		var keys []storage.Key
 		var records []storage.Record
@@ -182,6 +182,29 @@ func (in *inbox) deliverAll() (complete bool, err error) {
 		}
 	}
 	return err == nil, err
+}
+
+// list returns the keys of the sends, oldest first. It skips most of those whose sender is held, so that a long
+// line behind one that fails costs the others little.
+func (in *inbox) list() (keys []storage.Key, _ error) {
+	s := in.shard
+	rest := s.place(in.key).all(storage.Inboxes)
+	s.mu.Lock()
+	held := maps.Clone(in.failed)
+	s.mu.Unlock()
+	if len(held) > 0 {
+		rest.Limit = maxReady
+	}
+	for {
+		page, err := s.kind.client.Keys(std.Background(), rest)
+		if keys = append(keys, page...); err != nil || len(page) == 0 || len(page) != rest.Limit {
+			slices.SortFunc(keys, func(a, b storage.Key) int { return strings.Compare(stampOf(a.Item), stampOf(b.Item)) })
+			return keys, err
+		}
+		if rest = rest.After(page[len(page)-1]); held[senderOf(rest.AfterItem)] {
+			rest.AfterItem = senderOf(rest.AfterItem) + lastItem
+		}
+	}
 }
 
 func (in *inbox) nextBatch(keys []storage.Key) (next, rest []storage.Key) {

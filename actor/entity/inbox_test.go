@@ -4,10 +4,13 @@ import (
 	"context"
 	"errors"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
+	"github.com/vertigo/vertigo"
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/internal/storage"
 	"github.com/vertigo/vertigo/internal/testutil"
@@ -65,4 +68,44 @@ func TestANearlyFullInboxIsNotCountedForEachSend(t *testing.T) {
 			t.Errorf("600 sends took %d reads", reads)
 		}
 	})
+}
+
+func TestAFullInboxDrainsThoughItsHandlerSendsToIt(t *testing.T) {
+	runWithInboxesOf(t, 65_536, func(t *testing.T, f *fixture, padded *paddedInbox) {
+		accepted := 0
+		for f.act.Send(f.Ctx, "a", "x") == nil {
+			accepted++
+		}
+		padded.padding.Store(0) // the next count is not due yet, and the last one found it full
+		f.serve(func(turn *journalTurn, _ string) error { return f.add.Send(turn, turn.Key, "y") })
+		f.expect("a", strings.TrimSpace(strings.Repeat("x ", accepted)+strings.Repeat("y ", accepted)))
+	})
+}
+
+type countedKeys struct {
+	storage.Backend
+	listed atomic.Int64
+}
+
+func (c *countedKeys) Keys(ctx context.Context, r storage.Range) ([]storage.Key, error) {
+	keys, err := c.Backend.Keys(ctx, r)
+	c.listed.Add(int64(len(keys)))
+	return keys, err
+}
+
+func TestALongLineBehindAFailingSendIsNotListedForOtherSenders(t *testing.T) {
+	kept := &countedKeys{Backend: storage.NewMemory()}
+	testutil.Run(t, func(t *testing.T, r *testutil.Runtime) {
+		f := &fixture{Runtime: r, journals: durableJournals, t: t}
+		f.serve(func(*journalTurn, string) error { return errRefusal })
+		for range 3000 {
+			testutil.OK(t, f.act.Send(f.Ctx, "a", "held"))
+		}
+		synctest.Wait()
+		kept.listed.Store(0)
+		testutil.OK(t, f.add.Send(f.NewContext(), "a", "other"))
+		if f.expect("a", "other"); kept.listed.Load() > 600 {
+			t.Errorf("%d keys were listed", kept.listed.Load())
+		}
+	}, vertigo.WithStore(storage.AsStore(kept)))
 }

@@ -23,15 +23,15 @@ func (s *shard) putBack(c *call) {
 	s.pump()
 }
 
-// assign gives the shard's new calls to h. The caller holds the kind's mutex.
+// assign gives the shard's new calls to h. The caller holds the kind's mutex, and calls reviewHosts afterwards.
+// Until then a host whose state has just changed still accepts calls, so that none is refused in between.
 func (s *shard) assign(h *host) {
-	if s.host == h {
-		return
-	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.host = h
-	s.retryNow()
+	if s.unserved = h != nil && h.is(leaving); s.host != h {
+		s.host = h
+		s.retryNow()
+	}
 }
 
 // reviewHosts follows a change to the hosts, and returns the calls that have ended, for the caller to answer.

@@ -69,12 +69,15 @@ func parseDue(id string) dueEntry {
 	return dueEntry{int64(binary.BigEndian.Uint64([]byte(id[:dueSize]))), id[dueSize:]}
 }
 
-// A send's Item is its stamp, which orders the inbox, and then its sender. A reminder's is its stamp alone.
+// A send's Item is its sender and then its stamp, so that a sender's are together and in order. A reminder's is its stamp alone.
 const senderSize = 8
 
-func stampOf(item string) string { return item[:min(len(item), storeclient.StampSize)] }
+func stampOf(item string) string { return item[len(senderOf(item)):] }
 
-func senderOf(item string) string { return item[len(stampOf(item)):] }
+func senderOf(item string) string { return item[:max(len(item)-storeclient.StampSize, 0)] }
+
+// lastItem comes after that of any send.
+var lastItem = strings.Repeat("\xff", senderSize+storeclient.StampSize+1)
 
 // The first byte of an Item in the table Stuck, before that of the send or reminder.
 const (

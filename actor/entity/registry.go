@@ -84,6 +84,13 @@ func (r *registry) kinds() []*kind {
 	return r.listed
 }
 
+func (r *registry) allHosts() (hosts []*host) {
+	for _, k := range r.kinds() {
+		hosts = append(hosts, k.allHosts()...)
+	}
+	return hosts
+}
+
 // OnPhase lets the calls that have been accepted end while every host is still there, since one turn may need
 // another kind's. Hosts may keep each other busy for ever, so it takes at most half the time.
 func (r *registry) OnPhase(phase core.Phase, req *stopping.Request) {
@@ -91,11 +98,7 @@ func (r *registry) OnPhase(phase core.Phase, req *stopping.Request) {
 	case core.Flush:
 		limit, cancel := req.FirstHalf()
 		defer cancel()
-		var hosts []*host
-		for _, k := range r.kinds() {
-			hosts = append(hosts, k.allHosts()...)
-		}
-		_ = awaitIdle(limit, hosts) // each host's own stop waits again
+		_ = awaitIdle(limit, r.allHosts()) // each host's own stop waits again
 	case core.Release:
 		r.timers.Close(core.ErrClosed)
 	default:

@@ -18,8 +18,8 @@ const (
 	maxInbox = 65_536
 	// uncountedSends is how many a key is sent before its inbox is counted, so that most never are.
 	uncountedSends = 256
-	// recountAfter is how long a full inbox is taken to be so, for each 1,000 sends in it.
-	recountAfter = time.Millisecond
+	// recountAfter is how long a full inbox is taken to be so.
+	recountAfter = 50 * time.Millisecond
 	maxTallies   = 1 << 16
 )
 
@@ -33,33 +33,41 @@ type inboxRoom struct {
 }
 
 type tally struct {
-	left      int
+	left      [2]int // for most senders, and for those that empty an inbox
 	fullUntil time.Time
 }
 
-// take counts one send to an entity, or returns why there is no room for it.
-func (r *inboxRoom) take(ctx std.Context, client *storeclient.Client, to place) error {
-	had := r.update(to, func(t *tally) { t.left = max(t.left-1, 0) })
-	if had.left > 0 {
-		return nil
+// take counts one send to an entity, or returns why there is no room for it. A turn that empties an inbox may fill
+// another, or its own, to twice the limit, since otherwise a full one that needs to send could never drain.
+func (r *inboxRoom) take(ctx std.Context, client *storeclient.Client, to place, empties bool) error {
+	class := 0
+	if empties {
+		class = 1
 	}
-	if !time.Now().Before(had.fullUntil) {
+	had := r.update(to, func(t *tally) { t.left = [2]int{max(t.left[0]-1, 0), max(t.left[1]-1, 0)} })
+	if had.left[class] == 0 && !time.Now().Before(had.fullUntil) {
 		count, err := countInbox(ctx, client, to)
 		if err != nil {
 			return err
 		}
-		// Only half the room, since as much again may be on its way to the store. But never so little that
-		// each send to a nearly full inbox reads all of it.
-		r.update(to, func(t *tally) {
-			if *t = (tally{left: max((maxInbox-count)/2, uncountedSends)}); count >= maxInbox {
-				*t = tally{fullUntil: time.Now().Add(recountAfter * maxInbox / 1000)}
-			}
-		})
-		if count < maxInbox {
-			return nil
+		if had = (tally{left: [2]int{allowance(maxInbox - count), allowance(2*maxInbox - count)}}); had.left[class] == 0 {
+			had.fullUntil = time.Now().Add(recountAfter)
 		}
+		r.update(to, func(t *tally) { *t = had })
 	}
-	return fmt.Errorf("%w: the entity's inbox has %d sends", eventbus.ErrFull, maxInbox)
+	if had.left[class] == 0 {
+		return fmt.Errorf("%w: the entity's inbox has %d sends", eventbus.ErrFull, maxInbox)
+	}
+	return nil
+}
+
+// allowance is only half the room, since as much again may be on its way to the store. But it is never so little
+// that each send to a nearly full inbox reads all of it.
+func allowance(room int) int {
+	if room <= 0 {
+		return 0
+	}
+	return max(room/2, uncountedSends)
 }
 
 // update returns the tally as it was.
@@ -72,7 +80,7 @@ func (r *inboxRoom) update(of place, edit func(*tally)) tally {
 	hash := maphash.Comparable(r.seed, of)
 	had, known := r.tallies[hash]
 	if !known {
-		had.left = uncountedSends
+		had.left = [2]int{uncountedSends, uncountedSends}
 	}
 	now := had
 	edit(&now)

@@ -138,3 +138,16 @@ func TestDeleteRemovesARecordThatWasUpgradedToTheZeroValue(t *testing.T) {
 		testutil.Are(t, f.keys())
 	})
 }
+
+func TestAnUpgradeIsNotStoredUntilATurnChangesTheState(t *testing.T) {
+	runDurable(t, func(t *testing.T, f *fixture) {
+		d := f.serve(func(turn *journalTurn, _ string) error { return f.act.Remind(turn, "r", fromNow(time.Hour), "later") })
+		f.do("a", "original")
+		faulty := entity.Schema(1, func(int, []byte) (journal, error) { return journal{[]string{"mangled"}}, nil })
+		testutil.OK(t, f.replace(d, f.host(func(*journalTurn, string) error { return errRefusal }, faulty)))
+		time.Sleep(time.Hour)
+		testutil.OK(t, f.onlyStuck().Drop(f.Ctx))
+		testutil.OK(t, f.replace(d, f.host(nil)))
+		f.expect("a", "original")
+	})
+}

@@ -58,7 +58,10 @@ func (c *call) send(ctx std.Context) (err error) {
 	defer cancel()
 	client, err := storeclient.Of(limit, c.from.Runtime())
 	if err == nil {
-		err = cmp.Or(c.checkID(limit, client), registries.Of(c.from.Runtime()).inboxes.take(limit, client, placeOf(c.to.kind.name, c.key)))
+		err = c.checkID(limit, client)
+	}
+	if err == nil {
+		err = registries.Of(c.from.Runtime()).inboxes.take(limit, client, placeOf(c.to.kind.name, c.key), withTurn && t.call.op == opDeliver)
 	}
 	switch {
 	case err != nil:
@@ -100,7 +103,7 @@ func (c *call) store(ctx std.Context, client *storeclient.Client) error {
 // writes returns those that put the send in its inbox.
 func (c *call) writes(client *storeclient.Client) []storage.Write {
 	at := placeOf(c.to.kind.name, c.key)
-	c.stored = &delivery{item: client.Stamp() + c.sender(client)}
+	c.stored = &delivery{item: c.sender(client) + client.Stamp()}
 	writes := []storage.Write{storage.Put(at.in(storage.Inboxes, c.stored.item), storeclient.Encode(c.message()))}
 	if c.id != "" {
 		sent := storage.Put(at.receipt(sentMark, c.to.method, c.id), storeclient.Encode(&storev1.Receipt{Digest: bodyDigest(c)}))

@@ -56,6 +56,7 @@ type shard struct {
 
 	mu       sync.Mutex
 	host     *host // which accepts its calls, or nil; written under the kind's mutex too
+	unserved bool  // host is leaving, and no other is there to take over
 	entities map[string]*entity
 	peak     int // the most that entities has held
 	deliveries
@@ -93,7 +94,7 @@ func (s *shard) accept(c *call) error {
 	defer s.unlock()
 	h, e := s.host, s.entities[c.key]
 	switch {
-	case h == nil || h.is(gone) || h.is(leaving) && !s.kind.needs(c):
+	case h == nil || s.unserved && !h.needs(c):
 		return errNoHost
 	case e != nil && e.calls >= maxKeyCalls:
 		return fmt.Errorf("%w: the key has %d calls queued", eventbus.ErrFull, maxKeyCalls)
@@ -108,10 +109,10 @@ func (s *shard) accept(c *call) error {
 	return nil
 }
 
-// needs reports whether one of the kind's turns waits for c.
-func (k *kind) needs(c *call) bool {
+// needs reports whether c is awaited by a turn that the stop of h waits for.
+func (h *host) needs(c *call) bool {
 	for t := range c.parent.chain {
-		if t.host.kind == k {
+		if t.host.stopsWith(h) {
 			return true
 		}
 	}

@@ -2,10 +2,12 @@ package entity_test
 
 import (
 	"errors"
+	"runtime"
 	"strconv"
 	"testing"
 	"testing/synctest"
 	"time"
+	"weak"
 
 	"github.com/vertigo/vertigo/actor/entity"
 	"github.com/vertigo/vertigo/eventbus"
@@ -103,5 +105,23 @@ func TestAVolatileEntityRemembersItsLatestIDs(t *testing.T) {
 		})
 		synctest.Wait()
 		testutil.Are(t, []int{add(0), add(remembered), add(1), add(0)}, 1, remembered+1, 2, remembered+2)
+	})
+}
+
+func TestARelayOfVolatileSendsKeepsNoEarlierTurnAlive(t *testing.T) {
+	runVolatile(t, func(t *testing.T, f *fixture) {
+		pass, first := entity.NewMethod[*[64]int, bool](f.kind, "pass"), new([64]int)
+		kept, alive := weak.Make(first), true
+		f.serve(nil, pass.Handle(func(turn *journalTurn, hops *[64]int) (bool, error) {
+			if hops[0] < 10 {
+				return true, pass.Send(turn, turn.Key, &[64]int{hops[0] + 1})
+			}
+			runtime.GC()
+			alive = kept.Value() != nil
+			return true, nil
+		}))
+		testutil.OK(t, pass.Send(f.Ctx, "a", first))
+		synctest.Wait()
+		testutil.Equal(t, alive, false)
 	})
 }
