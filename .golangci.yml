@@ -94,6 +94,15 @@ linters:
             - github.com/vertigo/vertigo/proto
             - github.com/vertigo/vertigo/store$
           deny: *project
+        peers:
+          list-mode: lax
+          files: ["**/internal/peers/*.go", "!$test"]
+          allow:
+            - github.com/vertigo/vertigo/internal/container
+            - github.com/vertigo/vertigo/internal/core
+            - github.com/vertigo/vertigo/internal/storage
+            - github.com/vertigo/vertigo/internal/transport
+          deny: *project
         scheduler:
           list-mode: lax
           files: ["**/scheduler/*.go", "!$test"]

@@ -1,6 +1,7 @@
 package eventbus
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -25,9 +26,11 @@ func (s *remoteSide) packetFailure(e *Error) *transport.PacketFailure {
 	}
 	p.Message = p.Message[:min(len(p.Message), maxFailureText)]
 	p.Identities = appendCarried(nil, e.Err)
-	for text, sentinel := range s.bus.rt.Cluster.Sentinels() {
-		if errors.Is(e.Err, sentinel) {
-			p.Identities = append(p.Identities, text)
+	for _, sentinels := range []map[string]error{transport.Sentinels, s.bus.rt.Cluster.Sentinels()} {
+		for text, sentinel := range sentinels {
+			if errors.Is(e.Err, sentinel) {
+				p.Identities = append(p.Identities, text)
+			}
 		}
 	}
 	slices.Sort(p.Identities)
@@ -64,7 +67,7 @@ func (s *remoteSide) failureOf(p *transport.PacketFailure) error {
 	}
 	causes := []error{e.cause}
 	for _, text := range p.Identities {
-		if sentinel := s.bus.rt.Cluster.Sentinels()[text]; sentinel != nil {
+		if sentinel := cmp.Or(s.bus.rt.Cluster.Sentinels()[text], transport.Sentinels[text]); sentinel != nil {
 			causes = append(causes, sentinel)
 		}
 	}

@@ -15,6 +15,10 @@ func (s *remoteSide) Receive(node string, p *transport.Packet) bool {
 		return false
 	case p.Kind == transport.AnswerPacket:
 		s.receiveAnswer(node, p)
+	case p.Kind == transport.EntityPacket:
+		for _, receive := range s.peers.Receivers.List() {
+			(*receive)(node, p)
+		}
 	case p.Kind == transport.CancelPacket:
 		s.cancelRelayed(relayKey{node, p.Answers})
 	case p.Kind == transport.SendPacket || p.Kind == transport.PublishPacket:

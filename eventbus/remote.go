@@ -8,12 +8,19 @@ import (
 
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/peers"
 	"github.com/vertigo/vertigo/internal/transport"
 )
 
 func init() {
 	core.JoinCluster = func(rt *core.Runtime) error {
-		return rt.Cluster.Attach(rt, &busService.Of(rt).remote)
+		s := &busService.Of(rt).remote
+		s.peers = peers.Of(rt)
+		s.peers.ErrorOf = s.failureOf
+		s.peers.FailureOf = func(err error, delivered bool) *transport.PacketFailure {
+			return s.packetFailure(&Error{Delivered: delivered, Err: err})
+		}
+		return rt.Cluster.Attach(rt, s)
 	}
 }
 
@@ -25,7 +32,8 @@ type Transport interface {
 
 // remoteSide is the bus's end of a cluster.
 type remoteSide struct {
-	bus *Bus
+	bus   *Bus
+	peers *peers.Peers
 
 	mu            sync.Mutex
 	lastID        uint64
@@ -48,6 +56,9 @@ type remoteConsumers struct {
 }
 
 func (s *remoteSide) SetRemote(node, address string, consumers transport.Consumers) bool {
+	if s.peers.NoteAddress(node, address, consumers.Count > 0) {
+		return true
+	}
 	to := newTarget(address, types{})
 	if to.validate() != nil {
 		return false
@@ -199,5 +210,8 @@ func (s *remoteSide) Interrupt(node string, cause error) {
 	s.mu.Unlock()
 	for _, r := range interrupted {
 		r.fail(&Error{Address: r.requester.address, Delivered: true, Err: cause})
+	}
+	for _, tell := range s.peers.Interruptions.List() {
+		(*tell)(node, cause)
 	}
 }

@@ -138,3 +138,23 @@ func (l *link) Suspect(node string) {
 		}
 	}
 }
+
+func (l *link) Knows(node string) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.peers[node] != nil
+}
+
+func (l *link) Probe(node string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if p := l.peers[node]; p != nil {
+		l.markDue(p)
+	}
+}
+
+func (l *link) Connected() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.stats.Connected
+}

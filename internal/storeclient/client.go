@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/stopping"
@@ -136,6 +137,10 @@ type Client struct {
 	cancel  context.CancelFunc
 	lease   atomic.Pointer[Lease]
 	clock   atomic.Uint64
+
+	// LeaseChanges are told, on a goroutine that they must not block, when any node's lease is found to be over,
+	// and when this one has a new lease.
+	LeaseChanges container.Hooks[func()]
 
 	committer committer
 	readers   readers

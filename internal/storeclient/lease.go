@@ -121,3 +121,12 @@ func (c *Client) Stamp() string {
 		}
 	}
 }
+
+// Clock returns the time of the latest stamp.
+func (c *Client) Clock() uint64 { return c.clock.Load() }
+
+// Observe makes later stamps sort after those that another writer had made by its clock.
+func (c *Client) Observe(clock uint64) {
+	for last := c.clock.Load(); last < clock && !c.clock.CompareAndSwap(last, clock); last = c.clock.Load() {
+	}
+}

@@ -12,3 +12,14 @@ type Codec interface {
 	// Sentinels returns the errors that keep their identity, by their texts. The map never changes.
 	Sentinels() map[string]error
 }
+
+// Sentinels are the project's own errors, besides the bus's, that keep their identity between nodes, by their texts.
+// Only package initialisation writes it.
+var Sentinels = map[string]error{}
+
+// KeepIdentity adds to Sentinels.
+func KeepIdentity(errs ...error) {
+	for _, err := range errs {
+		Sentinels[err.Error()] = err
+	}
+}

@@ -27,6 +27,8 @@ const (
 	AnswerPacket
 	// CancelPacket says that the sender no longer waits for the answer to the ID in Answers.
 	CancelPacket
+	// EntityPacket is for package entity, and not for the bus. It needs no credit, and is never refused for room.
+	EntityPacket
 )
 
 // Packet is a message between nodes.

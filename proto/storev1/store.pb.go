@@ -153,8 +153,16 @@ func (x *Writer) GetNode() string {
 
 // Kind describes a kind of entity. Without this record it has 128 shards.
 type Kind struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Shards        uint32                 `protobuf:"varint,1,opt,name=shards,proto3" json:"shards,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Shards uint32                 `protobuf:"varint,1,opt,name=shards,proto3" json:"shards,omitempty"`
+	// Rises with each change.
+	Revision uint64 `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
+	// The clock of the writer that made the last change.
+	Clock uint64 `protobuf:"varint,3,opt,name=clock,proto3" json:"clock,omitempty"`
+	// The nodes that host the kind, or still own a shard of it.
+	Members []*Member `protobuf:"bytes,4,rep,name=members,proto3" json:"members,omitempty"`
+	// One for each shard.
+	Owners        []*Ownership `protobuf:"bytes,5,rep,name=owners,proto3" json:"owners,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -196,6 +204,160 @@ func (x *Kind) GetShards() uint32 {
 	return 0
 }
 
+func (x *Kind) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *Kind) GetClock() uint64 {
+	if x != nil {
+		return x.Clock
+	}
+	return 0
+}
+
+func (x *Kind) GetMembers() []*Member {
+	if x != nil {
+		return x.Members
+	}
+	return nil
+}
+
+func (x *Kind) GetOwners() []*Ownership {
+	if x != nil {
+		return x.Owners
+	}
+	return nil
+}
+
+// Member is a node that may own shards, for as long as its lease holds.
+type Member struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Lease string                 `protobuf:"bytes,1,opt,name=lease,proto3" json:"lease,omitempty"`
+	// Its id on the bus, or empty outside a cluster.
+	Node string `protobuf:"bytes,2,opt,name=node,proto3" json:"node,omitempty"`
+	// It is to be given no more.
+	Leaving       bool `protobuf:"varint,3,opt,name=leaving,proto3" json:"leaving,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Member) Reset() {
+	*x = Member{}
+	mi := &file_storev1_store_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Member) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Member) ProtoMessage() {}
+
+func (x *Member) ProtoReflect() protoreflect.Message {
+	mi := &file_storev1_store_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Member.ProtoReflect.Descriptor instead.
+func (*Member) Descriptor() ([]byte, []int) {
+	return file_storev1_store_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Member) GetLease() string {
+	if x != nil {
+		return x.Lease
+	}
+	return ""
+}
+
+func (x *Member) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *Member) GetLeaving() bool {
+	if x != nil {
+		return x.Leaving
+	}
+	return false
+}
+
+// Ownership is one shard's. Only its owner gives it up, unless that one's lease has been revoked.
+type Ownership struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Places in Kind.members, counted from 1, or zero for none: who has it, and who is to have it.
+	Owner uint32 `protobuf:"varint,1,opt,name=owner,proto3" json:"owner,omitempty"`
+	Next  uint32 `protobuf:"varint,2,opt,name=next,proto3" json:"next,omitempty"`
+	// The revision in which the owner got it.
+	Epoch         uint64 `protobuf:"varint,3,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Ownership) Reset() {
+	*x = Ownership{}
+	mi := &file_storev1_store_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Ownership) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Ownership) ProtoMessage() {}
+
+func (x *Ownership) ProtoReflect() protoreflect.Message {
+	mi := &file_storev1_store_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Ownership.ProtoReflect.Descriptor instead.
+func (*Ownership) Descriptor() ([]byte, []int) {
+	return file_storev1_store_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Ownership) GetOwner() uint32 {
+	if x != nil {
+		return x.Owner
+	}
+	return 0
+}
+
+func (x *Ownership) GetNext() uint32 {
+	if x != nil {
+		return x.Next
+	}
+	return 0
+}
+
+func (x *Ownership) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
 var File_storev1_store_proto protoreflect.FileDescriptor
 
 const file_storev1_store_proto_rawDesc = "" +
@@ -208,9 +370,21 @@ const file_storev1_store_proto_rawDesc = "" +
 	"\x06commit\x18\x01 \x01(\x04R\x06commit\x12\x14\n" +
 	"\x05clock\x18\x02 \x01(\x04R\x05clock\x12\x18\n" +
 	"\arevoked\x18\x03 \x01(\bR\arevoked\x12\x12\n" +
-	"\x04node\x18\x04 \x01(\tR\x04node\"\x1e\n" +
+	"\x04node\x18\x04 \x01(\tR\x04node\"\xb9\x01\n" +
 	"\x04Kind\x12\x16\n" +
-	"\x06shards\x18\x01 \x01(\rR\x06shardsB0Z.github.com/vertigo/vertigo/proto/storev1b\x06proto3"
+	"\x06shards\x18\x01 \x01(\rR\x06shards\x12\x1a\n" +
+	"\brevision\x18\x02 \x01(\x04R\brevision\x12\x14\n" +
+	"\x05clock\x18\x03 \x01(\x04R\x05clock\x122\n" +
+	"\amembers\x18\x04 \x03(\v2\x18.vertigo.store.v1.MemberR\amembers\x123\n" +
+	"\x06owners\x18\x05 \x03(\v2\x1b.vertigo.store.v1.OwnershipR\x06owners\"L\n" +
+	"\x06Member\x12\x14\n" +
+	"\x05lease\x18\x01 \x01(\tR\x05lease\x12\x12\n" +
+	"\x04node\x18\x02 \x01(\tR\x04node\x12\x18\n" +
+	"\aleaving\x18\x03 \x01(\bR\aleaving\"K\n" +
+	"\tOwnership\x12\x14\n" +
+	"\x05owner\x18\x01 \x01(\rR\x05owner\x12\x12\n" +
+	"\x04next\x18\x02 \x01(\rR\x04next\x12\x14\n" +
+	"\x05epoch\x18\x03 \x01(\x04R\x05epochB0Z.github.com/vertigo/vertigo/proto/storev1b\x06proto3"
 
 var (
 	file_storev1_store_proto_rawDescOnce sync.Once
@@ -224,18 +398,22 @@ func file_storev1_store_proto_rawDescGZIP() []byte {
 	return file_storev1_store_proto_rawDescData
 }
 
-var file_storev1_store_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_storev1_store_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_storev1_store_proto_goTypes = []any{
-	(*Meta)(nil),   // 0: vertigo.store.v1.Meta
-	(*Writer)(nil), // 1: vertigo.store.v1.Writer
-	(*Kind)(nil),   // 2: vertigo.store.v1.Kind
+	(*Meta)(nil),      // 0: vertigo.store.v1.Meta
+	(*Writer)(nil),    // 1: vertigo.store.v1.Writer
+	(*Kind)(nil),      // 2: vertigo.store.v1.Kind
+	(*Member)(nil),    // 3: vertigo.store.v1.Member
+	(*Ownership)(nil), // 4: vertigo.store.v1.Ownership
 }
 var file_storev1_store_proto_depIdxs = []int32{
-	0, // [0:0] is the sub-list for method output_type
-	0, // [0:0] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	3, // 0: vertigo.store.v1.Kind.members:type_name -> vertigo.store.v1.Member
+	4, // 1: vertigo.store.v1.Kind.owners:type_name -> vertigo.store.v1.Ownership
+	2, // [2:2] is the sub-list for method output_type
+	2, // [2:2] is the sub-list for method input_type
+	2, // [2:2] is the sub-list for extension type_name
+	2, // [2:2] is the sub-list for extension extendee
+	0, // [0:2] is the sub-list for field type_name
 }
 
 func init() { file_storev1_store_proto_init() }
@@ -249,7 +427,7 @@ func file_storev1_store_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_storev1_store_proto_rawDesc), len(file_storev1_store_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   3,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

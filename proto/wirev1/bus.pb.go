@@ -35,6 +35,8 @@ const (
 	Envelope_KIND_ANSWER Envelope_Kind = 3
 	// Says that the sender no longer waits for the reply route whose id is in answers.
 	Envelope_KIND_CANCEL Envelope_Kind = 4
+	// For entities: an EntityMessage, or an answer to one. Only for a node that has a lease on the store.
+	Envelope_KIND_ENTITY Envelope_Kind = 5
 )
 
 // Enum value maps for Envelope_Kind.
@@ -45,6 +47,7 @@ var (
 		2: "KIND_PUBLISH",
 		3: "KIND_ANSWER",
 		4: "KIND_CANCEL",
+		5: "KIND_ENTITY",
 	}
 	Envelope_Kind_value = map[string]int32{
 		"KIND_UNSPECIFIED": 0,
@@ -52,6 +55,7 @@ var (
 		"KIND_PUBLISH":     2,
 		"KIND_ANSWER":      3,
 		"KIND_CANCEL":      4,
+		"KIND_ENTITY":      5,
 	}
 )
 
@@ -1005,7 +1009,7 @@ const file_wirev1_bus_proto_rawDesc = "" +
 	"\x05Group\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\fR\x04name\x12\x1c\n" +
 	"\tconsumers\x18\x02 \x01(\rR\tconsumers\x12\x16\n" +
-	"\x06window\x18\x03 \x01(\rR\x06window\"\xb9\x03\n" +
+	"\x06window\x18\x03 \x01(\rR\x06window\"\xca\x03\n" +
 	"\bEnvelope\x122\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x1e.vertigo.wire.v1.Envelope.KindR\x04kind\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\fR\aaddress\x121\n" +
@@ -1015,13 +1019,14 @@ const file_wirev1_bus_proto_rawDesc = "" +
 	"replyRoute\x12\x18\n" +
 	"\aanswers\x18\x06 \x01(\x04R\aanswers\x122\n" +
 	"\afailure\x18\a \x01(\v2\x18.vertigo.wire.v1.FailureR\afailure\x12\x14\n" +
-	"\x05group\x18\b \x01(\fR\x05group\"_\n" +
+	"\x05group\x18\b \x01(\fR\x05group\"p\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\r\n" +
 	"\tKIND_SEND\x10\x01\x12\x10\n" +
 	"\fKIND_PUBLISH\x10\x02\x12\x0f\n" +
 	"\vKIND_ANSWER\x10\x03\x12\x0f\n" +
-	"\vKIND_CANCEL\x10\x04\"2\n" +
+	"\vKIND_CANCEL\x10\x04\x12\x0f\n" +
+	"\vKIND_ENTITY\x10\x05\"2\n" +
 	"\x06Header\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\fR\x04name\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value\"J\n" +
