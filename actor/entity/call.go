@@ -44,7 +44,7 @@ const (
 	opRemind            // whichever reminder is due
 )
 
-// The bits of call.state, which are only ever set.
+// The bits of call.state, which are only ever set, unless another node turns the call away.
 const (
 	begun = 1 << iota // a handler has it, or may have
 	ended             // whoever sets it writes the outcome, and no one else does
@@ -55,6 +55,7 @@ const (
 type call struct {
 	// These do not change once it is queued, except that a reminder's turn fills in its own.
 	op       operation
+	relayed  bool // it has come from another node
 	to       *target
 	key      string
 	body     value
@@ -75,6 +76,8 @@ type call struct {
 	host   *host // which has accepted it, and is to run it
 	entity *entity
 	queued bool
+	number uint64 // among its shard's, if that has a route
+	remote *remote
 	link   container.Link[*call] // in the entity's queue, or else among the shard's answers
 
 	turn turn
@@ -241,14 +244,14 @@ func (c *call) OnTimer(closed error) {
 // giveUp ends the request for its requester. If its turn has not begun, it never will.
 func (c *call) giveUp(cause error) {
 	if state := c.state.Or(ended); state&ended == 0 {
-		c.shard.withdraw(c)
+		c.shard.withdraw(c, cause)
 		c.err = c.to.fail(state&begun != 0, cause)
 		c.conclude()
 	}
 }
 
 // begin reports whether the call is still wanted.
-func (c *call) begin() bool { return c.state.CompareAndSwap(0, begun) }
+func (c *call) begin() bool { return c.state.Or(begun)&ended == 0 }
 
 // end reports false if the request has ended already.
 func (c *call) end(reply value, err error) bool {
@@ -263,6 +266,10 @@ func (c *call) end(reply value, err error) bool {
 func (c *call) conclude() {
 	if c.span != nil {
 		telemetry.End(c.span, errorType(c.err), c.err)
+	}
+	if c.relayed {
+		c.answerPeer()
+		return
 	}
 	if c.async == nil {
 		c.done.Fire()
@@ -280,15 +287,16 @@ func (c *call) answer() {
 	t, delivered := &c.turn, c.state.Load()&begun != 0
 	rt := c.shard.kind.rt
 	switch {
-	case c.op != opPost:
-		if !c.end(t.reply, c.to.fail(delivered, t.err)) && delivered && t.err == nil {
+	case c.op != opPost || c.relayed:
+		if !c.end(t.reply, c.to.fail(delivered, t.err)) && delivered && t.err == nil && c.op == opRequest {
 			late := core.DeadLetter{Address: c.to.address, Body: t.reply.letterBody(), Reply: true, Reason: eventbus.ErrTimeout}
 			rt.DeadLetters.Add(late)
 		}
+	case t.err == errSkipped: //nolint:errorlint // a reminder whose shard has gone, which is counted as forgotten
 	case t.err != nil && !delivered:
 		c.deadLetter(rt, t.err)
 	case t.err != nil && !isPanic(t.err): // which has been reported
-		t.host.ctx.Logger().Error("a turn failed, and no sender waits to be told", "address", c.to.address, "key", c.key, "error", t.err)
+		rt.Logger.Error("a turn failed, and no sender waits to be told", "address", c.to.address, "key", c.key, "error", t.err)
 	}
 }
 

@@ -60,7 +60,7 @@ type deliveries struct {
 
 // pump begins whatever deliveries are due and have room. Whatever may change that calls it.
 func (s *shard) pump() {
-	if s.kind.volatile || !s.host.delivers() {
+	if s.kind.volatile || !s.delivers() {
 		return
 	}
 	now := s.kind.rt.Now()
@@ -138,7 +138,7 @@ func (s *shard) warnOfRead(err error) {
 func (t *turn) takeDelivery() (bool, error) {
 	t.host.dequeued()
 	switch {
-	case !t.host.delivers():
+	case !t.host.delivers() || t.call.shard.tenure() != owned:
 		return false, errSkipped
 	case t.call.op == opRemind:
 		return t.takeReminder()

@@ -43,6 +43,9 @@ type outcome struct {
 // load's caller holds the shard's mutex, and has marked e as busy.
 func (s *shard) load(e *entity) {
 	im := &image{chain: storeclient.Chain{Lease: s.kind.client.Lease()}}
+	if s.route != nil { // its turns can commit only for as long as the shard is this node's
+		im.chain.Lease = s.route.lease
+	}
 	s.kind.client.Load(s.place(e.key).in(storage.Entities, ""), func(record storage.Record, err error) {
 		if record.Found {
 			var stored storev1.Entity

@@ -20,6 +20,7 @@ import (
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/storage"
 	"github.com/vertigo/vertigo/internal/storeclient"
+	"github.com/vertigo/vertigo/internal/transport"
 )
 
 // The causes of errors that are particular to entities. Test for them with errors.Is.
@@ -36,6 +37,8 @@ var (
 	// ErrIDReused means that an [ID] was given before, with another body.
 	ErrIDReused = errors.New("the ID has been used with another body")
 )
+
+func init() { transport.KeepIdentity(ErrCycle, ErrSchema, ErrNoStore, ErrNotCommitted, ErrIDReused) }
 
 const (
 	maxName  = 100
@@ -61,7 +64,7 @@ func NewKind[S any](name string) Kind[S] { return Kind[S]{kindID{name: name}} }
 // NewVolatileKind returns a kind for what may be forgotten, such as lobbies, rate limits and caches. It needs no
 // store and takes any types, which pass by reference. A failed turn is not undone, nor a send or reminder tried
 // again. An entity's state, reminders and IDs are forgotten when it has been idle for too long, or moves to another
-// instance.
+// instance or node. Bodies and replies that go between nodes are encoded as a durable kind's are.
 func NewVolatileKind[S any](name string) Kind[S] { return Kind[S]{kindID{name: name, volatile: true}} }
 
 // Name returns the kind's name.

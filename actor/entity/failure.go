@@ -94,11 +94,3 @@ func (m *commit) count(parked bool, n int32) {
 		m.failing += n
 	}
 }
-
-func (s *shard) countStuck(key storage.Key, n int32) {
-	if isParked(key) {
-		s.parked.Add(n)
-	} else {
-		s.failing.Add(n)
-	}
-}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/vertigo/vertigo/context"
 	"github.com/vertigo/vertigo/eventbus"
@@ -26,9 +27,14 @@ const (
 	maxHostBytes = 256 << 20
 )
 
+// handOverWait bounds a stop's wait for the store to record who has its shards next, and for its last calls to leave.
+// Otherwise the end of its lease frees them.
+const handOverWait = 2 * time.Second
+
 // Host makes the instance serve the kind until it ends, with the handlers and settings in opts. Turns are tasks of
 // the instance, so handlers use its fields without locks, and its supervision applies. Each key belongs to one of
-// the instances that host the kind, and moves to another only once its turn and commit have ended.
+// the instances that host the kind, and moves to another only once its turn and commit have ended. In a cluster
+// the keys are spread over the nodes that host the kind, and Host waits until this one is listed among them.
 //
 // A stop finishes the requests that the instance has accepted, and leaves stored sends and reminders stored.
 // Host refuses a multi-threaded worker, a durable kind in a runtime with no store, and a state, body or reply whose
@@ -119,7 +125,14 @@ func (h *host) start(opts []Option) (err error) {
 		h.OnPhase(core.Cancel, nil)
 		return errSenderGone
 	}
-	return nil
+	if h.kind.placement != nil { // so that no node finds the kind without a host once this returns
+		if err = h.kind.placement.sync(h.ctx.Public()); err != nil {
+			h.ctx.Detach(&h.link)
+			h.ctx.Values().Delete(hostKey(id))
+			h.OnPhase(core.Cancel, nil)
+		}
+	}
+	return err
 }
 
 func (h *host) is(state hostState) bool { return hostState(h.phase.Load()) == state }
@@ -138,14 +151,12 @@ func (h *host) backlog() int {
 }
 
 // hasRoom returns the reason, if any, why the host cannot accept a call that was not stored.
-func (h *host) hasRoom(c *call, activates bool) error {
+func (h *host) hasRoom(activates bool) error {
 	switch calls := h.backlog() - int(h.stored.Load()); {
 	case calls >= maxHostCalls || h.bytes.Load() > maxHostBytes:
 		return fmt.Errorf("%w: the host has %d calls or %d MiB queued", eventbus.ErrFull, maxHostCalls, maxHostBytes>>20)
 	case activates && calls >= h.maxActive && h.active.Load() >= int64(h.maxActive) && h.longestIdle() == nil:
 		return fmt.Errorf("%w: the host has its MaxActive of %d entities, and none is idle", eventbus.ErrFull, h.maxActive)
-	case c.op != opPost && c.async == nil && h.port.WaitsForCaller():
-		return fmt.Errorf("%w: the entity's host is the requester's own instance, which is Serial", ErrCycle)
 	}
 	return nil
 }
@@ -233,6 +244,11 @@ func (h *host) OnPhase(phase core.Phase, req *stopping.Request) {
 	case core.Flush:
 		if h.runs() && req.Overruns(wait) {
 			req.Stuck(h.ctx, (*turns)(h).String())
+		}
+		if phase == core.Finish && h.kind.placement != nil {
+			limit, cancel := std.WithTimeout(req.Context, handOverWait)
+			defer cancel()
+			h.kind.placement.awaitRelease(limit)
 		}
 	case core.Crash:
 		if move(restarting, serving) {

@@ -41,6 +41,7 @@ type inbox struct {
 	ready, reading bool
 	held           map[string]timer.Instant // until when, for each sender whose send has failed
 	failed         map[string]bool          // the senders that this read passes over, even if they are no longer held
+	epoch          uint64                   // the shard's as this read began, since what another owner has done meanwhile would not show
 	timer          timer.Entry
 }
 
@@ -108,7 +109,7 @@ func (s *shard) pumpInboxes() {
 	for m.reading < maxDeliveries && m.ready.Len() > 0 {
 		in, now := m.ready.Pop(), s.kind.rt.Now()
 		maps.DeleteFunc(in.held, func(_ string, until timer.Instant) bool { return until <= now })
-		in.ready, in.reading, in.failed = false, true, map[string]bool{}
+		in.ready, in.reading, in.failed, in.epoch = false, true, map[string]bool{}, s.epoch()
 		for sender := range in.held {
 			in.failed[sender] = true
 		}
@@ -235,7 +236,7 @@ func (in *inbox) deliver(keys []storage.Key, records []storage.Record) bool {
 		d.attempts, calls = d.message.GetAttempts(), append(calls, c)
 	}
 	s.mu.Lock()
-	if b.cutShort = !s.host.delivers(); !b.cutShort {
+	if b.cutShort = !s.delivers() || in.epoch != s.epoch(); !b.cutShort {
 		b.open.Add(len(calls))
 		for _, c := range calls {
 			s.advance(s.push(s.entities[in.key], c))

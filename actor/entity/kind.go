@@ -3,13 +3,12 @@ package entity
 import (
 	"cmp"
 	std "context"
-	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/executor"
@@ -25,30 +24,43 @@ import (
 type kind struct {
 	kindID
 	rt      *core.Runtime
-	client  *storeclient.Client // nil if it is volatile
+	index   uint64              // in the registry
+	client  *storeclient.Client // set before any shard is owned; nil if it is volatile and not shared
 	timers  *timer.Queue
 	tracer  *telemetry.Tracer
 	metrics *telemetry.Metrics
 	logging rate.Sometimes // for what may happen to every key at once
 	shards  [shardCount]shard
+	hosted  atomic.Bool
+
+	placement *placement     // nil unless its keys may be on other nodes
+	away      executor.Latch // the calls that its shards hold, or have sent to other nodes
+	awayBytes atomic.Int64
 
 	mu                     sync.Mutex // taken before any shard's
 	hosts                  []*host    // that have not ended, oldest first
 	searching, searchAgain bool
 }
 
-// openKind returns the runtime's kind with that id. The first call reads what the store has of it.
+func newKind(rt *core.Runtime, id kindID) *kind {
+	k := &kind{kindID: id, rt: rt, timers: &registries.Of(rt).timers, tracer: telemetry.TracerOf(rt), metrics: telemetry.MetricsOf(rt)}
+	if k.logging.First, k.logging.Interval = 10, time.Second; isShared(rt, id) {
+		k.placement = new(placement)
+	}
+	for i := range k.shards {
+		k.shards[i].init(k, uint16(i))
+	}
+	return k
+}
+
+// openKind returns the runtime's kind with that id. The first call reads what the store has of it, unless that is shared.
 func openKind(ctx std.Context, rt *core.Runtime, id kindID) (*kind, error) {
 	r := registries.Of(rt)
 	if k := r.find(id); k != nil {
 		return k, nil
 	}
-	k := &kind{kindID: id, rt: rt, timers: &r.timers, tracer: telemetry.TracerOf(rt), metrics: telemetry.MetricsOf(rt)}
-	k.logging.First, k.logging.Interval = 10, time.Second
-	for i := range k.shards {
-		k.shards[i].init(k, uint16(i))
-	}
-	if !id.volatile {
+	k := newKind(rt, id)
+	if !id.volatile && k.placement == nil {
 		if err := k.load(ctx); err != nil {
 			return nil, err
 		}
@@ -56,32 +68,42 @@ func openKind(ctx std.Context, rt *core.Runtime, id kindID) (*kind, error) {
 	return r.add(k), nil
 }
 
-// load checks the number of shards, and counts the stuck deliveries while no turn can change them.
+// load checks the number of shards, and counts the stuck deliveries.
 func (k *kind) load(ctx std.Context) (err error) {
 	if k.client, err = storeclient.Of(ctx, k.rt); err != nil {
 		return err
 	}
-	record, err := k.client.Get(ctx, kindKey(k.name))
+	record, err := k.client.Get(ctx, k.recordKey())
 	if err != nil {
 		return err
 	}
-	var stored storev1.Kind
 	if !record.Found { // its absence means the same, so a failure does no harm
-		put := storage.Put(kindKey(k.name), storeclient.Encode(&storev1.Kind{Shards: shardCount}))
+		put := storage.Put(k.recordKey(), storeclient.Encode(&storev1.Kind{Shards: shardCount}))
 		k.client.Submit(&storeclient.Change{Writes: []storage.Write{put}, Done: func(error) {}})
-	} else if proto.Unmarshal(record.Value, &stored) != nil || stored.GetShards() != shardCount {
-		return fmt.Errorf("%w: it is stored in %d shards, and this program has %d", ErrSchema, stored.GetShards(), shardCount)
+	} else if _, err := decodeOwners(record.Value); err != nil {
+		return err
 	}
-	for keys, err := range k.client.Pages(ctx, storage.Stuck, k.name) {
-		if err != nil {
-			return err
-		}
-		for _, key := range keys {
-			k.shards[key.Shard%shardCount].countStuck(key, 1)
-		}
-	}
-	return nil
+	return k.countStuck(ctx, func(uint16) bool { return true })
 }
+
+// countStuck counts the stuck deliveries of some shards, which are not served yet, so that no turn can change them.
+func (k *kind) countStuck(ctx std.Context, wanted func(index uint16) bool) error {
+	found, err := k.client.Shards(ctx, storage.Stuck, k.name)
+	for _, index := range found {
+		if s := &k.shards[index%shardCount]; err == nil && wanted(index) {
+			var keys []storage.Key
+			keys, err = k.client.Keys(ctx, storage.Range{Partition: s.partition(storage.Stuck)})
+			all := int32(len(keys))
+			failing := int32(len(slices.DeleteFunc(keys, isParked)))
+			s.failing.Store(failing)
+			s.parked.Store(all - failing)
+		}
+	}
+	return err
+}
+
+// isHosted reports whether this node has a host that is to have shards.
+func (k *kind) isHosted() bool { return k.hosted.Load() }
 
 func (k *kind) shardOf(key string) *shard { return &k.shards[shardOf(key)] }
 
@@ -162,6 +184,7 @@ func (k *kind) change(edit func()) {
 			members = append(members, h)
 		}
 	}
+	wasHosted := k.hosted.Swap(len(members) > 0)
 	owners := make([]*host, shardCount)
 	for i := range k.shards {
 		owners[i] = k.shards[i].host
@@ -173,7 +196,10 @@ func (k *kind) change(edit func()) {
 		k.shards[i].assign(h)
 		answers = append(answers, k.shards[i].reviewHosts()...)
 	}
-	if len(members) > 0 && !k.volatile {
+	if k.placement != nil && wasHosted != k.isHosted() {
+		k.placement.wake()
+	}
+	if len(members) > 0 && !k.volatile && k.ownedShards() > 0 {
 		k.beginSearch()
 	}
 }
@@ -210,9 +236,10 @@ func (k *kind) searchIn(table storage.Table, rescan func(*shard)) error {
 	found, err := k.client.Shards(std.Background(), table, k.name)
 	for _, index := range found {
 		s := &k.shards[index%shardCount]
-		s.mu.Lock()
-		rescan(s)
-		s.pump()
+		if s.mu.Lock(); s.tenure() == owned {
+			rescan(s)
+			s.pump()
+		}
 		s.unlock()
 	}
 	return err

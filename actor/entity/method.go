@@ -29,10 +29,12 @@ type target struct {
 	method  string
 	address string // for errors
 	err     error  // why it cannot be used, or nil
+
+	encodeBody func(any) (value, error) // set by NewMethod
 }
 
 func newTarget(kind kindID, method string) *target {
-	return &target{kind, method, kind.name + "." + method, cmp.Or(checkName("kind", kind.name), checkName("method", method))}
+	return &target{kind: kind, method: method, address: kind.name + "." + method, err: cmp.Or(checkName("kind", kind.name), checkName("method", method))}
 }
 
 // noTarget is that of the zero Method.
@@ -47,7 +49,12 @@ func (t *target) fail(delivered bool, cause error) error {
 
 // NewMethod returns the kind's method with that name: text of 1 to 100 bytes, which stored messages refer to.
 func NewMethod[Q, R, S any](kind Kind[S], name string) Method[S, Q, R] {
-	return Method[S, Q, R]{newTarget(kind.id, name), codec.For[Q](), codec.For[R]()}
+	m := Method[S, Q, R]{newTarget(kind.id, name), codec.For[Q](), codec.For[R]()}
+	m.to.encodeBody = func(given any) (value, error) {
+		body, _ := given.(Q) // it fails only for a nil interface
+		return pack(m.body, "body", body, true)
+	}
+	return m
 }
 
 func (m Method[S, Q, R]) target() *target { return cmp.Or(m.to, noTarget) }
@@ -169,7 +176,9 @@ func (m Method[S, Q, R]) ask(ctx std.Context, c *call, key string, body Q, opts 
 func (m Method[S, Q, R]) fill(ctx std.Context, c *call, key string, body Q, opts []eventbus.SendOption) error {
 	err := c.open(ctx, m.target(), key, opts)
 	if err == nil {
-		c.body, err = pack(m.body, "body", body, !c.to.kind.volatile)
+		// Repeats of an ID may come from any node, and their bodies must compare equal.
+		travels := c.id != "" && c.from.Runtime().Cluster != nil && m.body.Err == nil && m.reply.Err == nil
+		c.body, err = pack(m.body, "body", body, !c.to.kind.volatile || travels)
 	}
 	if err == nil && c.from.Runtime().TestScheduler != nil {
 		err = c.from.Runtime().TestScheduler.EntityCall([...]string{opRequest: "requests", opPost: "sends"}[c.op], c.traceName(), c.body.traceBody())

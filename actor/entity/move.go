@@ -32,6 +32,9 @@ func (s *shard) assign(h *host) {
 		s.host = h
 		s.retryNow()
 	}
+	if s.route != nil && (h == nil || s.unserved) {
+		s.drain()
+	}
 }
 
 // reviewHosts follows a change to the hosts, and returns the calls that have ended, for the caller to answer.
@@ -60,7 +63,11 @@ func (s *shard) reviewHosts() []*call {
 func (s *shard) review(e *entity) {
 	for c := range e.queue.All() {
 		switch {
+		case s.tenure() == elsewhere:
+			s.takeBack(c)
 		case !c.host.is(gone):
+		case (s.host == nil || s.host.is(gone)) && s.route != nil:
+			s.takeBack(c)
 		case s.host == nil || s.host.is(gone):
 			s.refuse(c, errHostGone)
 		default:

@@ -24,8 +24,12 @@ const shardCount = 128
 // shardOf is part of the stored format.
 func shardOf(key string) uint16 { return uint16(murmur3.StringSum32(key) % shardCount) }
 
-func kindKey(name string) storage.Key {
-	return storage.Key{Partition: storage.Partition{Table: storage.Kinds, Name: name}, ID: "kind"}
+func (id kindID) recordKey() storage.Key {
+	key := storage.Key{Partition: storage.Partition{Table: storage.Kinds, Name: id.name}, ID: "kind"}
+	if id.volatile {
+		key.ID = "volatile"
+	}
+	return key
 }
 
 // place is an entity, for naming its records.

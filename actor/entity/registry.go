@@ -1,6 +1,7 @@
 package entity
 
 import (
+	std "context"
 	"fmt"
 	"maps"
 	"sync"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/executor"
+	"github.com/vertigo/vertigo/internal/peers"
 	"github.com/vertigo/vertigo/internal/stats"
 	"github.com/vertigo/vertigo/internal/stopping"
 	"github.com/vertigo/vertigo/internal/storeclient"
@@ -17,31 +19,57 @@ import (
 // role is that of the goroutines which read inboxes and reminders.
 var role = executor.NewRole("entity")
 
-// registry is the kinds that have been hosted in a runtime.
+// registry is the kinds that have been hosted in a runtime, or called in a cluster.
 type registry struct {
 	rt      *core.Runtime
 	timers  timer.Queue
 	inboxes inboxRoom
+	ctx     std.Context // ends as the runtime's close does
+	cancel  std.CancelFunc
+
+	peers   *peers.Peers   // nil outside a cluster
+	relays  executor.Latch // other nodes' calls that have not been answered
+	callers sync.Map       // the ids of the nodes that may send calls here
 
 	mu     sync.Mutex                           // serialises writers
 	byName atomic.Pointer[map[string]namesakes] // replaced and never changed, since every call reads it
 	listed []*kind                              // the same, in the order in which they came
 }
 
-var registries = core.NewService(func(rt *core.Runtime) *registry {
+var registries core.Service[registry]
+
+func init() { registries = core.NewService(newRegistry) } // whose hooks lead back here
+
+func newRegistry(rt *core.Runtime) *registry {
 	r := &registry{rt: rt}
 	r.timers.Init(rt)
 	r.byName.Store(new(map[string]namesakes))
+	r.ctx, r.cancel = std.WithCancel(std.Background())
 	rt.Collectors.Add(r.collect)
-	rt.Own(r)
+	if r.peers = peers.Of(rt); r.peers != nil {
+		r.peers.Receivers.Add(r.receive)
+		r.peers.Interruptions.Add(r.interrupt)
+	}
+	if !rt.Own(r) {
+		r.cancel()
+	}
 	return r
-})
+}
+
+// isShared reports whether the kind's keys may be on other nodes.
+func isShared(rt *core.Runtime, id kindID) bool {
+	return rt.Cluster != nil || !id.volatile && storeclient.IsShared(rt)
+}
 
 // kindFor returns the kind to which a call goes.
 func kindFor(c *call) (*kind, error) {
 	rt := c.from.Runtime()
-	if k := registries.Of(rt).find(c.to.kind); k != nil {
+	r := registries.Of(rt)
+	if k := r.find(c.to.kind); k != nil {
 		return k, nil
+	}
+	if isShared(rt, c.to.kind) { // another node may host it
+		return r.add(newKind(rt, c.to.kind)), nil
 	}
 	if !c.to.kind.volatile && !storeclient.Has(rt) {
 		return nil, fmt.Errorf("%w, and %w", errNoHost, ErrNoStore)
@@ -73,6 +101,9 @@ func (r *registry) add(k *kind) *kind {
 	} else {
 		byName[k.name] = namesakes{k, named.volatile}
 	}
+	if k.index = uint64(len(r.listed)); k.placement != nil {
+		k.startPlacement()
+	}
 	r.byName.Store(&byName)
 	r.listed = append(r.listed, k)
 	return k
@@ -98,16 +129,28 @@ func (r *registry) OnPhase(phase core.Phase, req *stopping.Request) {
 	case core.Flush:
 		limit, cancel := req.FirstHalf()
 		defer cancel()
+		for _, k := range r.kinds() {
+			if k.placement != nil {
+				k.placement.wake() // it hands over as soon as the runtime closes
+			}
+		}
 		_ = awaitIdle(limit, r.allHosts()) // each host's own stop waits again
 	case core.Release:
+		limit, cancel := std.WithTimeout(req.GraceContext, handOverWait)
+		defer cancel()
+		for _, k := range r.kinds() {
+			_ = k.away.Wait(limit) // sends that have not left by then are dead letters
+		}
+		r.cancel()
 		r.timers.Close(core.ErrClosed)
+		r.sayClosing(req.GraceContext)
 	default:
 	}
 }
 
 func (r *registry) collect(to *core.Collection) {
 	for _, k := range r.kinds() {
-		sum := stats.Kind{Name: k.name}
+		sum := stats.Kind{Name: k.name, Shards: k.ownedShards()}
 		for _, h := range k.allHosts() {
 			sum.Active += int(h.active.Load())
 			sum.Backlog += h.backlog()

@@ -163,11 +163,18 @@ func (c *call) announce() {
 		if err := c.post(); err != nil {
 			c.deadLetter(rt, err)
 		}
-	} else if k := registries.Of(rt).find(c.to.kind); k != nil { // else its first host looks in the store
+	} else if k, err := kindFor(c); err == nil { // else its first host looks in the store
 		s := k.shardOf(c.key)
 		s.mu.Lock()
 		defer s.unlock()
-		s.hasMail(c.key, senderOf(c.stored.item))
-		s.pump()
+		switch s.tenure() {
+		case owned:
+			s.hasMail(c.key, senderOf(c.stored.item))
+			s.pump()
+		case elsewhere:
+			s.notifyOwner(c.key, senderOf(c.stored.item))
+		default: // its next owner is told
+			s.route.notified = true
+		}
 	}
 }

@@ -53,6 +53,8 @@ type shard struct {
 	kind            *kind
 	index           uint16
 	failing, parked atomic.Int32
+	standing        atomic.Uint32 // a tenure
+	route           *route        // nil unless its kind has a placement
 
 	mu       sync.Mutex
 	host     *host // which accepts its calls, or nil; written under the kind's mutex too
@@ -69,6 +71,10 @@ type shard struct {
 
 func (s *shard) init(k *kind, index uint16) {
 	s.kind, s.index, s.schedule.scanAt = k, index, never
+	if k.placement != nil {
+		s.route = new(route)
+		s.setTenure(elsewhere)
+	}
 }
 
 // unlock unlocks mu, and then does what may run users' code or need another shard.
@@ -92,14 +98,25 @@ func (s *shard) unlock() {
 func (s *shard) accept(c *call) error {
 	s.mu.Lock()
 	defer s.unlock()
+	switch {
+	case s.route != nil:
+		return s.direct(c)
+	case s.host == nil || s.unserved && !s.host.needs(c):
+		return errNoHost
+	}
+	return s.admit(c, true)
+}
+
+// admit queues a call for the shard's host. With isNew, the caller is whoever made it.
+func (s *shard) admit(c *call, isNew bool) error {
 	h, e := s.host, s.entities[c.key]
 	switch {
-	case h == nil || s.unserved && !h.needs(c):
-		return errNoHost
+	case isNew && c.op != opPost && c.async == nil && h.port.WaitsForCaller():
+		return fmt.Errorf("%w: the entity's host is the requester's own instance, which is Serial", ErrCycle)
 	case e != nil && e.calls >= maxKeyCalls:
 		return fmt.Errorf("%w: the key has %d calls queued", eventbus.ErrFull, maxKeyCalls)
 	}
-	if err := h.hasRoom(c, e == nil); err != nil {
+	if err := h.hasRoom(e == nil); err != nil {
 		return err
 	}
 	if e != nil && e.image != nil && e.image.delivery != nil {
@@ -130,7 +147,9 @@ func (s *shard) push(e *entity, c *call) *entity {
 		s.activate(e, s.host)
 	}
 	e.host.wake(e)
-	s.host.count(c)
+	if s.host.count(c); s.route != nil {
+		s.route.accepted++
+	}
 	c.entity, c.queued = e, true
 	e.queue.Push(&c.link, c)
 	e.count(c, 1)
@@ -159,7 +178,8 @@ func (s *shard) advance(e *entity) {
 		return
 	}
 	if e.broken != nil {
-		e.image, e.broken = nil, nil
+		s.forget(e)
+		e.broken = nil
 	}
 	if c == nil {
 		s.rest(e)
@@ -188,7 +208,7 @@ func (s *shard) advance(e *entity) {
 func (s *shard) rest(e *entity) {
 	h := e.host
 	switch {
-	case h != s.host || !h.runs() || e.memory == nil && (e.image == nil || e.image.err != nil):
+	case h != s.host || !h.runs() || s.tenure() == elsewhere || e.memory == nil && (e.image == nil || e.image.err != nil):
 		s.remove(e)
 	case !e.idle:
 		if e.image != nil {
@@ -209,6 +229,10 @@ func (s *shard) activate(e *entity, h *host) {
 func (s *shard) deactivate(e *entity) {
 	e.host.wake(e)
 	e.host.active.Add(-1)
+	s.forget(e)
+}
+
+func (s *shard) forget(e *entity) {
 	if e.memory != nil {
 		s.forgotten += e.memory.forgetAll(s.kind)
 	}
@@ -239,6 +263,7 @@ func (s *shard) release(c *call) {
 	} else {
 		s.answers.Push(&c.link, c)
 	}
+	s.left()
 }
 
 // refuse ends a call that is still queued.
@@ -249,12 +274,15 @@ func (s *shard) refuse(c *call, cause error) {
 }
 
 // withdraw frees the place of a request that has been given up, if its turn has not come.
-func (s *shard) withdraw(c *call) {
+func (s *shard) withdraw(c *call, cause error) {
 	s.mu.Lock()
 	defer s.unlock()
 	if c.queued {
 		s.pop(c)
 		c.host.uncount(c)
+		s.left()
 		s.advance(c.entity)
+	} else if c.remote != nil {
+		s.withdrawRemote(c, cause)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,6 +19,7 @@ import (
 	"github.com/vertigo/vertigo/internal/storage"
 	"github.com/vertigo/vertigo/internal/storeclient"
 	"github.com/vertigo/vertigo/internal/timer"
+	"github.com/vertigo/vertigo/proto/wirev1"
 )
 
 // turnLimit is how long a turn may take.
@@ -265,12 +267,27 @@ func (t *turn) OnTimer(closed error) {
 
 // holds reports whether the turn, or one that waits for it, has that key.
 func (t *turn) holds(kind kindID, key string) bool {
-	for at := range t.chain {
-		if at.call.key == key && at.host.kind.kindID == kind {
+	for heldKind, held := range t.heldKeys {
+		if held == key && heldKind == kind {
 			return true
 		}
 	}
 	return false
+}
+
+// heldKeys yields those of the turn's chain, on other nodes too.
+func (t *turn) heldKeys(yield func(kindID, string) bool) {
+	for at := range t.chain {
+		c := at.call
+		if !yield(at.host.kind.kindID, c.key) {
+			return
+		}
+		if c.relayed && c.state.Load()&ended == 0 && slices.ContainsFunc(c.remote.chain, func(held *wirev1.EntityKey) bool {
+			return !yield(kindIDOf(held), string(held.GetKey()))
+		}) {
+			return
+		}
+	}
 }
 
 // chain yields the turn, that which made its request, and so on, for as long as each still waits for the last.

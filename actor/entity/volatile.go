@@ -36,7 +36,7 @@ func (a *alarm) OnTimer(closed error) {
 	s := a.call.shard
 	s.mu.Lock()
 	defer s.unlock()
-	if e := s.entities[a.call.key]; e != nil && s.host.delivers() { // else it is forgotten, and counted then
+	if e := s.entities[a.call.key]; e != nil && s.delivers() { // else it is forgotten, and counted then
 		s.advance(s.push(e, a.call))
 	}
 }

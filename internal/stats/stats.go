@@ -59,7 +59,7 @@ type Blocked struct {
 
 // Kind is the entities of one kind on this node.
 type Kind struct {
-	Name            string
-	Active, Backlog int
-	Failing, Parked int // sends and reminders
+	Name                    string
+	Shards, Active, Backlog int
+	Failing, Parked         int // sends and reminders
 }

@@ -20,6 +20,7 @@ const (
 )
 
 var kindMetrics = []metricDef[stats.Kind]{
+	{"vertigo.entity.shards", "{shard}", "Shards that this node owns, of 128.", false, func(k stats.Kind) int64 { return int64(k.Shards) }},
 	{"vertigo.entity.active", "{entity}", "Entities in memory.", false, func(k stats.Kind) int64 { return int64(k.Active) }},
 	{"vertigo.entity.backlog", "{call}", "Calls that have been accepted and have not ended.", false,
 		func(k stats.Kind) int64 { return int64(k.Backlog) }},
@@ -71,7 +72,7 @@ func (o *observer) kindReadings(kinds []stats.Kind) (readings []reading) {
 	for _, k := range kinds {
 		l := o.metrics.kinds.of(k.Name)
 		sum := sums[l]
-		sums[l] = stats.Kind{Active: sum.Active + k.Active, Backlog: sum.Backlog + k.Backlog,
+		sums[l] = stats.Kind{Shards: sum.Shards + k.Shards, Active: sum.Active + k.Active, Backlog: sum.Backlog + k.Backlog,
 			Failing: sum.Failing + k.Failing, Parked: sum.Parked + k.Parked}
 	}
 	for l, sum := range sums {

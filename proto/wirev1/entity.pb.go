@@ -40,8 +40,10 @@ const (
 	EntityMessage_TYPE_CANCEL EntityMessage_Type = 6
 	// The key has a stored send, from this sender. With no key, some keys of the shard may.
 	EntityMessage_TYPE_MAIL EntityMessage_Type = 7
-	// The kind's record in the store has changed.
+	// The body is the kind's record in the store, which the sender has just changed.
 	EntityMessage_TYPE_PLACEMENT EntityMessage_Type = 8
+	// The sender is closing. It has answered each call that it accepted, and accepts no more.
+	EntityMessage_TYPE_CLOSING EntityMessage_Type = 9
 )
 
 // Enum value maps for EntityMessage_Type.
@@ -56,6 +58,7 @@ var (
 		6: "TYPE_CANCEL",
 		7: "TYPE_MAIL",
 		8: "TYPE_PLACEMENT",
+		9: "TYPE_CLOSING",
 	}
 	EntityMessage_Type_value = map[string]int32{
 		"TYPE_UNSPECIFIED": 0,
@@ -67,6 +70,7 @@ var (
 		"TYPE_CANCEL":      6,
 		"TYPE_MAIL":        7,
 		"TYPE_PLACEMENT":   8,
+		"TYPE_CLOSING":     9,
 	}
 )
 
@@ -301,7 +305,7 @@ var File_wirev1_entity_proto protoreflect.FileDescriptor
 
 const file_wirev1_entity_proto_rawDesc = "" +
 	"\n" +
-	"\x13wirev1/entity.proto\x12\x0fvertigo.wire.v1\"\xa6\x04\n" +
+	"\x13wirev1/entity.proto\x12\x0fvertigo.wire.v1\"\xb8\x04\n" +
 	"\rEntityMessage\x127\n" +
 	"\x04type\x18\x01 \x01(\x0e2#.vertigo.wire.v1.EntityMessage.TypeR\x04type\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\x04R\x02id\x122\n" +
@@ -315,7 +319,7 @@ const file_wirev1_entity_proto_rawDesc = "" +
 	"\rtimeout_nanos\x18\n" +
 	" \x01(\x03R\ftimeoutNanos\x120\n" +
 	"\x05chain\x18\v \x03(\v2\x1a.vertigo.wire.v1.EntityKeyR\x05chain\x12\x16\n" +
-	"\x06sender\x18\f \x01(\fR\x06sender\"\xa0\x01\n" +
+	"\x06sender\x18\f \x01(\fR\x06sender\"\xb2\x01\n" +
 	"\x04Type\x12\x14\n" +
 	"\x10TYPE_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fTYPE_REQUEST\x10\x01\x12\r\n" +
@@ -327,7 +331,8 @@ const file_wirev1_entity_proto_rawDesc = "" +
 	"TYPE_MOVED\x10\x05\x12\x0f\n" +
 	"\vTYPE_CANCEL\x10\x06\x12\r\n" +
 	"\tTYPE_MAIL\x10\a\x12\x12\n" +
-	"\x0eTYPE_PLACEMENT\x10\b\"M\n" +
+	"\x0eTYPE_PLACEMENT\x10\b\x12\x10\n" +
+	"\fTYPE_CLOSING\x10\t\"M\n" +
 	"\tEntityKey\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x1a\n" +
 	"\bvolatile\x18\x02 \x01(\bR\bvolatile\x12\x10\n" +

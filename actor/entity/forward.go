@@ -1,0 +1,242 @@
+package entity
+
+import (
+	"bytes"
+	"errors"
+
+	"github.com/vertigo/vertigo/eventbus"
+	"github.com/vertigo/vertigo/internal/codec"
+	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/peers"
+	"github.com/vertigo/vertigo/internal/storeclient"
+	"github.com/vertigo/vertigo/internal/transport"
+	"github.com/vertigo/vertigo/proto/wirev1"
+)
+
+// A call's id between nodes is its kind's place in the registry, its shard and its number there.
+const (
+	numberBits = 41
+	shardBits  = 7
+)
+
+func (s *shard) callID(c *call) uint64 {
+	return (s.kind.index<<shardBits|uint64(s.index))<<numberBits | c.number&(1<<numberBits-1)
+}
+
+var callTypes = []wirev1.EntityMessage_Type{
+	opRequest: wirev1.EntityMessage_TYPE_REQUEST, opPost: wirev1.EntityMessage_TYPE_SEND,
+	opRetry: wirev1.EntityMessage_TYPE_RETRY, opDrop: wirev1.EntityMessage_TYPE_DROP,
+}
+
+func (id kindID) wireKey(key string) *wirev1.EntityKey {
+	return &wirev1.EntityKey{Kind: id.name, Volatile: id.volatile, Key: []byte(key)}
+}
+
+func kindIDOf(key *wirev1.EntityKey) kindID { return kindID{key.GetKind(), key.GetVolatile()} }
+
+// tell queues a message for another node.
+func tell(to *peers.Peers, node string, m *wirev1.EntityMessage, headers transport.Headers) error {
+	body := transport.Encoded{Encoding: "protobuf", Data: storeclient.Encode(m)}
+	_, err := to.Send(node, transport.Packet{Kind: transport.EntityPacket, Headers: headers, Body: body})
+	return err
+}
+
+// The caller of each of the shard's methods below holds its mutex.
+
+// forward is dispatch for a call of this node's to a shard that is elsewhere.
+func (s *shard) forward(c *call, isNew bool) (done bool, err error) {
+	r, others := s.route, s.kind.placement.peers
+	if others == nil || r.owner.node == "" || r.owner.node == others.NodeID() ||
+		r.stalled || r.barred == barsAll || r.barred == barsMost && !c.awaited() {
+		return false, nil
+	}
+	if isNew {
+		err = s.kind.roomAway()
+	}
+	if err == nil && c.body.encoding == 0 { // a volatile kind's passes by reference unless it has to travel
+		var encoded value
+		if encoded, err = c.to.encodeBody(c.body.given); err == nil {
+			c.body = encoded
+		}
+	}
+	if err != nil {
+		return true, err
+	}
+	if c.remote == nil {
+		c.remote = new(remote)
+	}
+	if !c.begin() {
+		return true, nil // it has been given up
+	}
+	m := &wirev1.EntityMessage{
+		Type: callTypes[c.op], Id: s.callID(c), Entity: s.kind.wireKey(c.key), Epoch: r.epoch, Method: c.to.method,
+		Encoding: int32(c.body.encoding), Body: c.body.data, Once: []byte(c.id), TimeoutNanos: int64(max(c.deadline-s.kind.rt.Now(), 1)),
+	}
+	for kind, key := range c.parent.heldKeys {
+		m.Chain = append(m.Chain, kind.wireKey(key))
+	}
+	if err = tell(others, r.owner.node, m, c.headers); err != nil {
+		c.notDelivered()
+		r.stalled = !errors.Is(err, eventbus.ErrTooLarge)
+		return !r.stalled, err
+	}
+	if r.sent == nil {
+		r.sent = map[uint64]*call{}
+	}
+	r.sent[m.GetId()], r.sentTo, r.sentEpoch, c.remote.sent = c, r.owner.node, r.epoch, true
+	s.countAway(c, 1)
+	return true, nil
+}
+
+// notDelivered undoes begin, for a call that the owner has not taken.
+func (c *call) notDelivered() {
+	if !c.remote.doubted {
+		c.state.And(^uint32(begun))
+	}
+}
+
+// unsend stops waiting for the owner's answer. Once the call has been dealt with, afterAnswer follows.
+func (s *shard) unsend(c *call) {
+	c.remote.sent = false
+	if delete(s.route.sent, s.callID(c)); len(s.route.sent) == 0 {
+		s.route.sent = nil
+	}
+	s.countAway(c, -1)
+}
+
+func (s *shard) afterAnswer() {
+	if r := s.route; len(r.sent) == 0 && r.sentEpoch != r.epoch {
+		s.dispatchHeld()
+	}
+}
+
+// withdrawRemote is withdraw for a call that is held or sent.
+func (s *shard) withdrawRemote(c *call, cause error) {
+	switch {
+	case c.remote.held:
+		s.unhold(c)
+	case c.remote.sent:
+		if !errors.Is(cause, eventbus.ErrTimeout) { // the owner has the deadline
+			m := &wirev1.EntityMessage{Type: wirev1.EntityMessage_TYPE_CANCEL, Id: s.callID(c), Entity: s.kind.wireKey(c.key)}
+			_ = tell(s.kind.placement.peers, s.route.sentTo, m, nil) // or else it takes its turn
+		}
+		s.unsend(c)
+		s.afterAnswer()
+	}
+}
+
+// turnedAway holds a call that the owner has not accepted, until the shard has another.
+func (s *shard) turnedAway(c *call) {
+	r := s.route
+	if r.sentEpoch == r.epoch && c.awaited() {
+		r.barred = barsAll
+	} else if r.sentEpoch == r.epoch {
+		if r.barred == barsNone {
+			s.kind.placement.wake()
+		}
+		r.barred = max(r.barred, barsMost)
+	}
+	s.hold(c)
+	s.unsend(c)
+	c.notDelivered()
+}
+
+// interrupt gives up on the answers to the calls that have been sent. A durable one that has an ID is sent again.
+func (s *shard) interrupt(cause error) {
+	s.route.stalled = true
+	for _, c := range s.route.sent {
+		if c.remote.doubted = true; c.id != "" && !s.kind.volatile {
+			s.hold(c)
+		} else {
+			s.fail(c, cause)
+		}
+		s.unsend(c)
+	}
+	s.tickIn(routeTick)
+}
+
+// notifyOwner tells another node that a key of its shard has mail or, with no key, that some may.
+func (s *shard) notifyOwner(key, sender string) {
+	r, p := s.route, s.kind.placement
+	if r.notified = key != ""; r.owner.node == "" {
+		r.notified = true
+		p.wakeIn(waitPoll)
+	} else if p.peers != nil {
+		m := &wirev1.EntityMessage{Type: wirev1.EntityMessage_TYPE_MAIL, Entity: s.kind.wireKey(key), Shard: uint32(s.index), Sender: []byte(sender)}
+		_ = tell(p.peers, r.owner.node, m, nil) // or else it finds the mail when it next looks
+	}
+}
+
+// receiveAnswer ends the call with that id, or with a nil packet holds it. It takes the shard's mutex.
+func (r *registry) receiveAnswer(node string, id uint64, p *transport.Packet) {
+	kinds := r.kinds()
+	if id>>(numberBits+shardBits) >= uint64(len(kinds)) || kinds[id>>(numberBits+shardBits)].placement == nil {
+		return
+	}
+	s := &kinds[id>>(numberBits+shardBits)].shards[id>>numberBits%shardCount]
+	s.mu.Lock()
+	c := s.route.sent[id]
+	if c == nil || s.route.sentTo != node {
+		if s.unlock(); p != nil && p.Failure == nil && p.Body.Encoding != "" {
+			r.rt.DeadLetters.Add(core.DeadLetter{Address: s.kind.name, Body: bytes.Clone(p.Body.Data), Reply: true, Reason: eventbus.ErrTimeout})
+		}
+		return
+	}
+	defer s.unlock()
+	defer s.afterAnswer()
+	switch {
+	case p == nil:
+		s.turnedAway(c)
+		return
+	case p.Failure != nil:
+		if !p.Failure.Delivered {
+			c.notDelivered()
+		}
+		c.turn.err = r.peers.ErrorOf(p.Failure)
+	default:
+		c.turn.reply = value{data: bytes.Clone(p.Body.Data), encoding: encodings[p.Body.Encoding]}
+	}
+	s.unsend(c)
+	s.answers.Push(&c.link, c)
+}
+
+// encodings are by their names on the wire.
+var encodings = map[string]codec.Encoding{"json": codec.JSON, "protobuf": codec.Protobuf}
+
+// eachRoute calls visit, under the mutex, with each shard whose calls go to a node, or to any if that is empty.
+func (r *registry) eachRoute(node string, visit func(*shard)) {
+	for _, k := range r.kinds() {
+		for i := 0; i < shardCount && k.placement != nil; i++ {
+			s := &k.shards[i]
+			s.mu.Lock()
+			if route := s.route; node == "" || len(route.sent) > 0 && route.sentTo == node || len(route.sent) == 0 && route.owner.node == node {
+				visit(s)
+			}
+			s.unlock()
+		}
+	}
+}
+
+func (r *registry) interrupt(node string, cause error) {
+	if node != "" && !r.peers.Knows(node) {
+		r.callers.Delete(node)
+	}
+	r.eachRoute(node, func(s *shard) {
+		if len(s.route.sent) > 0 {
+			s.interrupt(cause)
+		}
+	})
+}
+
+// peerCloses holds what a node has not answered, and sends it no more.
+func (r *registry) peerCloses(node string) {
+	r.eachRoute(node, func(s *shard) {
+		for _, c := range s.route.sent {
+			s.turnedAway(c)
+		}
+		if s.route.owner.node == node {
+			s.route.barred = barsAll
+		}
+		s.dispatchHeld()
+	})
+}

@@ -1,0 +1,164 @@
+package entity
+
+import (
+	"bytes"
+	std "context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/vertigo/vertigo/eventbus"
+	"github.com/vertigo/vertigo/internal/container"
+	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/transport"
+	"github.com/vertigo/vertigo/proto/storev1"
+	"github.com/vertigo/vertigo/proto/wirev1"
+)
+
+// receive deals with a packet from another node, on the goroutine that receives.
+func (r *registry) receive(node string, p *transport.Packet) {
+	if p.Answers != 0 {
+		r.receiveAnswer(node, p.Answers, p)
+		return
+	}
+	var m wirev1.EntityMessage
+	if err := proto.Unmarshal(p.Body.Data, &m); err != nil {
+		r.rt.DeadLetters.Add(core.DeadLetter{Address: "entities of node " + node, Body: bytes.Clone(p.Body.Data), Reason: err})
+		return
+	}
+	k, key := r.find(kindIDOf(m.GetEntity())), string(m.GetEntity().GetKey())
+	switch op := slices.Index(callTypes, m.GetType()); {
+	case op >= 0:
+		r.relay(node, k, operation(op), &m, p.Headers)
+	case m.GetType() == wirev1.EntityMessage_TYPE_MOVED:
+		r.receiveAnswer(node, m.GetId(), nil)
+	case m.GetType() == wirev1.EntityMessage_TYPE_CLOSING:
+		r.peerCloses(node)
+	case k == nil:
+	case m.GetType() == wirev1.EntityMessage_TYPE_CANCEL:
+		if c := k.shardOf(key).findRelayed(node, m.GetId(), key); c != nil {
+			c.giveUp(std.Canceled)
+		}
+	case m.GetType() == wirev1.EntityMessage_TYPE_MAIL && !k.volatile:
+		k.shards[m.GetShard()%shardCount].notified(key, string(m.GetSender()))
+	case m.GetType() == wirev1.EntityMessage_TYPE_PLACEMENT:
+		if o, err := decodeOwners(m.GetBody()); err == nil {
+			k.placement.apply(o, false)
+		}
+	}
+}
+
+// relay makes another node's call one of this node's, whose outcome is sent back.
+func (r *registry) relay(node string, k *kind, op operation, m *wirev1.EntityMessage, headers transport.Headers) {
+	now := r.rt.Now()
+	c := &call{
+		op: op, relayed: true, to: newTarget(kindIDOf(m.GetEntity()), m.GetMethod()), key: string(m.GetEntity().GetKey()), id: string(m.GetOnce()),
+		body: storedValue(storev1.Encoding(m.GetEncoding()), m.GetBody()), headers: slices.Clone(headers), from: r.rt.Root(),
+		asked: now, deadline: now.Add(time.Duration(m.GetTimeoutNanos())), timers: &r.timers,
+		remote: &remote{node: node, id: m.GetId(), epoch: m.GetEpoch(), chain: m.GetChain()},
+	}
+	if op == opPost {
+		c.deadline = math.MaxInt64 // its timer only tells it of the runtime's close
+	}
+	r.callers.LoadOrStore(node, true)
+	if r.relays.Add(1); k == nil {
+		c.turnAway()
+		return
+	}
+	c.shard = k.shardOf(c.key)
+	err := checkKey(c.key)
+	if err == nil && !c.timers.Set(&c.timeout, c.deadline, c) {
+		c.turnAway()
+		return
+	}
+	if err == nil {
+		err = c.shard.accept(c)
+	}
+	if err != nil {
+		c.end(value{}, c.to.fail(false, err))
+	}
+}
+
+// turnAway tells the node that made the call that it has not been accepted here.
+func (c *call) turnAway() {
+	if c.state.Or(ended)&ended == 0 {
+		r := registries.Of(c.from.Runtime())
+		defer r.relays.Done()
+		c.timers.Clear(&c.timeout)
+		_ = tell(r.peers, c.remote.node, &wirev1.EntityMessage{Type: wirev1.EntityMessage_TYPE_MOVED, Id: c.remote.id}, nil) // see answerPeer
+	}
+}
+
+// answerPeer sends the outcome back. If the node cannot be reached, its call is interrupted for that reason.
+func (c *call) answerPeer() {
+	r := registries.Of(c.from.Runtime())
+	defer r.relays.Done()
+	c.timers.Clear(&c.timeout)
+	p := transport.Packet{Kind: transport.EntityPacket, Answers: c.remote.id}
+	failed, _ := c.err.(*eventbus.Error) //nolint:errorlint // it is the call's own, and not one that a handler met
+	if failed == nil {
+		for name, encoding := range encodings {
+			if encoding == c.reply.encoding {
+				p.Body = transport.Encoded{Encoding: name, Data: c.reply.data}
+			}
+		}
+		_, err := r.peers.Send(c.remote.node, p)
+		if !errors.Is(err, eventbus.ErrTooLarge) {
+			return
+		}
+		failed = &eventbus.Error{Delivered: true, Err: fmt.Errorf("sending the reply: %w", err)}
+	}
+	core.Guard(func() { p.Failure = r.peers.FailureOf(failed.Err, failed.Delivered) }, func(panicked error) {
+		if panicked != nil { // in the user's Is or Unwrap
+			p.Failure = &transport.PacketFailure{Message: fmt.Sprint(failed.Err), Delivered: failed.Delivered}
+		}
+	})
+	_, _ = r.peers.Send(c.remote.node, p)
+}
+
+// findRelayed takes the mutex, and returns another node's call if that has not had its turn.
+func (s *shard) findRelayed(node string, id uint64, key string) *call {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	lists := []*container.List[*call]{&s.route.held}
+	if e := s.entities[key]; e != nil {
+		lists = append(lists, &e.queue)
+	}
+	for _, list := range lists {
+		for c := range list.All() {
+			if c.relayed && c.remote.id == id && c.remote.node == node {
+				return c
+			}
+		}
+	}
+	return nil
+}
+
+// notified takes the mutex, and notes that a key has mail or, with no key, that some may.
+func (s *shard) notified(key, sender string) {
+	s.mu.Lock()
+	defer s.unlock()
+	switch {
+	case s.tenure() != owned: // its next owner looks as it begins
+	case key == "":
+		s.rescanInboxes()
+	default:
+		s.hasMail(key, sender)
+	}
+	s.pump()
+}
+
+// sayClosing lets the nodes that have called this one send elsewhere whatever it has not answered. By now each call
+// that was accepted has ended, and no other can be.
+func (r *registry) sayClosing(limit std.Context) {
+	if r.peers == nil || r.relays.Wait(limit) != nil {
+		return
+	}
+	for node := range r.callers.Range {
+		_ = tell(r.peers, node.(string), &wirev1.EntityMessage{Type: wirev1.EntityMessage_TYPE_CLOSING}, nil) // or else its calls are in doubt
+	}
+}

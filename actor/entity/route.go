@@ -1,0 +1,242 @@
+package entity
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/vertigo/vertigo/eventbus"
+	"github.com/vertigo/vertigo/internal/container"
+	"github.com/vertigo/vertigo/internal/storeclient"
+	"github.com/vertigo/vertigo/internal/timer"
+	"github.com/vertigo/vertigo/proto/wirev1"
+)
+
+const (
+	// routeTick is how often a shard looks again at the calls that it holds.
+	routeTick = 50 * time.Millisecond
+	// lastOwnerWait is how long the answers of a shard's last owner are waited for, unless that has fallen silent.
+	lastOwnerWait = time.Second
+)
+
+var errOwnerLost = fmt.Errorf("%w: the node that had the entity lost it before it answered", eventbus.ErrGone)
+
+// route is where a shard's calls go, if the store is shared. The shard's mutex guards it.
+//
+// A call is accepted here, or sent to the owner, or held. Whether it can go on depends only on the state below and
+// on whether a turn waits for it, and each change of that state dispatches the held calls, oldest first. So no call
+// overtakes an earlier one of its sort. None goes to a new owner until the last has answered all that it was sent.
+type route struct {
+	epoch    uint64
+	owner    member
+	movedAt  timer.Instant
+	promised bool               // to another
+	lease    *storeclient.Lease // under which this node has it, or last had
+
+	accepted  int           // calls that have not ended here
+	admission time.Duration // while it drains, the pause before held calls are let in; it doubles, so that it does drain
+	admitAt   timer.Instant
+	admitting bool
+
+	calls     uint64 // numbered so far
+	held      container.List[*call]
+	unsorted  bool             // calls have come back, and are among the held out of order
+	sent      map[uint64]*call // by number
+	sentTo    string
+	sentEpoch uint64
+	barred    bar
+	stalled   bool // the owner could not be reached a moment ago
+	notified  bool // an owner has been told of mail
+	timer     timer.Entry
+	ticking   bool
+}
+
+// bar is which calls the owner turns away in this epoch.
+type bar uint8
+
+const (
+	barsNone bar = iota
+	barsMost     // but those that turns wait for
+	barsAll
+)
+
+// remote is what a call has if it may go to another node, or has come from one.
+type remote struct {
+	held, sent bool
+	doubted    bool // an owner may have had it, and did not answer
+
+	// A call from another node has these.
+	node      string
+	id, epoch uint64
+	chain     []*wirev1.EntityKey
+}
+
+// awaited reports whether a turn waits for the call.
+func (c *call) awaited() bool { return c.parent != nil || c.relayed && len(c.remote.chain) > 0 }
+
+// The caller of each method below holds the shard's mutex, unless that says otherwise.
+
+// direct is accept for a shard that has a route.
+func (s *shard) direct(c *call) error {
+	s.route.calls++
+	c.number = s.route.calls
+	if done, err := s.dispatch(c, true); done {
+		return err
+	}
+	if err := s.kind.roomAway(); err != nil {
+		return err
+	}
+	s.hold(c)
+	if s.tenure() == elsewhere && s.route.owner == (member{}) {
+		s.kind.placement.wake()
+	}
+	return nil
+}
+
+func (k *kind) roomAway() error {
+	if k.away.Count() >= maxHostCalls || k.awayBytes.Load() > maxHostBytes {
+		return fmt.Errorf("%w: %d calls or %d MiB wait for other nodes", eventbus.ErrFull, maxHostCalls, maxHostBytes>>20)
+	}
+	return nil
+}
+
+// dispatch accepts, sends, turns away or refuses a call, and reports false if it has to be held. With isNew, the
+// caller is whoever made it.
+func (s *shard) dispatch(c *call, isNew bool) (done bool, _ error) {
+	r, tenure := s.route, s.tenure()
+	admits := tenure == owned || tenure == draining && r.admitting && c.awaited() && s.host != nil
+	if c.relayed {
+		switch epoch := c.remote.epoch; {
+		case epoch > r.epoch:
+			return false, nil
+		case epoch < r.epoch || tenure == elsewhere || tenure == drained || tenure == draining && !c.awaited():
+			c.turnAway()
+			return true, nil
+		case admits && s.kind.rt.Closing() && !c.awaited(): // it is the last host, and other nodes' calls are intake too
+			return true, errNoHost
+		}
+	} else if len(r.sent) > 0 && r.sentEpoch != r.epoch {
+		return false, nil
+	} else if tenure == elsewhere {
+		return s.forward(c, isNew)
+	}
+	if !admits {
+		return false, nil
+	}
+	return true, s.admit(c, isNew)
+}
+
+// countAway counts a call as held or sent, or no longer so.
+func (s *shard) countAway(c *call, sign int) {
+	s.kind.awayBytes.Add(int64(sign * len(c.body.data)))
+	if sign > 0 {
+		s.kind.away.Add(1)
+	} else {
+		s.kind.away.Done()
+	}
+}
+
+func (s *shard) hold(c *call) {
+	r := s.route
+	if c.remote == nil {
+		c.remote = new(remote)
+	}
+	r.unsorted = r.unsorted || c.number != r.calls
+	c.remote.held = true
+	r.held.Push(&c.link, c)
+	s.countAway(c, 1)
+	s.tickIn(routeTick)
+}
+
+func (s *shard) unhold(c *call) {
+	c.remote.held = false
+	s.route.held.Remove(&c.link)
+	s.countAway(c, -1)
+}
+
+// fail ends a call that is in no list.
+func (s *shard) fail(c *call, cause error) {
+	c.turn.err = cause
+	s.answers.Push(&c.link, c)
+}
+
+func (s *shard) dispatchHeld() {
+	calls := slices.Collect(s.route.held.All())
+	if s.route.unsorted {
+		slices.SortFunc(calls, func(a, b *call) int { return cmp.Compare(a.number, b.number) })
+	}
+	s.kind.away.Add(1) // so that the count does not touch zero in between
+	defer s.kind.away.Done()
+	for _, c := range calls {
+		s.unhold(c)
+		if done, err := s.dispatch(c, false); !done {
+			s.hold(c)
+		} else if err != nil {
+			s.fail(c, err)
+		}
+	}
+	if s.route.unsorted = false; len(s.route.sent) > 0 && s.route.sentEpoch != s.route.epoch {
+		s.tickIn(routeTick)
+	}
+}
+
+// failHeld takes the mutex, and fails this node's own calls that were made by then.
+func (s *shard) failHeld(madeBy timer.Instant, cause error) {
+	s.mu.Lock()
+	defer s.unlock()
+	for c := range s.route.held.All() {
+		if c.asked <= madeBy && !c.relayed {
+			s.unhold(c)
+			s.fail(c, cause)
+		}
+	}
+}
+
+// tickIn has the shard look at what it holds. While it drains, that is no later than the next admission.
+func (s *shard) tickIn(d time.Duration) {
+	r := s.route
+	if r.ticking && d > 0 {
+		return
+	}
+	at := s.kind.rt.Now().Add(d)
+	if s.tenure() == draining {
+		at = min(at, r.admitAt)
+	}
+	s.kind.timers.Clear(&r.timer)
+	r.ticking = s.kind.timers.Set(&r.timer, at, (*routeTimer)(s))
+}
+
+// routeTimer is a shard as the handler of its route's timer.
+type routeTimer shard
+
+func (t *routeTimer) OnTimer(closed error) {
+	s := (*shard)(t)
+	s.mu.Lock()
+	defer s.unlock()
+	r, now := s.route, s.kind.rt.Now()
+	for c := range r.held.All() {
+		if closed != nil && !c.relayed {
+			s.unhold(c)
+			s.fail(c, errSenderGone)
+		} else if c.op == opPost && !c.relayed && now >= c.deadline { // which has no timer of its own
+			s.unhold(c)
+			s.fail(c, eventbus.ErrTimeout)
+		}
+	}
+	if closed != nil {
+		return
+	}
+	if len(r.sent) > 0 && r.sentEpoch != r.epoch && (now >= r.movedAt.Add(lastOwnerWait) || s.kind.placement.peers.Silent(r.sentTo)) {
+		s.interrupt(errOwnerLost)
+	}
+	if r.admitting = s.tenure() == draining && now >= r.admitAt; r.admitting {
+		r.admission = min(2*r.admission, turnLimit/8)
+		r.admitAt = now.Add(r.admission)
+	}
+	r.ticking, r.stalled = false, false
+	s.dispatchHeld()
+	if r.admitting = false; !r.held.Empty() {
+		s.kind.placement.wakeIn(waitPoll)
+	}
+}

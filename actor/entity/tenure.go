@@ -1,0 +1,154 @@
+package entity
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/vertigo/vertigo/internal/container"
+	"github.com/vertigo/vertigo/internal/storeclient"
+)
+
+// firstAdmission is how long a shard that is draining holds the calls that turns wait for.
+const firstAdmission = 10 * time.Millisecond
+
+// tenure is what a shard is to this node, in one epoch:
+//
+//	elsewhere → arriving → owned → draining → drained → elsewhere
+//
+// It may skip ahead, but never goes back, so once a call has been turned away, so is every later one in that epoch.
+// That is what keeps a sender's calls in order through a move.
+type tenure uint32
+
+const (
+	owned tenure = iota // as every shard is, where the store is not shared
+	elsewhere
+	arriving // the record gives it to this node, which has yet to catch up
+	draining // it takes only the calls that running turns wait for
+	drained  // it has no calls, and the record is about to give it to another
+)
+
+// tenure may be called without the mutex, under which it changes.
+func (s *shard) tenure() tenure { return tenure(s.standing.Load()) }
+
+func (s *shard) setTenure(t tenure) { s.standing.Store(uint32(t)) }
+
+func (s *shard) delivers() bool { return s.tenure() == owned && s.host.delivers() }
+
+func (k *kind) ownedShards() (n int) {
+	for i := range k.shards {
+		if k.shards[i].tenure() != elsewhere {
+			n++
+		}
+	}
+	return n
+}
+
+// follow takes the mutex, and brings the shard into line with the record.
+func (s *shard) follow(o ownership, lease *storeclient.Lease) {
+	s.mu.Lock()
+	defer s.unlock()
+	r, before := s.route, s.tenure()
+	mine := o.owner.lease == lease.ID && lease.Context.Err() == nil
+	moved := o.epoch != r.epoch
+	if before != elsewhere && (!mine || moved) {
+		s.abandon()
+	}
+	if moved {
+		r.epoch, r.owner, r.barred, r.movedAt = o.epoch, o.owner, barsNone, s.kind.rt.Now()
+		if mine {
+			r.lease = lease
+			s.setTenure(arriving)
+			s.kind.placement.wake()
+		} else if r.notified { // the notice may have gone to the last owner
+			s.notifyOwner("", "")
+		}
+	}
+	if r.promised = o.next != o.owner; r.promised {
+		s.drain()
+	}
+	if moved || s.tenure() != before {
+		s.dispatchHeld()
+	}
+}
+
+// serve takes the mutex, and opens a shard that has arrived in that epoch.
+func (s *shard) serve(epoch uint64) {
+	s.mu.Lock()
+	defer s.unlock()
+	if s.tenure() != arriving || s.route.epoch != epoch {
+		return
+	}
+	if s.setTenure(owned); s.host == nil || s.unserved || s.route.promised {
+		s.drain()
+	}
+	s.dispatchHeld()
+	s.pump()
+}
+
+// The caller of each method below holds the mutex.
+
+// drain begins to give the shard up.
+func (s *shard) drain() {
+	if s.tenure() == owned {
+		s.setTenure(draining)
+		s.route.admission, s.route.admitAt = firstAdmission, s.kind.rt.Now().Add(firstAdmission)
+		s.checkDrained()
+	}
+}
+
+// left notes that a call which the shard had accepted has ended, or is no longer its own.
+func (s *shard) left() {
+	if s.route != nil {
+		s.route.accepted--
+		s.checkDrained()
+	}
+}
+
+func (s *shard) checkDrained() {
+	if s.tenure() == draining && s.route.accepted == 0 {
+		s.setTenure(drained)
+		s.kind.placement.wake()
+		s.tickIn(0) // which turns away what it holds for other nodes
+	}
+}
+
+// abandon forgets the shard. After a hand-over it has no calls. After a lost lease, those that have not begun wait
+// for the next owner, and the rest cannot commit.
+func (s *shard) abandon() {
+	s.setTenure(elsewhere)
+	for _, e := range s.entities {
+		for c := range e.queue.All() {
+			s.takeBack(c)
+		}
+		e.broken = fmt.Errorf("%w: %w", ErrNotCommitted, storeclient.ErrLeaseLost)
+		s.advance(e)
+	}
+	for key, in := range s.mail.inboxes {
+		if !in.reading {
+			s.kind.timers.Clear(&in.timer)
+			delete(s.mail.inboxes, key)
+		}
+	}
+	s.mail.ready, s.schedule.soon, s.schedule.scanAt = container.FIFO[*inbox]{}, nil, never
+	s.failing.Store(0)
+	s.parked.Store(0)
+}
+
+// takeBack has a call that is queued wait for the shard's next owner.
+func (s *shard) takeBack(c *call) {
+	if c.stored != nil { // a volatile entity's reminder too
+		s.refuse(c, errSkipped)
+		return
+	}
+	s.pop(c)
+	c.host.uncount(c)
+	s.left()
+	s.hold(c)
+}
+
+func (s *shard) epoch() uint64 {
+	if s.route == nil {
+		return 0
+	}
+	return s.route.epoch
+}
