@@ -94,6 +94,13 @@ linters:
             - github.com/vertigo/vertigo/proto
             - github.com/vertigo/vertigo/store$
           deny: *project
+        jetstore:
+          list-mode: lax
+          files: ["**/internal/jetstore/*.go", "!$test"]
+          allow:
+            - github.com/vertigo/vertigo/internal/container
+            - github.com/vertigo/vertigo/internal/storage
+          deny: *project
         peers:
           list-mode: lax
           files: ["**/internal/peers/*.go", "!$test"]

@@ -50,16 +50,9 @@ func (l *link) Conn() *nats.Conn { return l.conn }
 // Bucket opens one of the namespace's buckets, creating it if need be. It retries through an election,
 // and fails at once where waiting cannot help.
 func (l *link) Bucket(ctx context.Context, purpose string, ttl time.Duration) (kv jetstream.KeyValue, stream jetstream.Stream, err error) {
-	config := jetstream.KeyValueConfig{Bucket: "vertigo_" + purpose + "_" + l.namespace, TTL: ttl, Replicas: l.replicas}
-	if config.Replicas == 0 && l.conn.ConnectedClusterName() != "" {
-		config.Replicas = 3
-	}
-	switch enabled, _ := l.conn.ConnectedServerJetStream(); {
-	case l.conn.ConnectedClusterName() != "" || !l.conn.IsConnected():
-	case !enabled:
-		return nil, nil, errors.New("the NATS server needs JetStream enabled")
-	case config.Replicas > 1:
-		return nil, nil, fmt.Errorf("a lone server cannot keep %d replicas", config.Replicas)
+	config := jetstream.KeyValueConfig{Bucket: "vertigo_" + purpose + "_" + l.namespace, TTL: ttl}
+	if config.Replicas, err = l.wantedReplicas(); err != nil {
+		return nil, nil, err
 	}
 	ctx, stop := l.untilDenied(ctx)
 	defer stop()

@@ -1,12 +1,15 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/vertigo/vertigo/internal/jetstore"
 )
 
 // JetStream's error codes that the client has no names for.
@@ -42,24 +45,48 @@ func isPermanent(err error) bool {
 		jetstream.JSErrCodeJetStreamNotEnabledForAccount:
 		return true
 	}
-	return isDenial(err) || errors.Is(err, errUnfitBucket) || errors.Is(err, jetstream.ErrBadBucket)
+	return isDenial(err) || errors.Is(err, errUnfitBucket) || errors.Is(err, jetstore.ErrUnfit) || errors.Is(err, jetstream.ErrBadBucket)
 }
 
-// createBucket adapts config to what the server will take, in all that the user has not set.
-func (l *link) createBucket(ctx context.Context, config *jetstream.KeyValueConfig) (jetstream.KeyValue, error) {
+// wantedReplicas returns how many servers should keep a new stream. Zero is one.
+func (l *link) wantedReplicas() (int, error) {
+	switch enabled, _ := l.conn.ConnectedServerJetStream(); {
+	case l.conn.ConnectedClusterName() != "":
+		return cmp.Or(l.replicas, 3), nil
+	case !l.conn.IsConnected():
+	case !enabled:
+		return 0, errors.New("the NATS server needs JetStream enabled")
+	case l.replicas > 1:
+		return 0, fmt.Errorf("a lone server cannot keep %d replicas", l.replicas)
+	}
+	return l.replicas, nil
+}
+
+func (l *link) createBucket(ctx context.Context, config *jetstream.KeyValueConfig) (kv jetstream.KeyValue, err error) {
+	size := int64(largeBucket)
+	if config.TTL > 0 {
+		size = smallBucket
+	}
+	err = l.create(&config.Replicas, &config.MaxBytes, size, func() (err error) {
+		kv, err = l.js.CreateKeyValue(ctx, *config)
+		return err
+	})
+	return kv, err
+}
+
+// create adapts a stream's settings to what the server will take, in all that the user has not set.
+func (l *link) create(replicas *int, maxBytes *int64, size int64, try func() error) error {
 	for {
-		kv, err := l.js.CreateKeyValue(ctx, *config)
+		err := try()
 		switch code := codeOf(err); {
-		case code == codeNotClustered && l.replicas == 0 && config.Replicas > 1: // a lone leaf server has a cluster's name
-			config.Replicas = 1
-		case code == codeMaxBytesRequired && config.MaxBytes == 0:
-			if config.MaxBytes = largeBucket; config.TTL > 0 {
-				config.MaxBytes = smallBucket
-			}
-		case (code == codeMaxBytesTooLarge || code == codeNoStorage) && config.MaxBytes > smallBucket:
-			config.MaxBytes /= 2
+		case code == codeNotClustered && l.replicas == 0 && *replicas > 1: // a lone leaf server has a cluster's name
+			*replicas = 1
+		case code == codeMaxBytesRequired && *maxBytes == 0:
+			*maxBytes = size
+		case (code == codeMaxBytesTooLarge || code == codeNoStorage) && *maxBytes > smallBucket:
+			*maxBytes /= 2
 		default:
-			return kv, err
+			return err
 		}
 	}
 }

@@ -3,13 +3,47 @@ package cluster
 import (
 	"context"
 	"errors"
+	"fmt"
 
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/vertigo/vertigo/internal/jetstore"
 	"github.com/vertigo/vertigo/internal/peers"
 	"github.com/vertigo/vertigo/internal/storage"
 )
 
+// largestStore is the first size asked for where an account wants one.
+const largestStore = 1 << 30
+
 var _ peers.Link = (*link)(nil)
 
-func (l *link) OpenStore(context.Context) (storage.Backend, error) {
-	return nil, errors.ErrUnsupported
+// OpenStore opens the namespace's stream, creating it if need be. Like Bucket it retries through an election, for
+// up to the JoinTimeout, and fails at once where waiting cannot help.
+func (l *link) OpenStore(ctx context.Context) (backend storage.Backend, err error) {
+	config := jetstore.StreamConfig(l.namespace, 0)
+	ctx, cancel := context.WithTimeout(ctx, l.timeout)
+	defer cancel()
+	ctx, stop := l.untilDenied(ctx)
+	defer stop()
+	if err = retry(ctx, func(ctx context.Context) (err error) {
+		if backend, err = jetstore.Open(ctx, l.conn, l.namespace); !errors.Is(err, jetstream.ErrStreamNotFound) {
+			return err
+		}
+		// Asked only now that the server has answered: a connection that is down looks like one to a lone server.
+		if config.Replicas, err = l.wantedReplicas(); err != nil {
+			return fmt.Errorf("%w: %w", jetstore.ErrUnfit, err)
+		}
+		if err = l.create(&config.Replicas, &config.MaxBytes, largestStore, func() error {
+			_, err := l.js.CreateStream(ctx, config)
+			return err
+		}); err == nil {
+			backend, err = jetstore.Open(ctx, l.conn, l.namespace)
+		}
+		return err
+	}); err == nil {
+		return backend, nil
+	} else if cause := context.Cause(ctx); isDenial(cause) {
+		err = cause
+	}
+	return nil, fmt.Errorf("opening the JetStream stream %s (Replicas %d): %w", config.Name, max(1, config.Replicas), err)
 }

@@ -16,7 +16,11 @@ import (
 	"github.com/vertigo/vertigo/internal/option"
 )
 
-const startTimeout = 20 * time.Second
+const (
+	startTimeout = 20 * time.Second
+	// maxBatch is the most writes in a commit to the store. A turn's 10,000 sends may each have a receipt too.
+	maxBatch = 50_000
+)
 
 // Server is a running NATS server. Its methods may be called from any goroutine.
 type Server struct {
@@ -35,6 +39,7 @@ type settings struct {
 // Start starts a server that keeps its data in dir, and blocks until it accepts connections. It listens on
 // loopback and a free port unless told otherwise. The directory is created if need be and must be the
 // server's own; on Linux, macOS and the BSDs, one that another server is using is refused.
+// JetStream syncs each write to disk before it acknowledges it.
 func Start(dir string, opts ...Option) (*Server, error) {
 	s, err := start(dir, opts)
 	if err != nil {
@@ -94,6 +99,7 @@ func settingsOf(dir string, opts []Option) (*settings, error) {
 	}
 	s := &settings{logger: slog.Default(), options: natsserver.Options{
 		Host: "127.0.0.1", Port: natsserver.RANDOM_PORT, NoSigs: true, JetStream: true, StoreDir: dir,
+		SyncAlways: true, JetStreamLimits: natsserver.JSLimitOpts{MaxBatchSize: maxBatch},
 	}}
 	if err := option.Apply(s, opts); err != nil {
 		return nil, err
