@@ -43,6 +43,7 @@ type claim struct {
 	// These are written before acquired fires.
 	lease     *storeclient.Lease // the last that was written to the record, as holder or waiter, or nil
 	token     uint64             // of the last grant that was written, or zero
+	contact   context.Context    // the client's, as of the last try
 	err       error
 	idleSince time.Time // since when the lock has been kept for idleFor
 	idleFor   turn
@@ -96,7 +97,7 @@ func (c *claim) acquire(wanted context.Context) error {
 	for tries, conflicts, poll := 0, 0, firstPoll; wanted.Err() == nil; tries++ {
 		lease := s.client.Lease()
 		granted, err := c.try(wanted, lease, tries > 0)
-		switch {
+		switch c.contact = s.client.Contact(); {
 		case granted && lease.Context.Err() == nil && lease == s.client.Lease():
 			return nil
 		case errors.Is(err, storage.ErrConflict):
@@ -167,15 +168,8 @@ func (c *claim) isTurnOf(ctx context.Context, lease string, lock *storev1.Lock) 
 	return true, nil
 }
 
-// isGone reports whether a lease is over. On a store that lags, a new one may look so until the client catches up.
 func (c *claim) isGone(ctx context.Context, lease string) (bool, error) {
-	client := c.stored.client
-	holds, err := client.Holds(ctx, lease)
-	if err == nil && !holds && client.Traits().Lags {
-		if err = c.stored.catchUp(ctx); err == nil {
-			holds, err = client.Holds(ctx, lease)
-		}
-	}
+	holds, err := c.stored.client.Holds(ctx, lease)
 	return err == nil && !holds, err
 }
 

@@ -20,7 +20,8 @@ type heldKey id
 // as it is. If ctx ends first, it returns that error and does not call fn. The callers of one node are served in
 // the order in which they came, and nodes take turns.
 //
-// fn's context ends with ctx, with the caller's instance, and with the node's lease on the store. A node that is
+// fn's context ends with ctx, with the caller's instance, and with the node's lease on the store, and so also
+// after 5 s out of touch with a shared one. A node that is
 // taken for dead loses its lease and its locks, perhaps before it can know. So give token to whatever the lock
 // protects, and have that refuse a lower one than it has seen: each grant's is higher than all before it. In a
 // store that holds across restarts.
@@ -51,11 +52,11 @@ func (l Lock) Do(ctx context.Context, fn func(ctx context.Context, token uint64)
 	if err := c.await(ctx); err != nil {
 		return l.handle.explain("lock", err)
 	}
-	return l.call(ctx, p, c.lease, c.token, fn)
+	return l.call(ctx, p, c.contact, c.token, fn)
 }
 
 // call runs fn with its context. lease is nil for a lock in memory.
-func (l Lock) call(ctx context.Context, p *place, lease *storeclient.Lease, token uint64, fn func(context.Context, uint64) error) error {
+func (l Lock) call(ctx context.Context, p *place, lease context.Context, token uint64, fn func(context.Context, uint64) error) error {
 	owner, err := core.From(ctx)
 	if err != nil {
 		return err
@@ -74,7 +75,7 @@ func (l Lock) call(ctx context.Context, p *place, lease *storeclient.Lease, toke
 		defer endWith(caller)()
 	}
 	if lease != nil {
-		defer rt.AfterDone(lease.Context, func() { cancel(storeclient.ErrLeaseLost) })()
+		defer rt.AfterDone(lease, func() { cancel(storeclient.ErrLeaseLost) })()
 	}
 	return fn(held, token)
 }

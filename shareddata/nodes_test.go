@@ -72,6 +72,8 @@ func TestNoResultComesFromAStaleRead(t *testing.T) {
 
 func TestTwoNodesLoseAndRepeatNoWrite(t *testing.T) {
 	twoNodes(t, func(t *testing.T, a, b node) {
+		testutil.Must(counter.Get(a.Ctx))
+		testutil.Must(counter.Get(b.Ctx))
 		var commits atomic.Int64
 		faults := []storetest.Fault{storetest.Fail, storetest.Pass, storetest.Pass, storetest.LoseReply, storetest.Pass, storetest.Pass, storetest.Pass}
 		for _, n := range []node{a, b} {
@@ -124,7 +126,12 @@ func TestAReleaseIsTriedUntilItSucceeds(t *testing.T) {
 	twoNodes(t, func(t *testing.T, a, b node) {
 		ctx, cancel := context.WithCancel(a.Ctx)
 		_, _, release := hold(ctx, mutex)
-		a.store.Always(func([]storage.Write, func() error) error { return storage.ErrRefused })
+		a.store.Always(func(writes []storage.Write, apply func() error) error {
+			if len(writes) == 1 { // its lease is renewed
+				return apply()
+			}
+			return storage.ErrRefused
+		})
 		cancel()
 		release()
 		testutil.Is(t, mutex.Do(testutil.Within(t, b.Ctx, time.Minute), nothing), context.DeadlineExceeded)
@@ -136,6 +143,7 @@ func TestAReleaseIsTriedUntilItSucceeds(t *testing.T) {
 
 func TestAGrantThatNobodyWaitsForIsReleased(t *testing.T) {
 	twoNodes(t, func(t *testing.T, a, b node) {
+		testutil.Must(counter.Add(a.Ctx, 1)) // which stores its lease
 		a.store.Next(storetest.Slow(2 * time.Second))
 		err := mutex.Do(testutil.Within(t, a.Ctx, time.Second), func(context.Context, uint64) error { return errMine })
 		testutil.Is(t, err, context.DeadlineExceeded)
@@ -152,9 +160,11 @@ func TestANodeThatGivesUpLeavesTheLine(t *testing.T) {
 		time.Sleep(time.Second)
 		release()
 		testutil.Takes(t, 0, func() { tokenOf(t, a.Ctx, mutex) })
-		commits := len(a.store.Commits()) + len(b.store.Commits())
-		time.Sleep(time.Hour)
-		testutil.Equal(t, len(a.store.Commits())+len(b.store.Commits()), commits)
+		commits := len(b.store.Commits())
+		time.Sleep(time.Minute)
+		for _, writes := range b.store.Commits()[commits:] {
+			testutil.Equal(t, len(writes), 1) // the renewal of its lease
+		}
 	})
 }
 
@@ -178,6 +188,19 @@ func TestALockIsFreeOnceItsHoldersLeaseIsOver(t *testing.T) {
 		began := time.Now()
 		testutil.Equal(t, tokenOf(t, a.Ctx, mutex), 8)
 		testutil.Equal(t, time.Since(began).Truncate(time.Second), time.Minute)
+	})
+}
+
+func TestAHolderThatIsCutOffFromTheStoreIsToldAndLosesTheLock(t *testing.T) {
+	twoNodes(t, func(t *testing.T, a, b node) {
+		held, token, release := hold(a.Ctx, mutex)
+		a.store.Always(storetest.Fail)
+		next := tokenOf(t, b.Ctx, mutex)
+		testutil.Equal(t, next, token+1)
+		testutil.Is(t, context.Cause(held), storeclient.ErrLeaseLost)
+		a.store.Always(storetest.Pass)
+		release()
+		testutil.Equal(t, tokenOf(t, a.Ctx, mutex), next+1)
 	})
 }
 

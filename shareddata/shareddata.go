@@ -20,6 +20,7 @@ import (
 	"github.com/vertigo/vertigo/internal/option"
 	"github.com/vertigo/vertigo/internal/storage"
 	"github.com/vertigo/vertigo/internal/storeclient"
+	"github.com/vertigo/vertigo/internal/transport"
 )
 
 const (
@@ -41,6 +42,8 @@ var (
 	// ErrBusy means that too many calls wait for one key, counter or lock, or that an update was too slow too often.
 	ErrBusy = errors.New("it is too busy")
 )
+
+func init() { transport.KeepIdentity(ErrUnknown, ErrSchema, ErrReentrant, ErrBusy) }
 
 var (
 	errLineFull = fmt.Errorf("%w: %d calls are waiting for it", ErrBusy, maxWaiting)

@@ -185,8 +185,8 @@ func (p *placement) intent(ctx std.Context, o *owners, lease *storeclient.Lease)
 	switch want.hosts = k.isHosted() && !want.dead[want.self]; {
 	case k.rt.Closing(): // the last host keeps its shards, for the work that its runtime is finishing
 		want.hosts = want.hosts && isMember && len(hosts) == 1
-	case !isMember && p.peers != nil: // nobody could reach what it was given
-		want.hosts = want.hosts && p.peers.Connected()
+	case !isMember && want.hosts:
+		want.hosts = p.reaches(hosts)
 	}
 	for i := range k.shards {
 		s := &k.shards[i]
@@ -195,6 +195,18 @@ func (p *placement) intent(ctx std.Context, o *owners, lease *storeclient.Lease)
 		s.mu.Unlock()
 	}
 	return want, nil
+}
+
+// reaches reports whether this node and the hosts can call each other. Until they can it takes no shards, which is
+// also what makes a second process outside any cluster stand by for the first.
+func (p *placement) reaches(hosts []member) bool {
+	for _, m := range hosts {
+		if p.peers == nil || !p.peers.Knows(m.node) {
+			p.kind.warn("the kind has a host that this node cannot reach, so it takes no keys until that one joins its cluster or is gone", "node", m.node)
+			return false
+		}
+	}
+	return p.peers == nil || p.peers.Connected()
 }
 
 // apply brings the shards into line with the record, unless they have seen a later one. With again, it does so even if

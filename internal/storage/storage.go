@@ -56,7 +56,7 @@ type Traits struct {
 	Name string
 	// Exclusive says that no other process can use the store meanwhile.
 	Exclusive bool
-	// Lags says that a read may miss what other processes have committed since this backend's last commit.
+	// Lags says that a read may, for a while, miss what other processes have committed since this backend's last commit.
 	Lags bool
 	// GroupWrites is how many writes a commit may have for sure, or zero for any number.
 	GroupWrites int

@@ -4,139 +4,28 @@ package storeclient
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"sync"
 	"sync/atomic"
 
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
-	"github.com/vertigo/vertigo/internal/executor"
+	"github.com/vertigo/vertigo/internal/peers"
 	"github.com/vertigo/vertigo/internal/stopping"
 	"github.com/vertigo/vertigo/internal/storage"
 )
-
-// ErrNoStore means that the runtime has no store.
-var ErrNoStore = errors.New("there is no store: give vertigo.New the option WithStore, with one from " +
-	"disk.Open or postgres.Open, or with store.Memory for a trial")
-
-var role = executor.NewRole("store")
-
-type backendKey struct{}
-
-// Use makes backend the store of a new runtime, which closes it.
-func Use(s *core.Settings, backend storage.Backend) { s.Extensions[backendKey{}] = backend }
-
-// inUse has the backends of the runtimes that have not closed.
-var inUse sync.Map
-
-// source is where a runtime's client comes from. It is opened when it is first needed, and again after a failure.
-type source struct {
-	rt      *core.Runtime
-	backend storage.Backend // nil if there is none
-	client  atomic.Pointer[Client]
-
-	mu      sync.Mutex
-	opening *opening
-}
-
-type opening struct {
-	done executor.Latch
-	err  error // written before done opens
-}
-
-var sources = core.NewService(func(rt *core.Runtime) *source { return &source{rt: rt} })
-
-// Start takes charge of the store that a new runtime was given, if any.
-func Start(rt *core.Runtime) error {
-	backend, _ := rt.Extensions[backendKey{}].(storage.Backend)
-	if backend == nil {
-		return nil
-	}
-	if _, taken := inUse.LoadOrStore(backend, true); taken {
-		return errors.New("vertigo: the store belongs to another runtime, which has not closed")
-	}
-	s := sources.Of(rt)
-	s.backend = backend
-	rt.Own(s)
-	if traits := backend.Traits(); traits.Exclusive && rt.Cluster != nil {
-		return fmt.Errorf("vertigo: the nodes of a cluster cannot share a %s store: leave out WithStore, "+
-			"so that they use JetStream, or give each the same PostgreSQL", traits.Name)
-	}
-	return nil
-}
-
-// OnPhase closes the backend, on a goroutine so that a stalled disk cannot hold the close past its deadline.
-func (s *source) OnPhase(phase core.Phase, _ *stopping.Request) {
-	if phase == core.Release {
-		s.rt.Go(role, func() {
-			defer inUse.Delete(s.backend)
-			if err := s.backend.Close(); err != nil {
-				s.rt.Logger.Error("the store did not close cleanly", "error", err)
-			}
-		})
-	}
-}
-
-// Has reports whether the runtime has a store.
-func Has(rt *core.Runtime) bool { return sources.Of(rt).backend != nil }
-
-// Of returns the client of the runtime's store, and waits for that to open if need be.
-func Of(ctx context.Context, rt *core.Runtime) (*Client, error) {
-	s := sources.Of(rt)
-	if c := s.client.Load(); c != nil {
-		return c, nil
-	}
-	if !Has(rt) {
-		return nil, ErrNoStore
-	}
-	o := s.open()
-	if err := o.done.Wait(ctx); err != nil {
-		return nil, err
-	}
-	if o.err != nil {
-		return nil, fmt.Errorf("opening the store: %w", o.err)
-	}
-	return s.client.Load(), nil
-}
-
-// open returns the attempt that is under way or has succeeded, or else begins one.
-func (s *source) open() *opening {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.opening != nil {
-		return s.opening
-	}
-	o, c := new(opening), newClient(s.rt, s.backend)
-	if !s.rt.Own((*ownedClient)(c)) {
-		o.err = core.ErrClosed
-		return o
-	}
-	s.opening = o
-	o.done.Add(1)
-	s.rt.Go(role, func() {
-		defer o.done.Done()
-		if o.err = c.open(); o.err == nil {
-			s.client.Store(c)
-			return
-		}
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.opening = nil
-	})
-	return o
-}
 
 // Client is a runtime's one user of its store. Its methods may be called from any goroutine, and those that wait
 // suspend only the calling task.
 type Client struct {
 	rt      *core.Runtime
-	backend storage.Backend
+	peers   *peers.Peers    // nil outside a cluster
+	backend storage.Backend // the cluster's is set, with its traits, by open
 	traits  storage.Traits
 	ctx     context.Context // of every call of the backend; it ends when the runtime closes
 	cancel  context.CancelFunc
 	lease   atomic.Pointer[Lease]
 	clock   atomic.Uint64
+	leaving atomic.Bool // the next commit is to end the lease
+	contact atomic.Pointer[contact]
 
 	// LeaseChanges are told, on a goroutine that they must not block, when any node's lease is found to be over,
 	// and when this one has a new lease.
@@ -145,10 +34,11 @@ type Client struct {
 	committer committer
 	readers   readers
 	sweeper   sweeper
+	watcher   watcher
 }
 
 func newClient(rt *core.Runtime, backend storage.Backend) *Client {
-	c := &Client{rt: rt, backend: backend, traits: backend.Traits()}
+	c := &Client{rt: rt, peers: peers.Of(rt), backend: backend}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	return c
 }
@@ -164,8 +54,10 @@ func (o *ownedClient) OnPhase(phase core.Phase, req *stopping.Request) {
 	if c := (*Client)(o); phase == core.Release {
 		limit, stop := req.OrHalfGrace()
 		defer stop()
-		if c.committer.running.Wait(limit) != nil {
+		if c.committer.writing.Wait(limit) != nil {
 			req.Record("a commit to the store")
+		} else if c.Lease() != nil && !c.traits.Exclusive {
+			c.leave(limit)
 		}
 		c.cancel()
 		c.sweeper.stop()

@@ -52,11 +52,13 @@ type Chain struct {
 // committer commits, in one group, whatever has queued while it committed the last. Its goroutine runs for as long
 // as the queue has changes: whoever finds none running starts it, under mu, and it leaves under mu too.
 type committer struct {
-	running executor.Latch
+	writing executor.Latch // counts one while writers is not zero
 
 	mu     sync.Mutex
 	queue  container.FIFO[*Change]
 	active bool
+	// writers counts the changes with writes that are queued or being committed, and taken those of the second sort.
+	writers, taken int
 }
 
 // Submit queues a change, which the caller then leaves alone. It never waits, and never calls Done itself.
@@ -64,9 +66,13 @@ func (c *Client) Submit(change *Change) {
 	m := &c.committer
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if len(change.Writes) > 0 {
+		if m.writers++; m.writers == 1 {
+			m.writing.Add(1)
+		}
+	}
 	if m.queue.Push(change); !m.active {
 		m.active = true
-		m.running.Add(1)
 		c.rt.Go(role, c.commitQueued)
 	}
 }
@@ -107,7 +113,6 @@ func (c *Client) CatchUp(ctx context.Context) error {
 }
 
 func (c *Client) commitQueued() {
-	defer c.committer.running.Done()
 	for {
 		c.rt.Yield()
 		changes := c.takeGroup()
@@ -123,6 +128,7 @@ func (c *Client) takeGroup() (changes []*Change) {
 	m := &c.committer
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	m.uncountTaken()
 	room, bytes := groupWrites, 0
 	if c.traits.GroupWrites > 0 {
 		room = min(room, c.traits.GroupWrites-1-len(c.Lease().initial)) // one is the lease's
@@ -132,6 +138,7 @@ func (c *Client) takeGroup() (changes []*Change) {
 		if room -= len(next.Writes); room < 0 && changes != nil {
 			break
 		}
+		m.taken += min(len(next.Writes), 1)
 		if m.queue.Pop(); next.withdrawn != nil && next.withdrawn.Swap(true) {
 			continue
 		}
@@ -140,8 +147,18 @@ func (c *Client) takeGroup() (changes []*Change) {
 			bytes += len(next.Writes[i].Value)
 		}
 	}
-	m.active = changes != nil
+	if m.active = changes != nil; !m.active {
+		m.uncountTaken() // they were all withdrawn
+	}
 	return changes
+}
+
+// uncountTaken's caller holds mu.
+func (m *committer) uncountTaken() {
+	if m.writers -= m.taken; m.taken > 0 && m.writers == 0 {
+		m.writing.Done()
+	}
+	m.taken = 0
 }
 
 // commitGroup ends each of the changes.

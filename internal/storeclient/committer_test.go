@@ -28,7 +28,7 @@ func TestWhatQueuesIsOneCommitWithTheLastWriteOfEachKey(t *testing.T) {
 		for _, outcome := range outcomes {
 			testutil.OK(t, <-outcome)
 		}
-		testutil.Are(t, f.sizes(), 3, 3) // each has the lease's record, and the first has the store's
+		testutil.Are(t, f.sizes(), 2, 3)
 		testutil.Equal(t, f.value("a"), "2")
 		testutil.Equal(t, f.record("b").Found, false)
 	})
@@ -42,7 +42,7 @@ func TestAGroupIsBoundedInBytes(t *testing.T) {
 		}
 		resume()
 		synctest.Wait()
-		testutil.Are(t, f.sizes(), 3, 17, 5)
+		testutil.Are(t, f.sizes(), 2, 17, 5)
 	})
 }
 
@@ -111,7 +111,7 @@ func TestCloseWaitsForAcceptedChanges(t *testing.T) {
 }
 
 func TestNoCommitIsLargerThanTheBackendAllows(t *testing.T) {
-	view := storetest.New(storage.NewMemory(), storage.Traits{GroupWrites: 10})
+	view := storetest.New(storage.NewMemory(), storage.Traits{Exclusive: true, GroupWrites: 10})
 	run(t, view, func(t *testing.T, f fixture) {
 		f.store.Next(func([]storage.Write, func() error) error { // so that the store's own record is still to come
 			time.Sleep(time.Second)
@@ -124,6 +124,9 @@ func TestNoCommitIsLargerThanTheBackendAllows(t *testing.T) {
 			last = f.submit(nil, put(strconv.Itoa(i), ""))
 		}
 		testutil.OK(t, <-last)
+		for _, writes := range f.store.Commits() {
+			testutil.Equal(t, len(writes) <= 10, true)
+		}
 		testutil.Equal(t, slices.Max(f.sizes()), 10)
 	})
 }

@@ -2,6 +2,7 @@ package storeclient_test
 
 import (
 	"context"
+	"slices"
 	"testing"
 	"testing/synctest"
 
@@ -23,6 +24,7 @@ type fixture struct {
 	*storeclient.Client
 	rt    *testutil.Runtime
 	store *storetest.Node
+	setUp int // commits
 }
 
 func exclusive() *storetest.Node { return storetest.Exclusive(storage.NewMemory()) }
@@ -38,8 +40,15 @@ func clientOf(r *testutil.Runtime) (*storeclient.Client, error) {
 func run(t *testing.T, view *storetest.Node, test func(*testing.T, fixture)) {
 	t.Helper()
 	testutil.Run(t, func(t *testing.T, r *testutil.Runtime) {
-		test(t, fixture{testutil.Must(clientOf(r)), r, view})
+		test(t, fixtureOf(t, r, view))
 	}, on(view))
+}
+
+// fixtureOf stores the lease, if the store is shared.
+func fixtureOf(t *testing.T, r *testutil.Runtime, view *storetest.Node) fixture {
+	c := testutil.Must(clientOf(r))
+	testutil.OK(t, c.Commit(ctx))
+	return fixture{c, r, view, len(view.Commits())}
 }
 
 func runOnBoth(t *testing.T, test func(*testing.T, fixture)) {
@@ -78,10 +87,10 @@ func (f fixture) stall() (resume func()) {
 	return func() { close(resumed) }
 }
 
-// sizes returns the number of writes in each commit.
+// sizes returns the number of writes in each commit, with the lease's record and without the store's.
 func (f fixture) sizes() (sizes []int) {
-	for _, writes := range f.store.Commits() {
-		sizes = append(sizes, len(writes))
+	for _, writes := range f.store.Commits()[f.setUp:] {
+		sizes = append(sizes, len(slices.DeleteFunc(slices.Clone(writes), func(w storage.Write) bool { return w.Key == metaKey })))
 	}
 	return sizes
 }

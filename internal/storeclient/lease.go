@@ -3,7 +3,6 @@ package storeclient
 import (
 	"context"
 	"crypto/rand"
-	"encoding/binary"
 	"fmt"
 	"time"
 
@@ -12,11 +11,6 @@ import (
 	"github.com/vertigo/vertigo/internal/storage"
 	"github.com/vertigo/vertigo/proto/storev1"
 )
-
-// Format is the version of the records that this code writes, and the newest that it reads.
-const Format = 1
-
-var metaKey = storage.Key{Partition: storage.Partition{Table: storage.Meta}, ID: "store"}
 
 // soleWriter is the ID of the one Writer record in an exclusive store.
 const soleWriter = "sole"
@@ -54,79 +48,87 @@ func (c *Client) newLease() *Lease {
 	return l
 }
 
-// Holds reports whether a lease, of this node or another, may still commit. Once it is false it stays so.
+// Holds reports whether a lease, of this node or another, may still commit. Once it is false it stays so. It may be
+// true for a second after the lease has ended, and then LeaseChanges are told.
 func (c *Client) Holds(ctx context.Context, lease string) (bool, error) {
-	if c.traits.Exclusive {
-		return lease == c.Lease().ID, nil
+	if own := lease == c.Lease().ID; own || c.traits.Exclusive {
+		return own, nil
+	}
+	if holds, seen := c.watcher.holds(lease); seen {
+		return holds, nil
 	}
 	record, err := c.Get(ctx, writerKey(lease))
+	if err == nil && !record.Found && c.traits.Lags { // it may be too new for this node's view
+		if err = c.CatchUp(ctx); err == nil {
+			record, err = c.Get(ctx, writerKey(lease))
+		}
+	}
 	if err != nil {
 		return false, err
 	}
-	var writer storev1.Writer
-	if err := proto.Unmarshal(record.Value, &writer); err != nil {
-		return false, fmt.Errorf("the record of lease %s is damaged: %w", lease, err)
-	}
-	return record.Found && !writer.GetRevoked(), nil
+	writer, err := c.decodeWriter(lease, record)
+	return err == nil && record.Found && !writer.GetRevoked(), err
 }
 
-// open writes nothing, so that a store on a full disk can still be read.
-func (c *Client) open() error {
-	l := c.newLease()
-	records, err := c.get([]storage.Key{metaKey, l.key})
-	if err != nil {
-		return err
+// decodeWriter also observes the writer's clock, since this node may be the one that goes on with its work.
+func (c *Client) decodeWriter(lease string, record storage.Record) (*storev1.Writer, error) {
+	writer := new(storev1.Writer)
+	if err := proto.Unmarshal(record.Value, writer); err != nil {
+		return nil, fmt.Errorf("the record of lease %s is damaged: %w", lease, err)
 	}
-	var meta storev1.Meta
-	var writer storev1.Writer
-	for i, into := range []proto.Message{&meta, &writer} {
-		if err := proto.Unmarshal(records[i].Value, into); err != nil {
-			return fmt.Errorf("the store's own records are damaged: %w", err)
-		}
-	}
-	if meta.GetFormat() > Format {
-		return fmt.Errorf("the store has format %d, and this program reads up to %d: upgrade it", meta.GetFormat(), Format)
-	}
-	if !records[0].Found {
-		l.initial = []storage.Write{storage.Put(metaKey, Encode(&storev1.Meta{Format: Format, Id: rand.Text()}))}
-	}
-	l.version, l.commits = records[1].Version, writer.GetCommit()
-	c.clock.Store(writer.GetClock())
-	c.lease.Store(l)
-	c.sweepIn(0)
-	return nil
+	c.Observe(writer.GetClock())
+	return writer, nil
 }
 
-// Encode returns the bytes of a record. Its string fields hold only names that have been checked, so it cannot fail.
-func Encode(record proto.Message) []byte {
-	data, err := proto.Marshal(record)
-	if err != nil {
-		panic(err)
+// replaceLease follows the discovery that a lease is over. Only the committer calls it.
+func (c *Client) replaceLease(old *Lease) {
+	if c.leaving.Load() {
+		c.cancel()
+		return
 	}
-	return data
+	c.rt.Logger.Warn("another node has taken this one for dead, and has its keys and locks; it joins anew")
+	old.end()
+	c.lease.Store(c.newLease())
+	c.leasesChanged()
 }
 
-// StampSize is the length of a stamp.
-const StampSize = 16
-
-// Stamp returns bytes that no other call returns, on any node. They sort after this client's earlier ones, and
-// after those that its predecessor on the store has committed, whatever the clock has done.
-func (c *Client) Stamp() string {
-	now := uint64(max(time.Now().UnixNano(), 0))
-	for {
-		last := c.clock.Load()
-		if next := max(last+1, now); c.clock.CompareAndSwap(last, next) {
-			stamp := binary.BigEndian.AppendUint64(make([]byte, 0, StampSize), next)
-			return string(stamp) + c.Lease().ID[:StampSize-len(stamp)]
-		}
+func (c *Client) leasesChanged() {
+	for _, tell := range c.LeaseChanges.List() {
+		(*tell)()
 	}
 }
 
-// Clock returns the time of the latest stamp.
-func (c *Client) Clock() uint64 { return c.clock.Load() }
+// leave revokes the client's own lease, so that nobody has to wait out its silence. If it cannot, they do.
+func (c *Client) leave(limit context.Context) {
+	limit, cancel := context.WithTimeout(limit, renewEvery)
+	defer cancel()
+	c.leaving.Store(true)
+	_ = c.Commit(limit)
+}
 
-// Observe makes later stamps sort after those that another writer had made by its clock.
-func (c *Client) Observe(clock uint64) {
-	for last := c.clock.Load(); last < clock && !c.clock.CompareAndSwap(last, clock); last = c.clock.Load() {
+// contact is a time in which the client's commits have followed each other too closely for it to be taken for dead.
+type contact struct {
+	ctx   context.Context
+	timer *time.Timer // which ends ctx
+}
+
+// Contact returns a context that ends with the lease, and also once the client has been out of touch with the store
+// for so long that it may have lost the lease without knowing.
+func (c *Client) Contact() context.Context {
+	if current := c.contact.Load(); current != nil {
+		return current.ctx
 	}
+	return c.Lease().Context
+}
+
+// noteContact follows each commit that succeeds on a shared store.
+func (c *Client) noteContact(l *Lease) {
+	const lasts = silentRounds * renewEvery
+	current := c.contact.Load()
+	if current != nil && current.timer.Stop() && current.ctx.Err() == nil {
+		current.timer.Reset(lasts)
+		return
+	}
+	ctx, cancel := context.WithCancel(l.Context)
+	c.contact.Store(&contact{ctx, c.rt.AfterFunc(lasts, cancel)})
 }

@@ -30,6 +30,16 @@ func (c *Client) commit(writes []storage.Write) error {
 	if c.ctx.Err() != nil {
 		return core.ErrClosed
 	}
+	if !c.traits.Exclusive && l.version == 0 && len(writes) > 1 {
+		// Version zero comes back when the record is removed, so a commit that expects it must be harmless however late.
+		if err := c.commit(make([]storage.Write, 1)); errors.Is(err, ErrUnknown) {
+			return core.ErrClosed // the writes are not in doubt
+		} else if err != nil {
+			return err
+		} else if l != c.Lease() {
+			return ErrLeaseLost
+		}
+	}
 	l.commits++
 	number := l.commits
 	err := c.tryCommit(l, append(writes, l.initial...))
@@ -37,18 +47,26 @@ func (c *Client) commit(writes []storage.Write) error {
 		err = c.findOut(l, number, err)
 	}
 	if err == nil {
-		l.initial = nil
+		if l.initial = nil; !c.traits.Exclusive {
+			c.noteContact(l)
+		}
 	}
 	return err
 }
 
 func (c *Client) tryCommit(l *Lease, writes []storage.Write) error {
-	writes[0] = storage.Put(l.key, Encode(&storev1.Writer{Commit: l.commits, Clock: c.clock.Load()})).If(l.version)
+	writer := &storev1.Writer{Commit: l.commits, Clock: c.clock.Load(), Revoked: c.leaving.Load()}
+	if c.peers != nil {
+		writer.Node = c.peers.NodeID()
+	}
+	writes[0] = storage.Put(l.key, Encode(writer)).If(l.version)
 	ctx, cancel := c.callContext()
 	defer cancel()
 	version, err := c.backend.Commit(ctx, writes)
 	if c.rt.Yield(); err == nil {
-		l.version = version
+		if l.version = version; writer.GetRevoked() {
+			c.cancel() // nothing may follow
+		}
 	}
 	return err
 }
@@ -70,7 +88,17 @@ func (c *Client) findOut(l *Lease, number uint64, cause error) error {
 		case err != nil && !inDoubt:
 			return cause
 		case err != nil:
-		case writer.GetCommit() == number && !writer.GetRevoked():
+		case writer.GetRevoked(): // which keeps the number
+			if c.replaceLease(l); writer.GetCommit() == number {
+				return nil
+			}
+			return ErrLeaseLost
+		case !records[0].Found && l.version != 0 && !c.traits.Exclusive: // it was revoked long ago
+			if c.replaceLease(l); inDoubt {
+				return fmt.Errorf("%w: %w", ErrUnknown, ErrLeaseLost)
+			}
+			return ErrLeaseLost
+		case writer.GetCommit() == number:
 			l.version = records[0].Version
 			return nil
 		case c.traits.Exclusive || !inDoubt:
@@ -92,7 +120,8 @@ func (c *Client) findOut(l *Lease, number uint64, cause error) error {
 // mayRetry reports whether a group that was not applied is worth another try, and then pauses.
 // A server that has just restarted, or has a new leader, fails a commit for reasons that pass.
 func (c *Client) mayRetry(err error, tries int) bool {
-	return err != nil && !c.traits.Exclusive && !errors.Is(err, storage.ErrRefused) && tries < maxTries && c.pause(tries) == nil
+	final := err == nil || c.traits.Exclusive || errors.Is(err, storage.ErrRefused) || errors.Is(err, ErrUnknown)
+	return !final && tries < maxTries && c.pause(tries) == nil
 }
 
 func (c *Client) pause(tries int) error {

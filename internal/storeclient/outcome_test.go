@@ -19,7 +19,7 @@ func TestACommitWhoseReplyIsLostSucceeds(t *testing.T) {
 		f.store.Next(storetest.LoseReply)
 		testutil.OK(t, f.Commit(ctx, put("a", "1").If(0)))
 		testutil.OK(t, f.Commit(ctx, put("b", "1")))
-		testutil.Are(t, f.sizes(), 3, 2)
+		testutil.Are(t, f.sizes(), 2, 2)
 	})
 }
 
@@ -28,7 +28,7 @@ func TestAFailureIsFinalOnAnExclusiveStore(t *testing.T) {
 		f.store.Next(storetest.Fail)
 		testutil.Equal(t, f.Commit(ctx, put("a", "1")), storetest.ErrInjected)
 		testutil.OK(t, f.Commit(ctx, put("b", "1")))
-		testutil.Are(t, f.sizes(), 3, 3)
+		testutil.Are(t, f.sizes(), 2, 2)
 		testutil.Equal(t, f.record("a").Found, false)
 	})
 }
@@ -68,7 +68,7 @@ func TestACommitThatLandsLate(t *testing.T) {
 			})
 			testutil.OK(t, f.Commit(ctx, put("a", "1").If(0)))
 			testutil.OK(t, f.Commit(ctx, put("b", "1")))
-			testutil.Are(t, f.sizes(), 3, 1, 2)
+			testutil.Are(t, f.sizes(), 2, 1, 2)
 		})
 	})
 	for name, racer := range map[string][]storetest.Fault{

@@ -38,7 +38,7 @@ func Slow(d time.Duration) Fault {
 }
 
 // Node is one runtime's view of a backend. If its traits say that it lags, it does so as far as they allow: a
-// record that it has read stays as it was until the node's next commit.
+// record that it has read stays as it was until the node's next commit. That of its lease does so until its next try.
 type Node struct {
 	storage.Backend
 	traits storage.Traits
@@ -136,6 +136,7 @@ func (n *Node) Commit(ctx context.Context, writes []storage.Write) (version uint
 		if version, err = n.Backend.Commit(ctx, writes); err == nil {
 			clear(n.seen)
 		}
+		delete(n.seen, writes[0].Key)
 		return err
 	})
 	if err != nil {
