@@ -1,11 +1,13 @@
 package jetstore
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"strconv"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -25,22 +27,14 @@ const (
 	windowBytes  = 4 << 20
 )
 
-// JetStream's error codes that the client has no names for.
 const (
-	codeAccountFull      jetstream.ErrorCode = 10002
-	codeServerFull       jetstream.ErrorCode = 10023
-	codeMessageTooLarge  jetstream.ErrorCode = 10054
-	codeStoreFailed      jetstream.ErrorCode = 10077
-	codeSealed           jetstream.ErrorCode = 10109
-	codeWriteUnderWay    jetstream.ErrorCode = 10164
-	codeTTLDisabled      jetstream.ErrorCode = 10166
-	codeBatchesDisabled  jetstream.ErrorCode = 10174
-	codeBatchIncomplete  jetstream.ErrorCode = 10176
-	codeBatchTooLarge    jetstream.ErrorCode = 10199
-	codeWrongLastMessage                     = jetstream.JSErrCodeStreamWrongLastSequence
+	// windowSilence is how long a batch waits for that before it begins again. The server drops it after 10 s.
+	windowSilence = 8 * time.Second
+	// commitSilence is how long a batch waits for its answer before it asks, and then asks again, whether one is coming.
+	commitSilence = 250 * time.Millisecond
 )
 
-const raiseBatchLimit = "raise jetstream { limits { batch { max_msgs } } } on each NATS server, and restart this node"
+var errUnanswered = errors.New("the stream's leader or the connection has changed, and the answer to a commit is lost")
 
 // The labels of a batch's replies.
 const (
@@ -63,39 +57,56 @@ func sequenceOf(msg *nats.Msg) (uint64, error) {
 	return a.Sequence, err
 }
 
-// sendBatch publishes the writes as one atomic batch, and returns the sequence of the last.
-func (b *backend) sendBatch(ctx context.Context, writes []storage.Write, expected []uint64) (uint64, error) {
-	id, messages := rand.Text()[:16], make([]*nats.Msg, len(writes))
+// send applies the messages all or none, and returns the sequence of the last. It waits for a leader, and for room
+// among the batches that a server has open.
+func (b *backend) send(ctx context.Context, messages []*nats.Msg) (uint64, error) {
+	// Before any is sent: a batch that is left open takes up one of the server's few places.
 	maxPayload := int(b.conn.MaxPayload())
-	for i := range writes {
-		msg := b.message(&writes[i])
-		msg.Header.Set(headerBatchID, id)
-		msg.Header.Set(headerBatchSequence, strconv.Itoa(i+1))
-		if writes[i].Conditional {
-			msg.Header.Set(jetstream.ExpectedLastSubjSeqHeader, strconv.FormatUint(expected[i], 10))
-		}
-		// Before any is sent: a batch that is left open takes up one of the server's few places.
+	for _, msg := range messages {
 		if size := len(msg.Data) + headerRoom; size > maxPayload && maxPayload > 0 {
 			return 0, fmt.Errorf("%w: a record needs %d bytes, and the server takes %d: raise its max_payload to 1MB",
 				storage.ErrRefused, size, maxPayload)
 		}
-		messages[i] = msg
+	}
+	for wait := b.newWait(); ; {
+		last, err := b.sendOnce(ctx, messages)
+		if !errors.Is(err, errNotTaken) {
+			return last, err
+		}
+		if err := wait.after(ctx, err); err != nil {
+			return 0, refuseIfLost(err)
+		}
+	}
+}
+
+func (b *backend) sendOnce(ctx context.Context, messages []*nats.Msg) (uint64, error) {
+	staged, final := messages[:len(messages)-1], messages[len(messages)-1]
+	id := []string{rand.Text()[:16]}
+	for i, msg := range messages {
+		msg.Reply, msg.Header[headerBatchID], msg.Header[headerBatchSequence] = "", id, []string{strconv.Itoa(i + 1)}
+		delete(msg.Header, headerBatchCommit)
+	}
+	if len(staged) > 0 {
+		final.Header.Set(headerBatchCommit, "1")
+	} else { // a lone server makes, syncs and removes a directory for each batch
+		delete(final.Header, headerBatchID)
+		delete(final.Header, headerBatchSequence)
 	}
 	if err := ctx.Err(); err != nil {
 		return 0, err
 	}
-	x := b.begin()
+	x, connection := b.begin(), b.conn.Stats().Reconnects
 	defer x.end()
-	final := messages[len(messages)-1]
-	if err := b.stage(ctx, x, messages[:len(messages)-1]); err != nil {
-		return 0, b.classify(ctx, err)
+	if err := b.stage(ctx, x, staged); err != nil {
+		return 0, cmp.Or(classify(err), fmt.Errorf("%w: %w", errNotTaken, err))
 	}
-	final.Header.Set(headerBatchCommit, "1")
 	final.Reply = x.reply(labelCommit)
-	if err := b.conn.PublishMsg(final); err != nil {
+	if err := b.conn.PublishMsg(final); errors.Is(err, nats.ErrReconnectBufExceeded) { // it was not even queued
+		return 0, fmt.Errorf("%w: the connection is down", errNotTaken)
+	} else if err != nil {
 		return 0, err
 	}
-	return b.outcome(ctx, x)
+	return b.outcome(ctx, x, connection)
 }
 
 // headerRoom is more than the headers of a write take.
@@ -116,7 +127,7 @@ func (b *backend) stage(ctx context.Context, x *exchange, messages []*nats.Msg) 
 			return err
 		}
 		for wait {
-			reply, err := x.next(ctx, patience)
+			reply, err := x.next(ctx, windowSilence)
 			if err == nil && !isStaged(reply) {
 				_, err = sequenceOf(reply)
 			}
@@ -134,17 +145,25 @@ const largeValue = 4 << 10
 
 func isStaged(reply *nats.Msg) bool { return len(reply.Data) == 0 && statusOf(reply) == "" }
 
-// outcome waits for the answer to a batch.
+// outcome waits for the answer to a batch that began on a connection.
 //
 // A refusal alone is no proof: a deposed leader may refuse a batch that its successor, which has heard it too, goes
 // on to apply. So a barrier follows it, a write that only the real leader can acknowledge, and only after it has
 // answered the batch. That also brings this backend's reads up to date with whatever it was in conflict with.
-func (b *backend) outcome(ctx context.Context, x *exchange) (uint64, error) {
+// A barrier follows silence too, and tells a leader that is slow from one that has gone.
+func (b *backend) outcome(ctx context.Context, x *exchange, connection uint64) (uint64, error) {
 	var refusal error
-	for {
-		reply, err := x.next(ctx, patience)
+	barrier := replacement(b.barrier())
+	barrier.Reply = x.reply(labelBarrier)
+	for began := time.Now(); ; {
+		reply, err := x.next(ctx, commitSilence)
 		if err != nil {
-			return 0, err
+			if ctx.Err() != nil || time.Since(began) > patience {
+				return 0, err
+			} else if b.conn.PublishMsg(barrier) != nil {
+				return 0, errUnanswered
+			}
+			continue
 		} else if isStaged(reply) {
 			continue
 		}
@@ -152,58 +171,28 @@ func (b *backend) outcome(ctx context.Context, x *exchange) (uint64, error) {
 		if err == nil {
 			b.observe(sequence)
 		}
-		switch barrier := reply.Subject == x.reply(labelBarrier); {
-		case barrier && (err == nil || isFull(err) && !errors.Is(refusal, storage.ErrConflict)):
-			return 0, refusal
-		case barrier:
-			return 0, fmt.Errorf("the commit was rejected (%s), which could not be confirmed: %w", refusal.Error(), err)
+		switch {
+		case reply.Subject == barrier.Reply:
+			// A stream that takes no barrier takes no batch either, but may have taken one that was in conflict elsewhere.
+			confirmed := err == nil || errors.Is(classify(err), storage.ErrRefused) && errors.Is(refusal, storage.ErrRefused)
+			if refusal != nil && confirmed && b.conn.Stats().Reconnects == connection {
+				return 0, refusal
+			} else if refusal != nil {
+				return 0, fmt.Errorf("the commit was rejected (%s), which could not be confirmed: %w", refusal.Error(), cmp.Or(err, errUnanswered))
+			} else if !isFull(err) { // a full stream refuses a barrier out of turn
+				return 0, errUnanswered
+			}
 		case err == nil:
 			return sequence, nil
 		case refusal != nil:
 		case errors.Is(err, nats.ErrNoResponders): // nobody has all of the batch
-			return 0, b.classify(ctx, err)
+			return 0, fmt.Errorf("%w: %w", errNotTaken, err)
 		default:
-			if refusal = b.classify(ctx, err); !errors.Is(refusal, storage.ErrConflict) && !errors.Is(refusal, storage.ErrRefused) {
-				return 0, refusal
-			}
-			if err := b.conn.PublishRequest(b.barrier(), x.reply(labelBarrier), nil); err != nil {
+			if refusal = classify(err); refusal == nil {
 				return 0, err
+			} else if b.conn.PublishMsg(barrier) != nil {
+				return 0, errUnanswered
 			}
 		}
 	}
-}
-
-// isFull reports whether the stream takes no more.
-func isFull(err error) bool {
-	refusal, ok := errors.AsType[*jetstream.APIError](err)
-	if !ok {
-		return false
-	}
-	switch refusal.ErrorCode {
-	case codeAccountFull, codeServerFull, codeSealed:
-		return true
-	case codeStoreFailed: // with any other cause, part of the batch may be on disk
-		return refusal.Description == "maximum bytes exceeded" || refusal.Description == "maximum messages exceeded"
-	}
-	return false
-}
-
-// classify wraps a server's answer to a batch in ErrConflict or ErrRefused, if that is what it means.
-func (b *backend) classify(ctx context.Context, err error) error {
-	var advice string
-	switch code := codeOf(err); {
-	case code == codeWrongLastMessage || code == codeWriteUnderWay:
-		return storage.ErrConflict
-	case errors.Is(err, nats.ErrNoResponders) && b.isGone(ctx):
-		return refuseIfLost(ErrLost)
-	case code == codeBatchTooLarge:
-		advice = raiseBatchLimit
-	case code == codeMessageTooLarge || code == codeBatchesDisabled || code == codeTTLDisabled || code == codeSealed:
-		advice = "the stream's settings have changed: undo that"
-	case isFull(err):
-		advice = "raise the stream's max_bytes, the account's max_file or the server's max_file_store"
-	default:
-		return err
-	}
-	return fmt.Errorf("%w: %w: %s", storage.ErrRefused, err, advice)
 }

@@ -4,8 +4,12 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
+	"io"
 	"log/slog"
 	"net"
+	"os"
+	"slices"
 	"testing"
 	"time"
 
@@ -20,6 +24,10 @@ import (
 )
 
 func TestMain(m *testing.M) {
+	if len(os.Args) > 1 && os.Args[1] == serveCommand {
+		serve(os.Args[2], os.Args[3], os.Args[4:])
+		return
+	}
 	testutil.SeedProperties()
 	goleak.VerifyTestMain(m)
 }
@@ -47,16 +55,30 @@ type server struct {
 
 func (s *server) start() { s.Server = testutil.Must(embedded.Start(s.dir, s.options...)) }
 
-func startServers(t testing.TB, n int) []*server {
-	addresses := make([]string, 2*n)
-	var held []net.Listener
+const serveCommand = "serve"
+
+// serve runs a server until its parent kills it or ends. Any routes are its own address and then those of all.
+func serve(dir, listen string, routes []string) {
+	options := []embedded.Option{embedded.Listen(listen), embedded.Logger(slog.New(slog.DiscardHandler))}
+	if len(routes) > 0 {
+		options = append(options, embedded.Cluster(routes[0], routes[1:]...))
+	}
+	fmt.Println(testutil.Must(embedded.Start(dir, options...)).URL())
+	_, _ = io.Copy(io.Discard, os.Stdin)
+}
+
+func freeAddresses(t testing.TB, n int) []string {
+	addresses := make([]string, n)
 	for i := range addresses {
-		held = append(held, testutil.Must(net.Listen("tcp", "127.0.0.1:0")))
-		addresses[i] = held[i].Addr().String()
+		l := testutil.Must(net.Listen("tcp", "127.0.0.1:0"))
+		defer func() { testutil.OK(t, l.Close()) }()
+		addresses[i] = l.Addr().String()
 	}
-	for _, l := range held {
-		testutil.OK(t, l.Close())
-	}
+	return addresses
+}
+
+func startServers(t testing.TB, n int) []*server {
+	addresses := freeAddresses(t, 2*n)
 	servers := make([]*server, n)
 	for i := range servers {
 		s := &server{dir: t.TempDir(), options: []embedded.Option{embedded.Listen(addresses[n+i]), embedded.Logger(slog.New(slog.DiscardHandler))}}
@@ -99,7 +121,11 @@ type store struct {
 }
 
 func newStore(t testing.TB, conn *nats.Conn, replicas int) *store {
-	s := &store{t: t, js: testutil.Must(jetstream.New(conn)), namespace: rand.Text()[:6]}
+	return namedStore(t, conn, rand.Text()[:6], replicas)
+}
+
+func namedStore(t testing.TB, conn *nats.Conn, namespace string, replicas int) *store {
+	s := &store{t: t, js: testutil.Must(jetstream.New(conn)), namespace: namespace}
 	s.create(jetstore.StreamConfig(s.namespace, replicas))
 	return s
 }
@@ -123,3 +149,33 @@ func (s *store) openOn(conn *nats.Conn) (b storage.Backend) {
 func (s *store) open() storage.Backend { return s.openOn(s.js.Conn()) }
 
 func loneStore(t testing.TB) *store { return newStore(t, connect(t, startServers(t, 1)[0].URL()), 1) }
+
+// awaitMessages waits until the stream has no more than n.
+func (s *store) awaitMessages(n uint64) {
+	s.t.Helper()
+	eventually(s.t, func(ctx context.Context) error {
+		info, err := s.Info(ctx)
+		if err == nil && info.State.Msgs > n {
+			err = fmt.Errorf("the stream has %d messages, and should have %d", info.State.Msgs, n)
+		}
+		return err
+	})
+}
+
+// subject returns the one that ends so, after the store's prefix.
+func (s *store) subject(rest string) string { return "vertigo." + s.namespace + ".store." + rest }
+
+// putAll stores the keys, with empty values.
+func putAll(b storage.Backend, keys []storage.Key) {
+	for some := range slices.Chunk(keys, 1000) {
+		writes := make([]storage.Write, len(some))
+		for i, k := range some {
+			writes[i] = storage.Put(k, nil)
+		}
+		testutil.Must(commit(b, writes...))
+	}
+}
+
+func isCertain(err error) bool {
+	return errors.Is(err, storage.ErrConflict) || errors.Is(err, storage.ErrRefused)
+}

@@ -2,6 +2,7 @@
 //
 // Any replica may answer a read, and so may a leader that has been deposed. So each answer has to show how far
 // its server has come, and is asked for again if that is short of what this backend has already seen.
+// docs/store-format.md describes the layout.
 package jetstore
 
 import (
@@ -12,17 +13,17 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/nats-io/nats.go"
-
 	"github.com/vertigo/vertigo/internal/storage"
 )
 
 const (
 	// readSilence is how long a read waits for a replica before it asks again, at first.
-	readSilence = time.Second
+	readSilence = 250 * time.Millisecond
 	// patience bounds the waits of a call whose context does not. It is longer than an election.
 	patience     = 30 * time.Second
-	longestPause = 200 * time.Millisecond
+	longestPause = 50 * time.Millisecond
+	// goneAfter is how long a stream is out of reach before a call asks whether it still exists.
+	goneAfter = time.Second
 )
 
 var (
@@ -44,8 +45,13 @@ type backend struct {
 	seen atomic.Uint64 // the highest sequence that is known to be committed
 	skew atomic.Int64  // how far the server's clock is ahead, in nanoseconds
 
-	calls  sync.RWMutex // each call holds it for reading; it guards closed
+	expirer expirer
+	indexes indexes
+
+	mu     sync.Mutex // guards closed, and is held to add to calls
 	closed bool
+	calls  sync.WaitGroup
+	ended  sync.Once
 }
 
 func (b *backend) Traits() storage.Traits {
@@ -56,27 +62,43 @@ func (b *backend) Traits() storage.Traits {
 func (b *backend) Sweep(context.Context) (time.Duration, error) { return -1, nil }
 
 func (b *backend) Close() error {
-	b.calls.Lock()
-	defer b.calls.Unlock()
-	if !b.closed {
-		b.closed = true
+	b.mu.Lock()
+	b.closed = true
+	b.mu.Unlock()
+	b.ended.Do(func() {
+		b.calls.Wait()
+		b.stopExpirer()
+		b.indexes.close()
 		_ = b.sub.Unsubscribe() // it fails only if the connection has closed
-	}
+	})
 	return nil
 }
 
-// call runs fn unless the backend has closed, and names the stream in its error.
-func call[T any](b *backend, fn func() (T, error)) (none T, _ error) {
-	b.calls.RLock()
-	defer b.calls.RUnlock()
+// call runs fn unless the backend has closed, and names the stream in its error. It returns when ctx ends, even if
+// fn is stuck: the client blocks, whatever the context, while a server does not read from its socket.
+func call[T any](ctx context.Context, b *backend, fn func() (T, error)) (none T, err error) {
+	var result T
+	var failure error
+	done := make(chan struct{})
+	b.mu.Lock()
 	if b.closed {
+		b.mu.Unlock()
 		return none, errClosed
 	}
-	result, err := fn()
-	if err != nil {
-		return none, fmt.Errorf("the JetStream stream %s: %w", b.stream, err)
+	b.calls.Go(func() {
+		defer close(done)
+		result, failure = fn()
+	})
+	b.mu.Unlock()
+	select {
+	case <-done:
+		if err = failure; err == nil {
+			return result, nil
+		}
+	case <-ctx.Done():
+		err = fmt.Errorf("%w: %w", errSilence, ctx.Err())
 	}
-	return result, nil
+	return none, fmt.Errorf("the JetStream stream %s: %w", b.stream, err)
 }
 
 func (b *backend) observe(sequence uint64) {
@@ -90,29 +112,49 @@ func (b *backend) now() time.Time { return time.Now().Add(time.Duration(b.skew.L
 // retry repeats a read for as long as another server, or a little time, may help. It gives the read longer to
 // answer after each silence.
 func (b *backend) retry(ctx context.Context, read func(silence time.Duration) error) error {
-	silence := readSilence
-	for tries, began := 0, time.Now(); ; tries++ {
+	for wait, silence := b.newWait(), readSilence; ; {
 		err := read(silence)
-		switch {
-		case err == nil, errors.Is(err, ErrLost), errors.Is(err, errTooMany), b.conn.IsClosed():
+		if err == nil || errors.Is(err, ErrLost) || errors.Is(err, errTooMany) {
 			return err
-		case errors.Is(err, errSilence):
-			silence += readSilence
-		case errors.Is(err, nats.ErrNoResponders), errors.Is(err, errBehind) && tries >= 8:
-			if b.isGone(ctx) {
-				return ErrLost
-			}
+		} else if errors.Is(err, errSilence) {
+			silence = min(2*silence, patience/8)
 		}
-		if time.Since(began) > patience || !pause(ctx, tries) {
-			return errors.Join(err, ctx.Err())
+		if err := wait.after(ctx, err); err != nil {
+			return err
 		}
 	}
 }
 
-// pause waits for longer after each try, and reports whether ctx still lives. The second try is made at once.
-func pause(ctx context.Context, tries int) bool {
-	if tries > 0 {
-		timer := time.NewTimer(min(100*time.Microsecond<<min(tries, 16), longestPause))
+// wait paces the tries of one call.
+type wait struct {
+	*backend
+	tries          int
+	began, checked time.Time
+}
+
+func (b *backend) newWait() *wait {
+	now := time.Now()
+	return &wait{backend: b, began: now, checked: now}
+}
+
+// after pauses after a try that has failed, or returns why there is to be no other.
+func (w *wait) after(ctx context.Context, cause error) error {
+	if time.Since(w.checked) > goneAfter {
+		if w.isGone(ctx) {
+			return ErrLost
+		}
+		w.checked = time.Now()
+	}
+	if w.tries++; w.conn.IsClosed() || time.Since(w.began) > patience || !pause(ctx, w.tries/3) {
+		return errors.Join(cause, ctx.Err())
+	}
+	return nil
+}
+
+// pause waits for twice as long at each step after zero, and reports whether ctx still lives.
+func pause(ctx context.Context, step int) bool {
+	if step > 0 {
+		timer := time.NewTimer(min(100*time.Microsecond<<min(step, 16), longestPause))
 		defer timer.Stop()
 		select {
 		case <-timer.C:

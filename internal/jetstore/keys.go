@@ -1,7 +1,6 @@
 package jetstore
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -18,12 +17,12 @@ const (
 )
 
 func (b *backend) Keys(ctx context.Context, r storage.Range) ([]storage.Key, error) {
-	return call(b, func() ([]storage.Key, error) {
-		filter := b.partition(r.Partition) + ">"
+	return call(ctx, b, func() ([]storage.Key, error) {
+		filter := b.partition(r.Partition) + "*.*.*"
 		if r.ID != "" {
-			filter = b.id(r.Partition, r.ID) + "*"
+			filter = b.partition(r.Partition) + "*." + token(r.ID) + ".*"
 		} else if r.Table != storage.Writers { // which are few, and are listed all the time
-			return b.firstKeys(ctx, r, filter)
+			return b.firstKeys(ctx, r)
 		}
 		entries, err := b.snapshot(ctx, filter)
 		if err != nil {
@@ -51,37 +50,6 @@ func sortedAfter(keys []storage.Key, r storage.Range) []storage.Key {
 	keys = slices.DeleteFunc(keys, func(key storage.Key) bool { return key.Compare(after) <= 0 })
 	slices.SortFunc(keys, storage.Key.Compare)
 	return keys
-}
-
-// firstKeys lists a partition's subjects, and reads as many as it takes to find enough that are not tombstones.
-func (b *backend) firstKeys(ctx context.Context, r storage.Range, filter string) (keys []storage.Key, _ error) {
-	candidates, err := b.candidates(ctx, filter)
-	if err != nil {
-		return nil, err
-	}
-	if candidates = sortedAfter(candidates, r); len(candidates) == 0 {
-		_, err := b.latest(ctx)
-		return nil, err
-	}
-	limit := cmp.Or(r.Limit, len(candidates))
-	for some := range slices.Chunk(candidates, min(max(limit, 32), readSubjects)) {
-		subjects, found := make([]string, len(some)), make(map[string]bool, len(some))
-		for i, key := range some {
-			subjects[i] = b.subject(key)
-		}
-		if err := b.each(ctx, subjects, func(subject string, e entry) { found[subject] = e.Found }); err != nil {
-			return nil, err
-		}
-		for i, key := range some {
-			if !found[subjects[i]] {
-				continue
-			}
-			if keys = append(keys, key); len(keys) == limit {
-				return keys, nil
-			}
-		}
-	}
-	return keys, nil
 }
 
 // snapshot returns what a filter matched at one instant. It may leave out the values.

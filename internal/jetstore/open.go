@@ -41,8 +41,8 @@ func CheckServer(version string) error {
 func StreamConfig(namespace string, replicas int) jetstream.StreamConfig {
 	return jetstream.StreamConfig{
 		Name: StreamName(namespace), Subjects: []string{layoutOf(namespace).all()}, Replicas: replicas,
-		Storage: jetstream.FileStorage, Discard: jetstream.DiscardNew, MaxMsgsPerSubject: 1,
-		AllowAtomicPublish: true, AllowMsgTTL: true, AllowDirect: true, DenyDelete: true, DenyPurge: true,
+		Storage: jetstream.FileStorage, Discard: jetstream.DiscardNew,
+		AllowAtomicPublish: true, AllowMsgTTL: true, AllowDirect: true, AllowRollup: true, DenyDelete: true,
 	}
 }
 
@@ -59,8 +59,8 @@ func checkStream(c *jetstream.StreamConfig, l layout) error {
 		fault = fmt.Sprintf("its retention is %v, and must be %v", c.Retention, jetstream.LimitsPolicy)
 	case c.Discard == jetstream.DiscardOld && (c.MaxMsgs > 0 || c.MaxBytes > 0):
 		fault = "it discards old records when it is full, and must refuse new ones"
-	case c.MaxMsgsPerSubject != 1 || c.DiscardNewPerSubject:
-		fault = "each write must replace the last: max_msgs_per_subject must be 1, without discard_new_per_subject"
+	case c.MaxMsgsPerSubject > 0 || !c.AllowRollup:
+		fault = "each write must replace the last by a rollup: it must have allow_rollup_hdrs, and no max_msgs_per_subject"
 	case c.MaxMsgSize > 0 && c.MaxMsgSize < storage.MaxValue+headerRoom:
 		fault = fmt.Sprintf("its max_msg_size is %d, and must be 1MB or more", c.MaxMsgSize)
 	case !c.AllowAtomicPublish || !c.AllowMsgTTL || !c.AllowDirect || c.SubjectDeleteMarkerTTL != 0:
@@ -85,6 +85,7 @@ func Open(ctx context.Context, conn *nats.Conn, namespace string) (storage.Backe
 		return nil, err
 	}
 	b := &backend{replies: replies, layout: layoutOf(namespace), stream: StreamName(namespace)}
+	b.expirer.init()
 	if err := b.open(ctx); err != nil {
 		return nil, errors.Join(err, b.Close())
 	}
@@ -115,23 +116,23 @@ func (b *backend) open(ctx context.Context) error {
 }
 
 // request publishes one message to the stream.
-func (b *backend) request(ctx context.Context, msg *nats.Msg) error {
+func (b *backend) request(ctx context.Context, msg *nats.Msg) (sequence uint64, _ error) {
 	x := b.begin()
 	defer x.end()
 	msg.Reply = x.reply(labelCommit)
-	err := b.conn.PublishMsg(msg)
-	if err == nil {
-		msg, err = x.next(ctx, patience)
+	if err := b.conn.PublishMsg(msg); err != nil {
+		return 0, err
 	}
-	if err == nil {
-		_, err = sequenceOf(msg)
+	reply, err := x.next(ctx, patience)
+	if err != nil {
+		return 0, err
 	}
-	return err
+	return sequenceOf(reply)
 }
 
 // writeIdentity makes the stream's first message, unless another node is sooner.
 func (b *backend) writeIdentity(ctx context.Context) error {
-	err := b.request(ctx, &nats.Msg{Subject: b.identity(), Data: []byte(rand.Text()), Header: nats.Header{
+	_, err := b.request(ctx, &nats.Msg{Subject: b.identity(), Data: []byte(rand.Text()), Header: nats.Header{
 		headerLayout: {layoutVersion}, jetstream.ExpectedLastSubjSeqHeader: {"0"},
 	}})
 	if code := codeOf(err); code == codeWrongLastMessage || code == codeWriteUnderWay {
@@ -163,7 +164,7 @@ func (b *backend) readIdentity(ctx context.Context) error {
 // findBatchLimit sends a message that is past the end of any batch. The server's refusal ends with its limit.
 func (b *backend) findBatchLimit(ctx context.Context) error {
 	probe := storage.Key{Partition: storage.Partition{Table: storage.Meta}, ID: "probe"}
-	err := b.request(ctx, &nats.Msg{Subject: b.subject(probe), Header: nats.Header{
+	_, err := b.request(ctx, &nats.Msg{Subject: b.subject(probe), Header: nats.Header{
 		headerBatchID: {rand.Text()}, headerBatchSequence: {strconv.Itoa(math.MaxInt32)},
 	}})
 	b.batchLimit = defaultBatchLimit

@@ -74,6 +74,9 @@ func (b *backend) direct(ctx context.Context, request directRequest, silence tim
 		if err != nil {
 			return nil, fmt.Errorf("the headers of %.200q are damaged: %w", subject, err)
 		}
+		if e.needsExpiry && b.now().Sub(e.written) > abandonedAfter {
+			b.expireLater(subject)
+		}
 		if a.last = e.sequence; subject == b.identity() {
 			a.identity = msg
 		} else {
@@ -130,13 +133,13 @@ func (b *backend) entries(ctx context.Context, subjects []string) (map[string]en
 }
 
 func (b *backend) Get(ctx context.Context, keys []storage.Key) ([]storage.Record, error) {
-	return call(b, func() ([]storage.Record, error) {
-		subjects := make([]string, len(keys))
-		for i, key := range keys {
-			subjects[i] = b.subject(key)
-		}
+	subjects := make([]string, len(keys))
+	for i, key := range keys {
+		subjects[i] = b.subject(key)
+	}
+	return call(ctx, b, func() ([]storage.Record, error) {
 		entries, err := b.entries(ctx, subjects)
-		records, given := make([]storage.Record, len(keys)), make(map[string]bool, len(keys))
+		records, given := make([]storage.Record, len(subjects)), make(map[string]bool, len(subjects))
 		for i, subject := range subjects {
 			if records[i] = entries[subject].Record; given[subject] {
 				records[i].Value = bytes.Clone(records[i].Value)

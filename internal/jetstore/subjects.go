@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -15,8 +16,10 @@ import (
 const (
 	// pageOverlap is how far a page of subjects reaches back into the last, which deletions shift meanwhile.
 	pageOverlap = 5000
-	// denseShard is how many IDs in the first shard suggest that the other low ones have some too.
-	denseShard = 8
+	// So many keys in the first bucket suggest 16,000 in all, which is too many for one answer,
+	crowded = 64
+	// and so many suggest 2,000, which leave few shards empty.
+	dense = 8
 )
 
 type infoRequest struct {
@@ -64,7 +67,7 @@ func (b *backend) subjects(ctx context.Context, filter string) (all []string, _ 
 	for offset := 0; ; {
 		var info *streamInfo
 		if err := b.retry(ctx, func(silence time.Duration) (err error) {
-			if info, err = b.info(ctx, infoRequest{filter, offset}, 3*silence); codeOf(err) == jetstream.JSErrCodeStreamNotFound {
+			if info, err = b.info(ctx, infoRequest{filter, offset}, 2*silence); codeOf(err) == jetstream.JSErrCodeStreamNotFound {
 				return ErrLost
 			} else if err == nil && info.State.LastSeq < least { // the server notes it before it lists
 				_, err = b.latest(ctx) // which tells whether the stream is another
@@ -104,43 +107,60 @@ func (b *backend) candidates(ctx context.Context, filter string) ([]storage.Key,
 	return keys, err
 }
 
+// list visits the keys under a filter's prefix, which ends before the bucket. It begins at the bucket *next and
+// advances that, so another call can go on after an error. A server holds up its writes while it lists.
+func (b *backend) list(ctx context.Context, prefix string, next *int, visit func(storage.Key)) error {
+	for ; *next < buckets; *next++ {
+		keys, err := b.candidates(ctx, prefix+strconv.Itoa(*next)+".*.*")
+		if err == nil && *next == 0 && len(keys) < crowded {
+			if keys, err = b.candidates(ctx, prefix+"*.*.*"); err == nil {
+				*next = buckets - 1
+			}
+		}
+		if err != nil {
+			return err
+		}
+		for _, key := range keys {
+			visit(key)
+		}
+	}
+	return nil
+}
+
 // Shards does not list a large table, where it can just as well name all the low shards.
 func (b *backend) Shards(ctx context.Context, table storage.Table, name string) ([]uint16, error) {
-	return call(b, func() (shards []uint16, _ error) {
-		first, err := b.candidates(ctx, b.partition(storage.Partition{Table: table, Name: name})+">")
+	return call(ctx, b, func() ([]uint16, error) {
+		prefix, shards := b.name(table, name), map[uint16]bool{}
+		note := func(key storage.Key) { shards[key.Shard] = true }
+		keys, err := b.candidates(ctx, prefix+"*.*.0.*.*")
+		switch {
+		case err != nil:
+		case len(keys) < dense:
+			keys, err = b.candidates(ctx, prefix+"*.*.*.*.*")
+		default:
+			for shard := range uint16(lowShards) {
+				shards[shard] = true
+			}
+			err = b.list(ctx, prefix+"h.*.", new(int), note)
+		}
 		if err != nil {
 			return nil, err
 		}
-		filter := b.name(table, name) + ">"
-		if ids := distinct(first, func(k storage.Key) string { return k.ID }); len(ids) >= denseShard {
-			filter = b.name(table, name) + "h.>"
-			for shard := range uint16(lowShards) {
-				shards = append(shards, shard)
-			}
+		for _, key := range keys {
+			note(key)
 		}
-		keys, err := b.candidates(ctx, filter)
-		if err == nil {
-			_, err = b.latest(ctx)
-		}
-		return append(shards, distinct(keys, func(k storage.Key) uint16 { return k.Shard })...), err
+		_, err = b.latest(ctx)
+		return slices.Sorted(maps.Keys(shards)), err
 	})
 }
 
 func (b *backend) Names(ctx context.Context, table storage.Table) ([]string, error) {
-	return call(b, func() ([]string, error) {
-		keys, err := b.candidates(ctx, b.table(table)+">")
+	return call(ctx, b, func() ([]string, error) {
+		names := map[string]bool{}
+		err := b.list(ctx, b.table(table)+"*.*.*.", new(int), func(key storage.Key) { names[key.Name] = true })
 		if err == nil {
 			_, err = b.latest(ctx)
 		}
-		return distinct(keys, func(k storage.Key) string { return k.Name }), err
+		return slices.Sorted(maps.Keys(names)), err
 	})
-}
-
-// distinct returns the values of a field, in order.
-func distinct[T string | uint16](keys []storage.Key, field func(storage.Key) T) []T {
-	values := map[T]bool{}
-	for _, key := range keys {
-		values[field(key)] = true
-	}
-	return slices.Sorted(maps.Keys(values))
 }

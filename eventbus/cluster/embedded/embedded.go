@@ -20,6 +20,8 @@ const (
 	startTimeout = 20 * time.Second
 	// maxBatch is the most writes in a commit to the store. A turn's 10,000 sends may each have a receipt too.
 	maxBatch = 50_000
+	// A frozen server is sent its share of reads until the others give it up. That takes 10 s, as a blocked write does.
+	routePing, routePingsOut = 2 * time.Second, 4
 )
 
 // Server is a running NATS server. Its methods may be called from any goroutine.
@@ -109,6 +111,7 @@ func settingsOf(dir string, opts []Option) (*settings, error) {
 		return nil, errors.New("listening beyond loopback needs credentials: add UserPassword")
 	}
 	o.Cluster.Username, o.Cluster.Password = o.Username, o.Password
+	o.Cluster.PingInterval, o.Cluster.MaxPingsOut = routePing, routePingsOut
 	if o.Cluster.Port != 0 && o.TLSConfig != nil {
 		o.Cluster.TLSConfig = o.TLSConfig.Clone()
 	}

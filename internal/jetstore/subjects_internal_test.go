@@ -1,0 +1,42 @@
+package jetstore
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/vertigo/vertigo/internal/testbroker"
+	"github.com/vertigo/vertigo/internal/testutil"
+)
+
+// A real server's pages have 100,000 subjects, so a responder on an account without JetStream stands in for it.
+func TestPagesOfSubjectsMissNoneWhileOthersAreDeleted(t *testing.T) {
+	const limit, count = 20, 200
+	broker := testbroker.Configured(t, "accounts { app { users: [{user: app, password: secret}] } }\nno_auth_user: app")
+	conn := testutil.Must(nats.Connect(broker.URL()))
+	defer conn.Close()
+	var all []string
+	for i := range count {
+		all = append(all, fmt.Sprintf("s.%03d", i))
+	}
+	stored, asked := slices.Clone(all), 0
+	testutil.Must(conn.Subscribe("$JS.API.STREAM.INFO.paged", func(msg *nats.Msg) {
+		var request infoRequest
+		_ = json.Unmarshal(msg.Data, &request)
+		if asked++; asked == 6 { // more than the pages overlap
+			stored = stored[2*limit:]
+		}
+		info := streamInfo{Total: len(stored), Limit: limit}
+		info.State.Subjects = map[string]uint64{}
+		for _, subject := range stored[min(request.Offset, len(stored)):min(request.Offset+limit, len(stored))] {
+			info.State.Subjects[subject] = 1
+		}
+		_ = msg.Respond(testutil.Must(json.Marshal(info)))
+	}))
+	b := &backend{replies: testutil.Must(subscribe(conn)), stream: "paged"}
+	got := testutil.Must(b.subjects(t.Context(), "s.*"))
+	testutil.Are(t, got[len(got)-(count-2*limit):], all[2*limit:]...)
+}
