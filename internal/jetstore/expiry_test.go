@@ -78,7 +78,7 @@ func TestTombstonesAndExpiredRecordsLeaveNothing(t *testing.T) {
 		}
 		testutil.Equal(t, get(b, key("busy")).Found, true)
 		testutil.OK(t, b.Close())
-		s.awaitMessages(3) // the identity, the barrier and the busy record
+		s.awaitMessages(2) // the identity and the busy record
 		testutil.Equal(t, get(s.open(), key("busy")).Found, true)
 	}
 }
@@ -90,7 +90,7 @@ func TestARecordKeepsItsVersionOnceTheServerKnowsItsTTL(t *testing.T) {
 	w.TTL = time.Hour
 	version := testutil.Must(commit(b, w))
 	before := get(b, w.Key)
-	s.awaitSequence(3)
+	s.awaitCopy(home.Table)
 	after := get(b, w.Key)
 	testutil.Equal(t, after.Version, version)
 	testutil.Equal(t, string(after.Value), "value")
@@ -99,7 +99,14 @@ func TestARecordKeepsItsVersionOnceTheServerKnowsItsTTL(t *testing.T) {
 	testutil.Is(t, testutil.Err(commit(b, w.If(version))), storage.ErrConflict)
 }
 
-func (s *store) awaitSequence(n uint64) {
+// awaitCopy waits until the last message of a table is one that the server will remove.
+func (s *store) awaitCopy(table storage.Table) {
 	s.t.Helper()
-	eventually(s.t, func(ctx context.Context) error { return testutil.Err(s.GetMsg(ctx, n)) })
+	eventually(s.t, func(ctx context.Context) error {
+		msg, err := s.GetLastMsgForSubject(ctx, s.subject(string(rune(table))+".>"))
+		if err == nil && msg.Header.Get("Nats-TTL") == "" {
+			err = errors.New("the record has not been replaced")
+		}
+		return err
+	})
 }

@@ -57,14 +57,16 @@ func (s *server) start() { s.Server = testutil.Must(embedded.Start(s.dir, s.opti
 
 const serveCommand = "serve"
 
-// serve runs a server until its parent kills it or ends. Any routes are its own address and then those of all.
+// serve runs a server until its parent kills it or closes its input. Any routes are its own address and then those of all.
 func serve(dir, listen string, routes []string) {
 	options := []embedded.Option{embedded.Listen(listen), embedded.Logger(slog.New(slog.DiscardHandler))}
 	if len(routes) > 0 {
 		options = append(options, embedded.Cluster(routes[0], routes[1:]...))
 	}
-	fmt.Println(testutil.Must(embedded.Start(dir, options...)).URL())
+	s := testutil.Must(embedded.Start(dir, options...))
+	fmt.Println(s.URL())
 	_, _ = io.Copy(io.Discard, os.Stdin)
+	_ = s.Close() // the process ends either way
 }
 
 func freeAddresses(t testing.TB, n int) []string {
@@ -150,12 +152,12 @@ func (s *store) open() storage.Backend { return s.openOn(s.js.Conn()) }
 
 func loneStore(t testing.TB) *store { return newStore(t, connect(t, startServers(t, 1)[0].URL()), 1) }
 
-// awaitMessages waits until the stream has no more than n.
+// awaitMessages waits until the stream has no more than n, besides the barrier that a slow commit leaves.
 func (s *store) awaitMessages(n uint64) {
 	s.t.Helper()
 	eventually(s.t, func(ctx context.Context) error {
-		info, err := s.Info(ctx)
-		if err == nil && info.State.Msgs > n {
+		info, err := s.Info(ctx, jetstream.WithSubjectFilter(s.subject("barrier")))
+		if err == nil && info.State.Msgs > n+uint64(len(info.State.Subjects)) {
 			err = fmt.Errorf("the stream has %d messages, and should have %d", info.State.Msgs, n)
 		}
 		return err

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -34,14 +35,23 @@ func TestTheLayoutIsPinned(t *testing.T) {
 	receipt.TTL, value.TTL = 25*time.Hour, time.Hour+time.Millisecond
 	version := testutil.Must(commit(b, storage.Put(lease, []byte("1")).If(0)))
 	testutil.Must(commit(b, storage.Put(lease, []byte("2")).If(version), put("lot-7", "state"), storage.Put(mail, nil), receipt, value))
-	s.awaitSequence(8)
+	s.awaitCopy(storage.MapValues)
 	testutil.Must(commit(b, storage.Delete(mail)))
 
 	c := s.CachedInfo().Config
 	c.Metadata, c.Duplicates = nil, 0 // which the server chooses
 	got := string(testutil.Must(json.MarshalIndent(c, "", "  "))) + "\n"
-	for range 11 { // with the probe of the batch limit, which is not stored
-		got += describe(testutil.Must(sent.NextMsg(testutil.Patience)))
+	// A barrier follows a commit that is slow, so the sequences are given as they would be with none.
+	sequences, barriers := map[string]string{"0": "0"}, 0
+	for n := 0; n < 11; {
+		msg := testutil.Must(sent.NextMsg(testutil.Patience))
+		if msg.Subject == s.subject("barrier") {
+			barriers++
+			continue
+		}
+		got += describe(msg, sequences)
+		sequences[strconv.Itoa(n+barriers)] = strconv.Itoa(n) // the second, a probe of the batch limit, is not stored
+		n++
 	}
 	if want := string(testutil.Must(os.ReadFile("testdata/layout1.txt"))); got != want {
 		t.Errorf("the layout is now:\n%s", got)
@@ -49,12 +59,14 @@ func TestTheLayoutIsPinned(t *testing.T) {
 }
 
 // describe leaves out what differs from run to run.
-func describe(msg *nats.Msg) string {
+func describe(msg *nats.Msg, sequences map[string]string) string {
 	text := fmt.Sprintf("\n%s\n", msg.Subject)
 	for _, name := range slices.Sorted(maps.Keys(msg.Header)) {
 		value := msg.Header.Get(name)
 		if _, err := time.Parse(time.RFC3339Nano, value); err == nil {
 			value = "(a time)"
+		} else if name == jetstream.ExpectedLastSubjSeqHeader || name == "Vertigo-Version" {
+			value = sequences[value]
 		} else if name == "Nats-Batch-Id" {
 			value = "(random)"
 		} else if name == "Nats-TTL" && msg.Header.Get("Vertigo-Written") != "" && len(value) == len("3600") {

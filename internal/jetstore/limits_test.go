@@ -31,6 +31,7 @@ func refuses(t *testing.T, b storage.Backend, advice string, writes ...storage.W
 }
 
 func TestTheLargestCommits(t *testing.T) {
+	t.Parallel()
 	for _, replicas := range []int{1, 3} {
 		b := newStore(t, connect(t, startServers(t, replicas)[0].URL()), replicas).open()
 		most := b.Traits().GroupWrites
@@ -75,6 +76,7 @@ func TestAFullStreamRefusesCommitsAndCanBeRead(t *testing.T) {
 	first := storage.Range{Partition: home, Limit: 1}
 	testutil.Are(t, testutil.Must(b.Keys(ctx, first)), key("0"))
 	testutil.Must(commit(other, put("!", "")))
+	testutil.Is(t, testutil.Err(commit(b, put("!", "").If(0))), storage.ErrConflict) // so that no late barrier adds to the size
 	config := s.CachedInfo().Config
 	config.MaxBytes = int64(testutil.Must(s.Info(ctx)).State.Bytes)
 	testutil.Must(s.js.UpdateStream(ctx, config))

@@ -5,8 +5,10 @@ package jetstore_test
 import (
 	"bufio"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"slices"
@@ -26,13 +28,14 @@ import (
 
 // process is an embedded server in a child process.
 type process struct {
-	t    *testing.T
+	t    testing.TB
 	args []string
 	url  string
 	cmd  *exec.Cmd
+	in   io.Closer
 }
 
-func startProcesses(t *testing.T, n int) []*process {
+func startProcesses(t testing.TB, n int) []*process {
 	addresses := freeAddresses(t, 2*n)
 	all := make([]*process, n)
 	for i := range all {
@@ -50,7 +53,7 @@ func startProcesses(t *testing.T, n int) []*process {
 func (p *process) start() {
 	p.cmd = exec.Command(testutil.Must(os.Executable()), p.args...)
 	p.cmd.Stderr = os.Stderr
-	testutil.Must(p.cmd.StdinPipe())
+	p.in = testutil.Must(p.cmd.StdinPipe())
 	out := testutil.Must(p.cmd.StdoutPipe())
 	testutil.OK(p.t, p.cmd.Start())
 	testutil.Must(bufio.NewReader(out).ReadString('\n'))
@@ -59,6 +62,11 @@ func (p *process) start() {
 func (p *process) kill() {
 	_ = p.cmd.Process.Kill() // it may be dead already
 	_ = p.cmd.Wait()
+}
+
+func (p *process) stop() {
+	testutil.OK(p.t, p.in.Close())
+	testutil.OK(p.t, p.cmd.Wait())
 }
 
 func (p *process) signal(s syscall.Signal) { testutil.OK(p.t, p.cmd.Process.Signal(s)) }
@@ -154,25 +162,87 @@ func TestTheLeaderIsFrozen(t *testing.T) {
 	loseLeader(t, func(p *process) { p.signal(syscall.SIGSTOP) }, func(p *process) { p.signal(syscall.SIGCONT) })
 }
 
+// leaderOf waits until the stream has a leader and all its replicas, and returns the leader and the others' URLs.
+func leaderOf(s *store, all []*process) (leader *process, others string) {
+	var info *jetstream.StreamInfo
+	eventually(s.t, func(ctx context.Context) (err error) {
+		if info, err = s.Info(ctx); err == nil && (info.Cluster.Leader == "" ||
+			slices.ContainsFunc(info.Cluster.Replicas, func(p *jetstream.PeerInfo) bool { return !p.Current })) {
+			err = errors.New("a server is missing")
+		}
+		return err
+	})
+	at := slices.IndexFunc(all, func(p *process) bool { return connect(s.t, p.url).ConnectedServerName() == info.Cluster.Leader })
+	return all[at], all[(at+1)%3].url + "," + all[(at+2)%3].url
+}
+
 func loseLeader(t *testing.T, fail, mend func(*process)) {
 	t.Parallel()
 	all := startProcesses(t, 3)
 	s := newStore(t, connect(t, all[0].url), 3)
-	var info *jetstream.StreamInfo
-	eventually(t, func(ctx context.Context) (err error) {
-		if info, err = s.Info(ctx); err == nil && info.Cluster.Leader == "" {
-			err = errors.New("there is no leader")
+	leader, others := leaderOf(s, all)
+	whileCounting(t, s, others, func(awaitProgress func()) {
+		awaitProgress()
+		fail(leader)
+		awaitProgress()
+		mend(leader)
+		awaitProgress()
+	})
+}
+
+// BenchmarkLostServer measures the longest commit while one of three servers goes, and how long after the new leader's
+// election that ended. Run it with -benchtime 3x.
+func BenchmarkLostServer(b *testing.B) {
+	all := startProcesses(b, 3)
+	s := newStore(b, connect(b, all[0].url), 3)
+	for _, name := range []string{"follower/killed", "leader/stopped", "leader/killed"} {
+		b.Run(name, func(b *testing.B) {
+			var longest, sum, late time.Duration
+			for b.Loop() {
+				victim, url := leaderOf(s, all)
+				if strings.HasPrefix(name, "follower") {
+					victim, url = all[(slices.Index(all, victim)+1)%3], victim.url
+				}
+				lose := victim.kill
+				if strings.HasSuffix(name, "stopped") {
+					lose = victim.stop
+				}
+				conn := connect(b, url)
+				elections := testutil.Must(conn.SubscribeSync("$JS.EVENT.ADVISORY.STREAM.LEADER_ELECTED.*"))
+				pause, ended := longestCommit(b, s.openOn(conn), lose)
+				if msg, err := elections.NextMsg(time.Millisecond); err == nil {
+					var elected struct{ Timestamp time.Time }
+					testutil.OK(b, json.Unmarshal(msg.Data, &elected))
+					late = max(late, ended.Sub(elected.Timestamp))
+				}
+				longest, sum = max(longest, pause), sum+pause
+				victim.start()
+			}
+			b.ReportMetric(float64(sum.Milliseconds())/float64(b.N), "mean-ms")
+			b.ReportMetric(float64(longest.Milliseconds()), "max-ms")
+			b.ReportMetric(float64(late.Milliseconds()), "max-ms-after-election")
+		})
+	}
+}
+
+// longestCommit commits, with retries, all through a fault and a little past it.
+func longestCommit(b *testing.B, backend storage.Backend, fault func()) (longest time.Duration, ended time.Time) {
+	var over atomic.Bool
+	go func() {
+		fault()
+		over.Store(true)
+	}()
+	for after := 0; after < 20; {
+		began := time.Now()
+		eventually(b, func(ctx context.Context) error { return testutil.Err(backend.Commit(ctx, puts(2, 1))) })
+		if took := time.Since(began); took > longest {
+			longest, ended = took, time.Now()
 		}
-		return err
-	})
-	at := slices.IndexFunc(all, func(p *process) bool { return connect(t, p.url).ConnectedServerName() == info.Cluster.Leader })
-	whileCounting(t, s, strings.Join([]string{all[(at+1)%3].url, all[(at+2)%3].url}, ","), func(awaitProgress func()) {
-		awaitProgress()
-		fail(all[at])
-		awaitProgress()
-		mend(all[at])
-		awaitProgress()
-	})
+		if over.Load() {
+			after++
+		}
+	}
+	return longest, ended
 }
 
 // The client blocks once the socket is full, and then holds up every other call too.
