@@ -11,6 +11,7 @@ import (
 	"github.com/vertigo/vertigo"
 	"github.com/vertigo/vertigo/deploy"
 	"github.com/vertigo/vertigo/eventbus"
+	"github.com/vertigo/vertigo/test/internal/cputime"
 )
 
 func runFootprint(out io.Writer, opts options) error {
@@ -131,8 +132,8 @@ func idleVerticles(out io.Writer, opts options, together bool) (err error) {
 		return nil
 	}
 	rest := time.Duration(opts.size(int(3 * time.Second)))
-	cpu := cpuTime()
+	cpu := cputime.Used()
 	time.Sleep(rest)
-	fmt.Fprintf(out, "idle runtime: %.3f%% of one core\n", 100*(cpuTime()-cpu).Seconds()/rest.Seconds())
+	fmt.Fprintf(out, "idle runtime: %.3f%% of one core\n", 100*(cputime.Used()-cpu).Seconds()/rest.Seconds())
 	return nil
 }

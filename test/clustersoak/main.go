@@ -15,8 +15,6 @@ import (
 	"io"
 	"math/rand/v2"
 	"os"
-	"runtime/debug"
-	"slices"
 	"strings"
 	"time"
 
@@ -60,7 +58,7 @@ func run(out io.Writer, dir string, s settings) (err error) {
 	if s.released {
 		program, err = build.Released(dir, "test/clustersoak/node", "test/clustersoak/control")
 	} else {
-		program, err = build.Current(dir, "test/clustersoak/node", fmt.Sprint("-race=", hasRaceDetector()))
+		program, err = build.Current(dir, "test/clustersoak/node", fmt.Sprint("-race=", build.HasRaceDetector()))
 	}
 	if err != nil {
 		return err
@@ -74,9 +72,4 @@ func run(out io.Writer, dir string, s settings) (err error) {
 		return err
 	}
 	return k.run(chosen)
-}
-
-func hasRaceDetector() bool {
-	info, ok := debug.ReadBuildInfo()
-	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strings"
 )
@@ -23,7 +24,7 @@ var ErrNoRelease = errors.New("the released code is not available")
 // Current builds the program at pkg, a path from the module's root, into dir, and returns its file.
 // The flags are for go build.
 func Current(dir, pkg string, flags ...string) (string, error) {
-	root, err := moduleRoot()
+	root, err := ModuleRoot()
 	if err != nil {
 		return "", err
 	}
@@ -36,7 +37,7 @@ func Current(dir, pkg string, flags ...string) (string, error) {
 // Released is Current for the released code, with the build tag "released". The program and the packages in
 // with are copied from this tree.
 func Released(dir, pkg string, with ...string) (string, error) {
-	root, err := moduleRoot()
+	root, err := ModuleRoot()
 	if err != nil {
 		return "", err
 	}
@@ -82,7 +83,8 @@ func Require(t TB, err error) {
 	}
 }
 
-func moduleRoot() (string, error) {
+// ModuleRoot returns the directory of go.mod.
+func ModuleRoot() (string, error) {
 	out, err := run(".", "go", "list", "-m", "-f", "{{.Dir}}")
 	return strings.TrimSpace(string(out)), err
 }
@@ -115,4 +117,10 @@ func run(dir, program string, args ...string) ([]byte, error) {
 		return nil, fmt.Errorf("%s %s: %w\n%s", program, args[0], err, &complaint)
 	}
 	return out, nil
+}
+
+// HasRaceDetector reports whether this program was built with it.
+func HasRaceDetector() bool {
+	info, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }

@@ -1,12 +1,12 @@
-package main
+package cputime
 
 import (
 	"syscall"
 	"time"
 )
 
-// cpuTime returns the processor time that the process has used, plus a constant.
-func cpuTime() time.Duration {
+// Used returns the processor time that the process has used, plus a constant.
+func Used() time.Duration {
 	var created, exited, kernel, user syscall.Filetime
 	process, err := syscall.GetCurrentProcess()
 	if err == nil {

@@ -1,0 +1,122 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/vertigo/vertigo/test/internal/link"
+)
+
+// Three slots have a node at most times, and the last is for one that joins.
+const (
+	usualNodes = 3
+	slots      = usualNodes + 1
+)
+
+// site is the servers, the nodes and the links between them. One goroutine changes it, and any may call node.
+type site struct {
+	servers
+	nodeProgram string
+	nodes       [slots]atomic.Pointer[node]
+	started     []*node // ever
+}
+
+// node has links of its own. They outlast it, as the bytes in them do.
+type node struct {
+	*process
+	toNATS, toStore *link.Link // one link, if the store is JetStream
+}
+
+// open starts the servers and the usual nodes. The caller closes the site even if it fails.
+func (s *site) open(store string) error {
+	if err := s.servers.start(store); err != nil {
+		return err
+	}
+	return s.startNodes(0, 1, 2)
+}
+
+// node returns nil for a slot that is empty.
+func (s *site) node(slot int) *node { return s.nodes[slot].Load() }
+
+// startNodes fills empty slots, all at once.
+func (s *site) startNodes(empty ...int) error {
+	first := len(s.started)
+	for _, slot := range empty {
+		if err := s.launchNode(slot); err != nil {
+			return err
+		}
+	}
+	for i, slot := range empty {
+		if err := s.started[first+i].awaitReady(); err != nil {
+			return err
+		}
+		s.nodes[slot].Store(s.started[first+i])
+	}
+	return nil
+}
+
+func (s *site) launchNode(slot int) (err error) {
+	n, name, nearest := new(node), fmt.Sprintf("node%c%d", 'A'+slot, len(s.started)), slot%len(s.addrs)
+	if n.toNATS, err = link.Start(slices.Concat(s.addrs[nearest:], s.addrs[:nearest])...); err != nil {
+		return err
+	}
+	args := []string{"-name", name, "-nats", n.toNATS.Addr()}
+	if n.toStore = n.toNATS; s.postgres != nil {
+		if n.toStore, err = link.Start(s.postgres.Addr()); err != nil {
+			n.toNATS.Close()
+			return err
+		}
+		args = append(args, "-postgres", strings.Replace(s.databaseURL, s.postgres.Addr(), n.toStore.Addr(), 1))
+	}
+	if n.process, err = launch(s.dir, name, s.nodeProgram, args...); err != nil {
+		n.closeLinks()
+		return err
+	}
+	s.started = append(s.started, n)
+	return nil
+}
+
+func (n *node) closeLinks() {
+	n.toNATS.Close()
+	n.toStore.Close()
+}
+
+func (s *site) killNode(slot int) { s.nodes[slot].Swap(nil).kill() }
+
+func (s *site) stopNode(slot int) error { return s.nodes[slot].Swap(nil).stop() }
+
+// restartInTurn closes each node cleanly, and starts another in its place.
+func (s *site) restartInTurn() error {
+	for slot := range usualNodes {
+		if err := s.stopNode(slot); err != nil {
+			return err
+		}
+		if err := s.startNodes(slot); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// close fails if a process has ended by itself, as after a panic or a data race.
+func (s *site) close() (err error) {
+	all := slices.Clone(s.brokers)
+	for _, n := range s.started {
+		all = append(all, n.process)
+	}
+	for _, p := range slices.DeleteFunc(all, func(p *process) bool { return p == nil || p.expected.Load() }) {
+		select {
+		case <-p.Exited():
+			err = errors.Join(err, fmt.Errorf("%s exited by itself: see its log", p.name))
+		default:
+		}
+	}
+	for _, n := range s.started {
+		n.kill()
+		n.closeLinks()
+	}
+	return errors.Join(err, s.servers.close())
+}

@@ -1,0 +1,160 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/vertigo/vertigo/test/consistency/check"
+	"github.com/vertigo/vertigo/test/consistency/control"
+)
+
+// trial is one run on one store. One goroutine uses it.
+type trial struct {
+	settings
+	out       io.Writer
+	site      *site
+	clients   *clients
+	random    *rand.Rand
+	spareKeys int
+}
+
+// runTrial leaves its logs and its history in dir.
+func runTrial(out io.Writer, dir string, p programs, s settings) error {
+	chosen, err := chooseFaults(s.faults)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	t := &trial{settings: s, out: out, site: p.site(dir), random: rand.New(rand.NewPCG(s.seed, 0))}
+	t.clients = &clients{site: t.site, began: time.Now(), ctx: ctx}
+	if err = t.site.open(s.store); err == nil {
+		err = t.run(chosen)
+	}
+	cancel()
+	err = errors.Join(err, t.site.close())
+	t.clients.running.Wait()
+
+	history := t.clients.recorded()
+	if err := errors.Join(check.Linearizable(history, waitLimit, dir), err, writeHistory(filepath.Join(dir, "history.jsonl"), history)); err != nil {
+		return err
+	}
+	outcomes := map[control.Outcome]int{}
+	for _, op := range history {
+		outcomes[op.Answer.Outcome]++
+	}
+	t.say("passed, with %d calls done, %d failed and %d of unknown outcome", outcomes[control.Done], outcomes[control.Failed], outcomes[control.Unknown])
+	return nil
+}
+
+// say gives the time as the logs have it, and as the history does.
+func (t *trial) say(format string, args ...any) {
+	fmt.Fprintf(t.out, "%s %7.3f s  %s: %s\n", time.Now().Format("15:04:05.000"), time.Since(t.clients.began).Seconds(), t.store, fmt.Sprintf(format, args...))
+}
+
+func (t *trial) run(chosen []fault) error {
+	stop := t.clients.start(t.seed, t.pause)
+	defer stop()
+	if err := t.clients.awaitProgress(); err != nil {
+		return err
+	}
+	for round, began := 0, time.Now(); round == 0 || time.Since(began) < t.duration; round++ {
+		for _, i := range t.random.Perm(len(chosen)) {
+			if round > 0 && time.Since(began) >= t.duration {
+				break
+			}
+			slot := t.random.IntN(usualNodes)
+			t.say("%s, with %s", chosen[i].name, t.site.node(slot).name)
+			if err := chosen[i].inflict(t, slot); err != nil {
+				return fmt.Errorf("in the fault %s: %w", chosen[i].name, err)
+			}
+			t.say("mended")
+			if err := t.clients.awaitProgress(); err != nil {
+				return fmt.Errorf("after the fault %s: %w", chosen[i].name, err)
+			}
+		}
+	}
+	stop()
+	if err := t.awaitCalls(); err != nil {
+		return err
+	}
+	return t.audit()
+}
+
+func (t *trial) awaitCalls() error {
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		t.clients.running.Wait()
+	}()
+	select {
+	case <-ended:
+		return nil
+	case <-time.After(waitLimit + 2*callLimit):
+		return errors.New("a call has long outlasted its timeout")
+	}
+}
+
+// audit has new nodes read everything back, so that all that they say is from the store.
+func (t *trial) audit() error {
+	t.say("reading back through new nodes")
+	for slot := range usualNodes {
+		if err := t.site.stopNode(slot); err != nil {
+			return err
+		}
+	}
+	if err := t.site.startNodes(0, 1); err != nil {
+		return err
+	}
+	n, history, read := t.site.node(0), t.clients.recorded(), map[control.Call]bool{}
+	for _, op := range history {
+		if call := (control.Call{Action: readers[op.Call.Action], Key: op.Call.Key}); call.Action != "" && !read[call] {
+			read[call] = true
+			if _, err := t.clients.insist(n, call); err != nil {
+				return err
+			}
+		}
+	}
+	// They must stay right, or a send or reminder that is about to count again would pass.
+	if err := eventually("the wallets are right", func() error { return t.checkWallets(n, history) }); err != nil {
+		return err
+	}
+	time.Sleep(time.Second)
+	if stuck, err := t.clients.insist(n, control.Call{Action: control.ListStuck}); err != nil {
+		return err
+	} else if stuck.Value > 0 {
+		return fmt.Errorf("%d sends or reminders are stuck", stuck.Value)
+	}
+	return t.checkWallets(n, history)
+}
+
+func (t *trial) checkWallets(n *node, history []check.Op) error {
+	wallets := map[string]control.Wallet{}
+	for i := range walletCount {
+		a, err := t.clients.insist(n, control.Call{Action: control.Statement, Key: walletKey(i)})
+		if err != nil {
+			return err
+		}
+		wallets[walletKey(i)] = *a.Wallet
+	}
+	return check.Wallets(history, wallets)
+}
+
+func writeHistory(path string, history []check.Op) error {
+	file, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	buffer := bufio.NewWriter(file)
+	for i := 0; i < len(history) && err == nil; i++ {
+		err = json.NewEncoder(buffer).Encode(history[i])
+	}
+	return errors.Join(err, buffer.Flush(), file.Close())
+}

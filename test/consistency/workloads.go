@@ -1,0 +1,81 @@
+package main
+
+import (
+	"fmt"
+	"math/rand/v2"
+
+	"github.com/vertigo/vertigo/test/consistency/control"
+)
+
+const (
+	// callsPerRound is how many calls a workload makes before it takes new keys. The memory that Porcupine needs
+	// grows with the square of a key's calls.
+	callsPerRound = 5000
+	walletCount   = 8
+)
+
+var workloads = [...]struct {
+	name string
+	next func(*client) control.Call
+}{
+	{"counters", func(c *client) control.Call {
+		return control.Call{Action: pick(c.Rand, control.Add, control.Read), Key: c.key("plain", 6)}
+	}},
+	// These have no call of unknown outcome, behind which one that counted twice could hide.
+	{"counters with IDs", func(c *client) control.Call {
+		action := pick(c.Rand, control.Add, control.Add, control.Read)
+		return control.Call{Action: action, Key: c.key("once", 6), Once: action == control.Add}
+	}},
+	{"transfers", func(c *client) control.Call {
+		return control.Call{Action: control.Transfer, Key: c.wallet(), To: c.wallet(), N: 1 + c.Int64N(1000), Once: true}
+	}},
+	{"sends", func(c *client) control.Call {
+		return control.Call{Action: control.Note, Key: c.wallet(), Once: true}
+	}},
+	{"reminders", func(c *client) control.Call {
+		return control.Call{Action: control.Remind, Key: c.wallet(), N: c.Int64N(2000), Once: true}
+	}},
+	{"maps", func(c *client) control.Call {
+		return control.Call{Key: c.key("entry", 2), Action: pick(c.Rand,
+			control.MapGet, control.MapGet, control.MapPut, control.MapPutIfAbsent, control.MapUpdate, control.MapUpdate, control.MapDelete)}
+	}},
+	{"shared counters", func(c *client) control.Call {
+		key := c.key("count", 2)
+		return control.Call{Action: pick(c.Rand, control.CounterAdd, control.CounterGet, control.CounterSwap), Key: key, N: c.seen[key]}
+	}},
+	{"locks", func(c *client) control.Call {
+		return control.Call{Action: control.Lock, Key: c.key("lock", 2)}
+	}},
+}
+
+// client chooses one goroutine's calls.
+type client struct {
+	*rand.Rand
+	round int64
+	seen  map[string]int64 // the last value of each shared counter
+}
+
+func (c *client) key(prefix string, count int) string {
+	return fmt.Sprintf("%s-%d-%d", prefix, c.round, c.IntN(count))
+}
+
+func (c *client) wallet() string { return walletKey(c.IntN(walletCount)) }
+
+func walletKey(i int) string { return fmt.Sprint("wallet-", i) }
+
+func (c *client) note(call control.Call, a control.Answer) {
+	if a.Outcome == control.Done && (call.Action == control.CounterAdd || call.Action == control.CounterGet) {
+		c.seen[call.Key] = a.Value
+	}
+}
+
+func pick[T any](random *rand.Rand, among ...T) T { return among[random.IntN(len(among))] }
+
+// readers has, for each write that can be read back, the call that does so.
+var readers = map[control.Action]control.Action{
+	control.Add: control.Read, control.CounterAdd: control.CounterGet, control.MapPut: control.MapGet, control.Lock: control.Lock,
+}
+
+func isRead(action control.Action) bool {
+	return action == control.Read || action == control.CounterGet || action == control.MapGet
+}
