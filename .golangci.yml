@@ -147,6 +147,7 @@ linters:
             - github.com/vertigo/vertigo/internal/
             - github.com/vertigo/vertigo/eventbus$
             - github.com/vertigo/vertigo/proto
+            - github.com/vertigo/vertigo/store$
           deny: *project
         deploy:
           list-mode: lax

@@ -1,5 +1,6 @@
 // Package store has what entities and shared data are kept in. Give a [Store] to vertigo.WithStore: one from
-// [Memory] for a trial, or from package disk for one machine.
+// [Memory] for a trial, from package disk for one machine, or from package postgres for many.
+// [Copy] moves from one to another.
 package store
 
 import "github.com/vertigo/vertigo/internal/storage"

@@ -167,7 +167,7 @@ func (s *Server) NewDatabase(ctx context.Context) (url string, err error) {
 	return s.url(name), errors.Join(err, conn.Close(ctx))
 }
 
-// Stop ends the sessions and shuts the server down cleanly. It does nothing to one that is not running.
+// Stop ends the connections and shuts the server down cleanly. It does nothing to one that is not running.
 func (s *Server) Stop() error { return s.end(syscall.SIGINT) }
 
 // Crash makes all the server's processes exit at once. What they had not written is lost, and the next start

@@ -3,6 +3,7 @@ package postgres
 import (
 	"context"
 	"errors"
+	"fmt"
 	"regexp"
 	"strings"
 	"time"
@@ -35,7 +36,10 @@ func parseURL(url string) (*pgxpool.Config, error) {
 	config, err := pgxpool.ParseConfig(url)
 	if err != nil {
 		if _, err := pgxpool.ParseConfig(secrets.ReplaceAllString(url, "$1$2")); err != nil {
-			return nil, err
+			if failure, ok := errors.AsType[*pgconn.ParseConfigError](err); ok {
+				failure.ConnString = scheme + "://..." // without an @, a password passes for a port
+			}
+			return nil, fmt.Errorf("the URL is not valid: %w", err)
 		}
 		return nil, errors.New("the URL's password, or a parameter after it, is not valid: percent-encode special characters")
 	}
@@ -54,13 +58,13 @@ func parseURL(url string) (*pgxpool.Config, error) {
 	}
 	conn.DefaultQueryExecMode = pgx.QueryExecModeCacheStatement
 	conn.ValidateConnect = checkServer
-	config.AfterConnect = prepareSession
+	config.AfterConnect = prepareConnection
 	return config, nil
 }
 
-// prepareSession overrides the database's defaults. Every statement has one good plan, by the index, and a
+// prepareConnection overrides the database's defaults. Every statement has one good plan, by the index, and a
 // connection keeps the plan that it made while the table was small.
-func prepareSession(ctx context.Context, conn *pgx.Conn) error {
+func prepareConnection(ctx context.Context, conn *pgx.Conn) error {
 	ctx, cancel := context.WithTimeout(ctx, conn.Config().ConnectTimeout)
 	defer cancel()
 	return conn.PgConn().Exec(ctx, `

@@ -35,7 +35,7 @@ const (
 // memory can also strike after the procedure has committed.
 var refusals = []string{"22", "23", "25006", "42", "53100", "54"}
 
-// codeOf returns the code with which the server failed a statement, and not the whole session, or else "".
+// codeOf returns the code with which the server failed a statement, and not the whole connection, or else "".
 func codeOf(err error) string {
 	if failure, ok := errors.AsType[*pgconn.PgError](err); ok && failure.SeverityUnlocalized == "ERROR" {
 		return failure.Code

@@ -1,0 +1,159 @@
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"maps"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/storage"
+	"github.com/vertigo/vertigo/internal/storeclient"
+	"github.com/vertigo/vertigo/proto/storev1"
+)
+
+const (
+	pageSize = 4096
+	// silence is longer than nodes give each other to renew a lease.
+	silence    = 6 * time.Second
+	leasesPoll = 250 * time.Millisecond
+)
+
+var (
+	metaKey   = storage.Key{Partition: storage.Partition{Table: storage.Meta}, ID: "store"}
+	markerKey = storage.Key{Partition: storage.Partition{Table: storage.Meta}, ID: "copying"}
+	soleKey   = storage.Key{Partition: storage.Partition{Table: storage.Writers}, ID: "sole"}
+)
+
+// side is the source or the destination of a copy.
+type side struct {
+	storage.Backend
+	role string
+}
+
+func (s side) unreadable(err error) error { return fmt.Errorf("reading the %s: %w", s.role, err) }
+
+// survey is a store's own records, at a time when no node was using it.
+type survey struct {
+	meta, marker storage.Record
+	format       uint32
+	writers      writers
+}
+
+// writers describes the leases. Every commit of a runtime changes one of the versions.
+type writers struct {
+	versions map[string]uint64
+	clock    uint64 // the greatest
+	anyHolds bool
+}
+
+func (s side) survey(ctx context.Context) (*survey, error) {
+	writers, err := s.readWriters(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for began := time.Now(); writers.anyHolds && time.Since(began) < silence; {
+		if err := core.Sleep(ctx, leasesPoll); err != nil {
+			return nil, err
+		}
+		if err := s.checkUnused(ctx, writers); err != nil {
+			return nil, err
+		}
+	}
+	records, err := s.Get(ctx, []storage.Key{metaKey, markerKey})
+	if err != nil {
+		return nil, s.unreadable(err)
+	}
+	var meta storev1.Meta
+	if err := proto.Unmarshal(records[0].Value, &meta); err != nil {
+		return nil, fmt.Errorf("the %s's own record is damaged: %w", s.role, err)
+	}
+	if meta.GetFormat() > storeclient.Format { // it may have tables that this code would leave out
+		return nil, fmt.Errorf("the %s has format %d, and this program reads up to %d: upgrade it", s.role, meta.GetFormat(), storeclient.Format)
+	}
+	return &survey{meta: records[0], marker: records[1], format: meta.GetFormat(), writers: writers}, nil
+}
+
+// checkUnused fails if any runtime has committed since the writers were as before.
+func (s side) checkUnused(ctx context.Context, before writers) error {
+	now, err := s.readWriters(ctx)
+	if err == nil && !maps.Equal(now.versions, before.versions) {
+		return fmt.Errorf("a node is using the %s: stop every node, and copy again", s.role)
+	}
+	return err
+}
+
+func (s side) readWriters(ctx context.Context) (writers, error) {
+	if err := s.catchUp(ctx); err != nil {
+		return writers{}, err
+	}
+	all := writers{versions: map[string]uint64{}}
+	err := s.eachPageOf(ctx, soleKey.Partition, func(keys []storage.Key) error {
+		records, err := s.Get(ctx, keys)
+		if err != nil {
+			return s.unreadable(err)
+		}
+		for i, record := range records {
+			var writer storev1.Writer
+			if err := proto.Unmarshal(record.Value, &writer); err != nil {
+				return fmt.Errorf("the %s's record of lease %q is damaged: %w", s.role, keys[i].ID, err)
+			}
+			all.versions[keys[i].ID], all.clock = record.Version, max(all.clock, writer.GetClock())
+			all.anyHolds = all.anyHolds || keys[i] != soleKey && !writer.GetRevoked()
+		}
+		return nil
+	})
+	return all, err
+}
+
+// catchUp makes reads see what others have committed, by a commit that deletes nothing.
+func (s side) catchUp(ctx context.Context) error {
+	if !s.Traits().Lags {
+		return nil
+	}
+	if _, err := s.Commit(ctx, []storage.Write{storage.Delete(storage.Key{Partition: metaKey.Partition, ID: rand.Text()})}); err != nil {
+		return fmt.Errorf("making sure that reads of the %s are current: %w", s.role, err)
+	}
+	return nil
+}
+
+// eachPage gives visit all the keys of some tables, until it fails. No page is empty.
+func (s side) eachPage(ctx context.Context, tables []storage.Table, visit func([]storage.Key) error) error {
+	for _, table := range tables {
+		names, err := s.Names(ctx, table)
+		if err != nil {
+			return s.unreadable(err)
+		}
+		for _, name := range names {
+			shards, err := s.Shards(ctx, table, name)
+			if err != nil {
+				return s.unreadable(err)
+			}
+			for _, shard := range shards {
+				if err := s.eachPageOf(ctx, storage.Partition{Table: table, Name: name, Shard: shard}, visit); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func (s side) eachPageOf(ctx context.Context, p storage.Partition, visit func([]storage.Key) error) error {
+	for r := (storage.Range{Partition: p, Limit: pageSize}); ctx.Err() == nil; { // a local store does not look at ctx
+		keys, err := s.Keys(ctx, r)
+		if err != nil {
+			return s.unreadable(err)
+		} else if len(keys) == 0 {
+			return nil
+		}
+		r = r.After(keys[len(keys)-1])
+		if err := visit(keys); err != nil || len(keys) < pageSize {
+			return err
+		}
+	}
+	return ctx.Err()
+}

@@ -1,0 +1,67 @@
+package postgres_test
+
+import (
+	"fmt"
+	"strconv"
+	"testing"
+
+	"github.com/vertigo/vertigo/internal/storage"
+	"github.com/vertigo/vertigo/internal/testpostgres"
+	"github.com/vertigo/vertigo/internal/testutil"
+)
+
+// BenchmarkCommit writes groups of 256-byte values, each with a conditional write as a runtime's has, beside a bare
+// upsert of the same into a table with one key.
+func BenchmarkCommit(b *testing.B) {
+	server, value := testpostgres.New(b), make([]byte, 256)
+	for _, n := range []int{1, 256} {
+		report := func(b *testing.B) { b.ReportMetric(float64(b.N*n)/b.Elapsed().Seconds(), "writes/s") }
+		b.Run(fmt.Sprint("bare/", n), func(b *testing.B) {
+			conn := connect(b, server.Database(b))
+			conn.run("CREATE TABLE bare (key bytea PRIMARY KEY, value bytea NOT NULL)")
+			var keys, values [][]byte
+			for i := range n {
+				keys, values = append(keys, []byte(strconv.Itoa(i))), append(values, value)
+			}
+			for b.Loop() {
+				testutil.Must(conn.Exec(ctx, `INSERT INTO bare SELECT * FROM unnest($1::bytea[], $2::bytea[])
+					ON CONFLICT (key) DO UPDATE SET value = excluded.value`, keys, values))
+			}
+			report(b)
+		})
+		b.Run(fmt.Sprint("store/", n), func(b *testing.B) {
+			backend := open(b, server.Database(b))
+			writes := []storage.Write{put("lease", "").If(0)}
+			for i := range n {
+				writes = append(writes, storage.Put(key(strconv.Itoa(i)), value))
+				writes[i+1].Key.Shard = uint16(i % 128)
+			}
+			for b.Loop() {
+				writes[0].Version = testutil.Must(backend.Commit(ctx, writes))
+			}
+			report(b)
+		})
+	}
+}
+
+// BenchmarkList lists in a store of 1,000,000 entities.
+func BenchmarkList(b *testing.B) {
+	url := testpostgres.New(b).Database(b)
+	backend := open(b, url)
+	connect(b, url).run(`INSERT INTO vertigo_records (letter, name, shard, id, item, value, version)
+		SELECT 'e', 'kind', i % 128, i::text::bytea, '', 'value', 1 FROM generate_series(1, 1000000) AS i`)
+	for name, list := range map[string]func() error{
+		"128 shards": func() error { return testutil.Err(backend.Shards(ctx, home.Table, home.Name)) },
+		"no shards":  func() error { return testutil.Err(backend.Shards(ctx, storage.Inboxes, home.Name)) },
+		"names":      func() error { return testutil.Err(backend.Names(ctx, home.Table)) },
+		"100 keys": func() error {
+			return testutil.Err(backend.Keys(ctx, storage.Range{Partition: home, AfterID: "5", Limit: 100}))
+		},
+	} {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				testutil.OK(b, list())
+			}
+		})
+	}
+}
