@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/vertigo/vertigo/internal/storage"
@@ -12,6 +13,9 @@ import (
 // [store.Copy]: a runtime finds this store by itself. Close the store before the node. OpenStore blocks its
 // goroutine: see [JoinTimeout].
 func (n *Node) OpenStore(ctx context.Context) (store.Store, error) {
+	if n.link.conn.IsClosed() { // the attempts would go on until the timeout
+		return nil, errors.New("cluster: the node is closed")
+	}
 	backend, err := n.link.OpenStore(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("cluster: %w", err)

@@ -25,5 +25,5 @@ func TestOpenStoreLastsUntilItsNodeCloses(t *testing.T) {
 	testutil.OK(t, second.Close())
 
 	testutil.OK(t, node.Close())
-	testutil.Says(t, testutil.Err(node.OpenStore(t.Context())), "closed")
+	testutil.Says(t, testutil.Err(node.OpenStore(t.Context())), "the node is closed")
 }
