@@ -30,8 +30,9 @@ const (
 const (
 	// windowSilence is how long a batch waits for that before it begins again. The server drops it after 10 s.
 	windowSilence = 8 * time.Second
-	// commitSilence is how long a batch waits for its answer before it asks, and then asks again, whether one is coming.
-	commitSilence = 250 * time.Millisecond
+	// A batch waits so long for its answer before it asks, and then asks again, whether one is coming. The first
+	// wait is most of what a leader's clean stop costs.
+	firstSilence, commitSilence = 100 * time.Millisecond, 250 * time.Millisecond
 )
 
 var errUnanswered = errors.New("the stream's leader or the connection has changed, and the answer to a commit is lost")
@@ -155,10 +156,10 @@ func (b *backend) outcome(ctx context.Context, x *exchange, connection uint64) (
 	var refusal error
 	barrier := replacement(b.barrier())
 	barrier.Reply = x.reply(labelBarrier)
-	for began := time.Now(); ; {
-		reply, err := x.next(ctx, commitSilence)
+	for began, silence := time.Now(), firstSilence; ; {
+		reply, err := x.next(ctx, silence)
 		if err != nil {
-			if ctx.Err() != nil || time.Since(began) > patience {
+			if silence = commitSilence; ctx.Err() != nil || time.Since(began) > patience {
 				return 0, err
 			} else if b.conn.PublishMsg(barrier) != nil {
 				return 0, errUnanswered
