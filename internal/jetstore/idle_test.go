@@ -5,6 +5,7 @@ package jetstore_test
 import (
 	"log/slog"
 	"runtime"
+	"runtime/debug"
 	"strconv"
 	"syscall"
 	"testing"
@@ -64,7 +65,7 @@ func BenchmarkIdleCluster(b *testing.B) {
 				testutil.Must(commit(backend, writes...))
 			}
 			time.Sleep(15 * time.Second) // for the servers to drop their caches
-			runtime.GC()
+			debug.FreeOSMemory()         // or the runtime would, while it is measured
 			before := processorTime(b)
 			for b.Loop() {
 				time.Sleep(time.Second)
