@@ -12,10 +12,10 @@ import (
 	"github.com/vertigo/vertigo/internal/testutil"
 )
 
-// A real server's pages have 100,000 subjects, so a responder on an account without JetStream stands in for it.
+// A real server's pages have 100,000 subjects, so its requests are diverted to a responder that has small ones.
 func TestPagesOfSubjectsMissNoneWhileOthersAreDeleted(t *testing.T) {
 	const limit, count = 20, 200
-	broker := testbroker.Configured(t, "accounts { app { users: [{user: app, password: secret}] } }\nno_auth_user: app")
+	broker := testbroker.Configured(t, `mappings { "$JS.API.STREAM.INFO.paged": pages }`)
 	conn := testutil.Must(nats.Connect(broker.URL()))
 	defer conn.Close()
 	var all []string
@@ -23,7 +23,7 @@ func TestPagesOfSubjectsMissNoneWhileOthersAreDeleted(t *testing.T) {
 		all = append(all, fmt.Sprintf("s.%03d", i))
 	}
 	stored, asked := slices.Clone(all), 0
-	testutil.Must(conn.Subscribe("$JS.API.STREAM.INFO.paged", func(msg *nats.Msg) {
+	testutil.Must(conn.Subscribe("pages", func(msg *nats.Msg) {
 		var request infoRequest
 		_ = json.Unmarshal(msg.Data, &request)
 		if asked++; asked == 6 { // more than the pages overlap
