@@ -32,7 +32,7 @@ type node struct {
 
 // open starts the servers and the usual nodes. The caller closes the site even if it fails.
 func (s *site) open(store string) error {
-	if err := s.servers.start(store); err != nil {
+	if err := s.start(store); err != nil {
 		return err
 	}
 	return s.startNodes(0, 1, 2)
