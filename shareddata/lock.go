@@ -20,11 +20,10 @@ type heldKey id
 // as it is. If ctx ends first, it returns that error and does not call fn. The callers of one node are served in
 // the order in which they came, and nodes take turns.
 //
-// fn's context ends with ctx, with the caller's instance, and with the node's lease on the store, and so also
-// after 5 s out of touch with a shared one. A node that is
-// taken for dead loses its lease and its locks, perhaps before it can know. So give token to whatever the lock
-// protects, and have that refuse a lower one than it has seen: each grant's is higher than all before it. In a
-// store that holds across restarts.
+// fn's context ends with ctx, with the caller's instance, with the node's lease on the store, and after 5 s out of
+// touch with a store that nodes share. A node that is taken for dead loses its lease and its locks, perhaps before
+// it can know. So give token to whatever the lock protects, and have that refuse a lower one than it has seen: each
+// grant's is higher than all before it. In a store that holds across restarts.
 //
 // A lock is not re-entrant. While fn runs, a call from its task or with its context fails with [ErrReentrant].
 func (l Lock) Do(ctx context.Context, fn func(ctx context.Context, token uint64) error) error {

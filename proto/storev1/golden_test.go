@@ -29,6 +29,10 @@ var golden = map[string]proto.Message{
 	"0a016d10021a0165200028013201723a020801": &storev1.Stuck{
 		Method: "m", Attempts: 2, Error: []byte("e"), Code: new(int64(0)), Schema: true, Reminder: []byte("r"), Message: &storev1.Message{Format: 1},
 	},
+	"08011002180322080a016c12016e18012a06080110011802": &storev1.Kind{
+		Shards: 1, Revision: 2, Clock: 3,
+		Members: []*storev1.Member{{Lease: "l", Node: "n", Leaving: true}}, Owners: []*storev1.Ownership{{Owner: 1, Next: 1, Epoch: 2}},
+	},
 	"0a016410011a0131": &storev1.Receipt{Digest: []byte("d"), Encoding: storev1.Encoding_ENCODING_JSON, Reply: []byte("1")},
 	"080110011a05224164612220e807": &storev1.MapValue{
 		Format: 1, Encoding: storev1.Encoding_ENCODING_JSON, Data: []byte(`"Ada"`), Expires: 1000,

@@ -34,6 +34,11 @@ var golden = map[string]proto.Message{
 			{Kind: wirev1.Envelope_KIND_CANCEL, Group: []byte("g"), Failure: &wirev1.Failure{Identities: [][]byte{[]byte("e")}}},
 		},
 	},
+	"080110021a080a016b10011a01612003280432016d38014201624a016f50055a030a0163620173": &wirev1.EntityMessage{
+		Type: wirev1.EntityMessage_TYPE_REQUEST, Id: 2, Entity: &wirev1.EntityKey{Kind: "k", Volatile: true, Key: []byte("a")},
+		Shard: 3, Epoch: 4, Method: "m", Encoding: 1, Body: []byte("b"), Once: []byte("o"), TimeoutNanos: 5,
+		Chain: []*wirev1.EntityKey{{Kind: "c"}}, Sender: []byte("s"),
+	},
 	"0a1b0a0162100218012201632a016430033a027b7d420608011004180512016118012001": &wirev1.FailoverRecord{
 		Holder: "a", LeaseNanos: 1, Undeployed: true,
 		Deployment: &wirev1.Deployment{

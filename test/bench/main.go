@@ -49,6 +49,7 @@ func sections() []section {
 		{[]string{"durable"}, runDurable},
 		{[]string{"stored"}, runStored},
 		{[]string{"cluster"}, runCluster},
+		{[]string{"shared"}, runShared},
 	}
 }
 

@@ -1,0 +1,68 @@
+package crash
+
+import (
+	"context"
+	"os"
+	"regexp"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/vertigo/vertigo/internal/testpostgres"
+	"github.com/vertigo/vertigo/internal/testutil"
+)
+
+var nodeProcess = regexp.MustCompile(`is process (\d+):`)
+
+// await returns the first group of n matches in the output, once there are so many.
+func (p *process) await(t *testing.T, pattern *regexp.Regexp, n int) (found []string) {
+	t.Helper()
+	for end := time.Now().Add(2 * time.Minute); time.Now().Before(end); time.Sleep(20 * time.Millisecond) {
+		if matches := pattern.FindAllStringSubmatch(p.said(), n); len(matches) == n {
+			for _, match := range matches {
+				found = append(found, match[1])
+			}
+			return found
+		}
+	}
+	t.Fatalf("the program never said %v %d times:\n%s", pattern, n, p.said())
+	return nil
+}
+
+func TestThreeNodesSurviveTheLossOfOne(t *testing.T) {
+	t.Run("JetStream", func(t *testing.T) { loseANode(t) })
+	t.Run("PostgreSQL", func(t *testing.T) { loseANode(t, "-postgres", testpostgres.New(t).Database(t)) })
+}
+
+func loseANode(t *testing.T, args ...string) {
+	house := run(t, append(args, "-child", "-nodes", "3", "-data", t.TempDir(), "-listen", "127.0.0.1:0")...)
+	addrs := house.await(t, announcement, 3)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+
+	// One generator bids at each node. That of the node which is killed is left waiting.
+	survived := make(chan *process, len(addrs))
+	for _, addr := range addrs {
+		generator := run(t, "-load", "3s", "-listen", addr)
+		go func() {
+			select {
+			case <-generator.Exited():
+				survived <- generator
+			case <-ctx.Done():
+			}
+		}()
+	}
+	c := newClient(t, addrs[0])
+	for get[books](c, "/audit").OpenLots == 0 {
+		time.Sleep(20 * time.Millisecond)
+	}
+	victim := testutil.Must(strconv.Atoi(house.await(t, nodeProcess, 3)[*seed%3]))
+	testutil.OK(t, testutil.Must(os.FindProcess(victim)).Kill())
+
+	for range len(addrs) - 1 {
+		testutil.Has(t, (<-survived).said(), "every acknowledged bid is there, and the money adds up")
+	}
+	if err := house.Stop(2 * time.Minute); err != nil {
+		t.Errorf("%v:\n%s", err, house.said())
+	}
+}
