@@ -37,12 +37,13 @@ func generateLoad(ctx context.Context, url string, d time.Duration, out io.Write
 	defer connections.CloseIdleConnections()
 	l := &load{client: client{connections, url}, run: rand.Text()[:8], acknowledged: map[string]map[int]bid{}}
 
-	fmt.Fprintf(out, "bidding at %s for %v; if the house is down, waiting up to %v for it\n", url, d, patience)
+	fmt.Fprintf(out, "filling wallets at %s; if the house is down, waiting up to %v for it\n", url, patience)
 	for n := range int64(loadWallets) {
 		if err := l.call(ctx, http.MethodPost, "/wallets/"+l.name(n)+"/deposits", "first", credit{maxAmount}, new(wallet)); err != nil {
 			return err
 		}
 	}
+	fmt.Fprintf(out, "bidding at %s for %v\n", url, d)
 	began := time.Now()
 	if err := l.bidUntil(ctx, began.Add(d)); err != nil {
 		return err

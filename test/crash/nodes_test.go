@@ -2,6 +2,7 @@ package crash
 
 import (
 	"context"
+	"net/http"
 	"os"
 	"regexp"
 	"strconv"
@@ -12,7 +13,10 @@ import (
 	"github.com/vertigo/vertigo/internal/testutil"
 )
 
-var nodeProcess = regexp.MustCompile(`is process (\d+):`)
+var (
+	nodeProcess = regexp.MustCompile(`is process (\d+):`)
+	bidding     = regexp.MustCompile(`(bidding) at`)
+)
 
 // await returns the first group of n matches in the output, once there are so many.
 func (p *process) await(t *testing.T, pattern *regexp.Regexp, n int) (found []string) {
@@ -42,8 +46,10 @@ func loseANode(t *testing.T, args ...string) {
 
 	// One generator bids at each node. That of the node which is killed is left waiting.
 	survived := make(chan *process, len(addrs))
+	var generators []*process
 	for _, addr := range addrs {
 		generator := run(t, "-load", "3s", "-listen", addr)
+		generators = append(generators, generator)
 		go func() {
 			select {
 			case <-generator.Exited():
@@ -52,9 +58,13 @@ func loseANode(t *testing.T, args ...string) {
 			}
 		}()
 	}
+	// This lot is still open when the node dies, so the audits that follow must find its money held.
 	c := newClient(t, addrs[0])
-	for get[books](c, "/audit").OpenLots == 0 {
-		time.Sleep(20 * time.Millisecond)
+	testutil.Equal(t, c.call(http.MethodPost, "/wallets/ada/deposits", "first", `{"amount": 500}`, nil), http.StatusOK)
+	testutil.Equal(t, c.call(http.MethodPut, "/lots/clock", "open", `{"seller": "grace", "seconds": 3600}`, nil), http.StatusOK)
+	testutil.Equal(t, c.call(http.MethodPost, "/lots/clock/bids", "bid", `{"bidder": "ada", "amount": 120}`, nil), http.StatusOK)
+	for _, generator := range generators {
+		generator.await(t, bidding, 1)
 	}
 	victim := testutil.Must(strconv.Atoi(house.await(t, nodeProcess, 3)[*seed%3]))
 	testutil.OK(t, testutil.Must(os.FindProcess(victim)).Kill())
