@@ -152,3 +152,13 @@ func TestRuntimeRefusesAnUnfinishedCopy(t *testing.T) {
 		testutil.Says(t, testutil.Err(shareddata.NewCounter("runs").Get(rt.Context())), "copy")
 	}, vertigo.WithStore(dst))
 }
+
+func TestCopyRefusesTheStoreOfAnIdleRuntime(t *testing.T) {
+	used := store.Memory()
+	testutil.Run(t, func(t *testing.T, rt *testutil.Runtime) {
+		must(shareddata.NewCounter("runs").Add(rt.Context(), 1))
+		testutil.Says(t, store.Copy(ctx, store.Memory(), used), "source belongs to a runtime")
+		testutil.Says(t, store.Copy(ctx, used, filled(1)), "destination belongs to a runtime")
+	}, vertigo.WithStore(used))
+	testutil.OK(t, store.Copy(ctx, store.Memory(), used))
+}

@@ -251,6 +251,14 @@ func TestRemindersAndParkedSendsMoveWithTheirKey(t *testing.T) {
 	testutil.Equal(t, testutil.Receive(t, turns), "parked")
 }
 
+func TestANodeWithNoWorkClosesCleanlyAfterItsStoreHasGone(t *testing.T) {
+	s := newSite(t, durableJournals)
+	first, second := s.hostNode("first", nil), s.hostNode("second", nil)
+	s.settled(first, 2)
+	testutil.OK(t, s.broker.Close())
+	testutil.OK(t, errors.Join(first.Close(context.Background()), second.Close(context.Background())))
+}
+
 func TestACallPastWhatNATSCarriesIsRefused(t *testing.T) {
 	t.Parallel()
 	s := &site{journals: volatileJournals, t: t, broker: testbroker.Configured(t, "max_payload: 65536")}

@@ -145,7 +145,7 @@ func (p *placement) pass(ctx std.Context, began timer.Instant) error {
 	if next := o.after(want); next != nil {
 		next.clock = p.client.Clock()
 		record := next.encode()
-		if err := p.client.Commit(ctx, storage.Put(k.recordKey(), record).If(version)); err != nil {
+		if err := p.client.CommitBookkeeping(ctx, storage.Put(k.recordKey(), record).If(version)); err != nil {
 			return err
 		}
 		p.apply(next, false)

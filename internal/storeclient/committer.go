@@ -40,8 +40,12 @@ type Change struct {
 	// Done is called once, on the committer's goroutine, and must not block. Those of a chain are called in order.
 	Done func(error)
 
-	withdrawn *atomic.Bool // set by whoever comes first: the committer, or a caller that gives up
+	withdrawn   *atomic.Bool // set by whoever comes first: the committer, or a caller that gives up
+	bookkeeping bool
 }
+
+// awaited reports whether a close waits for the change.
+func (change *Change) awaited() bool { return len(change.Writes) > 0 && !change.bookkeeping }
 
 // Chain is changes of which each builds on the last. Once one has failed, or the lease has ended, so do the rest.
 type Chain struct {
@@ -57,7 +61,7 @@ type committer struct {
 	mu     sync.Mutex
 	queue  container.FIFO[*Change]
 	active bool
-	// writers counts the changes with writes that are queued or being committed, and taken those of the second sort.
+	// writers counts the awaited changes that are queued or being committed, and taken those of the second sort.
 	writers, taken int
 }
 
@@ -66,7 +70,7 @@ func (c *Client) Submit(change *Change) {
 	m := &c.committer
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if len(change.Writes) > 0 {
+	if change.awaited() {
 		if m.writers++; m.writers == 1 {
 			m.writing.Add(1)
 		}
@@ -84,9 +88,19 @@ func (c *Client) Commit(ctx context.Context, writes ...storage.Write) error {
 
 // CommitThen is Commit, and calls applied as a Change's Done if the writes are, even once the caller has left.
 func (c *Client) CommitThen(ctx context.Context, applied func(), writes ...storage.Write) error {
+	return c.submitAndWait(ctx, &Change{Writes: writes}, applied)
+}
+
+// CommitBookkeeping is Commit for writes that other nodes make up for, such as who owns what. A close does not wait
+// for them, because the last node of a cluster that stops may have no store left.
+func (c *Client) CommitBookkeeping(ctx context.Context, writes ...storage.Write) error {
+	return c.submitAndWait(ctx, &Change{Writes: writes, bookkeeping: true}, func() {})
+}
+
+func (c *Client) submitAndWait(ctx context.Context, change *Change, applied func()) error {
 	var done executor.Signal
 	var outcome error
-	change := &Change{Writes: writes, Span: trace.SpanContextFromContext(ctx), withdrawn: new(atomic.Bool)}
+	change.Span, change.withdrawn = trace.SpanContextFromContext(ctx), new(atomic.Bool)
 	change.Done = func(err error) {
 		if outcome = err; err == nil {
 			applied()
@@ -138,7 +152,9 @@ func (c *Client) takeGroup() (changes []*Change) {
 		if room -= len(next.Writes); room < 0 && changes != nil {
 			break
 		}
-		m.taken += min(len(next.Writes), 1)
+		if next.awaited() {
+			m.taken++
+		}
 		if m.queue.Pop(); next.withdrawn != nil && next.withdrawn.Swap(true) {
 			continue
 		}

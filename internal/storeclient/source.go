@@ -25,9 +25,6 @@ type backendKey struct{}
 // Use makes backend the store of a new runtime, which closes it.
 func Use(s *core.Settings, backend storage.Backend) { s.Extensions[backendKey{}] = backend }
 
-// inUse has the backends of the runtimes that have not closed.
-var inUse sync.Map
-
 // source is where a runtime's client comes from. It is opened when it is first needed, and again after a failure.
 type source struct {
 	rt      *core.Runtime
@@ -52,8 +49,8 @@ func Start(rt *core.Runtime) error {
 	if backend == nil {
 		return nil
 	}
-	if _, taken := inUse.LoadOrStore(backend, true); taken {
-		return errors.New("vertigo: the store belongs to another runtime, which has not closed")
+	if !storage.Claim(backend) {
+		return errors.New("vertigo: the store belongs to another runtime, which has not closed, or to a copy")
 	}
 	s := sources.Of(rt)
 	s.backend = backend
@@ -69,7 +66,7 @@ func Start(rt *core.Runtime) error {
 func (s *source) OnPhase(phase core.Phase, _ *stopping.Request) {
 	if phase == core.Release {
 		s.rt.Go(role, func() {
-			defer inUse.Delete(s.backend)
+			defer storage.Release(s.backend)
 			closeBackend(s.rt, s.backend)
 		})
 	}

@@ -107,7 +107,7 @@ func (c *Client) round() error {
 			c.revoke(lease, other, "it has been silent")
 		case revoked && other.rounds >= keptRounds:
 			// Its clock lives on in this node's record. If this fails, the next round tries again.
-			_ = c.Commit(c.ctx, storage.Delete(writerKey(lease)))
+			_ = c.CommitBookkeeping(c.ctx, storage.Delete(writerKey(lease)))
 		}
 	}
 	return nil
@@ -212,7 +212,7 @@ func (c *Client) revoke(lease string, other *watched, reason string) {
 	writer.Revoked = true
 	switch {
 	case other.writer.GetRevoked():
-	case c.Commit(c.ctx, storage.Put(writerKey(lease), Encode(writer)).If(other.version)) == nil:
+	case c.CommitBookkeeping(c.ctx, storage.Put(writerKey(lease), Encode(writer)).If(other.version)) == nil:
 		c.rt.Logger.Warn("a node is taken for dead, and loses its keys and locks", "node", writer.GetNode(), "reason", reason)
 	default: // most often another node was first
 		if latest := c.reread(lease); latest == nil || !latest.writer.GetRevoked() {

@@ -72,6 +72,7 @@ func loseANode(t *testing.T, args ...string) {
 	for range len(addrs) - 1 {
 		testutil.Has(t, (<-survived).said(), "every acknowledged bid is there, and the money adds up")
 	}
+	house.await(t, announcement, len(addrs)+1) // the victim is back
 	if err := house.Stop(2 * time.Minute); err != nil {
 		t.Errorf("%v:\n%s", err, house.said())
 	}
