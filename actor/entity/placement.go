@@ -38,6 +38,7 @@ type placement struct {
 	client       *storeclient.Client
 	mailSearched timer.Instant
 	vanished     timer.Instant // when the last host was first found to be gone, or zero
+	unreached    member        // the host for which this node last stood by
 
 	applying sync.Mutex // taken before any shard's
 	revision uint64
@@ -202,7 +203,11 @@ func (p *placement) intent(ctx std.Context, o *owners, lease *storeclient.Lease)
 func (p *placement) reaches(hosts []member) bool {
 	for _, m := range hosts {
 		if p.peers == nil || !p.peers.Knows(m.node) {
-			p.kind.warn("the kind has a host that this node cannot reach, so it takes no keys until that one joins its cluster or is gone", "node", m.node)
+			if m != p.unreached {
+				p.unreached = m
+				p.kind.rt.Logger.Warn("the kind has a host that this node cannot reach, so it takes no keys until that one "+
+					"joins its cluster or has been silent for 5 s", "kind", p.kind.name, "node", m.node)
+			}
 			return false
 		}
 	}

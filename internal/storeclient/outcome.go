@@ -23,6 +23,10 @@ const (
 	longestPause = 250 * time.Millisecond
 )
 
+// errRolledBack is final for a lease: what the node has in memory was built on commits that are gone.
+var errRolledBack = fmt.Errorf("%w: the store has lost commits that it acknowledged, as in a restore or a failover: "+
+	"stop every node, and then start them again", storage.ErrRefused)
+
 // commit applies writes, of which the first is left for the lease's record. Unless the error is ErrUnknown, it is
 // certain whether they have been applied.
 func (c *Client) commit(writes []storage.Write) error {
@@ -98,6 +102,8 @@ func (c *Client) findOut(l *Lease, number uint64, cause error) error {
 				return fmt.Errorf("%w: %w", ErrUnknown, ErrLeaseLost)
 			}
 			return ErrLeaseLost
+		case records[0].Version < l.version && !c.traits.Exclusive && !c.traits.Lags: // so no commit can succeed
+			return errRolledBack
 		case writer.GetCommit() == number:
 			l.version = records[0].Version
 			return nil

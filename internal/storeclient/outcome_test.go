@@ -121,3 +121,21 @@ func TestCloseHalfWayLeavesOnlyOneCommitUnknown(t *testing.T) {
 		testutil.Equal(t, errors.Is(err, storeclient.ErrUnknown), false)
 	})
 }
+
+func TestAStoreThatHasLostCommitsFailsTheNextAndSaysWhatToDo(t *testing.T) {
+	for _, first := range []storetest.Fault{storetest.Pass, storetest.Fail} {
+		run(t, storetest.New(storage.NewMemory(), storage.Traits{Name: "shared"}), func(t *testing.T, f fixture) {
+			replica := storage.NewMemory()
+			for _, writes := range f.store.Commits() {
+				testutil.Must(replica.Commit(ctx, writes))
+			}
+			testutil.OK(t, f.Commit(ctx, put("a", "lost")))
+			synctest.Wait()
+			f.store.Backend = replica
+			f.store.Next(first)
+			testutil.Says(t, f.Commit(testutil.Within(t, ctx, time.Minute), put("b", "1")), "has lost commits", "stop every node")
+			f.rt.AwaitLog("has lost commits")
+			testutil.Equal(t, f.record("b").Found, false)
+		})
+	}
+}
