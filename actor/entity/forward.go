@@ -167,8 +167,9 @@ func (s *shard) notifyOwner(key, sender string) {
 	}
 }
 
-// receiveAnswer ends the call with that id, or with a nil packet holds it. It takes the shard's mutex.
-func (r *registry) receiveAnswer(node string, id uint64, p *transport.Packet) {
+// receiveAnswer ends the call with that id, or with a nil packet holds it, as turned away in that epoch. It takes the
+// shard's mutex.
+func (r *registry) receiveAnswer(node string, id uint64, p *transport.Packet, epoch uint64) {
 	kinds := r.kinds()
 	if id>>(numberBits+shardBits) >= uint64(len(kinds)) || kinds[id>>(numberBits+shardBits)].placement == nil {
 		return
@@ -176,7 +177,7 @@ func (r *registry) receiveAnswer(node string, id uint64, p *transport.Packet) {
 	s := &kinds[id>>(numberBits+shardBits)].shards[id>>numberBits%shardCount]
 	s.mu.Lock()
 	c := s.route.sent[id]
-	if c == nil || s.route.sentTo != node {
+	if c == nil || s.route.sentTo != node || p == nil && epoch != s.route.sentEpoch { // the last is about an earlier copy
 		if s.unlock(); p != nil && p.Failure == nil && p.Body.Encoding != "" {
 			r.rt.DeadLetters.Add(core.DeadLetter{Address: s.kind.name, Body: bytes.Clone(p.Body.Data), Reply: true, Reason: eventbus.ErrTimeout})
 		}

@@ -24,6 +24,8 @@ const (
 	waitPoll = 100 * time.Millisecond
 	// mailPoll is how often a host looks for sends that it was not told of.
 	mailPoll = 3 * time.Second
+	// quickRetries is how many conflicts in a row need no pause. A store that has lost commits gives them for ever.
+	quickRetries = 10
 	// comebackWait is how long calls wait for a kind's last host after it has vanished, as it does in a reconnect.
 	comebackWait = 3 * time.Second
 )
@@ -89,7 +91,7 @@ func (p *placement) sync(ctx std.Context) error {
 
 func (p *placement) run() {
 	ctx := registries.Of(p.kind.rt).ctx
-	for ctx.Err() == nil {
+	for conflicts := 0; ctx.Err() == nil; {
 		p.mu.Lock()
 		p.kind.timers.Clear(&p.timer)
 		p.alarm, p.due, p.passes = new(executor.Signal), 0, p.passes+1
@@ -100,8 +102,12 @@ func (p *placement) run() {
 		err := p.pass(ctx, began)
 		if errors.Is(err, storage.ErrConflict) { // another node wrote the record first
 			_ = p.client.CatchUp(ctx) // the next pass meets any error too
+			if conflicts++; conflicts > quickRetries {
+				_ = core.Sleep(ctx, waitPoll) // the loop sees its end
+			}
 			continue
 		}
+		conflicts = 0
 		if err != nil && ctx.Err() == nil {
 			p.kind.warn("the owners of the kind's keys could not be read or written", "error", err)
 			p.wakeIn(hostPoll)

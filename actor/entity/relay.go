@@ -22,7 +22,7 @@ import (
 // receive deals with a packet from another node, on the goroutine that receives.
 func (r *registry) receive(node string, p *transport.Packet) {
 	if p.Answers != 0 {
-		r.receiveAnswer(node, p.Answers, p)
+		r.receiveAnswer(node, p.Answers, p, 0)
 		return
 	}
 	var m wirev1.EntityMessage
@@ -35,7 +35,7 @@ func (r *registry) receive(node string, p *transport.Packet) {
 	case op >= 0:
 		r.relay(node, k, operation(op), &m, p.Headers)
 	case m.GetType() == wirev1.EntityMessage_TYPE_MOVED:
-		r.receiveAnswer(node, m.GetId(), nil)
+		r.receiveAnswer(node, m.GetId(), nil, m.GetEpoch())
 	case m.GetType() == wirev1.EntityMessage_TYPE_CLOSING:
 		r.peerCloses(node)
 	case k == nil:
@@ -89,7 +89,8 @@ func (c *call) turnAway() {
 		r := registries.Of(c.from.Runtime())
 		defer r.relays.Done()
 		c.timers.Clear(&c.timeout)
-		_ = tell(r.peers, c.remote.node, &wirev1.EntityMessage{Type: wirev1.EntityMessage_TYPE_MOVED, Id: c.remote.id}, nil) // see answerPeer
+		moved := &wirev1.EntityMessage{Type: wirev1.EntityMessage_TYPE_MOVED, Id: c.remote.id, Epoch: c.remote.epoch}
+		_ = tell(r.peers, c.remote.node, moved, nil) // see answerPeer
 	}
 }
 
