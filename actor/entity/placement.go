@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/vertigo/vertigo/internal/core"
@@ -41,6 +42,9 @@ type placement struct {
 	mailSearched timer.Instant
 	vanished     timer.Instant // when the last host was first found to be gone, or zero
 	unreached    member        // the host for which this node last stood by
+
+	// alone says that the record has no second host. If it has, a node that is closing serves until it has handed over.
+	alone atomic.Bool
 
 	applying sync.Mutex // taken before any shard's
 	revision uint64
@@ -229,6 +233,7 @@ func (p *placement) apply(o *owners, again bool) (applied bool) {
 		return false
 	}
 	p.revision = o.revision
+	p.alone.Store(!slices.ContainsFunc(o.hosts(nil), func(m member) bool { return m.lease != p.lease.ID }))
 	p.kind.client.Observe(o.clock)
 	for i := range p.kind.shards {
 		p.kind.shards[i].follow(o.shards[i], p.lease)

@@ -113,7 +113,7 @@ func (s *shard) dispatch(c *call, isNew bool) (done bool, _ error) {
 		case epoch < r.epoch || tenure == elsewhere || tenure == drained || tenure == draining && !c.awaited():
 			c.turnAway()
 			return true, nil
-		case admits && s.kind.rt.Closing() && !c.awaited(): // it is the last host, and other nodes' calls are intake too
+		case admits && !c.awaited() && s.kind.rt.Closing() && s.kind.placement.alone.Load(): // other nodes' calls are intake too
 			return true, errNoHost
 		}
 	} else if len(r.sent) > 0 && r.sentEpoch != r.epoch {
