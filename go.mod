@@ -66,3 +66,5 @@ require (
 	go.opentelemetry.io/otel/log v1.48.0 // indirect
 	golang.org/x/crypto v0.58.0 // indirect
 )
+
+ignore ./test/browser/node_modules
