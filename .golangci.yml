@@ -41,7 +41,7 @@ linters:
           deny: *project
         pending:
           list-mode: lax
-          files: ["**/internal/pending/*.go", "!$test"]
+          files: ["**/internal/{fanout,pending}/*.go", "!$test"]
           allow:
             - github.com/vertigo/vertigo/internal/container
             - github.com/vertigo/vertigo/internal/executor
@@ -132,9 +132,26 @@ linters:
             - github.com/vertigo/vertigo/internal/stopping
             - github.com/vertigo/vertigo/context$
           deny: *project
-        actor-bus-and-server:
+        server:
           list-mode: lax
-          files: ["**/actor/*.go", "**/eventbus/*.go", "**/server/*.go", "!$test"]
+          files: ["**/server/*.go", "!$test"]
+          allow:
+            - github.com/vertigo/vertigo/internal/
+            - github.com/vertigo/vertigo/context
+            - github.com/vertigo/vertigo/eventbus$
+            - github.com/vertigo/vertigo/scheduler
+          deny: *project
+        bridge:
+          list-mode: lax
+          files: ["**/eventbus/bridge/*.go", "!$test"]
+          allow:
+            - github.com/vertigo/vertigo$
+            - github.com/vertigo/vertigo/internal/
+            - github.com/vertigo/vertigo/eventbus$
+          deny: *project
+        actor-and-bus:
+          list-mode: lax
+          files: ["**/actor/*.go", "**/eventbus/*.go", "!$test"]
           allow:
             - github.com/vertigo/vertigo/internal/
             - github.com/vertigo/vertigo/context

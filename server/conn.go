@@ -19,7 +19,7 @@ import (
 )
 
 var (
-	// ErrSlowReader is the error of a connection that DropSlowReaders has closed.
+	// ErrSlowReader is the error of a connection that DropSlowReaders has closed, and of a stream that [Events] has dropped.
 	ErrSlowReader = errors.New("server: the peer reads too slowly, and its connection was closed")
 
 	// errIdle is not a timeout, because a handler that reads again after a timeout would spin on its loop.

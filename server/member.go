@@ -213,35 +213,3 @@ func (m *member) track(conn net.Conn) *trackedConn {
 	m.conns.Push(&c.link, c)
 	return c
 }
-
-// trackedConn is an accepted connection, which counts against its socket and member until it is closed.
-type trackedConn struct {
-	net.Conn
-	member   *member
-	link     container.Link[*trackedConn] // guarded by the member's mutex
-	forTasks atomic.Pointer[Conn]         // once a TCP handler has it, or a handler has hijacked it
-	http     httpConnState
-}
-
-func (c *trackedConn) Close() error {
-	m, err := c.member, c.Conn.Close()
-	m.mu.Lock()
-	first := m.conns.Remove(&c.link)
-	m.mu.Unlock()
-	if first {
-		m.socket.open.Add(-1)
-		m.busy.Done()
-	}
-	return err
-}
-
-// endWithinGrace closes the connection, once what tasks have written is sent.
-func (c *trackedConn) endWithinGrace() {
-	if conn := c.forTasks.Load(); conn != nil {
-		conn.endWithinGrace()
-	} else {
-		_ = c.Close() // whoever uses it gets the error
-	}
-}
-
-func (c *trackedConn) CloseWrite() error { return c.Conn.(halfCloser).CloseWrite() }

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/stopping"
 )
 
 // An httpRequest is its request's context. Few handlers ask for Done, so a standard context is made only then.
@@ -27,6 +28,8 @@ func (req *httpRequest) Value(key any) any {
 		return req.owner.Load()
 	case requestKey:
 		return req
+	case stopping.HolderKey:
+		return req.Context.Value(connKey{})
 	}
 	if scope := req.scope.Peek(); scope != nil {
 		return scope.Value(key)

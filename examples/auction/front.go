@@ -13,6 +13,7 @@ import (
 )
 
 const welcome = `The auction house is at http://%[1]v
+Open that in a browser to watch the prices move, or:
 
   curl %[1]v/wallets/ada/deposits -d '{"amount": 500}'
   curl %[1]v/lots/clock -X PUT -d '{"seller": "grace", "seconds": 60}'
@@ -43,6 +44,11 @@ func (f *front) Start(ctx *vertigo.Context) error {
 
 func routes() http.Handler {
 	mux := http.NewServeMux()
+	mux.Handle("GET /{$}", servePage("auction.html"))
+	mux.Handle("GET /auction.css", servePage("auction.css"))
+	mux.Handle("GET /auction.js", servePage("auction.js"))
+	mux.HandleFunc("GET /prices", streamPrices)
+	mux.Handle("GET /lots", report(openPrices))
 	mux.Handle("POST /wallets/{name}/deposits", command(deposit))
 	mux.Handle("GET /wallets/{name}", query(getWallet))
 	mux.Handle("PUT /lots/{name}", command(openLot))

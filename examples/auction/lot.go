@@ -81,6 +81,7 @@ func onOpen(t *entity.Turn[lot], in listing) (lot, error) {
 		return lot{}, refuse(http.StatusConflict, "the lot exists already")
 	}
 	l.Seller, l.Deadline = in.Seller, time.Now().Add(time.Duration(in.Seconds)*time.Second)
+	announce(t)
 	return *l, closeLot.Remind(t, "deadline", l.Deadline, none{})
 }
 
@@ -109,6 +110,7 @@ func onBid(t *entity.Turn[lot], b bid) (accepted, error) {
 		}
 	}
 	l.Bids, l.Hold = append(l.Bids, b), held.ID
+	announce(t)
 	return accepted{Number: len(l.Bids)}, nil
 }
 
@@ -123,6 +125,7 @@ func onCheckHold(t *entity.Turn[lot], h holdRef) (none, error) {
 func onClose(t *entity.Turn[lot], _ none) (none, error) {
 	l := t.State
 	l.Closed = true
+	announce(t)
 	if l.Hold == "" {
 		return none{}, nil
 	}

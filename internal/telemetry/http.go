@@ -25,26 +25,29 @@ func HTTP(rt *core.Runtime, h http.Handler) http.Handler {
 	if in == nil {
 		return h
 	}
-	s := in.settings // otelhttp would take the global provider for a missing one
-	if s.Meters == nil {
-		s.Meters = nometric.NewMeterProvider()
-	}
-	if s.Tracers == nil {
-		s.Tracers = notrace.NewTracerProvider()
-	}
 	// A panic is how a response is broken off, and otelhttp records nothing of one. So it is carried past.
 	measured := otelhttp.NewHandler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		defer holdPanic(r.Context())
 		defer sanitizeLabels(r)
 		sanitizeText(r)
 		h.ServeHTTP(w, r)
-	}), "", otelhttp.WithMeterProvider(s.Meters), otelhttp.WithTracerProvider(s.Tracers), otelhttp.WithPropagators(propagator))
+	}), "", in.settings.httpOptions()...)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var held any
 		if measured.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), panicKey{}, &held))); held != nil {
 			panic(held)
 		}
 	})
+}
+
+func (s Settings) httpOptions() []otelhttp.Option {
+	if s.Meters == nil { // otelhttp would take the global provider for a missing one
+		s.Meters = nometric.NewMeterProvider()
+	}
+	if s.Tracers == nil {
+		s.Tracers = notrace.NewTracerProvider()
+	}
+	return []otelhttp.Option{otelhttp.WithMeterProvider(s.Meters), otelhttp.WithTracerProvider(s.Tracers), otelhttp.WithPropagators(propagator)}
 }
 
 // Pattern returns the pattern that a handled request matched, or "" if that may be the client's own text:

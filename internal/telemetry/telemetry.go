@@ -4,7 +4,9 @@ package telemetry
 
 import (
 	"fmt"
+	"net/http"
 
+	"go.opentelemetry.io/contrib/instrumentation/net/http/otelhttp"
 	"go.opentelemetry.io/otel/metric"
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 	"go.opentelemetry.io/otel/trace"
@@ -41,6 +43,7 @@ type instruments struct {
 	settings Settings
 	metrics  *Metrics
 	tracer   *Tracer
+	client   http.RoundTripper
 }
 
 var service = core.NewService(func(*core.Runtime) *instruments { return new(instruments) })
@@ -52,7 +55,7 @@ func Start(rt *core.Runtime) error {
 		return nil
 	}
 	in, addresses := service.Of(rt), newLabels(semconv.MessagingDestinationNameKey, s.AddressLabels, semconv.MessagingSystemNameKey.String(system))
-	in.settings = *s
+	in.settings, in.client = *s, otelhttp.NewTransport(baseTransport{}, s.httpOptions()...)
 	if s.Tracers != nil {
 		in.tracer = &Tracer{s.Tracers.Tracer(scope, trace.WithSchemaURL(semconv.SchemaURL)), addresses}
 	}

@@ -45,6 +45,7 @@ func sections() []section {
 		{[]string{"growth"}, runGrowth},
 		{[]string{"overload"}, runOverload},
 		{[]string{"http"}, runHTTP},
+		{[]string{"bridge"}, runBridge},
 		{[]string{"volatile"}, runVolatile},
 		{[]string{"durable"}, runDurable},
 		{[]string{"stored"}, runStored},

@@ -1,0 +1,144 @@
+package server
+
+import (
+	std "context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/vertigo/vertigo/context"
+	"github.com/vertigo/vertigo/eventbus"
+	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/executor"
+	"github.com/vertigo/vertigo/internal/fanout"
+	"github.com/vertigo/vertigo/internal/option"
+)
+
+// EventsOption is a setting for [Events].
+type EventsOption func(*eventsSettings) error
+
+type eventsSettings struct {
+	heartbeat time.Duration
+	buffer    int
+}
+
+// Heartbeat sets how often a quiet stream is sent a comment, which keeps proxies from closing it and finds a client
+// that has gone. The default is 15 s.
+func Heartbeat(d time.Duration) EventsOption {
+	return func(s *eventsSettings) error { return positive("Heartbeat", &s.heartbeat, d) }
+}
+
+// EventBuffer sets how many bytes of events may wait for a client before it is dropped. The default is 1 MiB.
+func EventBuffer(bytes int) EventsOption {
+	return func(s *eventsSettings) error { return positive("EventBuffer", &s.buffer, bytes) }
+}
+
+// The streams of one instance and topic share a consumer, so that an event is encoded once.
+var eventHubs = core.NewService(func(*core.Runtime) *fanout.Hub[eventSource, []byte] { return new(fanout.Hub[eventSource, []byte]) })
+
+type eventSource struct {
+	owner *core.Context
+	topic any // an eventbus.Topic of any type
+}
+
+var heartbeatComment = []byte(":\n\n")
+
+// Events streams a topic as server-sent events, each a body in JSON, until the client leaves or the instance stops,
+// and then returns nil. The client gets what is published once it has the response's header. A Send reaches one stream.
+//
+// A client that falls behind holds up nobody: its response is broken off, and the error is [ErrSlowReader]. A browser
+// then reconnects, and has missed what came between. If the stream cannot begin, the client has been given status 500.
+//
+// r's context must derive from a verticle's, as it does under [ListenHTTP]. In a Serial deployment, the calling task
+// ceases to exclude others.
+func Events[T any](w http.ResponseWriter, r *http.Request, topic eventbus.Topic[T], opts ...EventsOption) error {
+	s, err := openEventStream(w, r, topic, opts)
+	if err != nil {
+		failResponse(w, http.StatusInternalServerError)
+		return fmt.Errorf("server: streaming %.200q: %w", topic.Name(), err)
+	}
+	defer s.unsubscribe()
+	w.Header().Set("Content-Type", "text/event-stream")
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("X-Accel-Buffering", "no") // or nginx would hold events back
+	if r.Method == http.MethodHead {
+		return nil
+	}
+	return s.run(r.Context())
+}
+
+type eventStream struct {
+	eventsSettings
+	owner       *core.Context
+	writer      http.ResponseWriter
+	queue       *fanout.Queue
+	unsubscribe func()
+}
+
+func openEventStream[T any](w http.ResponseWriter, r *http.Request, topic eventbus.Topic[T], opts []EventsOption) (s *eventStream, err error) {
+	s = &eventStream{eventsSettings: eventsSettings{heartbeat: 15 * time.Second, buffer: 1 << 20}, writer: w}
+	if err := option.Apply(&s.eventsSettings, opts); err != nil {
+		return nil, err
+	}
+	if s.owner, err = core.From(r.Context()); err != nil {
+		return nil, err
+	}
+	if task := executor.Current(); task != nil {
+		task.LeaveSerial() // or the consumer could never run
+	}
+	// The deadline fails a write that is waiting for the client. A writer that has none is left to its own timeouts.
+	s.queue = fanout.NewQueue(s.buffer, func() { _ = http.NewResponseController(w).SetWriteDeadline(time.Unix(1, 0)) })
+	source := encodedEvents((*context.Context)(s.owner), topic)
+	s.unsubscribe, err = eventHubs.Of(s.owner.Runtime()).Subscribe(r.Context(), eventSource{s.owner, topic}, source, s.queue.Push)
+	return s, err
+}
+
+func encodedEvents[T any](owner *context.Context, topic eventbus.Topic[T]) fanout.Source[[]byte] {
+	return func(deliver func([]byte, bool)) (io.Closer, error) {
+		return topic.Consume(owner, func(e eventbus.Event[T]) {
+			body, err := json.Marshal(e.Body()) // which has no line break
+			if err != nil {
+				owner.Logger().Error("an event cannot be streamed", "address", topic.Name(), "error", err)
+				return
+			}
+			deliver(slices.Concat([]byte("data: "), body, []byte("\n\n")), e.IsPublished())
+		})
+	}
+}
+
+func (s *eventStream) run(request std.Context) error {
+	rt := s.owner.Runtime()
+	defer rt.AfterDone(request, s.queue.Close)()
+	defer rt.AfterDone(s.owner.Public(), s.queue.Close)()
+	err := s.send([][]byte{heartbeatComment})
+	for err == nil {
+		quiet, cancel := std.WithTimeout(std.Background(), s.heartbeat)
+		var events [][]byte
+		if events, err = s.queue.Take(quiet); err != nil && quiet.Err() != nil && errors.Is(err, std.DeadlineExceeded) {
+			events, err = [][]byte{heartbeatComment}, nil
+		}
+		if cancel(); err == nil {
+			err = s.send(events)
+		}
+	}
+	if errors.Is(err, http.ErrNotSupported) {
+		return fmt.Errorf("server: events cannot be streamed to a writer that does not flush: %w", err)
+	}
+	if s.queue.Overflowed() {
+		return ErrSlowReader
+	}
+	return nil // a write fails when the client has left
+}
+
+func (s *eventStream) send(events [][]byte) error {
+	for _, event := range events {
+		if _, err := s.writer.Write(event); err != nil {
+			return err
+		}
+	}
+	return http.NewResponseController(s.writer).Flush()
+}
