@@ -16,6 +16,7 @@ import (
 var (
 	project = os.DirFS("../..")
 	goBlock = regexp.MustCompile("(?s)```go\r?\n(.*?)```")
+	inline  = regexp.MustCompile("`[^`\n]*`")
 	link    = regexp.MustCompile(`\]\(([^):#]+)(#[^)]*)?\)`)
 )
 
@@ -60,7 +61,7 @@ func TestEveryGoBlockIsAnExcerptOfCompiledCode(t *testing.T) {
 
 func TestEveryLinkLeadsToAFile(t *testing.T) {
 	for _, page := range pages() {
-		for _, match := range link.FindAllStringSubmatch(goBlock.ReplaceAllString(read(page), ""), -1) {
+		for _, match := range link.FindAllStringSubmatch(inline.ReplaceAllString(goBlock.ReplaceAllString(read(page), ""), ""), -1) {
 			if _, err := fs.Stat(project, path.Join(path.Dir(page), match[1])); err != nil {
 				t.Errorf("%s: %v", page, err)
 			}
