@@ -13,7 +13,7 @@ import (
 func (w *taskWriter) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	var (
 		e        = (*exchange)(w)
-		conn     *Conn
+		conn     net.Conn
 		buffered *bufio.ReadWriter
 		err      error
 	)
@@ -30,7 +30,7 @@ func (w *taskWriter) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 		defer w.mu.Unlock()
 		_ = e.ask(func() { // if the request is over, so is the call above, or it was never made
 			if conn != nil {
-				conn.end() // nobody is left to use it
+				_ = conn.Close() // nobody is left to use it
 			}
 		})
 		return nil, nil, cause
@@ -42,7 +42,7 @@ func (w *taskWriter) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 }
 
 // hijack runs on the connection's goroutine.
-func (e *exchange) hijack() (*Conn, *bufio.ReadWriter, error) {
+func (e *exchange) hijack() (net.Conn, *bufio.ReadWriter, error) {
 	e.httpRequest.markStreaming()
 	stream, buffered, err := http.NewResponseController(e.writer).Hijack()
 	if err != nil {
@@ -53,6 +53,9 @@ func (e *exchange) hijack() (*Conn, *bufio.ReadWriter, error) {
 	e.mu.Unlock()
 
 	m, tracked := e.httpRequest.protocol.member, e.httpRequest.Context.Value(connKey{}).(*trackedConn)
+	if tracked.isHeld() {
+		return stream, buffered, nil
+	}
 	conn := (&Conn{rt: m.socket.registry.rt, raw: tracked, stream: stream, limits: m.socket.settings.limits, hijacked: true}).start()
 	if tracked.forTasks.Store(conn); m.aborted.Err() != nil { // the abort may have missed it
 		conn.fail(net.ErrClosed)

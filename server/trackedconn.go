@@ -33,6 +33,12 @@ func (c *trackedConn) Hold(drain func()) (release func()) {
 	return func() { set(nil) }
 }
 
+func (c *trackedConn) isHeld() bool {
+	c.member.mu.Lock()
+	defer c.member.mu.Unlock()
+	return c.drain != nil
+}
+
 func (c *trackedConn) Close() error {
 	m, err := c.member, c.Conn.Close()
 	m.mu.Lock()

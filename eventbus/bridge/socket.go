@@ -56,13 +56,7 @@ type socket struct {
 
 // open accepts a socket, and calls done once that is gone.
 func (b *bridge) open(work std.Context, w http.ResponseWriter, r *http.Request, f framing, done func()) {
-	conn, err := websocket.Accept(w, r, &websocket.AcceptOptions{InsecureSkipVerify: true}) // the origin has been checked
-	if err != nil {
-		done() // Accept has told the client
-		return
-	}
-	conn.SetReadLimit(int64(b.maxFrame))
-	s := &socket{bridge: b, conn: conn, framing: f, registered: map[string]func(){}, conversations: map[string]*awaited{}}
+	s := &socket{bridge: b, framing: f, registered: map[string]func(){}, conversations: map[string]*awaited{}}
 	s.ctx, s.abort = b.socketContext(r)
 	s.request = r.Clone(s.ctx)
 	s.request.Body = http.NoBody
@@ -74,6 +68,14 @@ func (b *bridge) open(work std.Context, w http.ResponseWriter, r *http.Request, 
 	if holder, ok := r.Context().Value(stopping.HolderKey{}).(stopping.Holder); ok {
 		release = holder.Hold(s.drain)
 	}
+	var err error
+	if s.conn, err = websocket.Accept(w, r, &websocket.AcceptOptions{InsecureSkipVerify: true}); err != nil { // the origin has been checked
+		s.abort() // Accept has told the client
+		release()
+		done()
+		return
+	}
+	s.conn.SetReadLimit(int64(b.maxFrame))
 	b.owner.Runtime().Go(role, func() {
 		defer done()
 		defer release()
