@@ -26,7 +26,9 @@ type Queue struct {
 	err     error            // io.EOF after Close
 	arrival *executor.Signal // while the reader waits; whoever clears it fires it
 
-	taken [][]byte // the reader owns it
+	// The reader owns these.
+	taken [][]byte
+	spare *executor.Signal // that has fired, so nobody else has it
 }
 
 // NewQueue returns a queue that gives up on its reader when a frame finds more than limit bytes waiting. It then drops
@@ -90,11 +92,15 @@ func (q *Queue) Take(ctx context.Context) ([][]byte, error) {
 			q.mu.Unlock()
 			return nil, err
 		}
-		arrival := new(executor.Signal)
+		arrival := q.spare
+		if q.spare = nil; arrival == nil {
+			arrival = new(executor.Signal)
+		}
 		q.arrival = arrival
 		q.mu.Unlock()
 		if err := arrival.Wait(ctx); err != nil {
 			return nil, err
 		}
+		*arrival, q.spare = executor.Signal{}, arrival
 	}
 }
