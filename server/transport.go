@@ -6,6 +6,7 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"sync"
 	"sync/atomic"
 
 	"github.com/vertigo/vertigo/internal/core"
@@ -17,7 +18,8 @@ import (
 //
 // The request carries the caller's trace. It is cancelled with its own context and with the calling instance, and so
 // is a response whose body is still open. base runs on another goroutine, where it also reads the request's body, so
-// both must leave the verticle's state alone. A panic there is raised in the caller.
+// both must leave the verticle's state alone. A panic in base is raised in the caller. Closing the request's body must
+// end a read of it that waits, as closing a pipe does.
 func Transport(base http.RoundTripper) http.RoundTripper {
 	if base == nil {
 		base = http.DefaultTransport
@@ -54,14 +56,40 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	}()
 
 	send, sent := telemetry.Outgoing(ctx, owner, t.base, req)
+	if sent.Body != nil && sent.Body != http.NoBody && sent.GetBody == nil { // one that can be had again is in memory
+		sent.Body = closeWith(ctx, sent.Body)
+	}
 	var err error
-	cause := offloadGuarded(func() { resp, err = send.RoundTrip(sent) }, cancel)
+	cause := offloadGuarded(func() { resp, err = send.RoundTrip(sent) }, cancel) //nolint:bodyclose // by the caller
 	if err != nil || resp == nil {
 		resp = nil
+		if _, streamed := sent.Body.(*streamedBody); streamed && ctx.Err() != nil { // err may say only that it was closed
+			err = context.Cause(ctx)
+		}
 		return nil, cmp.Or(cause, err)
 	}
 	resp.Request, resp.Body = req, body.wrap(resp)
 	return resp, nil
+}
+
+// streamedBody is a request's body that may stall.
+type streamedBody struct {
+	io.Reader
+	close  func() error
+	detach func() bool
+}
+
+// closeWith closes body when ctx ends, if nobody has by then. net/http gives up a cancelled HTTP/1 request only once
+// its read of the body has returned, so an idle pipe would hold the task, and a stop, for ever.
+func closeWith(ctx context.Context, body io.ReadCloser) *streamedBody {
+	b := &streamedBody{Reader: body, close: sync.OnceValue(body.Close)}
+	b.detach = context.AfterFunc(ctx, func() { _ = b.close() }) // the request has an outcome already
+	return b
+}
+
+func (b *streamedBody) Close() error {
+	b.detach()
+	return b.close()
 }
 
 // offloadGuarded is offload for whoever calls, and for code that is not ours, whose panic it raises in the caller.
@@ -147,7 +175,7 @@ func (r *offloadedReader) Read(p []byte) (n int, err error) {
 	if b.upgraded.Load() == nil { // a body that is read to its end but never closed holds nothing
 		b.release()
 	}
-	if err == io.EOF { //nolint:errorlint // readers return it as it is
+	if err == io.EOF { // readers return it as it is
 		return n, err
 	}
 	return n, cmp.Or(cause, err)

@@ -62,6 +62,13 @@ func (s *socket) endConversations() {
 	}
 }
 
+// abandonIfAnswer tells a handler that the client's answer will not come, since its task panicked or never ran.
+func abandonIfAnswer(rule inbound, cause error) {
+	if answer, ok := rule.(answerRule); ok {
+		answer.abandon(cause)
+	}
+}
+
 func (s *socket) abandon(rule answerRule) {
 	rule.abandon(errUnanswered)
 	s.mu.Lock()

@@ -170,6 +170,8 @@ func (s *socket) tell(rule inbound, e *envelope) {
 	failure := s.inTask(func() { err = rule.send(s.owner.Public(), e) })
 	if failure == nil {
 		failure = err
+	} else {
+		abandonIfAnswer(rule, failure)
 	}
 	if errors.Is(failure, errBody) {
 		s.push(frameOf(refused{Type: "err", Body: invalidBody, Message: failure.Error()}))
@@ -192,6 +194,8 @@ func (s *socket) ask(rule inbound, e *envelope) {
 		defer cancel()
 		if detach(); failure == nil {
 			failure = err
+		} else {
+			abandonIfAnswer(rule, failure)
 		}
 		if failure != nil {
 			s.settle(s.failure(e, failure))

@@ -68,7 +68,7 @@ const (
 //
 // r is the request that opened the socket, with its cookies and its context's values. decide runs as a task of the
 // bridge's verticle, so it may use that one's state and wait. The socket's later frames wait for it, and r's context
-// ends after the [ReplyTimeout].
+// ends after the [ReplyTimeout] or at a stop. A client that leaves meanwhile is not noticed until decide returns.
 func Authorize(decide func(r *http.Request, action Action, address string) error) Option {
 	return func(s *settings) error {
 		if decide == nil || s.authorize != nil {

@@ -43,7 +43,7 @@ type socket struct {
 	pinged   atomic.Bool // since the last check
 	handling atomic.Bool // the reader is busy, and so cannot see a ping
 
-	working executor.Latch // the envelope being handled, and open requests; added to only under mu
+	working executor.Latch // the send under way, and open requests; added to only under mu
 
 	mu            sync.Mutex
 	draining      bool

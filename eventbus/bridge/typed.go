@@ -58,6 +58,9 @@ func replyOf[Q, R any](m eventbus.Message[R, Q], err error) (*reply, error) {
 	}
 	r := &reply{headers: headersOf(m.Headers())}
 	if r.body, err = json.Marshal(m.Body()); err != nil {
+		if m.IsRequest() { // or the handler would wait for an answer to what the client never saw
+			m.Fail(err)
+		}
 		return nil, err
 	}
 	if m.IsRequest() {
