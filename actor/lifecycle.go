@@ -3,12 +3,14 @@ package actor
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	protoactor "github.com/asynkron/protoactor-go/actor"
 
 	"github.com/vertigo/vertigo/context"
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/instance"
+	"github.com/vertigo/vertigo/internal/stats"
 	"github.com/vertigo/vertigo/internal/stopping"
 )
 
@@ -134,6 +136,9 @@ func (i *instanceActor) end() {
 	var cause error
 	if c != nil && (i.alive || i.restarted) {
 		cause = fmt.Errorf("%v stopped after a failure: %w", i.Life(), c.err)
+		life := i.Life()
+		i.engine.rt.Failures.Add(stats.Failure{At: time.Now(), DeploymentID: life.Group().ID, Verticle: life.Group().Name,
+			Instance: life.Index(), Restarts: int(i.lives.Load()), Text: stats.Headline(fmt.Sprint(c.err))})
 		if i.policy.Directive() == instance.Escalate {
 			i.deployer.Escalate(cause)
 		}

@@ -1,6 +1,8 @@
 package eventbus
 
 import (
+	"iter"
+
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/stats"
@@ -24,6 +26,7 @@ type mailboxStats struct {
 }
 
 func (t *table) collect(into *core.Collection) {
+	into.Consumers = t.consumers
 	t.collecting.Lock()
 	defer t.collecting.Unlock()
 	t.mu.Lock()
@@ -114,5 +117,22 @@ func (c *collection) readReceiver(rc *receiver, into *stats.Address) {
 	into.Add(stats.Address{Sent: accepted, Handled: finished, Backlog: int(accepted - finished)})
 	if accepted > 0 {
 		c.mailboxes = append(c.mailboxes, mailboxStats{&rc.port, stats.Mailbox{Backlog: int(accepted - finished), Finished: finished}})
+	}
+}
+
+// consumers is core.Collection.Consumers.
+func (t *table) consumers(address string) iter.Seq2[*executor.Mailbox, bool] {
+	return func(yield func(*executor.Mailbox, bool) bool) {
+		to := newTarget(address, types{})
+		r := t.find(&to.key)
+		if r == nil {
+			return
+		}
+		for _, rc := range r.receivers.Load().list {
+			finished := rc.finished.Load() // first, so that it is never ahead
+			if !rc.unrouted() && !yield(rc.port.Mailbox(), rc.acceptedSoFar()-finished >= rc.capacity.Load()) {
+				return
+			}
+		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"sync/atomic"
 
+	"github.com/vertigo/vertigo/internal/stats"
 	"github.com/vertigo/vertigo/internal/transport"
 )
 
@@ -35,6 +36,9 @@ func (s *remoteSide) receiveMessage(node string, p *transport.Packet) bool {
 	m := outgoing{bus: s.bus, to: to.key, kind: untyped, fromRemote: true}
 	if m.localOnly = true; to.validate() != nil {
 		return false
+	}
+	if w := s.bus.rt.Flows.Window(); w != nil {
+		w.Count(stats.OtherNodes, to.name, "")
 	}
 	published := p.Kind == transport.PublishPacket
 	if published {

@@ -89,6 +89,9 @@ func (m *outgoing) open(ctx std.Context, how Way, opts []SendOption) error {
 	if err := m.apply(opts); err != nil {
 		return err
 	}
+	if w := rt.Flows.Window(); w != nil && m.to.validate() == nil {
+		w.Count(from.Group().Name, m.to.name, "")
+	}
 	if m.bus.tracer != nil || ctx != from.Public() && telemetry.InTrace(ctx) {
 		m.beginTrace(ctx, how)
 	}
@@ -126,6 +129,9 @@ func (t *target) send(ctx std.Context, body any, opts []SendOption) error {
 		if b := busService.Peek(from.Runtime()); b != nil && b.outbound.Empty() && b.tracer == nil {
 			if r := b.routes.lookUp(&t.key); r != nil {
 				if to := r.sole.Load(); to != nil && to.types.body == t.types.body && to.reserve() {
+					if w := b.rt.Flows.Window(); w != nil {
+						w.Count(from.Group().Name, t.name, "")
+					}
 					to.port.Send(body, nil)
 					return nil
 				}

@@ -65,7 +65,7 @@ func (s *scheduler) collect(into *core.Collection) {
 		into.Pools = append(into.Pools, stats.Pool(p.stats()))
 	}
 	if s.watchdog != nil {
-		into.Stuck = s.watchdog.stuckNow()
+		into.Stuck = s.watchdog.blocks.stuckNow(into.Mailboxes != nil)
 	}
 }
 

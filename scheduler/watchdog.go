@@ -1,10 +1,8 @@
 package scheduler
 
 import (
-	"bytes"
 	"cmp"
 	"slices"
-	"strconv"
 	"sync"
 	"time"
 
@@ -38,10 +36,10 @@ type watchdog struct {
 	ticker    *time.Ticker
 	stopped   chan struct{}
 	posts     map[*core.Context]growth // only run touches it
+	blocks    blockLog
 
 	mu     sync.Mutex
 	period time.Duration
-	stuck  []stats.Incident // the tasks that were over their limit at the last check
 }
 
 // watch follows the running task of one loop or job.
@@ -49,7 +47,7 @@ type watch struct {
 	seen       bool
 	since      time.Time
 	nextReport time.Duration
-	stack      string // at the last report
+	block      *block // nil until it is over its limit
 }
 
 // overdue is a task over its limit.
@@ -91,13 +89,25 @@ func (w *watchdog) stop() {
 }
 
 func (w *watchdog) run() {
-	for {
+	rt := w.scheduler.rt
+	// However often tasks are checked, queues keep this pace, so that a burst is not taken for growth.
+	queuePause := checkPeriod(min(rt.LoopTaskLimit, rt.WorkerTaskLimit)) * 9 / 10
+	for queuesChecked := time.Now(); ; {
 		select {
 		case <-w.stopped:
 			return
 		case <-w.ticker.C:
-			w.checkQueues()
-			w.report(w.check(time.Now()))
+			if time.Since(queuesChecked) >= queuePause {
+				queuesChecked = time.Now()
+				w.checkQueues()
+			}
+			w.mu.Lock()
+			period := w.period
+			w.mu.Unlock()
+			now := time.Now()
+			found := w.check(now)
+			w.blocks.record(&rt.Overruns, found, now, period)
+			w.report(found)
 		}
 	}
 }
@@ -166,36 +176,10 @@ func (j *job) probe() (owner *core.Context, goroutine int64, same bool) {
 	return j.helper.Owner(), goroutine, goroutine != 0
 }
 
-func (w *watchdog) stuckNow() []stats.Incident {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.stuck
-}
-
-// record takes the stacks of the tasks that are to be reported, and notes them all as stuck.
-func (w *watchdog) record(found []overdue) {
-	var stuck []stats.Incident
-	stacks := sync.OnceValue(stacksByGoroutine)
-	for _, o := range found {
-		if o.reportNow {
-			o.watch.stack = string(stacks()[o.goroutine])
-		}
-		incident := o.owner.NewIncident(o.Where, o.watch.stack)
-		if incident.For = o.For; o.reportNow {
-			w.scheduler.rt.Overruns.Add(incident)
-		}
-		stuck = append(stuck, incident)
-	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.stuck = stuck
-}
-
 func (w *watchdog) report(found []overdue) {
 	rt := w.scheduler.rt
-	w.record(found)
 	for _, o := range found {
-		if o.Stack = o.watch.stack; !o.reportNow {
+		if o.Stack = o.watch.block.stack; !o.reportNow {
 			continue
 		}
 		if rt.OnBlocked == nil {
@@ -217,15 +201,4 @@ func (w *watchdog) report(found []overdue) {
 		})
 		<-returned
 	}
-}
-
-func stacksByGoroutine() map[int64][]byte {
-	stacks := map[int64][]byte{}
-	for stack := range bytes.SplitSeq(stats.AllStacks(), []byte("\n\n")) {
-		number, _, _ := bytes.Cut(bytes.TrimPrefix(stack, []byte("goroutine ")), []byte(" "))
-		if goroutine, err := strconv.ParseInt(string(number), 10, 64); err == nil {
-			stacks[goroutine] = stack
-		}
-	}
-	return stacks
 }

@@ -112,6 +112,9 @@ func (c *call) open(ctx std.Context, to *target, key string, opts []eventbus.Sen
 	if err := cmp.Or(to.err, checkKey(key), c.admitted(ctx)); err != nil {
 		return err
 	}
+	if w := c.from.Runtime().Flows.Window(); w != nil {
+		w.Count(c.from.Group().Name, to.address, to.kind.name)
+	}
 	given := sendoption.Settings{Timeout: sendoption.DefaultTimeout}
 	for _, opt := range opts {
 		if err := given.Apply(sendoption.Option(opt)); err != nil {

@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/vertigo/vertigo/internal/storage"
 	"github.com/vertigo/vertigo/internal/storeclient"
+	"github.com/vertigo/vertigo/internal/timer"
 	"github.com/vertigo/vertigo/proto/storev1"
 )
 
@@ -17,6 +19,7 @@ type commit struct {
 	storeclient.Change
 	turn            *turn
 	place           place
+	submitted       timer.Instant
 	size            int32
 	receipt         string // the Item of the one that it adds, if any
 	dueBefore, due  int64  // the entity's first reminder
@@ -69,6 +72,7 @@ func (t *turn) commit(next *outcome) {
 		m.Span = t.span.SpanContext()
 	}
 	e.busy, e.unsettled, e.unsettledBytes = false, e.unsettled+1, e.unsettledBytes+m.size
+	m.submitted = s.kind.rt.Now()
 	client.Submit(&m.Change)
 	s.advance(e)
 }
@@ -131,6 +135,7 @@ func (m *commit) addReceipt() *storev1.Receipt {
 func (m *commit) settle(err error) {
 	t := m.turn
 	c, e, s := t.call, t.entity, t.call.shard
+	s.kind.commits.Add(time.Duration(m.submitted), time.Duration(s.kind.rt.Now()), err != nil)
 	if err != nil && !errors.Is(err, storeclient.ErrUnknown) {
 		err = fmt.Errorf("%w: %w", ErrNotCommitted, err)
 	}

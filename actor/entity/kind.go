@@ -13,6 +13,7 @@ import (
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/spread"
+	"github.com/vertigo/vertigo/internal/stats"
 	"github.com/vertigo/vertigo/internal/storage"
 	"github.com/vertigo/vertigo/internal/storeclient"
 	"github.com/vertigo/vertigo/internal/telemetry"
@@ -32,6 +33,7 @@ type kind struct {
 	logging rate.Sometimes // for what may happen to every key at once
 	shards  [shardCount]shard
 	hosted  atomic.Bool
+	commits stats.CommitTimes
 
 	placement *placement     // nil unless its keys may be on other nodes
 	away      executor.Latch // the calls that its shards hold, or have sent to other nodes

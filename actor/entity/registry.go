@@ -10,7 +10,6 @@ import (
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/peers"
-	"github.com/vertigo/vertigo/internal/stats"
 	"github.com/vertigo/vertigo/internal/stopping"
 	"github.com/vertigo/vertigo/internal/storeclient"
 	"github.com/vertigo/vertigo/internal/timer"
@@ -145,21 +144,5 @@ func (r *registry) OnPhase(phase core.Phase, req *stopping.Request) {
 		r.timers.Close(core.ErrClosed)
 		r.sayClosing(req.GraceContext)
 	default:
-	}
-}
-
-func (r *registry) collect(to *core.Collection) {
-	for _, k := range r.kinds() {
-		sum := stats.Kind{Name: k.name, Shards: k.ownedShards()}
-		for _, h := range k.allHosts() {
-			sum.Active += int(h.active.Load())
-			sum.Backlog += h.backlog()
-			to.AddMailbox(&h.port, stats.Mailbox{Backlog: h.backlog(), Finished: h.finished.Load()})
-		}
-		for i := range k.shards {
-			sum.Failing += int(k.shards[i].failing.Load())
-			sum.Parked += int(k.shards[i].parked.Load())
-		}
-		to.Kinds = append(to.Kinds, sum)
 	}
 }

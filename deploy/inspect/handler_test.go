@@ -10,7 +10,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/vertigo/vertigo"
 	"github.com/vertigo/vertigo/deploy"
@@ -25,55 +24,6 @@ func ask(h http.Handler, method, target string) *httptest.ResponseRecorder {
 	return w
 }
 
-type overview struct {
-	Instances int
-	Places    []struct {
-		Matching  int
-		Instances []struct{ Index, Queued int }
-	}
-	Addresses []struct {
-		Name string
-		Rate float64
-	}
-	History []struct{ Handled int }
-}
-
-func view(t *testing.T, h http.Handler, find string) (o overview, size int) {
-	body := ask(h, http.MethodGet, "/debug/vertigo?overview="+find).Body.Bytes()
-	testutil.OK(t, json.Unmarshal(body, &o))
-	return o, len(body)
-}
-
-func TestThePageShowsWhatMostNeedsALookAndStaysSmall(t *testing.T) {
-	testutil.Run(t, func(t *testing.T, r *testutil.Runtime) {
-		h := testutil.Must(inspect.Handler(r.Ctx))
-		topic := func(i int) eventbus.Topic[int] { return eventbus.NewTopic[int](fmt.Sprint("cell.", i)) }
-		r.Deploy(func(ctx *vertigo.Context) error {
-			i, _ := ctx.Instance()
-			consumer, err := topic(i).Consume(ctx, func(eventbus.Event[int]) {})
-			if i == 700 {
-				consumer.Pause()
-			}
-			return err
-		}, deploy.Instances(1000))
-		testutil.OK(t, topic(700).Send(r.Ctx, 1))
-		r.Ctx.Every(100*time.Millisecond, func() { testutil.Is(t, topic(42).Send(r.Ctx, 1), nil) })
-		time.Sleep(2*time.Minute + 50*time.Millisecond)
-		view(t, h, "")
-		time.Sleep(time.Second)
-
-		o, size := view(t, h, "")
-		testutil.Equal(t, size < 20_000, true)
-		testutil.Are(t, []int{o.Instances, o.Places[0].Matching, o.Places[0].Instances[0].Index, o.Places[0].Instances[1].Index}, 1000, 1000, 700, 42)
-		testutil.Equal(t, o.Addresses[0].Name, "cell.42")
-		testutil.Equal(t, o.Addresses[0].Rate, 10)
-		testutil.Equal(t, len(o.History), 61)
-
-		o, _ = view(t, h, "CELL.999")
-		testutil.Are(t, []int{len(o.Addresses), o.Places[0].Matching}, 1, 0)
-	}, vertigo.WithEventLoops(1))
-}
-
 func TestTheHandlerOnlyReadsAndNamesStayText(t *testing.T) {
 	testutil.Run(t, func(t *testing.T, r *testutil.Runtime) {
 		const name = `<img src=x onerror="alert(1)">`
@@ -83,7 +33,7 @@ func TestTheHandlerOnlyReadsAndNamesStayText(t *testing.T) {
 
 		page := ask(h, http.MethodGet, "/")
 		testutil.Has(t, page.Header().Get("Content-Security-Policy"), "default-src 'none'", "script-src 'sha256-")
-		testutil.Has(t, page.Body.String(), "Busiest addresses", "function refresh")
+		testutil.Has(t, page.Body.String(), "Who sends to whom", "function refresh")
 		testutil.Equal(t, strings.Contains(page.Body.String(), "innerHTML"), false)
 
 		var s inspect.Snapshot

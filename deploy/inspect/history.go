@@ -16,25 +16,42 @@ const (
 	samplePeriod = time.Second
 	// restFactor keeps looking at a very large runtime to a small share of one core.
 	restFactor = 10
+	// blockResolution is a task limit for which the watchdog looks often enough to time a block to a tenth of a second.
+	blockResolution = 400 * time.Millisecond
 )
 
 // sample is a runtime's totals at one moment.
 type sample struct {
-	At          time.Time       `json:"at"`
-	Handled     uint64          `json:"handled"`
-	Refused     uint64          `json:"refused"`
-	DeadLetters uint64          `json:"deadLetters"`
-	Backlog     int             `json:"backlog"`
-	Busy        []time.Duration `json:"busy"` // by loop
+	At          time.Time `json:"at"`
+	Handled     uint64    `json:"handled"`
+	Refused     uint64    `json:"refused"`
+	DeadLetters uint64    `json:"deadLetters"`
+	Backlog     int       `json:"backlog"`
+
+	busy []time.Duration // by loop
+}
+
+// losses are an address's refusals and dead letters, and when each count last grew.
+type losses struct {
+	refused, dead     uint64
+	refusedAt, deadAt time.Time
 }
 
 // history samples a runtime until that closes, so that the page has the last minute as soon as it is opened.
 type history struct {
 	rt      *core.Runtime
 	stopped chan struct{}
+	viewing viewing
 
-	mu      sync.Mutex
-	samples []sample // oldest first
+	mu   sync.Mutex
+	past past
+}
+
+// past is what a history knows.
+type past struct {
+	samples  []sample          // oldest first
+	losses   map[string]losses // of the addresses that have any; replaced, and never changed
+	closedAt time.Time
 }
 
 var (
@@ -42,7 +59,10 @@ var (
 	historyService = core.NewService(func(rt *core.Runtime) *history {
 		h := &history{rt: rt, stopped: make(chan struct{})}
 		if h.record(); rt.Own(h) {
+			rt.Scheduler.AddTaskLimit(blockResolution)
 			rt.Go(inspectRole, h.run)
+		} else {
+			h.past.closedAt = time.Now()
 		}
 		return h
 	})
@@ -50,16 +70,21 @@ var (
 
 func (h *history) OnPhase(phase core.Phase, _ *stopping.Request) {
 	if phase == core.Release {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		h.past.closedAt = time.Now()
 		close(h.stopped)
 	}
 }
 
 func (h *history) run() {
+	defer h.rt.Flows.Stop()
 	for pause := samplePeriod; ; {
 		select {
 		case <-h.stopped:
 			return
 		case <-time.After(pause):
+			h.viewing.endIfLeft(h.rt)
 			began := time.Now()
 			h.record()
 			pause = max(samplePeriod, restFactor*time.Since(began))
@@ -69,21 +94,53 @@ func (h *history) run() {
 
 func (h *history) record() {
 	var total stats.Address
-	collected := core.Collection{EachAddress: total.Add}
+	now, before, lost := time.Now(), h.read().losses, map[string]losses{}
+	collected := core.Collection{EachAddress: func(a stats.Address) {
+		if total.Add(a); a.Refused > 0 || a.DeadLetters > 0 {
+			lost[a.Name] = before[a.Name].after(a.Refused, a.DeadLetters, now)
+		}
+	}}
 	h.rt.Collect(&collected)
 	s := sample{time.Now(), total.Handled, total.Refused, h.rt.DeadLetters.Log.Total(), total.Backlog,
 		convert(collected.Loops, func(l core.LoopStats) time.Duration { return l.Busy })}
 
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.samples = append(h.samples, s)
-	for len(h.samples) > 2 && s.At.Sub(h.samples[1].At) >= historySpan { // a rate needs the sample before it
-		h.samples = slices.Delete(h.samples, 0, 1)
+	samples := append(h.past.samples, s)
+	for len(samples) > 2 && s.At.Sub(samples[1].At) >= historySpan { // a rate needs the sample before it
+		samples = slices.Delete(samples, 0, 1)
 	}
+	h.past.samples, h.past.losses = samples, lost
 }
 
-func (h *history) all() []sample {
+func (l losses) after(refused, dead uint64, now time.Time) losses {
+	if refused > l.refused {
+		l.refusedAt = now
+	}
+	if dead > l.dead {
+		l.deadAt = now
+	}
+	l.refused, l.dead = refused, dead
+	return l
+}
+
+func (h *history) read() past {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return slices.Clone(h.samples)
+	p := h.past
+	p.samples = slices.Clone(p.samples)
+	return p
+}
+
+// load returns the share of the last period for which a loop had work.
+func (p past) load(loop int) float64 {
+	n := len(p.samples)
+	if n < 2 || !p.closedAt.IsZero() {
+		return 0
+	}
+	before, now := p.samples[n-2], p.samples[n-1]
+	if loop >= min(len(before.busy), len(now.busy)) || !now.At.After(before.At) {
+		return 0
+	}
+	return min(1, float64(now.busy[loop]-before.busy[loop])/float64(now.At.Sub(before.At)))
 }

@@ -21,10 +21,16 @@ type Snapshot struct {
 
 	// Stuck are the tasks that were over their time limit when the watchdog last looked.
 	Stuck []Incident `json:"stuck"`
-	// Blocked are the watchdog's reports. It, Panics and DeadLetters have the latest 32, newest first.
+	// Blocked has one for each task that has been stuck. It, Panics and DeadLetters have the latest 32, newest first.
 	Blocked     []Incident `json:"blocked"`
 	Panics      []Incident `json:"panics"`
 	DeadLetters []Incident `json:"deadLetters"`
+	// Failures are the latest 1,024 instances that their supervision has stopped, newest first.
+	Failures []Failure `json:"failures"`
+
+	Kinds []Kind `json:"kinds"`
+	// Nodes are this node and then the others, or none outside a cluster.
+	Nodes []Node `json:"nodes"`
 }
 
 // Deployment is the instances of one verticle. During a Replace, the old and the new are listed under one ID.
@@ -105,7 +111,7 @@ type Server struct {
 	Refused  uint64 `json:"refused"`
 }
 
-// Incident is a blocked task, a panic or a dead letter.
+// Incident is a blocked task, or the panics or dead letters that happened at one place. Its fields are those of the last.
 type Incident struct {
 	// At is the last time that it happened, and Count how often.
 	At    time.Time `json:"at"`
@@ -116,8 +122,70 @@ type Incident struct {
 	Instance     int    `json:"instance"`
 	// Where is a blocked task's loop or pool, or a dead letter's address.
 	Where string `json:"where,omitempty"`
-	// For is how long a task had been blocked.
+	// For is how long a task was blocked, or has been so far.
 	For time.Duration `json:"for,omitempty"`
 	// Text is a blocked task's stack, a panic with its stack, or the reason for a dead letter, up to 16 KiB.
 	Text string `json:"text"`
+	// ID tells it from the others of its list, from one snapshot to the next. A stuck task has its ID in Blocked.
+	ID uint64 `json:"id"`
+	// Others says that Count includes those of other instances.
+	Others bool `json:"others,omitempty"`
+}
+
+// Failure is an instance that has ended after a panic: past its restart limit, or under a policy that stops it.
+type Failure struct {
+	At           time.Time `json:"at"`
+	DeploymentID string    `json:"deploymentId"`
+	Verticle     string    `json:"verticle"`
+	Instance     int       `json:"instance"`
+	Restarts     int       `json:"restarts"`
+	// Text is the first line of its last error.
+	Text string `json:"text"`
+}
+
+// Kind is the entities of one kind on this node.
+type Kind struct {
+	Name     string `json:"name"`
+	Volatile bool   `json:"volatile"`
+	// Shards counts those that this node has, of 128, and Active the keys that are in memory.
+	Shards int `json:"shards"`
+	Active int `json:"active"`
+	// Backlog counts the calls that have been accepted and have not ended.
+	Backlog int `json:"backlog"`
+	// Failing and Parked count the sends and reminders whose last turn failed.
+	Failing int `json:"failing"`
+	Parked  int `json:"parked"`
+	// Commits counts the turns that have waited for the store, and CommitTime is the sum of their waits.
+	Commits       uint64        `json:"commits"`
+	FailedCommits uint64        `json:"failedCommits"`
+	CommitTime    time.Duration `json:"commitTime"`
+	// SlowestCommit is that of the last minute.
+	SlowestCommit time.Duration `json:"slowestCommit"`
+}
+
+// Node is a member of the cluster, as this one sees it.
+type Node struct {
+	ID   string `json:"id"`
+	Self bool   `json:"self"`
+	// State is "connected", "joining", "silent" or "disconnected". The last means that this node cannot reach NATS.
+	State string `json:"state"`
+	// Silence is the time since it was last heard from.
+	Silence time.Duration `json:"silence"`
+	// Shards is how many it has of each kind that this node hosts or has called.
+	Shards map[string]int `json:"shards"`
+	// QueuedBytes wait to be sent to it, and Unfinished counts the messages for which it has yet to give credit back.
+	QueuedBytes int `json:"queuedBytes"`
+	Unfinished  int `json:"unfinished"`
+	// Credit is that of the address which has the least left.
+	Credit Credit `json:"credit"`
+}
+
+// Credit is what this node has spent of its allowance for one address of another.
+type Credit struct {
+	Address string `json:"address"`
+	// Messages are unfinished, of the Window that may be. That is zero if only their bytes are limited.
+	Messages int `json:"messages"`
+	Window   int `json:"window"`
+	// Used is the share of its messages or of its bytes, whichever is greater. At 1, senders wait or are refused.
+	Used float64 `json:"used"`
 }

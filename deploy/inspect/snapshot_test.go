@@ -147,7 +147,7 @@ func TestAStuckTaskIsShownWithItsStackUntilItEnds(t *testing.T) {
 	testutil.Run(t, func(t *testing.T, r *testutil.Runtime) {
 		ctx, d := r.Instance()
 		settled(r)
-		testutil.OK(t, errors.Join(ctx.Post(func() { time.Sleep(10 * time.Second) }), ctx.Post(func() {})))
+		testutil.OK(t, errors.Join(ctx.Post(func() { time.Sleep(10100 * time.Millisecond) }), ctx.Post(func() {})))
 		time.Sleep(7 * time.Second)
 		s := settled(r)
 		testutil.Equal(t, len(s.Stuck), 1)
@@ -158,8 +158,8 @@ func TestAStuckTaskIsShownWithItsStackUntilItEnds(t *testing.T) {
 		time.Sleep(time.Minute)
 		s = settled(r)
 		testutil.Equal(t, len(s.Stuck), 0)
-		testutil.Equal(t, s.Loops[0].Busy, 10*time.Second)
-		testutil.Equal(t, s.Blocked[0].For, 8*time.Second)
+		testutil.Equal(t, s.Loops[0].Busy, 10100*time.Millisecond)
+		testutil.Equal(t, s.Blocked[0].For, 10*time.Second)
 	}, vertigo.WithEventLoops(1))
 }
 

@@ -20,10 +20,24 @@ func Take(ctx std.Context) (*Snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
-	return take(owner.Runtime()), nil
+	return take(owner.Runtime()).Snapshot, nil
 }
 
-func take(rt *core.Runtime) *Snapshot {
+// reading is a snapshot, and what the page needs beyond that.
+type reading struct {
+	*Snapshot
+	collected *core.Collection
+	members   []member
+}
+
+// member is a living instance.
+type member struct {
+	Instance
+	group   *core.Group
+	mailbox *executor.Mailbox
+}
+
+func take(rt *core.Runtime) reading {
 	s := &Snapshot{At: time.Now(), Addresses: []Address{}}
 	collected := core.Collection{
 		Mailboxes:   map[*executor.Mailbox]stats.Mailbox{},
@@ -50,7 +64,28 @@ func take(rt *core.Runtime) *Snapshot {
 	incident := func(in stats.Incident) Incident { return Incident(in) }
 	s.Stuck, s.Blocked = convert(collected.Stuck, incident), convert(rt.Overruns.Recent(), incident)
 	s.Panics, s.DeadLetters = convert(rt.Panics.Recent(), incident), convert(rt.DeadLetters.Log.Recent(), incident)
-	return s
+	s.Failures = convert(rt.Failures.Recent(), func(f stats.Failure) Failure { return Failure(f) })
+	s.Kinds = convert(collected.Kinds, kindOf)
+	s.Nodes = convert(collected.Nodes, func(n stats.Node) Node { return nodeOf(n, collected.Kinds) })
+	return reading{s, &collected, t.members}
+}
+
+func kindOf(k stats.Kind) Kind {
+	return Kind{
+		Name: k.Name, Volatile: k.Volatile, Shards: k.Shards, Active: k.Active, Backlog: k.Backlog, Failing: k.Failing, Parked: k.Parked,
+		Commits: k.Commits.Count, FailedCommits: k.Commits.Failed, CommitTime: k.Commits.Total, SlowestCommit: k.Commits.Slowest,
+	}
+}
+
+func nodeOf(n stats.Node, kinds []stats.Kind) Node {
+	node := Node{ID: n.ID, Self: n.Self, State: n.State, Silence: n.Silence, Shards: map[string]int{},
+		QueuedBytes: n.QueuedBytes, Unfinished: n.Unfinished, Credit: Credit(n.Credit)}
+	for _, k := range kinds {
+		if shards := k.Owners[n.ID]; shards > 0 {
+			node.Shards[k.Name] += shards
+		}
+	}
+	return node
 }
 
 // convert never returns nil, so that JSON has a list where there is nothing.
@@ -67,6 +102,7 @@ type tree struct {
 	collected *core.Collection
 	loops     map[*executor.Lane]*Loop
 	children  map[*core.Group][]core.Generation
+	members   []member
 }
 
 func (t *tree) build() []Deployment {
@@ -90,8 +126,8 @@ func (t *tree) deployment(g core.Generation) Deployment {
 	if g.Group.Kind != core.EventLoop {
 		where = "pool-" + g.Group.Workers.Name()
 	}
-	for member := range g.Instances {
-		status, life := member.Status(), member.Life()
+	for observed := range g.Instances {
+		status, life := observed.Status(), observed.Life()
 		if status.Stage == "ended" {
 			continue
 		}
@@ -107,6 +143,7 @@ func (t *tree) deployment(g core.Generation) Deployment {
 			loop.Queued += status.Queued
 		}
 		d.Instances = append(d.Instances, in)
+		t.members = append(t.members, member{in, g.Group, life.Mailbox()})
 	}
 	if children := t.children[g.Group]; children != nil {
 		d.Children = convert(children, t.deployment)

@@ -25,7 +25,7 @@ func creditKeyOf(p *transport.Packet) creditKey {
 	return creditKey{p.Address, p.Group, p.Kind == transport.PublishPacket}
 }
 
-type creditAmount struct{ messages, bytes int }
+type creditAmount struct{ messages, bytes, window int }
 
 // spending is the credit that this node has spent on one peer. The link's mutex guards it.
 type spending struct {
@@ -40,7 +40,7 @@ func (s *spending) spend(key creditKey, window, size int) bool {
 	if spent.messages > 0 && (window > 0 && spent.messages >= window || spent.bytes+size > creditBytes) {
 		return false
 	}
-	s.outstanding[key] = creditAmount{spent.messages + 1, spent.bytes + size}
+	s.outstanding[key] = creditAmount{spent.messages + 1, spent.bytes + size, window}
 	return true
 }
 
@@ -52,7 +52,7 @@ func (s *spending) refund(credit *wirev1.Credit) {
 		s.shrinker.Delete(&s.outstanding, key)
 	default:
 		bytes := int(min(credit.GetBytes(), uint64(spent.bytes)))
-		s.outstanding[key] = creditAmount{spent.messages - int(credit.GetMessages()), spent.bytes - bytes}
+		s.outstanding[key] = creditAmount{spent.messages - int(credit.GetMessages()), spent.bytes - bytes, spent.window}
 	}
 }
 

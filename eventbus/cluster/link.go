@@ -130,6 +130,7 @@ func (l *link) Attach(rt *core.Runtime, bus transport.LocalBus) error {
 	}
 	l.rt, l.bus = rt, bus
 	l.mu.Unlock()
+	rt.Collectors.Add(l.collect)
 
 	if err := l.subscribe(); err != nil {
 		return fmt.Errorf("cluster: subscribing: %w", err)

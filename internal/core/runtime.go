@@ -46,6 +46,8 @@ type Runtime struct {
 	Panics      stats.IncidentLog
 	Overruns    stats.IncidentLog // of a task's time limit
 	Restarts    atomic.Uint64
+	Failures    stats.FailureLog
+	Flows       stats.Flows
 	Collectors  container.Hooks[func(*Collection)]
 	// Killed is set by the test kit. What Call and Post are given then no longer runs, and new contexts are closed.
 	Killed atomic.Bool

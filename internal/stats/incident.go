@@ -2,7 +2,6 @@ package stats
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -12,6 +11,9 @@ import (
 const (
 	incidentLogLength = 32
 	maxTextBytes      = 16 << 10
+	maxHeadlineBytes  = 300
+	siteFrames        = 3 // so that the callers of one helper are told apart
+	maxWordings       = 4 // of one site
 )
 
 // Incident has the fields of inspect.Incident.
@@ -24,6 +26,8 @@ type Incident struct {
 	Where        string
 	For          time.Duration
 	Text         string
+	ID           uint64
+	Others       bool
 }
 
 // withoutArguments blanks the arguments in any stack trace. They are raw words, so they show the numbers in a body.
@@ -41,19 +45,39 @@ func withoutArguments(text string) string {
 	return strings.Join(frames, "\n\t")
 }
 
-var goroutineMention = regexp.MustCompile(`goroutine \d+.*`)
-
-// dedupKeyOf returns text without what differs between goroutines that ran the same code.
-func dedupKeyOf(text string) string {
-	if !strings.Contains(text, "\n\t") {
-		return text
+// siteOf says where an incident happened: by the program's innermost calls if it has a stack, and else by its verticle.
+func siteOf(in *Incident) string {
+	frames := UserFrames(in.Text)
+	if frames == nil {
+		return in.Verticle
 	}
-	return goroutineMention.ReplaceAllLiteralString(text, "")
+	var site strings.Builder
+	for _, f := range frames[:min(len(frames), siteFrames)] {
+		site.WriteString(f.Source + "\n")
+	}
+	return site.String()
+}
+
+// wordingOf returns the first line of text, without the words that have a digit.
+func wordingOf(text string) string {
+	words := strings.Fields(Headline(text))
+	return strings.Join(slices.DeleteFunc(words, func(word string) bool { return strings.ContainsAny(word, "0123456789") }), " ")
+}
+
+// Headline returns a copy of the start of text's first line.
+func Headline(text string) string {
+	line, _, _ := strings.Cut(text, "\n")
+	if len(line) > maxHeadlineBytes {
+		return line[:maxHeadlineBytes] + "…"
+	}
+	return strings.Clone(line)
 }
 
 type entry struct {
 	Incident
-	dedupKey string
+	site, wording string
+	anyWording    bool // it stands for all of its site
+	single        bool // it is from Begin, and stands for no other
 }
 
 // IncidentLog keeps the latest incidents of one kind. The zero value is empty.
@@ -63,24 +87,60 @@ type IncidentLog struct {
 	total  uint64
 }
 
-// Add records an incident. A repeat adds to the count of the first, so that a flood does not hide the rest.
+// Add records an incident. Those of one site and wording are counted together, and so are all of a site that has
+// many wordings, so that a flood does not hide the rest.
 func (l *IncidentLog) Add(in Incident) (total uint64) {
-	dedupKey := dedupKeyOf(in.Text)
+	added := entry{Incident: in, site: siteOf(&in), wording: wordingOf(in.Text)}
+	sameSite := func(old *entry) bool { return !old.single && old.Where == in.Where && old.site == added.site }
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for i, old := range slices.Backward(l.recent) {
-		if old.Where == in.Where && old.DeploymentID == in.DeploymentID && old.Instance == in.Instance && old.dedupKey == dedupKey {
-			in.Count += old.Count
-			l.recent = slices.Delete(l.recent, i, i+1)
-			break
+	l.total++
+	added.ID = l.total
+	others := 0
+	for i := range l.recent {
+		if old := &l.recent[i]; sameSite(old) && old.wording != added.wording {
+			others++
+			added.anyWording = added.anyWording || old.anyWording || others == maxWordings
 		}
 	}
+	l.recent = slices.DeleteFunc(l.recent, func(old entry) bool {
+		if !sameSite(&old) || !added.anyWording && old.wording != added.wording {
+			return false
+		}
+		added.ID, added.Count, added.anyWording = min(added.ID, old.ID), added.Count+old.Count, added.anyWording || old.anyWording
+		added.Others = added.Others || old.Others || old.DeploymentID != in.DeploymentID || old.Instance != in.Instance
+		return true
+	})
+	l.push(added)
+	return l.total
+}
+
+// Begin records an incident that is still going on, and returns its ID.
+func (l *IncidentLog) Begin(in Incident) uint64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.total++
+	in.ID = l.total
+	l.push(entry{Incident: in, single: true})
+	return in.ID
+}
+
+// Update replaces the incident that has the ID of in, if that is still kept.
+func (l *IncidentLog) Update(in Incident) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for i := range l.recent {
+		if l.recent[i].ID == in.ID {
+			l.recent[i].Incident = in
+		}
+	}
+}
+
+func (l *IncidentLog) push(e entry) {
 	if len(l.recent) == incidentLogLength {
 		l.recent = slices.Delete(l.recent, 0, 1)
 	}
-	l.recent = append(l.recent, entry{in, dedupKey})
-	l.total++
-	return l.total
+	l.recent = append(l.recent, e)
 }
 
 // Total returns how many incidents there have been.

@@ -11,7 +11,7 @@ import (
 func TestRepeatsAreCountedTogetherAndTheOldestIsDropped(t *testing.T) {
 	var log stats.IncidentLog
 	for n := range 40 {
-		log.Add(stats.NewIncident("here", n))
+		log.Add(stats.NewIncident(fmt.Sprint("place ", n), n))
 	}
 	for n := range 3 {
 		log.Add(stats.NewIncident("here", fmt.Sprintf("goroutine %d [running]:\nmain.f(0x%d)\n\tmain.go:1", n, n)))
@@ -22,5 +22,26 @@ func TestRepeatsAreCountedTogetherAndTheOldestIsDropped(t *testing.T) {
 	}
 	if !strings.Contains(recent[0].Text, "main.f(...)") {
 		t.Errorf("the arguments are shown: %s", recent[0].Text)
+	}
+}
+
+func TestIncidentsAreGroupedByWhereTheyHappened(t *testing.T) {
+	var log stats.IncidentLog
+	add := func(text string, line, instance int) {
+		in := stats.NewIncident("", fmt.Sprintf("panic: %s\n\nmain.f()\n\t/shop/main.go:%d +0x1d\n", text, line))
+		in.Instance = instance
+		log.Add(in)
+	}
+	add("rare", 1, 0)
+	for n := range 40 {
+		add(fmt.Sprintf("order A-%d is bad", n), 2, n)
+		add("no customer "+strings.Repeat("x", n), 3, 0)
+	}
+	var got []string
+	for _, in := range log.Recent() {
+		got = append(got, fmt.Sprint(in.ID, in.Count, in.Others))
+	}
+	if want := "3 40 false, 2 40 true, 1 1 false"; strings.Join(got, ", ") != want {
+		t.Errorf("got %q, want %s", got, want)
 	}
 }

@@ -1,7 +1,11 @@
 // Package stats is the plain data that metrics and the inspector read from a runtime.
 package stats
 
-import "time"
+import (
+	"context"
+	"iter"
+	"time"
+)
 
 // Mailbox is the messages that consumers have, and have had.
 type Mailbox struct {
@@ -62,4 +66,34 @@ type Kind struct {
 	Name                    string
 	Shards, Active, Backlog int
 	Failing, Parked         int // sends and reminders
+	Volatile                bool
+	Commits                 Commits
+	Owners                  map[string]int // how many shards each node has, in a cluster
+	// Stuck reads the failing and parked deliveries from the store.
+	Stuck func(context.Context) iter.Seq2[Delivery, error]
+}
+
+// Delivery is a send or a reminder whose last turn failed.
+type Delivery struct {
+	Key, Method, Reminder string
+	Attempts              int
+	Parked                bool
+	Error                 string
+}
+
+// Node is a member of the cluster, as this one sees it.
+type Node struct {
+	ID, State   string
+	Self        bool
+	Silence     time.Duration
+	QueuedBytes int
+	Unfinished  int
+	Credit      Credit
+}
+
+// Credit has the fields of inspect.Credit.
+type Credit struct {
+	Address          string
+	Messages, Window int
+	Used             float64
 }

@@ -1,0 +1,115 @@
+
+// The tables. Each function returns what its section is to hold.
+
+// table takes the heading of the names, and then those of the numbers. A wide one is stacked where there is little room.
+function table(headings, rows, wide = true) {
+  for (const row of rows) [...row.children].slice(1).forEach((td, i) => (td.dataset.label = headings[i + 1]));
+  return html("table", { class: wide && "wide" },
+    html("thead", {}, html("tr", {}, headings.map((h) => html("th", { scope: "col" }, h)))), html("tbody", {}, rows));
+}
+const row = (key, name, cells, kind = false) => html("tr", { "data-key": key, class: kind }, html("th", { scope: "row" }, name), cells);
+const note = (key, columns, ...content) => html("tr", { "data-key": key, class: "under" }, html("td", { colspan: columns }, content));
+const cell = (n, tone = false, text = number(n)) => html("td", { class: n ? tone : "faint nothing" }, text);
+const blank = () => cell(0, false, "");
+const rateCell = (view, rate) => (view.rated ? cell(rate) : cell(0, false, "–"));
+const toggle = (key, ...label) => html("button", { type: "button", class: "toggle", "data-open": key, "aria-expanded": `${place.open.has(key)}` }, label);
+
+function pager(name, label, list) {
+  const last = Math.ceil(list.total / list.size);
+  const now = list.page + 1;
+  // aria-disabled, since a disabled button would lose the focus.
+  const button = (text, page) => html("button", {
+    type: "button", "data-list": name, "data-page": page, "aria-label": `${text} page of ${label}`, "aria-disabled": `${page === now}`,
+  }, text);
+  const first = list.page * list.size;
+  return last > 1 && html("div", { class: "pager", "data-key": "pager" },
+    faint(`${whole.format(first + 1)}–${whole.format(first + list.rows.length)} of ${whole.format(list.total)}`),
+    button("First", 1), button("Previous", Math.max(1, now - 1)), button("Next", Math.min(last, now + 1)), button("Last", last));
+}
+
+// section gives a list its heading, its pager, and a word if it is empty.
+function section(name, title, list, content, empty = "None.") {
+  return [html("h2", {}, title), html("div", { class: "card" },
+    list.total ? content : html("p", { class: "faint" }, place.find ? "Nothing matches." : empty), pager(name, title.toLowerCase(), list))];
+}
+
+const toneOf = (trouble) => (["stuck", "failed", "restarting", "panicked"].includes(trouble) ? "bad" : "warn");
+
+function instanceRow(view, verticle, i) {
+  const about = [i.where, verticle.deployments > 1 && `deployment ${shortID(i.id)}`, i.parent && `child of ${shortener([])(i.parent)}`];
+  const name = [`#${i.index}`, badge(i.trouble === "changing" ? i.stage : i.trouble, toneOf(i.trouble)), " ",
+    faint(i.failure ? `stopped at ${clock(i.failure.at)}: ${i.failure.text}` : about.filter(Boolean).join(", "))];
+  return row(`${i.id} ${i.index}`, name, [blank(), rateCell(view, i.rate), cell(i.queued), cell(i.suspended), cell(i.restarts, "warn")], "under");
+}
+
+function verticles(view) {
+  const rows = view.verticles.rows.flatMap((v) => {
+    const pages = place.open.has(v.key) && pager(v.key, `the instances of ${v.name}`, v.instances);
+    return [
+      row(v.key, toggle(v.key, named(v.name), badge(v.trouble, toneOf(v.trouble))),
+        [html("td", {}, number(v.living)), rateCell(view, v.rate), cell(v.queued), cell(v.suspended), cell(v.restarts, "warn")]),
+      ...v.instances.rows.map((i) => instanceRow(view, v, i)),
+      ...(pages ? [note(`${v.key} pages`, 6, pages)] : []),
+    ];
+  });
+  return section("verticles", "Verticles", view.verticles, table(["verticle", "instances", "per s", "queued", "suspended", "restarts"], rows));
+}
+
+function addresses(view) {
+  const rows = view.addresses.rows.map((a) => row(a.name,
+    [a.name ? named(a.name) : faint("others, no longer in use"), badge(a.trouble, "warn"), a.remoteConsumers && faint(` ${number(a.remoteConsumers)} remote`)],
+    [html("td", {}, number(a.consumers)), rateCell(view, a.rate), cell(a.backlog), cell(a.sent), cell(a.handled), cell(a.refused, "warn"), cell(a.deadLetters, "bad")]));
+  return section("addresses", "Addresses", view.addresses, table(["address", "consumers", "per s", "backlog", "sent", "handled", "refused", "dead"], rows));
+}
+
+function deliveryRows(kind) {
+  const pages = pager(kind.key, `the stuck deliveries of ${kind.name}`, kind.deliveries);
+  return [
+    ...kind.deliveries.rows.map((d) => note(JSON.stringify([kind.key, d.key, d.method, d.reminder]), 8,
+      named(d.key), badge(d.parked ? "parked" : "failing", d.parked ? "bad" : "warn"), " ",
+      faint(d.method, d.reminder && `, reminder ${d.reminder}`, `, ${count(d.attempts, "attempt")}: `), d.error)),
+    kind.error && note(`${kind.key} error`, 8, html("span", { class: "bad" }, `The store could not be read: ${kind.error}`)),
+    pages && note(`${kind.key} pages`, 8, pages),
+  ].filter(Boolean);
+}
+
+function kinds(view) {
+  const rows = view.kinds.rows.flatMap((k) => {
+    const stuck = k.failing + k.parked;
+    const name = [named(k.name), k.volatile && faint(" volatile"), badge(k.failedCommits && count(k.failedCommits, "failed commit"), "warn")];
+    const time = (t) => (k.commits ? cell(t, false, duration(t)) : blank());
+    return [row(k.key, stuck ? toggle(k.key, name) : name,
+      [html("td", {}, number(k.active)), cell(k.shards), cell(k.backlog), rateCell(view, k.rate), time(k.meanCommit), time(k.slowestCommit), cell(stuck, "bad")]),
+    ...(k.deliveries ? deliveryRows(k) : [])];
+  });
+  return view.hasKinds && section("kinds", "Entities", view.kinds,
+    table(["kind", "active keys", "shards", "backlog", "commits/s", "mean", "slowest", "stuck"], rows));
+}
+
+function nodes(view) {
+  const rows = view.nodes.rows.map((n) => {
+    const { address, messages, window, used } = n.credit;
+    const shards = Object.entries(n.shards);
+    const trouble = n.state !== "connected" ? n.state : used >= 1 && "out of credit";
+    return row(n.id, [named(n.id), n.self && faint(" this node"), badge(trouble, n.state === "joining" ? "warn" : "bad"),
+      html("p", { class: "faint" }, shards.map(([kind, held]) => `${kind} ${held}`).join(", ")),
+      html("p", { class: "faint" }, address && `least credit: ${address}`, window && `, ${number(messages)} of ${number(window)} spent`)],
+    [cell(shards.reduce((sum, [, held]) => sum + held, 0)),
+      n.self ? [blank(), blank(), blank(), blank()] : [html("td", { class: used >= 1 && "bad" }, `${Math.max(0, Math.round(100 * (1 - used)))}%`),
+        cell(n.unfinished), cell(n.queuedBytes), html("td", {}, `${(n.silence / 1e9).toFixed(0)} s`)]]);
+  });
+  return view.hasNodes && section("nodes", "Nodes", view.nodes, table(["node", "shards", "credit left", "unfinished", "bytes queued", "silent"], rows));
+}
+
+function places(view) {
+  const rows = view.places.rows.map((p) => row(p.name,
+    [named(p.name), badge(p.stuck && "stuck", "bad"), p.pool && faint(` ${p.pool.running} of ${p.pool.size} running`, p.pool.rejected && `, ${number(p.pool.rejected)} rejected`)],
+    [cell(p.load, false, `${Math.round(100 * p.load)}%`), cell(p.queued)]));
+  return section("places", "Loops and pools", view.places, table(["place", "busy", "queued"], rows, false));
+}
+
+function servers(view) {
+  const rows = view.servers.rows.map((s) => row(`${s.protocol} ${s.address}`, `${s.protocol} ${s.address}`,
+    [cell(s.members), html("td", {}, number(s.connections)), cell(s.accepted), cell(s.refused, "warn")]));
+  return section("servers", "Servers", view.servers, table(["address", "instances", "open", "accepted", "refused"], rows));
+}

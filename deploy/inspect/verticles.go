@@ -1,0 +1,185 @@
+package inspect
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/vertigo/vertigo/internal/executor"
+)
+
+const (
+	instancesPerPage = 20
+	// shownWhenClosed is how many instances a verticle shows unasked, if they are in trouble or have been searched for.
+	shownWhenClosed = 3
+)
+
+// verticleRow is the instances of one name, of however many deployments.
+type verticleRow struct {
+	Key         string  `json:"key"`
+	Name        string  `json:"name"`
+	Trouble     trouble `json:"trouble"`
+	Living      int     `json:"living"`
+	Deployments int     `json:"deployments"`
+	Rate        float64 `json:"rate"`
+	Queued      int     `json:"queued"`
+	Suspended   int     `json:"suspended"`
+	Restarts    int     `json:"restarts"`
+
+	Instances list[instanceRow] `json:"instances"` // a viewer's part of all
+	all       []instanceRow
+}
+
+type instanceRow struct {
+	Instance
+	ID      string   `json:"id"`
+	Parent  string   `json:"parent,omitempty"`
+	Rate    float64  `json:"rate"`
+	Trouble trouble  `json:"trouble"`
+	Failure *Failure `json:"failure,omitempty"`
+}
+
+type instanceKey struct {
+	deployment string
+	index      int
+}
+
+// addVerticles comes after addAddresses.
+func (m *model) addVerticles(last since) {
+	byInstance, byMailbox := m.troubles()
+	living, places := make(map[instanceKey]bool, len(m.members)), map[string]int{}
+	add := func(name string, in instanceRow) {
+		at, known := places[name]
+		if !known {
+			at, places[name] = len(m.verticles), len(m.verticles)
+			m.verticles = append(m.verticles, verticleRow{Name: name})
+		}
+		m.verticles[at].all = append(m.verticles[at].all, in)
+	}
+	for _, in := range m.members {
+		key := instanceKey{in.group.ID, in.Index}
+		row := instanceRow{Instance: in.Instance, ID: in.group.ID, Rate: last.rate(in.Finished, last.finished[in.mailbox]),
+			Trouble: max(troubleOf(in.Instance), byInstance[key], byMailbox[in.mailbox])}
+		if in.group.Parent != nil {
+			row.Parent = in.group.Parent.Name
+		}
+		if living[key] = true; in.Finished > 0 {
+			m.finished[in.mailbox] = in.Finished
+		}
+		add(in.group.Name, row)
+	}
+	for i, f := range m.Failures {
+		if key := (instanceKey{f.DeploymentID, f.Instance}); !living[key] { // or it has been replaced
+			living[key] = true
+			add(f.Verticle, instanceRow{Instance: Instance{Index: f.Instance, Restarts: f.Restarts}, ID: f.DeploymentID,
+				Trouble: failed, Failure: &m.Failures[i]})
+		}
+	}
+	for i := range m.verticles {
+		m.verticles[i].sumUp()
+	}
+	slices.SortFunc(m.verticles, func(a, b verticleRow) int {
+		if order := cmp.Or(cmp.Compare(b.Trouble, a.Trouble), busier(a.Queued, b.Queued, a.Rate, b.Rate)); order != 0 {
+			return order
+		}
+		return byName(a.Name, b.Name)
+	})
+}
+
+func troubleOf(in Instance) trouble {
+	switch {
+	case in.Stage == "restarting":
+		return restarting
+	case in.Restarts > 0:
+		return restarted
+	case in.Stage != "running":
+		return changing
+	}
+	return fine
+}
+
+// troubles returns what incidents and addresses say of instances.
+func (m *model) troubles() (map[instanceKey]trouble, map[*executor.Mailbox]trouble) {
+	byInstance, byMailbox := map[instanceKey]trouble{}, map[*executor.Mailbox]trouble{}
+	for _, in := range m.Panics {
+		if m.isRecent(in.At) {
+			byInstance[instanceKey{in.DeploymentID, in.Instance}] = panicked
+		}
+	}
+	for _, in := range m.Stuck {
+		byInstance[instanceKey{in.DeploymentID, in.Instance}] = stuck
+	}
+	for _, a := range m.addresses {
+		if a.Trouble == fine {
+			break // as are the rest
+		}
+		for mailbox, full := range m.consumers(a.Name) {
+			if full || a.Consumers == 1 {
+				byMailbox[mailbox] = max(byMailbox[mailbox], a.Trouble)
+			}
+		}
+	}
+	return byInstance, byMailbox
+}
+
+func (m *model) isRecent(at time.Time) bool { return m.At.Sub(at) < historySpan }
+
+func (v *verticleRow) sumUp() {
+	deployments := map[string]bool{}
+	for _, in := range v.all {
+		if deployments[in.ID] = true; in.Failure == nil {
+			v.Living++
+		}
+		v.Trouble, v.Rate, v.Restarts = max(v.Trouble, in.Trouble), v.Rate+in.Rate, v.Restarts+in.Restarts
+		v.Queued, v.Suspended = v.Queued+in.Queued, v.Suspended+in.Suspended
+	}
+	v.Deployments = len(deployments)
+	slices.SortFunc(v.all, func(a, b instanceRow) int {
+		return cmp.Or(cmp.Compare(b.Trouble, a.Trouble), busier(a.Queued, b.Queued, a.Rate, b.Rate),
+			cmp.Compare(a.Index, b.Index), strings.Compare(a.ID, b.ID))
+	})
+}
+
+// verticleList returns a page of the verticles that match, each with a page of its instances if it is open.
+func (m *model) verticleList(q *query) list[verticleRow] {
+	shown := pageOf(q, "verticles", rowsPerPage, m.verticles, func(v *verticleRow) match {
+		best, lowerName := q.match(v.Name), strings.ToLower(v.Name)
+		for i := 0; i < len(v.all) && best < exact && q.find != ""; i++ {
+			best = max(best, q.matchInstance(lowerName, &v.all[i]))
+		}
+		return best
+	})
+	for i := range shown.Rows {
+		v := &shown.Rows[i]
+		v.Key = keyOf("verticle", v.Name)
+		lowerName, named := strings.ToLower(v.Name), q.match(v.Name)
+		matches := func(in *instanceRow) match { return max(min(named, partial), q.matchInstance(lowerName, in)) }
+		if q.open[v.Key] {
+			v.Instances = pageOf(q, v.Key, instancesPerPage, v.all, matches)
+			continue
+		}
+		v.Instances = pageOf(q, "", shownWhenClosed, v.all, matches)
+		v.Instances.Rows = slices.DeleteFunc(v.Instances.Rows, func(in instanceRow) bool {
+			return in.Trouble == fine && named != none && matches(&in) < exact
+		})
+	}
+	return shown
+}
+
+// matchInstance finds an instance by words of its verticle's name, its number, its deployment's id or its place.
+func (q *query) matchInstance(lowerName string, in *instanceRow) match {
+	found := partial
+	for _, word := range q.words {
+		number, err := strconv.Atoi(strings.TrimPrefix(word, "#"))
+		switch {
+		case err == nil && number == in.Index, word == in.ID:
+			found = exact
+		case word == "instance" && len(q.words) > 1, strings.Contains(lowerName, word), strings.EqualFold(word, in.Where):
+		case len(word) < shortID || !strings.HasPrefix(in.ID, word):
+			return none
+		}
+	}
+	return found
+}

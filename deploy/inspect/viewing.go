@@ -1,0 +1,98 @@
+package inspect
+
+import (
+	"iter"
+	"sync"
+	"time"
+
+	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/executor"
+	"github.com/vertigo/vertigo/internal/stats"
+)
+
+// leftAfter is how long after the last request nobody is taken to be looking.
+const leftAfter = 5 * time.Second
+
+// viewing is what exists only while somebody has the page open: a recent model, and the counting of flows.
+type viewing struct {
+	mu         sync.Mutex // held while a model is made, so that viewers share one
+	latest     *model
+	freshUntil time.Time
+}
+
+// recent returns a model that is new enough. A costly one serves for longer.
+func (v *viewing) recent(rt *core.Runtime, p past) *model {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	began, closed := time.Now(), !p.closedAt.IsZero()
+	if closed {
+		rt.Flows.Stop()
+		return newModel(take(rt), nil, nil, p) // with nothing before it, it has no rates
+	}
+	if !began.Before(v.freshUntil) {
+		window := rt.Flows.Turn()
+		v.latest = newModel(take(rt), v.latest, window, p)
+		v.freshUntil = time.Now().Add(max(samplePeriod/2, restFactor/2*time.Since(began)))
+	}
+	return v.latest
+}
+
+func (v *viewing) endIfLeft(rt *core.Runtime) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.latest != nil && time.Since(v.freshUntil) > leftAfter {
+		v.latest = nil
+		rt.Flows.Stop()
+	}
+}
+
+// model is a reading as the page's rows, each list with what most needs a look first. It does not change once made.
+type model struct {
+	reading
+	rated     bool // there was one before it
+	verticles []verticleRow
+	addresses []addressRow
+	flows     []flowRow
+	kinds     []kindRow
+	places    []placeRow
+
+	// These are for the next one's rates, and leave out what is idle.
+	finished map[*executor.Mailbox]uint64
+	handled  map[string]uint64
+	traffic  []traffic
+}
+
+// since is the model before the one being made, and the time from that. Without one, every rate is zero.
+type since struct {
+	*model
+	elapsed time.Duration
+}
+
+func (s since) rate(now, before uint64) float64 {
+	if s.elapsed <= 0 || now <= before {
+		return 0
+	}
+	return float64(now-before) / s.elapsed.Seconds()
+}
+
+func newModel(r reading, before *model, window *stats.FlowWindow, p past) *model {
+	last := since{model: &model{reading: reading{Snapshot: new(Snapshot)}}}
+	if before != nil {
+		last = since{before, r.At.Sub(before.At)}
+	}
+	m := &model{reading: r, rated: before != nil, finished: map[*executor.Mailbox]uint64{}, handled: map[string]uint64{}}
+	m.addAddresses(last, p)
+	m.addVerticles(last)
+	m.addFlows(last, window)
+	m.addKinds(last)
+	m.addPlaces(p)
+	return m
+}
+
+// consumers yields the mailbox of each consumer of an address, and whether that is full.
+func (m *model) consumers(address string) iter.Seq2[*executor.Mailbox, bool] {
+	if m.collected.Consumers == nil {
+		return func(func(*executor.Mailbox, bool) bool) {}
+	}
+	return m.collected.Consumers(address)
+}
