@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 	"time"
+	"unicode/utf8"
 )
 
 const (
@@ -68,9 +69,18 @@ func wordingOf(text string) string {
 func Headline(text string) string {
 	line, _, _ := strings.Cut(text, "\n")
 	if len(line) > maxHeadlineBytes {
-		return line[:maxHeadlineBytes] + "…"
+		return cut(line, maxHeadlineBytes)
 	}
 	return strings.Clone(line)
+}
+
+// cut shortens a text of more than limit bytes, between two characters.
+func cut(text string, limit int) string {
+	end := limit
+	for end > limit-utf8.UTFMax+1 && !utf8.RuneStart(text[end]) {
+		end--
+	}
+	return text[:end] + "…"
 }
 
 type entry struct {
@@ -166,7 +176,7 @@ func NewIncident(where string, text any) Incident {
 	in := Incident{At: time.Now(), Count: 1, Where: where}
 	// As text, and at once: an error may hold a message's body, and may not be safe to read later.
 	if in.Text = withoutArguments(fmt.Sprint(text)); len(in.Text) > maxTextBytes {
-		in.Text = in.Text[:maxTextBytes] + "…"
+		in.Text = cut(in.Text, maxTextBytes)
 	}
 	return in
 }
