@@ -33,6 +33,8 @@ type accounting struct {
 	panics atomic.Int64
 	events eventCounts
 	work   ledger
+	stored stored
+	owed   atomic.Int64 // replies that browsers have yet to get
 
 	mu     sync.Mutex
 	faults []error
@@ -91,6 +93,9 @@ func (b *accounting) balance() error {
 	b.work.close(b)
 	if open := b.issued.Load() - b.fates[handled].Load() - b.fates[refused].Load() - b.fates[dead].Load(); open != 0 {
 		b.fault(fmt.Errorf("%d messages are not accounted for", open))
+	}
+	if owed := b.owed.Load(); owed != 0 {
+		b.fault(fmt.Errorf("%d requests over the bridge were handled and never answered", owed))
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -23,6 +23,10 @@ const (
 	cancelledTimerCall
 	cancelledRequest
 	cancelledReply
+	durableTurn
+	lockedVisit
+	bridgeAnswered
+	eventStreamed
 	eventKinds
 )
 
@@ -40,6 +44,10 @@ var eventNames = [eventKinds]string{
 	cancelledTimerCall: "timers' calls cancelled and logged",
 	cancelledRequest:   "requests cancelled and logged",
 	cancelledReply:     "kept requests cancelled and logged",
+	durableTurn:        "payments, each a durable turn with a send and a reminder",
+	lockedVisit:        "additions to a stored counter under a lock",
+	bridgeAnswered:     "requests over the bridge that called HTTP",
+	eventStreamed:      "server-sent events",
 }
 
 type eventCounts [eventKinds]atomic.Int64

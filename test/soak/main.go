@@ -1,6 +1,7 @@
 // Soak runs runtimes, one after another and under each placement in turn, with mixed traffic, overload, panics,
-// replacements, undeploys and stalled clients, and closes each in the middle of it. It fails unless every message is
-// accounted for, all other work has a result or is logged as cancelled, and no goroutine is left.
+// replacements, undeploys, stalled clients, entities and shared data on one disk store, the bridge and streams of
+// events, and closes each in the middle of it. It fails unless every message and turn is accounted for, all other work
+// has a result or is logged as cancelled, and no goroutine is left.
 //
 //	go run -race ./test/soak -for 10m
 package main
@@ -44,6 +45,12 @@ func run(out io.Writer, length time.Duration, seed uint64) error {
 		return errors.New("-for must be positive")
 	}
 	random, counts, before := rand.New(rand.NewPCG(seed, 0)), new(accounting), goleak.IgnoreCurrent()
+	dir, err := os.MkdirTemp("", "soak")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir) //nolint:errcheck // the verdict matters more
+	counts.stored.dir = dir
 	rounds, extraRounds := 0, 0
 	for end := time.Now().Add(length); time.Now().Before(end) || counts.missing() != nil || rounds < len(placements); rounds++ {
 		if time.Now().After(end) {
@@ -55,6 +62,9 @@ func run(out io.Writer, length time.Duration, seed uint64) error {
 		if err := errors.Join(runRound(counts, placements[rounds%len(placements)], random.Uint64(), lifetime), counts.balance(), goleak.Find(before)); err != nil {
 			return fmt.Errorf("round %d: %w", rounds+1, err)
 		}
+	}
+	if err := counts.auditStore(); err != nil {
+		return err
 	}
 	var memory runtime.MemStats
 	runtime.GC()

@@ -17,6 +17,7 @@ import (
 	"github.com/vertigo/vertigo/deploy/inspect"
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/scheduler"
+	"github.com/vertigo/vertigo/store/disk"
 )
 
 const readers = 3
@@ -24,20 +25,24 @@ const readers = 3
 // round is one runtime's life. Its fields do not change once the traffic has begun.
 type round struct {
 	*accounting
-	ctx                      *vertigo.Context
-	closing                  context.Context // ends just before Close is called
-	addr                     string
-	feedAddr                 string
-	client                   *http.Client
-	workers                  []*deploy.Deployment
-	fronts, readers, serials *deploy.Deployment
+	ctx                                *vertigo.Context
+	closing                            context.Context // ends just before Close is called
+	addr                               string
+	feedAddr                           string
+	client                             *http.Client
+	workers                            []*deploy.Deployment
+	fronts, readers, serials, cashiers *deploy.Deployment
 
 	traffic sync.WaitGroup
 	open    sync.RWMutex // held for reading by a publish, which the close waits for
 }
 
 func runRound(b *accounting, placement scheduler.Placement, seed uint64, lifetime time.Duration) error {
-	rt, err := vertigo.New(vertigo.WithPlacement(placement),
+	kept, err := disk.Open(b.stored.dir)
+	if err != nil {
+		return err
+	}
+	rt, err := vertigo.New(vertigo.WithPlacement(placement), vertigo.WithStore(kept),
 		vertigo.WithPanicHandler(b.notePanic), vertigo.WithLogger(slog.New(logReader{counts: b})))
 	if err != nil {
 		return err
@@ -54,6 +59,7 @@ func runRound(b *accounting, placement scheduler.Placement, seed uint64, lifetim
 	for id, act := range []func(*rand.Rand, *ticket){
 		r.send, r.send, r.send, r.publish, r.publish, r.browse, r.meddle, r.meddle,
 		r.overload, r.dawdle, r.uploadHalf, r.neverRead, r.takeTurn, r.takeTurn, r.save, r.save, r.interrupt, r.abandon,
+		r.payAs(0), r.payAs(1), r.visit, r.askOverBridge, r.watchClock,
 	} {
 		r.traffic.Go(func() {
 			random := rand.New(rand.NewPCG(seed, uint64(id)))
@@ -83,6 +89,8 @@ func (r *round) newWorker() *worker { return &worker{counts: r.accounting} }
 
 func (r *round) newReader() reader { return reader{r.accounting} }
 
+func (r *round) newCashier() cashier { return cashier{r.accounting} }
+
 func (r *round) deploy(seed uint64) error {
 	eventbus.From(r.ctx).OnDeadLetter(r.noteDeadLetter)
 	for _, placement := range []deploy.Option{deploy.Instances(3), deploy.Worker(), deploy.MultiThreadedWorker(), deploy.LoopGroup("soak")} {
@@ -101,6 +109,8 @@ func (r *round) deploy(seed uint64) error {
 	check(deploy.Func(r.ctx, startDelay))
 	check(deploy.Func(r.ctx, r.startFeed))
 	check(deploy.Verticle(r.ctx, func() bottleneck { return bottleneck{r.accounting} }))
+	check(deploy.Func(r.ctx, r.startLookUps))
+	r.cashiers = check(deploy.Verticle(r.ctx, r.newCashier, deploy.Instances(2), deploy.Supervise(actor.Restart(1000, 50*time.Millisecond))))
 	r.serials = check(deploy.Verticle(r.ctx, r.newSerial, deploy.Serial()))
 	r.readers = check(deploy.Verticle(r.ctx, r.newReader, deploy.Instances(readers)))
 	r.fronts = check(deploy.Verticle(r.ctx, func() front { return front{r.accounting, addr} }, deploy.Instances(2)))
@@ -182,7 +192,7 @@ func (r *round) browse(_ *rand.Rand, t *ticket) {
 func (r *round) meddle(random *rand.Rand, _ *ticket) {
 	time.Sleep(time.Duration(random.IntN(100)) * time.Millisecond)
 	var err error
-	switch random.IntN(6) {
+	switch random.IntN(7) {
 	case 0:
 		err = deploy.Replace(r.ctx, r.workers[random.IntN(len(r.workers))], r.newWorker)
 		r.events[replaced].Add(1)
@@ -202,6 +212,9 @@ func (r *round) meddle(random *rand.Rand, _ *ticket) {
 		r.events[readersReplaced].Add(1)
 	case 4:
 		err = deploy.Replace(r.ctx, r.serials, r.newSerial)
+		r.events[replaced].Add(1)
+	case 5:
+		err = deploy.Replace(r.ctx, r.cashiers, r.newCashier)
 		r.events[replaced].Add(1)
 	default:
 		_, err = inspect.Take(r.ctx)

@@ -89,6 +89,9 @@ func (f front) Start(ctx *vertigo.Context) error {
 	mux.HandleFunc("/long", func(w http.ResponseWriter, _ *http.Request) {
 		_, _ = io.WriteString(w, longBody) // its client is meant to go
 	})
+	if err := f.mountWeb(ctx, mux); err != nil {
+		return err
+	}
 	s, err := server.ListenHTTP(ctx, "127.0.0.1:0", mux, server.ShareAs("soak"), server.HeaderTimeout(time.Second))
 	if err == nil {
 		select {
