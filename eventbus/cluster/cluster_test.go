@@ -10,7 +10,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"os/exec"
 	"slices"
 	"strings"
 	"testing"
@@ -300,12 +299,6 @@ func TestCredentialsTLSAndBadSettings(t *testing.T) {
 		testutil.Equal(t, strings.Contains(fmt.Sprint(err), "secret"), false)
 	}
 	testutil.Equal(t, n.link.Stats().Connected, true)
-}
-
-func TestProgramsThatDoNotAskForNATSDoNotLinkIt(t *testing.T) {
-	imports := string(testutil.Must(exec.Command("go", "list", "-deps", "../../examples/orders").Output()))
-	testutil.Has(t, imports, "deploy/launcher")
-	testutil.Equal(t, strings.Contains(imports, "nats-io"), false)
 }
 
 // awaitArrivals returns once what from has sent has reached to: one node's frames arrive in order.

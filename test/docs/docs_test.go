@@ -1,6 +1,7 @@
 package docs
 
 import (
+	"cmp"
 	"go/build"
 	"io/fs"
 	"os"
@@ -17,7 +18,10 @@ var (
 	project = os.DirFS("../..")
 	goBlock = regexp.MustCompile("(?s)```go\r?\n(.*?)```")
 	inline  = regexp.MustCompile("`[^`\n]*`")
-	link    = regexp.MustCompile(`\]\(([^):#]+)(#[^)]*)?\)`)
+	link    = regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`)
+	heading = regexp.MustCompile(`(?m)^#+ (.*)$`)
+	// notInAnchor is what a heading loses to become one.
+	notInAnchor = regexp.MustCompile(`[^\w -]`)
 )
 
 func pages() []string { return append(testutil.Must(fs.Glob(project, "docs/*.md")), "README.md") }
@@ -59,12 +63,22 @@ func TestEveryGoBlockIsAnExcerptOfCompiledCode(t *testing.T) {
 	testutil.Equal(t, blocks > 0, true)
 }
 
-func TestEveryLinkLeadsToAFile(t *testing.T) {
+func TestEveryLinkLeadsToAFileAndItsHeading(t *testing.T) {
 	for _, page := range pages() {
 		for _, match := range link.FindAllStringSubmatch(inline.ReplaceAllString(goBlock.ReplaceAllString(read(page), ""), ""), -1) {
-			if _, err := fs.Stat(project, path.Join(path.Dir(page), match[1])); err != nil {
+			target := path.Join(path.Dir(page), cmp.Or(match[1], path.Base(page)))
+			if _, err := fs.Stat(project, target); err != nil {
 				t.Errorf("%s: %v", page, err)
+			} else if anchor := match[2]; anchor != "" && !slices.Contains(anchorsOf(target), anchor) {
+				t.Errorf("%s: %s has no heading %q", page, target, anchor)
 			}
 		}
 	}
+}
+
+func anchorsOf(page string) (anchors []string) {
+	for _, match := range heading.FindAllStringSubmatch(read(page), -1) {
+		anchors = append(anchors, strings.ReplaceAll(notInAnchor.ReplaceAllString(strings.ToLower(match[1]), ""), " ", "-"))
+	}
+	return anchors
 }

@@ -1,0 +1,42 @@
+package linking
+
+import (
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/vertigo/vertigo/internal/testutil"
+)
+
+const module = "github.com/vertigo/vertigo"
+
+// askedFor has each large dependency, and the only public packages that may bring it in.
+var askedFor = map[string][]string{
+	"github.com/nats-io/nats.go":               {"eventbus/cluster", "eventbus/cluster/embedded", "deploy/ha"},
+	"github.com/nats-io/nats-server/v2/server": {"eventbus/cluster/embedded"},
+	"go.etcd.io/bbolt":                         {"store/disk"},
+	"github.com/jackc/pgx/v5":                  {"store/postgres"},
+	"github.com/coder/websocket":               {"eventbus/bridge"},
+}
+
+func TestOnlyThePackagesThatNeedALargeDependencyLinkIt(t *testing.T) {
+	listing := testutil.Must(exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .Deps " "}}`, module+"/...").Output())
+	linked := map[string]bool{}
+	for line := range strings.Lines(string(listing)) {
+		imports := strings.Fields(line)
+		name := strings.TrimPrefix(imports[0], module+"/")
+		if top, _, _ := strings.Cut(name, "/"); slices.Contains([]string{"internal", "test", "examples"}, top) {
+			continue
+		}
+		for dependency, allowed := range askedFor {
+			if !slices.Contains(imports, dependency) {
+				continue
+			}
+			if linked[dependency] = true; !slices.Contains(allowed, name) {
+				t.Errorf("%s links %s", name, dependency)
+			}
+		}
+	}
+	testutil.Equal(t, len(linked), len(askedFor)) // or a name above is out of date
+}
