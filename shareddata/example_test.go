@@ -19,14 +19,15 @@ func Example() {
 	defer func() { _ = rt.Close(context.Background()) }()
 	ctx := rt.Context()
 
-	sessions := shareddata.NewMap[string]("sessions")
-	if err := sessions.Put(ctx, "f81d", "ada", shareddata.TTL(time.Hour)); err != nil {
+	logins := shareddata.NewMap[string]("logins")
+	if err := logins.Put(ctx, "f81d", "ada", shareddata.TTL(time.Hour)); err != nil {
 		log.Fatal(err)
 	}
-	fmt.Println(sessions.Get(ctx, "f81d")) // ada true <nil>
+	fmt.Println(logins.Get(ctx, "f81d")) // ada true <nil>
 
 	invoices := shareddata.NewCounter("invoices")
 	fmt.Println(invoices.Add(ctx, 1)) // 1 <nil>
+	fmt.Println(invoices.Add(ctx, 1)) // 2 <nil>
 
 	err = shareddata.NewLock("export").Do(ctx, func(ctx context.Context, token uint64) error {
 		fmt.Println("exporting, with token", token)
@@ -38,6 +39,7 @@ func Example() {
 	// Output:
 	// ada true <nil>
 	// 1 <nil>
+	// 2 <nil>
 	// exporting, with token 1
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/vertigo/vertigo"
 	"github.com/vertigo/vertigo/actor/actortest"
 	"github.com/vertigo/vertigo/eventbus"
+	"github.com/vertigo/vertigo/shareddata"
 )
 
 var (
@@ -81,6 +82,34 @@ func TestTheLastSeatIsSoldOnce(t *testing.T) {
 		reserve.RequestAsync(k.Context(), "Grace")
 		if buyers := sales.Bodies(); len(buyers) != 1 {
 			t.Errorf("the seat went to %v", buyers)
+		}
+	})
+}
+
+func TestALostChargeFreesTheSeat(t *testing.T) {
+	actortest.Explore(t, 20, func(t *testing.T, k *actortest.Kit) {
+		actortest.Stub(k, charge, func(context.Context, string) (bool, error) { return true, nil })
+		office := &boxOffice{seats: 1}
+		k.Deploy(office)
+		k.MayDrop(charge, 0.5)
+
+		_, err := reserve.Request(k.Context(), "Ada")
+		k.Settle()
+		if failed, free := err != nil, office.seats == 1; failed != free {
+			t.Errorf("got %v, with %d seats left", err, office.seats)
+		}
+	})
+}
+
+func TestACounterOutlastsAReboot(t *testing.T) {
+	actortest.Run(t, func(t *testing.T, k *actortest.Kit) {
+		tickets := shareddata.NewCounter("tickets")
+		if _, err := tickets.Add(k.Context(), 1); err != nil {
+			t.Fatal(err)
+		}
+		k.Reboot()
+		if n, err := tickets.Get(k.Context()); n != 1 {
+			t.Errorf("got %d and %v, want 1", n, err)
 		}
 	})
 }
