@@ -26,7 +26,7 @@ const (
 	maxReleaseConflicts = 16
 )
 
-// claim is one caller's attempt at a lock in the store. That caller is at the head of the node's line, so a record
+// claim is one caller's attempt at a lock in the store. That caller is at the head of the node's queue, so a record
 // that names this node's lease as its holder is left over from a release that failed.
 //
 // One goroutine acquires and another releases, so that no commit is left in doubt by a caller that gives up.
@@ -34,7 +34,7 @@ const (
 type claim struct {
 	stored   *stored
 	key      storage.Key
-	passOn   func() // the node's line
+	passOn   func() // the node's queue
 	giveUp   context.CancelFunc
 	oneEnded atomic.Bool
 	acquired executor.Signal
@@ -173,7 +173,7 @@ func (c *claim) isGone(ctx context.Context, lease string) (bool, error) {
 	return err == nil && !holds, err
 }
 
-// release passes the node's line on after one try, and goes on trying by itself. Its writes are conditional and
+// release passes the node's queue on after one try, and goes on trying by itself. Its writes are conditional and
 // name its own token, so a late one cannot undo a later grant.
 func (c *claim) release() {
 	s := c.stored

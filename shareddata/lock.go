@@ -13,7 +13,7 @@ type Lock struct{ handle handle }
 // NewLock returns the lock of that name. A bad name or option is the error of each call.
 func NewLock(name string, opts ...Option) Lock { return Lock{newHandle(name, opts)} }
 
-// heldKey is the context key under which a lock's function has its place in the lock's line.
+// heldKey is the context key under which a lock's function has its ticket in the lock's queue.
 type heldKey id
 
 // Do waits for the lock, calls fn in the calling task, and releases the lock however fn ends. It returns fn's error
@@ -31,7 +31,7 @@ func (l Lock) Do(ctx context.Context, fn func(ctx context.Context, token uint64)
 	if err == nil && fn == nil {
 		err = errNilFunc
 	}
-	var p *place
+	var p *ticket
 	if err == nil {
 		p, err = m.enterLock(ctx, l.handle.id)
 	}
@@ -55,7 +55,7 @@ func (l Lock) Do(ctx context.Context, fn func(ctx context.Context, token uint64)
 }
 
 // call runs fn with its context. lease is nil for a lock in memory.
-func (l Lock) call(ctx context.Context, p *place, lease context.Context, token uint64, fn func(context.Context, uint64) error) error {
+func (l Lock) call(ctx context.Context, p *ticket, lease context.Context, token uint64, fn func(context.Context, uint64) error) error {
 	owner, err := core.From(ctx)
 	if err != nil {
 		return err
@@ -79,8 +79,8 @@ func (l Lock) call(ctx context.Context, p *place, lease context.Context, token u
 	return fn(held, token)
 }
 
-func (m *memory) enterLock(ctx context.Context, lock id) (*place, error) {
-	outer, _ := ctx.Value(heldKey(lock)).(*place)
+func (m *memory) enterLock(ctx context.Context, lock id) (*ticket, error) {
+	outer, _ := ctx.Value(heldKey(lock)).(*ticket)
 	s := m.lock(lock.name)
 	defer s.mu.Unlock()
 	if outer != nil && outer == s.locks.holder(lock) && outer.goroutine != 0 {
@@ -89,14 +89,14 @@ func (m *memory) enterLock(ctx context.Context, lock id) (*place, error) {
 	return s.locks.enter(ctx, lock, 0)
 }
 
-// endReentry lets a caller ask again while its place still waits for the release in the store.
-func (m *memory) endReentry(lock id, p *place) {
+// endReentry lets a caller ask again while its ticket still waits for the release in the store.
+func (m *memory) endReentry(lock id, p *ticket) {
 	s := m.lock(lock.name)
 	defer s.mu.Unlock()
 	p.goroutine = 0
 }
 
-func (m *memory) leaveLock(lock id, p *place) {
+func (m *memory) leaveLock(lock id, p *ticket) {
 	s := m.lock(lock.name)
 	defer s.mu.Unlock()
 	s.locks.leave(lock, p)

@@ -123,7 +123,7 @@ func TestRebootsAndFailedCommitsLoseNothingAcknowledged(t *testing.T) {
 					})
 					if _, err := numbers.Update(ctx, "k", increment); err == nil {
 						acknowledged.Add(1)
-					} else if errors.Is(err, shareddata.ErrUnknown) {
+					} else if errors.Is(err, shareddata.ErrOutcomeUnknown) {
 						inDoubt.Add(1)
 					}
 				}))

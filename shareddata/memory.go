@@ -17,7 +17,7 @@ import (
 
 const stripes = 32
 
-// memory is the data of a runtime that is not in a store, and the lines of all its locks. A call does its work on
+// memory is the data of a runtime that is not in a store, and the queues of all its locks. A call does its work on
 // the caller's goroutine. An empty map, a counter at zero and an idle lock take no room.
 type memory struct {
 	rt       *core.Runtime
@@ -34,8 +34,8 @@ type stripe struct {
 	shrinkMaps     container.Shrinker[id, *mapPart]
 	counters       map[id]int64
 	shrinkCounters container.Shrinker[id, int64]
-	writers        lines[entryKey] // the keys that an update holds
-	locks          lines[id]
+	writers        keyedMutex[entryKey] // the keys that an update holds
+	locks          keyedMutex[id]
 }
 
 // mapPart is a map's entries in one stripe.
@@ -154,7 +154,7 @@ func (m *memory) write(ctx context.Context, key entryKey, w write) (value, error
 	s := m.lock(key.key)
 	defer s.mu.Unlock()
 	if s.writers.holder(key) != nil {
-		p, err := s.writers.enter(ctx, key, firstPatience)
+		p, err := s.writers.enter(ctx, key, firstHoldLimit)
 		if err != nil {
 			return value{}, err
 		}
@@ -171,9 +171,9 @@ func (m *memory) write(ctx context.Context, key entryKey, w write) (value, error
 func (m *memory) update(ctx context.Context, key entryKey, life lifetime, change func(value) (value, bool)) error {
 	s := m.lock(key.key)
 	defer s.mu.Unlock()
-	var waited patience
-	for !waited.exhausted() {
-		if done, err := m.tryUpdate(ctx, s, key, life, change, &waited); done || err != nil {
+	var hold holdLimit
+	for !hold.exhausted() {
+		if done, err := m.tryUpdate(ctx, s, key, life, change, &hold); done || err != nil {
 			return err
 		}
 	}
@@ -182,9 +182,9 @@ func (m *memory) update(ctx context.Context, key entryKey, life lifetime, change
 
 // tryUpdate reports false if the entry was written, or expired, while change ran. The caller has locked s.
 func (m *memory) tryUpdate(ctx context.Context, s *stripe, key entryKey, life lifetime,
-	change func(value) (value, bool), waited *patience,
+	change func(value) (value, bool), hold *holdLimit,
 ) (done bool, err error) {
-	p, err := s.writers.enter(ctx, key, waited.limit())
+	p, err := s.writers.enter(ctx, key, hold.limit())
 	if err != nil {
 		return false, err
 	}
@@ -202,7 +202,7 @@ func (m *memory) tryUpdate(ctx context.Context, s *stripe, key entryKey, life li
 		return true, nil
 	}
 	if s.writers.holder(key) != p {
-		waited.overran(time.Duration(m.rt.Now() - began))
+		hold.overran(time.Duration(m.rt.Now() - began))
 	}
 	return false, ctx.Err()
 }

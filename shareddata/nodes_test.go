@@ -147,7 +147,7 @@ func TestAGrantThatNobodyWaitsForIsReleased(t *testing.T) {
 		a.store.Next(storetest.Slow(2 * time.Second))
 		err := mutex.Do(testutil.Within(t, a.Ctx, time.Second), func(context.Context, uint64) error { return errMine })
 		testutil.Is(t, err, context.DeadlineExceeded)
-		testutil.Equal(t, errors.Is(err, shareddata.ErrUnknown), false)
+		testutil.Equal(t, errors.Is(err, shareddata.ErrOutcomeUnknown), false)
 		time.Sleep(2 * time.Second)
 		testutil.Takes(t, 0, func() { testutil.Equal(t, tokenOf(t, b.Ctx, mutex), 2) })
 	})

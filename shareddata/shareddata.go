@@ -30,24 +30,24 @@ const (
 	maxWaiting = 1 << 16
 )
 
-// The errors that callers may want to tell apart, with errors.Is.
+// The causes of errors that are particular to shared data. Test for them with errors.Is.
 var (
-	// ErrUnknown means that a write may or may not have taken effect, because its context ended or the runtime
-	// closed while it was being committed. After any other error it has not.
-	ErrUnknown = storeclient.ErrUnknown
-	// ErrSchema means that what is kept does not fit the map's type, is damaged, or is of a newer release.
-	ErrSchema = errors.New("what is kept cannot be read")
+	// ErrOutcomeUnknown means that a write may or may not have taken effect, because its context ended or the
+	// runtime closed while it was being committed. After any other error it has not.
+	ErrOutcomeUnknown = storeclient.ErrUnknown
+	// ErrSchema means that a value does not fit the map's type, or that a record is damaged or of a newer release.
+	ErrSchema = errors.New("the shared value cannot be read")
 	// ErrReentrant means that a call was made by the function that holds the lock or the key that it needs.
-	ErrReentrant = errors.New("the caller holds it already, and would wait for itself")
+	ErrReentrant = errors.New("the caller holds the lock or key already, and would wait for itself")
 	// ErrBusy means that too many calls wait for one key, counter or lock, or that an update was too slow too often.
-	ErrBusy = errors.New("it is too busy")
+	ErrBusy = errors.New("the key, counter or lock is too busy")
 )
 
-func init() { transport.KeepIdentity(ErrUnknown, ErrSchema, ErrReentrant, ErrBusy) }
+func init() { transport.KeepIdentity(ErrOutcomeUnknown, ErrSchema, ErrReentrant, ErrBusy) }
 
 var (
-	errLineFull = fmt.Errorf("%w: %d calls are waiting for it", ErrBusy, maxWaiting)
-	errNilFunc  = errors.New("the function is nil")
+	errTooManyWaiting = fmt.Errorf("%w: %d calls are waiting for it", ErrBusy, maxWaiting)
+	errNilFunc        = errors.New("the function is nil")
 )
 
 // Option is a setting of a map, a counter or a lock.
@@ -56,7 +56,7 @@ type Option func(*settings) error
 type settings struct{ local bool }
 
 // Local keeps the data in the runtime's memory even if there is a store. It is then neither durable nor seen by
-// other nodes, and is much faster. It is apart from data of the same name without this option.
+// other nodes, and is much faster. It is separate from data of the same name without this option.
 func Local() Option {
 	return func(s *settings) error {
 		s.local = true

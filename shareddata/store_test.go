@@ -74,7 +74,7 @@ func TestAWriteCountsIfAndOnlyIfItSucceeds(t *testing.T) {
 		count := func(successes *atomic.Int64, err error) {
 			if err == nil {
 				successes.Add(1)
-			} else if !errors.Is(err, storetest.ErrInjected) || errors.Is(err, shareddata.ErrUnknown) {
+			} else if !errors.Is(err, storetest.ErrInjected) || errors.Is(err, shareddata.ErrOutcomeUnknown) {
 				t.Errorf("got %v", err)
 			}
 		}
@@ -93,10 +93,10 @@ func TestAWriteCountsIfAndOnlyIfItSucceeds(t *testing.T) {
 func TestACallerThatGivesUpIsToldWhetherItMayHaveWritten(t *testing.T) {
 	oneNode(t, func(t *testing.T, n node) {
 		n.store.Next(storetest.Slow(time.Minute))
-		testutil.Is(t, testutil.Err(counter.Add(testutil.Within(t, n.Ctx, time.Second), 1)), shareddata.ErrUnknown)
+		testutil.Is(t, testutil.Err(counter.Add(testutil.Within(t, n.Ctx, time.Second), 1)), shareddata.ErrOutcomeUnknown)
 		_, err := counter.Add(testutil.Within(t, n.Ctx, time.Second), 10)
 		testutil.Is(t, err, context.DeadlineExceeded)
-		testutil.Equal(t, errors.Is(err, shareddata.ErrUnknown), false)
+		testutil.Equal(t, errors.Is(err, shareddata.ErrOutcomeUnknown), false)
 		testutil.Equal(t, testutil.Must(counter.Add(n.Ctx, 100)), 101)
 	})
 }

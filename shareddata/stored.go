@@ -94,14 +94,14 @@ func (s *stored) afterConflict(ctx context.Context, conflicts int) error {
 	return s.sleep(ctx, rand.N(time.Duration(min(conflicts, 10))*time.Millisecond))
 }
 
-// catchUp is the client's, but never fails with ErrUnknown, which would say that the caller has written something.
+// catchUp is the client's, but never fails with ErrOutcomeUnknown, which would say that the caller has written something.
 func (s *stored) catchUp(ctx context.Context) error {
 	return notWritten(ctx, s.client.CatchUp(ctx))
 }
 
 func notWritten(ctx context.Context, err error) error {
 	switch {
-	case !errors.Is(err, ErrUnknown):
+	case !errors.Is(err, ErrOutcomeUnknown):
 		return err
 	case ctx.Err() != nil:
 		return ctx.Err()

@@ -63,14 +63,14 @@ type operation[S any] struct {
 	apply   func(*S) effect // the writer calls it, in each round, under mu
 	compute func()          // the caller does, without
 
-	span     trace.SpanContext
-	queue    *queue[S]
-	link     container.Link[*operation[S]]
-	stage    stage
-	err      error
-	patience patience
-	wake     *executor.Signal // what the caller waits for
-	answered *executor.Signal // what the writer waits for
+	span      trace.SpanContext
+	queue     *queue[S]
+	link      container.Link[*operation[S]]
+	stage     stage
+	err       error
+	holdLimit holdLimit
+	wake      *executor.Signal // what the caller waits for
+	answered  *executor.Signal // what the writer waits for
 }
 
 func (t *table[S]) get(ctx context.Context, key storage.Key) (none S, _ error) {
@@ -89,7 +89,7 @@ func (t *table[S]) run(ctx context.Context, key storage.Key, op *operation[S]) e
 	if q := t.queues[key]; q != nil && q.computing == goid.Get() {
 		return ErrReentrant
 	} else if q != nil && q.length >= maxWaiting {
-		return errLineFull
+		return errTooManyWaiting
 	}
 	t.push(key, op)
 	defer op.leave()
@@ -102,10 +102,10 @@ func (t *table[S]) run(ctx context.Context, key storage.Key, op *operation[S]) e
 		case op.stage == ended:
 			return op.err
 		case err != nil && op.stage == included:
-			return fmt.Errorf("%w: %w", ErrUnknown, err)
+			return fmt.Errorf("%w: %w", ErrOutcomeUnknown, err)
 		case err != nil:
 			return err
-		case op.patience.exhausted():
+		case op.holdLimit.exhausted():
 			return errTooSlow
 		}
 		if err := t.answer(ctx, key, op); err != nil {
@@ -128,7 +128,7 @@ func (t *table[S]) answer(ctx context.Context, key storage.Key, op *operation[S]
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	op.patience.overran(time.Since(began))
+	op.holdLimit.overran(time.Since(began))
 	t.push(key, op)
 	return nil
 }

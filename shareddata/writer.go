@@ -42,7 +42,7 @@ func (t *table[S]) write(q *queue[S]) {
 		}
 		conflicts = 0
 		t.each(batch, func(op *operation[S]) {
-			if op.stage != included && errors.Is(err, ErrUnknown) {
+			if op.stage != included && errors.Is(err, ErrOutcomeUnknown) {
 				op.end(core.ErrClosed) // it has written nothing, and only a close leaves a commit in doubt
 			} else {
 				op.end(err)
@@ -134,7 +134,7 @@ func (t *table[S]) ask(op *operation[S]) bool {
 	answered := new(executor.Signal)
 	op.stage, op.answered = asked, answered
 	op.wake.Fire()
-	defer t.stored.rt.AfterFunc(op.patience.limit(), answered.Fire).Stop()
+	defer t.stored.rt.AfterFunc(op.holdLimit.limit(), answered.Fire).Stop()
 	if unlocked(&t.mu, answered.WaitRegardless); op.stage != asked {
 		return true
 	}

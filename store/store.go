@@ -10,7 +10,7 @@ import "github.com/vertigo/vertigo/internal/storage"
 type Store interface {
 	// Close closes a store that no runtime has taken. Closing again, or after the runtime has, does nothing.
 	Close() error
-	// Backend is for the runtime.
+	// Backend is for the runtime. Programs must not call it: its result is not part of the API.
 	Backend() storage.Backend
 }
 

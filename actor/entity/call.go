@@ -292,7 +292,7 @@ func (c *call) answer() {
 	switch {
 	case c.op != opPost || c.relayed:
 		if !c.end(t.reply, c.to.fail(delivered, t.err)) && delivered && t.err == nil && c.op == opRequest {
-			late := core.DeadLetter{Address: c.to.address, Body: t.reply.letterBody(), Reply: true, Reason: eventbus.ErrTimeout}
+			late := core.DeadLetter{Address: c.to.address, Body: t.reply.reportedBody(), Reply: true, Reason: eventbus.ErrTimeout}
 			rt.DeadLetters.Add(late)
 		}
 	case t.err == errSkipped: //nolint:errorlint // a reminder whose shard has gone, which is counted as forgotten
@@ -304,10 +304,10 @@ func (c *call) answer() {
 }
 
 func (c *call) deadLetter(rt *core.Runtime, reason error) {
-	rt.DeadLetters.Add(core.DeadLetter{Address: c.to.address, Body: c.body.letterBody(), Reason: reason})
+	rt.DeadLetters.Add(core.DeadLetter{Address: c.to.address, Body: c.body.reportedBody(), Reason: reason})
 }
 
-func (v *value) letterBody() any {
+func (v *value) reportedBody() any {
 	if v.encoding != 0 {
 		return v.data
 	}

@@ -45,7 +45,7 @@ func (k *kind) shardsByNode() map[string]int {
 func (k *kind) stuckForViewer(ctx std.Context) iter.Seq2[stats.Delivery, error] {
 	return func(yield func(stats.Delivery, error) bool) {
 		for d, err := range (Kind[struct{}]{id: k.kindID}).Stuck(ctx) {
-			if err == nil && k.shardOf(d.Key).tenure() == elsewhere {
+			if err == nil && k.shardOf(d.Key).state() == elsewhere {
 				continue
 			}
 			shown := stats.Delivery{Key: d.Key, Method: d.Method, Reminder: d.Reminder, Attempts: d.Attempts, Parked: d.Parked}

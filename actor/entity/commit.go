@@ -18,7 +18,7 @@ import (
 type commit struct {
 	storeclient.Change
 	turn            *turn
-	place           place
+	location        location
 	submitted       timer.Instant
 	size            int32
 	receipt         string // the Item of the one that it adds, if any
@@ -37,7 +37,7 @@ func (m *commit) remove(key storage.Key) { m.Writes = append(m.Writes, storage.D
 func (t *turn) commit(next *outcome) {
 	c, e, s := t.call, t.entity, t.call.shard
 	im, client := e.image, s.kind.client
-	m := &commit{turn: t, place: s.place(c.key), dueBefore: firstDue(im.reminders)}
+	m := &commit{turn: t, location: s.location(c.key), dueBefore: firstDue(im.reminders)}
 	var receipt *storev1.Receipt
 	if t.err == nil {
 		m.addEffects(next)
@@ -102,7 +102,7 @@ var noEffects effects
 
 // addEntity writes the image, and moves its entry in the index of reminders.
 func (m *commit) addEntity() {
-	im, key := m.turn.entity.image, m.place.in(storage.Entities, "")
+	im, key := m.turn.entity.image, m.location.in(storage.Entities, "")
 	if im.written == nil && len(im.reminders) == 0 {
 		m.remove(key)
 	} else {
@@ -110,10 +110,10 @@ func (m *commit) addEntity() {
 	}
 	due := firstDue(im.reminders)
 	if due != m.dueBefore && m.dueBefore != never {
-		m.remove(m.place.due(m.dueBefore))
+		m.remove(m.location.due(m.dueBefore))
 	}
 	if due != m.dueBefore && due != never {
-		m.Writes = append(m.Writes, storage.Put(m.place.due(due), nil))
+		m.Writes = append(m.Writes, storage.Put(m.location.due(due), nil))
 	}
 }
 
@@ -124,7 +124,7 @@ func (m *commit) addReceipt() *storev1.Receipt {
 		return nil
 	}
 	receipt := &storev1.Receipt{Digest: bodyDigest(c), Encoding: storev1.Encoding(t.reply.encoding), Reply: t.reply.data}
-	key := m.place.receipt(handledMark, c.to.method, c.id)
+	key := m.location.receipt(handledMark, c.to.method, c.id)
 	m.put(key, receipt)
 	m.Writes[len(m.Writes)-1].TTL, m.receipt = receiptLife, key.Item
 	return receipt

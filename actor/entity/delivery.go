@@ -138,7 +138,7 @@ func (s *shard) warnOfRead(err error) {
 func (t *turn) takeDelivery() (bool, error) {
 	t.host.dequeued()
 	switch {
-	case !t.host.delivers() || t.call.shard.tenure() != owned:
+	case !t.host.delivers() || t.call.shard.state() != owned:
 		return false, errSkipped
 	case t.call.op == opRemind:
 		return t.takeReminder()

@@ -46,7 +46,7 @@ func (s *shard) load(e *entity) {
 	if s.route != nil { // its turns can commit only for as long as the shard is this node's
 		im.chain.Lease = s.route.lease
 	}
-	s.kind.client.Load(s.place(e.key).in(storage.Entities, ""), func(record storage.Record, err error) {
+	s.kind.client.Load(s.location(e.key).in(storage.Entities, ""), func(record storage.Record, err error) {
 		if record.Found {
 			var stored storev1.Entity
 			if im.err = decodeRecord(record.Value, &stored); im.err == nil {
@@ -153,7 +153,7 @@ func readReceipt(ctx std.Context, client *storeclient.Client, key storage.Key) (
 // A receipt leaves the image only once the store has it, so one of the two looks finds it.
 func (t *turn) isRepeat() (_ bool, err error) {
 	c, s := t.call, t.call.shard
-	key := s.place(c.key).receipt(handledMark, c.to.method, c.id)
+	key := s.location(c.key).receipt(handledMark, c.to.method, c.id)
 	s.mu.Lock()
 	receipt := t.entity.image.receipts[key.Item]
 	s.mu.Unlock()

@@ -32,8 +32,9 @@ var (
 	ErrSchema = errors.New("the stored record does not fit this program")
 	// ErrNoStore means that a durable kind was used in a runtime that has no store.
 	ErrNoStore = storeclient.ErrNoStore
-	// ErrNotCommitted means that the store failed, and that it is certain that nothing of the turn or send stands.
-	ErrNotCommitted = errors.New("it was not committed")
+	// ErrNotCommitted means that the store failed, and that nothing of the turn or send was stored.
+	// If the outcome of a commit is unknown, the error does not match it, and to try again is safe only with an [ID].
+	ErrNotCommitted = errors.New("the change was not committed")
 	// ErrIDReused means that an [ID] was given before, with another body.
 	ErrIDReused = errors.New("the ID has been used with another body")
 )

@@ -40,7 +40,7 @@ func (m *commit) addFailure() {
 
 	if c.op == opRemind {
 		m.failReminder()
-	} else if inbox := m.place.in(storage.Inboxes, d.item); d.parked {
+	} else if inbox := m.location.in(storage.Inboxes, d.item); d.parked {
 		d.message.Attempts, stuck.Message = stuck.GetAttempts(), d.message
 		m.remove(inbox)
 	} else {
@@ -50,7 +50,7 @@ func (m *commit) addFailure() {
 	if d.attempts > 0 {
 		m.removeStuck(false, d.item) // a later write of the same record wins
 	}
-	m.put(m.place.stuck(d.parked, d.item), stuck)
+	m.put(m.location.stuck(d.parked, d.item), stuck)
 	m.count(d.parked, 1)
 	m.logFailure()
 }
@@ -72,7 +72,7 @@ func (m *commit) logFailure() {
 		args = append(args, "reminder", d.reminder)
 	}
 	const failing = "a send or reminder failed, and will be tried again"
-	switch log := t.host.ctx.Logger().With("kind", m.place.kind); {
+	switch log := t.host.ctx.Logger().With("kind", m.location.kind); {
 	case d.parked:
 		log.Error("a send or reminder failed, and is parked", args...)
 	case d.attempts == 0:
@@ -83,7 +83,7 @@ func (m *commit) logFailure() {
 }
 
 func (m *commit) removeStuck(parked bool, item string) {
-	m.remove(m.place.stuck(parked, item))
+	m.remove(m.location.stuck(parked, item))
 	m.count(parked, -1)
 }
 

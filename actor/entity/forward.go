@@ -34,8 +34,8 @@ func (id kindID) wireKey(key string) *wirev1.EntityKey {
 
 func kindIDOf(key *wirev1.EntityKey) kindID { return kindID{key.GetKind(), key.GetVolatile()} }
 
-// tell queues a message for another node.
-func tell(to *peers.Peers, node string, m *wirev1.EntityMessage, headers transport.Headers) error {
+// sendToNode queues a message for another node.
+func sendToNode(to *peers.Peers, node string, m *wirev1.EntityMessage, headers transport.Headers) error {
 	body := transport.Encoded{Encoding: "protobuf", Data: storeclient.Encode(m)}
 	_, err := to.Send(node, transport.Packet{Kind: transport.EntityPacket, Headers: headers, Body: body})
 	return err
@@ -47,11 +47,11 @@ func tell(to *peers.Peers, node string, m *wirev1.EntityMessage, headers transpo
 func (s *shard) forward(c *call, isNew bool) (done bool, err error) {
 	r, others := s.route, s.kind.placement.peers
 	if others == nil || r.owner.node == "" || r.owner.node == others.NodeID() ||
-		r.stalled || r.barred == barsAll || r.barred == barsMost && !c.awaited() {
+		r.stalled || r.rejects == rejectsAll || r.rejects == rejectsMost && !c.awaited() {
 		return false, nil
 	}
 	if isNew {
-		err = s.kind.roomAway()
+		err = s.kind.checkRemoteRoom()
 	}
 	if err == nil && c.body.encoding == 0 { // a volatile kind's passes by reference unless it has to travel
 		var encoded value
@@ -75,7 +75,7 @@ func (s *shard) forward(c *call, isNew bool) (done bool, err error) {
 	for kind, key := range c.parent.heldKeys {
 		m.Chain = append(m.Chain, kind.wireKey(key))
 	}
-	if err = tell(others, r.owner.node, m, c.headers); err != nil {
+	if err = sendToNode(others, r.owner.node, m, c.headers); err != nil {
 		c.notDelivered()
 		r.stalled = !errors.Is(err, eventbus.ErrTooLarge)
 		return !r.stalled, err
@@ -95,8 +95,8 @@ func (c *call) notDelivered() {
 	}
 }
 
-// unsend stops waiting for the owner's answer. Once the call has been dealt with, afterAnswer follows.
-func (s *shard) unsend(c *call) {
+// removeSent stops waiting for the owner's answer. Once the call has been dealt with, afterAnswer follows.
+func (s *shard) removeSent(c *call) {
 	c.remote.sent = false
 	if delete(s.route.sent, s.callID(c)); len(s.route.sent) == 0 {
 		s.route.sent = nil
@@ -118,9 +118,9 @@ func (s *shard) withdrawRemote(c *call, cause error) {
 	case c.remote.sent:
 		if !errors.Is(cause, eventbus.ErrTimeout) { // the owner has the deadline
 			m := &wirev1.EntityMessage{Type: wirev1.EntityMessage_TYPE_CANCEL, Id: s.callID(c), Entity: s.kind.wireKey(c.key)}
-			_ = tell(s.kind.placement.peers, s.route.sentTo, m, nil) // or else it takes its turn
+			_ = sendToNode(s.kind.placement.peers, s.route.sentTo, m, nil) // or else it takes its turn
 		}
-		s.unsend(c)
+		s.removeSent(c)
 		s.afterAnswer()
 	}
 }
@@ -129,15 +129,15 @@ func (s *shard) withdrawRemote(c *call, cause error) {
 func (s *shard) turnedAway(c *call) {
 	r := s.route
 	if r.sentEpoch == r.epoch && c.awaited() {
-		r.barred = barsAll
+		r.rejects = rejectsAll
 	} else if r.sentEpoch == r.epoch {
-		if r.barred == barsNone {
+		if r.rejects == rejectsNone {
 			s.kind.placement.wake()
 		}
-		r.barred = max(r.barred, barsMost)
+		r.rejects = max(r.rejects, rejectsMost)
 	}
 	s.hold(c)
-	s.unsend(c)
+	s.removeSent(c)
 	c.notDelivered()
 }
 
@@ -150,7 +150,7 @@ func (s *shard) interrupt(cause error) {
 		} else {
 			s.fail(c, cause)
 		}
-		s.unsend(c)
+		s.removeSent(c)
 	}
 	s.tickIn(routeTick)
 }
@@ -163,7 +163,7 @@ func (s *shard) notifyOwner(key, sender string) {
 		p.wakeIn(waitPoll)
 	} else if p.peers != nil {
 		m := &wirev1.EntityMessage{Type: wirev1.EntityMessage_TYPE_MAIL, Entity: s.kind.wireKey(key), Shard: uint32(s.index), Sender: []byte(sender)}
-		_ = tell(p.peers, r.owner.node, m, nil) // or else it finds the mail when it next looks
+		_ = sendToNode(p.peers, r.owner.node, m, nil) // or else it finds the mail when it next looks
 	}
 }
 
@@ -197,7 +197,7 @@ func (r *registry) receiveAnswer(node string, id uint64, p *transport.Packet, ep
 	default:
 		c.turn.reply = value{data: bytes.Clone(p.Body.Data), encoding: encodings[p.Body.Encoding]}
 	}
-	s.unsend(c)
+	s.removeSent(c)
 	s.answers.Push(&c.link, c)
 }
 
@@ -236,7 +236,7 @@ func (r *registry) peerCloses(node string) {
 			s.turnedAway(c)
 		}
 		if s.route.owner.node == node {
-			s.route.barred = barsAll
+			s.route.rejects = rejectsAll
 		}
 		s.dispatchHeld()
 	})

@@ -165,11 +165,11 @@ func (h *host) hasRoom(activates bool) error {
 func (h *host) count(c *call) {
 	c.host = h
 	h.accepted.Add(1)
-	h.weigh(c, 1)
+	h.countLoad(c, 1)
 }
 
 func (h *host) uncount(c *call) {
-	h.weigh(c, -1)
+	h.countLoad(c, -1)
 	if finished := h.finished.Add(1); h.watchers.Load() > 0 {
 		h.mu.Lock()
 		defer h.mu.Unlock()
@@ -177,7 +177,7 @@ func (h *host) uncount(c *call) {
 	}
 }
 
-func (h *host) weigh(c *call, sign int64) {
+func (h *host) countLoad(c *call, sign int64) {
 	if c.isStored() {
 		h.stored.Add(sign)
 	} else if size := int64(len(c.body.data)); size > 0 {

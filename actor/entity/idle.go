@@ -9,8 +9,8 @@ import (
 // evictionsAtOnce keeps a host's other timers from waiting behind a great many.
 const evictionsAtOnce = 1024
 
-// rest lists an entity as idle. The caller holds its shard's mutex, as does that of wake.
-func (h *host) rest(e *entity) {
+// markIdle lists an entity as idle. The caller holds its shard's mutex, as does that of unmarkIdle.
+func (h *host) markIdle(e *entity) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	e.idle = true
@@ -20,7 +20,7 @@ func (h *host) rest(e *entity) {
 	}
 }
 
-func (h *host) wake(e *entity) {
+func (h *host) unmarkIdle(e *entity) {
 	if e.idle {
 		h.mu.Lock()
 		defer h.mu.Unlock()

@@ -189,7 +189,7 @@ func (in *inbox) deliverAll() (complete bool, err error) {
 // line behind one that fails costs the others little.
 func (in *inbox) list() (keys []storage.Key, _ error) {
 	s := in.shard
-	rest := s.place(in.key).all(storage.Inboxes)
+	rest := s.location(in.key).all(storage.Inboxes)
 	s.mu.Lock()
 	held := maps.Clone(in.failed)
 	s.mu.Unlock()
@@ -264,7 +264,7 @@ func (t *turn) takeSend() (bool, error) {
 	case d.err != nil:
 		return false, d.err
 	}
-	at, x := c.shard.place(c.key), t.needEffects()
+	at, x := c.shard.location(c.key), t.needEffects()
 	if d.attempts > 0 {
 		if record, err := t.readCurrent(at.in(storage.Inboxes, d.item)); !record.Found { // it has been dropped
 			return false, err

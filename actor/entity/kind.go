@@ -238,7 +238,7 @@ func (k *kind) searchIn(table storage.Table, rescan func(*shard)) error {
 	found, err := k.client.Shards(std.Background(), table, k.name)
 	for _, index := range found {
 		s := &k.shards[index%shardCount]
-		if s.mu.Lock(); s.tenure() == owned {
+		if s.mu.Lock(); s.state() == owned {
 			rescan(s)
 			s.pump()
 		}

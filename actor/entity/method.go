@@ -213,7 +213,7 @@ func (m Method[S, Q, R]) Send(ctx std.Context, key string, body Q, opts ...event
 
 // Remind has the entity of t take a turn of this method at or after a time, exactly once, even if the process
 // has been restarted. It replaces the entity's reminder of that name, which is 1 to 200 bytes. An entity may have
-// 1,000. A reminder is removed as its turn begins, so that the turn can set it again. If that turn fails it is
+// 1,000 reminders. One is removed as its turn begins, so that the turn can set it again. If that turn fails it is
 // tried again, or parked, as a send is.
 func (m Method[S, Q, R]) Remind(t *Turn[S], name string, at time.Time, body Q) error {
 	to := m.target()

@@ -63,7 +63,7 @@ func (s *shard) reviewHosts() []*call {
 func (s *shard) review(e *entity) {
 	for c := range e.queue.All() {
 		switch {
-		case s.tenure() == elsewhere:
+		case s.state() == elsewhere:
 			s.takeBack(c)
 		case !c.host.is(gone):
 		case (s.host == nil || s.host.is(gone)) && s.route != nil:

@@ -27,7 +27,7 @@ func (h *host) enqueue(c *call, awaited bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if awaited {
-		h.letIn(c)
+		h.sendToMailbox(c)
 		return
 	}
 	c.stored.deferred = true
@@ -35,12 +35,12 @@ func (h *host) enqueue(c *call, awaited bool) {
 	h.fillMailbox()
 }
 
-// hurry sends a delivery to the mailbox if it is still deferred, because a request now waits for its key.
-func (h *host) hurry(c *call) {
+// expedite sends a delivery to the mailbox if it is still deferred, because a request now waits for its key.
+func (h *host) expedite(c *call) {
 	h.pacer.mu.Lock()
 	defer h.pacer.mu.Unlock()
 	if c.stored.deferred {
-		h.letIn(c)
+		h.sendToMailbox(c)
 	}
 }
 
@@ -52,16 +52,16 @@ func (h *host) dequeued() {
 	h.fillMailbox()
 }
 
-// The caller of fillMailbox and letIn holds the pacer's mutex.
+// The caller of fillMailbox and sendToMailbox holds the pacer's mutex.
 
 func (h *host) fillMailbox() {
 	p, room := &h.pacer, deliveriesAhead+max(h.backlog()-int(h.stored.Load()), 0)
 	for p.queued < room && !p.deferred.Empty() {
-		h.letIn(p.deferred.First())
+		h.sendToMailbox(p.deferred.First())
 	}
 }
 
-func (h *host) letIn(c *call) {
+func (h *host) sendToMailbox(c *call) {
 	if c.stored.deferred {
 		c.stored.deferred = false
 		h.pacer.deferred.Remove(&c.link)

@@ -51,7 +51,7 @@ type placement struct {
 	lease    *storeclient.Lease // under which the shards that are this node's are so; nil until the first pass
 
 	mu      sync.Mutex       // taken after any other
-	alarm   *executor.Signal // that the goroutine waits on, or will after its pass
+	wakeup  *executor.Signal // that the goroutine waits on, or will after its pass
 	timer   timer.Entry
 	due     timer.Instant
 	passes  uint64 // that have begun
@@ -60,7 +60,7 @@ type placement struct {
 }
 
 func (k *kind) startPlacement() {
-	k.placement.kind, k.placement.peers, k.placement.alarm = k, peers.Of(k.rt), new(executor.Signal)
+	k.placement.kind, k.placement.peers, k.placement.wakeup = k, peers.Of(k.rt), new(executor.Signal)
 	k.rt.Go(role, k.placement.run)
 }
 
@@ -68,7 +68,7 @@ func (k *kind) startPlacement() {
 func (p *placement) wake() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.alarm.Fire()
+	p.wakeup.Fire()
 }
 
 // wakeIn asks for one within d.
@@ -78,7 +78,7 @@ func (p *placement) wakeIn(d time.Duration) {
 	if due := p.kind.rt.Now().Add(d); p.due == 0 || due < p.due {
 		p.due = due
 		p.kind.timers.Clear(&p.timer)
-		p.kind.timers.Set(&p.timer, due, p.alarm)
+		p.kind.timers.Set(&p.timer, due, p.wakeup)
 	}
 }
 
@@ -86,7 +86,7 @@ func (p *placement) wakeIn(d time.Duration) {
 func (p *placement) sync(ctx std.Context) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.alarm.Fire()
+	p.wakeup.Fire()
 	if err := p.syncing.Wait(ctx, &p.mu, p.passes+1); err != nil {
 		return err
 	}
@@ -98,8 +98,8 @@ func (p *placement) run() {
 	for conflicts := 0; ctx.Err() == nil; {
 		p.mu.Lock()
 		p.kind.timers.Clear(&p.timer)
-		p.alarm, p.due, p.passes = new(executor.Signal), 0, p.passes+1
-		alarm := p.alarm
+		p.wakeup, p.due, p.passes = new(executor.Signal), 0, p.passes+1
+		wakeup := p.wakeup
 		p.mu.Unlock()
 
 		began := p.kind.rt.Now()
@@ -123,7 +123,7 @@ func (p *placement) run() {
 		p.err = err
 		p.syncing.WakeIf(func(pass uint64) bool { return pass <= p.passes })
 		p.mu.Unlock()
-		_ = alarm.Wait(ctx) // the loop sees its end
+		_ = wakeup.Wait(ctx) // the loop sees its end
 	}
 }
 
@@ -202,7 +202,7 @@ func (p *placement) intent(ctx std.Context, o *owners, lease *storeclient.Lease)
 	for i := range k.shards {
 		s := &k.shards[i]
 		s.mu.Lock()
-		want.drained[i] = s.tenure() == drained && s.route.epoch == o.shards[i].epoch
+		want.drained[i] = s.state() == drained && s.route.epoch == o.shards[i].epoch
 		s.mu.Unlock()
 	}
 	return want, nil
@@ -248,7 +248,7 @@ func (p *placement) announce(record []byte, members []member) {
 		if p.peers != nil && !told[m.node] && m.node != p.peers.NodeID() {
 			told[m.node] = true
 			registries.Of(p.kind.rt).callers.Store(m.node, true)
-			_ = tell(p.peers, m.node, &wirev1.EntityMessage{Type: wirev1.EntityMessage_TYPE_PLACEMENT, Entity: p.kind.wireKey(""), Body: record}, nil)
+			_ = sendToNode(p.peers, m.node, &wirev1.EntityMessage{Type: wirev1.EntityMessage_TYPE_PLACEMENT, Entity: p.kind.wireKey(""), Body: record}, nil)
 		}
 	}
 }
@@ -258,7 +258,7 @@ func (p *placement) serveArrivals(ctx std.Context) error {
 	k, epochs := p.kind, map[uint16]uint64{}
 	for i := range k.shards {
 		s := &k.shards[i]
-		if s.mu.Lock(); s.tenure() == arriving {
+		if s.mu.Lock(); s.state() == arriving {
 			epochs[s.index] = s.route.epoch
 		}
 		s.mu.Unlock()

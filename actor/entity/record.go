@@ -32,31 +32,31 @@ func (id kindID) recordKey() storage.Key {
 	return key
 }
 
-// place is an entity, for naming its records.
-type place struct {
+// location is an entity, for naming its records.
+type location struct {
 	kind, key string
 	shard     uint16
 }
 
-func placeOf(kind, key string) place { return place{kind, key, shardOf(key)} }
+func locationOf(kind, key string) location { return location{kind, key, shardOf(key)} }
 
-func (s *shard) place(key string) place { return place{s.kind.name, key, s.index} }
+func (s *shard) location(key string) location { return location{s.kind.name, key, s.index} }
 
 func (s *shard) partition(table storage.Table) storage.Partition {
-	return s.place("").in(table, "").Partition
+	return s.location("").in(table, "").Partition
 }
 
-func (p place) in(table storage.Table, item string) storage.Key {
+func (p location) in(table storage.Table, item string) storage.Key {
 	return storage.Key{Partition: storage.Partition{Table: table, Name: p.kind, Shard: p.shard}, ID: p.key, Item: item}
 }
 
 // all is the entity's records in a table.
-func (p place) all(table storage.Table) storage.Range {
+func (p location) all(table storage.Table) storage.Range {
 	return storage.Range{Partition: p.in(table, "").Partition, ID: p.key}
 }
 
 // due is the entity's entry in the index of reminders, which is in the order of time.
-func (p place) due(at int64) storage.Key {
+func (p location) due(at int64) storage.Key {
 	key := p.in(storage.Due, "")
 	key.ID = dueID(at) + p.key
 	return key
@@ -89,7 +89,7 @@ const (
 	parkedMark  = "p"
 )
 
-func (p place) stuck(parked bool, item string) storage.Key {
+func (p location) stuck(parked bool, item string) storage.Key {
 	if parked {
 		return p.in(storage.Stuck, parkedMark+item)
 	}
@@ -104,7 +104,7 @@ const (
 	sentMark    = "s"
 )
 
-func (p place) receipt(mark, method, id string) storage.Key {
+func (p location) receipt(mark, method, id string) storage.Key {
 	return p.in(storage.Receipts, mark+digest(method, id))
 }
 

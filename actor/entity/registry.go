@@ -22,7 +22,7 @@ var role = executor.NewRole("entity")
 type registry struct {
 	rt      *core.Runtime
 	timers  timer.Queue
-	inboxes inboxRoom
+	inboxes inboxLimiter
 	ctx     std.Context // ends as the runtime's close does
 	cancel  std.CancelFunc
 
@@ -30,9 +30,9 @@ type registry struct {
 	relays  executor.Latch // other nodes' calls that have not been answered
 	callers sync.Map       // the ids of the nodes that may send calls here
 
-	mu     sync.Mutex                           // serialises writers
-	byName atomic.Pointer[map[string]namesakes] // replaced and never changed, since every call reads it
-	listed []*kind                              // the same, in the order in which they came
+	mu     sync.Mutex                             // serialises writers
+	byName atomic.Pointer[map[string]kindsOfName] // replaced and never changed, since every call reads it
+	listed []*kind                                // the same, in the order in which they came
 }
 
 var registries core.Service[registry]
@@ -42,7 +42,7 @@ func init() { registries = core.NewService(newRegistry) } // whose hooks lead ba
 func newRegistry(rt *core.Runtime) *registry {
 	r := &registry{rt: rt}
 	r.timers.Init(rt)
-	r.byName.Store(new(map[string]namesakes))
+	r.byName.Store(new(map[string]kindsOfName))
 	r.ctx, r.cancel = std.WithCancel(std.Background())
 	rt.Collectors.Add(r.collect)
 	if r.peers = peers.Of(rt); r.peers != nil {
@@ -76,8 +76,8 @@ func kindFor(c *call) (*kind, error) {
 	return nil, errNoHost
 }
 
-// namesakes are the kinds of one name. A map is quickest if its key is a string.
-type namesakes struct{ durable, volatile *kind }
+// kindsOfName are the kinds of one name. A map is quickest if its key is a string.
+type kindsOfName struct{ durable, volatile *kind }
 
 func (r *registry) find(id kindID) *kind {
 	found := (*r.byName.Load())[id.name]
@@ -96,9 +96,9 @@ func (r *registry) add(k *kind) *kind {
 	}
 	byName := maps.Collect(maps.All(*r.byName.Load()))
 	if named := byName[k.name]; k.volatile {
-		byName[k.name] = namesakes{named.durable, k}
+		byName[k.name] = kindsOfName{named.durable, k}
 	} else {
-		byName[k.name] = namesakes{k, named.volatile}
+		byName[k.name] = kindsOfName{k, named.volatile}
 	}
 	if k.index = uint64(len(r.listed)); k.placement != nil {
 		k.startPlacement()
@@ -142,7 +142,7 @@ func (r *registry) OnPhase(phase core.Phase, req *stopping.Request) {
 		}
 		r.cancel()
 		r.timers.Close(core.ErrClosed)
-		r.sayClosing(req.GraceContext)
+		r.announceClosing(req.GraceContext)
 	default:
 	}
 }

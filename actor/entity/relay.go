@@ -90,7 +90,7 @@ func (c *call) turnAway() {
 		defer r.relays.Done()
 		c.timers.Clear(&c.timeout)
 		moved := &wirev1.EntityMessage{Type: wirev1.EntityMessage_TYPE_MOVED, Id: c.remote.id, Epoch: c.remote.epoch}
-		_ = tell(r.peers, c.remote.node, moved, nil) // see answerPeer
+		_ = sendToNode(r.peers, c.remote.node, moved, nil) // see answerPeer
 	}
 }
 
@@ -144,7 +144,7 @@ func (s *shard) notified(key, sender string) {
 	s.mu.Lock()
 	defer s.unlock()
 	switch {
-	case s.tenure() != owned: // its next owner looks as it begins
+	case s.state() != owned: // its next owner looks as it begins
 	case key == "":
 		s.rescanInboxes()
 	default:
@@ -153,13 +153,13 @@ func (s *shard) notified(key, sender string) {
 	s.pump()
 }
 
-// sayClosing lets the nodes that have called this one send elsewhere whatever it has not answered. By now each call
+// announceClosing lets the nodes that have called this one send elsewhere whatever it has not answered. By now each call
 // that was accepted has ended, and no other can be.
-func (r *registry) sayClosing(limit std.Context) {
+func (r *registry) announceClosing(limit std.Context) {
 	if r.peers == nil || r.relays.Wait(limit) != nil {
 		return
 	}
 	for node := range r.callers.Range {
-		_ = tell(r.peers, node.(string), &wirev1.EntityMessage{Type: wirev1.EntityMessage_TYPE_CLOSING}, nil) // or else its calls are in doubt
+		_ = sendToNode(r.peers, node.(string), &wirev1.EntityMessage{Type: wirev1.EntityMessage_TYPE_CLOSING}, nil) // or else its calls are in doubt
 	}
 }

@@ -153,7 +153,7 @@ func (t *turn) takeReminder() (bool, error) {
 	d.item, d.stamp, d.attempts, d.reminder = string(r.GetId()), string(r.GetId()), r.GetAttempts(), string(r.GetName())
 	c.to = newTarget(c.shard.kind.kindID, r.GetMethod())
 	if m == nil {
-		record, err := t.readCurrent(c.shard.place(c.key).in(storage.Bodies, d.item))
+		record, err := t.readCurrent(c.shard.location(c.key).in(storage.Bodies, d.item))
 		if err != nil {
 			return false, err
 		}
@@ -182,7 +182,7 @@ func (t *turn) readCurrent(key storage.Key) (record storage.Record, err error) {
 func (m *commit) addReminders(changes *reminderChanges) {
 	for _, r := range changes.removed {
 		if r.GetMessage() == nil {
-			m.remove(m.place.in(storage.Bodies, string(r.GetId())))
+			m.remove(m.location.in(storage.Bodies, string(r.GetId())))
 		}
 		if r.GetAttempts() > 0 {
 			m.removeStuck(r.GetParked(), string(r.GetId()))
@@ -190,7 +190,7 @@ func (m *commit) addReminders(changes *reminderChanges) {
 	}
 	for _, r := range changes.all {
 		if apart := changes.added[r]; apart != nil {
-			m.Writes = append(m.Writes, storage.Put(m.place.in(storage.Bodies, string(r.GetId())), apart))
+			m.Writes = append(m.Writes, storage.Put(m.location.in(storage.Bodies, string(r.GetId())), apart))
 		}
 	}
 	m.turn.entity.image.reminders = changes.all

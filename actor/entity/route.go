@@ -45,20 +45,20 @@ type route struct {
 	sent      map[uint64]*call // by number
 	sentTo    string
 	sentEpoch uint64
-	barred    bar
+	rejects   rejection
 	stalled   bool // the owner could not be reached a moment ago
 	notified  bool // an owner has been told of mail
 	timer     timer.Entry
 	ticking   bool
 }
 
-// bar is which calls the owner turns away in this epoch.
-type bar uint8
+// rejection is which calls the owner turns away in this epoch.
+type rejection uint8
 
 const (
-	barsNone bar = iota
-	barsMost     // but those that turns wait for
-	barsAll
+	rejectsNone rejection = iota
+	rejectsMost           // but those that turns wait for
+	rejectsAll
 )
 
 // remote is what a call has if it may go to another node, or has come from one.
@@ -84,17 +84,17 @@ func (s *shard) direct(c *call) error {
 	if done, err := s.dispatch(c, true); done {
 		return err
 	}
-	if err := s.kind.roomAway(); err != nil {
+	if err := s.kind.checkRemoteRoom(); err != nil {
 		return err
 	}
 	s.hold(c)
-	if s.tenure() == elsewhere && s.route.owner == (member{}) {
+	if s.state() == elsewhere && s.route.owner == (member{}) {
 		s.kind.placement.wake()
 	}
 	return nil
 }
 
-func (k *kind) roomAway() error {
+func (k *kind) checkRemoteRoom() error {
 	if k.away.Count() >= maxHostCalls || k.awayBytes.Load() > maxHostBytes {
 		return fmt.Errorf("%w: %d calls or %d MiB wait for other nodes", eventbus.ErrFull, maxHostCalls, maxHostBytes>>20)
 	}
@@ -104,13 +104,13 @@ func (k *kind) roomAway() error {
 // dispatch accepts, sends, turns away or refuses a call, and reports false if it has to be held. With isNew, the
 // caller is whoever made it.
 func (s *shard) dispatch(c *call, isNew bool) (done bool, _ error) {
-	r, tenure := s.route, s.tenure()
-	admits := tenure == owned || tenure == draining && r.admitting && c.awaited() && s.host != nil
+	r, state := s.route, s.state()
+	admits := state == owned || state == draining && r.admitting && c.awaited() && s.host != nil
 	if c.relayed {
 		switch epoch := c.remote.epoch; {
 		case epoch > r.epoch:
 			return false, nil
-		case epoch < r.epoch || tenure == elsewhere || tenure == drained || tenure == draining && !c.awaited():
+		case epoch < r.epoch || state == elsewhere || state == drained || state == draining && !c.awaited():
 			c.turnAway()
 			return true, nil
 		case admits && !c.awaited() && s.kind.rt.Closing() && s.kind.placement.alone.Load(): // other nodes' calls are intake too
@@ -118,7 +118,7 @@ func (s *shard) dispatch(c *call, isNew bool) (done bool, _ error) {
 		}
 	} else if len(r.sent) > 0 && r.sentEpoch != r.epoch {
 		return false, nil
-	} else if tenure == elsewhere {
+	} else if state == elsewhere {
 		return s.forward(c, isNew)
 	}
 	if !admits {
@@ -200,7 +200,7 @@ func (s *shard) tickIn(d time.Duration) {
 		return
 	}
 	at := s.kind.rt.Now().Add(d)
-	if s.tenure() == draining {
+	if s.state() == draining {
 		at = min(at, r.admitAt)
 	}
 	s.kind.timers.Clear(&r.timer)
@@ -230,7 +230,7 @@ func (t *routeTimer) OnTimer(closed error) {
 	if len(r.sent) > 0 && r.sentEpoch != r.epoch && (now >= r.movedAt.Add(lastOwnerWait) || s.kind.placement.peers.Silent(r.sentTo)) {
 		s.interrupt(errOwnerLost)
 	}
-	if r.admitting = s.tenure() == draining && now >= r.admitAt; r.admitting {
+	if r.admitting = s.state() == draining && now >= r.admitAt; r.admitting {
 		r.admission = min(2*r.admission, turnLimit/8)
 		r.admitAt = now.Add(r.admission)
 	}

@@ -61,7 +61,7 @@ func (c *call) send(ctx std.Context) (err error) {
 		err = c.checkID(limit, client)
 	}
 	if err == nil {
-		err = registries.Of(c.from.Runtime()).inboxes.take(limit, client, placeOf(c.to.kind.name, c.key), withTurn && t.call.op == opDeliver)
+		err = registries.Of(c.from.Runtime()).inboxes.take(limit, client, locationOf(c.to.kind.name, c.key), withTurn && t.call.op == opDeliver)
 	}
 	switch {
 	case err != nil:
@@ -102,7 +102,7 @@ func (c *call) store(ctx std.Context, client *storeclient.Client) error {
 
 // writes returns those that put the send in its inbox.
 func (c *call) writes(client *storeclient.Client) []storage.Write {
-	at := placeOf(c.to.kind.name, c.key)
+	at := locationOf(c.to.kind.name, c.key)
 	c.stored = &delivery{item: c.sender(client) + client.Stamp()}
 	writes := []storage.Write{storage.Put(at.in(storage.Inboxes, c.stored.item), storeclient.Encode(c.message()))}
 	if c.id != "" {
@@ -138,7 +138,7 @@ func (c *call) checkID(ctx std.Context, client *storeclient.Client) error {
 		return nil
 	}
 	for _, mark := range []string{handledMark, sentMark} {
-		receipt, err := readReceipt(ctx, client, placeOf(c.to.kind.name, c.key).receipt(mark, c.to.method, c.id))
+		receipt, err := readReceipt(ctx, client, locationOf(c.to.kind.name, c.key).receipt(mark, c.to.method, c.id))
 		if err != nil || receipt != nil && !bytes.Equal(receipt.GetDigest(), bodyDigest(c)) {
 			return cmp.Or(err, ErrIDReused)
 		}
@@ -167,7 +167,7 @@ func (c *call) announce() {
 		s := k.shardOf(c.key)
 		s.mu.Lock()
 		defer s.unlock()
-		switch s.tenure() {
+		switch s.state() {
 		case owned:
 			s.hasMail(c.key, senderOf(c.stored.item))
 			s.pump()

@@ -53,7 +53,7 @@ type shard struct {
 	kind            *kind
 	index           uint16
 	failing, parked atomic.Int32
-	standing        atomic.Uint32 // a tenure
+	stateWord       atomic.Uint32 // a shardState
 	route           *route        // nil unless its kind has a placement
 
 	mu       sync.Mutex
@@ -73,7 +73,7 @@ func (s *shard) init(k *kind, index uint16) {
 	s.kind, s.index, s.schedule.scanAt = k, index, never
 	if k.placement != nil {
 		s.route = new(route)
-		s.setTenure(elsewhere)
+		s.setState(elsewhere)
 	}
 }
 
@@ -120,7 +120,7 @@ func (s *shard) admit(c *call, isNew bool) error {
 		return err
 	}
 	if e != nil && e.image != nil && e.image.delivery != nil {
-		e.host.hurry(e.image.delivery)
+		e.host.expedite(e.image.delivery)
 	}
 	s.advance(s.push(e, c))
 	return nil
@@ -146,7 +146,7 @@ func (s *shard) push(e *entity, c *call) *entity {
 		s.entities[e.key], s.peak = e, max(s.peak, len(s.entities)+1)
 		s.activate(e, s.host)
 	}
-	e.host.wake(e)
+	e.host.unmarkIdle(e)
 	if s.host.count(c); s.route != nil {
 		s.route.accepted++
 	}
@@ -182,7 +182,7 @@ func (s *shard) advance(e *entity) {
 		e.broken = nil
 	}
 	if c == nil {
-		s.rest(e)
+		s.keepIdle(e)
 		return
 	}
 	if c.host != e.host {
@@ -204,17 +204,17 @@ func (s *shard) advance(e *entity) {
 	}
 }
 
-// rest keeps an entity that has nothing to do, if its next turn can use it.
-func (s *shard) rest(e *entity) {
+// keepIdle keeps an entity that has nothing to do, if its next turn can use it.
+func (s *shard) keepIdle(e *entity) {
 	h := e.host
 	switch {
-	case h != s.host || !h.runs() || s.tenure() == elsewhere || e.memory == nil && (e.image == nil || e.image.err != nil):
+	case h != s.host || !h.runs() || s.state() == elsewhere || e.memory == nil && (e.image == nil || e.image.err != nil):
 		s.remove(e)
 	case !e.idle:
 		if e.image != nil {
 			e.image.spare = nil
 		}
-		if h.rest(e); h.active.Load() > int64(h.maxActive) {
+		if h.markIdle(e); h.active.Load() > int64(h.maxActive) {
 			s.crowded = h
 		}
 	}
@@ -227,7 +227,7 @@ func (s *shard) activate(e *entity, h *host) {
 }
 
 func (s *shard) deactivate(e *entity) {
-	e.host.wake(e)
+	e.host.unmarkIdle(e)
 	e.host.active.Add(-1)
 	s.forget(e)
 }

@@ -87,11 +87,11 @@ type storedError struct {
 func (e *storedError) Error() string { return e.text }
 func (e *storedError) Unwrap() error { return e.cause }
 
-// Retry has it tried again now, and returns once that is stored. It needs a host. It fails with eventbus.ErrGone
-// if the delivery is no longer stuck.
+// Retry has the delivery tried again now, and returns once that is stored. It needs a host. It fails with
+// eventbus.ErrGone if the delivery is no longer stuck.
 func (d Delivery) Retry(ctx std.Context) error { return d.resolve(ctx, opRetry) }
 
-// Drop removes it for good. It fails as Retry does.
+// Drop removes the delivery for good, without a turn of its handler. It fails as Retry does.
 func (d Delivery) Drop(ctx std.Context) error { return d.resolve(ctx, opDrop) }
 
 func (d Delivery) resolve(ctx std.Context, op operation) error {
@@ -120,7 +120,7 @@ func (t *turn) resolveStuck() error {
 	if senderOf(item) == "" {
 		return t.resolveReminder(item)
 	}
-	at, x := c.shard.place(c.key), t.needEffects()
+	at, x := c.shard.location(c.key), t.needEffects()
 	record, err := t.readCurrent(at.stuck(true, item))
 	parked := record.Found
 	if !parked && err == nil {
@@ -155,7 +155,7 @@ func (t *turn) resolveStuck() error {
 
 // forgetSentID frees the ID of a send that is dropped, since a failure is not remembered.
 func (t *turn) forgetSentID(stuck *storev1.Stuck, item string) []storage.Write {
-	at, m := t.call.shard.place(t.call.key), stuck.GetMessage()
+	at, m := t.call.shard.location(t.call.key), stuck.GetMessage()
 	if m == nil {
 		record, err := t.readCurrent(at.in(storage.Inboxes, item))
 		if m = new(storev1.Message); err != nil || decodeRecord(record.Value, m) != nil {
@@ -178,7 +178,7 @@ func (t *turn) resolveReminder(id string) error {
 		t.changeReminders().remove(index)
 		return nil
 	}
-	if at, x := c.shard.place(c.key), t.needEffects(); im.reminders[index].GetParked() {
+	if at, x := c.shard.location(c.key), t.needEffects(); im.reminders[index].GetParked() {
 		record, err := t.readCurrent(at.stuck(true, id))
 		if err != nil {
 			return err

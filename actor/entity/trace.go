@@ -69,7 +69,7 @@ func (v *value) traceBody() any {
 	if v.encoding == codec.JSON {
 		return plainText(v.data)
 	}
-	return v.letterBody()
+	return v.reportedBody()
 }
 
 type plainText []byte

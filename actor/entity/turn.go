@@ -39,9 +39,10 @@ var (
 // The methods may be called from any goroutine.
 type Turn[S any] struct {
 	std.Context
-	// Key is the entity's.
+	// Key identifies the entity among those of its kind.
 	Key string
-	// State is the entity's, and the zero value for a new one. It is this turn's own copy, unless the kind is volatile.
+	// State points to the entity's state, which is the zero value for a new one. It is this turn's own copy,
+	// unless the kind is volatile.
 	State *S
 }
 

@@ -14,7 +14,7 @@ const maxVolatileIDs = 16_384
 // memory is a volatile entity. Its turn owns it, and changes reminders under the turn's mutex.
 type memory struct {
 	state     any // a *S, or nil for the zero value
-	reminders map[string]*alarm
+	reminders map[string]*volatileReminder
 	receipts  map[receiptID]remembered
 	oldest    container.FIFO[receiptID]
 }
@@ -23,13 +23,13 @@ type receiptID struct{ method, id string }
 
 type remembered struct{ body, reply value }
 
-// alarm is a volatile entity's reminder.
-type alarm struct {
+// volatileReminder is a volatile entity's reminder.
+type volatileReminder struct {
 	call  *call
 	entry timer.Entry
 }
 
-func (a *alarm) OnTimer(closed error) {
+func (a *volatileReminder) OnTimer(closed error) {
 	if closed != nil {
 		return
 	}
@@ -109,9 +109,9 @@ func (m *memory) remind(k *kind, name string, at time.Time, c *call) error {
 		return errTooManyReminders
 	}
 	if m.reminders == nil {
-		m.reminders = map[string]*alarm{}
+		m.reminders = map[string]*volatileReminder{}
 	}
-	a := &alarm{call: c}
+	a := &volatileReminder{call: c}
 	m.reminders[name] = a
 	k.timers.Set(&a.entry, k.rt.Now().Add(max(time.Until(at), 0)), a)
 	return nil

@@ -37,7 +37,7 @@ type flowRow struct {
 	via []string
 }
 
-func (m *model) addFlows(last since, window *stats.FlowWindow) {
+func (m *model) addFlows(last interval, window *stats.FlowWindow) {
 	if window == nil || last.elapsed <= 0 {
 		return
 	}

@@ -43,12 +43,12 @@ type history struct {
 	stopped chan struct{}
 	viewing viewing
 
-	mu   sync.Mutex
-	past past
+	mu       sync.Mutex
+	recorded recorded
 }
 
-// past is what a history knows.
-type past struct {
+// recorded is what a history knows.
+type recorded struct {
 	samples  []sample          // oldest first
 	losses   map[string]losses // of the addresses that have any; replaced, and never changed
 	closedAt time.Time
@@ -62,7 +62,7 @@ var (
 			rt.Scheduler.AddTaskLimit(blockResolution)
 			rt.Go(inspectRole, h.run)
 		} else {
-			h.past.closedAt = time.Now()
+			h.recorded.closedAt = time.Now()
 		}
 		return h
 	})
@@ -72,7 +72,7 @@ func (h *history) OnPhase(phase core.Phase, _ *stopping.Request) {
 	if phase == core.Release {
 		h.mu.Lock()
 		defer h.mu.Unlock()
-		h.past.closedAt = time.Now()
+		h.recorded.closedAt = time.Now()
 		close(h.stopped)
 	}
 }
@@ -106,11 +106,11 @@ func (h *history) record() {
 
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	samples := append(h.past.samples, s)
+	samples := append(h.recorded.samples, s)
 	for len(samples) > 2 && s.At.Sub(samples[1].At) >= historySpan { // a rate needs the sample before it
 		samples = slices.Delete(samples, 0, 1)
 	}
-	h.past.samples, h.past.losses = samples, lost
+	h.recorded.samples, h.recorded.losses = samples, lost
 }
 
 func (l losses) after(refused, dead uint64, now time.Time) losses {
@@ -124,16 +124,16 @@ func (l losses) after(refused, dead uint64, now time.Time) losses {
 	return l
 }
 
-func (h *history) read() past {
+func (h *history) read() recorded {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	p := h.past
+	p := h.recorded
 	p.samples = slices.Clone(p.samples)
 	return p
 }
 
 // load returns the share of the last period for which a loop had work.
-func (p past) load(loop int) float64 {
+func (p recorded) load(loop int) float64 {
 	n := len(p.samples)
 	if n < 2 || !p.closedAt.IsZero() {
 		return 0

@@ -29,7 +29,7 @@ type overview struct {
 	Flows       list[flowRow]     `json:"flows"`
 	Kinds       list[kindRow]     `json:"kinds"`
 	Nodes       list[Node]        `json:"nodes"`
-	Places      list[placeRow]    `json:"places"`
+	Places      list[loadRow]     `json:"places"`
 	Servers     list[Server]      `json:"servers"`
 	Stuck       list[incidentRow] `json:"stuck"`
 	Blocked     list[incidentRow] `json:"blocked"`
@@ -63,7 +63,7 @@ func (h *history) overview(request std.Context, q *query) *overview {
 		HasKinds: len(m.Kinds) > 0, HasNodes: len(m.Nodes) > 0,
 		Verticles: m.verticleList(q), Flows: m.flowList(q), Kinds: m.kindList(ctx, q),
 		Addresses: pageOf(q, "addresses", rowsPerPage, m.addresses, func(a *addressRow) match { return q.match(a.Name) }),
-		Places:    pageOf(q, "places", rowsPerPage, m.places, func(p *placeRow) match { return q.match(p.Name) }),
+		Places:    pageOf(q, "places", rowsPerPage, m.places, func(p *loadRow) match { return q.match(p.Name) }),
 		Servers:   pageOf(q, "servers", rowsPerPage, m.Servers, func(s *Server) match { return q.match(s.Protocol + " " + s.Address) }),
 		Nodes: pageOf(q, "nodes", rowsPerPage, nodes, func(n *Node) match {
 			return max(q.match(n.ID), q.match(n.Credit.Address), q.best(slices.Collect(maps.Keys(n.Shards))))

@@ -21,7 +21,7 @@ type addressRow struct {
 	Trouble trouble `json:"trouble"`
 }
 
-func (m *model) addAddresses(last since, p past) {
+func (m *model) addAddresses(last interval, p recorded) {
 	m.addresses = make([]addressRow, len(m.Addresses))
 	for i := range m.Addresses {
 		a := &m.Addresses[i]
@@ -66,7 +66,7 @@ type deliveryRow struct {
 	Error    string `json:"error"`
 }
 
-func (m *model) addKinds(last since) {
+func (m *model) addKinds(last interval) {
 	for i, k := range m.Kinds {
 		row := kindRow{Kind: k, Key: keyOf(fmt.Sprint("kind", k.Volatile), k.Name), source: &m.collected.Kinds[i]}
 		var before Kind
@@ -119,8 +119,8 @@ func (k *kindRow) readDeliveries(ctx std.Context, page int) {
 	}
 }
 
-// placeRow is a loop or a pool.
-type placeRow struct {
+// loadRow is a loop or a pool.
+type loadRow struct {
 	Name   string  `json:"name"`
 	Load   float64 `json:"load"`
 	Queued int     `json:"queued"`
@@ -128,12 +128,12 @@ type placeRow struct {
 	Pool   *Pool   `json:"pool,omitempty"`
 }
 
-func (m *model) addPlaces(p past) {
+func (m *model) addLoads(p recorded) {
 	for i, l := range m.Loops {
-		m.places = append(m.places, placeRow{Name: l.Name, Load: p.load(i), Queued: l.Queued})
+		m.places = append(m.places, loadRow{Name: l.Name, Load: p.load(i), Queued: l.Queued})
 	}
 	for _, pool := range m.Pools {
-		m.places = append(m.places, placeRow{Name: "pool-" + pool.Name, Load: float64(pool.Running) / float64(max(pool.Size, 1)), Queued: pool.Queued, Pool: &pool})
+		m.places = append(m.places, loadRow{Name: "pool-" + pool.Name, Load: float64(pool.Running) / float64(max(pool.Size, 1)), Queued: pool.Queued, Pool: &pool})
 	}
 	held := map[string]int{}
 	for _, in := range m.Stuck {
@@ -142,7 +142,7 @@ func (m *model) addPlaces(p past) {
 	for i := range m.places {
 		m.places[i].Stuck = held[m.places[i].Name] > 0
 	}
-	slices.SortStableFunc(m.places, func(a, b placeRow) int { return cmp.Compare(held[b.Name], held[a.Name]) })
+	slices.SortStableFunc(m.places, func(a, b loadRow) int { return cmp.Compare(held[b.Name], held[a.Name]) })
 }
 
 type incidentRow struct {

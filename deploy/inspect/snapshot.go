@@ -21,13 +21,15 @@ type Snapshot struct {
 
 	// Stuck are the tasks that were over their time limit when the watchdog last looked.
 	Stuck []Incident `json:"stuck"`
-	// Blocked has one for each task that has been stuck. It, Panics and DeadLetters have the latest 32, newest first.
+	// Blocked has an incident for each task that has been stuck. Blocked, Panics and DeadLetters each have the
+	// latest 32, newest first.
 	Blocked     []Incident `json:"blocked"`
 	Panics      []Incident `json:"panics"`
 	DeadLetters []Incident `json:"deadLetters"`
 	// Failures are the latest 1,024 instances that their supervision has stopped, newest first.
 	Failures []Failure `json:"failures"`
 
+	// Kinds are the kinds of entity on this node.
 	Kinds []Kind `json:"kinds"`
 	// Nodes are this node and then the others, or none outside a cluster.
 	Nodes []Node `json:"nodes"`
@@ -171,7 +173,7 @@ type Node struct {
 	State string `json:"state"`
 	// Silence is the time since it was last heard from.
 	Silence time.Duration `json:"silence"`
-	// Shards is how many it has of each kind that this node hosts or has called.
+	// Shards is how many shards it owns, by the name of each kind that this node hosts or has called.
 	Shards map[string]int `json:"shards"`
 	// QueuedBytes wait to be sent to it, and Unfinished counts the messages for which it has yet to give credit back.
 	QueuedBytes int `json:"queuedBytes"`
@@ -180,10 +182,10 @@ type Node struct {
 	Credit Credit `json:"credit"`
 }
 
-// Credit is what this node has spent of its allowance for one address of another.
+// Credit is the flow control between this node and one address of another: how much of its allowance is in use.
 type Credit struct {
 	Address string `json:"address"`
-	// Messages are unfinished, of the Window that may be. That is zero if only their bytes are limited.
+	// Messages counts those that are unfinished, and Window is their limit, or zero if only their bytes are limited.
 	Messages int `json:"messages"`
 	Window   int `json:"window"`
 	// Used is the share of its messages or of its bytes, whichever is greater. At 1, senders wait or are refused.

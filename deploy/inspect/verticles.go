@@ -47,7 +47,7 @@ type instanceKey struct {
 }
 
 // addVerticles comes after addAddresses.
-func (m *model) addVerticles(last since) {
+func (m *model) addVerticles(last interval) {
 	byInstance, byMailbox := m.troubles()
 	living, places := make(map[instanceKey]bool, len(m.members)), map[string]int{}
 	add := func(name string, in instanceRow) {

@@ -21,7 +21,7 @@ type viewing struct {
 }
 
 // recent returns a model that is new enough. A costly one serves for longer.
-func (v *viewing) recent(rt *core.Runtime, p past) *model {
+func (v *viewing) recent(rt *core.Runtime, p recorded) *model {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	began, closed := time.Now(), !p.closedAt.IsZero()
@@ -54,7 +54,7 @@ type model struct {
 	addresses []addressRow
 	flows     []flowRow
 	kinds     []kindRow
-	places    []placeRow
+	places    []loadRow
 
 	// These are for the next one's rates, and leave out what is idle.
 	finished map[*executor.Mailbox]uint64
@@ -62,30 +62,30 @@ type model struct {
 	traffic  []traffic
 }
 
-// since is the model before the one being made, and the time from that. Without one, every rate is zero.
-type since struct {
+// interval is the model before the one being made, and the time from that. Without one, every rate is zero.
+type interval struct {
 	*model
 	elapsed time.Duration
 }
 
-func (s since) rate(now, before uint64) float64 {
+func (s interval) rate(now, before uint64) float64 {
 	if s.elapsed <= 0 || now <= before {
 		return 0
 	}
 	return float64(now-before) / s.elapsed.Seconds()
 }
 
-func newModel(r reading, before *model, window *stats.FlowWindow, p past) *model {
-	last := since{model: &model{reading: reading{Snapshot: new(Snapshot)}}}
+func newModel(r reading, before *model, window *stats.FlowWindow, p recorded) *model {
+	last := interval{model: &model{reading: reading{Snapshot: new(Snapshot)}}}
 	if before != nil {
-		last = since{before, r.At.Sub(before.At)}
+		last = interval{before, r.At.Sub(before.At)}
 	}
 	m := &model{reading: r, rated: before != nil, finished: map[*executor.Mailbox]uint64{}, handled: map[string]uint64{}}
 	m.addAddresses(last, p)
 	m.addVerticles(last)
 	m.addFlows(last, window)
 	m.addKinds(last)
-	m.addPlaces(p)
+	m.addLoads(p)
 	return m
 }
 

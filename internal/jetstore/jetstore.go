@@ -19,8 +19,8 @@ import (
 const (
 	// readSilence is how long a read waits for a replica before it asks again, at first.
 	readSilence = 250 * time.Millisecond
-	// patience bounds the waits of a call whose context does not. It is longer than an election.
-	patience     = 30 * time.Second
+	// maxWait bounds the waits of a call whose context does not. It is longer than an election.
+	maxWait      = 30 * time.Second
 	longestPause = 50 * time.Millisecond
 	// goneAfter is how long a stream is out of reach before a call asks whether it still exists.
 	goneAfter = time.Second
@@ -117,7 +117,7 @@ func (b *backend) retry(ctx context.Context, read func(silence time.Duration) er
 		if err == nil || errors.Is(err, ErrLost) || errors.Is(err, errTooMany) {
 			return err
 		} else if errors.Is(err, errSilence) {
-			silence = min(2*silence, patience/8)
+			silence = min(2*silence, maxWait/8)
 		}
 		if err := wait.after(ctx, err); err != nil {
 			return err
@@ -145,7 +145,7 @@ func (w *wait) after(ctx context.Context, cause error) error {
 		}
 		w.checked = time.Now()
 	}
-	if w.tries++; w.conn.IsClosed() || time.Since(w.began) > patience || !pause(ctx, w.tries/3) {
+	if w.tries++; w.conn.IsClosed() || time.Since(w.began) > maxWait || !pause(ctx, w.tries/3) {
 		return errors.Join(cause, ctx.Err())
 	}
 	return nil

@@ -61,7 +61,7 @@ func (b *backend) snapshot(ctx context.Context, filter string) (map[string]entry
 	}
 	for tries, began := 0, time.Now(); ; tries++ {
 		entries, err := b.largeSnapshot(ctx, filter)
-		if !errors.Is(err, errTooMany) || time.Since(began) > patience || !pause(ctx, tries) {
+		if !errors.Is(err, errTooMany) || time.Since(began) > maxWait || !pause(ctx, tries) {
 			return entries, err
 		}
 	}

@@ -93,7 +93,7 @@ func Open(ctx context.Context, conn *nats.Conn, namespace string) (storage.Backe
 }
 
 func (b *backend) open(ctx context.Context) error {
-	info, err := b.info(ctx, infoRequest{Filter: b.identity()}, patience)
+	info, err := b.info(ctx, infoRequest{Filter: b.identity()}, maxWait)
 	if codeOf(err) == jetstream.JSErrCodeStreamNotFound {
 		return jetstream.ErrStreamNotFound
 	} else if err != nil {
@@ -123,7 +123,7 @@ func (b *backend) request(ctx context.Context, msg *nats.Msg) (sequence uint64, 
 	if err := b.conn.PublishMsg(msg); err != nil {
 		return 0, err
 	}
-	reply, err := x.next(ctx, patience)
+	reply, err := x.next(ctx, maxWait)
 	if err != nil {
 		return 0, err
 	}

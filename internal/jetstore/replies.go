@@ -84,11 +84,11 @@ func (x *exchange) ask(subject string, request any) error {
 	return x.conn.PublishRequest(subject, x.reply("answer"), data)
 }
 
-func (x *exchange) next(ctx context.Context, patience time.Duration) (*nats.Msg, error) {
+func (x *exchange) next(ctx context.Context, timeout time.Duration) (*nats.Msg, error) {
 	if msg := x.pop(); msg != nil {
 		return msg, nil
 	}
-	timer := time.NewTimer(patience)
+	timer := time.NewTimer(timeout)
 	defer timer.Stop()
 	for {
 		select {

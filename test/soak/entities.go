@@ -104,7 +104,7 @@ func (r *round) visit(*rand.Rand, *ticket) {
 		s.topToken = token
 		n, err := visits.Add(ctx, 1)
 		switch {
-		case errors.Is(err, shareddata.ErrUnknown):
+		case errors.Is(err, shareddata.ErrOutcomeUnknown):
 			s.inDoubt++
 		case err != nil:
 		case n <= s.visited || n > s.visited+s.inDoubt+1:

@@ -120,7 +120,7 @@ func TestAddressLabelsAreCappedAndCountersNeverFall(t *testing.T) {
 		use("not \xff\"text\"\n", 5)
 		testutil.Are(t, collect().values(sent, `"_OTHER"`), 1)
 		for i := range 2000 {
-			use(fmt.Sprint("session.", i), 1)
+			use(fmt.Sprint("visitor.", i), 1)
 		}
 		use("busy", 1)
 		s := collect()

@@ -52,7 +52,7 @@ func callSharedData(ctx context.Context, c control.Call) control.Answer {
 		log.Fatalf("there is no action %q", c.Action)
 	}
 	if err != nil {
-		return failure(err, !errors.Is(err, shareddata.ErrUnknown))
+		return failure(err, !errors.Is(err, shareddata.ErrOutcomeUnknown))
 	}
 	return control.Answer{Outcome: control.Done, Value: value}
 }

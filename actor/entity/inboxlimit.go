@@ -20,40 +20,40 @@ const (
 	uncountedSends = 256
 	// recountAfter is how long a full inbox is taken to be so.
 	recountAfter = 50 * time.Millisecond
-	maxTallies   = 1 << 16
+	maxQuotas    = 1 << 16
 )
 
-// inboxRoom bounds inboxes without reading one for each send. For the keys that were sent to lately, it has how many
+// inboxLimiter bounds inboxes without reading one for each send. For the keys that were sent to lately, it has how many
 // more each may be sent before it is counted again. Sends from other nodes, and those that have not been
 // committed, are not seen until then.
-type inboxRoom struct {
-	mu      sync.Mutex
-	seed    maphash.Seed
-	tallies map[uint64]tally
+type inboxLimiter struct {
+	mu     sync.Mutex
+	seed   maphash.Seed
+	quotas map[uint64]quota
 }
 
-type tally struct {
+type quota struct {
 	left      [2]int // for most senders, and for those that empty an inbox
 	fullUntil time.Time
 }
 
 // take counts one send to an entity, or returns why there is no room for it. A turn that empties an inbox may fill
 // another, or its own, to twice the limit, since otherwise a full one that needs to send could never drain.
-func (r *inboxRoom) take(ctx std.Context, client *storeclient.Client, to place, empties bool) error {
+func (r *inboxLimiter) take(ctx std.Context, client *storeclient.Client, to location, empties bool) error {
 	class := 0
 	if empties {
 		class = 1
 	}
-	had := r.update(to, func(t *tally) { t.left = [2]int{max(t.left[0]-1, 0), max(t.left[1]-1, 0)} })
+	had := r.update(to, func(t *quota) { t.left = [2]int{max(t.left[0]-1, 0), max(t.left[1]-1, 0)} })
 	if had.left[class] == 0 && !time.Now().Before(had.fullUntil) {
 		count, err := countInbox(ctx, client, to)
 		if err != nil {
 			return err
 		}
-		if had = (tally{left: [2]int{allowance(maxInbox - count), allowance(2*maxInbox - count)}}); had.left[class] == 0 {
+		if had = (quota{left: [2]int{allowance(maxInbox - count), allowance(2*maxInbox - count)}}); had.left[class] == 0 {
 			had.fullUntil = time.Now().Add(recountAfter)
 		}
-		r.update(to, func(t *tally) { *t = had })
+		r.update(to, func(t *quota) { *t = had })
 	}
 	if had.left[class] == 0 {
 		return fmt.Errorf("%w: the entity's inbox has %d sends", eventbus.ErrFull, maxInbox)
@@ -70,25 +70,25 @@ func allowance(room int) int {
 	return max(room/2, uncountedSends)
 }
 
-// update returns the tally as it was.
-func (r *inboxRoom) update(of place, edit func(*tally)) tally {
+// update returns the quota as it was.
+func (r *inboxLimiter) update(of location, edit func(*quota)) quota {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.tallies == nil || len(r.tallies) >= maxTallies {
-		r.seed, r.tallies = maphash.MakeSeed(), map[uint64]tally{}
+	if r.quotas == nil || len(r.quotas) >= maxQuotas {
+		r.seed, r.quotas = maphash.MakeSeed(), map[uint64]quota{}
 	}
 	hash := maphash.Comparable(r.seed, of)
-	had, known := r.tallies[hash]
+	had, known := r.quotas[hash]
 	if !known {
 		had.left = [2]int{uncountedSends, uncountedSends}
 	}
 	now := had
 	edit(&now)
-	r.tallies[hash] = now
+	r.quotas[hash] = now
 	return had
 }
 
-func countInbox(ctx std.Context, client *storeclient.Client, of place) (int, error) {
+func countInbox(ctx std.Context, client *storeclient.Client, of location) (int, error) {
 	waiting, err := client.Keys(ctx, of.all(storage.Inboxes))
 	if err != nil {
 		return 0, err

@@ -11,32 +11,32 @@ import (
 // firstAdmission is how long a shard that is draining holds the calls that turns wait for.
 const firstAdmission = 10 * time.Millisecond
 
-// tenure is what a shard is to this node, in one epoch:
+// shardState is what a shard is to this node, in one epoch:
 //
 //	elsewhere → arriving → owned → draining → drained → elsewhere
 //
 // It may skip ahead, but never goes back, so once a call has been turned away, so is every later one in that epoch.
 // That is what keeps a sender's calls in order through a move.
-type tenure uint32
+type shardState uint32
 
 const (
-	owned tenure = iota // as every shard is, where the store is not shared
+	owned shardState = iota // as every shard is, where the store is not shared
 	elsewhere
 	arriving // the record gives it to this node, which has yet to catch up
 	draining // it takes only the calls that running turns wait for
 	drained  // it has no calls, and the record is about to give it to another
 )
 
-// tenure may be called without the mutex, under which it changes.
-func (s *shard) tenure() tenure { return tenure(s.standing.Load()) }
+// state may be called without the mutex, under which it changes.
+func (s *shard) state() shardState { return shardState(s.stateWord.Load()) }
 
-func (s *shard) setTenure(t tenure) { s.standing.Store(uint32(t)) }
+func (s *shard) setState(t shardState) { s.stateWord.Store(uint32(t)) }
 
-func (s *shard) delivers() bool { return s.tenure() == owned && s.host.delivers() }
+func (s *shard) delivers() bool { return s.state() == owned && s.host.delivers() }
 
 func (k *kind) ownedShards() (n int) {
 	for i := range k.shards {
-		if k.shards[i].tenure() != elsewhere {
+		if k.shards[i].state() != elsewhere {
 			n++
 		}
 	}
@@ -47,17 +47,17 @@ func (k *kind) ownedShards() (n int) {
 func (s *shard) follow(o ownership, lease *storeclient.Lease) {
 	s.mu.Lock()
 	defer s.unlock()
-	r, before := s.route, s.tenure()
+	r, before := s.route, s.state()
 	mine := o.owner.lease == lease.ID && lease.Context.Err() == nil
 	moved := o.epoch != r.epoch
 	if before != elsewhere && (!mine || moved) {
 		s.abandon()
 	}
 	if moved {
-		r.epoch, r.owner, r.barred, r.movedAt = o.epoch, o.owner, barsNone, s.kind.rt.Now()
+		r.epoch, r.owner, r.rejects, r.movedAt = o.epoch, o.owner, rejectsNone, s.kind.rt.Now()
 		if mine {
 			r.lease = lease
-			s.setTenure(arriving)
+			s.setState(arriving)
 			s.kind.placement.wake()
 		} else if r.notified { // the notice may have gone to the last owner
 			s.notifyOwner("", "")
@@ -66,7 +66,7 @@ func (s *shard) follow(o ownership, lease *storeclient.Lease) {
 	if r.promised = o.next != o.owner; r.promised {
 		s.drain()
 	}
-	if moved || s.tenure() != before {
+	if moved || s.state() != before {
 		s.dispatchHeld()
 	}
 }
@@ -75,10 +75,10 @@ func (s *shard) follow(o ownership, lease *storeclient.Lease) {
 func (s *shard) serve(epoch uint64) {
 	s.mu.Lock()
 	defer s.unlock()
-	if s.tenure() != arriving || s.route.epoch != epoch {
+	if s.state() != arriving || s.route.epoch != epoch {
 		return
 	}
-	if s.setTenure(owned); s.host == nil || s.unserved || s.route.promised {
+	if s.setState(owned); s.host == nil || s.unserved || s.route.promised {
 		s.drain()
 	}
 	s.dispatchHeld()
@@ -89,8 +89,8 @@ func (s *shard) serve(epoch uint64) {
 
 // drain begins to give the shard up.
 func (s *shard) drain() {
-	if s.tenure() == owned {
-		s.setTenure(draining)
+	if s.state() == owned {
+		s.setState(draining)
 		s.route.admission, s.route.admitAt = firstAdmission, s.kind.rt.Now().Add(firstAdmission)
 		s.checkDrained()
 	}
@@ -105,8 +105,8 @@ func (s *shard) left() {
 }
 
 func (s *shard) checkDrained() {
-	if s.tenure() == draining && s.route.accepted == 0 {
-		s.setTenure(drained)
+	if s.state() == draining && s.route.accepted == 0 {
+		s.setState(drained)
 		s.kind.placement.wake()
 		s.tickIn(0) // which turns away what it holds for other nodes
 	}
@@ -115,7 +115,7 @@ func (s *shard) checkDrained() {
 // abandon forgets the shard. After a hand-over it has no calls. After a lost lease, those that have not begun wait
 // for the next owner, and the rest cannot commit.
 func (s *shard) abandon() {
-	s.setTenure(elsewhere)
+	s.setState(elsewhere)
 	for _, e := range s.entities {
 		for c := range e.queue.All() {
 			s.takeBack(c)

@@ -12,68 +12,68 @@ import (
 	"github.com/vertigo/vertigo/internal/executor"
 )
 
-// lines gives each key to one caller at a time, first come first served. A key has a line only while it is held,
-// and passes straight from its holder to the oldest waiter. mu guards the lines and their places, and is held in
+// keyedMutex gives each key to one caller at a time, first come first served. A key has a queue only while it is held,
+// and passes straight from its holder to the oldest waiter. mu guards the queues and their tickets, and is held in
 // every call.
-type lines[K comparable] struct {
+type keyedMutex[K comparable] struct {
 	rt     *core.Runtime
 	mu     *sync.Mutex
-	byKey  map[K]*line
-	shrink container.Shrinker[K, *line]
+	byKey  map[K]*waitQueue
+	shrink container.Shrinker[K, *waitQueue]
 }
 
-type line struct {
-	holder  *place
-	waiters container.List[*place]
+type waitQueue struct {
+	holder  *ticket
+	waiters container.List[*ticket]
 	waiting int
 	timer   *time.Timer // takes the key from the holder; set only while somebody waits
-	first   place       // saves an allocation when nobody has to wait
+	first   ticket      // saves an allocation when nobody has to wait
 }
 
-// place is a caller's, in a line.
-type place struct {
+// ticket is one caller's entry in a queue.
+type ticket struct {
 	goroutine int64         // the caller's, for as long as a call from it would be re-entry
 	limit     time.Duration // how long it may keep others waiting, or zero for ever
 	granted   executor.Signal
-	link      container.Link[*place]
+	link      container.Link[*ticket]
 }
 
 // holder returns nil if the key is free.
-func (ls *lines[K]) holder(key K) *place {
-	if l := ls.byKey[key]; l != nil {
+func (km *keyedMutex[K]) holder(key K) *ticket {
+	if l := km.byKey[key]; l != nil {
 		return l.holder
 	}
 	return nil
 }
 
 // enter returns once the caller has been given the key, which it gives back with leave. It unlocks mu while it waits.
-func (ls *lines[K]) enter(ctx context.Context, key K, limit time.Duration) (_ *place, err error) {
-	l := ls.byKey[key]
+func (km *keyedMutex[K]) enter(ctx context.Context, key K, limit time.Duration) (_ *ticket, err error) {
+	l := km.byKey[key]
 	switch {
 	case l == nil:
-		l = &line{first: place{goroutine: goid.Get(), limit: limit}}
-		if l.holder = &l.first; ls.byKey == nil {
-			ls.byKey = map[K]*line{}
+		l = &waitQueue{first: ticket{goroutine: goid.Get(), limit: limit}}
+		if l.holder = &l.first; km.byKey == nil {
+			km.byKey = map[K]*waitQueue{}
 		}
-		ls.byKey[key] = l
+		km.byKey[key] = l
 		return l.holder, nil
 	case l.holder.goroutine == goid.Get():
 		return nil, ErrReentrant
 	case l.waiting >= maxWaiting:
-		return nil, errLineFull
+		return nil, errTooManyWaiting
 	}
-	p := &place{goroutine: goid.Get(), limit: limit}
+	p := &ticket{goroutine: goid.Get(), limit: limit}
 	l.waiters.Push(&p.link, p)
 	l.waiting++
-	ls.setTimer(key, l)
+	km.setTimer(key, l)
 
 	entered := false
-	ls.mu.Unlock()
+	km.mu.Unlock()
 	defer func() { // deferred, because the test kit may end the goroutine in its wait
-		if ls.mu.Lock(); l.waiters.Remove(&p.link) {
+		if km.mu.Lock(); l.waiters.Remove(&p.link) {
 			l.waiting--
 		} else if !entered {
-			ls.leave(key, p)
+			km.leave(key, p)
 		}
 	}()
 	if err = p.granted.Wait(ctx); err == nil {
@@ -84,8 +84,8 @@ func (ls *lines[K]) enter(ctx context.Context, key K, limit time.Duration) (_ *p
 }
 
 // leave passes the key on. It does nothing if p has been made to already.
-func (ls *lines[K]) leave(key K, p *place) {
-	l := ls.byKey[key]
+func (km *keyedMutex[K]) leave(key K, p *ticket) {
+	l := km.byKey[key]
 	if l == nil || l.holder != p {
 		return
 	}
@@ -96,19 +96,19 @@ func (ls *lines[K]) leave(key K, p *place) {
 	for next := range l.waiters.All() {
 		l.waiters.Remove(&next.link)
 		l.holder, l.waiting = next, l.waiting-1
-		ls.setTimer(key, l)
+		km.setTimer(key, l)
 		next.granted.Fire()
 		return
 	}
-	ls.shrink.Delete(&ls.byKey, key)
+	km.shrink.Delete(&km.byKey, key)
 }
 
-func (ls *lines[K]) setTimer(key K, l *line) {
+func (km *keyedMutex[K]) setTimer(key K, l *waitQueue) {
 	if holder := l.holder; l.timer == nil && l.waiting > 0 && holder.limit > 0 {
-		l.timer = ls.rt.AfterFunc(holder.limit, func() {
-			ls.mu.Lock()
-			defer ls.mu.Unlock()
-			ls.leave(key, holder)
+		l.timer = km.rt.AfterFunc(holder.limit, func() {
+			km.mu.Lock()
+			defer km.mu.Unlock()
+			km.leave(key, holder)
 		})
 	}
 }
