@@ -71,6 +71,10 @@ func (sh *shell) start(c command, args []string) {
 		s.Kill()
 		sh.t.Logf("process %s said:\n%s", s.pagePID, s.said())
 	})
+	if deadline, ok := sh.t.Deadline(); ok { // a test that times out runs no clean-up, and these servers ignore their input
+		timer := time.AfterFunc(time.Until(deadline)-time.Second, s.Kill)
+		sh.t.Cleanup(func() { timer.Stop() })
+	}
 	sh.servers = append(sh.servers, s)
 }
 
