@@ -25,7 +25,7 @@ func TestAKeyIsUpTo512BytesOfAnyValue(t *testing.T) {
 		}
 		for _, key := range []string{"", strings.Repeat("x", 513)} {
 			testutil.Says(t, f.try(key, "x"), "1 to 512 bytes")
-			testutil.Says(t, f.add.Send(f.Ctx, key, "x"), "1 to 512 bytes")
+			testutil.Is(t, f.add.Send(f.Ctx, key, "x"), entity.ErrInvalid)
 		}
 	})
 }
@@ -34,7 +34,7 @@ func TestBadOptionsAndContextsAreRefused(t *testing.T) {
 	runBoth(t, func(t *testing.T, f *fixture) {
 		f.serve(f.reminder)
 		testutil.Says(t, f.try("a", "r=", entity.ID("")), "ID")
-		testutil.Says(t, f.try("a", "r=", entity.ID(strings.Repeat("x", 513))), "ID")
+		testutil.Is(t, f.try("a", "r=", entity.ID(strings.Repeat("x", 513))), entity.ErrInvalid)
 		testutil.Says(t, f.try("a", "r=", eventbus.LocalOnly()), "LocalOnly")
 		testutil.Is(t, f.try("a", "r=", eventbus.Header("h", strings.Repeat("x", 64<<10))), eventbus.ErrTooLarge)
 		testutil.Says(t, f.try("a", "=1s"), "name of a reminder")

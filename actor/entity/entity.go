@@ -18,6 +18,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/sendoption"
 	"github.com/vertigo/vertigo/internal/storage"
 	"github.com/vertigo/vertigo/internal/storeclient"
 	"github.com/vertigo/vertigo/internal/transport"
@@ -37,9 +38,13 @@ var (
 	ErrNotCommitted = errors.New("the change was not committed")
 	// ErrIDReused means that an [ID] was given before, with another body.
 	ErrIDReused = errors.New("the ID has been used with another body")
+	// ErrInvalid means that a key or an [ID] is empty or too long. Both often come from a client, whose mistake it is.
+	ErrInvalid = sendoption.ErrInvalid
 )
 
-func init() { transport.KeepIdentity(ErrCycle, ErrSchema, ErrNoStore, ErrNotCommitted, ErrIDReused) }
+func init() {
+	transport.KeepIdentity(ErrCycle, ErrSchema, ErrNoStore, ErrNotCommitted, ErrIDReused, ErrInvalid)
+}
 
 const (
 	maxName  = 100
@@ -123,7 +128,7 @@ func checkName(of, name string) error {
 
 func checkKey(key string) error {
 	if key == "" || len(key) > maxKey {
-		return fmt.Errorf("a key must have 1 to %d bytes, not %d", maxKey, len(key))
+		return fmt.Errorf("%w: a key must have 1 to %d bytes, not %d", ErrInvalid, maxKey, len(key))
 	}
 	return nil
 }

@@ -14,6 +14,9 @@ const DefaultTimeout = 30 * time.Second
 
 const maxID = 512
 
+// ErrInvalid is entity.ErrInvalid.
+var ErrInvalid = errors.New("invalid argument")
+
 // Option is one setting. It is a value, so that passing one allocates nothing.
 type Option struct {
 	setting setting
@@ -68,7 +71,7 @@ func (s *Settings) Apply(opt Option) error {
 		s.LocalOnly = true
 	case setsID:
 		if s.ID = opt.header.Value; s.ID == "" || len(s.ID) > maxID {
-			return fmt.Errorf("an ID must have 1 to %d bytes, not %d", maxID, len(s.ID))
+			return fmt.Errorf("%w: an ID must have 1 to %d bytes, not %d", ErrInvalid, maxID, len(s.ID))
 		}
 	}
 	return nil
