@@ -95,6 +95,9 @@ func (h *history) run() {
 func (h *history) record() {
 	var total stats.Address
 	now, before, lost := time.Now(), h.read().losses, map[string]losses{}
+	if before == nil { // losses from before the first sample are only known to be no older than the runtime
+		now = h.rt.Time(0)
+	}
 	collected := core.Collection{EachAddress: func(a stats.Address) {
 		if total.Add(a); a.Refused > 0 || a.DeadLetters > 0 {
 			lost[a.Name] = before[a.Name].after(a.Refused, a.DeadLetters, now)

@@ -201,3 +201,32 @@ func TestAKindShowsItsKeysCommitsAndStuckDeliveries(t *testing.T) {
 		testutil.Equal(t, len(keys), 25)
 	}, vertigo.WithStore(store.Memory()))
 }
+
+func TestEveryInstanceThatPanicsAtOnePlaceIsMarked(t *testing.T) {
+	testutil.Run(t, func(t *testing.T, r *testutil.Runtime) {
+		h := testutil.Must(inspect.Handler(r.Ctx))
+		r.Deploy(startCell, deploy.Instances(100))
+		testutil.OK(t, errors.Join(cell(10).Send(r.Ctx, -1), cell(20).Send(r.Ctx, -1), cell(30).Send(r.Ctx, -1)))
+		marked := func() (instances []string) {
+			o, _ := view(t, h, "")
+			for _, in := range o.Verticles.Rows[0].Instances.Rows {
+				instances = append(instances, fmt.Sprint(in.Index, in.Trouble))
+			}
+			return instances
+		}
+		testutil.Are(t, marked(), "10panicked", "20panicked", "30panicked")
+		time.Sleep(2 * time.Minute)
+		testutil.Equal(t, len(marked()), 0)
+	})
+}
+
+func TestOldRefusalsAreNoTroubleWhenThePageIsServedLate(t *testing.T) {
+	for age, want := range map[time.Duration]string{time.Second: "refusing", time.Hour: ""} {
+		testutil.Run(t, func(t *testing.T, r *testutil.Runtime) {
+			testutil.Is(t, cell(1).Send(r.Ctx, 1), eventbus.ErrNoHandlers)
+			time.Sleep(age)
+			o, _ := view(t, testutil.Must(inspect.Handler(r.Ctx)), "cell.1")
+			testutil.Equal(t, o.Addresses.Rows[0].Trouble, want)
+		})
+	}
+}

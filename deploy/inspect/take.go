@@ -26,8 +26,9 @@ func Take(ctx std.Context) (*Snapshot, error) {
 // reading is a snapshot, and what the page needs beyond that.
 type reading struct {
 	*Snapshot
-	collected *core.Collection
-	members   []member
+	collected  *core.Collection
+	members    []member
+	lastPanics map[stats.InstanceID]time.Time
 }
 
 // member is a living instance.
@@ -67,7 +68,7 @@ func take(rt *core.Runtime) reading {
 	s.Failures = convert(rt.Failures.Recent(), func(f stats.Failure) Failure { return Failure(f) })
 	s.Kinds = convert(collected.Kinds, kindOf)
 	s.Nodes = convert(collected.Nodes, func(n stats.Node) Node { return nodeOf(n, collected.Kinds) })
-	return reading{s, &collected, t.members}
+	return reading{s, &collected, t.members, rt.Panics.Instances()}
 }
 
 func kindOf(k stats.Kind) Kind {

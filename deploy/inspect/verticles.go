@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/vertigo/vertigo/internal/executor"
+	"github.com/vertigo/vertigo/internal/stats"
 )
 
 const (
@@ -41,15 +42,10 @@ type instanceRow struct {
 	Failure *Failure `json:"failure,omitempty"`
 }
 
-type instanceKey struct {
-	deployment string
-	index      int
-}
-
 // addVerticles comes after addAddresses.
 func (m *model) addVerticles(last interval) {
 	byInstance, byMailbox := m.troubles()
-	living, places := make(map[instanceKey]bool, len(m.members)), map[string]int{}
+	living, places := make(map[stats.InstanceID]bool, len(m.members)), map[string]int{}
 	add := func(name string, in instanceRow) {
 		at, known := places[name]
 		if !known {
@@ -59,7 +55,7 @@ func (m *model) addVerticles(last interval) {
 		m.verticles[at].all = append(m.verticles[at].all, in)
 	}
 	for _, in := range m.members {
-		key := instanceKey{in.group.ID, in.Index}
+		key := stats.InstanceID{Deployment: in.group.ID, Index: in.Index}
 		row := instanceRow{Instance: in.Instance, ID: in.group.ID, Rate: last.rate(in.Finished, last.finished[in.mailbox]),
 			Trouble: max(troubleOf(in.Instance), byInstance[key], byMailbox[in.mailbox])}
 		if in.group.Parent != nil {
@@ -71,7 +67,7 @@ func (m *model) addVerticles(last interval) {
 		add(in.group.Name, row)
 	}
 	for i, f := range m.Failures {
-		if key := (instanceKey{f.DeploymentID, f.Instance}); !living[key] { // or it has been replaced
+		if key := (stats.InstanceID{Deployment: f.DeploymentID, Index: f.Instance}); !living[key] { // or it has been replaced
 			living[key] = true
 			add(f.Verticle, instanceRow{Instance: Instance{Index: f.Instance, Restarts: f.Restarts}, ID: f.DeploymentID,
 				Trouble: failed, Failure: &m.Failures[i]})
@@ -101,15 +97,15 @@ func troubleOf(in Instance) trouble {
 }
 
 // troubles returns what incidents and addresses say of instances.
-func (m *model) troubles() (map[instanceKey]trouble, map[*executor.Mailbox]trouble) {
-	byInstance, byMailbox := map[instanceKey]trouble{}, map[*executor.Mailbox]trouble{}
-	for _, in := range m.Panics {
-		if m.isRecent(in.At) {
-			byInstance[instanceKey{in.DeploymentID, in.Instance}] = panicked
+func (m *model) troubles() (map[stats.InstanceID]trouble, map[*executor.Mailbox]trouble) {
+	byInstance, byMailbox := map[stats.InstanceID]trouble{}, map[*executor.Mailbox]trouble{}
+	for id, at := range m.lastPanics {
+		if m.isRecent(at) {
+			byInstance[id] = panicked
 		}
 	}
 	for _, in := range m.Stuck {
-		byInstance[instanceKey{in.DeploymentID, in.Instance}] = stuck
+		byInstance[stats.InstanceID{Deployment: in.DeploymentID, Index: in.Instance}] = stuck
 	}
 	for _, a := range m.addresses {
 		if a.Trouble == fine {

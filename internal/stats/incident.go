@@ -2,6 +2,7 @@ package stats
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -15,6 +16,7 @@ const (
 	maxHeadlineBytes  = 300
 	siteFrames        = 3 // so that the callers of one helper are told apart
 	maxWordings       = 4 // of one site
+	maxInstances      = 4096
 )
 
 // Incident has the fields of inspect.Incident.
@@ -90,11 +92,20 @@ type entry struct {
 	single        bool // it is from Begin, and stands for no other
 }
 
+// InstanceID names an instance of a deployment.
+type InstanceID struct {
+	Deployment string
+	Index      int
+}
+
 // IncidentLog keeps the latest incidents of one kind. The zero value is empty.
 type IncidentLog struct {
 	mu     sync.Mutex
 	recent []entry // oldest first
 	total  uint64
+	// An entry names only the latest of its instances, so these keep when each one last had an incident. When newer
+	// is full it takes the place of older.
+	newer, older map[InstanceID]time.Time
 }
 
 // Add records an incident. Those of one site and wording are counted together, and so are all of a site that has
@@ -106,6 +117,7 @@ func (l *IncidentLog) Add(in Incident) (total uint64) {
 	defer l.mu.Unlock()
 	l.total++
 	added.ID = l.total
+	l.noteInstance(&in)
 	others := 0
 	for i := range l.recent {
 		if old := &l.recent[i]; sameSite(old) && old.wording != added.wording {
@@ -123,6 +135,23 @@ func (l *IncidentLog) Add(in Incident) (total uint64) {
 	})
 	l.push(added)
 	return l.total
+}
+
+func (l *IncidentLog) noteInstance(in *Incident) {
+	if l.newer == nil || len(l.newer) == maxInstances {
+		l.older, l.newer = l.newer, map[InstanceID]time.Time{}
+	}
+	l.newer[InstanceID{in.DeploymentID, in.Instance}] = in.At
+}
+
+// Instances returns when each instance that was given to Add last was, for at least the latest 4,096 of them.
+func (l *IncidentLog) Instances() map[InstanceID]time.Time {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	all := make(map[InstanceID]time.Time, len(l.older)+len(l.newer))
+	maps.Copy(all, l.older)
+	maps.Copy(all, l.newer)
+	return all
 }
 
 // Begin records an incident that is still going on, and returns its ID.

@@ -45,3 +45,20 @@ func TestIncidentsAreGroupedByWhereTheyHappened(t *testing.T) {
 		t.Errorf("got %q, want %s", got, want)
 	}
 }
+
+func TestTheLatestInstancesAreRememberedAndNoMore(t *testing.T) {
+	var log stats.IncidentLog
+	const added, kept = 20_000, 4096
+	for n := range added {
+		log.Add(stats.Incident{Instance: n, Count: 1})
+	}
+	instances := log.Instances()
+	for n := added - kept; n < added; n++ {
+		if _, ok := instances[stats.InstanceID{Index: n}]; !ok {
+			t.Fatalf("instance %d is forgotten", n)
+		}
+	}
+	if len(instances) > 2*kept {
+		t.Errorf("%d are kept", len(instances))
+	}
+}
