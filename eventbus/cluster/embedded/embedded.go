@@ -72,7 +72,7 @@ func serve(set *settings) (*natsserver.Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	log := &logAdapter{logger: set.logger, fatal: make(chan error, 1), down: map[string]bool{}}
+	log := &logAdapter{logger: set.logger, fatal: make(chan error, 1), started: time.Now(), down: map[string]bool{}}
 	s.SetLogger(log, false, false)
 	s.Start()
 	for deadline := time.Now().Add(startTimeout); err == nil && !s.ReadyForConnections(50*time.Millisecond); {
@@ -102,6 +102,7 @@ func settingsOf(dir string, opts []Option) (*settings, error) {
 	s := &settings{logger: slog.Default(), options: natsserver.Options{
 		Host: "127.0.0.1", Port: natsserver.RANDOM_PORT, NoSigs: true, JetStream: true, StoreDir: dir,
 		SyncAlways: true, JetStreamLimits: natsserver.JSLimitOpts{MaxBatchSize: maxBatch},
+		ConnectErrorReports: 1, // by default, only one attempt an hour to reach a peer that was never up is reported
 	}}
 	if err := option.Apply(s, opts); err != nil {
 		return nil, err

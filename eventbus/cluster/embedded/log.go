@@ -7,6 +7,7 @@ import (
 	"net"
 	"strings"
 	"sync"
+	"time"
 )
 
 // The server has no events for its routes, so they are known by the formats that it logs.
@@ -15,10 +16,15 @@ const (
 	routeCreated = "Route connection created (%s)" // after the address that was dialled
 )
 
+// startGrace is how long after a start it is no error that a peer cannot be reached: a cluster's servers never start
+// at the same instant. The server dials again each second, so one that stays down is logged after it.
+const startGrace = 5 * time.Second
+
 // logAdapter passes the server's warnings and errors on. A fatal one fails Start, and never ends the process.
 type logAdapter struct {
-	logger *slog.Logger
-	fatal  chan error
+	logger  *slog.Logger
+	fatal   chan error
+	started time.Time
 
 	mu   sync.Mutex
 	down map[string]bool // the addresses, and the names that did not resolve, that have been logged as unreachable
@@ -47,7 +53,7 @@ func (l *logAdapter) Warnf(format string, args ...any) {
 func (l *logAdapter) Errorf(format string, args ...any) {
 	if strings.HasPrefix(format, routeFailed) && len(args) > 0 {
 		if err, ok := args[len(args)-1].(error); ok {
-			if peer := peerOf(err); l.mark(peer, true) {
+			if peer := peerOf(err); time.Since(l.started) >= startGrace && l.mark(peer, true) {
 				l.logger.Error("another NATS server cannot be reached", "server", peer, "error", err)
 			}
 			return

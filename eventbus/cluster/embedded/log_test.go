@@ -39,3 +39,22 @@ func TestADeadPeerIsLoggedOnceAndWhenItIsBack(t *testing.T) {
 	await("is back", 2)
 	testutil.Are(t, []int{count("refused"), count("is back")}, 2, 2)
 }
+
+func TestServersThatStartOneAfterAnotherLogNoError(t *testing.T) {
+	t.Parallel()
+	addrs := testutil.Must(freeAddresses(2))
+	var lines logLines
+	logger := embedded.Logger(slog.New(slog.NewTextHandler(&lines, &slog.HandlerOptions{Level: slog.LevelError})))
+	began := time.Now()
+	for _, addr := range addrs {
+		start(t, t.TempDir(), embedded.Cluster(addr, addrs...), logger)
+	}
+	if time.Since(began) > 4*time.Second {
+		t.Skip("the second server took so long to start that the first may rightly report it")
+	}
+	for _, line := range lines.All() {
+		if strings.Contains(line, "cannot be reached") && strings.Contains(line, addrs[1]) {
+			t.Errorf("it logged %s", line)
+		}
+	}
+}
