@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/vertigo/vertigo/actor/entity"
+	"github.com/vertigo/vertigo/context/future"
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/internal/testutil"
 )
@@ -126,6 +127,42 @@ func TestATurnMaySendTenThousandMessages(t *testing.T) {
 		})
 		testutil.Is(t, f.try("a", "x"), eventbus.ErrFull)
 		testutil.Equal(t, sent, 10_000)
+	})
+}
+
+func TestATurnMaySend32MiB(t *testing.T) {
+	runDurable(t, func(t *testing.T, f *fixture) {
+		sent, body := 0, strings.Repeat("x", 512<<10-len(`""`))
+		f.serve(func(turn *journalTurn, _ string) error {
+			for ; ; sent++ {
+				if err := f.add.Send(turn, strconv.Itoa(sent), body); err != nil {
+					return err
+				}
+			}
+		})
+		testutil.Is(t, f.try("a", "x"), eventbus.ErrFull)
+		testutil.Equal(t, sent, 64)
+		testutil.Equal(t, len(f.keys()), 0)
+	})
+}
+
+func TestAHostQueues256MiB(t *testing.T) {
+	runDurable(t, func(t *testing.T, f *fixture) {
+		f.serve(sleeper)
+		f.begin("a", "2s")
+		body := strings.Repeat("x", 512<<10-len(`""`))
+		var waiting []*future.Future[int]
+		for range 512 {
+			waiting = append(waiting, f.add.RequestAsync(f.Ctx, "a", body, eventbus.Timeout(time.Second)))
+		}
+		err := f.try("b", "0s")
+		failsWith(t, err, eventbus.ErrFull, false)
+		testutil.Says(t, err, "256 MiB")
+		for _, reply := range waiting {
+			testutil.Is(t, f.outcome(reply), eventbus.ErrTimeout)
+		}
+		time.Sleep(2 * time.Second)
+		f.do("b", "0s")
 	})
 }
 
