@@ -50,6 +50,7 @@ func mount(t *testing.T, plain bool, deployed []deploy.Option, opts ...bridge.Op
 	s := &site{Runtime: testutil.New(t, vertigo.WithEventLoops(1)), t: t}
 	t.Cleanup(func() { testutil.OK(t, s.Close(context.Background())) })
 	s.ctx, s.deployment = s.Instance(deployed...)
+	opts = append([]bridge.Option{bridge.PingTimeout(time.Hour)}, opts...) // these clients send no pings
 	opts = append(opts, bridge.Inbound(orders), bridge.InboundTopic(chat), bridge.Outbound(chat), bridge.Outbound(news))
 	handler := http.StripPrefix("/eventbus", testutil.Must(bridge.New(s.ctx, opts...)))
 	if plain {

@@ -29,6 +29,23 @@ func TestAClientThatNeverReadsIsDroppedAndHoldsUpNobody(t *testing.T) {
 	})
 }
 
+func TestALargerQueueKeepsAClientThatPauses(t *testing.T) {
+	const events = 256 // 16 MiB, which the default queue and the socket's buffers would not hold
+	s := newSite(t, bridge.MaxQueued(32<<20))
+	paused, keen := s.client(), s.client()
+	paused.register("news")
+	keen.register("news")
+	large := strings.Repeat("x", 64<<10)
+	var frame string
+	for range events {
+		testutil.OK(t, news.Publish(s.Ctx, large))
+		frame = testutil.Must(keen.read())
+	}
+	for range events {
+		paused.expect(frame)
+	}
+}
+
 func TestLeavingCancelsRequestsAndEndsRegistrations(t *testing.T) {
 	onEachServer(t, func(t *testing.T, s *site) {
 		held, c := s.holdOrders(), s.client()
