@@ -73,12 +73,13 @@ type call struct {
 	timeout  timer.Entry
 
 	// The shard's mutex guards these.
-	host   *host // which has accepted it, and is to run it
-	entity *entity
-	queued bool
-	number uint64 // among its shard's, if that has a route
-	remote *remote
-	link   container.Link[*call] // in the entity's queue, or else among the shard's answers
+	host     *host // which has accepted it, and is to run it
+	entity   *entity
+	queued   bool
+	released bool   // its host has ended it, and counts it until it is answered
+	number   uint64 // among its shard's, if that has a route
+	remote   *remote
+	link     container.Link[*call] // in the entity's queue, or else among the shard's answers
 
 	turn turn
 
@@ -287,6 +288,9 @@ func (c *call) conclude() {
 
 // answer passes on how a call that was not stored has ended. The caller holds no lock.
 func (c *call) answer() {
+	if c.released {
+		defer c.host.countFinished() // read now, since the requester may recycle c
+	}
 	t, delivered := &c.turn, c.state.Load()&begun != 0
 	rt := c.shard.kind.rt
 	switch {

@@ -76,7 +76,8 @@ type host struct {
 	overload  shed.Estimate
 	pacer     pacer
 
-	// A call is counted in accepted before it is queued, and in finished once it has ended or gone to another host.
+	// A call is counted in accepted before it is queued, and in finished once it has been answered or has gone to another
+	// host. Not before its answer, or a stop could go on to cancel a requester whose turn has committed.
 	accepted, finished atomic.Uint64
 	stored, bytes      atomic.Int64 // of those in between, how many are deliveries, and the size of the others
 	active             atomic.Int64 // entities
@@ -170,6 +171,11 @@ func (h *host) count(c *call) {
 
 func (h *host) uncount(c *call) {
 	h.countLoad(c, -1)
+	h.countFinished()
+}
+
+// countFinished needs no shard's mutex.
+func (h *host) countFinished() {
 	if finished := h.finished.Add(1); h.watchers.Load() > 0 {
 		h.mu.Lock()
 		defer h.mu.Unlock()

@@ -144,6 +144,16 @@ func TestATurnThatIsFinishingCanStillRequestOtherKeys(t *testing.T) {
 	}
 }
 
+// A dead-letter hook stands for any delay between the end of a commit and the answer to its call.
+func TestAStopWaitsUntilACommittedCallIsAnswered(t *testing.T) {
+	runDurable(t, func(t *testing.T, f *fixture) {
+		eventbus.From(f.Ctx).OnDeadLetter(func(eventbus.DeadLetter) { time.Sleep(time.Second) })
+		d := f.serve(sleeper)
+		f.begin("a", "2s", eventbus.Timeout(time.Second))
+		testutil.Takes(t, 3*time.Second, func() { f.undeploy(d) })
+	})
+}
+
 func TestAStopPastItsDeadlineEndsEveryRequest(t *testing.T) {
 	runBoth(t, func(t *testing.T, f *fixture) {
 		d := f.serve(sleeper)

@@ -258,9 +258,12 @@ func (s *shard) finish(c *call) {
 
 // release ends a call that is in no queue, with the outcome in its turn.
 func (s *shard) release(c *call) {
-	if c.host.uncount(c); c.isStored() {
+	if c.isStored() {
+		c.host.uncount(c)
 		s.delivered(c)
 	} else {
+		c.host.countLoad(c, -1)
+		c.released = true
 		s.answers.Push(&c.link, c)
 	}
 	s.left()
