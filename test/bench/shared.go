@@ -157,6 +157,10 @@ func bareBatches(url string, replicas, commits int) (float64, error) {
 	config := jetstream.StreamConfig{Name: name, Subjects: []string{name + ".*"}, Replicas: replicas, MaxMsgsPerSubject: 1, AllowAtomicPublish: true}
 	for end := time.Now().Add(time.Minute); ; time.Sleep(100 * time.Millisecond) { // the servers may have no leader yet
 		if _, err = js.CreateStream(context.Background(), config); err == nil {
+			// Until this server has heard of the stream's subjects, it would drop the start of a batch.
+			_, err = js.Publish(context.Background(), name+".1", nil)
+		}
+		if err == nil {
 			break
 		} else if time.Now().After(end) {
 			return 0, err
