@@ -55,7 +55,7 @@ type backend struct {
 }
 
 func (b *backend) Traits() storage.Traits {
-	return storage.Traits{Name: "jetstream", Lags: true, GroupWrites: b.batchLimit}
+	return storage.Traits{Name: "jetstream", Lags: true, GroupWrites: b.batchLimit, CostlyCommits: true}
 }
 
 // Sweep has nothing to do: the server removes what has expired.

@@ -60,6 +60,8 @@ type Traits struct {
 	Lags bool
 	// GroupWrites is how many writes a commit may have for sure, or zero for any number.
 	GroupWrites int
+	// CostlyCommits says that much of a commit's time is the same whatever it holds, so a fuller group is worth a wait.
+	CostlyCommits bool
 }
 
 // Table is a kind of record. The values are stored, and so never change. docs/store-format.md describes each.

@@ -63,6 +63,7 @@ type committer struct {
 	active bool
 	// writers counts the awaited changes that are queued or being committed, and taken those of the second sort.
 	writers, taken int
+	delay          commitDelay
 }
 
 // Submit queues a change, which the caller then leaves alone. It never waits, and never calls Done itself.
@@ -75,7 +76,8 @@ func (c *Client) Submit(change *Change) {
 			m.writing.Add(1)
 		}
 	}
-	if m.queue.Push(change); !m.active {
+	m.queue.Push(change)
+	if m.delay.arrive(); !m.active {
 		m.active = true
 		c.rt.Go(role, c.commitQueued)
 	}
@@ -133,7 +135,9 @@ func (c *Client) commitQueued() {
 		if changes == nil {
 			return
 		}
+		began := time.Now()
 		c.commitGroup(changes)
+		c.committer.awaitReturns(time.Since(began))
 	}
 }
 
@@ -195,6 +199,9 @@ func (c *Client) commitGroup(changes []*Change) {
 		case c.mayRetry(err, tries):
 			changes = g.changes
 		default:
+			if err == nil && c.traits.CostlyCommits {
+				c.committer.expectReturns(len(g.changes))
+			}
 			for _, change := range g.changes {
 				change.end(err)
 			}
