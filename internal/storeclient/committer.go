@@ -64,6 +64,7 @@ type committer struct {
 	// writers counts the awaited changes that are queued or being committed, and taken those of the second sort.
 	writers, taken int
 	delay          commitDelay
+	backlogged     bool // the last group was full, and left changes in the queue
 }
 
 // Submit queues a change, which the caller then leaves alone. It never waits, and never calls Done itself.
@@ -167,6 +168,7 @@ func (c *Client) takeGroup() (changes []*Change) {
 			bytes += len(next.Writes[i].Value)
 		}
 	}
+	m.backlogged = m.queue.Len() > 0
 	if m.active = changes != nil; !m.active {
 		m.uncountTaken() // they were all withdrawn
 	}

@@ -31,7 +31,9 @@ func (m *committer) expectReturns(changes int) {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.delay = commitDelay{expected: changes, arrived: make(chan struct{})}
+	if !m.backlogged { // or else the wait would only slow a burst down
+		m.delay = commitDelay{expected: changes, arrived: make(chan struct{})}
+	}
 }
 
 // awaitReturns waits for the expected changes, for at most half the time that the last commit took.

@@ -65,3 +65,16 @@ func TestTheWaitForCallersThatDoNotComeBackIsShort(t *testing.T) {
 		})
 	}
 }
+
+func TestABacklogOfFullGroupsIsCommittedWithoutDelay(t *testing.T) {
+	const took = 4 * time.Millisecond
+	runSlow(t, true, took, func(t *testing.T, f fixture) {
+		f.submit(nil, put("first", ""))
+		synctest.Wait()
+		var last <-chan error
+		for i := range 4 * 4096 {
+			last = f.submit(nil, put(strconv.Itoa(i), ""))
+		}
+		testutil.Takes(t, 5*took, func() { testutil.OK(t, <-last) })
+	})
+}
