@@ -259,6 +259,21 @@ func TestANodeWithNoWorkClosesCleanlyAfterItsStoreHasGone(t *testing.T) {
 	testutil.OK(t, errors.Join(first.Close(context.Background()), second.Close(context.Background())))
 }
 
+func TestACloseWaitsForOutsideCodesRequestToAnotherNode(t *testing.T) {
+	onEachSite(t, func(t *testing.T, s *site) {
+		began, outcome := make(chan string, 1), make(chan error, 1)
+		s.hostNode("host", func(turn *journalTurn, line string) error {
+			began <- line
+			return sleeper(turn, line)
+		})
+		caller := s.node()
+		go func() { outcome <- testutil.Err(s.act.Request(caller.Ctx, "a", "100ms")) }()
+		testutil.Receive(t, began)
+		testutil.OK(t, caller.Close(context.Background()))
+		testutil.OK(t, testutil.Receive(t, outcome))
+	})
+}
+
 func TestACallPastWhatNATSCarriesIsRefused(t *testing.T) {
 	t.Parallel()
 	s := &site{journals: volatileJournals, t: t, broker: testbroker.Configured(t, "max_payload: 65536")}

@@ -183,6 +183,8 @@ func (r *registry) receiveAnswer(node string, id uint64, p *transport.Packet, ep
 		}
 		return
 	}
+	s.kind.away.Add(1) // until the requester has been told, since a close waits for that
+	defer s.kind.away.Done()
 	defer s.unlock()
 	defer s.afterAnswer()
 	switch {

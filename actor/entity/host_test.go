@@ -154,6 +154,15 @@ func TestAStopWaitsUntilACommittedCallIsAnswered(t *testing.T) {
 	})
 }
 
+func TestARequestAfterACloseSaysThatItWasNotDelivered(t *testing.T) {
+	runBoth(t, func(t *testing.T, f *fixture) {
+		f.serve(sleeper)
+		testutil.OK(t, f.Close(context.Background()))
+		failsWith(t, f.try("a", "0s"), eventbus.ErrGone, false)
+		failsWith(t, f.outcome(f.begin("a", "0s")), eventbus.ErrGone, false)
+	})
+}
+
 func TestAStopPastItsDeadlineEndsEveryRequest(t *testing.T) {
 	runBoth(t, func(t *testing.T, f *fixture) {
 		d := f.serve(sleeper)

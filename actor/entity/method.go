@@ -144,6 +144,10 @@ func (m Method[S, Q, R]) RequestAsync(ctx std.Context, key string, body Q, opts 
 	owner := context.FromContext(ctx)
 	promise := future.NewPromise[R](owner)
 	c := &call{op: opRequest}
+	if err := m.fill(ctx, c, key, body, opts); err != nil { // first, since a closed owner runs no Then
+		promise.Fail(c.to.fail(false, err))
+		return promise.Future()
+	}
 	c.async = &async{then: func() {
 		if reply, err := m.replyTo(c); err != nil {
 			promise.Fail(err)
@@ -157,8 +161,8 @@ func (m Method[S, Q, R]) RequestAsync(ctx std.Context, key string, body Q, opts 
 		result = future.Then(ended.Future(), func(struct{}) *future.Future[R] { decode(); return decoded })
 		c.async.then = func() { ended.Complete(struct{}{}) }
 	}
-	if err := m.ask(ctx, c, key, body, opts); err != nil {
-		c.err = err
+	if err := c.ask(ctx); err != nil {
+		c.err = c.to.fail(false, err)
 		c.async.then()
 	}
 	return result

@@ -134,15 +134,21 @@ func (r *registry) OnPhase(phase core.Phase, req *stopping.Request) {
 			}
 		}
 		_ = awaitIdle(limit, r.allHosts()) // each host's own stop waits again
+		r.awaitOtherNodes(limit)           // no stop waits for a request of outside code's
 	case core.Release:
-		limit, cancel := std.WithTimeout(req.GraceContext, handOverWait)
-		defer cancel()
-		for _, k := range r.kinds() {
-			_ = k.away.Wait(limit) // sends that have not left by then are dead letters
-		}
+		r.awaitOtherNodes(req.GraceContext) // sends that have not left by then are dead letters
 		r.cancel()
 		r.timers.Close(core.ErrClosed)
 		r.announceClosing(req.GraceContext)
 	default:
+	}
+}
+
+// awaitOtherNodes waits for this node's calls to keys that are elsewhere. It is brief, since their owner may be down.
+func (r *registry) awaitOtherNodes(ctx std.Context) {
+	limit, cancel := std.WithTimeout(ctx, handOverWait)
+	defer cancel()
+	for _, k := range r.kinds() {
+		_ = k.away.Wait(limit) // the caller goes on in any case
 	}
 }
