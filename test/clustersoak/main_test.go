@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -29,14 +30,18 @@ func TestAShortSoakAccountsForEveryMessage(t *testing.T) {
 	}
 }
 
-// The release does not count what a node held when it was killed.
+// The release does not count what a node held when it was killed. A node may hold nothing just then, so it has ten tries.
 func TestTheReleasedCodeFails(t *testing.T) {
 	t.Parallel()
-	err := run(io.Discard, t.TempDir(), settings{seed: 1, faults: []string{"kill"}, released: true, healthy: 500 * time.Millisecond, patience: 2 * time.Second})
-	if errors.Is(err, build.ErrNoRelease) {
-		build.Require(t, err)
+	const uncounted = "losses were not counted"
+	var err error
+	for seed := uint64(1); seed <= 10 && (err == nil || !strings.Contains(err.Error(), uncounted)); seed++ {
+		err = run(io.Discard, t.TempDir(), settings{seed: seed, faults: []string{"kill"}, released: true, healthy: 500 * time.Millisecond, patience: 2 * time.Second})
+		if errors.Is(err, build.ErrNoRelease) {
+			build.Require(t, err)
+		}
 	}
-	testutil.Says(t, err, "losses were not counted")
+	testutil.Says(t, err, uncounted)
 }
 
 func TestAnUnknownFaultIsRefused(t *testing.T) {
