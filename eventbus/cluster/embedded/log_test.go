@@ -37,7 +37,7 @@ func TestADeadPeerIsLoggedOnceAndWhenItIsBack(t *testing.T) {
 	time.Sleep(2500 * time.Millisecond) // the server dials again each second, and gives no sign of it
 	start(t, dir, embedded.Cluster(addrs[1], addrs...))
 	await("is back", 2)
-	testutil.Are(t, []int{count("refused"), count("is back")}, 2, 2)
+	testutil.Are(t, []int{count("cannot be reached"), count("is back"), count("trying to connect")}, 2, 2, 0)
 }
 
 func TestServersThatStartOneAfterAnotherLogNoError(t *testing.T) {
