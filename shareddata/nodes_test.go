@@ -184,7 +184,8 @@ func TestALockIsFreeOnceItsHoldersLeaseIsOver(t *testing.T) {
 		testutil.Must(counter.Add(b.Ctx, 1))
 		lease := b.leaseKey()
 		a.put(lockKey, storeclient.Encode(&storev1.Lock{Format: 1, Token: 7, Holder: lease.ID}))
-		time.AfterFunc(time.Minute, func() { a.put(lease, storeclient.Encode(&storev1.Writer{Revoked: true})) })
+		// Leases are read each second. At the very instant of a read, either could come first.
+		time.AfterFunc(time.Minute-time.Second/2, func() { a.put(lease, storeclient.Encode(&storev1.Writer{Revoked: true})) })
 		began := time.Now()
 		testutil.Equal(t, tokenOf(t, a.Ctx, mutex), 8)
 		testutil.Equal(t, time.Since(began).Truncate(time.Second), time.Minute)
