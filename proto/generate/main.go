@@ -1,5 +1,6 @@
 // Generate compiles the .proto files of one folder to Go, in that folder. It needs no protoc, and is a
-// module of its own so that the compiler stays out of the library's dependencies.
+// module of its own so that the compiler stays out of the library's dependencies. Further arguments
+// are options of protoc-gen-go.
 package main
 
 import (
@@ -9,6 +10,7 @@ import (
 	"log"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/bufbuild/protocompile"
 	gengo "google.golang.org/protobuf/cmd/protoc-gen-go/internal_gengo"
@@ -18,15 +20,15 @@ import (
 )
 
 func main() {
-	if len(os.Args) != 2 {
-		log.Fatal("usage: generate FOLDER")
+	if len(os.Args) < 2 {
+		log.Fatal("usage: generate FOLDER [OPTION=VALUE...]")
 	}
-	if err := generate(os.Args[1]); err != nil {
+	if err := generate(os.Args[1], os.Args[2:]); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func generate(folder string) error {
+func generate(folder string, options []string) error {
 	// Names include the folder's, because they must be unique among all the schemas that a program links.
 	root := filepath.Dir(folder)
 	names, err := fs.Glob(os.DirFS(root), filepath.Base(folder)+"/*.proto")
@@ -41,7 +43,8 @@ func generate(folder string) error {
 	if err != nil {
 		return err
 	}
-	request := &pluginpb.CodeGeneratorRequest{FileToGenerate: names, Parameter: new("paths=source_relative")}
+	parameter := strings.Join(append(options, "paths=source_relative"), ",")
+	request := &pluginpb.CodeGeneratorRequest{FileToGenerate: names, Parameter: &parameter}
 	for _, file := range files {
 		request.ProtoFile = append(request.ProtoFile, protodesc.ToFileDescriptorProto(file))
 	}
