@@ -22,10 +22,17 @@ linters:
       rules:
         leaves:
           list-mode: lax
-          files: ["**/internal/{codec,config,container,lazyctx,option,reentry,spread,stats,stopping,storage,timer,transport}/*.go", "**/proto/*/*.go", "!$test"]
+          files: ["**/internal/{config,container,lazyctx,option,reentry,spread,stats,stopping,storage,timer,transport}/*.go", "**/proto/*/*.go", "!$test"]
           deny: &project
             - pkg: github.com/vertigo/vertigo
               desc: imports point down the table in docs/architecture.md
+        codec:
+          list-mode: lax
+          files: ["**/internal/codec/*.go", "**/internal/codec/*/*.go", "!$test"]
+          allow:
+            - github.com/vertigo/vertigo/internal/codec/
+            - github.com/vertigo/vertigo/proto/storev1
+          deny: *project
         sendoption:
           list-mode: lax
           files: ["**/internal/sendoption/*.go", "!$test"]
@@ -81,7 +88,7 @@ linters:
           deny: *project
         storeclient:
           list-mode: lax
-          files: ["**/internal/storeclient/*.go", "!$test"]
+          files: ["**/internal/{shapes,storeclient}/*.go", "!$test"]
           allow:
             - github.com/vertigo/vertigo/internal/
             - github.com/vertigo/vertigo/proto

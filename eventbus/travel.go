@@ -1,6 +1,6 @@
 package eventbus
 
-// checkTravel has the cluster log what a consumer's types would lose between nodes.
+// checkTravel has the cluster log the fields of a consumer's types that cannot travel between nodes.
 func (b *Bus) checkTravel(of types) {
 	for _, t := range []bodyType{of.body, of.reply} {
 		if t != nil {

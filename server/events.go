@@ -2,7 +2,6 @@ package server
 
 import (
 	std "context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/vertigo/vertigo/context"
 	"github.com/vertigo/vertigo/eventbus"
+	"github.com/vertigo/vertigo/internal/codec"
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/fanout"
@@ -100,7 +100,7 @@ func openEventStream[T any](w http.ResponseWriter, r *http.Request, topic eventb
 func encodedEvents[T any](owner *context.Context, topic eventbus.Topic[T]) fanout.Source[[]byte] {
 	return func(deliver func([]byte, bool)) (io.Closer, error) {
 		return topic.Consume(owner, func(e eventbus.Event[T]) {
-			body, err := json.Marshal(e.Body()) // which has no line break
+			body, err := codec.EncodeForClient(e.Body())
 			if err != nil {
 				owner.Logger().Error("an event cannot be streamed", "address", topic.Name(), "error", err)
 				return

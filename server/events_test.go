@@ -53,7 +53,7 @@ func TestEventsStreamUntilTheClientLeavesOrTheInstanceStops(t *testing.T) {
 		r := newRuntime(t, 1)
 		s, ended := serveNews(r, deployed)
 		first, second := subscribe(t, false, s.url("/")), subscribe(t, true, s.url("/"))
-		for _, body := range []any{"a\n\ndata: b", math.NaN(), map[string]int{"n": 1}} {
+		for _, body := range []any{"a\n\ndata: b", math.NaN(), "\xff", struct{ n int }{1}, map[string]int{"n": 1}} {
 			testutil.OK(t, news.Publish(r.Ctx, body))
 		}
 		for _, stream := range []eventReader{first, second} {

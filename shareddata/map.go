@@ -1,16 +1,23 @@
 package shareddata
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"iter"
+
+	"github.com/vertigo/vertigo/internal/codec"
+	"github.com/vertigo/vertigo/proto/storev1"
 )
 
 // Map is a named map from strings to values of type V. A key is 1 to 512 bytes of any value.
 //
 // Values are copied in and out: as protobuf if V is a generated message, and else as JSON, of at most 512 KiB.
-// Every call fails if that would lose a field of V. A [Local] map copies by assignment if V has no pointers,
-// slices, maps or interfaces; strings and time.Time do not count.
+// Every call fails if that would lose a field of V, and a write fails if its value would not read back equal. A [Local]
+// map copies by assignment if V has no pointers, slices, maps or interfaces; strings and time.Time do not count.
+//
+// A field that another version of the program has added to V is kept by Put and Update, until Delete.
 type Map[V any] struct {
 	handle handle
 	copier *copier[V]
@@ -19,11 +26,15 @@ type Map[V any] struct {
 // entries is where maps keep their values. Its methods treat an entry that has expired as absent.
 type entries interface {
 	get(ctx context.Context, key entryKey) (value, error)
-	// write returns the entry that it found.
-	write(ctx context.Context, key entryKey, w write) (value, error)
+	// write returns the entry that it found, and whether it changed that.
+	write(ctx context.Context, key entryKey, w write) (old value, changed bool, err error)
 	// update stores what change has returned for the entry as it is. If that failed it stores nothing.
 	update(ctx context.Context, key entryKey, life lifetime, change func(value) (next value, ok bool)) error
 	keys(ctx context.Context, of id) iter.Seq2[string, error]
+	// declare precedes the write of a value that has that shape, which may be nil.
+	declare(ctx context.Context, of id, own *ownShape) error
+	// history returns the shapes that the map's type has had, by which v is to be read.
+	history(ctx context.Context, of id, v value, fresh bool) ([]*storev1.Shape, error)
 }
 
 type entryKey struct {
@@ -34,15 +45,15 @@ type entryKey struct {
 // NewMap returns the map of that name, which is empty until it is written. A bad name, option or type is the error
 // of each call.
 func NewMap[V any](name string, opts ...Option) Map[V] {
-	m := Map[V]{handle: newHandle(name, opts)}
-	if m.copier = copierOf[V](m.handle.local); m.handle.err == nil && m.copier.codec != nil {
-		m.handle.err = m.copier.codec.Err
-	}
-	return m
+	h := newHandle(name, opts)
+	return Map[V]{h, copierOf[V](h.local)}
 }
 
 func (m Map[V]) entries(ctx context.Context) (entries, error) {
 	inMemory, inStore, err := m.handle.begin(ctx)
+	if err == nil {
+		err = m.copier.err()
+	}
 	if inStore != nil {
 		return inStore, err
 	}
@@ -63,6 +74,10 @@ func (m Map[V]) explain(key string, err error) error {
 	return m.handle.explain("map", fmt.Errorf("key %.64q: %w", key, err))
 }
 
+func (m Map[V]) unpack(ctx context.Context, e entries, kept value) (V, codec.Stored, error) {
+	return m.copier.unpack(kept, func(fresh bool) ([]*storev1.Shape, error) { return e.history(ctx, m.handle.id, kept, fresh) })
+}
+
 // Get returns a copy of the key's value. If there is none, ok is false and that is no error.
 func (m Map[V]) Get(ctx context.Context, key string) (v V, ok bool, err error) {
 	var kept value
@@ -71,42 +86,72 @@ func (m Map[V]) Get(ctx context.Context, key string) (v V, ok bool, err error) {
 		kept, err = e.get(ctx, entryKey{m.handle.id, key})
 	}
 	if err == nil {
-		v, err = m.copier.unpack(kept)
+		v, _, err = m.unpack(ctx, e, kept)
 	}
 	return v, kept.found && err == nil, m.explain(key, err)
 }
 
 // Put sets the key's value, and its expiry too: the entry loses any that it had, unless [KeepTTL] is given.
 func (m Map[V]) Put(ctx context.Context, key string, v V, opts ...WriteOption) error {
-	_, err := m.put(ctx, key, v, opts, false)
-	return m.explain(key, err)
+	return m.explain(key, m.put(ctx, key, v, opts))
+}
+
+func (m Map[V]) put(ctx context.Context, key string, v V, opts []WriteOption) error {
+	e, w, err := m.prepare(ctx, key, v, opts)
+	if err != nil {
+		return err
+	}
+	w.unless = m.copier.mayKeep
+	_, changed, err := e.write(ctx, entryKey{m.handle.id, key}, w)
+	if changed || err != nil {
+		return err
+	}
+	return m.putOver(ctx, e, key, w)
+}
+
+// putOver is put for an entry that may have fields to keep. One that cannot be read at all is replaced.
+func (m Map[V]) putOver(ctx context.Context, e entries, key string, w write) error {
+	var refusal error
+	err := e.update(ctx, entryKey{m.handle.id, key}, w.life, func(kept value) (next value, ok bool) {
+		var added codec.Stored
+		_, added, refusal = m.unpack(ctx, e, kept)
+		if refusal == nil || errors.Is(refusal, ErrSchema) {
+			next, refusal = m.copier.keep(kept, added, w.value)
+		}
+		return next, refusal == nil
+	})
+	return cmp.Or(err, refusal)
 }
 
 // PutIfAbsent is Put if the key has no value, and then returns v and true. Otherwise it returns a copy of that value.
 func (m Map[V]) PutIfAbsent(ctx context.Context, key string, v V, opts ...WriteOption) (actual V, stored bool, err error) {
-	old, err := m.put(ctx, key, v, opts, true)
+	e, w, err := m.prepare(ctx, key, v, opts)
+	var old value
+	if err == nil {
+		w.ifAbsent = true
+		old, stored, err = e.write(ctx, entryKey{m.handle.id, key}, w)
+	}
 	switch {
-	case err == nil && !old.found:
+	case stored:
 		return v, true, nil
 	case err == nil:
-		actual, err = m.copier.unpack(old)
+		actual, _, err = m.unpack(ctx, e, old)
 	}
 	return actual, false, m.explain(key, err)
 }
 
-func (m Map[V]) put(ctx context.Context, key string, v V, opts []WriteOption, ifAbsent bool) (value, error) {
-	w := write{ifAbsent: ifAbsent}
-	e, err := m.entriesFor(ctx, key)
+func (m Map[V]) prepare(ctx context.Context, key string, v V, opts []WriteOption) (e entries, w write, err error) {
+	e, err = m.entriesFor(ctx, key)
 	if err == nil {
 		w.life, err = lifetimeOf(opts)
 	}
 	if err == nil {
 		w.value, err = m.copier.pack(v)
 	}
-	if err != nil {
-		return value{}, err
+	if err == nil {
+		err = e.declare(ctx, m.handle.id, m.copier.own())
 	}
-	return e.write(ctx, entryKey{m.handle.id, key}, w)
+	return e, w, err
 }
 
 // Update atomically replaces the key's value with what change makes of it, and returns that. ok says whether there
@@ -125,6 +170,9 @@ func (m Map[V]) Update(ctx context.Context, key string, change func(old V, ok bo
 	if err == nil && change == nil {
 		err = errNilFunc
 	}
+	if err == nil {
+		err = e.declare(ctx, m.handle.id, m.copier.own())
+	}
 	if err != nil {
 		return none, m.explain(key, err)
 	}
@@ -133,12 +181,15 @@ func (m Map[V]) Update(ctx context.Context, key string, change func(old V, ok bo
 		err    error
 	}
 	err = e.update(ctx, entryKey{m.handle.id, key}, life, func(kept value) (next value, ok bool) {
-		old, err := m.copier.unpack(kept)
+		old, added, err := m.unpack(ctx, e, kept)
 		if err == nil {
 			if last.result, last.err = change(old, kept.found); last.err != nil {
 				return value{}, false
 			}
 			next, err = m.copier.pack(last.result)
+		}
+		if err == nil {
+			next, err = m.copier.keep(kept, added, next)
 		}
 		last.err = m.explain(key, err)
 		return next, err == nil
@@ -156,7 +207,7 @@ func (m Map[V]) Update(ctx context.Context, key string, change func(old V, ok bo
 func (m Map[V]) Delete(ctx context.Context, key string) error {
 	e, err := m.entriesFor(ctx, key)
 	if err == nil {
-		_, err = e.write(ctx, entryKey{m.handle.id, key}, write{})
+		_, _, err = e.write(ctx, entryKey{m.handle.id, key}, write{})
 	}
 	return m.explain(key, err)
 }

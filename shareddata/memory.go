@@ -13,6 +13,7 @@ import (
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/stopping"
 	"github.com/vertigo/vertigo/internal/timer"
+	"github.com/vertigo/vertigo/proto/storev1"
 )
 
 const stripes = 32
@@ -150,22 +151,30 @@ func (m *memory) get(_ context.Context, key entryKey) (value, error) {
 	return m.live(s.entry(key)), nil
 }
 
-func (m *memory) write(ctx context.Context, key entryKey, w write) (value, error) {
+func (m *memory) write(ctx context.Context, key entryKey, w write) (value, bool, error) {
 	s := m.lock(key.key)
 	defer s.mu.Unlock()
 	if s.writers.holder(key) != nil {
 		p, err := s.writers.enter(ctx, key, firstHoldLimit)
 		if err != nil {
-			return value{}, err
+			return value{}, false, err
 		}
 		defer s.writers.leave(key, p)
 	}
 	old := s.entry(key)
 	current := m.live(old)
-	if w.changes(current) {
+	changes := w.changes(current)
+	if changes {
 		m.replace(s, key, old, current, w.value, w.life)
 	}
-	return current, nil
+	return current, changes, nil
+}
+
+// declare has nothing to do, since in memory each value has its shapes.
+func (*memory) declare(context.Context, id, *ownShape) error { return nil }
+
+func (*memory) history(_ context.Context, _ id, v value, _ bool) ([]*storev1.Shape, error) {
+	return v.knownShapes(), nil
 }
 
 func (m *memory) update(ctx context.Context, key entryKey, life lifetime, change func(value) (value, bool)) error {

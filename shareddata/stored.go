@@ -29,6 +29,7 @@ type stored struct {
 	client   *storeclient.Client
 	values   table[value]
 	counters table[int64]
+	catalogs catalogs
 
 	held    executor.Latch  // the locks that callers have, or are about to
 	running executor.Latch  // the goroutines
@@ -141,20 +142,23 @@ func dropIfExpired(v *value, current value) effect {
 	return unchanged
 }
 
-func (s *stored) write(ctx context.Context, key entryKey, w write) (value, error) {
+func (s *stored) write(ctx context.Context, key entryKey, w write) (value, bool, error) {
 	var old value
+	var changes bool
 	err := s.values.run(ctx, valueKey(key), &operation[value]{apply: func(v *value) effect {
 		now := wallClock()
-		if old = v.at(now); !w.changes(old) {
+		old = v.at(now)
+		changes = w.changes(old)
+		if !changes {
 			return dropIfExpired(v, old)
 		}
 		*v = w.value.replacing(old, w.life, now)
 		return changed
 	}})
 	if err != nil {
-		return value{}, err
+		return value{}, false, err
 	}
-	return old, nil
+	return old, changes, nil
 }
 
 // update calls change again only if the value is not the one that it was last given.

@@ -21,6 +21,7 @@ type commit struct {
 	location        location
 	submitted       timer.Instant
 	size            int32
+	hasShapes       bool   // it stores those of its host
 	receipt         string // the Item of the one that it adds, if any
 	dueBefore, due  int64  // the entity's first reminder
 	failing, parked int32  // by how much their numbers change
@@ -34,7 +35,7 @@ func (m *commit) remove(key storage.Key) { m.Writes = append(m.Writes, storage.D
 
 // commit hands what the turn has done to the store, and frees the key. The call ends once that, and all that the
 // turn could see, is durable.
-func (t *turn) commit(next *outcome) {
+func (t *turn) commit(next *encodedState) {
 	c, e, s := t.call, t.entity, t.call.shard
 	im, client := e.image, s.kind.client
 	m := &commit{turn: t, location: s.location(c.key), dueBefore: firstDue(im.reminders)}
@@ -44,6 +45,10 @@ func (t *turn) commit(next *outcome) {
 		receipt = m.addReceipt()
 	} else if c.isStored() {
 		m.addFailure()
+	}
+	if len(m.Writes) > 0 && !t.host.shapes.IsStored() {
+		m.Writes = append(m.Writes, t.host.shapes.Write())
+		m.hasShapes = true
 	}
 	m.due = firstDue(im.reminders)
 	for i := range m.Writes {
@@ -78,15 +83,16 @@ func (t *turn) commit(next *outcome) {
 }
 
 // addEffects adds the writes of a turn that has succeeded, and brings the image up to date.
-func (m *commit) addEffects(next *outcome) {
+func (m *commit) addEffects(next *encodedState) {
 	t, im := m.turn, m.turn.entity.image
 	x := cmp.Or(t.changes, &noEffects)
-	if x.deleted {
-		next = &outcome{changed: im.state != nil || im.written != nil}
-	}
-	changed := next != nil && next.changed
-	if changed {
-		im.state, im.written, im.spare = next.state, next.state, next.spare
+	changed := next != nil
+	switch {
+	case x.deleted:
+		changed = im.record != nil
+		im.state, im.record = nil, nil
+	case changed:
+		im.state, im.record = next, next.record
 	}
 	m.Writes = append(m.Writes, x.writes...)
 	m.failing, m.parked = x.failing, x.parked
@@ -103,10 +109,10 @@ var noEffects effects
 // addEntity writes the image, and moves its entry in the index of reminders.
 func (m *commit) addEntity() {
 	im, key := m.turn.entity.image, m.location.in(storage.Entities, "")
-	if im.written == nil && len(im.reminders) == 0 {
+	if im.record == nil && len(im.reminders) == 0 {
 		m.remove(key)
 	} else {
-		m.put(key, &storev1.Entity{Format: storeclient.Format, State: im.written, Reminders: im.reminders})
+		m.put(key, &storev1.Entity{Format: storeclient.Format, State: im.record, Reminders: im.reminders})
 	}
 	due := firstDue(im.reminders)
 	if due != m.dueBefore && m.dueBefore != never {
@@ -123,7 +129,8 @@ func (m *commit) addReceipt() *storev1.Receipt {
 	if c.id == "" || t.handler == nil || t.handler.view {
 		return nil
 	}
-	receipt := &storev1.Receipt{Digest: bodyDigest(c), Encoding: storev1.Encoding(t.reply.encoding), Reply: t.reply.data}
+	receipt := newReceipt(t.handler.body, c.body.data)
+	receipt.Encoding, receipt.Reply = storev1.Encoding(t.reply.encoding), t.reply.data
 	key := m.location.receipt(handledMark, c.to.method, c.id)
 	m.put(key, receipt)
 	m.Writes[len(m.Writes)-1].TTL, m.receipt = receiptLife, key.Item
@@ -143,6 +150,9 @@ func (m *commit) settle(err error) {
 		s.failing.Add(m.failing)
 		s.parked.Add(m.parked)
 		m.noteDue()
+		if m.hasShapes {
+			t.host.shapes.NoteStored()
+		}
 	} else {
 		s.kind.warn("a turn could not be committed", "key", c.key, "error", err)
 	}

@@ -28,7 +28,7 @@ func backOff(failures uint32, longest time.Duration) time.Duration {
 // delivery is what a call has if it is a stored send or a reminder, or is about one.
 type delivery struct {
 	item     string // of its record
-	stamp    string
+	turnID   string
 	attempts uint32 // that have failed before
 	reminder string // its name, if it is one
 	deferred bool   // it waits for room in the mailbox; guarded by the mutex of its host's pacer

@@ -28,8 +28,8 @@ import (
 var (
 	// ErrCycle means that a request would wait for a key that its own chain of requests holds.
 	ErrCycle = errors.New("the request would wait for a turn that waits for it")
-	// ErrSchema means that a stored record is newer than this program, cannot be decoded, or has fields that its
-	// type lacks. The record is left as it is.
+	// ErrSchema means that a stored record is newer than this program, cannot be decoded, or has a field that its
+	// type would lose. The record is left as it is.
 	ErrSchema = errors.New("the stored record does not fit this program")
 	// ErrNoStore means that a durable kind was used in a runtime that has no store.
 	ErrNoStore = storeclient.ErrNoStore
@@ -76,8 +76,8 @@ func NewVolatileKind[S any](name string) Kind[S] { return Kind[S]{kindID{name: n
 // Name returns the kind's name.
 func (k Kind[S]) Name() string { return k.id.name }
 
-// Keys yields the key of each entity that has stored a state or a reminder, in no order. It needs no host, and
-// activates nothing. Keys that are stored or deleted meanwhile may be left out. An error is the last that it yields.
+// Keys yields, in no order, the key of each entity that has a reminder, or whose state has been changed and not deleted
+// since. It needs no host, and activates nothing. Keys that are stored or deleted meanwhile may be left out. An error is the last that it yields.
 func (k Kind[S]) Keys(ctx std.Context) iter.Seq2[string, error] {
 	return func(yield func(string, error) bool) {
 		err := k.id.eachPage(ctx, storage.Entities, func(_ *storeclient.Client, keys []storage.Key) (bool, error) {

@@ -22,9 +22,11 @@ import (
 	"github.com/vertigo/vertigo/store"
 )
 
-// formatFile has a record on each line, as version 1 stored them. It never changes.
+// formatFile has a record on each line, as version 1 stored them, and shapesFile one that a store may lack.
+// They never change.
 const (
 	formatFile = "testdata/format1.txt"
+	shapesFile = "testdata/shapes1.txt"
 	formatLine = "%c %q %d %q %q %q\n"
 )
 
@@ -78,9 +80,11 @@ func TestTheRecordsAreThoseOfFormat1(t *testing.T) {
 		lease := testutil.Must(storeclient.Of(r.Ctx, (*core.Context)(r.Ctx).Runtime())).Lease().ID[:8] // the random part of a stamp
 		got := strings.ReplaceAll(dumpRecords(kept.Backend()), lease, "LEASE-ID")
 		ofEntities := func(dump string) []string {
-			return slices.DeleteFunc(slices.Collect(strings.Lines(dump)), func(line string) bool { return line[0] == 'm' || line[0] == 'w' })
+			lines := slices.DeleteFunc(slices.Collect(strings.Lines(dump)), func(line string) bool { return line[0] == 'm' || line[0] == 'w' })
+			return slices.Sorted(slices.Values(lines))
 		}
-		testutil.Are(t, ofEntities(got), ofEntities(string(testutil.Must(os.ReadFile(formatFile))))...)
+		want := string(testutil.Must(os.ReadFile(formatFile))) + string(testutil.Must(os.ReadFile(shapesFile)))
+		testutil.Are(t, ofEntities(got), ofEntities(want)...)
 	}, vertigo.WithStore(kept))
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/option"
+	"github.com/vertigo/vertigo/internal/shapes"
 	"github.com/vertigo/vertigo/internal/shed"
 	"github.com/vertigo/vertigo/internal/stopping"
 	"github.com/vertigo/vertigo/internal/timer"
@@ -75,6 +76,8 @@ type host struct {
 	phase     atomic.Uint32 // a hostState
 	overload  shed.Estimate
 	pacer     pacer
+	catalog   *shapes.Catalog // its kind's; nil if that is volatile
+	shapes    *shapes.Entry   // its own; nil if its types have no fields
 
 	// A call is counted in accepted before it is queued, and in finished once it has been answered or has gone to another
 	// host. Not before its answer, or a stop could go on to cancel a requester whose turn has committed.
@@ -105,12 +108,17 @@ func (h *host) start(opts []Option) (err error) {
 		return err
 	}
 	if !id.volatile {
-		if err = h.state.check(); err != nil {
+		if err = h.state.prepare(history{h}); err != nil {
 			return fmt.Errorf("%w: the state: %w", eventbus.ErrType, err)
 		}
 	}
 	if h.kind, err = openKind(h.ctx.Public(), h.ctx.Runtime(), id); err != nil {
 		return err
+	}
+	if !id.volatile {
+		if err = h.declareShapes(); err != nil {
+			return err
+		}
 	}
 	if _, twice := h.ctx.Values().LoadOrStore(hostKey(id), true); twice {
 		return errors.New("the instance hosts it already; give all its handlers to one call of Host")

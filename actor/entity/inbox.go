@@ -227,7 +227,7 @@ func (in *inbox) deliver(keys []storage.Key, records []storage.Record) bool {
 		if !record.Found { // it has been dropped
 			continue
 		}
-		d := &delivery{item: keys[i].Item, stamp: stampOf(keys[i].Item), batch: b, message: new(storev1.Message)}
+		d := &delivery{item: keys[i].Item, turnID: stampOf(keys[i].Item), batch: b, message: new(storev1.Message)}
 		if d.err = decodeRecord(record.Value, d.message); d.err != nil {
 			d.message = &storev1.Message{Body: record.Value}
 		}

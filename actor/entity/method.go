@@ -30,7 +30,9 @@ type target struct {
 	address string // for errors
 	err     error  // why it cannot be used, or nil
 
-	encodeBody func(any) (value, error) // set by NewMethod
+	// NewMethod sets these.
+	body       *codec.Type
+	encodeBody func(any) (value, error)
 }
 
 func newTarget(kind kindID, method string) *target {
@@ -50,6 +52,7 @@ func (t *target) fail(delivered bool, cause error) error {
 // NewMethod returns the kind's method with that name: text of 1 to 100 bytes, which stored messages refer to.
 func NewMethod[Q, R, S any](kind Kind[S], name string) Method[S, Q, R] {
 	m := Method[S, Q, R]{newTarget(kind.id, name), codec.For[Q](), codec.For[R]()}
+	m.to.body = m.body.Type
 	m.to.encodeBody = func(given any) (value, error) {
 		body, _ := given.(Q) // it fails only for a nil interface
 		return pack(m.body, "body", body, true)
@@ -61,7 +64,9 @@ func (m Method[S, Q, R]) target() *target { return cmp.Or(m.to, noTarget) }
 
 // handler is a user's function where code is not generic.
 type handler struct {
-	view bool
+	view    bool
+	body    *codec.Type
+	history codec.History // of its body; nil for a volatile kind
 	// run gives a turn its state, which is a *S, and returns the one that the turn ends with.
 	run func(t *turn, state any) (any, error)
 }
@@ -88,20 +93,26 @@ func (m Method[S, Q, R]) serve(fn func(*Turn[S], Q) (R, error), view bool) Optio
 			return fmt.Errorf("the handler of %q is nil", to.method)
 		case s.handlers[to.method] != nil:
 			return fmt.Errorf("the method %q has two handlers", to.method)
-		case !s.id.volatile && cmp.Or(m.body.Err, m.reply.Err) != nil:
-			return fmt.Errorf("%w: the method %q: %w", eventbus.ErrType, to.method, cmp.Or(m.body.Err, m.reply.Err))
+		case !s.id.volatile && cmp.Or(m.body.Err(), m.reply.Err()) != nil:
+			return fmt.Errorf("%w: the method %q: %w", eventbus.ErrType, to.method, cmp.Or(m.body.Err(), m.reply.Err()))
 		}
-		s.handlers[to.method] = &handler{view, func(t *turn, state any) (any, error) { return m.run(fn, t, state.(*S)) }}
+		h := &handler{view: view, body: m.body.Type}
+		h.run = func(t *turn, state any) (any, error) { return m.run(fn, h, t, state.(*S)) }
+		s.handlers[to.method] = h
 		return nil
 	}
 }
 
-func (m Method[S, Q, R]) run(fn func(*Turn[S], Q) (R, error), t *turn, state *S) (*S, error) {
+func (m Method[S, Q, R]) run(fn func(*Turn[S], Q) (R, error), h *handler, t *turn, state *S) (*S, error) {
 	c := t.call
-	body, err := unpack(m.body, "body", &c.body)
-	if err != nil && c.isStored() {
+	body, err := unpackBody(m.body, &c.body, h.history)
+	if err != nil && c.isStored() && errors.Is(err, eventbus.ErrType) {
 		return state, fmt.Errorf("%w: %w", ErrSchema, err)
-	} else if err != nil {
+	}
+	if err == nil {
+		err = t.begin(h)
+	}
+	if err != nil {
 		return state, err
 	}
 	given := new(struct { // as one allocation
@@ -181,7 +192,7 @@ func (m Method[S, Q, R]) fill(ctx std.Context, c *call, key string, body Q, opts
 	err := c.open(ctx, m.target(), key, opts)
 	if err == nil {
 		// Repeats of an ID may come from any node, and their bodies must compare equal.
-		travels := c.id != "" && c.from.Runtime().Cluster != nil && m.body.Err == nil && m.reply.Err == nil
+		travels := c.id != "" && c.from.Runtime().Cluster != nil && m.body.Err() == nil && m.reply.Err() == nil
 		c.body, err = pack(m.body, "body", body, !c.to.kind.volatile || travels)
 	}
 	if err == nil && c.from.Runtime().TestScheduler != nil {
@@ -194,7 +205,7 @@ func (m Method[S, Q, R]) replyTo(c *call) (R, error) {
 	if c.err != nil {
 		return *new(R), c.err
 	}
-	reply, err := unpack(m.reply, "reply", &c.reply)
+	reply, err := unpackReply(m.reply, &c.reply)
 	return reply, c.to.fail(true, err)
 }
 

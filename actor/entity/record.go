@@ -137,10 +137,14 @@ func decodeRecord(data []byte, into interface {
 	return nil
 }
 
-// message returns the call as it is stored.
-func (c *call) message() *storev1.Message {
+// message returns the call as it is stored. A derived ID takes the place of a user's, so that every release gives the
+// turn the same ID. A first header with no name, which no user's has, says that it needs no receipt.
+func (c *call) message(derivedID string) *storev1.Message {
 	m := &storev1.Message{
 		Format: storeclient.Format, Method: c.to.method, Encoding: storev1.Encoding(c.body.encoding), Body: c.body.data, Id: []byte(c.id),
+	}
+	if derivedID != "" {
+		m.Id, m.Headers = []byte(derivedID), []*storev1.Header{{}}
 	}
 	for _, h := range c.headers {
 		m.Headers = append(m.Headers, &storev1.Header{Name: []byte(h.Name), Value: []byte(h.Value)})
@@ -152,7 +156,12 @@ func (c *call) message() *storev1.Message {
 func (c *call) fromMessage(method string, m *storev1.Message) {
 	c.to, c.id = newTarget(c.shard.kind.kindID, method), string(m.GetId())
 	c.body = storedValue(m.GetEncoding(), m.GetBody())
-	for _, h := range m.GetHeaders() {
+	headers := m.GetHeaders()
+	if len(headers) > 0 && len(headers[0].GetName()) == 0 {
+		c.stored.turnID, c.id = c.turnID(c.id), ""
+		headers = headers[1:]
+	}
+	for _, h := range headers {
 		c.headers = append(c.headers, transport.Header{Name: string(h.GetName()), Value: string(h.GetValue())})
 	}
 }

@@ -74,7 +74,7 @@ func (t *turn) remind(to *target, name string, at time.Time, body value) error {
 			c.op, c.stored = opPost, &delivery{reminder: name}
 			return t.entity.memory.remind(k, name, at, c)
 		}
-		return t.addReminder(&storev1.Reminder{Name: []byte(name), Method: to.method, Due: dueAt(at), Id: []byte(k.client.Stamp())}, c.message())
+		return t.addReminder(&storev1.Reminder{Name: []byte(name), Method: to.method, Due: dueAt(at), Id: []byte(t.reminderID(name))}, c.message(""))
 	})
 }
 
@@ -150,7 +150,7 @@ func (t *turn) takeReminder() (bool, error) {
 		return false, im.err
 	}
 	d, m := c.stored, r.GetMessage()
-	d.item, d.stamp, d.attempts, d.reminder = string(r.GetId()), string(r.GetId()), r.GetAttempts(), string(r.GetName())
+	d.item, d.turnID, d.attempts, d.reminder = string(r.GetId()), string(r.GetId()), r.GetAttempts(), string(r.GetName())
 	c.to = newTarget(c.shard.kind.kindID, r.GetMethod())
 	if m == nil {
 		record, err := t.readCurrent(c.shard.location(c.key).in(storage.Bodies, d.item))

@@ -66,24 +66,44 @@ func (t *turn) work() shed.Work {
 	return shed.Work{Queued: t.call.asked, Began: t.began, Deadline: t.call.deadline}
 }
 
-// handle calls the handler, and returns the state that it leaves.
+// handle decodes the body and calls the handler, and returns the state that that leaves.
 func (t *turn) handle(h *handler, state any) (any, error) {
+	f := executor.Current()
+	f.Watcher = t
+	defer func() { f.Watcher, f.Trace = nil, nil }()
+	return h.run(t, state)
+}
+
+// begin is called just before the handler. From then on the call counts as delivered.
+func (t *turn) begin(h *handler) error {
 	if !t.call.begin() {
-		return nil, errSenderGone
+		return errSenderGone
 	}
 	if kit := t.host.kind.rt.TestScheduler; kit != nil {
 		if err := kit.EntityTurn(t.call.traceName(), t.call.body.traceBody()); err != nil {
-			return nil, err
+			return err
 		}
 	}
 	t.handler = h
 	if t.host.ctx.Group().Kind == core.Worker {
 		t.BeforeWait()
 	}
-	f := executor.Current()
-	f.Watcher = t
-	defer func() { f.Watcher, f.Trace = nil, nil }()
-	return h.run(t, state)
+	return nil
+}
+
+// checkDelete reports whether the turn has called Delete. It fails if that would drop a state that was set afterwards.
+func (t *turn) checkDelete(state any) (deleted bool, err error) {
+	t.mu.Lock()
+	deleted = t.effects != nil && t.effects.deleted
+	var before string
+	if deleted {
+		before = t.effects.deletedState
+	}
+	t.mu.Unlock()
+	if deleted && !t.host.state.isZero(state) && t.host.state.snapshot(state) != before {
+		return true, errSetAfterDelete
+	}
+	return deleted, nil
 }
 
 // enter fills in the turn's context, and returns that in its caller's trace.
@@ -104,7 +124,7 @@ func (t *turn) changedInView() error {
 }
 
 // finish ends the turn, and lets the key's next one begin. next is nil unless it has changed a durable entity.
-func (t *turn) finish(next *outcome, err error) {
+func (t *turn) finish(next *encodedState, err error) {
 	c, s := t.call, t.call.shard
 	t.err = t.close(err)
 	if t.host.kind.volatile {

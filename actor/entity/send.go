@@ -1,8 +1,6 @@
 package entity
 
 import (
-	"bytes"
-	"cmp"
 	std "context"
 	"crypto/rand"
 	"errors"
@@ -16,7 +14,6 @@ import (
 	"github.com/vertigo/vertigo/internal/storage"
 	"github.com/vertigo/vertigo/internal/storeclient"
 	"github.com/vertigo/vertigo/internal/telemetry"
-	"github.com/vertigo/vertigo/proto/storev1"
 )
 
 // What one turn may send, with the large bodies of its reminders.
@@ -80,7 +77,7 @@ func (t *turn) addSend(c *call, client *storeclient.Client) error {
 			return err
 		}
 		if x.sends = append(x.sends, c); client != nil {
-			x.writes = append(x.writes, c.writes(client)...)
+			x.writes = append(x.writes, c.writes(client, t.nextSendID(c))...)
 		}
 		return nil
 	})
@@ -88,7 +85,7 @@ func (t *turn) addSend(c *call, client *storeclient.Client) error {
 
 // store commits a send that belongs to no turn.
 func (c *call) store(ctx std.Context, client *storeclient.Client) error {
-	err := client.CommitThen(ctx, c.announce, c.writes(client)...)
+	err := client.CommitThen(ctx, c.announce, c.writes(client, "")...)
 	switch unknown := errors.Is(err, storeclient.ErrUnknown); {
 	case err == nil:
 		return nil
@@ -100,13 +97,13 @@ func (c *call) store(ctx std.Context, client *storeclient.Client) error {
 	return c.to.fail(false, fmt.Errorf("%w: %w", ErrNotCommitted, c.interruption(err)))
 }
 
-// writes returns those that put the send in its inbox.
-func (c *call) writes(client *storeclient.Client) []storage.Write {
+// writes returns those that put the send in its inbox. derivedID is from its turn's nextSendID.
+func (c *call) writes(client *storeclient.Client, derivedID string) []storage.Write {
 	at := locationOf(c.to.kind.name, c.key)
 	c.stored = &delivery{item: c.sender(client) + client.Stamp()}
-	writes := []storage.Write{storage.Put(at.in(storage.Inboxes, c.stored.item), storeclient.Encode(c.message()))}
+	writes := []storage.Write{storage.Put(at.in(storage.Inboxes, c.stored.item), storeclient.Encode(c.message(derivedID)))}
 	if c.id != "" {
-		sent := storage.Put(at.receipt(sentMark, c.to.method, c.id), storeclient.Encode(&storev1.Receipt{Digest: bodyDigest(c)}))
+		sent := storage.Put(at.receipt(sentMark, c.to.method, c.id), storeclient.Encode(newReceipt(c.to.body, c.body.data)))
 		sent.TTL = receiptLife
 		writes = append(writes, sent)
 	}
@@ -130,20 +127,6 @@ func (c *call) sender(client *storeclient.Client) string {
 		name = own.(string)
 	}
 	return name[:senderSize]
-}
-
-// checkID tells a sender at once that its ID has had another body. It is the receiver that counts the send once.
-func (c *call) checkID(ctx std.Context, client *storeclient.Client) error {
-	if c.id == "" {
-		return nil
-	}
-	for _, mark := range []string{handledMark, sentMark} {
-		receipt, err := readReceipt(ctx, client, locationOf(c.to.kind.name, c.key).receipt(mark, c.to.method, c.id))
-		if err != nil || receipt != nil && !bytes.Equal(receipt.GetDigest(), bodyDigest(c)) {
-			return cmp.Or(err, ErrIDReused)
-		}
-	}
-	return nil
 }
 
 // post queues a send to a volatile kind.

@@ -211,8 +211,8 @@ func (s *shard) keepIdle(e *entity) {
 	case h != s.host || !h.runs() || s.state() == elsewhere || e.memory == nil && (e.image == nil || e.image.err != nil):
 		s.remove(e)
 	case !e.idle:
-		if e.image != nil {
-			e.image.spare = nil
+		if e.image != nil && e.image.state != nil {
+			e.image.state.spare = nil
 		}
 		if h.markIdle(e); h.active.Load() > int64(h.maxActive) {
 			s.crowded = h

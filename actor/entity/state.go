@@ -12,31 +12,48 @@ import (
 
 // stateType is a kind's S where code is not generic. Each any in it is a *S.
 type stateType interface {
-	// check returns the reason, if any, why the type cannot be stored.
-	check() error
+	// prepare readies the type of a durable kind, or says why it cannot be stored.
+	prepare(past history) error
+	// shape returns the type's fields and the version of its Schema.
+	shape() (*storev1.Shape, int64)
 	newState() any
 	// snapshot describes a state of any type, so that a change to it shows.
 	snapshot(state any) string
-	// adopt upgrades and checks what was loaded, and returns it as encode would give it.
-	adopt(stored *storev1.State) (*storev1.State, error)
-	// decode is for what adopt or encode has returned.
-	decode(encoded *storev1.State) (any, error)
-	// encode returns nil for the zero value.
-	encode(state any) (*storev1.State, error)
+	isZero(state any) bool
+	// adopt upgrades and checks a stored state, which is nil if there is none.
+	adopt(record *storev1.State) (*encodedState, error)
+	// decode returns a state for one turn to keep.
+	decode(from *encodedState) (any, error)
+	// encode returns what a turn has made of last, or nil if that is no change.
+	encode(last *encodedState, state any) (*encodedState, error)
+}
+
+// encodedState is a durable entity's state between turns.
+type encodedState struct {
+	data   []byte         // as this host's type writes it
+	added  codec.Stored   // the fields that another version of the type added
+	record *storev1.State // as it is stored, which an upgrade alone does not change; nil until a turn has changed it
+	spare  any            // data, decoded ahead for the next turn, or nil
 }
 
 type stateOf[S any] struct {
-	codec   *codec.Codec[S]
+	codec   *codec.Codec[S] // nil for a volatile kind
+	past    history
 	zero    []byte // the encoded zero value
 	version int64
 	upgrade func(from int, encoded []byte) (S, error)
 }
 
-func (s *stateOf[S]) check() (err error) {
+func (s *stateOf[S]) prepare(past history) (err error) {
 	s.codec = codec.For[S]()
-	s.zero, err = s.codec.Encode(new(S))
+	s.past = past
+	if err = s.codec.Err(); err == nil {
+		s.zero, err = s.codec.Marshal(new(S))
+	}
 	return err
 }
+
+func (s *stateOf[S]) shape() (*storev1.Shape, int64) { return s.codec.Shape(), s.version }
 
 func (s *stateOf[S]) newState() any {
 	state := new(S)
@@ -46,90 +63,107 @@ func (s *stateOf[S]) newState() any {
 	return state
 }
 
-func (s *stateOf[S]) snapshot(state any) string { return fmt.Sprintf("%#v", state) }
-
-func (s *stateOf[S]) adopt(stored *storev1.State) (*storev1.State, error) {
-	if stored == nil {
-		return nil, nil
+func (s *stateOf[S]) snapshot(state any) string {
+	if typed, ok := state.(*S); ok && s.codec != nil {
+		if data, err := s.codec.Marshal(typed); err == nil {
+			return string(data)
+		}
 	}
-	var state S
+	return fmt.Sprintf("%#v", state)
+}
+
+func (s *stateOf[S]) isZero(state any) bool {
+	return reflect.ValueOf(state).Elem().IsZero() || s.codec != nil && s.snapshot(state) == string(s.zero)
+}
+
+func (s *stateOf[S]) adopt(record *storev1.State) (*encodedState, error) {
+	if record == nil {
+		return &encodedState{data: s.zero}, nil
+	}
+	adopted := &encodedState{record: record}
 	var err error
-	switch from := stored.GetSchema(); {
+	switch from := record.GetSchema(); {
 	case from > s.version || from < 0:
 		err = fmt.Errorf("it has version %d, and this host's Schema is %d", from, s.version)
 	case from < s.version:
-		if state, err = s.upgrade(int(from), bytes.Clone(stored.GetData())); err != nil {
-			err = fmt.Errorf("upgrading it from version %d: %w", from, err)
-		}
+		adopted.data, err = s.upgraded(record)
 	default:
-		err = s.codec.Decode(codec.Encoding(stored.GetEncoding()), stored.GetData(), &state)
-	}
-	if err == nil {
-		stored, err = s.encode(&state)
+		err = s.read(adopted)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%w: the state: %w", ErrSchema, err)
+		return nil, misfit(ErrSchema, "state", err)
 	}
-	return stored, nil
+	return adopted, nil
 }
 
-func (s *stateOf[S]) decode(encoded *storev1.State) (any, error) {
-	if encoded == nil {
+func (s *stateOf[S]) upgraded(record *storev1.State) ([]byte, error) {
+	state, err := s.upgrade(int(record.GetSchema()), bytes.Clone(record.GetData()))
+	if err != nil {
+		return nil, fmt.Errorf("upgrading it from version %d: %w", record.GetSchema(), err)
+	}
+	return s.codec.Encode(&state)
+}
+
+// read fills in a state from its record.
+func (s *stateOf[S]) read(e *encodedState) (err error) {
+	state := new(S)
+	e.added, err = s.codec.DecodeStored(codec.Encoding(e.record.GetEncoding()), e.record.GetData(), state, s.past.ofState(s.version))
+	if err != nil {
+		return err
+	}
+	e.spare = state
+	e.data, err = s.codec.Marshal(state)
+	if bytes.Equal(e.data, e.record.GetData()) {
+		e.data = e.record.GetData() // so that the entity holds one copy
+	}
+	return err
+}
+
+func (s *stateOf[S]) decode(from *encodedState) (any, error) {
+	if spare := from.spare; spare != nil {
+		from.spare = nil
+		return spare, nil
+	}
+	if from.record == nil {
 		return s.newState(), nil
 	}
 	state := new(S)
-	if err := s.codec.Copy(encoded.GetData(), state); err != nil {
-		return nil, fmt.Errorf("%w: the state could not be read back: %w", eventbus.ErrType, err)
+	if err := s.codec.Copy(from.data, state); err != nil {
+		return nil, misfit(eventbus.ErrType, "state", err)
 	}
 	return state, nil
 }
 
-func (s *stateOf[S]) encode(state any) (*storev1.State, error) {
-	encoded, err := encodeValue(s.codec, "state", state.(*S))
-	if err != nil || bytes.Equal(encoded.data, s.zero) {
+func (s *stateOf[S]) encode(last *encodedState, state any) (*encodedState, error) {
+	data, copied, err := s.codec.EncodeWithCopy(state.(*S))
+	if err != nil {
+		return nil, misfit(eventbus.ErrType, "state", err)
+	}
+	if bytes.Equal(data, last.data) {
+		return nil, nil
+	}
+	whole, added, err := s.codec.Keep(last.added, data)
+	if err != nil {
+		return nil, misfit(ErrSchema, "state", err)
+	}
+	if err = checkSize("state", whole); err != nil {
 		return nil, err
 	}
-	return &storev1.State{Schema: s.version, Encoding: storev1.Encoding(encoded.encoding), Data: encoded.data}, nil
-}
-
-// value is a body or a reply: encoded or, for a volatile kind on one node, as it was given.
-type value struct {
-	given    any
-	data     []byte
-	encoding codec.Encoding // zero unless it is encoded
-}
-
-func encodeValue[T any](c *codec.Codec[T], what string, v *T) (value, error) {
-	data, err := c.Encode(v)
-	switch {
-	case err != nil:
-		return value{}, fmt.Errorf("%w: the %s: %w", eventbus.ErrType, what, err)
-	case len(data) > maxValue:
-		return value{}, fmt.Errorf("%w: the %s has %d bytes, and the limit is %d", eventbus.ErrTooLarge, what, len(data), maxValue)
-	}
-	return value{data: data, encoding: c.Encoding}, nil
-}
-
-// pack returns v as a value. It is apart from encodeValue so that v stays on the stack unless it is encoded.
-func pack[T any](c *codec.Codec[T], what string, v T, encode bool) (value, error) {
-	if !encode {
-		return value{given: v}, nil
-	}
-	return encodeValue(c, what, new(v))
-}
-
-// unpack undoes pack.
-func unpack[T any](c *codec.Codec[T], what string, v *value) (T, error) {
-	if v.encoding == 0 {
-		given, ok := v.given.(T)
-		if !ok && v.given != nil {
-			return given, fmt.Errorf("%w: the %s is %T, not %v", eventbus.ErrType, what, v.given, reflect.TypeFor[T]())
+	if copied == nil {
+		if copied, err = s.readBack(data); err != nil {
+			return nil, misfit(eventbus.ErrType, "state", fmt.Errorf("it could not be read back: %w", err))
 		}
-		return given, nil
 	}
-	decoded := new(T)
-	if err := c.Decode(v.encoding, v.data, decoded); err != nil {
-		return *new(T), fmt.Errorf("%w: the %s: %w", eventbus.ErrType, what, err)
+	record := &storev1.State{Schema: s.version, Encoding: storev1.Encoding(s.codec.Encoding), Data: whole}
+	return &encodedState{data: data, added: added, record: record, spare: copied}, nil
+}
+
+// readBack decodes the next turn's copy now, so that what could not be loaded again is never stored.
+func (s *stateOf[S]) readBack(data []byte) (*S, error) {
+	state := new(S)
+	if s.codec.Encoding == codec.JSON {
+		return state, s.codec.Copy(data, state)
 	}
-	return *decoded, nil
+	_, err := s.codec.DecodeStored(codec.Protobuf, data, state, s.past.ofStateAtHand(s.version)) // it may have a sender's fields
+	return state, err
 }

@@ -3,8 +3,6 @@ package entity
 import (
 	"cmp"
 	std "context"
-	"crypto/rand"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"slices"
@@ -17,7 +15,6 @@ import (
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/internal/lazyctx"
 	"github.com/vertigo/vertigo/internal/storage"
-	"github.com/vertigo/vertigo/internal/storeclient"
 	"github.com/vertigo/vertigo/internal/timer"
 	"github.com/vertigo/vertigo/proto/wirev1"
 )
@@ -26,10 +23,11 @@ import (
 const turnLimit = 30 * time.Second
 
 var (
-	errTurnEnded = errors.New("the turn has ended")
-	errInView    = errors.New("a view cannot send, remind, forget or delete")
-	errNoTurn    = errors.New("the Turn was not made by a host")
-	errOverdue   = fmt.Errorf("%w: the turn took more than %v, and was discarded", eventbus.ErrTimeout, turnLimit)
+	errTurnEnded      = errors.New("the turn has ended")
+	errInView         = errors.New("a view cannot send, remind, forget or delete")
+	errSetAfterDelete = errors.New("the turn changed its State after Delete, which would drop that; to start afresh, only set the State")
+	errNoTurn         = errors.New("the Turn was not made by a host")
+	errOverdue        = fmt.Errorf("%w: the turn took more than %v, and was discarded", eventbus.ErrTimeout, turnLimit)
 )
 
 // Turn is one call of a handler, and the context for whatever that does. The context ends when the handler returns,
@@ -58,11 +56,18 @@ func (t *Turn[S]) Forget(reminder string) {
 	t.inner().mustChange("Forget", func(inner *turn) { inner.forget(reminder) })
 }
 
-// Delete removes the entity's reminders so far, and its state as the turn ends, whatever State then holds. Sends
-// to it and from it stand, and so do its IDs. Its next turn finds the zero value.
+// Delete removes the entity's reminders so far, and its state as the turn ends. Sends to it and from it stand, and so
+// do its IDs. Its next turn finds the zero value. The turn fails if it then gives State another value that is not zero,
+// since that would be dropped. Delete reads State, so no other goroutine may be changing that.
 func (t *Turn[S]) Delete() {
-	t.inner().mustChange("Delete", func(inner *turn) {
-		inner.needEffects().deleted = true
+	inner := t.inner()
+	var state string
+	if inner != nil && inner.state.Load()&returned == 0 {
+		state = inner.host.state.snapshot(t.State)
+	}
+	inner.mustChange("Delete", func(inner *turn) {
+		x := inner.needEffects()
+		x.deleted, x.deletedState = true, state
 		inner.forgetAll()
 	})
 }
@@ -88,28 +93,6 @@ func (t *Turn[S]) Sync() error {
 		return inner.sync(t)
 	}
 	return errNoTurn
-}
-
-// ID returns 32 hexadecimal digits that are the same on every try of a send, a reminder or a request with an [ID],
-// and differ between any two. So it suits an outside service's idempotency key. A request with no ID gets a new one.
-func (t *Turn[S]) ID() string {
-	inner := t.inner()
-	if inner == nil {
-		return ""
-	}
-	inner.mu.Lock()
-	defer inner.mu.Unlock()
-	x, c := inner.needEffects(), inner.call
-	switch {
-	case x.id != "":
-	case c.id != "":
-		x.id = digest(c.to.kind.name, c.key, c.to.method, c.id)[:storeclient.StampSize]
-	case c.stored != nil && c.stored.stamp != "":
-		x.id = c.stored.stamp
-	default:
-		x.id = digest(rand.Text())[:storeclient.StampSize]
-	}
-	return hex.EncodeToString([]byte(x.id))
 }
 
 // Attempt returns 1 on the first try of a send or reminder, and one more for each that has failed. A try that a
@@ -160,9 +143,12 @@ type turn struct {
 
 // effects are what a turn does besides changing its state.
 type effects struct {
-	id              string
+	lastingID       string
+	randomID        string
+	sentTo          map[receiver]int // how many sends have been given an ID
 	deleted         bool
-	misuse          error // of a method that returns no error
+	deletedState    string // a snapshot, as Delete found it
+	misuse          error  // of a method that returns no error
 	afterCommit     []func(std.Context)
 	sends           []*call
 	sentBytes       int

@@ -193,7 +193,6 @@ func TestDeleteRemovesStateAndRemindersButNotSends(t *testing.T) {
 			}
 			err := errors.Join(f.add.Send(turn, "b", "from"), f.add.Send(turn, "a", "to"))
 			turn.Delete()
-			turn.State.Lines = []string{"ignored"}
 			return errors.Join(err, f.add.Remind(turn, "s", fromNow(time.Second), "since"))
 		})
 		f.do("a", "remind")
@@ -202,6 +201,32 @@ func TestDeleteRemovesStateAndRemindersButNotSends(t *testing.T) {
 		f.expect("a", "to since")
 		f.expect("b", "from")
 		testutil.Equal(t, f.disk.leftOver(), 0)
+	})
+}
+
+func TestATurnThatSetsItsStateAfterDeleteIsRefused(t *testing.T) {
+	runBoth(t, func(t *testing.T, f *fixture) {
+		f.serve(func(turn *journalTurn, line string) error {
+			turn.Delete()
+			switch line {
+			case "replace":
+				turn.State = &journal{[]string{"new"}}
+			case "edit":
+				turn.State.Lines[0] = "new"
+			case "clear":
+				*turn.State = journal{}
+			}
+			return nil
+		})
+		for _, line := range []string{"replace", "edit"} {
+			testutil.Must(f.add.Request(f.Ctx, line, "old"))
+			testutil.Says(t, f.try(line, line), "after Delete")
+			if f.kind == durableJournals.kind {
+				f.expect(line, "old")
+			}
+		}
+		f.do("a", "clear")
+		f.expect("a", "")
 	})
 }
 

@@ -4,6 +4,7 @@ import (
 	"reflect"
 	"time"
 
+	"github.com/vertigo/vertigo/internal/codec"
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/timer"
 )
@@ -41,7 +42,7 @@ func (a *volatileReminder) OnTimer(closed error) {
 	}
 }
 
-func (t *turn) runVolatile() (*outcome, error) {
+func (t *turn) runVolatile() (*encodedState, error) {
 	c, e := t.call, t.entity
 	if e.memory == nil {
 		e.memory = new(memory)
@@ -58,7 +59,7 @@ func (t *turn) runVolatile() (*outcome, error) {
 		return nil, err
 	}
 	if first, repeated := m.receipts[receiptID{c.to.method, c.id}]; repeated {
-		if !reflect.DeepEqual(first.body, c.body) {
+		if !isSameBody(h.body, first.body, c.body) {
 			return nil, ErrIDReused
 		}
 		t.reply = first.reply
@@ -74,7 +75,18 @@ func (t *turn) runVolatile() (*outcome, error) {
 	if state != nil {
 		m.state = state
 	}
+	if err == nil {
+		_, err = t.checkDelete(state)
+	}
 	return nil, err
+}
+
+// isSameBody allows for bodies from nodes with other versions of their type.
+func isSameBody(of *codec.Type, first, second value) bool {
+	if reflect.DeepEqual(first, second) {
+		return true
+	}
+	return first.encoding != 0 && first.encoding == second.encoding && isFor(newReceipt(of, first.data), of, second.data)
 }
 
 func (t *turn) checkVolatileView(h *handler) error {

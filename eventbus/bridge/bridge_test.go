@@ -14,6 +14,7 @@ import (
 	"github.com/vertigo/vertigo/deploy"
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/eventbus/bridge"
+	"github.com/vertigo/vertigo/internal/testproto"
 	"github.com/vertigo/vertigo/internal/testutil"
 )
 
@@ -182,6 +183,39 @@ func TestAuthorizeSeesOnlyWhatRulesAllowAndFailsClosed(t *testing.T) {
 		testutil.Are(t, asked, "register inbox.ada", "register inbox.grace", "send orders", "publish chat")
 	})
 	testutil.Says(t, s.Panics.All()[0], "oops")
+}
+
+func TestNoPartOfABodyIsLostOrAltered(t *testing.T) {
+	type (
+		priced struct{ Price *testproto.Opaque }
+		sealed struct{ cents int }
+	)
+	messages := eventbus.NewAddress[*testproto.Opaque, *testproto.Opaque]("message")
+	numbers := eventbus.NewAddress[map[string]any, string]("number")
+	nested := eventbus.NewAddress[priced, priced]("nested")
+	hidden := eventbus.NewAddress[sealed, sealed]("hidden")
+	s := newSite(t, bridge.Inbound(messages), bridge.Inbound(numbers), bridge.Inbound(nested), bridge.Inbound(hidden))
+	price := testproto.Opaque_builder{Count: 4200}.Build()
+	testutil.Must(messages.Handle(s.ctx, func(_ context.Context, m *testproto.Opaque) (*testproto.Opaque, error) { return m, nil }))
+	testutil.Must(numbers.Handle(s.ctx, func(_ context.Context, m map[string]any) (string, error) {
+		return fmt.Sprintf("%v %T", m["id"], m["n"]), nil
+	}))
+	testutil.Must(nested.Handle(s.ctx, func(context.Context, priced) (priced, error) { return priced{price}, nil }))
+	testutil.Must(hidden.Handle(s.ctx, func(_ context.Context, b sealed) (sealed, error) { return sealed{b.cents + 995}, nil }))
+	c := s.client()
+	ask := func(address, body string) string {
+		c.send(fmt.Sprintf(`{"type":"send","address":%q,"replyAddress":"r","body":%s}`, address, body))
+		return testutil.Must(c.read())
+	}
+	testutil.Has(t, ask("message", `{"count":4200}`), `"body":{"count":"4200"}`)
+	testutil.Has(t, ask("number", `{"id":1234567890123456789,"n":5}`), `"body":"1234567890123456789 float64"`)
+	testutil.Has(t, ask("nested", `{"Price":{"count":4200}}`), `"err"`, ".Price.count")
+	testutil.Has(t, ask("hidden", `{"cents":5}`), `"err"`, ".cents")
+	testutil.Has(t, ask("orders", `{"item":"tea","quantity":2}`), `"err"`, ".quantity", ".count")
+	for address, field := range map[string]string{"nested": "priced.Price.", "hidden": "sealed.cents"} {
+		testutil.Has(t, ask(address, `{}`), `"err"`)
+		s.AwaitLog(field)
+	}
 }
 
 type explosive struct{}

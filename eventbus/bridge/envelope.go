@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/vertigo/vertigo/eventbus"
+	"github.com/vertigo/vertigo/internal/codec"
 )
 
 const (
@@ -105,7 +106,7 @@ func decodeBody[T any](data json.RawMessage) (body T, err error) {
 		}
 		return body, fmt.Errorf("%w: it is missing", errBody)
 	}
-	if err := json.Unmarshal(data, &body); err != nil {
+	if err := codec.DecodeFromClient(data, &body); err != nil {
 		if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok { // whose own text names Go's types
 			return body, fmt.Errorf("%w: unexpected %.100s at %.200q", errBody, wrong.Value, "."+wrong.Field)
 		}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/vertigo/vertigo"
 	"github.com/vertigo/vertigo/eventbus"
+	"github.com/vertigo/vertigo/internal/codec"
 	"github.com/vertigo/vertigo/internal/fanout"
 )
 
@@ -57,7 +58,7 @@ func replyOf[Q, R any](m eventbus.Message[R, Q], err error) (*reply, error) {
 		return nil, err
 	}
 	r := &reply{headers: headersOf(m.Headers())}
-	if r.body, err = json.Marshal(m.Body()); err != nil {
+	if r.body, err = codec.EncodeForClient(m.Body()); err != nil {
 		if m.IsRequest() { // or the handler would wait for an answer to what the client never saw
 			m.Fail(err)
 		}
@@ -118,7 +119,7 @@ func (topicRule[T]) request(std.Context, *envelope, []eventbus.SendOption) (*rep
 func (topicRule[T]) source(owner *vertigo.Context, address string) fanout.Source[frame] {
 	return func(deliver func(frame, bool)) (io.Closer, error) {
 		return eventbus.NewTopic[T](address).Consume(owner, func(e eventbus.Event[T]) {
-			body, err := json.Marshal(e.Body())
+			body, err := codec.EncodeForClient(e.Body())
 			if err != nil {
 				owner.Logger().Error("an event cannot be sent to browsers", "address", address, "error", err)
 				return

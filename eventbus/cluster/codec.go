@@ -3,12 +3,9 @@ package cluster
 import (
 	"bytes"
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"log/slog"
 	"reflect"
-	"slices"
-	"strings"
 
 	"github.com/puzpuzpuz/xsync/v4"
 	"google.golang.org/protobuf/proto"
@@ -27,11 +24,10 @@ const (
 )
 
 type codecs struct {
-	byType  map[reflect.Type]*customCodec
-	byName  map[string]*customCodec
-	plans   *xsync.Map[reflect.Type, *plan]
-	log     func() *slog.Logger // the link sets it
-	objects objectDecoder       // guarded by the link's events
+	byType map[reflect.Type]*customCodec
+	byName map[string]*customCodec
+	plans  *xsync.Map[reflect.Type, *plan]
+	log    func() *slog.Logger // the link sets it
 }
 
 func newCodecs() codecs {
@@ -81,18 +77,10 @@ func guarded(doing string, convert func() error) (err error) {
 
 // plan is how the bodies of one type travel. It never changes.
 type plan struct {
-	name        string
-	custom      *customCodec
-	codec.Shape // empty unless they go as JSON
-	refusal     error
-}
-
-// refusalOf returns an error if fields are lost and nothing else travels.
-func refusalOf(t reflect.Type, shape codec.Shape) error {
-	if len(shape.Lost) == 0 || shape.Carries {
-		return nil
-	}
-	return fmt.Errorf("no field of %v would arrive: %s; export them, or use WithCodec", t, strings.Join(shape.Lost, ", "))
+	name       string
+	custom     *customCodec
+	isProtobuf bool
+	json       *codec.Type
 }
 
 func (c *codecs) CheckType(t reflect.Type) { c.planFor(t) }
@@ -101,18 +89,13 @@ func (c *codecs) planFor(t reflect.Type) *plan {
 	if p, ok := c.plans.Load(t); ok {
 		return p
 	}
-	p := &plan{name: t.String(), custom: c.byType[t]}
-	if p.custom == nil && t.Kind() != reflect.Interface && !t.Implements(reflect.TypeFor[proto.Message]()) {
-		p.Shape = codec.ShapeOf(t)
-		p.refusal = refusalOf(t, p.Shape)
-	}
+	p := &plan{name: t.String(), custom: c.byType[t], isProtobuf: codec.IsProtobuf(t), json: codec.JSONOf(t)}
 	p, known := c.plans.LoadOrStore(t, p)
-	switch {
-	case known:
-	case p.refusal != nil || len(p.Unsupported) > 0:
-		c.log().Warn("a body's type cannot travel between nodes", "type", p.name, "fields", slices.Concat(p.Unsupported, p.Lost))
-	case len(p.Lost) > 0:
-		c.log().Warn("a body's type loses fields between nodes", "type", p.name, "fields", p.Lost)
+	if known || p.custom != nil || p.isProtobuf || t.Kind() == reflect.Interface {
+		return p
+	}
+	if faults := p.json.Faults(); len(faults) > 0 {
+		c.log().Warn("a body's type has fields that cannot travel between nodes unless they are zero", "type", p.name, "fields", faults)
 	}
 	return p
 }
@@ -131,29 +114,22 @@ func (c *codecs) Encode(body any) (core.Encoded, error) {
 		}
 	}
 	err := guarded("encoding", func() (err error) {
-		message, isProto := body.(proto.Message)
+		message, _ := body.(proto.Message)
 		switch {
 		case p.custom != nil:
 			e.Encoding = p.custom.name
 			e.Data, err = p.custom.encode(body)
-		case isProto && message.ProtoReflect().IsValid(): // a nil one goes as JSON's null
+		case p.isProtobuf && message.ProtoReflect().IsValid(): // a nil one goes as JSON's null
 			e.Encoding, e.Type = protobufEncoding, string(proto.MessageName(message))
-			e.Data, err = proto.Marshal(message)
-		case p.refusal != nil:
-			err = p.refusal
-		case p.NeedsAddress:
-			copied := reflect.New(t)
-			copied.Elem().Set(reflect.ValueOf(body))
-			e.Data, err = json.Marshal(copied.Interface())
+			e.Data, err = codec.EncodeProtobuf(message)
 		default:
-			e.Data, err = json.Marshal(body)
+			e.Data, err = p.json.EncodeValue(body)
 		}
 		return err
 	})
 	return e, err
 }
 
-// Decode is called only while the bus receives, so under events.
 func (c *codecs) Decode(e core.Encoded, want reflect.Type) (body any, err error) {
 	if e.Encoding == jsonEncoding {
 		if body = decodeScalar(e.Data, want); body != nil {
@@ -163,7 +139,7 @@ func (c *codecs) Decode(e core.Encoded, want reflect.Type) (body any, err error)
 	err = guarded("decoding", func() (err error) {
 		switch e.Encoding {
 		case jsonEncoding:
-			body, err = c.decodeJSON(e.Data, want)
+			body, err = c.planFor(want).json.DecodeValue(e.Data)
 			return err
 		case protobufEncoding:
 			body, err = decodeProtobuf(e, want)
@@ -182,24 +158,10 @@ func (c *codecs) Decode(e core.Encoded, want reflect.Type) (body any, err error)
 	return body, err
 }
 
-func (c *codecs) decodeJSON(data []byte, want reflect.Type) (any, error) {
-	p := c.planFor(want)
-	refusal := p.refusal
-	if p.custom != nil { // the sender lacks the codec
-		refusal = refusalOf(want, codec.ShapeOf(want))
-	}
-	if refusal != nil && string(data) != "null" {
-		return nil, refusal
-	}
-	into := reflect.New(want)
-	err := c.objects.unmarshal(data, into.Interface())
-	return into.Elem().Interface(), err
-}
-
 func decodeProtobuf(e core.Encoded, want reflect.Type) (proto.Message, error) {
 	var kind protoreflect.MessageType
-	if wanted, ok := reflect.Zero(want).Interface().(proto.Message); ok {
-		if kind = wanted.ProtoReflect().Type(); string(kind.Descriptor().FullName()) != e.Type {
+	if codec.IsProtobuf(want) {
+		if kind = reflect.Zero(want).Interface().(proto.Message).ProtoReflect().Type(); string(kind.Descriptor().FullName()) != e.Type {
 			return nil, fmt.Errorf("it is %.200q, not %s", e.Type, kind.Descriptor().FullName())
 		}
 	} else if found, err := protoregistry.GlobalTypes.FindMessageByName(protoreflect.FullName(e.Type)); err == nil {
@@ -208,7 +170,7 @@ func decodeProtobuf(e core.Encoded, want reflect.Type) (proto.Message, error) {
 		return nil, fmt.Errorf("this program does not link the message %.200q", e.Type)
 	}
 	message := kind.New().Interface()
-	return message, proto.Unmarshal(e.Data, message)
+	return message, codec.DecodeProtobuf(e.Data, message)
 }
 
 func (l *link) Encode(body any) (transport.Encoded, error) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/eventbus/cluster"
+	"github.com/vertigo/vertigo/internal/testproto"
 	"github.com/vertigo/vertigo/internal/testutil"
 )
 
@@ -24,6 +25,7 @@ type (
 		Name    string
 		Next    *partial
 		Parts   []sealed
+		Extra   map[string]any
 		secret  int
 		Skipped chan int `json:"-"`
 	}
@@ -34,7 +36,7 @@ func TestABodyThatCannotTravelIsRefused(t *testing.T) {
 	for want, err := range map[string]error{
 		"sealed.n":    testutil.Err(echoes(a, b, "value", sealed{1})),
 		"*cluster":    testutil.Err(echoes(a, b, "pointer", &sealed{1})),
-		"sealed[].n":  testutil.Err(echoes(a, b, "slice", []sealed{{1}})),
+		"sealed[0].n": testutil.Err(echoes(a, b, "slice", []sealed{{1}})),
 		".Inner.n":    testutil.Err(echoes(a, b, "field", struct{ Inner sealed }{sealed{1}})),
 		"errorString": testutil.Err(echoes[any](a, b, "any", io.EOF)),
 		"func()":      testutil.Err(echoes(a, b, "func", hooked{})),
@@ -57,17 +59,54 @@ func TestEmptyAndSelfMarshallingBodiesTravelInSilence(t *testing.T) {
 	testutil.Equal(t, strings.Contains(a.Log()+b.Log(), "body's type"), false)
 }
 
-func TestLostFieldsAreLoggedOnce(t *testing.T) {
+func TestABodyIsRefusedOnlyIfItWouldLoseSomething(t *testing.T) {
 	a, b := pair(t)
 	testutil.Must(eventbus.NewAddress[int, partial]("unused").Consume(b.Ctx, func(eventbus.Message[int, partial]) {}))
-	testutil.Has(t, b.Log(), "loses fields")
-	for i := range 3 {
-		testutil.Equal(t, testutil.Must(echoes(a, b, fmt.Sprint(i), partial{Name: "kept", secret: 1})).Name, "kept")
+	testutil.Has(t, b.Log(), "cannot travel")
+	testutil.Equal(t, testutil.Must(echoes(a, b, "whole", partial{Name: "kept"})).Name, "kept")
+	for field, body := range map[string]partial{
+		"partial.secret":      {secret: 1},
+		"partial.Parts[1].n":  {Parts: []sealed{{0}, {1}}},
+		"partial.named.Name":  {named: named{"hidden"}},
+		"partial.Next.Name":   {Next: &partial{Name: "\xff"}},
+		`partial.Extra["id"]`: {Extra: map[string]any{"id": 1234567890123456789}},
+	} {
+		err := testutil.Err(echoes(a, b, field, body))
+		testutil.Is(t, err, eventbus.ErrType)
+		testutil.Says(t, err, field)
 	}
 	for _, log := range []string{a.Log(), b.Log()} {
 		testutil.Has(t, log, "partial.secret (unexported)", "partial.Parts[].n", "partial.named.Name (another")
 		testutil.Are(t, []int{strings.Count(log, "body's type"), strings.Count(log, "Skipped")}, 1, 0)
 	}
+}
+
+func TestAnAddedFieldTravelsAndARenamedOneIsRefused(t *testing.T) {
+	type (
+		added   struct{ Name, Title string }
+		renamed struct{ Title string }
+	)
+	a, b := pair(t)
+	testutil.Must(eventbus.NewAddress[named, named]("echo").Handle(b.Ctx, func(_ context.Context, n named) (named, error) { return n, nil }))
+	reply := testutil.Must(eventbus.NewAddress[added, added]("echo").Request(a.Ctx, added{"Ada", "Countess"}))
+	testutil.Equal(t, reply, added{Name: "Ada"})
+
+	ofBody := testutil.Err(eventbus.NewAddress[renamed, named]("echo").Request(a.Ctx, renamed{"Ada"}))
+	ofReply := testutil.Err(eventbus.NewAddress[named, renamed]("echo").Request(a.Ctx, named{"Ada"}))
+	for _, err := range []error{ofBody, ofReply} {
+		testutil.Is(t, err, eventbus.ErrType)
+		testutil.Says(t, err, ".Name", ".Title", "renamed")
+	}
+}
+
+func TestAStructThatEmbedsAMessageKeepsItsOwnFields(t *testing.T) {
+	type noted struct {
+		*testproto.Flat
+		Note string
+	}
+	a, b := pair(t)
+	got := testutil.Must(echoes(a, b, "noted", noted{&testproto.Flat{Name: "Ada"}, "kept"}))
+	testutil.Are(t, []string{got.GetName(), got.Note}, "Ada", "kept")
 }
 
 func TestRegisteredErrorsKeepTheirIdentity(t *testing.T) {

@@ -1,155 +1,223 @@
 package codec
 
 import (
-	"cmp"
-	"encoding"
-	"encoding/json"
 	"fmt"
-	"reflect"
-	"strings"
+	"maps"
+	"slices"
+	"strconv"
 
-	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/vertigo/vertigo/internal/codec/jsontree"
+	"github.com/vertigo/vertigo/internal/codec/layout"
+	"github.com/vertigo/vertigo/proto/storev1"
 )
 
-var (
-	protoMessage  = reflect.TypeFor[proto.Message]()
-	jsonMarshaler = reflect.TypeFor[json.Marshaler]()
-	textMarshaler = reflect.TypeFor[encoding.TextMarshaler]()
-)
+// History returns the shapes that a type has had in all versions of a program. Unless fresh is set, the newest may be
+// missing. A nil History knows none.
+type History func(fresh bool) ([]*storev1.Shape, error)
 
-// Shape is what encoding/json does to a type. A field is named by its path, with the reason.
-type Shape struct {
-	Lost         []string // fields that arrive as zero with no error
-	Unsupported  []string // fields for which encoding/json itself fails, unless they are left out or nil
-	Unreadable   []string // further fields that cannot be read back, for which only a Codec refuses the type
-	NeedsAddress bool     // some part marshals itself only through a pointer
-	Carries      bool     // something is encoded, or fails by itself
-}
-
-// shapeWalk visits each part of a type once, so a struct that occurs twice is reported under its first path.
-type shapeWalk struct {
-	Shape
-	seen map[visit]bool
-}
-
-type visit struct {
-	reflect.Type
-	addressable bool
-}
-
-// ShapeOf returns the shape of t.
-func ShapeOf(t reflect.Type) Shape {
-	w := shapeWalk{seen: map[visit]bool{}}
-	w.value(t, t.String(), true)
-	return w.Shape
-}
-
-func marshalsItself(t reflect.Type) bool {
-	return t.Implements(jsonMarshaler) || t.Implements(textMarshaler)
-}
-
-func (w *shapeWalk) value(t reflect.Type, path string, addressable bool) {
-	switch kind := t.Kind(); {
-	case kind == reflect.Interface && t.NumMethod() > 0, kind == reflect.Map && !isKey(t.Key()),
-		!marshalsItself(reflect.PointerTo(t)) && (kind == reflect.Chan || kind == reflect.Func ||
-			kind == reflect.Complex64 || kind == reflect.Complex128 || kind == reflect.UnsafePointer):
-		if w.Carries = true; kind == reflect.Interface || !marshalsItself(t) {
-			w.Unsupported = append(w.Unsupported, fmt.Sprintf("%s (%v)", path, t))
+// judge asks decide about the shapes that are at hand, and again about fresh ones unless it is sure and content.
+func (h History) judge(decide func([]*storev1.Shape) (sure bool, refusal error)) error {
+	if h == nil {
+		_, refusal := decide(nil)
+		return refusal
+	}
+	var refusal error
+	for _, fresh := range []bool{false, true} {
+		shapes, err := h(fresh)
+		if err != nil {
+			return err
 		}
-	case marshalsItself(t):
-		w.Carries = true
-		w.marshaller(t, path)
-	case addressable && marshalsItself(reflect.PointerTo(t)):
-		w.Carries, w.NeedsAddress = true, true
-		w.marshaller(t, path)
-	case w.seen[visit{t, addressable}]:
-	default:
-		w.seen[visit{t, addressable}] = true
-		w.parts(t, path, addressable)
-	}
-}
-
-func (w *shapeWalk) parts(t reflect.Type, path string, addressable bool) {
-	switch t.Kind() {
-	case reflect.Pointer:
-		w.value(t.Elem(), path, true)
-	case reflect.Slice:
-		w.value(t.Elem(), path+"[]", true)
-	case reflect.Array:
-		w.value(t.Elem(), path+"[]", addressable)
-	case reflect.Map:
-		w.key(t.Key(), path)
-		w.value(t.Elem(), path+"[]", false)
-	case reflect.Struct:
-		w.fields(t, path, addressable)
-	default:
-		w.Carries = true
-	}
-}
-
-func isKey(t reflect.Type) bool { return isScalarKey(t) || t.Implements(textMarshaler) }
-
-func isScalarKey(t reflect.Type) bool {
-	return t.Kind() == reflect.String || t.Kind() >= reflect.Int && t.Kind() <= reflect.Uintptr
-}
-
-// member is a field of a struct, or of one embedded in it.
-type member struct {
-	visit
-	path, name string
-	rank       int // of the members with one name only the lowest travels, and none if there is a tie
-}
-
-func (w *shapeWalk) fields(t reflect.Type, path string, addressable bool) {
-	members := w.members(visit{t, addressable}, path, map[reflect.Type]bool{})
-	lowest, ties := map[string]int{}, map[string]int{}
-	for _, m := range members {
-		if rank, ok := lowest[m.name]; !ok || m.rank < rank {
-			lowest[m.name], ties[m.name] = m.rank, 0
-		} else if m.rank == rank {
-			ties[m.name]++
+		var sure bool
+		if sure, refusal = decide(shapes); sure && refusal == nil {
+			break
 		}
 	}
-	for _, m := range members {
-		if m.rank == lowest[m.name] && ties[m.name] == 0 {
-			w.value(m.Type, m.path, m.addressable)
-		} else {
-			w.Lost = append(w.Lost, m.path+" (another field has its name)")
-		}
-	}
+	return refusal
 }
 
-// members lists the exported fields of a struct that is embedded in those of outer, and notes the rest as lost.
-func (w *shapeWalk) members(of visit, path string, outer map[reflect.Type]bool) (members []member) {
-	outer[of.Type] = true
-	defer delete(outer, of.Type)
-	generated := reflect.PointerTo(of.Type).Implements(protoMessage) // whose unexported fields hold no data
-	for f := range of.Fields() {
-		at, inner := path+"."+f.Name, visit{f.Type, of.addressable}
-		if f.Type.Kind() == reflect.Pointer {
-			inner = visit{f.Type.Elem(), true}
+// setOf returns the members that are not zero. It is sure of that if some shape has each, and so tells its zero.
+func setOf(members []unknown, shapes []*storev1.Shape) (set []unknown, sure bool) {
+	sure = true
+	declared := map[*path][]declaration{}
+	for _, u := range members {
+		if _, looked := declared[u.at]; !looked {
+			declared[u.at] = declarations(shapes, u.at)
 		}
-		embedded := f.Anonymous && inner.Kind() == reflect.Struct
-		name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
-		switch {
-		case f.Tag.Get("json") == "-":
-		case embedded && !f.IsExported() && f.Type.Kind() == reflect.Pointer:
-			w.Carries, w.Unsupported = true, append(w.Unsupported, at+" (an embedded pointer to an unexported struct)")
-		case embedded && name == "":
-			if !outer[inner.Type] {
-				members = append(members, w.members(inner, at, outer)...)
+		isZero := slices.ContainsFunc(declared[u.at], func(d declaration) bool { return d.isZero(u.member) })
+		if len(declared[u.at]) == 0 {
+			sure = false
+			isZero = u.member.LooksZero()
+		}
+		if !isZero {
+			set = append(set, u)
+		}
+	}
+	return set, sure
+}
+
+// declaration is a field of some shape.
+type declaration struct {
+	shape *storev1.Shape
+	field *storev1.Shape_Field
+}
+
+func declarations(shapes []*storev1.Shape, at *path) (found []declaration) {
+	for _, shape := range shapes {
+		if field := fieldNamed(partAt(shape, at.parent), at.name); field != nil {
+			found = append(found, declaration{shape, field})
+		}
+	}
+	return found
+}
+
+// isZero counts an empty list or map as zero, as Encode does.
+func (d declaration) isZero(v *jsontree.Value) bool {
+	isStruct := len(part(d.shape, d.field.GetPart()).GetFields()) > 0
+	isEmpty := len(v.Parts) == 0 && (v.IsList() || v.IsObject() && !isStruct)
+	return isEmpty || string(v.Text) == "null" || string(v.Text) == string(d.field.GetZero())
+}
+
+// part returns nil for a place that the shape lacks.
+func part(shape *storev1.Shape, place uint32) *storev1.Shape_Part {
+	if place == 0 || int(place) > len(shape.GetParts()) {
+		return nil
+	}
+	return shape.GetParts()[place-1]
+}
+
+func partAt(shape *storev1.Shape, at *path) *storev1.Shape_Part {
+	if at.parent == nil {
+		return part(shape, 1)
+	}
+	outer := partAt(shape, at.parent)
+	if at.isElement() {
+		return part(shape, outer.GetElement())
+	}
+	return part(shape, fieldNamed(outer, at.name).GetPart())
+}
+
+func fieldNamed(p *storev1.Shape_Part, name string) *storev1.Shape_Field {
+	for _, field := range p.GetFields() {
+		if field.GetName() == name {
+			return field
+		}
+	}
+	return nil
+}
+
+// additions are the shapes that have all of a type's fields. So any other field of theirs was added, and not renamed.
+type additions struct {
+	shapes []*storev1.Shape
+	known  map[*path]bool
+}
+
+func (t *Type) additions(shapes []*storev1.Shape) additions {
+	a := additions{known: map[*path]bool{}}
+	for _, shape := range shapes {
+		c := coverage{t.Shape(), shape, map[[2]uint32]bool{}}
+		if c.covers(1, 1) {
+			a.shapes = append(a.shapes, shape)
+		}
+	}
+	return a
+}
+
+func (a additions) has(at *path) bool {
+	if !a.known[at] {
+		a.known[at] = len(declarations(a.shapes, at)) > 0
+	}
+	return a.known[at]
+}
+
+func (t *Type) notAdded(at *path) error {
+	return &FieldError{at.String(), fmt.Sprintf("is set, and %v lacks it; it may have been renamed, "+
+		"since no version of the type has had it beside all of this one's fields", t.goType)}
+}
+
+// coverage finds whether one shape has all the fields of another.
+type coverage struct {
+	own, other *storev1.Shape
+	seen       map[[2]uint32]bool
+}
+
+func (c coverage) covers(ownPlace, otherPlace uint32) bool {
+	own, other := part(c.own, ownPlace), part(c.other, otherPlace)
+	if own == nil || c.seen[[2]uint32{ownPlace, otherPlace}] {
+		return true
+	}
+	c.seen[[2]uint32{ownPlace, otherPlace}] = true
+	for _, field := range own.GetFields() {
+		match := fieldNamed(other, field.GetName())
+		if match == nil || !c.covers(field.GetPart(), match.GetPart()) {
+			return false
+		}
+	}
+	return c.covers(own.GetElement(), other.GetElement())
+}
+
+// shapeBuilder gives each part, which a K identifies, one place.
+type shapeBuilder[K comparable] struct {
+	shape  storev1.Shape
+	places map[K]uint32
+}
+
+// place returns that of the key's part, which fill completes the first time.
+func (b *shapeBuilder[K]) place(key K, fill func(*storev1.Shape_Part)) uint32 {
+	if b.places[key] == 0 {
+		p := new(storev1.Shape_Part)
+		b.shape.Parts = append(b.shape.Parts, p)
+		b.places[key] = uint32(len(b.shape.Parts))
+		fill(p)
+	}
+	return b.places[key]
+}
+
+func shapeOfJSON(root *layout.Node) *storev1.Shape {
+	b := &shapeBuilder[*layout.Node]{places: map[*layout.Node]uint32{}}
+	if addNode(b, root) == 0 {
+		return nil
+	}
+	return &b.shape
+}
+
+func addNode(b *shapeBuilder[*layout.Node], n *layout.Node) uint32 {
+	n = n.Target()
+	if n == nil || n.Has&layout.Members == 0 {
+		return 0
+	}
+	return b.place(n, func(p *storev1.Shape_Part) {
+		p.Element = addNode(b, n.Elem)
+		zeros := n.Zeros()
+		for _, f := range n.Fields {
+			p.Fields = append(p.Fields, &storev1.Shape_Field{Name: f.Name, Zero: []byte(zeros[f.Name]), Part: addNode(b, f.Node)})
+		}
+		for _, name := range slices.Sorted(maps.Keys(zeros)) { // those that the type's own marshaller adds
+			if fieldNamed(p, name) == nil {
+				p.Fields = append(p.Fields, &storev1.Shape_Field{Name: name, Zero: []byte(zeros[name])})
 			}
-		case embedded || f.IsExported():
-			m := member{visit{f.Type, of.addressable}, at, cmp.Or(name, f.Name), 2 * len(outer)}
-			if name == "" {
-				m.rank++
-			}
-			members = append(members, m)
-		case f.Name != "_" && f.Type.Size() > 0 && !generated:
-			w.Lost = append(w.Lost, at+" (unexported)")
-		case f.Name != "_" && f.Type.Size() > 0 && !isGenerated(of.Type): // it only embeds a message
-			w.Unreadable = append(w.Unreadable, at+" (unexported)")
 		}
-	}
-	return members
+	})
 }
+
+func shapeOfMessage(root protoreflect.MessageDescriptor) *storev1.Shape {
+	b := &shapeBuilder[protoreflect.FullName]{places: map[protoreflect.FullName]uint32{}}
+	addMessage(b, root)
+	return &b.shape
+}
+
+// addMessage gives a repeated field no part of its own, and a map that of its entry, as the wire does.
+func addMessage(b *shapeBuilder[protoreflect.FullName], message protoreflect.MessageDescriptor) uint32 {
+	if message == nil {
+		return 0
+	}
+	return b.place(message.FullName(), func(p *storev1.Shape_Part) {
+		for i := range message.Fields().Len() {
+			f := message.Fields().Get(i)
+			p.Fields = append(p.Fields, &storev1.Shape_Field{Name: numberName(f.Number()), Part: addMessage(b, f.Message())})
+		}
+	})
+}
+
+func numberName(number protoreflect.FieldNumber) string { return strconv.Itoa(int(number)) }

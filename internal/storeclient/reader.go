@@ -3,6 +3,7 @@ package storeclient
 import (
 	"context"
 	"iter"
+	"slices"
 	"sync"
 	"time"
 
@@ -148,6 +149,22 @@ func (c *Client) Get(ctx context.Context, key storage.Key) (storage.Record, erro
 	r := new(result[storage.Record])
 	c.Load(key, r.set)
 	return r.await(ctx)
+}
+
+// GetEach is Get for a few keys at once.
+func (c *Client) GetEach(ctx context.Context, keys ...storage.Key) ([]storage.Record, error) {
+	results := make([]result[storage.Record], len(keys))
+	for i, key := range keys {
+		c.Load(key, results[i].set)
+	}
+	records := make([]storage.Record, len(keys))
+	for i := range slices.Backward(keys) { // the last is answered last, so one wait mostly does
+		var err error
+		if records[i], err = results[i].await(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return records, nil
 }
 
 // GetAll is storage.Backend's Get.

@@ -7,7 +7,7 @@ type Codec interface {
 	// Encode and Decode convert bodies. Decode's type may be an interface type.
 	Encode(body any) (Encoded, error)
 	Decode(Encoded, reflect.Type) (any, error)
-	// CheckType logs, once for each type, what its values would lose between nodes.
+	// CheckType logs, once for each type, the fields for which its values would be refused between nodes.
 	CheckType(reflect.Type)
 	// Sentinels returns the errors that keep their identity, by their texts. The map never changes.
 	Sentinels() map[string]error

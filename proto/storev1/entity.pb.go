@@ -78,7 +78,7 @@ type Entity struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// 1. A host leaves alone a record whose format is newer, or which has fields that it does not know.
 	Format uint32 `protobuf:"varint,1,opt,name=format,proto3" json:"format,omitempty"`
-	// Absent while the state is the zero value.
+	// Absent until a turn changes the state, and after Delete.
 	State         *State      `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
 	Reminders     []*Reminder `protobuf:"bytes,3,rep,name=reminders,proto3" json:"reminders,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -205,7 +205,7 @@ type Reminder struct {
 	Method string                 `protobuf:"bytes,2,opt,name=method,proto3" json:"method,omitempty"`
 	// When it is next tried, in microseconds since 1970.
 	Due int64 `protobuf:"varint,3,opt,name=due,proto3" json:"due,omitempty"`
-	// Its stamp, which is Turn.ID.
+	// Its Turn.ID: a stamp, or 16 bytes that follow from the turn that set it.
 	Id []byte `protobuf:"bytes,4,opt,name=id,proto3" json:"id,omitempty"`
 	// A Message of up to 64 bytes. A larger one is a record of its own, and this is absent.
 	Message *Message `protobuf:"bytes,5,opt,name=message,proto3" json:"message,omitempty"`
@@ -305,7 +305,8 @@ type Message struct {
 	Encoding Encoding  `protobuf:"varint,3,opt,name=encoding,proto3,enum=vertigo.store.v1.Encoding" json:"encoding,omitempty"`
 	Body     []byte    `protobuf:"bytes,4,opt,name=body,proto3" json:"body,omitempty"`
 	Headers  []*Header `protobuf:"bytes,5,rep,name=headers,proto3" json:"headers,omitempty"`
-	// What was given to entity.ID, if anything.
+	// What was given to entity.ID, if anything. If the first header has no name, it instead follows from the turn that
+	// made the send, and needs no receipt.
 	Id []byte `protobuf:"bytes,6,opt,name=id,proto3" json:"id,omitempty"`
 	// How many turns of a send have failed. If any has, there is a Stuck record too.
 	Attempts      uint32 `protobuf:"varint,7,opt,name=attempts,proto3" json:"attempts,omitempty"`
@@ -546,9 +547,12 @@ func (x *Stuck) GetMessage() *Message {
 type Receipt struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The SHA-256 of the body.
-	Digest        []byte   `protobuf:"bytes,1,opt,name=digest,proto3" json:"digest,omitempty"`
-	Encoding      Encoding `protobuf:"varint,2,opt,name=encoding,proto3,enum=vertigo.store.v1.Encoding" json:"encoding,omitempty"`
-	Reply         []byte   `protobuf:"bytes,3,opt,name=reply,proto3" json:"reply,omitempty"`
+	Digest   []byte   `protobuf:"bytes,1,opt,name=digest,proto3" json:"digest,omitempty"`
+	Encoding Encoding `protobuf:"varint,2,opt,name=encoding,proto3,enum=vertigo.store.v1.Encoding" json:"encoding,omitempty"`
+	Reply    []byte   `protobuf:"bytes,3,opt,name=reply,proto3" json:"reply,omitempty"`
+	// For a JSON body with fields, the first 16 bytes of the SHA-256 of those that are not zero. So it is the same for
+	// the same body in any version of its type.
+	Fingerprint   []byte `protobuf:"bytes,4,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -604,6 +608,13 @@ func (x *Receipt) GetReply() []byte {
 	return nil
 }
 
+func (x *Receipt) GetFingerprint() []byte {
+	if x != nil {
+		return x.Fingerprint
+	}
+	return nil
+}
+
 var File_storev1_entity_proto protoreflect.FileDescriptor
 
 const file_storev1_entity_proto_rawDesc = "" +
@@ -644,11 +655,12 @@ const file_storev1_entity_proto_rawDesc = "" +
 	"\x06schema\x18\x05 \x01(\bR\x06schema\x12\x1a\n" +
 	"\breminder\x18\x06 \x01(\fR\breminder\x123\n" +
 	"\amessage\x18\a \x01(\v2\x19.vertigo.store.v1.MessageR\amessageB\a\n" +
-	"\x05_code\"o\n" +
+	"\x05_code\"\x91\x01\n" +
 	"\aReceipt\x12\x16\n" +
 	"\x06digest\x18\x01 \x01(\fR\x06digest\x126\n" +
 	"\bencoding\x18\x02 \x01(\x0e2\x1a.vertigo.store.v1.EncodingR\bencoding\x12\x14\n" +
-	"\x05reply\x18\x03 \x01(\fR\x05reply*N\n" +
+	"\x05reply\x18\x03 \x01(\fR\x05reply\x12 \n" +
+	"\vfingerprint\x18\x04 \x01(\fR\vfingerprint*N\n" +
 	"\bEncoding\x12\x18\n" +
 	"\x14ENCODING_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rENCODING_JSON\x10\x01\x12\x15\n" +
