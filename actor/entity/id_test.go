@@ -2,11 +2,13 @@ package entity_test
 
 import (
 	"errors"
+	"maps"
 	"slices"
 	"testing"
 	"time"
 
 	"github.com/vertigo/vertigo/actor/entity"
+	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/internal/storage"
 	"github.com/vertigo/vertigo/internal/testutil"
 )
@@ -115,4 +117,55 @@ func TestADroppedSendFreesItsID(t *testing.T) {
 		testutil.OK(t, f.act.Send(f.Ctx, "a", "0s", entity.ID("x")))
 		f.expect("a", "0s")
 	})
+}
+
+func TestARequestCannotTakeTheIDOfASendThatWaits(t *testing.T) {
+	runDurable(t, func(t *testing.T, f *fixture) {
+		f.serve(func(turn *journalTurn, line string) error {
+			if line == "first" && turn.Attempt() == 1 {
+				return errRefusal // which holds up the sends behind it
+			}
+			return nil
+		})
+		testutil.OK(t, f.act.Send(f.Ctx, "a", "first"))
+		testutil.OK(t, f.act.Send(f.Ctx, "a", "5", entity.ID("x")))
+		testutil.OK(t, f.act.Send(f.Ctx, "a", "6", entity.ID("y")))
+		failsWith(t, f.try("a", "700", entity.ID("x")), entity.ErrIDReused, false)
+		f.do("a", "6", entity.ID("y"))
+		time.Sleep(time.Minute)
+		f.expect("a", "6 first 5")
+		testutil.Equal(t, len(f.stuck()), 0)
+	})
+}
+
+func TestTheIDsOfSendsAndRemindersFollowFromTheirTurn(t *testing.T) {
+	// Each run has an empty store, as if a backup from before the request had been restored.
+	run := func(orderID string, payees ...string) map[string]string {
+		ids := map[string]string{}
+		runOn(t, newFaultyStore(), durableJournals, func(t *testing.T, f *fixture) {
+			f.serve(func(turn *journalTurn, line string) (err error) {
+				ids[turn.Key+" "+line] = turn.ID()
+				testutil.Equal(t, turn.Header("Mark"), map[string]string{"second": "!"}[line])
+				switch line {
+				case "order":
+					for _, payee := range payees {
+						err = errors.Join(err, f.act.Send(turn, payee, "first"), f.act.Send(turn, payee, "second", eventbus.Header("Mark", "!")))
+					}
+					return errors.Join(err, f.act.Remind(turn, "r", fromNow(time.Second), "due"), f.act.Remind(turn, "s", fromNow(time.Second), "also due"))
+				case "due", "first":
+					return f.act.Send(turn, turn.Key, "after "+line)
+				}
+				return nil
+			})
+			f.do("a", "order", entity.ID(orderID))
+			time.Sleep(time.Minute)
+			testutil.Equal(t, len(f.disk.keysIn(storage.Receipts)), 1)
+		})
+		return ids
+	}
+	first, again, other := run("7", "b", "c"), run("7", "c", "b"), run("8", "b", "c")
+	testutil.Equal(t, maps.Equal(first, again), true)
+	all := slices.Concat(slices.Collect(maps.Values(first)), slices.Collect(maps.Values(other)))
+	slices.Sort(all)
+	testutil.Equal(t, len(slices.Compact(all)), 20)
 }

@@ -161,7 +161,7 @@ func TestAValueThatJSONWouldAlterFails(t *testing.T) {
 	for range 5000 {
 		deep = &tree{Children: []*tree{deep}}
 	}
-	fails(t, deep, "10000")
+	fails(t, deep, "tree", "depth")
 }
 
 func TestAnInterfaceKeepsOnlyWhatJSONHas(t *testing.T) {

@@ -27,7 +27,7 @@ func (t *Type) encodeJSON(value any, v reflect.Value) (data []byte, back any, er
 		return nil, nil, t.explain(err, v)
 	}
 	if t.root.Has&layout.Unbounded != 0 && len(data) > 2*maxDepth && !json.Valid(data) {
-		return nil, nil, fmt.Errorf("%v is nested more than %d deep, and could not be read back", t.goType, maxDepth)
+		return nil, nil, fmt.Errorf("%v is nested to a depth over %d, and could not be read back", t.goType, maxDepth)
 	}
 	w := inspection{readsBack: true, strings: hasReplacement(data)}
 	if found := w.value(t.root, v); found != nil {

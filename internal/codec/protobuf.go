@@ -72,12 +72,17 @@ func (t *Type) decodeStoredProtobuf(data []byte, into proto.Message, history His
 	}
 	return history.judge(func(shapes []*storev1.Shape) (bool, error) {
 		additions := t.additions(shapes)
+		sure := true
 		for _, at := range unknown {
-			if !additions.has(at) && len(declarations(shapes, at)) > 0 {
+			if additions.has(at) {
+				continue
+			}
+			if len(declarations(shapes, at)) > 0 {
 				return false, t.notAdded(at)
 			}
+			sure = false
 		}
-		return true, nil
+		return sure, nil
 	})
 }
 

@@ -40,7 +40,7 @@ func TestAMessageThatCouldNotBeReadBackFails(t *testing.T) {
 
 func TestAMessageKeepsAnAddedFieldAndRefusesAChangedOne(t *testing.T) {
 	c := codec.For[*testproto.Order]()
-	all := historyOf(c.Type, codec.For[*testproto.OrderAdded]().Type, codec.For[*testproto.OrderRenumbered]().Type)
+	all := historyOf(c.Type, codec.For[*testproto.OrderAdded]().Type)
 	added := testutil.Must(encode(&testproto.OrderAdded{ByName: map[string]*testproto.OrderAdded_Item{"a": {NewLimit: new(int32(0))}}}))
 	var order *testproto.Order
 	for _, history := range []codec.History{nil, all} {
@@ -51,7 +51,8 @@ func TestAMessageKeepsAnAddedFieldAndRefusesAChangedOne(t *testing.T) {
 	testutil.Says(t, c.DecodeBody(codec.Protobuf, added, &order, all), ".4.2.3", "is set")
 
 	renumbered := testutil.Must(encode(&testproto.OrderRenumbered{Price: 5}))
-	testutil.Says(t, testutil.Err(c.DecodeStored(codec.Protobuf, renumbered, &order, all)), ".6", "renamed")
+	both := historyOf(c.Type, codec.For[*testproto.OrderRenumbered]().Type)
+	testutil.Says(t, testutil.Err(c.DecodeStored(codec.Protobuf, renumbered, &order, both)), ".6", "renamed")
 	retyped := testutil.Must(encode(&testproto.OrderRetyped{Items: []*testproto.OrderRetyped_Item{{Price: 5}}}))
 	testutil.Says(t, testutil.Err(c.DecodeStored(codec.Protobuf, retyped, &order, nil)), "another type", "Order.Item.price")
 	testutil.Says(t, c.DecodeMessage(codec.Protobuf, retyped, &order), "another type")

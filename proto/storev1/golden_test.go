@@ -34,6 +34,11 @@ var golden = map[string]proto.Message{
 		Members: []*storev1.Member{{Lease: "l", Node: "n", Leaving: true}}, Owners: []*storev1.Ownership{{Owner: 1, Next: 1, Epoch: 2}},
 	},
 	"0a016410011a0131": &storev1.Receipt{Digest: []byte("d"), Encoding: storev1.Encoding_ENCODING_JSON, Reply: []byte("1")},
+	"0a0164220166":     &storev1.Receipt{Digest: []byte("d"), Fingerprint: []byte("f")},
+	"0802120e0a0c0a080a016e120130180110011a050a016d1200": &storev1.Shapes{
+		Schema: 2, Bodies: map[string]*storev1.Shape{"m": {}},
+		Value: &storev1.Shape{Parts: []*storev1.Shape_Part{{Fields: []*storev1.Shape_Field{{Name: "n", Zero: []byte("0"), Part: 1}}, Element: 1}}},
+	},
 	"080110011a05224164612220e807": &storev1.MapValue{
 		Format: 1, Encoding: storev1.Encoding_ENCODING_JSON, Data: []byte(`"Ada"`), Expires: 1000,
 	},

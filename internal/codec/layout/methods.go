@@ -29,6 +29,9 @@ func (n *Node) findMethods(addressable bool) {
 	if n.Is(reflect.Pointer) || n.Is(reflect.Interface) {
 		return // what it holds has the methods
 	}
+	if n.Type == Number {
+		return // it has methods in some versions of Go, and is written alike in all
+	}
 	pointer := reflect.PointerTo(n.Type)
 	n.Writes = writesItself(n.Type)
 	if addressable && writesItself(pointer) && !n.Type.Implements(jsonMarshaler) {
