@@ -142,7 +142,7 @@ func (c *codecs) Decode(e core.Encoded, want reflect.Type) (body any, err error)
 			body, err = c.planFor(want).json.DecodeValue(e.Data)
 			return err
 		case protobufEncoding:
-			body, err = decodeProtobuf(e, want)
+			body, err = decodeProtobuf(e, want, c.planFor(want).isProtobuf)
 		default:
 			custom := c.byName[e.Encoding]
 			if custom == nil {
@@ -158,9 +158,9 @@ func (c *codecs) Decode(e core.Encoded, want reflect.Type) (body any, err error)
 	return body, err
 }
 
-func decodeProtobuf(e core.Encoded, want reflect.Type) (proto.Message, error) {
+func decodeProtobuf(e core.Encoded, want reflect.Type, isMessage bool) (proto.Message, error) {
 	var kind protoreflect.MessageType
-	if codec.IsProtobuf(want) {
+	if isMessage {
 		if kind = reflect.Zero(want).Interface().(proto.Message).ProtoReflect().Type(); string(kind.Descriptor().FullName()) != e.Type {
 			return nil, fmt.Errorf("it is %.200q, not %s", e.Type, kind.Descriptor().FullName())
 		}

@@ -49,6 +49,8 @@ type Type struct {
 
 	goType reflect.Type
 	root   *layout.Node // nil for protobuf
+	// byAddress says that a value has methods that only a pointer to it shows.
+	byAddress bool
 
 	// These call the type's own methods, and so wait for first use: a Type may be made while packages initialize.
 	faults func() []string
@@ -65,12 +67,13 @@ func JSONOf(t reflect.Type) *Type {
 	}
 	root := layout.Of(t)
 	made := &Type{
-		Encoding: JSON,
-		goType:   t,
-		root:     root,
-		faults:   sync.OnceValue(root.Faults),
-		shape:    sync.OnceValue(func() *storev1.Shape { return shapeOfJSON(root) }),
-		opaque:   sync.OnceValue(func() bool { return isMessage(t) && root.HasOpaque() }),
+		Encoding:  JSON,
+		goType:    t,
+		root:      root,
+		byAddress: root.Has&layout.ByAddress != 0 || layout.IsMessage(t),
+		faults:    sync.OnceValue(root.Faults),
+		shape:     sync.OnceValue(func() *storev1.Shape { return shapeOfJSON(root) }),
+		opaque:    sync.OnceValue(func() bool { return isMessage(t) && root.HasOpaque() }),
 	}
 	known, _ := jsonTypes.LoadOrStore(t, made)
 	return known.(*Type)

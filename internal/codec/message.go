@@ -7,8 +7,6 @@ import (
 
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
-
-	"github.com/vertigo/vertigo/internal/codec/layout"
 )
 
 // The bus and the web take any type, so what is in this file refuses only the values that lose something. A panic in
@@ -32,7 +30,7 @@ func (t *Type) DecodeValue(data []byte) (_ any, err error) {
 // withAddress returns what to give the encoder for a value, so that it finds every marshaller, and the value itself.
 func (t *Type) withAddress(value any) (any, reflect.Value) {
 	v := reflect.ValueOf(value)
-	if t.root.Has&layout.ByAddress == 0 && !layout.IsMessage(t.goType) {
+	if !t.byAddress {
 		return value, v
 	}
 	pointer := reflect.New(t.goType)

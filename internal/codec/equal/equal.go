@@ -51,7 +51,7 @@ func (c *comparison) values(sent, back reflect.Value) (string, bool) {
 		return "", !bytes.Equal(asWritten(sent.Bytes()), asWritten(back.Bytes()))
 	case t == layout.Number:
 		return "", !sameNumber(sent.String(), back.String())
-	case layout.IsMessage(t):
+	case t.Kind() == reflect.Struct && structOf(t).isMessage:
 		return "", !proto.Equal(sent.Addr().Interface().(proto.Message), back.Addr().Interface().(proto.Message))
 	}
 	path, differs := c.parts(sent, back)
@@ -96,13 +96,8 @@ func (c *comparison) repeats(sent, back reflect.Value) bool {
 }
 
 func (c *comparison) fields(sent, back reflect.Value) (string, bool) {
-	t := sent.Type()
-	for i := range t.NumField() {
-		f := t.Field(i)
-		if f.Name == "_" || f.Tag.Get("json") == "-" || isLock(f.Type) {
-			continue
-		}
-		sentField, backField := sent.Field(i), back.Field(i)
+	for _, f := range structOf(sent.Type()).fields {
+		sentField, backField := sent.Field(f.Index[0]), back.Field(f.Index[0])
 		if !f.IsExported() {
 			if !f.Anonymous && sentField.IsZero() {
 				continue // nothing is lost if the unmarshaller fills it, as it may an index
@@ -114,10 +109,6 @@ func (c *comparison) fields(sent, back reflect.Value) (string, bool) {
 		}
 	}
 	return "", false
-}
-
-func isLock(t reflect.Type) bool {
-	return t.PkgPath() == "sync" && (t.Name() == "Mutex" || t.Name() == "RWMutex" || t.Name() == "Once")
 }
 
 func exposed(field reflect.Value) reflect.Value {
@@ -213,7 +204,7 @@ func asWritten(raw json.RawMessage) []byte {
 // saysEqual asks a type with several forms of one value, such as a decimal. A struct whose fields are all exported is
 // not asked, since its Equal may compare only some of them.
 func saysEqual(sent, back reflect.Value) bool {
-	if sent.Kind() == reflect.Struct && allExported(sent.Type()) {
+	if sent.Kind() == reflect.Struct && structOf(sent.Type()).allExported {
 		return false
 	}
 	if result := compareBy(sent.Addr().MethodByName("Equal"), back); result.Kind() == reflect.Bool {
@@ -221,15 +212,6 @@ func saysEqual(sent, back reflect.Value) bool {
 	}
 	result := compareBy(sent.Addr().MethodByName("Cmp"), back)
 	return result.Kind() == reflect.Int && result.Int() == 0
-}
-
-func allExported(t reflect.Type) bool {
-	for f := range t.Fields() {
-		if !f.IsExported() {
-			return false
-		}
-	}
-	return true
 }
 
 // compareBy returns the invalid value unless method takes other, or a pointer to it, and has one result.

@@ -4,6 +4,7 @@ package jsontree
 import (
 	"bytes"
 	"encoding/json"
+	"slices"
 	"strconv"
 )
 
@@ -28,7 +29,7 @@ func Parse(data []byte) *Value {
 	if !json.Valid(data) {
 		return nil
 	}
-	p := parser{data: data}
+	p := parser{data: data, open: make([]*Value, 0, 16)}
 	return p.value()
 }
 
@@ -130,7 +131,8 @@ func (v *Value) LooksZero() bool {
 type parser struct {
 	data  []byte
 	at    int
-	spare []Value // allocated together
+	spare []Value  // allocated together
+	open  []*Value // the parts so far of the objects and lists that it is in
 }
 
 func (p *parser) value() *Value {
@@ -157,6 +159,7 @@ func (p *parser) value() *Value {
 
 func (p *parser) parts(of *Value, named bool) {
 	p.at++
+	first := len(p.open)
 	for !isEnd(p.next()) {
 		var key []byte
 		if named {
@@ -167,9 +170,11 @@ func (p *parser) parts(of *Value, named bool) {
 			part.key = key
 			part.Name = unquote(key)
 		}
-		of.Parts = append(of.Parts, part)
+		p.open = append(p.open, part)
 	}
 	p.at++
+	of.Parts = slices.Clone(p.open[first:])
+	p.open = p.open[:first]
 }
 
 // next moves to the next token, and returns its first byte.
