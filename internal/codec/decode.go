@@ -46,7 +46,7 @@ func (t *Type) decodeMessageJSON(data []byte, into any) error {
 	}
 	for _, u := range m.unknown {
 		switch {
-		case u.member.LooksZero():
+		case !u.maySet():
 		case u.lost != nil:
 			return &FieldError{u.at.String(), fmt.Sprintf("cannot be read, since the field for it is %s", u.lost.Reason)}
 		case m.missing != nil:

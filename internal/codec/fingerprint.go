@@ -79,8 +79,8 @@ func isZeroMember(in *layout.Node, member *jsontree.Value) bool {
 	switch {
 	case isWritten && zero == string(member.Text):
 		return true
-	case field.Is(reflect.Slice) || field.Is(reflect.Map):
-		return (member.IsList() || member.IsObject()) && len(member.Parts) == 0
+	case isCollection(field):
+		return isEmpty(member)
 	}
 	return !isWritten && field == nil && member.LooksZero()
 }

@@ -1,11 +1,15 @@
 package codec
 
 import (
+	"cmp"
 	"fmt"
 	"sync"
+	"unicode/utf8"
 
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protopath"
+	"google.golang.org/protobuf/reflect/protorange"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/vertigo/vertigo/proto/storev1"
@@ -18,10 +22,25 @@ var deterministic = proto.MarshalOptions{Deterministic: true}
 // EncodeProtobuf returns a message's bytes, or fails if they could not be read back.
 func EncodeProtobuf(m proto.Message) ([]byte, error) {
 	data, err := deterministic.Marshal(m)
-	if err == nil && len(data) > 2*maxDepth && isRecursive(m.ProtoReflect().Descriptor()) {
+	if err != nil {
+		return nil, cmp.Or(findInvalidString(m), err)
+	}
+	if len(data) > 2*maxDepth && isRecursive(m.ProtoReflect().Descriptor()) {
 		err = proto.Unmarshal(data, m.ProtoReflect().New().Interface())
 	}
 	return data, err
+}
+
+// findInvalidString names a field that the encoder's own error does not.
+func findInvalidString(m proto.Message) error {
+	return protorange.Range(m.ProtoReflect(), func(at protopath.Values) error {
+		last := at.Index(-1)
+		text, _ := last.Value.Interface().(string)
+		if !utf8.ValidString(text) || last.Step.Kind() == protopath.MapIndexStep && !utf8.ValidString(last.Step.MapIndex().String()) {
+			return fmt.Errorf("%.200s is not valid UTF-8; use bytes", at.Path)
+		}
+		return nil
+	})
 }
 
 var recursive sync.Map // from a message's name to a bool

@@ -3,6 +3,7 @@ package codec
 import (
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strconv"
 
@@ -40,12 +41,12 @@ func (h History) judge(decide func([]*storev1.Shape) (sure bool, refusal error))
 // setOf returns the members that are not zero. It is sure of that if some shape has each, and so tells its zero.
 func setOf(members []unknown, shapes []*storev1.Shape) (set []unknown, sure bool) {
 	sure = true
-	declared := map[*path][]declaration{}
+	declared := map[*path][]*storev1.Shape_Field{}
 	for _, u := range members {
 		if _, looked := declared[u.at]; !looked {
 			declared[u.at] = declarations(shapes, u.at)
 		}
-		isZero := slices.ContainsFunc(declared[u.at], func(d declaration) bool { return d.isZero(u.member) })
+		isZero := slices.ContainsFunc(declared[u.at], func(field *storev1.Shape_Field) bool { return isZeroOf(field, u.member) })
 		if len(declared[u.at]) == 0 {
 			sure = false
 			isZero = u.member.LooksZero()
@@ -57,26 +58,24 @@ func setOf(members []unknown, shapes []*storev1.Shape) (set []unknown, sure bool
 	return set, sure
 }
 
-// declaration is a field of some shape.
-type declaration struct {
-	shape *storev1.Shape
-	field *storev1.Shape_Field
-}
-
-func declarations(shapes []*storev1.Shape, at *path) (found []declaration) {
+// declarations returns the field at that path in each shape that has it.
+func declarations(shapes []*storev1.Shape, at *path) (found []*storev1.Shape_Field) {
 	for _, shape := range shapes {
 		if field := fieldNamed(partAt(shape, at.parent), at.name); field != nil {
-			found = append(found, declaration{shape, field})
+			found = append(found, field)
 		}
 	}
 	return found
 }
 
-// isZero counts an empty list or map as zero, as Encode does.
-func (d declaration) isZero(v *jsontree.Value) bool {
-	isStruct := len(part(d.shape, d.field.GetPart()).GetFields()) > 0
-	isEmpty := len(v.Parts) == 0 && (v.IsList() || v.IsObject() && !isStruct)
-	return isEmpty || string(v.Text) == "null" || string(v.Text) == string(d.field.GetZero())
+// isZeroOf counts an empty list or map as zero, as Encode does.
+func isZeroOf(field *storev1.Shape_Field, v *jsontree.Value) bool {
+	return field.GetCollection() && isEmpty(v) || string(v.Text) == "null" || string(v.Text) == string(field.GetZero())
+}
+
+// isEmpty is for a list or a map. Bytes are written as a string.
+func isEmpty(v *jsontree.Value) bool {
+	return len(v.Parts) == 0 && (v.IsList() || v.IsObject()) || string(v.Text) == `""`
 }
 
 // part returns nil for a place that the shape lacks.
@@ -191,7 +190,9 @@ func addNode(b *shapeBuilder[*layout.Node], n *layout.Node) uint32 {
 		p.Element = addNode(b, n.Elem)
 		zeros := n.Zeros()
 		for _, f := range n.Fields {
-			p.Fields = append(p.Fields, &storev1.Shape_Field{Name: f.Name, Zero: []byte(zeros[f.Name]), Part: addNode(b, f.Node)})
+			field := &storev1.Shape_Field{Name: f.Name, Zero: []byte(zeros[f.Name]), Collection: isCollection(f.Node)}
+			field.Part = addNode(b, f.Node)
+			p.Fields = append(p.Fields, field)
 		}
 		for _, name := range slices.Sorted(maps.Keys(zeros)) { // those that the type's own marshaller adds
 			if fieldNamed(p, name) == nil {
@@ -199,6 +200,10 @@ func addNode(b *shapeBuilder[*layout.Node], n *layout.Node) uint32 {
 			}
 		}
 	})
+}
+
+func isCollection(n *layout.Node) bool {
+	return (n.Is(reflect.Slice) || n.Is(reflect.Map)) && n.Type != layout.RawMessage
 }
 
 func shapeOfMessage(root protoreflect.MessageDescriptor) *storev1.Shape {

@@ -2,6 +2,7 @@ package codec
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"reflect"
 	"slices"
@@ -60,6 +61,8 @@ type unknown struct {
 	at     *path
 	member *jsontree.Value
 	lost   *layout.Lost // the field that is meant for it, but that JSON cannot fill
+	// missing are the fields of its struct that are always written, and that its object lacks.
+	missing []*layout.Field
 }
 
 // mismatch is how some JSON differs from what its type would write.
@@ -120,6 +123,7 @@ func (m *mismatch) list(n *layout.Node, at *path, input, own *jsontree.Value) {
 func (m *mismatch) object(n *layout.Node, at *path, input, own *jsontree.Value) {
 	zeros := n.Zeros()
 	present := map[string]bool{}
+	var extra []*jsontree.Value
 	for _, member := range input.Parts {
 		name := member.Name
 		var inner *layout.Node
@@ -130,17 +134,41 @@ func (m *mismatch) object(n *layout.Node, at *path, input, own *jsontree.Value) 
 		if _, isWritten := zeros[name]; inner != nil || isWritten || own.Member(name) != nil {
 			m.value(inner, at.toMember(name), member, own.Member(name))
 		} else {
-			m.unknown = append(m.unknown, unknown{at.toMember(name), member, lostField(n, name)})
+			extra = append(extra, member)
 		}
 	}
-	if m.missing != nil {
-		return
-	}
+	var missing []*layout.Field
 	for name := range zeros {
-		if !present[name] && (m.missing == nil || name < m.missing.name) {
+		if present[name] {
+			continue
+		}
+		if m.missing == nil || name < m.missing.name {
 			m.missing = at.toMember(name)
 		}
+		if len(extra) > 0 && n.Field(name) != nil {
+			missing = append(missing, n.Field(name))
+		}
 	}
+	for _, member := range extra {
+		m.unknown = append(m.unknown, unknown{at.toMember(member.Name), member, lostField(n, member.Name), missing})
+	}
+}
+
+// maySet reports whether the member is not zero, or would not be in one of the missing fields, as 0 is not in a *int.
+func (u unknown) maySet() bool {
+	if !u.member.LooksZero() {
+		return true
+	}
+	return string(u.member.Text) != "null" && slices.ContainsFunc(u.missing, func(f *layout.Field) bool {
+		switch {
+		case f.Node.Is(reflect.Pointer), f.Node.Is(reflect.Interface), f.Node.Type == layout.RawMessage:
+			return json.Unmarshal(u.member.Text, reflect.New(f.Node.Type).Interface()) == nil
+		case f.Node.Is(reflect.Map), f.Node.Is(reflect.Struct):
+			v := reflect.New(f.Node.Type)
+			return len(u.member.Parts) > 0 && json.Unmarshal(u.member.Text, v.Interface()) == nil && !v.Elem().IsZero()
+		}
+		return false
+	})
 }
 
 func lostField(n *layout.Node, name string) *layout.Lost {

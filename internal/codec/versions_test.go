@@ -166,6 +166,8 @@ func TestAMessageIsRefusedOnlyIfItLooksRenamed(t *testing.T) {
 	testutil.OK(t, read(`{"total":1,"More":2}`))
 	testutil.OK(t, read(`{}`))
 	testutil.OK(t, read(`{"Sum":0}`))
+	testutil.OK(t, read(`{"List":[{"N":1,"Note":""}]}`))
+	testutil.Says(t, read(`{"List":[{"N":1,"Limit":0}]}`), `".List[].Limit"`)
 	testutil.Says(t, read(`{"Sum":1}`), `".Sum" is unknown`, `".Total" is missing`)
 	testutil.Says(t, read(`{"Total":1,"List":[{"M":1,"New":null}]}`), `".List[].M"`, `".List[].N"`)
 }

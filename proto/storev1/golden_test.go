@@ -35,9 +35,9 @@ var golden = map[string]proto.Message{
 	},
 	"0a016410011a0131": &storev1.Receipt{Digest: []byte("d"), Encoding: storev1.Encoding_ENCODING_JSON, Reply: []byte("1")},
 	"0a0164220166":     &storev1.Receipt{Digest: []byte("d"), Fingerprint: []byte("f")},
-	"0802120e0a0c0a080a016e120130180110011a050a016d1200": &storev1.Shapes{
+	"080212100a0e0a0a0a016e1201301801200110011a050a016d1200": &storev1.Shapes{
 		Schema: 2, Bodies: map[string]*storev1.Shape{"m": {}},
-		Value: &storev1.Shape{Parts: []*storev1.Shape_Part{{Fields: []*storev1.Shape_Field{{Name: "n", Zero: []byte("0"), Part: 1}}, Element: 1}}},
+		Value: &storev1.Shape{Parts: []*storev1.Shape_Part{{Fields: []*storev1.Shape_Field{{Name: "n", Zero: []byte("0"), Part: 1, Collection: true}}, Element: 1}}},
 	},
 	"080110011a05224164612220e807": &storev1.MapValue{
 		Format: 1, Encoding: storev1.Encoding_ENCODING_JSON, Data: []byte(`"Ada"`), Expires: 1000,

@@ -196,7 +196,9 @@ type Shape_Field struct {
 	// Its JSON while it is zero. Empty if it is then left out.
 	Zero []byte `protobuf:"bytes,2,opt,name=zero,proto3" json:"zero,omitempty"`
 	// As Part.element.
-	Part          uint32 `protobuf:"varint,3,opt,name=part,proto3" json:"part,omitempty"`
+	Part uint32 `protobuf:"varint,3,opt,name=part,proto3" json:"part,omitempty"`
+	// It is a list or a map, and not a pointer to one, so it counts as zero while it is empty.
+	Collection    bool `protobuf:"varint,4,opt,name=collection,proto3" json:"collection,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -252,6 +254,13 @@ func (x *Shape_Field) GetPart() uint32 {
 	return 0
 }
 
+func (x *Shape_Field) GetCollection() bool {
+	if x != nil {
+		return x.Collection
+	}
+	return false
+}
+
 var File_storev1_shape_proto protoreflect.FileDescriptor
 
 const file_storev1_shape_proto_rawDesc = "" +
@@ -263,16 +272,19 @@ const file_storev1_shape_proto_rawDesc = "" +
 	"\x06bodies\x18\x03 \x03(\v2$.vertigo.store.v1.Shapes.BodiesEntryR\x06bodies\x1aR\n" +
 	"\vBodiesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12-\n" +
-	"\x05value\x18\x02 \x01(\v2\x17.vertigo.store.v1.ShapeR\x05value:\x028\x01\"\xd9\x01\n" +
+	"\x05value\x18\x02 \x01(\v2\x17.vertigo.store.v1.ShapeR\x05value:\x028\x01\"\xf9\x01\n" +
 	"\x05Shape\x122\n" +
 	"\x05parts\x18\x01 \x03(\v2\x1c.vertigo.store.v1.Shape.PartR\x05parts\x1aW\n" +
 	"\x04Part\x125\n" +
 	"\x06fields\x18\x01 \x03(\v2\x1d.vertigo.store.v1.Shape.FieldR\x06fields\x12\x18\n" +
-	"\aelement\x18\x02 \x01(\rR\aelement\x1aC\n" +
+	"\aelement\x18\x02 \x01(\rR\aelement\x1ac\n" +
 	"\x05Field\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04zero\x18\x02 \x01(\fR\x04zero\x12\x12\n" +
-	"\x04part\x18\x03 \x01(\rR\x04partB0Z.github.com/vertigo/vertigo/proto/storev1b\x06proto3"
+	"\x04part\x18\x03 \x01(\rR\x04part\x12\x1e\n" +
+	"\n" +
+	"collection\x18\x04 \x01(\bR\n" +
+	"collectionB0Z.github.com/vertigo/vertigo/proto/storev1b\x06proto3"
 
 var (
 	file_storev1_shape_proto_rawDescOnce sync.Once
