@@ -4,12 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
-	"net"
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -17,6 +14,7 @@ import (
 
 	"github.com/vertigo/vertigo/internal/jetstore"
 	"github.com/vertigo/vertigo/internal/testpostgres"
+	"github.com/vertigo/vertigo/test/internal/child"
 )
 
 // The stores. With PostgreSQL, one NATS server carries the calls.
@@ -47,7 +45,7 @@ func (s *servers) start(store string) (err error) {
 			return err
 		}
 	}
-	addrs, err := freeAddrs(2 * count)
+	addrs, err := child.FreeAddresses(2 * count)
 	if err != nil {
 		return err
 	}
@@ -72,27 +70,6 @@ func (s *servers) startBroker(i int) error {
 	}
 	s.brokers[i] = p
 	return p.awaitReady()
-}
-
-// Ports are taken in turn from below those of outgoing connections, so that none takes one during a restart.
-const firstPort, ports = 10000, 5000
-
-var (
-	portOffset = rand.Int32N(ports)
-	portsTried atomic.Int32
-)
-
-func freeAddrs(n int) (addrs []string, err error) {
-	for range ports {
-		var listener net.Listener
-		if listener, err = net.Listen("tcp", fmt.Sprint("127.0.0.1:", firstPort+(portOffset+portsTried.Add(1))%ports)); err != nil {
-			continue
-		}
-		if addrs, err = append(addrs, listener.Addr().String()), listener.Close(); err != nil || len(addrs) == n {
-			return addrs, err
-		}
-	}
-	return nil, fmt.Errorf("no port is free: %w", err)
 }
 
 // crashLeader kills the server that takes the store's writes, and returns how to start that again.
