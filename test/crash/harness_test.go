@@ -46,9 +46,11 @@ type process struct {
 	announced bool
 }
 
-func run(t *testing.T, args ...string) *process {
+func run(t *testing.T, args ...string) *process { return runProgram(t, program, args...) }
+
+func runProgram(t *testing.T, file string, args ...string) *process {
 	p := &process{listening: make(chan string, 1)}
-	p.Process = testutil.Must(child.Start(p, p, program, args...))
+	p.Process = testutil.Must(child.Start(p, p, file, args...))
 	t.Cleanup(p.Kill)
 	return p
 }
@@ -97,7 +99,25 @@ func (p *process) kill(t *testing.T) {
 	default:
 	}
 	p.Kill()
-	if strings.Contains(p.said(), " ERROR ") {
-		t.Errorf("the program logged an error:\n%s", p.said())
+	p.checkLog(t)
+}
+
+// stop takes the path of SIGTERM in a process with -child. It fails the test if that fails, or an error was logged.
+func (p *process) stop(t *testing.T) {
+	t.Helper()
+	if err := p.Stop(testutil.Patience); err != nil {
+		t.Fatalf("the program did not stop cleanly: %v:\n%s", err, p.said())
+	}
+	p.checkLog(t)
+}
+
+// checkLog passes over errors about NATS servers: a node logs those when a peer goes, and while it is away.
+func (p *process) checkLog(t *testing.T) {
+	t.Helper()
+	for line := range strings.Lines(p.said()) {
+		if strings.Contains(line, " ERROR ") && !strings.Contains(line, " NATS server ") {
+			t.Errorf("the program logged an error:\n%s", p.said())
+			return
+		}
 	}
 }

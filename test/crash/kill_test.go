@@ -22,7 +22,7 @@ func TestKillsLoseNothingAndRepeatNothing(t *testing.T) {
 
 	p := serve(t, dir)
 	l := &load{client: newClient(t, p.address(t))}
-	stop := l.start(*seed)
+	stop := l.start(*seed, bidders)
 	var slowest time.Duration
 	early := 0
 	for range *kills {

@@ -29,10 +29,10 @@ type load struct {
 }
 
 // start returns a function that waits for the calls under way.
-func (l *load) start(seed uint64) (stop func()) {
+func (l *load) start(seed, clients uint64) (stop func()) {
 	l.deposited, l.lots = map[string]int64{}, map[string]map[int]bid{}
 	var running sync.WaitGroup
-	for i := range uint64(bidders) {
+	for i := range clients {
 		running.Go(func() {
 			random := rand.New(rand.NewPCG(seed, i+1))
 			for !l.stop.Load() && l.t.Context().Err() == nil {

@@ -41,19 +41,8 @@ func Released(dir, pkg string, with ...string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if _, err := run(root, "git", "cat-file", "-e", Release+"^{commit}"); err != nil {
-		return "", fmt.Errorf("%w: it needs git and the commit %.7s, which a shallow clone lacks: %w", ErrNoRelease, Release, err)
-	}
-	archive, err := run(root, "git", "archive", "--format=zip", Release)
-	if err != nil {
-		return "", err
-	}
-	files, err := zip.NewReader(bytes.NewReader(archive), int64(len(archive)))
-	if err != nil {
-		return "", err
-	}
 	tree := filepath.Join(dir, "released")
-	if err := os.CopyFS(tree, files); err != nil {
+	if err := extract(root, Release, tree); err != nil {
 		return "", err
 	}
 	for _, path := range append([]string{pkg}, with...) {
@@ -64,6 +53,35 @@ func Released(dir, pkg string, with ...string) (string, error) {
 	}
 	// With -trimpath the build cache serves the release, whatever its directory.
 	return compile(tree, pkg, filepath.Join(dir, "released.exe"), "-trimpath", "-tags=released")
+}
+
+// Commit is Current for a released commit exactly as it was: nothing is copied from this tree.
+func Commit(dir, commit, pkg string) (string, error) {
+	root, err := ModuleRoot()
+	if err != nil {
+		return "", err
+	}
+	tree := filepath.Join(dir, commit)
+	if err := extract(root, commit, tree); err != nil {
+		return "", err
+	}
+	return compile(tree, pkg, tree+".exe", "-trimpath")
+}
+
+// extract writes the files of a commit of the repository at root into the directory tree.
+func extract(root, commit, tree string) error {
+	if _, err := run(root, "git", "cat-file", "-e", commit+"^{commit}"); err != nil {
+		return fmt.Errorf("%w: it needs git and the commit %.7s, which a shallow clone lacks: %w", ErrNoRelease, commit, err)
+	}
+	archive, err := run(root, "git", "archive", "--format=zip", commit)
+	if err != nil {
+		return err
+	}
+	files, err := zip.NewReader(bytes.NewReader(archive), int64(len(archive)))
+	if err != nil {
+		return err
+	}
+	return os.CopyFS(tree, files)
 }
 
 // TB is what Require needs of a test.

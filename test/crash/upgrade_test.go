@@ -1,0 +1,145 @@
+package crash
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/test/internal/build"
+	"github.com/vertigo/vertigo/test/internal/child"
+)
+
+// upgradeFrom is the commit of the last release.
+const upgradeFrom = "3dac07255a2cda46e9e1df9ffe81971e0f30ba5e"
+
+const (
+	clusterSize = 3
+	fewBidders  = 6  // the final checks read every lot in turn, so more load makes them slow
+	bidsPerNode = 20 // that each node must accept in each phase
+	samples     = 3  // of each kind of request in each phase, which are repeated in all later ones
+)
+
+func TestAnUpgradeAndARollBackLoseNothingAndRepeatNothing(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it builds the last release, and replaces a node nine times")
+	}
+	released, err := build.Commit(t.TempDir(), upgradeFrom, "examples/auction")
+	build.Require(t, err)
+	s := newSite(t, released)
+	front := newBalancer(t, s.addrs...)
+	l := &load{client: front.client}
+	stop := l.start(*seed, fewBidders)
+	receipts := awaitProgress(t, front)
+
+	for pass, to := range []struct{ name, file string }{{"this tree", program}, {"the release", released}, {"this tree", program}} {
+		for i := range clusterSize {
+			// The kill takes another node in each pass, so it ends each version, and in a mixed cluster too.
+			end, how := (*process).stop, "stopped"
+			if i == pass {
+				end, how = (*process).kill, "killed"
+			}
+			began := time.Now()
+			end(s.nodes[i], t)
+			s.start(i, to.file)
+			s.nodes[i].address(t)
+
+			// At the end of a pass, no node has the version that answered before the pass.
+			repeat(t, newBalancer(t, s.addrs[i]).client, receipts)
+			receipts = append(receipts, awaitProgress(t, front)...)
+			t.Logf("node %d was %s and now runs %s: the step took %v", i+1, how, to.name, time.Since(began).Round(time.Millisecond))
+		}
+	}
+	stop()
+
+	awaitRest(t, l.client)
+	payments, repeated := checkPayments(t, l, checkLots(t, l))
+	for _, node := range s.nodes {
+		node.kill(t)
+	}
+	t.Logf("%d bids accepted and %d refused, on %d lots; %d tries got no answer", l.accepted, l.refused, len(l.lots), front.repeats.Load())
+	t.Logf("%d payments, of which %d were asked for more than once", payments, repeated)
+}
+
+// awaitProgress begins a phase, and waits until every node has accepted bids in it, wallets have been filled, lots
+// have been opened, and one has been sold and paid for. It returns some receipts of each kind.
+func awaitProgress(t *testing.T, front *balancer) []receipt {
+	t.Helper()
+	p := front.beginPhase()
+	var bids []receipt
+	for _, addr := range front.addrs {
+		accepted := p.await(t, "bids accepted by "+addr, bidsPerNode, func(r receipt) bool { return r.addr == addr && r.isBid() })
+		bids = append(bids, accepted[:samples]...)
+	}
+	deposits := p.await(t, "deposits", samples, receipt.isDeposit)
+	opened := p.await(t, "opened lots", samples, receipt.isOpening)
+	awaitPayment(t, front.client, strings.TrimSuffix(bids[0].path, "/bids"))
+	return slices.Concat(deposits, opened, bids)
+}
+
+// awaitPayment waits for a lot's reminder and the two sends that follow it. Another process gives no signal of those.
+func awaitPayment(t *testing.T, c *client, path string) {
+	t.Helper()
+	for end := time.Now().Add(testutil.Patience); time.Now().Before(end); time.Sleep(100 * time.Millisecond) {
+		if get[lot](c, path).Payment != "" {
+			return
+		}
+	}
+	t.Fatalf("%s was never paid for: %+v", path, get[lot](c, path))
+}
+
+// repeat makes acknowledged requests again, and wants their first replies. One that counts twice also shows in the books.
+func repeat(t *testing.T, c *client, receipts []receipt) {
+	var calls sync.WaitGroup
+	for _, r := range receipts {
+		calls.Go(func() {
+			var reply json.RawMessage
+			status := c.call(r.method, r.path, r.key, r.body, &reply)
+			if status != http.StatusOK || string(reply) != r.reply {
+				t.Errorf("%s %s with the key %s got %s at first, and now status %d and %s", r.method, r.path, r.key, r.reply, status, reply)
+			}
+		})
+	}
+	calls.Wait()
+}
+
+// site is the processes of -nodes 3, with the test as their supervisor: the program's own pauses before each restart.
+type site struct {
+	t     *testing.T
+	dir   string
+	peers []string
+	nodes [clusterSize]*process
+	addrs []string // for HTTP
+}
+
+// newSite returns once all the nodes serve.
+func newSite(t *testing.T, file string) *site {
+	free := testutil.Must(child.FreeAddresses(2 * clusterSize))
+	s := &site{t: t, dir: t.TempDir(), peers: free[:clusterSize], addrs: free[clusterSize:]}
+	for i := range s.nodes {
+		s.start(i, file)
+	}
+	for _, node := range s.nodes {
+		node.address(t)
+	}
+	return s
+}
+
+// start runs a node with the arguments that -nodes gives it.
+func (s *site) start(i int, file string) {
+	name := fmt.Sprint("node-", i+1)
+	node := runProgram(s.t, file, "-child", "-data", filepath.Join(s.dir, name), "-listen", s.addrs[i],
+		"-cluster", s.peers[i], "-peers", strings.Join(s.peers, ","), "-postgres", "")
+	s.nodes[i] = node
+	s.t.Cleanup(func() {
+		if s.t.Failed() {
+			s.t.Logf("%s, as %s, said:\n%.5000s", name, filepath.Base(file), node.said())
+		}
+	})
+}
