@@ -5,6 +5,13 @@
 //	go run ./examples/auction -nodes 3    # the same as three processes, of which any one may be lost
 //	go run ./examples/auction -load 10s   # in another terminal: bids, and then checks the books
 //
+// The nodes of -nodes are started, and started again, from the program's own file, which go run keeps to itself. To
+// upgrade them one at a time, or to roll them back, run a file that you can replace:
+//
+//	go build -o auction ./examples/auction && ./auction -nodes 3
+//	go build -o auction ./examples/auction   # in another terminal, from the other version
+//	kill <a node's process>                  # and the next, once that node has said where it serves
+//
 // Read lot.go and wallet.go first. A lot makes requests of a wallet, and a wallet only ever sends to a lot, so the
 // two never wait for each other:
 //

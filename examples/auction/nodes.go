@@ -57,7 +57,7 @@ func freeAddresses(n int) (addrs []string, _ error) {
 
 // keepRunning starts a node again whenever it is stopped or killed. One that fails by itself ends them all.
 func keepRunning(ctx context.Context, name string, args ...string) error {
-	program, err := os.Executable()
+	program, err := os.Executable() // asked for once: an upgrade puts another file at this path
 	if err != nil {
 		return err
 	}
