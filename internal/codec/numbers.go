@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"math"
 	"reflect"
 	"strconv"
 	"strings"
@@ -126,12 +127,12 @@ func withFloats(value any) (_ any, err error) {
 // floatUnlessRounded returns a float64, unless the number is an integer whose digits that would not write again.
 func floatUnlessRounded(number json.Number) (any, error) {
 	text := number.String()
-	float, err := number.Float64()
+	float, _ := number.Float64() // one that is too large is infinite
 	isInteger := !strings.ContainsAny(text, ".eE")
 	switch {
-	case isInteger && (err != nil || strconv.FormatFloat(float, 'f', -1, 64) != text):
+	case isInteger && strconv.FormatFloat(float, 'f', -1, 64) != text:
 		return number, nil
-	case err != nil:
+	case math.IsInf(float, 0):
 		return nil, fmt.Errorf("the number %.40s is too large for a float64", text)
 	}
 	return float, nil
