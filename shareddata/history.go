@@ -26,7 +26,7 @@ func (s *stored) catalog(of id) *shapes.Catalog {
 		if c.byName == nil || len(c.byName) == maxCatalogs {
 			c.byName = map[string]*shapes.Catalog{}
 		}
-		c.byName[of.name] = shapes.NewCatalog(s.client, shapes.Map, of.name)
+		c.byName[of.name] = shapes.NewCatalog(s.rt, shapes.Map, of.name)
 	}
 	return c.byName[of.name]
 }

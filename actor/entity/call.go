@@ -181,6 +181,7 @@ func (c *call) ask(ctx std.Context) error {
 	if err != nil {
 		return err
 	}
+	c.declareRequest(k)
 	c.shard, c.timers = k.shardOf(c.key), c.from.Timeouts()
 	c.beginTrace(ctx, "request", trace.SpanKindClient)
 	if c.async != nil {

@@ -1,6 +1,7 @@
 package entity
 
 import (
+	"sync"
 	"time"
 
 	"github.com/vertigo/vertigo/internal/codec"
@@ -54,13 +55,15 @@ func (h *host) declareShapes() error {
 	if err != nil {
 		return err
 	}
-	h.catalog = h.kind.catalogIn(client)
+	known := registries.Of(h.ctx.Runtime()).shapesOf(h.id.name)
+	h.catalog = known.catalog
 	own := &storev1.Shapes{Bodies: map[string]*storev1.Shape{}}
 	own.Value, own.Schema = h.state.shape()
 	for method, handler := range h.handlers {
 		handler.history = history{h}.ofBody(method)
 		if shape := handler.body.Shape(); shape != nil {
 			own.Bodies[method] = shape
+			known.bodies.Store(bodyOf{method, handler.body}, true)
 		}
 	}
 	if own.GetValue() == nil && len(own.GetBodies()) == 0 {
@@ -71,11 +74,53 @@ func (h *host) declareShapes() error {
 	return nil
 }
 
-func (k *kind) catalogIn(client *storeclient.Client) *shapes.Catalog {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if k.catalog == nil {
-		k.catalog = shapes.NewCatalog(client, shapes.Kind, k.name)
+// kindShapes is what a runtime knows of the shapes of a durable kind, which it may only call.
+type kindShapes struct {
+	catalog *shapes.Catalog
+	bodies  sync.Map // has each bodyOf that has been declared
+}
+
+type bodyOf struct {
+	method string
+	body   *codec.Type
+}
+
+func (r *registry) shapesOf(kind string) *kindShapes {
+	known, ok := r.shapes.Load(kind)
+	if !ok {
+		known, _ = r.shapes.LoadOrStore(kind, &kindShapes{catalog: shapes.NewCatalog(r.rt, shapes.Kind, kind)})
 	}
-	return k.catalog
+	return known.(*kindShapes)
+}
+
+// declareBody makes the shape of a call's body known, so that a host of another version can tell which of its
+// fields are zero. It returns the entry for the caller to store, the first time, and else nil.
+func (c *call) declareBody() *shapes.Entry {
+	to := c.to
+	if to.kind.volatile || to.body == nil || to.body.Shape() == nil {
+		return nil
+	}
+	known := registries.Of(c.from.Runtime()).shapesOf(to.kind.name)
+	if _, declared := known.bodies.Load(bodyOf{to.method, to.body}); declared {
+		return nil
+	}
+	own := &storev1.Shapes{Bodies: map[string]*storev1.Shape{to.method: to.body.Shape()}}
+	entry := known.catalog.Declare(shapes.Item(own), own)
+	known.bodies.Store(bodyOf{to.method, to.body}, true)
+	return entry
+}
+
+// declareRequest is declareBody for a request. It does not wait for the store: until another node has the shape, it
+// goes by how the fields look.
+func (c *call) declareRequest(k *kind) {
+	entry := c.declareBody()
+	if entry == nil {
+		return
+	}
+	k.rt.Go(role, func() {
+		ctx := registries.Of(k.rt).ctx
+		if client, err := storeclient.Of(ctx, k.rt); err == nil { // else the request fails too
+			_ = client.CommitBookkeeping(ctx, entry.Write()) // the next start tries again
+		}
+	})
 }

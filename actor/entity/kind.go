@@ -12,7 +12,6 @@ import (
 
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/executor"
-	"github.com/vertigo/vertigo/internal/shapes"
 	"github.com/vertigo/vertigo/internal/spread"
 	"github.com/vertigo/vertigo/internal/stats"
 	"github.com/vertigo/vertigo/internal/storage"
@@ -40,9 +39,8 @@ type kind struct {
 	away      executor.Latch // the calls that its shards hold, or have sent to other nodes
 	awayBytes atomic.Int64
 
-	mu                     sync.Mutex      // taken before any shard's
-	hosts                  []*host         // that have not ended, oldest first
-	catalog                *shapes.Catalog // nil until a durable host needs it
+	mu                     sync.Mutex // taken before any shard's
+	hosts                  []*host    // that have not ended, oldest first
 	searching, searchAgain bool
 }
 

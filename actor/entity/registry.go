@@ -23,6 +23,7 @@ type registry struct {
 	rt      *core.Runtime
 	timers  timer.Queue
 	inboxes inboxLimiter
+	shapes  sync.Map    // from a durable kind's name to its *kindShapes
 	ctx     std.Context // ends as the runtime's close does
 	cancel  std.CancelFunc
 

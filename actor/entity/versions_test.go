@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"errors"
+	"log/slog"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -142,6 +143,25 @@ func TestABodyWithASetFieldThatTheHostLacksIsNotDelivered(t *testing.T) {
 		runVersion(t, open(), func(v *version[orderWithTip]) {
 			time.Sleep(time.Minute)
 			testutil.Equal(t, testutil.Must(v.read("a")), orderWithTip{3, 5})
+		})
+	})
+}
+
+func TestACallerThatHostsNothingTellsWhichOfItsFieldsAreZero(t *testing.T) {
+	type newer struct {
+		Total int
+		Level slog.Level // whose zero is "INFO"
+		Limit *int
+	}
+	onEachStore(t, func(t *testing.T, open func() storage.Backend) {
+		caller := testutil.New(t, vertigo.WithStore(storage.AsStore(open())))
+		put := entity.NewMethod[newer, order](entity.NewKind[order](durableJournals.kind.Name()), "put")
+		testutil.OK(t, put.Send(caller.Ctx, "zero", newer{Total: 1}))
+		testutil.OK(t, put.Send(caller.Ctx, "set", newer{Total: 1, Limit: new(0)}))
+		testutil.OK(t, caller.Close(context.Background()))
+		runVersion(t, open(), func(v *version[order]) {
+			time.Sleep(time.Minute)
+			testutil.Are(t, []order{testutil.Must(v.read("zero")), testutil.Must(v.read("set"))}, order{1}, order{})
 		})
 	})
 }

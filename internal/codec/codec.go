@@ -58,7 +58,8 @@ type Type struct {
 	opaque func() bool
 }
 
-var jsonTypes sync.Map // from reflect.Type to *Type
+// Each Go type has one Type in each encoding, so that callers can compare them.
+var jsonTypes, protobufTypes sync.Map // from reflect.Type to *Type
 
 // JSONOf returns t as it is in JSON, even if it is a protobuf message.
 func JSONOf(t reflect.Type) *Type {
@@ -107,15 +108,19 @@ func (t *Type) Shape() *storev1.Shape { return t.shape() }
 // as an error.
 type Codec[T any] struct{ *Type }
 
-// For returns the codec of T. Callers keep the result.
+// For returns the codec of T.
 func For[T any]() *Codec[T] {
 	t := reflect.TypeFor[T]()
 	if !isMessage(t) {
 		return &Codec[T]{JSONOf(t)}
 	}
+	if known, ok := protobufTypes.Load(t); ok {
+		return &Codec[T]{known.(*Type)}
+	}
 	c := &Codec[T]{&Type{Encoding: Protobuf, goType: t, faults: func() []string { return nil }}}
 	c.shape = sync.OnceValue(func() *storev1.Shape { return shapeOfMessage(c.newMessage(new(T)).ProtoReflect().Descriptor()) })
-	return c
+	known, _ := protobufTypes.LoadOrStore(t, c.Type)
+	return &Codec[T]{known.(*Type)}
 }
 
 // Encode returns the bytes of *v, which are the same for equal values. It fails if they would not read back equal.
@@ -129,7 +134,7 @@ func (c *Codec[T]) EncodeWithCopy(v *T) (data []byte, copied *T, err error) {
 	if err = c.Err(); err != nil {
 		return nil, nil, err
 	}
-	defer recoverInto(&err)
+	defer c.recoverAt(v, &err)
 	if c.Encoding == Protobuf {
 		data, err = EncodeProtobuf(c.message(v))
 		return data, nil, err
@@ -141,11 +146,14 @@ func (c *Codec[T]) EncodeWithCopy(v *T) (data []byte, copied *T, err error) {
 
 // Marshal is Encode without its checks, for a value that has just been decoded, or whose bytes are only compared.
 func (c *Codec[T]) Marshal(v *T) (data []byte, err error) {
-	defer recoverInto(&err)
+	defer c.recoverAt(v, &err)
 	if c.Encoding == Protobuf {
 		return deterministic.Marshal(c.message(v))
 	}
-	return marshalJSON(v)
+	if data, err = marshalJSON(v); err != nil {
+		return nil, c.explain(err, reflect.ValueOf(v).Elem())
+	}
+	return data, nil
 }
 
 // Copy decodes what Encode or Marshal has returned.
@@ -213,6 +221,18 @@ func (c *Codec[T]) newMessage(v *T) proto.Message {
 		*v = reflect.New(c.goType.Elem()).Interface().(T)
 	}
 	return c.message(v)
+}
+
+// recoverAt is recoverInto, and names the part of *v whose marshaller has panicked.
+func (c *Codec[T]) recoverAt(v *T, err *error) {
+	cause := recover()
+	if cause == nil {
+		return
+	}
+	*err = fmt.Errorf("has a marshaller that panicked: %v", cause)
+	if c.Encoding == JSON {
+		*err = c.locate(*err, reflect.ValueOf(v).Elem())
+	}
 }
 
 func recoverInto(err *error) {

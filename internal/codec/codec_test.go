@@ -156,7 +156,7 @@ func TestAValueThatJSONWouldAlterFails(t *testing.T) {
 
 	cycle := &tree{}
 	cycle.Children = []*tree{cycle}
-	fails(t, cycle, "cycle")
+	fails(t, cycle, "tree.Children[0]", "cycle")
 	deep := &tree{}
 	for range 5000 {
 		deep = &tree{Children: []*tree{deep}}
@@ -220,6 +220,6 @@ func FuzzDecodersAgreeWithUnmarshal(f *testing.F) {
 }
 
 func TestAMarshallersPanicIsAnError(t *testing.T) {
-	fails(t, panicky{}, "panicked: out")
+	fails(t, struct{ P []panicky }{make([]panicky, 1)}, ".P[0]", "panicked: out")
 	testutil.Says(t, codec.For[panicky]().Copy([]byte("1"), new(panicky)), "panicked: in")
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"math"
 	"reflect"
@@ -53,35 +52,28 @@ func hasReplacement(data []byte) bool {
 
 // explain adds the field's name to an error of the encoder's, which has none.
 func (t *Type) explain(err error, v reflect.Value) error {
-	if unsupported, ok := errors.AsType[*json.UnsupportedValueError](err); ok && !isNonFinite(unsupported) {
-		return fmt.Errorf("%v: %w", t.goType, err) // a cycle, which no walk could leave
-	}
 	return t.locate(fmt.Errorf("cannot be encoded: %w", err), v)
 }
 
-func isNonFinite(err *json.UnsupportedValueError) bool {
-	return err.Str == "NaN" || err.Str == "+Inf" || err.Str == "-Inf"
-}
-
-// locate returns err with the path of the first part of v that fails alone.
+// locate returns err with the path of the first part of v that fails alone, or that leads into a cycle.
 func (t *Type) locate(err error, v reflect.Value) error {
-	w := inspection{locates: true, budget: maxLocateSteps}
+	w := inspection{locates: true}
 	path := ""
-	if found := w.value(t.root, v); found != nil && w.budget > 0 {
+	if found := w.value(t.root, v); found != nil {
 		path = found.path
 	}
-	return fmt.Errorf("%v%s %w", t.goType, path, err)
+	return fmt.Errorf("%v%.200s %w", t.goType, path, err)
 }
 
-// maxLocateSteps bounds the search in a value that the encoder has not finished, and which so may have a cycle.
-const maxLocateSteps = 100_000
+// maxLocateDepth ends the search in a value that the encoder has not finished, and which so may have a cycle.
+const maxLocateDepth = 1000
 
 // inspection walks the parts of a value that are at risk. The encoder has just walked them, so there is no cycle.
 type inspection struct {
 	readsBack bool // Go will decode it
 	strings   bool // a string may have been altered, so all parts are at risk
 	locates   bool // the encoder or the decoder has failed, and the walk only looks for where
-	budget    int  // of steps, if it locates
+	depth     int  // if it locates
 	doubt     bool // a part was met that only decoding can vouch for
 }
 
@@ -96,20 +88,25 @@ func (f *fault) under(step string) *fault {
 }
 
 func (w *inspection) value(n *layout.Node, v reflect.Value) *fault {
-	switch {
-	case w.locates:
-		w.budget--
-		if w.budget <= 0 || failsAlone(n, v) {
-			return new(fault)
-		}
-	case n.Has&layout.Risk == 0 && !w.strings:
-		return nil
-	default:
-		if found := w.check(n, v); found != nil {
-			return found
-		}
+	if w.locates {
+		return w.locate(n, v)
 	}
-	if n.Writes {
+	if n.Has&layout.Risk == 0 && !w.strings {
+		return nil
+	}
+	if found := w.check(n, v); found != nil || n.Writes {
+		return found
+	}
+	return w.parts(n, v)
+}
+
+func (w *inspection) locate(n *layout.Node, v reflect.Value) *fault {
+	w.depth++
+	defer func() { w.depth-- }()
+	switch {
+	case w.depth > maxLocateDepth || failsAlone(n, v):
+		return new(fault)
+	case n.Writes:
 		return nil
 	}
 	return w.parts(n, v)
@@ -242,7 +239,7 @@ func (w *inspection) generic(n *layout.Node, v reflect.Value) *fault {
 		return w.generic(layout.InInterface(v.Elem().Type()), v.Elem())
 	case !equal.IsGeneric(n):
 		return &fault{reason: fmt.Sprintf("is a %v in an any, which keeps only nil, booleans, numbers, strings, "+
-			"and lists and maps of those; give it a type of its own, or use json.RawMessage", n.Type)}
+			"and lists and maps of those; give it a field of its own type", n.Type)}
 	case !equal.FitsFloat(v):
 		return &fault{reason: fmt.Sprintf("is %v in an any, which reads back as a float64, and so rounded; "+
 			"give it a type of its own, or use a string", v)}
@@ -267,7 +264,8 @@ func (w *inspection) generic(n *layout.Node, v reflect.Value) *fault {
 }
 
 // failsAlone reports whether v itself, and not one of its parts, is what cannot be encoded or read back.
-func failsAlone(n *layout.Node, v reflect.Value) bool {
+func failsAlone(n *layout.Node, v reflect.Value) (fails bool) {
+	defer func() { fails = recover() != nil || fails }()
 	switch {
 	case !v.CanInterface():
 		return false

@@ -77,12 +77,12 @@ func isZeroMember(in *layout.Node, member *jsontree.Value) bool {
 	zero, isWritten := in.Zeros()[member.Name]
 	field := in.Member(member.Name)
 	switch {
-	case isWritten && zero == string(member.Text):
+	case isWritten && zero == member.Text:
 		return true
 	case isCollection(field):
 		return isEmpty(member)
 	}
-	return !isWritten && field == nil && member.LooksZero()
+	return !isWritten && field == nil && !in.Writes && member.LooksZero() // one that writes itself may do so as a map
 }
 
 // IsRepeatOf reports whether a body, without some of its fields that are zero, has that SHA-256. It is for a first
@@ -146,12 +146,15 @@ func (z *zeroFields) find(n *layout.Node, v *jsontree.Value) {
 	}
 }
 
-// likelySubsets yields the runs of neighbours, from the last, since new fields mostly go together at the end.
-// Then it yields every subset, the smallest first.
+// likelySubsets yields each field alone, and then the runs of neighbours, from the last, since new fields mostly go
+// together at the end. Then it yields every subset, the smallest first.
 func likelySubsets(fields []fieldOf) iter.Seq[[]fieldOf] {
 	return func(yield func([]fieldOf) bool) {
+		if !extend(nil, fields, 1, yield) {
+			return
+		}
 		for end := len(fields); end > 0; end-- {
-			for start := end - 1; start >= 0; start-- {
+			for start := end - 2; start >= 0; start-- {
 				if !yield(fields[start:end]) {
 					return
 				}

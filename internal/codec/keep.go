@@ -1,8 +1,8 @@
 package codec
 
 import (
-	"bytes"
 	"reflect"
+	"slices"
 
 	"github.com/vertigo/vertigo/internal/codec/jsontree"
 	"github.com/vertigo/vertigo/internal/codec/layout"
@@ -73,7 +73,7 @@ func (g graft) value(n *layout.Node, from, to *jsontree.Value) {
 
 // isStructField reports whether a member is a struct within a struct, and so is there even if it is not written.
 func isStructField(in *layout.Node, name string) bool {
-	return in.Is(reflect.Struct) && in.Member(name).Is(reflect.Struct)
+	return in.Is(reflect.Struct) && in.Member(name).Is(reflect.Struct) && !in.Member(name).Writes
 }
 
 // Keep returns what to store for next, which is the encoding of a value that was decoded as last and has been changed:
@@ -83,8 +83,8 @@ func (t *Type) Keep(last Stored, next []byte) ([]byte, Stored, error) {
 		return next, Stored{}, nil
 	}
 	before, after := jsontree.Parse(last.own), jsontree.Parse(next)
-	m := merge{arrived: map[reflect.Type]map[string]bool{}}
-	m.noteArrivals(t.root, before, after)
+	m := merge{arrivals: arrivals{}}
+	m.arrivals.note(t.root, before, after)
 	m.value(t.root, new(path), jsontree.Parse(last.whole), before, after)
 	if m.failed != nil {
 		return nil, Stored{}, &FieldError{m.failed.String(), "has fields that another version of the type added, " +
@@ -97,39 +97,11 @@ func (t *Type) Keep(last Stored, next []byte) ([]byte, Stored, error) {
 	return data, Stored{next, data}, nil
 }
 
-// merge carries unknown members over a change. They stay with a struct that stays in its place, and follow an element
-// of a list that is unchanged. They go with a struct that is removed. But a struct has no identity, so if one with
-// such members leaves its place while another of its type arrives somewhere, it may have moved, and the merge fails.
+// merge carries unknown members over a change. They stay with a struct that stays in its place, follow an element of a
+// list that is unchanged, and go with a struct that is removed. It fails if a struct that has some may have moved.
 type merge struct {
-	arrived map[reflect.Type]map[string]bool // the JSON of each struct that is not what was in its place
-	failed  *path
-}
-
-func (m *merge) noteArrivals(n *layout.Node, before, after *jsontree.Value) {
-	n = n.Target()
-	if n == nil || n.Has&layout.Members == 0 || before != nil && bytes.Equal(before.Text, after.Text) {
-		return
-	}
-	if after.IsList() {
-		left := byText(before)
-		for _, element := range after.Parts {
-			if same := left[string(element.Text)]; len(same) > 0 {
-				left[string(element.Text)] = same[1:]
-			} else {
-				m.noteArrivals(n.Elem, nil, element)
-			}
-		}
-		return
-	}
-	if after.IsObject() && n.Is(reflect.Struct) {
-		if m.arrived[n.Type] == nil {
-			m.arrived[n.Type] = map[string]bool{}
-		}
-		m.arrived[n.Type][string(after.Text)] = true
-	}
-	for _, member := range after.Parts {
-		m.noteArrivals(n.Member(member.Name), before.Member(member.Name), member)
-	}
+	arrivals arrivals
+	failed   *path
 }
 
 // byText groups the elements of a list, in order.
@@ -137,7 +109,7 @@ func byText(list *jsontree.Value) map[string][]*jsontree.Value {
 	groups := map[string][]*jsontree.Value{}
 	if list.IsList() {
 		for _, element := range list.Parts {
-			groups[string(element.Text)] = append(groups[string(element.Text)], element)
+			groups[element.Text] = append(groups[element.Text], element)
 		}
 	}
 	return groups
@@ -149,7 +121,7 @@ func (m *merge) value(n *layout.Node, at *path, whole, before, after *jsontree.V
 	n = n.Target()
 	switch {
 	case before != nil && len(before.Text) == len(whole.Text): // it has no such member
-	case before != nil && after != nil && bytes.Equal(before.Text, after.Text):
+	case before != nil && after != nil && before.Text == after.Text:
 		after.Parts = whole.Parts
 	case whole.IsList() && before.IsList():
 		m.list(n, at, whole, before, after)
@@ -162,8 +134,8 @@ func (m *merge) object(n *layout.Node, at *path, whole, before, after *jsontree.
 	if !after.IsObject() {
 		after = nil
 	}
-	if n.Is(reflect.Struct) && before != nil && m.arrived[n.Type][string(before.Text)] {
-		m.failed = at // it has been moved or copied, and something else is in its place
+	if n.Is(reflect.Struct) && before != nil && m.arrivals.took(n, before, after) {
+		m.failed = at
 	}
 	for _, member := range whole.Parts {
 		old, next := before.Member(member.Name), after.Member(member.Name)
@@ -173,7 +145,7 @@ func (m *merge) object(n *layout.Node, at *path, whole, before, after *jsontree.
 		}
 		switch {
 		case old == nil && after == nil:
-			if !n.Is(reflect.Struct) || len(m.arrived[n.Type]) > 0 {
+			if !n.Is(reflect.Struct) || m.arrivals[n.Type] != nil {
 				m.failed = at
 			}
 		case old == nil && next == nil:
@@ -194,22 +166,24 @@ func (m *merge) object(n *layout.Node, at *path, whole, before, after *jsontree.
 func (m *merge) list(n *layout.Node, at *path, whole, before, after *jsontree.Value) {
 	was, is := byText(before), byText(after)
 	taken := map[string]int{}
+	isAppended := after.IsList() && len(after.Parts) >= len(before.Parts) &&
+		slices.EqualFunc(before.Parts, after.Parts[:len(before.Parts)], func(a, b *jsontree.Value) bool { return a.Text == b.Text })
 	for i, old := range before.Parts {
-		text := string(old.Text)
+		text := old.Text
 		var next *jsontree.Value
 		switch {
-		case len(is[text]) >= len(was[text]):
+		case len(is[text]) == len(was[text]), isAppended:
 			next = is[text][taken[text]]
 			taken[text]++
 		case len(is[text]) > 0 && len(old.Text) != len(whole.Parts[i].Text):
-			m.failed = at.toElement() // one of several that look alike has gone
+			m.failed = at.toElement() // one of several that look alike has come or gone
 		}
 		m.value(n.Element(), at.toElement(), whole.Parts[i], old, next)
 	}
 }
 
-// MayKeep reports whether data, which has that encoding, may have fields that Keep would have to carry over. It runs
-// none of the type's own methods, and is quicker than decoding.
+// MayKeep reports whether data, which has that encoding, may have fields that Keep would have to carry over. It is
+// quicker than decoding and, once Shape has been called, runs none of the type's own methods.
 func (t *Type) MayKeep(encoding Encoding, data []byte) bool {
 	return encoding == JSON && t.Encoding == JSON && t.root.Has&layout.Members != 0 && hasUndeclared(t.root, jsontree.Parse(data))
 }

@@ -29,6 +29,12 @@ type (
 	}
 	// folded is a key of which two may have one text.
 	folded struct{ Name string }
+	// optional is written as its content, or as null. With eager, it reads null as a zero that is there.
+	optional[T any] struct {
+		value T
+		set   bool
+	}
+	eager struct{ optional[int] }
 	// vague calls itself zero when it is not.
 	vague struct{ N int }
 )
@@ -67,6 +73,23 @@ func (f *folded) UnmarshalText(text []byte) error {
 	return nil
 }
 
+func (o optional[T]) MarshalJSON() ([]byte, error) {
+	if !o.set {
+		return []byte("null"), nil
+	}
+	return json.Marshal(o.value)
+}
+
+func (o *optional[T]) UnmarshalJSON(data []byte) error {
+	o.set = string(data) != "null"
+	return json.Unmarshal(data, &o.value)
+}
+
+func (e *eager) UnmarshalJSON(data []byte) error {
+	e.set = true
+	return json.Unmarshal(data, &e.value)
+}
+
 func (v vague) IsZero() bool { return v.N < 10 }
 
 func TestAFaithfulMarshallerIsAccepted(t *testing.T) {
@@ -97,6 +120,7 @@ func TestAMarshallerThatNothingReadsIsRefusedByType(t *testing.T) {
 
 func TestAValueThatItsMarshallerAltersFails(t *testing.T) {
 	fails(t, struct{ Rates []rounded }{[]rounded{1, 9.955}}, ".Rates[1]", "would not read back")
+	fails(t, eager{}, ".set")
 	fails(t, stamped{time.Unix(1, 0), 3}, "stamped.Time")
 	fails(t, indexed{Names: []string{"ada"}, index: map[string]bool{"grace": true}}, "indexed.index")
 	fails(t, struct{ By map[folded]int }{map[folded]int{{"Ada"}: 1}}, `.By["{Ada}"]`)

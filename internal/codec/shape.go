@@ -70,12 +70,12 @@ func declarations(shapes []*storev1.Shape, at *path) (found []*storev1.Shape_Fie
 
 // isZeroOf counts an empty list or map as zero, as Encode does.
 func isZeroOf(field *storev1.Shape_Field, v *jsontree.Value) bool {
-	return field.GetCollection() && isEmpty(v) || string(v.Text) == "null" || string(v.Text) == string(field.GetZero())
+	return field.GetCollection() && isEmpty(v) || v.Text == "null" || v.Text == string(field.GetZero())
 }
 
 // isEmpty is for a list or a map. Bytes are written as a string.
 func isEmpty(v *jsontree.Value) bool {
-	return len(v.Parts) == 0 && (v.IsList() || v.IsObject()) || string(v.Text) == `""`
+	return len(v.Parts) == 0 && (v.IsList() || v.IsObject()) || v.Text == `""`
 }
 
 // part returns nil for a place that the shape lacks.
@@ -188,7 +188,7 @@ func addNode(b *shapeBuilder[*layout.Node], n *layout.Node) uint32 {
 	}
 	return b.place(n, func(p *storev1.Shape_Part) {
 		p.Element = addNode(b, n.Elem)
-		zeros := n.Zeros()
+		zeros := n.Defaults()
 		for _, f := range n.Fields {
 			field := &storev1.Shape_Field{Name: f.Name, Zero: []byte(zeros[f.Name]), Collection: isCollection(f.Node)}
 			field.Part = addNode(b, f.Node)

@@ -98,7 +98,7 @@ func (m *mismatch) value(n *layout.Node, at *path, input, own *jsontree.Value) {
 	n = n.Target()
 	switch {
 	case n.Is(reflect.Interface), n != nil && n.Has&(layout.Members|layout.Tolerant) == 0:
-	case own != nil && bytes.Equal(own.Text, input.Text):
+	case own != nil && own.Text == input.Text:
 	case input.IsList():
 		m.list(n, at, input, own)
 	case input.IsObject() && n.Is(reflect.Map):
@@ -159,13 +159,13 @@ func (u unknown) maySet() bool {
 	if !u.member.LooksZero() {
 		return true
 	}
-	return string(u.member.Text) != "null" && slices.ContainsFunc(u.missing, func(f *layout.Field) bool {
+	return u.member.Text != "null" && slices.ContainsFunc(u.missing, func(f *layout.Field) bool {
 		switch {
 		case f.Node.Is(reflect.Pointer), f.Node.Is(reflect.Interface), f.Node.Type == layout.RawMessage:
-			return json.Unmarshal(u.member.Text, reflect.New(f.Node.Type).Interface()) == nil
+			return json.Unmarshal([]byte(u.member.Text), reflect.New(f.Node.Type).Interface()) == nil
 		case f.Node.Is(reflect.Map), f.Node.Is(reflect.Struct):
 			v := reflect.New(f.Node.Type)
-			return len(u.member.Parts) > 0 && json.Unmarshal(u.member.Text, v.Interface()) == nil && !v.Elem().IsZero()
+			return len(u.member.Parts) > 0 && json.Unmarshal([]byte(u.member.Text), v.Interface()) == nil && !v.Elem().IsZero()
 		}
 		return false
 	})

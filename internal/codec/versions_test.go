@@ -81,6 +81,8 @@ func TestAnAddedFieldIsKeptThroughAChange(t *testing.T) {
 		"delete all":   {byName, func(o *oldOrder) { o.ByName = nil }, `{"Total":0}`},
 		"rekey":        {byName, func(o *oldOrder) { o.ByName = map[string]oldItem{"c": {1}, "b": {2}} }, refusal},
 		"swap":         {byName, func(o *oldOrder) { o.ByName = map[string]oldItem{"a": {2}, "b": {1}} }, refusal},
+		"edit both":    {byName, func(o *oldOrder) { o.ByName = map[string]oldItem{"a": {8}, "b": {9}} }, `{"a":{"N":8,"New":5},"b":{"N":9,"New":6}}`},
+		"prepend twin": {list, func(o *oldOrder) { o.List = slices.Insert(o.List, 0, oldItem{3}) }, refusal},
 		"omitted":      {`{"One":{"N":0,"New":5}}`, func(o *oldOrder) { o.Total++ }, `"One":{"New":5}`},
 		"now written":  {`{"One":{"N":0,"New":5}}`, func(o *oldOrder) { o.One.N++ }, `"One":{"N":1,"New":5}`},
 		"now omitted":  {`{"One":{"N":1,"New":5}}`, func(o *oldOrder) { o.One.N-- }, `"One":{"New":5}`},
@@ -113,6 +115,59 @@ func TestASetFieldIsKeptOnlyIfItWasAdded(t *testing.T) {
 	errStore := errors.New("the store is down")
 	failing := func(bool) ([]*storev1.Shape, error) { return nil, errStore }
 	testutil.Is(t, testutil.Err(codec.For[removed]().DecodeStored(codec.JSON, []byte(stored), new(removed), failing)), errStore)
+}
+
+func TestAnAddedFieldNeverPassesToAnotherStruct(t *testing.T) {
+	type (
+		oldJob struct{ ID, State, Queue string }
+		newJob struct {
+			ID, State, Queue string
+			Paid             int
+		}
+		desk[Job any] struct {
+			Current, Next Job
+			Past          []Job
+		}
+	)
+	const stored = `{"Current":{"ID":"a","State":"open","Queue":"q","Paid":500},"Next":{"ID":"b","State":"new","Queue":"r","Paid":0},"Past":null}`
+	for _, edit := range []func(*desk[oldJob]){
+		func(d *desk[oldJob]) { d.Past, d.Current.ID = []oldJob{{"a", "closed", "q"}}, "c" },
+		func(d *desk[oldJob]) { d.Current, d.Next = oldJob{"b", "open", "r"}, oldJob{"a", "held", "q"} },
+	} {
+		testutil.Says(t, testutil.Err(change[desk[oldJob], desk[newJob]](stored, edit)), ".Current", "cannot be kept")
+	}
+	got, err := change[desk[oldJob], desk[newJob]](stored, func(d *desk[oldJob]) { d.Current.State, d.Next.State = "closed", "open" })
+	testutil.OK(t, err)
+	testutil.Has(t, got, `"State":"closed","Queue":"q","Paid":500`)
+}
+
+func TestAWrapperHidesNoField(t *testing.T) {
+	type holder[Item any] struct {
+		Item optional[Item] `json:",omitzero"`
+	}
+	const stored = `{"Item":{"N":1,"New":5}}`
+	edited := testutil.Must(change[holder[oldItem], holder[newItem]](stored, func(h *holder[oldItem]) { h.Item.value.N++ }))
+	cleared := testutil.Must(change[holder[oldItem], holder[newItem]](stored, func(h *holder[oldItem]) { *h = holder[oldItem]{} }))
+	testutil.Are(t, []string{edited, cleared}, `{"Item":{"N":2,"New":5}}`, `{}`)
+	renamed := codec.For[holder[oldItem]]().DecodeMessage(codec.JSON, []byte(`{"Item":{"M":1}}`), new(holder[oldItem]))
+	testutil.Says(t, renamed, ".Item.M", ".Item.N")
+}
+
+// subscribed has a field that is true unless it is said not to be.
+type subscribed struct {
+	N      int
+	Emails bool
+}
+
+func (s *subscribed) UnmarshalJSON(data []byte) error {
+	type plain subscribed
+	s.Emails = true
+	return json.Unmarshal(data, (*plain)(s))
+}
+
+func TestAFieldWithADefaultIsSetWhenItIsZero(t *testing.T) {
+	got := testutil.Must(change[oldItem, subscribed](`{"N":1,"Emails":false}`, func(o *oldItem) { o.N++ }))
+	testutil.Equal(t, got, `{"N":2,"Emails":false}`)
 }
 
 // migrating reads N under its old name too, and drops what it does not know.

@@ -17,6 +17,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/storage"
 	"github.com/vertigo/vertigo/internal/storeclient"
@@ -37,7 +38,7 @@ const (
 
 // Catalog is what a runtime knows of the records of one kind or map.
 type Catalog struct {
-	client  *storeclient.Client
+	rt      *core.Runtime
 	records storage.Range
 
 	mu      sync.Mutex
@@ -57,9 +58,9 @@ type Entry struct {
 }
 
 // NewCatalog returns an empty one.
-func NewCatalog(client *storeclient.Client, of Subject, name string) *Catalog {
+func NewCatalog(rt *core.Runtime, of Subject, name string) *Catalog {
 	records := storage.Range{Partition: storage.Partition{Table: storage.Kinds, Name: name}, ID: string(of)}
-	return &Catalog{client: client, records: records, entries: map[string]*Entry{}}
+	return &Catalog{rt: rt, records: records, entries: map[string]*Entry{}}
 }
 
 // Item returns the key by which a catalog knows some shapes. Of each zero only the first byte counts, since a
@@ -123,9 +124,20 @@ func (c *Catalog) Known(pick func(*storev1.Shapes) *storev1.Shape) (found []*sto
 
 // Refresh waits until all the records are at hand that were stored at least maxAge before the call.
 func (c *Catalog) Refresh(ctx context.Context, maxAge time.Duration) error {
+	client, err := storeclient.Of(ctx, c.rt)
+	if err == nil {
+		err = c.refresh(ctx, client, maxAge)
+	}
+	if err != nil {
+		return fmt.Errorf("%w: %v", ErrUnread, err) //nolint:errorlint // its ErrUnknown would say that the caller wrote something
+	}
+	return nil
+}
+
+func (c *Catalog) refresh(ctx context.Context, client *storeclient.Client, maxAge time.Duration) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	isSole := c.client.Traits().Exclusive // so each new record has been declared here
+	isSole := client.Traits().Exclusive // so each new record has been declared here
 	if c.ended > 0 && (isSole || time.Since(c.readAt) < maxAge) {
 		return nil
 	}
@@ -134,17 +146,17 @@ func (c *Catalog) Refresh(ctx context.Context, maxAge time.Duration) error {
 		if c.reading {
 			err = c.waiting.Wait(ctx, &c.mu, struct{}{})
 		} else {
-			err = c.read(ctx)
+			err = c.read(ctx, client)
 		}
 		if err != nil {
-			return fmt.Errorf("%w: %v", ErrUnread, err) //nolint:errorlint // its ErrUnknown would say that the caller wrote something
+			return err
 		}
 	}
 	return nil
 }
 
 // read unlocks mu while it waits.
-func (c *Catalog) read(ctx context.Context) error {
+func (c *Catalog) read(ctx context.Context, client *storeclient.Client) error {
 	c.reading = true
 	c.begun++
 	began := time.Now()
@@ -159,23 +171,23 @@ func (c *Catalog) read(ctx context.Context) error {
 		}
 		c.waiting.WakeAll()
 	}()
-	err := c.fetchNew(ctx)
+	err := c.fetchNew(ctx, client)
 	succeeded = err == nil
 	return err
 }
 
-func (c *Catalog) fetchNew(ctx context.Context) error {
-	if err := c.client.CatchUp(ctx); err != nil {
+func (c *Catalog) fetchNew(ctx context.Context, client *storeclient.Client) error {
+	if err := client.CatchUp(ctx); err != nil {
 		return err
 	}
-	keys, err := c.client.Keys(ctx, c.records)
+	keys, err := client.Keys(ctx, c.records)
 	if err != nil {
 		return err
 	}
 	c.mu.Lock()
 	keys = slices.DeleteFunc(keys, func(key storage.Key) bool { return c.entries[key.Item] != nil })
 	c.mu.Unlock()
-	records, err := c.client.GetEach(ctx, keys...)
+	records, err := client.GetEach(ctx, keys...)
 	for i, record := range records {
 		shapes := new(storev1.Shapes)
 		if record.Found && proto.Unmarshal(record.Value, shapes) == nil { // a damaged one only vouches for nothing

@@ -99,8 +99,8 @@ func (c *comparison) fields(sent, back reflect.Value) (string, bool) {
 	for _, f := range structOf(sent.Type()).fields {
 		sentField, backField := sent.Field(f.Index[0]), back.Field(f.Index[0])
 		if !f.IsExported() {
-			if !f.Anonymous && sentField.IsZero() {
-				continue // nothing is lost if the unmarshaller fills it, as it may an index
+			if mayBeFilled(sentField) {
+				continue
 			}
 			sentField, backField = exposed(sentField), exposed(backField)
 		}
@@ -109,6 +109,12 @@ func (c *comparison) fields(sent, back reflect.Value) (string, bool) {
 		}
 	}
 	return "", false
+}
+
+// mayBeFilled reports whether an unexported field is one that an unmarshaller may set up, such as an index.
+func mayBeFilled(field reflect.Value) bool {
+	kind := field.Kind()
+	return (kind == reflect.Map || kind == reflect.Slice) && field.IsNil()
 }
 
 func exposed(field reflect.Value) reflect.Value {

@@ -2,10 +2,10 @@
 package jsontree
 
 import (
-	"bytes"
 	"encoding/json"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 // indexFrom is the number of members from which an object finds one by an index.
@@ -14,22 +14,22 @@ const indexFrom = 16
 // Value is a JSON value. It is not safe for concurrent use, even to read.
 type Value struct {
 	// Text is the value as it was parsed, which edits do not change.
-	Text []byte
+	Text string
 	// Name is set for a member of an object.
 	Name string
 	// Parts are an object's members or a list's elements. To change an object's, use Add.
 	Parts []*Value
 
-	key   []byte // Name as it was written
+	key   string // Name as it was written
 	index map[string]*Value
 }
 
-// Parse returns nil if data is not JSON. The tree refers to data.
+// Parse returns nil if data is not JSON.
 func Parse(data []byte) *Value {
 	if !json.Valid(data) {
 		return nil
 	}
-	p := parser{data: data, open: make([]*Value, 0, 16)}
+	p := parser{data: string(data), open: make([]*Value, 0, 16)}
 	return p.value()
 }
 
@@ -78,7 +78,7 @@ func (v *Value) Add(member *Value) {
 }
 
 // EmptyObject returns a member that has v's name, and no members of its own.
-func (v *Value) EmptyObject() *Value { return &Value{Text: []byte("{}"), Name: v.Name, key: v.key} }
+func (v *Value) EmptyObject() *Value { return &Value{Text: "{}", Name: v.Name, key: v.key} }
 
 // Append appends v's JSON, with no spaces, and without the members that omit selects. omit may be nil.
 func (v *Value) Append(to []byte, omit func(member *Value) bool) []byte {
@@ -118,18 +118,18 @@ func (v *Value) LooksZero() bool {
 		}
 		return true
 	}
-	switch text := string(v.Text); text {
+	switch v.Text {
 	case `null`, `false`, `""`, `"0001-01-01T00:00:00Z"`:
 		return true
 	default:
-		number, err := strconv.ParseFloat(text, 64)
+		number, err := strconv.ParseFloat(v.Text, 64)
 		return err == nil && number == 0
 	}
 }
 
 // parser splits text that is known to be valid.
 type parser struct {
-	data  []byte
+	data  string
 	at    int
 	spare []Value  // allocated together
 	open  []*Value // the parts so far of the objects and lists that it is in
@@ -161,7 +161,7 @@ func (p *parser) parts(of *Value, named bool) {
 	p.at++
 	first := len(p.open)
 	for !isEnd(p.next()) {
-		var key []byte
+		var key string
 		if named {
 			key = p.quoted()
 		}
@@ -185,7 +185,7 @@ func (p *parser) next() byte {
 	return p.data[p.at]
 }
 
-func (p *parser) quoted() []byte {
+func (p *parser) quoted() string {
 	start := p.at
 	for p.at++; p.data[p.at] != '"'; p.at++ {
 		if p.data[p.at] == '\\' {
@@ -200,11 +200,11 @@ func isSeparator(c byte) bool { return c <= ' ' || c == ',' || c == ':' }
 
 func isEnd(c byte) bool { return c == '}' || c == ']' }
 
-func unquote(quoted []byte) string {
-	if bytes.IndexByte(quoted, '\\') < 0 {
-		return string(quoted[1 : len(quoted)-1])
+func unquote(quoted string) string {
+	if !strings.Contains(quoted, `\`) {
+		return quoted[1 : len(quoted)-1]
 	}
 	var text string
-	_ = json.Unmarshal(quoted, &text) // it is valid
+	_ = json.Unmarshal([]byte(quoted), &text) // it is valid
 	return text
 }

@@ -30,9 +30,9 @@ func TestMembersAreFoundByTheirDecodedNames(t *testing.T) {
 		object := jsontree.Parse([]byte(`{"\u003cb\u003e":0}`))
 		for i := range size {
 			object.Add(jsontree.Parse(fmt.Appendf(nil, `{"%d":%d}`, i, i)).Parts[0])
-			testutil.Equal(t, string(object.Member(fmt.Sprint(i)).Text), fmt.Sprint(i))
+			testutil.Equal(t, object.Member(fmt.Sprint(i)).Text, fmt.Sprint(i))
 		}
-		testutil.Equal(t, string(object.Member("<b>").Text), "0")
+		testutil.Equal(t, object.Member("<b>").Text, "0")
 		testutil.Equal(t, object.Member("absent") == nil, true)
 		rest := object.Append(nil, func(member *jsontree.Value) bool { return member.Name != "0" })
 		testutil.Equal(t, string(rest), `{"0":0}`)

@@ -43,6 +43,23 @@ func (b *builder) fields(n *Node, p position) {
 	if n.Writes {
 		n.loseToPromotedMarshaller()
 	}
+	if content := soleContent(n.Type); content != nil && n.Writes && n.Reads {
+		n.wrapped = b.node(position{content, true})
+	}
+}
+
+// soleContent returns the type of a struct's one field that is not a flag, or nil.
+func soleContent(t reflect.Type) (content reflect.Type) {
+	for f := range t.Fields() {
+		switch {
+		case !holdsData(f) || f.Type.Kind() == reflect.Bool:
+		case content != nil:
+			return nil
+		default:
+			content = f.Type
+		}
+	}
+	return content
 }
 
 // candidates lists those of a struct that is embedded in the types of outer, and notes its other fields as lost.

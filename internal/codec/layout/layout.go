@@ -27,7 +27,8 @@ type Node struct {
 	// Has are the traits of the node and of all that it leads to.
 	Has Traits
 
-	zeros atomic.Pointer[map[string]string]
+	wrapped *Node // the one field that a struct which writes itself may only wrap, or nil
+	zeros   atomic.Pointer[map[string]string]
 }
 
 // Field is one that JSON carries.
@@ -102,8 +103,17 @@ func root(p position) *Node {
 // Is reports whether n is of that kind. A nil n is of none.
 func (n *Node) Is(kind reflect.Kind) bool { return n != nil && n.Type.Kind() == kind }
 
-// Target returns what n leads to through any pointers. It returns nil for a nil n.
+// Target returns what n leads to through pointers, and through a wrapper that is written as its content, such as an
+// optional value. It returns nil for a nil n.
 func (n *Node) Target() *Node {
+	n = n.pointee()
+	if n != nil && n.wrapped != nil && n.isWrapper() {
+		return n.wrapped.pointee()
+	}
+	return n
+}
+
+func (n *Node) pointee() *Node {
 	for n.Is(reflect.Pointer) {
 		n = n.Elem
 	}
@@ -244,7 +254,7 @@ func (b *builder) spreadTraits() {
 		changed = false
 		for _, n := range b.nodes {
 			if n.Writes && n.Reads {
-				continue
+				continue // whatever its parts do, its own methods do in their place
 			}
 			before := n.Has
 			if n.Elem != nil {

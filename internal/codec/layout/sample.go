@@ -2,6 +2,7 @@ package layout
 
 import (
 	"encoding/json"
+	"maps"
 	"reflect"
 
 	"github.com/vertigo/vertigo/internal/codec/jsontree"
@@ -22,7 +23,7 @@ func (n *Node) Zeros() map[string]string {
 	zero := jsontree.Parse(tryMarshal(reflect.New(n.Type)))
 	if zero.IsObject() {
 		for _, member := range zero.Parts {
-			zeros[member.Name] = string(member.Text)
+			zeros[member.Name] = member.Text
 		}
 	} else if zero == nil { // one field's marshaller refuses its zero
 		for _, f := range n.Fields {
@@ -33,6 +34,34 @@ func (n *Node) Zeros() map[string]string {
 	}
 	n.zeros.Store(&zeros)
 	return zeros
+}
+
+// Defaults is Zeros, but with what each member reads as if it is absent, which the type's own unmarshaller may set.
+func (n *Node) Defaults() map[string]string {
+	defaults := maps.Clone(n.Zeros())
+	if !n.Is(reflect.Struct) || !n.Reads {
+		return defaults
+	}
+	v := reflect.New(n.Type)
+	if !tryUnmarshal([]byte("{}"), v) {
+		return defaults
+	}
+	if written := jsontree.Parse(tryMarshal(v)); written.IsObject() {
+		for _, member := range written.Parts {
+			defaults[member.Name] = member.Text
+		}
+	}
+	return defaults
+}
+
+// isWrapper reports whether the struct writes no object of its own around what it wraps.
+func (n *Node) isWrapper() bool {
+	content := n.wrapped.pointee()
+	if content == nil || content == n || content.Has&Members == 0 {
+		return false
+	}
+	own := n.Zeros()
+	return len(own) == 0 || maps.Equal(own, content.Zeros())
 }
 
 // losesSample reports whether a simple value cannot be read back, or has a field that comes back as zero.
