@@ -22,7 +22,7 @@ linters:
       rules:
         leaves:
           list-mode: lax
-          files: ["**/internal/{config,container,lazyctx,option,reentry,spread,stats,stopping,storage,timer,transport}/*.go", "**/proto/*/*.go", "!$test"]
+          files: ["**/internal/{backoff,config,container,lazyctx,option,packet,reentry,stats,stopping,timer}/*.go", "**/internal/{entity/spread,store/storage}/*.go", "**/proto/*/*.go", "!$test"]
           deny: &project
             - pkg: github.com/vertigo/vertigo
               desc: imports point down the table in docs/architecture.md
@@ -32,12 +32,6 @@ linters:
           allow:
             - github.com/vertigo/vertigo/internal/codec/
             - github.com/vertigo/vertigo/proto/storev1
-          deny: *project
-        sendoption:
-          list-mode: lax
-          files: ["**/internal/sendoption/*.go", "!$test"]
-          allow:
-            - github.com/vertigo/vertigo/internal/transport
           deny: *project
         executor:
           list-mode: lax
@@ -60,9 +54,9 @@ linters:
           allow:
             - github.com/vertigo/vertigo/internal/container
           deny: *project
-        outbox-and-core:
+        writebuf-and-core:
           list-mode: lax
-          files: ["**/internal/{outbox,core}/*.go", "!$test"]
+          files: ["**/internal/{core,writebuf}/*.go", "!$test"]
           allow:
             - github.com/vertigo/vertigo/internal/container
             - github.com/vertigo/vertigo/internal/executor
@@ -74,7 +68,7 @@ linters:
             - github.com/vertigo/vertigo/internal/shed
             - github.com/vertigo/vertigo/internal/stats
             - github.com/vertigo/vertigo/internal/timer
-            - github.com/vertigo/vertigo/internal/transport
+            - github.com/vertigo/vertigo/internal/packet
           deny: *project
         telemetry:
           list-mode: lax
@@ -88,14 +82,14 @@ linters:
           deny: *project
         storeclient:
           list-mode: lax
-          files: ["**/internal/{shapes,storeclient}/*.go", "!$test"]
+          files: ["**/internal/store/{shapes,storeclient}/*.go", "!$test"]
           allow:
             - github.com/vertigo/vertigo/internal/
             - github.com/vertigo/vertigo/proto
           deny: *project
         store:
           list-mode: lax
-          files: ["**/store/*.go", "**/store/*/*.go", "!$test"]
+          files: ["${config-path}/store/*.go", "${config-path}/store/*/*.go", "!$test"]
           allow:
             - github.com/vertigo/vertigo/internal/
             - github.com/vertigo/vertigo/proto
@@ -103,10 +97,10 @@ linters:
           deny: *project
         jetstore:
           list-mode: lax
-          files: ["**/internal/jetstore/*.go", "!$test"]
+          files: ["**/internal/store/jetstore/*.go", "!$test"]
           allow:
             - github.com/vertigo/vertigo/internal/container
-            - github.com/vertigo/vertigo/internal/storage
+            - github.com/vertigo/vertigo/internal/store/storage
           deny: *project
         peers:
           list-mode: lax
@@ -114,8 +108,8 @@ linters:
           allow:
             - github.com/vertigo/vertigo/internal/container
             - github.com/vertigo/vertigo/internal/core
-            - github.com/vertigo/vertigo/internal/storage
-            - github.com/vertigo/vertigo/internal/transport
+            - github.com/vertigo/vertigo/internal/store/storage
+            - github.com/vertigo/vertigo/internal/packet
           deny: *project
         scheduler:
           list-mode: lax

@@ -14,7 +14,7 @@ import (
 
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/option"
-	"github.com/vertigo/vertigo/internal/storeclient"
+	"github.com/vertigo/vertigo/internal/store/storeclient"
 	"github.com/vertigo/vertigo/internal/telemetry"
 )
 

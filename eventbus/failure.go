@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/vertigo/vertigo/internal/transport"
+	"github.com/vertigo/vertigo/internal/packet"
 )
 
 // wireCauses are the bus's errors by their numbers on the wire. Number 1 is a *Failure.
@@ -17,8 +17,8 @@ const (
 	maxFailureText = 16 << 10
 )
 
-func (s *remoteSide) packetFailure(e *Error) *transport.PacketFailure {
-	p := &transport.PacketFailure{Delivered: e.Delivered, Message: fmt.Sprint(e.Err)} // which survives a nil pointer
+func (s *remoteSide) packetFailure(e *Error) *packet.Failure {
+	p := &packet.Failure{Delivered: e.Delivered, Message: fmt.Sprint(e.Err)} // which survives a nil pointer
 	if failure, _ := errors.AsType[*Failure](e.Err); failure != nil {
 		p.Cause, p.Code, p.Message = failureCause, failure.Code, failure.Message
 	} else {
@@ -26,7 +26,7 @@ func (s *remoteSide) packetFailure(e *Error) *transport.PacketFailure {
 	}
 	p.Message = p.Message[:min(len(p.Message), maxFailureText)]
 	p.Identities = appendCarried(nil, e.Err)
-	for _, sentinels := range []map[string]error{transport.Sentinels, s.bus.rt.Cluster.Sentinels()} {
+	for _, sentinels := range []map[string]error{packet.Sentinels, s.bus.rt.Cluster.Sentinels()} {
 		for text, sentinel := range sentinels {
 			if errors.Is(e.Err, sentinel) {
 				p.Identities = append(p.Identities, text)
@@ -53,7 +53,7 @@ func appendCarried(identities []string, err error) []string {
 	return identities
 }
 
-func (s *remoteSide) failureOf(p *transport.PacketFailure) error {
+func (s *remoteSide) failureOf(p *packet.Failure) error {
 	e := &remoteError{text: p.Message, identities: p.Identities}
 	switch {
 	case p.Cause == failureCause:
@@ -67,7 +67,7 @@ func (s *remoteSide) failureOf(p *transport.PacketFailure) error {
 	}
 	causes := []error{e.cause}
 	for _, text := range p.Identities {
-		if sentinel := cmp.Or(s.bus.rt.Cluster.Sentinels()[text], transport.Sentinels[text]); sentinel != nil {
+		if sentinel := cmp.Or(s.bus.rt.Cluster.Sentinels()[text], packet.Sentinels[text]); sentinel != nil {
 			causes = append(causes, sentinel)
 		}
 	}

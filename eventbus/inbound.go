@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"sync/atomic"
 
+	"github.com/vertigo/vertigo/internal/packet"
 	"github.com/vertigo/vertigo/internal/stats"
-	"github.com/vertigo/vertigo/internal/transport"
 )
 
 // maxWaitingInbound bounds a route's waiting messages if their senders' credit does not, as after lost frames.
@@ -18,7 +18,7 @@ var errNodeClosing = fmt.Errorf("%w: the node is closing", ErrGone)
 
 // credit is what a message from another node has cost its sender.
 type credit struct {
-	account transport.Account
+	account packet.Account
 	size    int
 	given   atomic.Bool
 }
@@ -31,7 +31,7 @@ func (c *credit) giveBack() {
 }
 
 // receiveMessage reports false if the packet makes no sense.
-func (s *remoteSide) receiveMessage(node string, p *transport.Packet) bool {
+func (s *remoteSide) receiveMessage(node string, p *packet.Packet) bool {
 	to := newTarget(p.Address, types{})
 	m := outgoing{bus: s.bus, to: to.key, kind: untyped, fromRemote: true}
 	if m.localOnly = true; to.validate() != nil {
@@ -40,7 +40,7 @@ func (s *remoteSide) receiveMessage(node string, p *transport.Packet) bool {
 	if w := s.bus.rt.Flows.Window(); w != nil {
 		w.Count(stats.OtherNodes, to.name, "")
 	}
-	published := p.Kind == transport.PublishPacket
+	published := p.Kind == packet.PublishPacket
 	if published {
 		m.group = p.Group
 	}
@@ -77,7 +77,7 @@ func (m *outgoing) refuseInbound(err error) {
 
 // routeInbound gives a message to its consumers. Each sender has credit for all their room, so they may be full.
 // A one-way message then waits among the SendWait calls, and holds its sender's credit meanwhile.
-func (s *remoteSide) routeInbound(m *outgoing, p *transport.Packet) error {
+func (s *remoteSide) routeInbound(m *outgoing, p *packet.Packet) error {
 	r := s.bus.routes.find(&m.to)
 	if r == nil {
 		return ErrNoHandlers

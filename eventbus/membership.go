@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/vertigo/vertigo/internal/core"
-	"github.com/vertigo/vertigo/internal/transport"
+	"github.com/vertigo/vertigo/internal/packet"
 )
 
 // join puts a new receiver into routing. One whose instance is to replace a consumer of the same address
@@ -130,13 +130,13 @@ func (t *table) announce(rc *receiver, count, window int) {
 		return
 	}
 	r := rc.route
-	r.announced = cmp.Or(r.announced, new(transport.Consumers))
+	r.announced = cmp.Or(r.announced, new(packet.Consumers))
 	all := r.announced
 	if all.Count, all.Window = all.Count+count, all.Window+window; rc.publishGroup != nil {
 		g := all.Of(*rc.publishGroup)
 		g.Name, g.Count, g.Window = *rc.publishGroup, g.Count+count, g.Window+window
 		// A copy, because the cluster keeps the old one.
-		if all.Groups = slices.DeleteFunc(slices.Clone(all.Groups), func(other transport.Consumers) bool { return other.Name == g.Name }); g.Count > 0 {
+		if all.Groups = slices.DeleteFunc(slices.Clone(all.Groups), func(other packet.Consumers) bool { return other.Name == g.Name }); g.Count > 0 {
 			all.Groups = append(all.Groups, g)
 		}
 	}

@@ -8,8 +8,8 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/packet"
 	"github.com/vertigo/vertigo/internal/telemetry"
-	"github.com/vertigo/vertigo/internal/transport"
 )
 
 // envelope is what travels with a body. A plain send has none. It never changes once sent, so all the
@@ -39,14 +39,14 @@ func (e *envelope) allHeaders() headers {
 	return e.headers
 }
 
-type header = transport.Header
+type header = packet.Header
 
 type headers []header
 
-func (hs headers) first(name string) string { return transport.Headers(hs).Get(name) }
+func (hs headers) first(name string) string { return packet.Headers(hs).Get(name) }
 
 func (hs headers) with(name string, values ...string) headers {
-	return headers(transport.Headers(hs).With(name, values...))
+	return headers(packet.Headers(hs).With(name, values...))
 }
 
 func (hs headers) all(yield func(name, value string) bool) {

@@ -6,29 +6,29 @@ import (
 	"time"
 
 	"github.com/vertigo/vertigo/internal/option"
-	"github.com/vertigo/vertigo/internal/sendoption"
+	"github.com/vertigo/vertigo/internal/packet"
 )
 
 const (
-	defaultTimeout  = sendoption.DefaultTimeout
+	defaultTimeout  = packet.DefaultTimeout
 	defaultCapacity = 65_536
 	maxGroupLength  = 256
 )
 
 // SendOption is a setting for one message. It is a value, so that passing one allocates nothing.
-type SendOption sendoption.Option
+type SendOption packet.Option
 
 // Timeout sets how long a request waits for its reply, or SendWait for room. The default is 30 s.
 // An earlier deadline of the caller's context still applies.
-func Timeout(d time.Duration) SendOption { return SendOption(sendoption.Timeout(d)) }
+func Timeout(d time.Duration) SendOption { return SendOption(packet.WithTimeout(d)) }
 
 // Header adds a header. Names ignore case, and one name may be given several values.
 func Header(name, value string) SendOption {
-	return SendOption(sendoption.Header(name, value))
+	return SendOption(packet.WithHeader(name, value))
 }
 
 // LocalOnly keeps the message on this node.
-func LocalOnly() SendOption { return SendOption(sendoption.LocalOnly()) }
+func LocalOnly() SendOption { return SendOption(packet.WithLocalOnly()) }
 
 type sendSettings struct {
 	timeout   time.Duration
@@ -40,9 +40,9 @@ func (s *sendSettings) apply(opts []SendOption) error {
 	if s.timeout = defaultTimeout; len(opts) == 0 {
 		return nil
 	}
-	given := sendoption.Settings{Timeout: defaultTimeout}
+	given := packet.Settings{Timeout: defaultTimeout}
 	for _, opt := range opts {
-		if err := given.Apply(sendoption.Option(opt)); err != nil {
+		if err := given.Apply(packet.Option(opt)); err != nil {
 			return err
 		}
 	}

@@ -5,23 +5,23 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/vertigo/vertigo/internal/transport"
+	"github.com/vertigo/vertigo/internal/packet"
 )
 
 // Receive routes a packet from another node. A request becomes a local one, whose outcome is sent back.
-func (s *remoteSide) Receive(node string, p *transport.Packet) bool {
+func (s *remoteSide) Receive(node string, p *packet.Packet) bool {
 	switch {
-	case p.ID != 0 && (p.Timeout <= 0 || p.Kind == transport.PublishPacket || p.Kind == transport.CancelPacket):
+	case p.ID != 0 && (p.Timeout <= 0 || p.Kind == packet.PublishPacket || p.Kind == packet.CancelPacket):
 		return false
-	case p.Kind == transport.AnswerPacket:
+	case p.Kind == packet.AnswerPacket:
 		s.receiveAnswer(node, p)
-	case p.Kind == transport.EntityPacket:
+	case p.Kind == packet.EntityPacket:
 		for _, receive := range s.peers.Receivers.List() {
 			(*receive)(node, p)
 		}
-	case p.Kind == transport.CancelPacket:
+	case p.Kind == packet.CancelPacket:
 		s.cancelRelayed(relayKey{node, p.Answers})
-	case p.Kind == transport.SendPacket || p.Kind == transport.PublishPacket:
+	case p.Kind == packet.SendPacket || p.Kind == packet.PublishPacket:
 		return s.receiveMessage(node, p)
 	default:
 		return false
@@ -48,7 +48,7 @@ func (s *remoteSide) cancelRelayed(key relayKey) {
 }
 
 // relay returns the local stand-in for the request that p makes, or nil if it makes none or is refused.
-func (s *remoteSide) relay(node string, p *transport.Packet) *request {
+func (s *remoteSide) relay(node string, p *packet.Packet) *request {
 	if p.ID == 0 {
 		return nil
 	}
@@ -76,7 +76,7 @@ func (s *remoteSide) sendOutcome(node string, id uint64, r *request) {
 	if state := r.state.Load(); state&expired != 0 || state&abandoned != 0 && uneventful {
 		return // the requester has its own timer, or has said that it is gone
 	}
-	p := transport.Packet{Kind: transport.AnswerPacket, Address: r.requester.address, Answers: id}
+	p := packet.Packet{Kind: packet.AnswerPacket, Address: r.requester.address, Answers: id}
 	if failure == nil {
 		next, err := r.replyEnv.asking(), error(nil)
 		if p.Body, err = s.bus.rt.Cluster.Encode(r.reply); err == nil {
@@ -92,11 +92,11 @@ func (s *remoteSide) sendOutcome(node string, id uint64, r *request) {
 		}
 		failure = &Error{Delivered: true, Err: fmt.Errorf("sending the reply: %w", err)}
 	}
-	p = transport.Packet{Kind: transport.AnswerPacket, Address: p.Address, Answers: id, Failure: s.packetFailure(failure)}
+	p = packet.Packet{Kind: packet.AnswerPacket, Address: p.Address, Answers: id, Failure: s.packetFailure(failure)}
 	_ = s.transmit(node, &p, nil) // if the node cannot be reached, its request fails for that reason
 }
 
-func (s *remoteSide) receiveAnswer(node string, p *transport.Packet) {
+func (s *remoteSide) receiveAnswer(node string, p *packet.Packet) {
 	s.mu.Lock()
 	waiting := s.pending[p.Answers]
 	s.mu.Unlock()
@@ -129,7 +129,7 @@ func (s *remoteSide) receiveAnswer(node string, p *transport.Packet) {
 }
 
 // receiveFailure fails r. If that is nil or has ended, the failure is dealt with as a local one would be.
-func (s *remoteSide) receiveFailure(r *request, p *transport.Packet) {
+func (s *remoteSide) receiveFailure(r *request, p *packet.Packet) {
 	cause := s.failureOf(p.Failure)
 	switch {
 	case r != nil && r.fail(&Error{Address: r.requester.address, Delivered: p.Failure.Delivered, Err: cause}):

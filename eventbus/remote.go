@@ -8,8 +8,8 @@ import (
 
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/packet"
 	"github.com/vertigo/vertigo/internal/peers"
-	"github.com/vertigo/vertigo/internal/transport"
 )
 
 func init() {
@@ -17,7 +17,7 @@ func init() {
 		s := &busService.Of(rt).remote
 		s.peers = peers.Of(rt)
 		s.peers.ErrorOf = s.failureOf
-		s.peers.FailureOf = func(err error, delivered bool) *transport.PacketFailure {
+		s.peers.FailureOf = func(err error, delivered bool) *packet.Failure {
 			return s.packetFailure(&Error{Delivered: delivered, Err: err})
 		}
 		return rt.Cluster.Attach(rt, s)
@@ -52,10 +52,10 @@ type pendingRequest struct {
 // remoteConsumers are one node's consumers of an address.
 type remoteConsumers struct {
 	node string
-	transport.Consumers
+	packet.Consumers
 }
 
-func (s *remoteSide) SetRemote(node, address string, consumers transport.Consumers) bool {
+func (s *remoteSide) SetRemote(node, address string, consumers packet.Consumers) bool {
 	if s.peers.NoteAddress(node, address, consumers.Count > 0) {
 		return true
 	}
@@ -138,9 +138,9 @@ func (m *outgoing) encode() error {
 }
 
 func (s *remoteSide) send(via *route, to remoteConsumers, m *outgoing) error {
-	p := transport.Packet{Kind: transport.SendPacket, Address: m.to.name, Headers: m.headers, Body: m.encoded, Group: m.group, Window: to.Window}
+	p := packet.Packet{Kind: packet.SendPacket, Address: m.to.name, Headers: m.headers, Body: m.encoded, Group: m.group, Window: to.Window}
 	if m.env != nil && m.env.published {
-		p.Kind = transport.PublishPacket
+		p.Kind = packet.PublishPacket
 	}
 	err := s.transmit(to.node, &p, m.env.asking())
 	if errors.Is(err, ErrFull) {
@@ -156,9 +156,9 @@ func (s *remoteSide) send(via *route, to remoteConsumers, m *outgoing) error {
 }
 
 // transmit sends a packet, which asks for an answer to r unless that is nil.
-func (s *remoteSide) transmit(node string, p *transport.Packet, r *request) error {
+func (s *remoteSide) transmit(node string, p *packet.Packet, r *request) error {
 	if r != nil {
-		if !r.start() && p.Kind != transport.AnswerPacket {
+		if !r.start() && p.Kind != packet.AnswerPacket {
 			return errRequesterGone
 		}
 		s.mu.Lock()
@@ -185,7 +185,7 @@ func (s *remoteSide) forget(id uint64, cancel bool) {
 	s.shrinker.Delete(&s.pending, id)
 	s.mu.Unlock()
 	if ok && cancel {
-		_, _ = s.bus.rt.Cluster.Send(waiting.node, transport.Packet{Kind: transport.CancelPacket, Answers: id}) // or its deadline ends it
+		_, _ = s.bus.rt.Cluster.Send(waiting.node, packet.Packet{Kind: packet.CancelPacket, Answers: id}) // or its deadline ends it
 	}
 }
 

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/vertigo/vertigo/internal/core"
-	"github.com/vertigo/vertigo/internal/transport"
+	"github.com/vertigo/vertigo/internal/packet"
 )
 
 // route is the consumers of one address. Senders read it without a lock.
@@ -27,8 +27,8 @@ type route struct {
 	others
 	listedIn        map[*core.Group]int // see hasListedIn; nil until that is asked
 	bodies, replies agreedType
-	counters        *addressCounters     // nil until something needs counting
-	announced       *transport.Consumers // those that are listed and not hidden from other nodes; nil outside a cluster
+	counters        *addressCounters  // nil until something needs counting
+	announced       *packet.Consumers // those that are listed and not hidden from other nodes; nil outside a cluster
 
 	mu    sync.Mutex
 	lines *waitingLines // nil until a send waits

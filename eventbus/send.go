@@ -10,8 +10,8 @@ import (
 
 	"github.com/vertigo/vertigo/context"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/packet"
 	"github.com/vertigo/vertigo/internal/telemetry"
-	"github.com/vertigo/vertigo/internal/transport"
 )
 
 const maxAddressLength = 4096
@@ -55,11 +55,11 @@ type outgoing struct {
 	kind, reply bodyType // reply is nil unless it is a request
 	body        any
 	env         *envelope
-	encoded     transport.Encoded // the body, once another node has been chosen
-	span        trace.Span        // of the sending call, if there is a tracer
-	mayWait     bool              // the caller is the requester
-	passedOver  bool              // a consumer was, because it cannot work now
-	group       string            // of which one consumer is to get a publish
+	encoded     packet.Encoded // the body, once another node has been chosen
+	span        trace.Span     // of the sending call, if there is a tracer
+	mayWait     bool           // the caller is the requester
+	passedOver  bool           // a consumer was, because it cannot work now
+	group       string         // of which one consumer is to get a publish
 	fromRemote  bool
 	place       uint64 // among the route's waiting sends, if it is offered under the route's mutex
 

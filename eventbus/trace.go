@@ -5,15 +5,15 @@ import (
 	"time"
 
 	"github.com/vertigo/vertigo/internal/executor"
+	"github.com/vertigo/vertigo/internal/packet"
 	"github.com/vertigo/vertigo/internal/telemetry"
-	"github.com/vertigo/vertigo/internal/transport"
 )
 
 // A trace travels in a message's headers, so it crosses nodes like any other.
 
 // beginTrace starts the span of the sending call. With no tracer, it only passes on the sender's own.
 func (m *outgoing) beginTrace(ctx std.Context, how Way) {
-	carried := transport.Headers(m.headers)
+	carried := packet.Headers(m.headers)
 	if tracer := m.bus.tracer; tracer != nil {
 		ctx, m.span = tracer.Sending(telemetry.Parent(ctx, &carried), how.String(), m.to.name, how == Requested)
 	}
@@ -26,7 +26,7 @@ func (hs headers) withTrace(ctx std.Context) std.Context {
 	if hs.first(telemetry.TraceHeader) == "" {
 		return ctx
 	}
-	carried := transport.Headers(hs)
+	carried := packet.Headers(hs)
 	return telemetry.Extract(ctx, &carried)
 }
 
@@ -35,7 +35,7 @@ func (hs headers) continuing(earlier headers) headers {
 	if earlier.first(telemetry.TraceHeader) == "" {
 		return hs
 	}
-	carried := transport.Headers(hs)
+	carried := packet.Headers(hs)
 	telemetry.Inject(earlier.withTrace(std.Background()), &carried)
 	return headers(carried)
 }

@@ -15,7 +15,7 @@ import (
 
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/executor"
-	"github.com/vertigo/vertigo/internal/outbox"
+	"github.com/vertigo/vertigo/internal/writebuf"
 )
 
 var (
@@ -38,8 +38,8 @@ type Conn struct {
 	stream   net.Conn // raw, or TLS over it
 	limits   limits
 	hijacked bool // taken from net/http: it may idle while open, and outside tasks its reads are plain ones
-	writes   outbox.Outbox
-	streak   outbox.Streak
+	writes   writebuf.Buffer
+	streak   writebuf.Streak
 	open     executor.Latch
 	active   atomic.Int64 // the timer.Instant when a byte last moved
 	onClosed func()       // may be nil

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/vertigo/vertigo/internal/core"
-	"github.com/vertigo/vertigo/internal/outbox"
+	"github.com/vertigo/vertigo/internal/writebuf"
 )
 
 // Write waits until p fits in the WriteBuffer, and copies it there; a larger p is copied piece by piece. Writes go
@@ -40,7 +40,7 @@ func (c *Conn) Write(p []byte) (int, error) {
 }
 
 // offer holds mu, so that no write is accepted behind a close, or queued unseen by its deadline.
-func (c *Conn) offer(p []byte) (*outbox.Write, error) {
+func (c *Conn) offer(p []byte) (*writebuf.Write, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/vertigo/vertigo"
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
 type signalWriter chan struct{}

@@ -11,8 +11,8 @@ import (
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/executor"
-	"github.com/vertigo/vertigo/internal/outbox"
 	"github.com/vertigo/vertigo/internal/telemetry"
+	"github.com/vertigo/vertigo/internal/writebuf"
 )
 
 // outcome is how a handler's task ended.
@@ -36,8 +36,8 @@ type exchange struct {
 	writer      http.ResponseWriter // only the connection's goroutine calls it
 	committed   bool                // the status has gone to the writer; that goroutine owns this
 	request     *http.Request
-	body        outbox.Outbox
-	streak      outbox.Streak
+	body        writebuf.Buffer
+	streak      writebuf.Streak
 	wake        chan struct{} // there is a call, or an outcome
 
 	mu       sync.Mutex

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/vertigo/vertigo/context/future"
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 	"github.com/vertigo/vertigo/server"
 )
 

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 	"github.com/vertigo/vertigo/server"
 )
 

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/vertigo/vertigo"
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 	"github.com/vertigo/vertigo/server"
 )
 

@@ -8,7 +8,7 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/vertigo/vertigo/internal/outbox"
+	"github.com/vertigo/vertigo/internal/writebuf"
 )
 
 // taskWriter is the exchange as its handler's http.ResponseWriter.
@@ -91,7 +91,7 @@ func (w *taskWriter) countWrite(n int) error {
 	return nil
 }
 
-func (w *taskWriter) offer(p []byte, limit int) (*outbox.Write, error) {
+func (w *taskWriter) offer(p []byte, limit int) (*writebuf.Write, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if err := w.beginBody(); err != nil {

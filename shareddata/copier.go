@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/vertigo/vertigo/internal/codec"
-	"github.com/vertigo/vertigo/internal/shapes"
+	"github.com/vertigo/vertigo/internal/store/shapes"
 	"github.com/vertigo/vertigo/proto/storev1"
 )
 

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/vertigo/vertigo/internal/shapes"
+	"github.com/vertigo/vertigo/internal/store/shapes"
 	"github.com/vertigo/vertigo/proto/storev1"
 )
 

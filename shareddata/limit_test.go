@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/vertigo/vertigo/internal/storeclient/storetest"
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/testing/storetest"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 	"github.com/vertigo/vertigo/shareddata"
 )
 

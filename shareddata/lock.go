@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/vertigo/vertigo/internal/core"
-	"github.com/vertigo/vertigo/internal/storeclient"
+	"github.com/vertigo/vertigo/internal/store/storeclient"
 )
 
 // Lock is a named lock that a task may hold across a wait, as it may not a sync.Mutex.

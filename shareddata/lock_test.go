@@ -12,7 +12,7 @@ import (
 
 	"github.com/vertigo/vertigo"
 	"github.com/vertigo/vertigo/actor/actortest"
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 	"github.com/vertigo/vertigo/shareddata"
 )
 

@@ -12,10 +12,10 @@ import (
 
 	"github.com/vertigo/vertigo"
 	"github.com/vertigo/vertigo/internal/core"
-	"github.com/vertigo/vertigo/internal/storage"
-	"github.com/vertigo/vertigo/internal/storeclient"
-	"github.com/vertigo/vertigo/internal/storeclient/storetest"
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/store/storage"
+	"github.com/vertigo/vertigo/internal/store/storeclient"
+	"github.com/vertigo/vertigo/internal/testing/storetest"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 	"github.com/vertigo/vertigo/proto/storev1"
 	"github.com/vertigo/vertigo/shareddata"
 )

@@ -18,9 +18,9 @@ import (
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/option"
-	"github.com/vertigo/vertigo/internal/storage"
-	"github.com/vertigo/vertigo/internal/storeclient"
-	"github.com/vertigo/vertigo/internal/transport"
+	"github.com/vertigo/vertigo/internal/packet"
+	"github.com/vertigo/vertigo/internal/store/storage"
+	"github.com/vertigo/vertigo/internal/store/storeclient"
 )
 
 const (
@@ -43,7 +43,7 @@ var (
 	ErrBusy = errors.New("the key, counter or lock is too busy")
 )
 
-func init() { transport.KeepIdentity(ErrOutcomeUnknown, ErrSchema, ErrReentrant, ErrBusy) }
+func init() { packet.KeepIdentity(ErrOutcomeUnknown, ErrSchema, ErrReentrant, ErrBusy) }
 
 var (
 	errTooManyWaiting = fmt.Errorf("%w: %d calls are waiting for it", ErrBusy, maxWaiting)

@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/vertigo/vertigo"
-	"github.com/vertigo/vertigo/internal/storage"
-	"github.com/vertigo/vertigo/internal/storeclient/storetest"
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/store/storage"
+	"github.com/vertigo/vertigo/internal/testing/storetest"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 	"github.com/vertigo/vertigo/shareddata"
 	"github.com/vertigo/vertigo/store"
 )

@@ -11,7 +11,7 @@ import (
 
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/executor"
-	"github.com/vertigo/vertigo/internal/storage"
+	"github.com/vertigo/vertigo/internal/store/storage"
 )
 
 // table is the records of one kind, each of which decodes to an S. A record's writes queue, and one goroutine, its

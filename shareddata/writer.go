@@ -9,7 +9,7 @@ import (
 
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/executor"
-	"github.com/vertigo/vertigo/internal/storage"
+	"github.com/vertigo/vertigo/internal/store/storage"
 )
 
 // Only a queue's writer calls what is in this file.

@@ -14,9 +14,9 @@ import (
 	"go.uber.org/goleak"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/vertigo/vertigo/internal/storage"
-	"github.com/vertigo/vertigo/internal/storeclient"
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/store/storage"
+	"github.com/vertigo/vertigo/internal/store/storeclient"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 	"github.com/vertigo/vertigo/proto/storev1"
 	"github.com/vertigo/vertigo/store"
 )

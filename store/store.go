@@ -3,7 +3,7 @@
 // [Copy] moves from one to another.
 package store
 
-import "github.com/vertigo/vertigo/internal/storage"
+import "github.com/vertigo/vertigo/internal/store/storage"
 
 // Store keeps records durably and writes them atomically. It serves one runtime at a time, which closes it.
 // Only this module implements it.

@@ -14,7 +14,7 @@ import (
 	"github.com/vertigo/vertigo/actor/actortest"
 	"github.com/vertigo/vertigo/context/future"
 	"github.com/vertigo/vertigo/deploy"
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
 type sleeper struct{}

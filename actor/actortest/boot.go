@@ -10,7 +10,7 @@ import (
 	"github.com/vertigo/vertigo/actor"
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/internal/core"
-	"github.com/vertigo/vertigo/internal/storage"
+	"github.com/vertigo/vertigo/internal/store/storage"
 )
 
 var errKilled = fmt.Errorf("%w: the test has rebooted: %w", eventbus.ErrGone, core.ErrClosed)

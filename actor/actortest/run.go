@@ -10,7 +10,7 @@ import (
 
 	"github.com/petermattis/goid"
 
-	"github.com/vertigo/vertigo/internal/storage"
+	"github.com/vertigo/vertigo/internal/store/storage"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/vertigo/vertigo/internal/storage"
+	"github.com/vertigo/vertigo/internal/store/storage"
 )
 
 var errCommitFailed = errors.New("actortest: the commit failed on purpose")

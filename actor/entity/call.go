@@ -15,11 +15,10 @@ import (
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/executor"
+	"github.com/vertigo/vertigo/internal/packet"
 	"github.com/vertigo/vertigo/internal/pending"
-	"github.com/vertigo/vertigo/internal/sendoption"
 	"github.com/vertigo/vertigo/internal/telemetry"
 	"github.com/vertigo/vertigo/internal/timer"
-	"github.com/vertigo/vertigo/internal/transport"
 )
 
 // maxHeaders is how many bytes of names and values a call may have.
@@ -60,7 +59,7 @@ type call struct {
 	key      string
 	body     value
 	id       string
-	headers  transport.Headers
+	headers  packet.Headers
 	from     *core.Context // nil if it was stored
 	parent   *turn         // that made it, or nil
 	shard    *shard
@@ -116,9 +115,9 @@ func (c *call) open(ctx std.Context, to *target, key string, opts []eventbus.Sen
 	if w := c.from.Runtime().Flows.Window(); w != nil {
 		w.Count(c.from.Group().Name, to.address, to.kind.name)
 	}
-	given := sendoption.Settings{Timeout: sendoption.DefaultTimeout}
+	given := packet.Settings{Timeout: packet.DefaultTimeout}
 	for _, opt := range opts {
-		if err := given.Apply(sendoption.Option(opt)); err != nil {
+		if err := given.Apply(packet.Option(opt)); err != nil {
 			return err
 		}
 	}

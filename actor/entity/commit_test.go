@@ -15,7 +15,7 @@ import (
 	"github.com/vertigo/vertigo/actor/entity"
 	"github.com/vertigo/vertigo/context/future"
 	"github.com/vertigo/vertigo/eventbus"
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
 func TestNothingLeavesATurnUntilItsCommitHasReturned(t *testing.T) {

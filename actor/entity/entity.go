@@ -18,10 +18,9 @@ import (
 	"unicode/utf8"
 
 	"github.com/vertigo/vertigo/internal/core"
-	"github.com/vertigo/vertigo/internal/sendoption"
-	"github.com/vertigo/vertigo/internal/storage"
-	"github.com/vertigo/vertigo/internal/storeclient"
-	"github.com/vertigo/vertigo/internal/transport"
+	"github.com/vertigo/vertigo/internal/packet"
+	"github.com/vertigo/vertigo/internal/store/storage"
+	"github.com/vertigo/vertigo/internal/store/storeclient"
 )
 
 // The causes of errors that are particular to entities. Test for them with errors.Is.
@@ -39,11 +38,11 @@ var (
 	// ErrIDReused means that an [ID] was given before, with another body.
 	ErrIDReused = errors.New("the ID has been used with another body")
 	// ErrInvalid means that a key or an [ID] is empty or too long. Both often come from a client, whose mistake it is.
-	ErrInvalid = sendoption.ErrInvalid
+	ErrInvalid = packet.ErrInvalid
 )
 
 func init() {
-	transport.KeepIdentity(ErrCycle, ErrSchema, ErrNoStore, ErrNotCommitted, ErrIDReused, ErrInvalid)
+	packet.KeepIdentity(ErrCycle, ErrSchema, ErrNoStore, ErrNotCommitted, ErrIDReused, ErrInvalid)
 }
 
 const (

@@ -8,7 +8,7 @@ import (
 
 	"github.com/vertigo/vertigo/deploy"
 	"github.com/vertigo/vertigo/eventbus"
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
 func TestADeliveryIsTriedAgainWhateverErrorItsHandlerReturns(t *testing.T) {

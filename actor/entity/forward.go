@@ -7,9 +7,9 @@ import (
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/internal/codec"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/packet"
 	"github.com/vertigo/vertigo/internal/peers"
-	"github.com/vertigo/vertigo/internal/storeclient"
-	"github.com/vertigo/vertigo/internal/transport"
+	"github.com/vertigo/vertigo/internal/store/storeclient"
 	"github.com/vertigo/vertigo/proto/wirev1"
 )
 
@@ -35,9 +35,9 @@ func (id kindID) wireKey(key string) *wirev1.EntityKey {
 func kindIDOf(key *wirev1.EntityKey) kindID { return kindID{key.GetKind(), key.GetVolatile()} }
 
 // sendToNode queues a message for another node.
-func sendToNode(to *peers.Peers, node string, m *wirev1.EntityMessage, headers transport.Headers) error {
-	body := transport.Encoded{Encoding: "protobuf", Data: storeclient.Encode(m)}
-	_, err := to.Send(node, transport.Packet{Kind: transport.EntityPacket, Headers: headers, Body: body})
+func sendToNode(to *peers.Peers, node string, m *wirev1.EntityMessage, headers packet.Headers) error {
+	body := packet.Encoded{Encoding: "protobuf", Data: storeclient.Encode(m)}
+	_, err := to.Send(node, packet.Packet{Kind: packet.EntityPacket, Headers: headers, Body: body})
 	return err
 }
 
@@ -169,7 +169,7 @@ func (s *shard) notifyOwner(key, sender string) {
 
 // receiveAnswer ends the call with that id, or with a nil packet holds it, as turned away in that epoch. It takes the
 // shard's mutex.
-func (r *registry) receiveAnswer(node string, id uint64, p *transport.Packet, epoch uint64) {
+func (r *registry) receiveAnswer(node string, id uint64, p *packet.Packet, epoch uint64) {
 	kinds := r.kinds()
 	if id>>(numberBits+shardBits) >= uint64(len(kinds)) || kinds[id>>(numberBits+shardBits)].placement == nil {
 		return

@@ -16,9 +16,9 @@ import (
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/option"
-	"github.com/vertigo/vertigo/internal/shapes"
 	"github.com/vertigo/vertigo/internal/shed"
 	"github.com/vertigo/vertigo/internal/stopping"
+	"github.com/vertigo/vertigo/internal/store/shapes"
 	"github.com/vertigo/vertigo/internal/timer"
 )
 

@@ -9,8 +9,8 @@ import (
 
 	"github.com/vertigo/vertigo/actor/entity"
 	"github.com/vertigo/vertigo/eventbus"
-	"github.com/vertigo/vertigo/internal/storage"
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/store/storage"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
 func TestARepeatWaitsForTheFirstAndGetsItsReply(t *testing.T) {

@@ -12,8 +12,8 @@ import (
 
 	"github.com/vertigo/vertigo"
 	"github.com/vertigo/vertigo/eventbus"
-	"github.com/vertigo/vertigo/internal/storage"
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/store/storage"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
 // paddedInbox makes each inbox seem to have so many more sends, which would take seconds to store.

@@ -10,7 +10,7 @@ import (
 	"github.com/vertigo/vertigo/actor/actortest"
 	"github.com/vertigo/vertigo/actor/entity"
 	"github.com/vertigo/vertigo/deploy"
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
 func TestTheKitReportsAViewThatChangesItsState(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/vertigo/vertigo"
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
 // The moment between a host's retirement and its successor's first call has no wait in it, so only real threads meet it.

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/vertigo/vertigo/eventbus"
-	"github.com/vertigo/vertigo/internal/sendoption"
+	"github.com/vertigo/vertigo/internal/packet"
 )
 
 const (
@@ -74,4 +74,4 @@ func Schema[S any](version int, upgrade func(from int, encoded []byte) (S, error
 // A failure is not remembered, and [Turn.Delete] forgets no ID. The ID has 1 to 512 bytes.
 //
 // A volatile entity remembers its latest 16,384 IDs, for as long as it is active.
-func ID(id string) eventbus.SendOption { return eventbus.SendOption(sendoption.ID(id)) }
+func ID(id string) eventbus.SendOption { return eventbus.SendOption(packet.WithID(id)) }

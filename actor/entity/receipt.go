@@ -10,8 +10,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/vertigo/vertigo/internal/codec"
-	"github.com/vertigo/vertigo/internal/storage"
-	"github.com/vertigo/vertigo/internal/storeclient"
+	"github.com/vertigo/vertigo/internal/store/storage"
+	"github.com/vertigo/vertigo/internal/store/storeclient"
 	"github.com/vertigo/vertigo/proto/storev1"
 )
 

@@ -11,9 +11,9 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/vertigo/vertigo/internal/codec"
-	"github.com/vertigo/vertigo/internal/storage"
-	"github.com/vertigo/vertigo/internal/storeclient"
-	"github.com/vertigo/vertigo/internal/transport"
+	"github.com/vertigo/vertigo/internal/packet"
+	"github.com/vertigo/vertigo/internal/store/storage"
+	"github.com/vertigo/vertigo/internal/store/storeclient"
 	"github.com/vertigo/vertigo/proto/storev1"
 )
 
@@ -162,7 +162,7 @@ func (c *call) fromMessage(method string, m *storev1.Message) {
 		headers = headers[1:]
 	}
 	for _, h := range headers {
-		c.headers = append(c.headers, transport.Header{Name: string(h.GetName()), Value: string(h.GetValue())})
+		c.headers = append(c.headers, packet.Header{Name: string(h.GetName()), Value: string(h.GetValue())})
 	}
 }
 

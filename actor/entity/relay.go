@@ -14,13 +14,13 @@ import (
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
-	"github.com/vertigo/vertigo/internal/transport"
+	"github.com/vertigo/vertigo/internal/packet"
 	"github.com/vertigo/vertigo/proto/storev1"
 	"github.com/vertigo/vertigo/proto/wirev1"
 )
 
 // receive deals with a packet from another node, on the goroutine that receives.
-func (r *registry) receive(node string, p *transport.Packet) {
+func (r *registry) receive(node string, p *packet.Packet) {
 	if p.Answers != 0 {
 		r.receiveAnswer(node, p.Answers, p, 0)
 		return
@@ -53,7 +53,7 @@ func (r *registry) receive(node string, p *transport.Packet) {
 }
 
 // relay makes another node's call one of this node's, whose outcome is sent back.
-func (r *registry) relay(node string, k *kind, op operation, m *wirev1.EntityMessage, headers transport.Headers) {
+func (r *registry) relay(node string, k *kind, op operation, m *wirev1.EntityMessage, headers packet.Headers) {
 	now := r.rt.Now()
 	c := &call{
 		op: op, relayed: true, to: newTarget(kindIDOf(m.GetEntity()), m.GetMethod()), key: string(m.GetEntity().GetKey()), id: string(m.GetOnce()),
@@ -99,12 +99,12 @@ func (c *call) answerPeer() {
 	r := registries.Of(c.from.Runtime())
 	defer r.relays.Done()
 	c.timers.Clear(&c.timeout)
-	p := transport.Packet{Kind: transport.EntityPacket, Answers: c.remote.id}
+	p := packet.Packet{Kind: packet.EntityPacket, Answers: c.remote.id}
 	failed, _ := c.err.(*eventbus.Error) //nolint:errorlint // it is the call's own, and not one that a handler met
 	if failed == nil {
 		for name, encoding := range encodings {
 			if encoding == c.reply.encoding {
-				p.Body = transport.Encoded{Encoding: name, Data: c.reply.data}
+				p.Body = packet.Encoded{Encoding: name, Data: c.reply.data}
 			}
 		}
 		_, err := r.peers.Send(c.remote.node, p)
@@ -115,7 +115,7 @@ func (c *call) answerPeer() {
 	}
 	core.Guard(func() { p.Failure = r.peers.FailureOf(failed.Err, failed.Delivered) }, func(panicked error) {
 		if panicked != nil { // in the user's Is or Unwrap
-			p.Failure = &transport.PacketFailure{Message: fmt.Sprint(failed.Err), Delivered: failed.Delivered}
+			p.Failure = &packet.Failure{Message: fmt.Sprint(failed.Err), Delivered: failed.Delivered}
 		}
 	})
 	_, _ = r.peers.Send(c.remote.node, p)

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/vertigo/vertigo/actor/entity"
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
 func TestTheUnmarshallerOfAReplyCannotHarmTheCommitter(t *testing.T) {

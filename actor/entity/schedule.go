@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/vertigo/vertigo/internal/storage"
+	"github.com/vertigo/vertigo/internal/store/storage"
 )
 
 const (

@@ -18,7 +18,7 @@ import (
 	"github.com/vertigo/vertigo/actor/entity"
 	"github.com/vertigo/vertigo/deploy"
 	"github.com/vertigo/vertigo/eventbus"
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
 func TestASendWaitsInTheStoreForAHostAndNeedsNoRequest(t *testing.T) {

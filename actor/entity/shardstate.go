@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/vertigo/vertigo/internal/container"
-	"github.com/vertigo/vertigo/internal/storeclient"
+	"github.com/vertigo/vertigo/internal/store/storeclient"
 )
 
 // firstAdmission is how long a shard that is draining holds the calls that turns wait for.

@@ -8,9 +8,9 @@ import (
 
 	"github.com/vertigo/vertigo"
 	"github.com/vertigo/vertigo/eventbus"
-	"github.com/vertigo/vertigo/internal/storage"
-	"github.com/vertigo/vertigo/internal/storeclient/storetest"
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/store/storage"
+	"github.com/vertigo/vertigo/internal/testing/storetest"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
 func TestASecondProcessStandsByAndWarnsOnce(t *testing.T) {

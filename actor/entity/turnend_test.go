@@ -13,7 +13,7 @@ import (
 	"github.com/vertigo/vertigo"
 	"github.com/vertigo/vertigo/deploy"
 	"github.com/vertigo/vertigo/eventbus"
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
 func TestATurnPastItsLimitIsCancelledDiscardedAndReportedAndHoldsItsKey(t *testing.T) {

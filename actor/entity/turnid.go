@@ -5,7 +5,7 @@ import (
 	"encoding/hex"
 	"strconv"
 
-	"github.com/vertigo/vertigo/internal/storeclient"
+	"github.com/vertigo/vertigo/internal/store/storeclient"
 )
 
 // ID returns 32 hexadecimal digits that are the same on every try of a send, a reminder or a request with an [ID],

@@ -7,7 +7,7 @@ import (
 
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/internal/codec"
-	"github.com/vertigo/vertigo/internal/shapes"
+	"github.com/vertigo/vertigo/internal/store/shapes"
 )
 
 // value is a body or a reply: encoded or, for a volatile kind on one node, as it was given.

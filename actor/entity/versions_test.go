@@ -15,10 +15,10 @@ import (
 	"github.com/vertigo/vertigo"
 	"github.com/vertigo/vertigo/actor/entity"
 	"github.com/vertigo/vertigo/eventbus"
-	"github.com/vertigo/vertigo/internal/storage"
-	"github.com/vertigo/vertigo/internal/storeclient/storetest"
-	"github.com/vertigo/vertigo/internal/testproto"
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/store/storage"
+	"github.com/vertigo/vertigo/internal/testing/storetest"
+	"github.com/vertigo/vertigo/internal/testing/testproto"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 	"github.com/vertigo/vertigo/proto/storev1"
 )
 

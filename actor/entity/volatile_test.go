@@ -11,7 +11,7 @@ import (
 
 	"github.com/vertigo/vertigo/actor/entity"
 	"github.com/vertigo/vertigo/eventbus"
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
 func TestAVolatileKindPassesAnyTypeByReferenceAndStoresNothing(t *testing.T) {

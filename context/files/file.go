@@ -13,8 +13,8 @@ import (
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/executor"
-	"github.com/vertigo/vertigo/internal/outbox"
 	"github.com/vertigo/vertigo/internal/stopping"
+	"github.com/vertigo/vertigo/internal/writebuf"
 )
 
 // File is an open file that closes with its owner, among the close hooks. Its methods may be called from
@@ -25,7 +25,7 @@ type File struct {
 	writable     bool
 	hasDeadlines bool
 	noWriterYet  bool // see openFIFO; the reads own it
-	writes       outbox.Outbox
+	writes       writebuf.Buffer
 	link         container.Link[core.Resource]
 
 	mu      sync.Mutex // so that no write is accepted behind the close

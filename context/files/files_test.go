@@ -20,7 +20,7 @@ import (
 	"github.com/vertigo/vertigo"
 	"github.com/vertigo/vertigo/context/files"
 	"github.com/vertigo/vertigo/deploy"
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 	"github.com/vertigo/vertigo/scheduler"
 )
 

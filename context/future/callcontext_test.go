@@ -10,7 +10,7 @@ import (
 	"weak"
 
 	"github.com/vertigo/vertigo/context/future"
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
 type valueKey struct{}

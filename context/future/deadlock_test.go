@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/vertigo/vertigo/context/future"
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 	"github.com/vertigo/vertigo/scheduler"
 )
 

@@ -14,7 +14,7 @@ import (
 
 	"github.com/vertigo/vertigo"
 	"github.com/vertigo/vertigo/context/future"
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
 func completed[T any](ctx *vertigo.Context, value T, err error, after time.Duration) *future.Future[T] {

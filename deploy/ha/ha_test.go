@@ -19,8 +19,8 @@ import (
 	"github.com/vertigo/vertigo/deploy/ha"
 	"github.com/vertigo/vertigo/eventbus/cluster"
 	"github.com/vertigo/vertigo/internal/core"
-	"github.com/vertigo/vertigo/internal/testbroker"
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/testing/testbroker"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 	"github.com/vertigo/vertigo/scheduler"
 )
 

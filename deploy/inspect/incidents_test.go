@@ -9,7 +9,7 @@ import (
 
 	"github.com/vertigo/vertigo/deploy"
 	"github.com/vertigo/vertigo/eventbus"
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
 var cards = eventbus.NewAddress[uint32, uint32]("cards")

@@ -16,7 +16,7 @@ import (
 	"github.com/vertigo/vertigo"
 	"github.com/vertigo/vertigo/deploy"
 	"github.com/vertigo/vertigo/deploy/launcher"
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
 type lineWriter struct{ lines *testutil.List[string] }

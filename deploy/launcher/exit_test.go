@@ -10,7 +10,7 @@ import (
 	"testing/synctest"
 
 	"github.com/vertigo/vertigo/deploy/launcher"
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
 func TestCleanUpsRunNewestFirstHoweverARunEnds(t *testing.T) {

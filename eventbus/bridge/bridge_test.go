@@ -14,8 +14,8 @@ import (
 	"github.com/vertigo/vertigo/deploy"
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/eventbus/bridge"
-	"github.com/vertigo/vertigo/internal/testproto"
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/testing/testproto"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
 func TestRequestsAndEventsPassWithTheirHeaders(t *testing.T) {

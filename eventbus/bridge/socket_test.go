@@ -12,7 +12,7 @@ import (
 
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/eventbus/bridge"
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
 func TestAClientThatNeverReadsIsDroppedAndHoldsUpNobody(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/vertigo/vertigo/internal/jetstore"
+	"github.com/vertigo/vertigo/internal/store/jetstore"
 )
 
 // JetStream's error codes that the client has no names for.

@@ -15,7 +15,7 @@ import (
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/internal/codec"
 	"github.com/vertigo/vertigo/internal/core"
-	"github.com/vertigo/vertigo/internal/transport"
+	"github.com/vertigo/vertigo/internal/packet"
 )
 
 const (
@@ -173,11 +173,11 @@ func decodeProtobuf(e core.Encoded, want reflect.Type, isMessage bool) (proto.Me
 	return message, codec.DecodeProtobuf(e.Data, message)
 }
 
-func (l *link) Encode(body any) (transport.Encoded, error) {
+func (l *link) Encode(body any) (packet.Encoded, error) {
 	e, err := l.codecs.Encode(body)
-	return transport.Encoded(e), err
+	return packet.Encoded(e), err
 }
 
-func (l *link) Decode(e transport.Encoded, want reflect.Type) (any, error) {
+func (l *link) Decode(e packet.Encoded, want reflect.Type) (any, error) {
 	return l.codecs.Decode(core.Encoded(e), want)
 }

@@ -12,8 +12,8 @@ import (
 
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/eventbus/cluster"
-	"github.com/vertigo/vertigo/internal/testproto"
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/testing/testproto"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
 type (

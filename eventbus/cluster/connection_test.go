@@ -22,8 +22,8 @@ import (
 
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/eventbus/cluster"
-	"github.com/vertigo/vertigo/internal/testbroker"
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/testing/testbroker"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
 // handles is what failover takes from a node.

@@ -4,7 +4,7 @@ import (
 	"sync/atomic"
 
 	"github.com/vertigo/vertigo/internal/container"
-	"github.com/vertigo/vertigo/internal/transport"
+	"github.com/vertigo/vertigo/internal/packet"
 	"github.com/vertigo/vertigo/proto/wirev1"
 )
 
@@ -21,8 +21,8 @@ type creditKey struct {
 	published      bool
 }
 
-func creditKeyOf(p *transport.Packet) creditKey {
-	return creditKey{p.Address, p.Group, p.Kind == transport.PublishPacket}
+func creditKeyOf(p *packet.Packet) creditKey {
+	return creditKey{p.Address, p.Group, p.Kind == packet.PublishPacket}
 }
 
 type creditAmount struct{ messages, bytes, window int }

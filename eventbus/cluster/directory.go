@@ -10,14 +10,14 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/vertigo/vertigo/internal/executor"
-	"github.com/vertigo/vertigo/internal/transport"
+	"github.com/vertigo/vertigo/internal/packet"
 	"github.com/vertigo/vertigo/proto/wirev1"
 )
 
 // directory is this node's addresses as others should know them. Each node is the one authority on its own,
 // so there is nothing to agree on: it sends changes, and the whole when asked. The link's mutex guards it.
 type directory struct {
-	consumers map[string]transport.Consumers
+	consumers map[string]packet.Consumers
 	version   uint64
 	withdrawn bool
 	waiters   executor.WaitList[uint64] // by version, and in that order
@@ -26,7 +26,7 @@ type directory struct {
 // announceTimeout is how long a registration waits for a node that does not acknowledge it.
 const announceTimeout = 900 * time.Millisecond
 
-func (l *link) Announce(address string, consumers transport.Consumers) {
+func (l *link) Announce(address string, consumers packet.Consumers) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	d := &l.directory
@@ -174,7 +174,7 @@ func (l *link) applyTable(p *peer, table *wirev1.Table) {
 	whole := table.GetLast() && p.stale != nil
 	if whole {
 		for address := range p.stale {
-			l.bus.SetRemote(p.id, address, transport.Consumers{})
+			l.bus.SetRemote(p.id, address, packet.Consumers{})
 			delete(p.addresses, address)
 		}
 		p.stale = nil

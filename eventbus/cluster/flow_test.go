@@ -16,8 +16,8 @@ import (
 	"github.com/vertigo/vertigo/context/future"
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/eventbus/cluster"
-	"github.com/vertigo/vertigo/internal/testbroker"
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/testing/testbroker"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
 var blobs = eventbus.NewTopic[*wrapperspb.BytesValue]("blobs")

@@ -12,8 +12,8 @@ import (
 	"github.com/vertigo/vertigo"
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/eventbus/cluster/embedded"
-	"github.com/vertigo/vertigo/internal/testutil"
-	"github.com/vertigo/vertigo/internal/transport"
+	"github.com/vertigo/vertigo/internal/packet"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 	"github.com/vertigo/vertigo/proto/wirev1"
 )
 
@@ -28,13 +28,13 @@ func FuzzFrames(f *testing.F) {
 	testutil.Must(eventbus.NewAddress[*wirev1.Header, int]("a").Handle(rt.Context(),
 		func(_ context.Context, h *wirev1.Header) (int, error) { return len(h.GetName()), nil }))
 
-	for kind := range transport.AnswerPacket + 1 {
+	for kind := range packet.AnswerPacket + 1 {
 		f.Add(testutil.Must(proto.Marshal(&wirev1.Frame{
 			Node: "n", Sequence: uint64(kind), Table: &wirev1.Table{Routes: []*wirev1.Route{{Address: []byte("a"), Consumers: 1}}, Last: true},
 			Envelopes: []*wirev1.Envelope{
-				envelopeOf(&transport.Packet{Kind: kind, Address: "a", ID: 1, Timeout: 1e6, Body: transport.Encoded{Encoding: "protobuf", Type: "vertigo.wire.v1.Header"}}),
-				envelopeOf(&transport.Packet{Kind: kind, Address: "a", Headers: []transport.Header{{Name: "h"}}, Body: transport.Encoded{Encoding: "json", Data: []byte("{}")}}),
-				envelopeOf(&transport.Packet{Kind: kind, Answers: 1, Failure: &transport.PacketFailure{Cause: 99}}),
+				envelopeOf(&packet.Packet{Kind: kind, Address: "a", ID: 1, Timeout: 1e6, Body: packet.Encoded{Encoding: "protobuf", Type: "vertigo.wire.v1.Header"}}),
+				envelopeOf(&packet.Packet{Kind: kind, Address: "a", Headers: []packet.Header{{Name: "h"}}, Body: packet.Encoded{Encoding: "json", Data: []byte("{}")}}),
+				envelopeOf(&packet.Packet{Kind: kind, Answers: 1, Failure: &packet.Failure{Cause: 99}}),
 			},
 		})))
 	}

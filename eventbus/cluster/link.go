@@ -17,7 +17,7 @@ import (
 
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/executor"
-	"github.com/vertigo/vertigo/internal/transport"
+	"github.com/vertigo/vertigo/internal/packet"
 )
 
 const (
@@ -52,7 +52,7 @@ type link struct {
 
 	mu          sync.Mutex
 	rt          *core.Runtime // set once, with bus, before anything is received
-	bus         transport.LocalBus
+	bus         packet.LocalBus
 	peers       map[string]*peer
 	due         []*peer // those with something to send
 	refusedSend bool    // a send has been refused for want of room
@@ -72,7 +72,7 @@ func newLink(s settings) *link {
 	l.soonTimer = time.NewTimer(math.MaxInt64)
 	l.logging.Interval = time.Second
 	l.alive, l.end = context.WithCancel(context.Background())
-	l.directory = directory{consumers: map[string]transport.Consumers{}, version: 1}
+	l.directory = directory{consumers: map[string]packet.Consumers{}, version: 1}
 	return l
 }
 
@@ -121,7 +121,7 @@ func (l *link) setConnected(connected bool, cause error) {
 	}
 }
 
-func (l *link) Attach(rt *core.Runtime, bus transport.LocalBus) error {
+func (l *link) Attach(rt *core.Runtime, bus packet.LocalBus) error {
 	l.mu.Lock()
 	if l.bus != nil || l.closing {
 		l.mu.Unlock()
@@ -180,7 +180,7 @@ func (l *link) Close(ctx context.Context) {
 }
 
 // leave sends what is queued, waits until that is confirmed, and then has the writer say that the node leaves. It returns the bus, if there is one.
-func (l *link) leave(ctx context.Context) transport.LocalBus {
+func (l *link) leave(ctx context.Context) packet.LocalBus {
 	l.mu.Lock()
 	l.closing = true
 	l.mu.Unlock()

@@ -5,8 +5,8 @@ import (
 
 	"github.com/vertigo/vertigo/eventbus/cluster"
 	"github.com/vertigo/vertigo/eventbus/cluster/embedded"
-	"github.com/vertigo/vertigo/internal/storage"
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/store/storage"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
 func TestOpenStoreLastsUntilItsNodeCloses(t *testing.T) {

@@ -3,7 +3,7 @@ package cluster
 import (
 	"time"
 
-	"github.com/vertigo/vertigo/internal/transport"
+	"github.com/vertigo/vertigo/internal/packet"
 )
 
 // soon is how long credit and confirmations wait for a frame that is going anyway.
@@ -113,7 +113,7 @@ func (l *link) drop(id string, cause error) {
 	l.mu.Unlock()
 	l.countUndelivered(id, lost, cause)
 	for address := range p.addresses {
-		l.bus.SetRemote(id, address, transport.Consumers{})
+		l.bus.SetRemote(id, address, packet.Consumers{})
 	}
 	l.bus.Interrupt(id, cause)
 }

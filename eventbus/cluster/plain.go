@@ -6,7 +6,7 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"github.com/vertigo/vertigo/internal/transport"
+	"github.com/vertigo/vertigo/internal/packet"
 )
 
 // A plain envelope has a kind, an address and a body, and may ask for an answer or be one. Most are plain, and the
@@ -23,11 +23,11 @@ const (
 	kindTag = kindField<<3 | byte(protowire.VarintType)
 )
 
-func isPlain(p *transport.Packet) bool {
+func isPlain(p *packet.Packet) bool {
 	return p.Failure == nil && !p.Converses && len(p.Headers) == 0 && p.Group == ""
 }
 
-func appendPlain(b []byte, p *transport.Packet) []byte {
+func appendPlain(b []byte, p *packet.Packet) []byte {
 	tag := func(b []byte, field protowire.Number) []byte {
 		return protowire.AppendTag(b, field, protowire.BytesType)
 	}
@@ -47,7 +47,7 @@ func appendPlain(b []byte, p *transport.Packet) []byte {
 
 // parsePlain reports false for any envelope that appendPlain would not have written. The strings of p are
 // kept where they are the same again, and its body's data is part of envelope.
-func parsePlain(envelope []byte, p *transport.Packet) bool {
+func parsePlain(envelope []byte, p *packet.Packet) bool {
 	if len(envelope) < 2 || envelope[0] != kindTag || envelope[1] >= 0x80 {
 		return false
 	}
@@ -79,8 +79,8 @@ func parsePlain(envelope []byte, p *transport.Packet) bool {
 		p.Address = string(address)
 	}
 	last.Data = data
-	*p = transport.Packet{
-		Kind: transport.PacketKind(envelope[1]), Address: p.Address, Body: last,
+	*p = packet.Packet{
+		Kind: packet.Kind(envelope[1]), Address: p.Address, Body: last,
 		ID: id, Timeout: time.Duration(timeout), Answers: answers,
 	}
 	return len(rest) == 0

@@ -6,17 +6,17 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/vertigo/vertigo/internal/transport"
+	"github.com/vertigo/vertigo/internal/packet"
 	"github.com/vertigo/vertigo/proto/wirev1"
 )
 
 func FuzzPlainEnvelopesAgreeWithTheGeneratedCode(f *testing.F) {
-	f.Add(appendPlain(nil, &transport.Packet{Kind: transport.SendPacket, Address: "a", Body: transport.Encoded{Encoding: "json", Type: "int", Data: []byte("1")}}))
-	f.Add(appendPlain(nil, &transport.Packet{Kind: transport.PublishPacket, Address: "\xff", Body: transport.Encoded{Data: make([]byte, 300)}}))
-	f.Add(appendPlain(nil, &transport.Packet{Kind: transport.SendPacket, Address: "a", ID: 300, Timeout: time.Minute}))
-	f.Add(appendPlain(nil, &transport.Packet{Kind: transport.AnswerPacket, Answers: 300}))
+	f.Add(appendPlain(nil, &packet.Packet{Kind: packet.SendPacket, Address: "a", Body: packet.Encoded{Encoding: "json", Type: "int", Data: []byte("1")}}))
+	f.Add(appendPlain(nil, &packet.Packet{Kind: packet.PublishPacket, Address: "\xff", Body: packet.Encoded{Data: make([]byte, 300)}}))
+	f.Add(appendPlain(nil, &packet.Packet{Kind: packet.SendPacket, Address: "a", ID: 300, Timeout: time.Minute}))
+	f.Add(appendPlain(nil, &packet.Packet{Kind: packet.AnswerPacket, Answers: 300}))
 	f.Fuzz(func(t *testing.T, envelope []byte) {
-		var p transport.Packet
+		var p packet.Packet
 		if !parsePlain(envelope, &p) {
 			return
 		}

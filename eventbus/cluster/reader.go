@@ -74,13 +74,13 @@ func (l *link) receiveFrame(data []byte) {
 	if p.wasSilent { // a sender may have passed it over, to wait for another
 		l.bus.HasRoom()
 	}
-	packet := &l.reader.packet
+	pkt := &l.reader.packet
 	for _, envelope := range envelopes {
-		ok := decodePacket(envelope, packet)
-		if packet.AllGroups = !frame.GetFlowControl(); ok && frame.GetCreditEpoch() != 0 && isMessage(packet) {
-			packet.Account, packet.Size = l.accountFor(p, creditKeyOf(packet), frame.GetCreditEpoch()), len(envelope)
+		ok := decodePacket(envelope, pkt)
+		if pkt.AllGroups = !frame.GetFlowControl(); ok && frame.GetCreditEpoch() != 0 && isMessage(pkt) {
+			pkt.Account, pkt.Size = l.accountFor(p, creditKeyOf(pkt), frame.GetCreditEpoch()), len(envelope)
 		}
-		if !ok || !l.bus.Receive(p.id, packet) {
+		if !ok || !l.bus.Receive(p.id, pkt) {
 			l.countMalformed()
 		}
 	}

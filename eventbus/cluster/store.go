@@ -7,9 +7,9 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/vertigo/vertigo/internal/jetstore"
 	"github.com/vertigo/vertigo/internal/peers"
-	"github.com/vertigo/vertigo/internal/storage"
+	"github.com/vertigo/vertigo/internal/store/jetstore"
+	"github.com/vertigo/vertigo/internal/store/storage"
 )
 
 // largestStore is the first size asked for where an account wants one.

@@ -11,11 +11,11 @@ import (
 
 	"github.com/vertigo/vertigo/eventbus/cluster"
 	"github.com/vertigo/vertigo/eventbus/cluster/embedded"
-	"github.com/vertigo/vertigo/internal/jetstore"
 	"github.com/vertigo/vertigo/internal/peers"
-	"github.com/vertigo/vertigo/internal/storage"
-	"github.com/vertigo/vertigo/internal/testbroker"
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/store/jetstore"
+	"github.com/vertigo/vertigo/internal/store/storage"
+	"github.com/vertigo/vertigo/internal/testing/testbroker"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
 // useStore opens the cluster's store and commits to it.

@@ -7,7 +7,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/vertigo/vertigo/internal/transport"
+	"github.com/vertigo/vertigo/internal/packet"
 	"github.com/vertigo/vertigo/proto/wirev1"
 )
 
@@ -33,7 +33,7 @@ type frameReader struct {
 	frame     wirev1.Frame
 	rest      []byte
 	envelopes [][]byte
-	packet    transport.Packet
+	packet    packet.Packet
 }
 
 // split decodes all of a frame but its envelopes, which it returns as they are. Both last until the next call.
@@ -55,7 +55,7 @@ func (r *frameReader) split(data []byte) (frame *wirev1.Frame, envelopes [][]byt
 }
 
 // encodePacket appends p, as an envelope, to buffer.
-func encodePacket(buffer []byte, p *transport.Packet) []byte {
+func encodePacket(buffer []byte, p *packet.Packet) []byte {
 	if isPlain(p) {
 		return appendPlain(buffer, p)
 	}
@@ -64,7 +64,7 @@ func encodePacket(buffer []byte, p *transport.Packet) []byte {
 }
 
 // decodePacket overwrites p, and reports whether the envelope was well formed.
-func decodePacket(envelope []byte, p *transport.Packet) bool {
+func decodePacket(envelope []byte, p *packet.Packet) bool {
 	if parsePlain(envelope, p) {
 		return true
 	}
@@ -92,7 +92,7 @@ func appendNumber(frame []byte, field protowire.Number, n uint64) []byte {
 	return protowire.AppendVarint(protowire.AppendTag(frame, field, protowire.VarintType), n)
 }
 
-func envelopeOf(p *transport.Packet) *wirev1.Envelope {
+func envelopeOf(p *packet.Packet) *wirev1.Envelope {
 	e := &wirev1.Envelope{Kind: wirev1.Envelope_Kind(p.Kind), Address: []byte(p.Address), Answers: p.Answers, Group: []byte(p.Group)}
 	for _, h := range p.Headers {
 		e.Headers = append(e.Headers, &wirev1.Header{Name: []byte(h.Name), Value: []byte(h.Value)})
@@ -113,18 +113,18 @@ func envelopeOf(p *transport.Packet) *wirev1.Envelope {
 	return e
 }
 
-func packetOf(e *wirev1.Envelope) transport.Packet {
+func packetOf(e *wirev1.Envelope) packet.Packet {
 	body, route := e.GetBody(), e.GetReplyRoute()
-	p := transport.Packet{
-		Kind: transport.PacketKind(e.GetKind()), Address: string(e.GetAddress()), Answers: e.GetAnswers(), Group: string(e.GetGroup()),
-		Body: transport.Encoded{Encoding: body.GetEncoding(), Type: body.GetType(), Data: body.GetData()},
+	p := packet.Packet{
+		Kind: packet.Kind(e.GetKind()), Address: string(e.GetAddress()), Answers: e.GetAnswers(), Group: string(e.GetGroup()),
+		Body: packet.Encoded{Encoding: body.GetEncoding(), Type: body.GetType(), Data: body.GetData()},
 		ID:   route.GetId(), Timeout: time.Duration(route.GetTimeoutNanos()), Converses: route.GetConverses(),
 	}
 	for _, h := range e.GetHeaders() {
-		p.Headers = append(p.Headers, transport.Header{Name: string(h.GetName()), Value: string(h.GetValue())})
+		p.Headers = append(p.Headers, packet.Header{Name: string(h.GetName()), Value: string(h.GetValue())})
 	}
 	if f := e.GetFailure(); f != nil {
-		p.Failure = &transport.PacketFailure{
+		p.Failure = &packet.Failure{
 			Cause: int32(f.GetCause()), Code: int(f.GetCode()), Message: string(f.GetMessage()), Delivered: f.GetDelivered(),
 		}
 		for _, identity := range f.GetIdentities() {
@@ -134,7 +134,7 @@ func packetOf(e *wirev1.Envelope) transport.Packet {
 	return p
 }
 
-func routeOf(address string, c transport.Consumers) *wirev1.Route {
+func routeOf(address string, c packet.Consumers) *wirev1.Route {
 	route := &wirev1.Route{Address: []byte(address), Consumers: uint32(c.Count), Window: uint32(min(c.Window, math.MaxInt32))}
 	for _, g := range c.Groups {
 		route.Groups = append(route.Groups, &wirev1.Group{Name: []byte(g.Name), Consumers: uint32(g.Count), Window: uint32(min(g.Window, math.MaxInt32))})
@@ -142,11 +142,11 @@ func routeOf(address string, c transport.Consumers) *wirev1.Route {
 	return route
 }
 
-func consumersOf(route *wirev1.Route) transport.Consumers {
-	c := transport.Consumers{Count: int(route.GetConsumers() & math.MaxInt32), Window: int(route.GetWindow() & math.MaxInt32)}
+func consumersOf(route *wirev1.Route) packet.Consumers {
+	c := packet.Consumers{Count: int(route.GetConsumers() & math.MaxInt32), Window: int(route.GetWindow() & math.MaxInt32)}
 	for _, g := range route.GetGroups() {
 		if count := int(g.GetConsumers() & math.MaxInt32); count > 0 && len(g.GetName()) > 0 {
-			c.Groups = append(c.Groups, transport.Consumers{Name: string(g.GetName()), Count: count, Window: int(g.GetWindow() & math.MaxInt32)})
+			c.Groups = append(c.Groups, packet.Consumers{Name: string(g.GetName()), Count: count, Window: int(g.GetWindow() & math.MaxInt32)})
 		}
 	}
 	return c

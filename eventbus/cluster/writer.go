@@ -8,7 +8,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/vertigo/vertigo/eventbus"
-	"github.com/vertigo/vertigo/internal/transport"
+	"github.com/vertigo/vertigo/internal/packet"
 	"github.com/vertigo/vertigo/proto/wirev1"
 )
 
@@ -21,8 +21,8 @@ const (
 // batchSize is how large a frame is let grow. The caller holds mu.
 func (l *link) batchSize() int { return min(maxBatch, l.maxPayload-frameOverhead) }
 
-func (l *link) Send(node string, packet transport.Packet) (full bool, err error) {
-	envelope := encodePacket(make([]byte, 0, 512), &packet)
+func (l *link) Send(node string, pkt packet.Packet) (full bool, err error) {
+	envelope := encodePacket(make([]byte, 0, 512), &pkt)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	p := l.peers[node]
@@ -35,15 +35,15 @@ func (l *link) Send(node string, packet transport.Packet) (full bool, err error)
 		return false, ErrDisconnected
 	case p == nil:
 		return false, ErrUnreachable
-	case p.consumesNothing && isMessage(&packet):
+	case p.consumesNothing && isMessage(&pkt):
 		return false, eventbus.ErrNoHandlers
-	case packet.Kind == transport.CancelPacket && !p.flowControl:
+	case pkt.Kind == packet.CancelPacket && !p.flowControl:
 		return false, nil // it would not understand
 	}
-	refusable := isMessage(&packet)
+	refusable := isMessage(&pkt)
 	credited := refusable && p.flowControl
 	if refusable && p.queue.bytes >= maxQueued ||
-		credited && !p.spending.spend(creditKeyOf(&packet), packet.Window, len(envelope)) {
+		credited && !p.spending.spend(creditKeyOf(&pkt), pkt.Window, len(envelope)) {
 		l.refusedSend = true
 		return true, nil
 	}
@@ -59,8 +59,8 @@ func (l *link) Send(node string, packet transport.Packet) (full bool, err error)
 }
 
 // isMessage reports whether a packet is for a consumer, and so needs credit.
-func isMessage(p *transport.Packet) bool {
-	return p.Kind == transport.SendPacket || p.Kind == transport.PublishPacket
+func isMessage(p *packet.Packet) bool {
+	return p.Kind == packet.SendPacket || p.Kind == packet.PublishPacket
 }
 
 // write publishes what is due, until the link ends and it has sent the last.

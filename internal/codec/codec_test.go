@@ -13,8 +13,8 @@ import (
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/vertigo/vertigo/internal/codec"
-	"github.com/vertigo/vertigo/internal/testproto"
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/testing/testproto"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
 func encode[T any](v T) ([]byte, error) { return codec.For[T]().Encode(&v) }

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/vertigo/vertigo/internal/codec"
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
 type (

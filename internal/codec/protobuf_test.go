@@ -7,8 +7,8 @@ import (
 	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/vertigo/vertigo/internal/codec"
-	"github.com/vertigo/vertigo/internal/testproto"
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/testing/testproto"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
 func TestMessagesAreProtobuf(t *testing.T) {

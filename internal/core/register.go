@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/vertigo/vertigo/internal/executor"
-	"github.com/vertigo/vertigo/internal/transport"
+	"github.com/vertigo/vertigo/internal/packet"
 )
 
 // Packages scheduler and eventbus set these as they are initialised. The root package could pass them as
@@ -20,15 +20,15 @@ var (
 // Cluster carries a bus's packets to other nodes. Only Attach, AwaitAnnounced, Withdraw and Close wait.
 type Cluster interface {
 	// Attach joins the cluster, and returns once the other nodes' consumers are known.
-	Attach(*Runtime, transport.LocalBus) error
-	transport.Codec
+	Attach(*Runtime, packet.LocalBus) error
+	packet.Codec
 	// Send queues a packet. If there is no credit for it, or the queue is full, it says so, and LocalBus.HasRoom is called later.
 	// Answers are never refused for that.
-	Send(node string, p transport.Packet) (full bool, err error)
+	Send(node string, p packet.Packet) (full bool, err error)
 	// Silent reports whether a node seems to be frozen.
 	Silent(node string) bool
 	// Announce says which consumers of an address other nodes may reach.
-	Announce(address string, consumers transport.Consumers)
+	Announce(address string, consumers packet.Consumers)
 	// AwaitAnnounced waits until the nodes that answer promptly know what has been announced so far.
 	AwaitAnnounced(context.Context) error
 	// Withdraw takes back every announcement, and ignores later ones. It waits for what is on its way here.
@@ -37,8 +37,8 @@ type Cluster interface {
 	Close(context.Context)
 }
 
-// Encoded is transport.Encoded under the name that the released API has, in methods that a cluster.Option reaches.
-type Encoded transport.Encoded
+// Encoded is packet.Encoded under the name that the released API has, in methods that a cluster.Option reaches.
+type Encoded packet.Encoded
 
 // Scheduler places contexts.
 type Scheduler interface {

@@ -8,7 +8,7 @@ import (
 	"testing/synctest"
 
 	"github.com/vertigo/vertigo/internal/fanout"
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
 type source struct {

@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/vertigo/vertigo/internal/handover"
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
 type item int

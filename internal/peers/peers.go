@@ -8,8 +8,8 @@ import (
 
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
-	"github.com/vertigo/vertigo/internal/storage"
-	"github.com/vertigo/vertigo/internal/transport"
+	"github.com/vertigo/vertigo/internal/packet"
+	"github.com/vertigo/vertigo/internal/store/storage"
 )
 
 // Link is what a core.Cluster also does. Only OpenStore blocks.
@@ -33,12 +33,12 @@ type Peers struct {
 	// Interruptions are told when packets to or from a node, or any node if that is empty, may have been lost.
 	// They run on the goroutine that receives, and must not block.
 	Interruptions container.Hooks[func(node string, cause error)]
-	// Receivers are given each transport.EntityPacket likewise, and must not keep it.
-	Receivers container.Hooks[func(node string, p *transport.Packet)]
+	// Receivers are given each packet.EntityPacket likewise, and must not keep it.
+	Receivers container.Hooks[func(node string, p *packet.Packet)]
 
 	// The bus sets these before it joins.
-	FailureOf func(err error, delivered bool) *transport.PacketFailure
-	ErrorOf   func(*transport.PacketFailure) error
+	FailureOf func(err error, delivered bool) *packet.Failure
+	ErrorOf   func(*packet.Failure) error
 
 	mu     sync.Mutex
 	stores map[string]string // the id of each node's store, if it has said
@@ -66,10 +66,10 @@ const storePrefix = "\x00vertigo.store."
 // one that uses another, if there is any. Of two nodes that announce at once, at least one sees the other.
 func (p *Peers) AnnounceStore(ctx context.Context, id string, uses bool) (differing string, _ error) {
 	if !uses {
-		p.Announce(storePrefix+id, transport.Consumers{})
+		p.Announce(storePrefix+id, packet.Consumers{})
 		return "", nil
 	}
-	p.Announce(storePrefix+id, transport.Consumers{Count: 1})
+	p.Announce(storePrefix+id, packet.Consumers{Count: 1})
 	if err := p.AwaitAnnounced(ctx); err != nil {
 		return "", err
 	}

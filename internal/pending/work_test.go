@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/vertigo/vertigo/internal/pending"
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 	"github.com/vertigo/vertigo/internal/timer"
 )
 

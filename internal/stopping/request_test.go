@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/vertigo/vertigo/internal/stopping"
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
 func TestAStuckStepLeavesTimeToTheNextAndIsNamed(t *testing.T) {

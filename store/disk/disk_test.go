@@ -10,9 +10,9 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/vertigo/vertigo/internal/storage"
-	"github.com/vertigo/vertigo/internal/storage/storagetest"
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/store/storage"
+	"github.com/vertigo/vertigo/internal/testing/storagetest"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 	"github.com/vertigo/vertigo/store"
 	"github.com/vertigo/vertigo/store/disk"
 )

@@ -1,7 +1,7 @@
 package disk
 
 import (
-	"github.com/vertigo/vertigo/internal/storage"
+	"github.com/vertigo/vertigo/internal/store/storage"
 	"github.com/vertigo/vertigo/store"
 )
 

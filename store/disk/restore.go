@@ -11,7 +11,7 @@ import (
 
 	"go.etcd.io/bbolt"
 
-	"github.com/vertigo/vertigo/internal/storage"
+	"github.com/vertigo/vertigo/internal/store/storage"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/vertigo/vertigo/internal/storage"
+	"github.com/vertigo/vertigo/internal/store/storage"
 )
 
 // closeTimeout is how long Close lets connections say goodbye. pgx would wait 15 s for a server that is silent.

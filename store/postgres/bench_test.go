@@ -5,9 +5,9 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/vertigo/vertigo/internal/storage"
-	"github.com/vertigo/vertigo/internal/testpostgres"
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/store/storage"
+	"github.com/vertigo/vertigo/internal/testing/testpostgres"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
 // BenchmarkCommit writes groups of 256-byte values, each with a conditional write as a runtime's has, beside a bare

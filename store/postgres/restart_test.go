@@ -9,9 +9,9 @@ import (
 
 	"github.com/vertigo/vertigo"
 	"github.com/vertigo/vertigo/actor/entity"
-	"github.com/vertigo/vertigo/internal/storage"
-	"github.com/vertigo/vertigo/internal/testpostgres"
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/store/storage"
+	"github.com/vertigo/vertigo/internal/testing/testpostgres"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 	"github.com/vertigo/vertigo/store/postgres"
 )
 

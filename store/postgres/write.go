@@ -12,7 +12,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
 
-	"github.com/vertigo/vertigo/internal/storage"
+	"github.com/vertigo/vertigo/internal/store/storage"
 )
 
 const (

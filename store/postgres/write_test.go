@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/vertigo/vertigo/internal/storage"
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/store/storage"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
 // isInDoubt checks that a commit has failed, and does not claim to know that it was not applied.

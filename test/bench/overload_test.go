@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/vertigo/vertigo/eventbus"
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
 func TestOverloadFiguresTellARecoveryFromACollapse(t *testing.T) {

@@ -21,7 +21,7 @@ import (
 	"github.com/vertigo/vertigo/deploy"
 	"github.com/vertigo/vertigo/eventbus/cluster"
 	"github.com/vertigo/vertigo/eventbus/cluster/embedded"
-	"github.com/vertigo/vertigo/internal/testpostgres"
+	"github.com/vertigo/vertigo/internal/testing/testpostgres"
 	"github.com/vertigo/vertigo/store/postgres"
 )
 

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 	"github.com/vertigo/vertigo/test/clustersoak/control"
 )
 

@@ -11,9 +11,9 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/twmb/murmur3"
 
-	"github.com/vertigo/vertigo/internal/jetstore"
-	"github.com/vertigo/vertigo/internal/storage"
-	"github.com/vertigo/vertigo/internal/storeclient"
+	"github.com/vertigo/vertigo/internal/store/jetstore"
+	"github.com/vertigo/vertigo/internal/store/storage"
+	"github.com/vertigo/vertigo/internal/store/storeclient"
 	"github.com/vertigo/vertigo/proto/storev1"
 	"github.com/vertigo/vertigo/store/postgres"
 	"github.com/vertigo/vertigo/test/consistency/control"

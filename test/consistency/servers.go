@@ -12,8 +12,8 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/vertigo/vertigo/internal/jetstore"
-	"github.com/vertigo/vertigo/internal/testpostgres"
+	"github.com/vertigo/vertigo/internal/store/jetstore"
+	"github.com/vertigo/vertigo/internal/testing/testpostgres"
 	"github.com/vertigo/vertigo/test/internal/child"
 )
 

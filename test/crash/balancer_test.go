@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
 // balancer is a client's transport to a cluster. It gives requests to the nodes in turn, each until it is answered.

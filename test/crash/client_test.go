@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
 // client follows the program from one process to the next. It shares no code with the program's own.

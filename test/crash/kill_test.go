@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
 var (

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/vertigo/vertigo/internal/testpostgres"
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/testing/testpostgres"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
 var (

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 	"github.com/vertigo/vertigo/test/internal/build"
 	"github.com/vertigo/vertigo/test/internal/child"
 )

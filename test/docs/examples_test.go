@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
 // A user copies an example, with its tests, into a module that cannot import this one's internal packages.

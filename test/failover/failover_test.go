@@ -8,7 +8,7 @@ import (
 	"github.com/vertigo/vertigo/context/future"
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/eventbus/cluster"
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
 var lease = flag.Duration("lease", 4*time.Second, "the nodes' lease; with 15s, and -v, this measures the default failover")

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/vertigo/vertigo/eventbus"
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
 func TestNoRequestGoesToAFrozenNodeAfterATakeOver(t *testing.T) {

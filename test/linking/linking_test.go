@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
 const module = "github.com/vertigo/vertigo"

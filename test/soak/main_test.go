@@ -9,7 +9,7 @@ import (
 	"github.com/vertigo/vertigo"
 	"github.com/vertigo/vertigo/context/future"
 	"github.com/vertigo/vertigo/eventbus"
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
 func TestAShortSoakAccountsForEveryMessage(t *testing.T) {

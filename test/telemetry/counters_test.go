@@ -11,7 +11,7 @@ import (
 	"github.com/vertigo/vertigo"
 	"github.com/vertigo/vertigo/deploy/inspect"
 	"github.com/vertigo/vertigo/eventbus"
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 	"github.com/vertigo/vertigo/scheduler"
 	"github.com/vertigo/vertigo/server"
 )

@@ -11,7 +11,7 @@ import (
 
 	"go.opentelemetry.io/otel/codes"
 
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 	"github.com/vertigo/vertigo/server"
 )
 

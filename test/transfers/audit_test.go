@@ -3,7 +3,7 @@ package transfers
 import (
 	"slices"
 
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
 // books are the wallets by key.

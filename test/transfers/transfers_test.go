@@ -12,7 +12,7 @@ import (
 
 	"github.com/vertigo/vertigo/actor/actortest"
 	"github.com/vertigo/vertigo/deploy"
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
 var schedules = flag.Int("schedules", 10, "how many schedules each scenario must pass")

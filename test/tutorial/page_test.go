@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
 const root = "../.."

@@ -15,7 +15,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 	"github.com/vertigo/vertigo/test/internal/child"
 )
 

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/vertigo/vertigo/eventbus/cluster/embedded"
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
 func TestADirectoryServesOneServerAtATime(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/vertigo/vertigo/eventbus/cluster/embedded"
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
 type logLines struct{ testutil.List[string] }

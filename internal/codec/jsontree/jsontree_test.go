@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/vertigo/vertigo/internal/codec/jsontree"
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
 func FuzzATreeIsWrittenAsItWasRead(f *testing.F) {

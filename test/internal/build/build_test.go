@@ -4,7 +4,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
 type verdict string

@@ -14,7 +14,7 @@ import (
 	"github.com/vertigo/vertigo"
 	"github.com/vertigo/vertigo/actor/entity"
 	"github.com/vertigo/vertigo/deploy"
-	"github.com/vertigo/vertigo/internal/testutil"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
 	"github.com/vertigo/vertigo/store"
 	"github.com/vertigo/vertigo/test/values/oracle"
 )

@@ -20,7 +20,7 @@ import (
 	"net/netip"
 	"time"
 
-	"` + module + `internal/testproto"
+	"` + module + `internal/testing/testproto"
 	"` + module + `test/values/check"
 	"` + module + `test/values/parts"
 )

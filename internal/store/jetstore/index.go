@@ -1,0 +1,204 @@
+package jetstore
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/google/btree"
+	"github.com/nats-io/nats.go"
+
+	"github.com/vertigo/vertigo/internal/store/storage"
+)
+
+const (
+	// An index of more keys than largeIndex is kept for indexIdle, since listing them anew costs more than a mark.
+	largeIndex = 2000
+	indexIdle  = 30 * time.Second
+	markTTL    = time.Minute
+)
+
+type item struct{ id, item string }
+
+func (a item) less(b item) bool { return a.id < b.id || a.id == b.id && a.item < b.item }
+
+// index is a partition's keys in order, which the server cannot give. Without it each page of a range would cost
+// as much as all of them. In the buckets before listed, it has every record that was written up to the sequence
+// upTo and is still there, and may have others.
+type index struct {
+	turn    chan struct{} // whoever has filled it owns the next four fields
+	items   *btree.BTreeG[item]
+	listed  int
+	upTo    uint64
+	partial bool // it may lack records that have been written again since, until the rest of the changes are read
+
+	users int // these are guarded by the indexes' mutex
+	idle  *time.Timer
+}
+
+// indexes are those that are in use, and the large ones that lately were.
+type indexes struct {
+	mu  sync.Mutex
+	all map[storage.Partition]*index
+}
+
+// use runs fn with a partition's index to itself.
+func (s *indexes) use(ctx context.Context, p storage.Partition, fn func(*index) error) error {
+	x := s.acquire(p)
+	select {
+	case x.turn <- struct{}{}:
+	case <-ctx.Done():
+		s.release(p, x, indexIdle)
+		return ctx.Err()
+	}
+	defer func() { <-x.turn }()
+	err, keep := fn(x), indexIdle
+	if x.items.Len() <= largeIndex {
+		x.clear()
+		keep = 0
+	}
+	s.release(p, x, keep)
+	return err
+}
+
+func (x *index) clear() { x.items, x.listed = btree.NewG(32, item.less), 0 }
+
+func (s *indexes) acquire(p storage.Partition) *index {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.all == nil {
+		s.all = map[storage.Partition]*index{}
+	}
+	x := s.all[p]
+	if x == nil {
+		x = &index{turn: make(chan struct{}, 1)}
+		x.clear()
+		s.all[p] = x
+	}
+	if x.users++; x.idle != nil {
+		x.idle.Stop()
+	}
+	return x
+}
+
+func (s *indexes) release(p storage.Partition, x *index, keep time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch x.users--; {
+	case x.users > 0:
+	case keep == 0:
+		delete(s.all, p)
+	default:
+		x.idle = time.AfterFunc(keep, func() {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			if x.users == 0 && s.all[p] == x {
+				delete(s.all, p)
+			}
+		})
+	}
+}
+
+// close is for when none is in use.
+func (s *indexes) close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, x := range s.all {
+		x.idle.Stop()
+	}
+	s.all = nil
+}
+
+// firstKeys reads as many of a partition's subjects as it takes to find enough that are not tombstones.
+func (b *backend) firstKeys(ctx context.Context, r storage.Range) (keys []storage.Key, err error) {
+	err = b.indexes.use(ctx, r.Partition, func(x *index) error {
+		if err := b.refresh(ctx, r.Partition, x); err != nil {
+			return err
+		}
+		limit := cmp.Or(r.Limit, x.items.Len()+1)
+		for after := (item{r.AfterID, r.AfterItem}); len(keys) < limit; {
+			var subjects []string
+			var some []storage.Key
+			x.items.AscendGreaterOrEqual(after, func(next item) bool {
+				if next != after {
+					key := storage.Key{Partition: r.Partition, ID: next.id, Item: next.item}
+					after, some, subjects = next, append(some, key), append(subjects, b.subject(key))
+				}
+				return len(some) < min(max(limit-len(keys), 32), readSubjects)
+			})
+			if some == nil {
+				break
+			}
+			found := make(map[string]bool, len(some))
+			if err := b.each(ctx, subjects, func(subject string, e entry) { found[subject] = e.Found }); err != nil {
+				return err
+			}
+			for i, key := range some {
+				if !found[subjects[i]] {
+					x.items.Delete(item{key.ID, key.Item}) // a later write of it comes after upTo
+				} else if len(keys) < limit {
+					keys = append(keys, key)
+				}
+			}
+		}
+		return nil
+	})
+	if err == nil && keys == nil {
+		_, err = b.latest(ctx) // a listing does not show the stream's identity
+	}
+	return keys, err
+}
+
+// refresh brings an index up to what this backend has seen. One that is cut short keeps what it has.
+func (b *backend) refresh(ctx context.Context, p storage.Partition, x *index) error {
+	least := b.seen.Load()
+	if x.listed == 0 {
+		x.upTo, x.partial = least, false
+	}
+	err := b.list(ctx, b.partition(p), &x.listed, func(key storage.Key) { x.items.ReplaceOrInsert(item{key.ID, key.Item}) })
+	for err == nil && (x.upTo < least || x.partial) {
+		err = b.readChanges(ctx, p, x)
+	}
+	if errors.Is(err, storage.ErrRefused) && !errors.Is(err, ErrLost) { // a store that is full can still be read
+		x.clear()
+		return b.refresh(ctx, p, x)
+	}
+	return err
+}
+
+// readChanges adds some of what has been written since upTo. Such an answer does not say how far its server has
+// come, so this first writes a mark to the partition, which the answer must reach.
+func (b *backend) readChanges(ctx context.Context, p storage.Partition, x *index) error {
+	mark := replacement(b.mark(p))
+	setTTL(mark, markTTL)
+	sequence, err := b.send(ctx, []*nats.Msg{mark})
+	if err != nil {
+		return err
+	} else if sequence <= x.upTo {
+		return ErrLost
+	}
+	var changes *answer
+	if err := b.retry(ctx, func(silence time.Duration) (err error) {
+		request := directRequest{NextFor: b.partition(p) + ">", From: x.upTo + 1, Batch: changeCount, MaxBytes: changeBytes}
+		if changes, err = b.direct(ctx, request, silence); err == nil && !changes.partial && changes.last < sequence {
+			return errBehind
+		}
+		return err
+	}); err != nil {
+		return err
+	}
+	for subject, e := range changes.entries {
+		if subject != mark.Subject && e.Found {
+			key, err := b.key(subject)
+			if err != nil {
+				return err
+			}
+			x.items.ReplaceOrInsert(item{key.ID, key.Item})
+		}
+	}
+	b.observe(changes.last)
+	x.upTo, x.partial = changes.last, changes.partial
+	return nil
+}

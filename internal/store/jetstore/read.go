@@ -1,0 +1,151 @@
+package jetstore
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/vertigo/vertigo/internal/store/storage"
+)
+
+const (
+	// readSubjects is how many one request names. The server takes 1,024, but so many long ones exceed its payload.
+	readSubjects = 320
+	// readBytes bounds an answer, since a server drops a client for which too much is queued.
+	readBytes = 2 << 20
+)
+
+var errTooMany = errors.New("too many records for one answer")
+
+type directRequest struct {
+	LastFor  []string `json:"multi_last,omitempty"`
+	NextFor  string   `json:"next_by_subj,omitempty"`
+	From     uint64   `json:"seq,omitempty"`
+	Batch    int      `json:"batch,omitempty"`
+	MaxBytes int      `json:"max_bytes"`
+}
+
+// answer is what one server had at one instant, between two commits.
+type answer struct {
+	entries  map[string]entry // by subject
+	identity *nats.Msg        // nil if the answer lacks it
+	last     uint64           // the highest sequence in the answer
+	upTo     uint64           // the server's last sequence, if the request had LastFor
+	partial  bool             // more would have matched
+}
+
+func (b *backend) direct(ctx context.Context, request directRequest, silence time.Duration) (*answer, error) {
+	x := b.begin()
+	defer x.end()
+	if err := x.ask("$JS.API.DIRECT.GET."+b.stream, request); err != nil {
+		return nil, err
+	}
+	a := &answer{entries: map[string]entry{}}
+	for {
+		msg, err := x.next(ctx, silence)
+		if err != nil {
+			return nil, err
+		}
+		status := statusOf(msg)
+		switch {
+		case status == statusNoResponders:
+			return nil, nats.ErrNoResponders
+		case status == statusTooMany:
+			return nil, errTooMany
+		case status == statusNotFound && a.last == 0:
+			return a, nil
+		case status != "" && status != statusEnd:
+			return nil, fmt.Errorf("a read failed with %s %s", status, msg.Header.Get("Description"))
+		case msg.Header.Get("Nats-Last-Sequence") != strconv.FormatUint(a.last, 10): // each names the one before
+			return nil, errors.New("part of an answer was lost")
+		case status == statusEnd:
+			a.upTo, _ = strconv.ParseUint(msg.Header.Get("Nats-UpTo-Sequence"), 10, 64) // zero proves nothing
+			a.partial = msg.Header.Get("Nats-Num-Pending") != "0"
+			return a, nil
+		}
+		subject := msg.Header.Get("Nats-Subject")
+		e, err := entryOf(msg, b.now())
+		if err != nil {
+			return nil, fmt.Errorf("the headers of %.200q are damaged: %w", subject, err)
+		}
+		if e.needsExpiry && b.now().Sub(e.written) > abandonedAfter {
+			b.expireLater(subject)
+		}
+		if a.last = e.sequence; subject == b.identity() {
+			a.identity = msg
+		} else {
+			a.entries[subject] = e
+		}
+	}
+}
+
+// latest returns the last message of each subject that the filters match, from a server that is up to date.
+// It asks for the identity too, which tells an empty answer from an empty stream.
+func (b *backend) latest(ctx context.Context, filters ...string) (a *answer, err error) {
+	request := directRequest{LastFor: append(slices.Clip(filters), b.identity()), MaxBytes: readBytes}
+	least := b.seen.Load()
+	err = b.retry(ctx, func(silence time.Duration) (err error) {
+		switch a, err = b.direct(ctx, request, silence); {
+		case err != nil:
+			return err
+		case a.identity != nil && string(a.identity.Data) != b.identityID:
+			return ErrLost
+		case a.identity == nil || a.upTo < least:
+			return errBehind
+		}
+		b.observe(a.upTo)
+		return nil
+	})
+	return a, err
+}
+
+// each calls visit for those of the subjects that have a message.
+func (b *backend) each(ctx context.Context, subjects []string, visit func(string, entry)) error {
+	for len(subjects) > 0 {
+		n, room := 0, int(b.conn.MaxPayload()/2)
+		for ; n < min(len(subjects), readSubjects) && (n == 0 || room > len(subjects[n])); n++ {
+			room -= len(subjects[n])
+		}
+		for rest := slices.Clone(subjects[:n]); len(rest) > 0; {
+			a, err := b.latest(ctx, rest...)
+			if err != nil {
+				return err
+			}
+			for subject, e := range a.entries {
+				visit(subject, e)
+			}
+			rest = slices.DeleteFunc(rest, func(subject string) bool { return !a.partial || a.entries[subject].sequence != 0 })
+		}
+		subjects = subjects[n:]
+	}
+	return nil
+}
+
+func (b *backend) entries(ctx context.Context, subjects []string) (map[string]entry, error) {
+	entries := make(map[string]entry, len(subjects))
+	return entries, b.each(ctx, subjects, func(subject string, e entry) { entries[subject] = e })
+}
+
+func (b *backend) Get(ctx context.Context, keys []storage.Key) ([]storage.Record, error) {
+	subjects := make([]string, len(keys))
+	for i, key := range keys {
+		subjects[i] = b.subject(key)
+	}
+	return call(ctx, b, func() ([]storage.Record, error) {
+		entries, err := b.entries(ctx, subjects)
+		records, given := make([]storage.Record, len(subjects)), make(map[string]bool, len(subjects))
+		for i, subject := range subjects {
+			if records[i] = entries[subject].Record; given[subject] {
+				records[i].Value = bytes.Clone(records[i].Value)
+			}
+			given[subject] = true
+		}
+		return records, err
+	})
+}

@@ -1,0 +1,156 @@
+package storeclient_test
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/vertigo/vertigo"
+	"github.com/vertigo/vertigo/internal/store/storage"
+	"github.com/vertigo/vertigo/internal/store/storeclient"
+	"github.com/vertigo/vertigo/internal/testing/storetest"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
+	"github.com/vertigo/vertigo/proto/storev1"
+)
+
+func write(view *storetest.Node, writes ...storage.Write) {
+	testutil.Must(view.Backend.Commit(ctx, writes))
+}
+
+func TestOpening(t *testing.T) {
+	testutil.Run(t, func(t *testing.T, r *testutil.Runtime) {
+		testutil.Is(t, testutil.Err(clientOf(r)), storeclient.ErrNoStore)
+	})
+	view := exclusive()
+	testutil.Run(t, func(t *testing.T, r *testutil.Runtime) {
+		testutil.Says(t, testutil.Err(vertigo.New(on(view))), "another runtime")
+		view.FailReads(true)
+		testutil.Is(t, testutil.Err(clientOf(r)), storetest.ErrInjected)
+		view.FailReads(false)
+		write(view, storage.Put(metaKey, []byte("\xff")))
+		testutil.Says(t, testutil.Err(clientOf(r)), "damaged")
+		write(view, storage.Put(metaKey, storeclient.Encode(&storev1.Meta{Format: 2})))
+		testutil.Says(t, testutil.Err(clientOf(r)), "format 2")
+		write(view, storage.Delete(metaKey))
+		testutil.Equal(t, testutil.Must(clientOf(r)), testutil.Must(clientOf(r)))
+		testutil.Equal(t, len(view.Commits()), 0)
+	}, on(view))
+}
+
+func TestARestartEndsTheLeaseAndStampsStillRise(t *testing.T) {
+	view, lease, stamp := exclusive(), "", ""
+	for life := range 2 {
+		run(t, view, func(t *testing.T, f fixture) {
+			time.Sleep(time.Duration(1-life) * time.Hour) // the second life's clock is behind
+			testutil.Equal(t, testutil.Must(f.Holds(ctx, lease)), false)
+			lease = f.Lease().ID
+			testutil.Equal(t, testutil.Must(f.Holds(ctx, lease)), true)
+			for range 3 {
+				next := f.Stamp()
+				testutil.Equal(t, next[:8] > stamp && len(next) == storeclient.StampSize, true)
+				stamp = next
+			}
+			testutil.OK(t, f.Commit(ctx, put("a", "")))
+		})
+	}
+}
+
+func TestCatchUpShowsAnotherNodesCommit(t *testing.T) {
+	run(t, shared(), func(t *testing.T, f fixture) {
+		testutil.Must(f.Get(ctx, key("a")))
+		write(f.store, put("a", "1"))
+		testutil.Equal(t, testutil.Must(f.Get(ctx, key("a"))).Found, false)
+		testutil.OK(t, f.CatchUp(ctx))
+		testutil.Equal(t, testutil.Must(f.Get(ctx, key("a"))).Found, true)
+	})
+	run(t, exclusive(), func(t *testing.T, f fixture) {
+		testutil.OK(t, f.CatchUp(ctx))
+		testutil.OK(t, f.Commit(ctx))
+		testutil.Are(t, f.sizes())
+	})
+}
+
+func TestEachOfManyReadsGetsItsOwnRecord(t *testing.T) {
+	run(t, exclusive(), func(t *testing.T, f fixture) {
+		f.store.DelayReads(time.Second)
+		var all sync.WaitGroup
+		began := time.Now()
+		for i := range 1000 {
+			id := strconv.Itoa(i)
+			write(f.store, put(id, id))
+			all.Go(func() { testutil.Equal(t, string(testutil.Must(f.Get(ctx, key(id))).Value), id) })
+		}
+		all.Wait()
+		testutil.Equal(t, time.Since(began) <= 2*time.Second, true)
+	})
+}
+
+func TestASharedStoreIsReadAgainForAWhile(t *testing.T) {
+	run(t, shared(), func(t *testing.T, f fixture) {
+		f.store.FailReads(true)
+		testutil.Is(t, testutil.Err(f.Get(ctx, key("a"))), storetest.ErrInjected)
+		testutil.Is(t, testutil.Err(f.Get(testutil.Within(t, ctx, time.Second), key("a"))), context.DeadlineExceeded)
+		time.AfterFunc(10*time.Second, func() { f.store.FailReads(false) })
+		testutil.Equal(t, len(testutil.Must(f.GetAll(ctx, []storage.Key{key("a"), key("b")}))), 2)
+	})
+}
+
+func TestPagesYieldsEveryKeyOfEveryShard(t *testing.T) {
+	run(t, exclusive(), func(t *testing.T, f fixture) {
+		writes := make([]storage.Write, 10_002)
+		for i := range writes {
+			writes[i] = put(fmt.Sprintf("%05d", i), "")
+		}
+		writes[len(writes)-1].Key.Shard = 9
+		write(f.store, writes...)
+		seen := 0
+		for page, err := range f.Pages(ctx, storage.MapValues, "m") {
+			for _, key := range testutil.Must(page, err) {
+				testutil.Equal(t, key, writes[seen].Key)
+				seen++
+			}
+		}
+		testutil.Equal(t, seen, len(writes))
+	})
+}
+
+func TestExpiredRecordsAreSwept(t *testing.T) {
+	expiring := func(id string, ttl time.Duration) storage.Write {
+		w := put(id, "")
+		w.TTL = ttl
+		return w
+	}
+	run(t, exclusive(), func(t *testing.T, f fixture) {
+		write(f.store, expiring("from an earlier life", time.Second))
+		time.Sleep(2 * time.Minute)
+		testutil.Equal(t, f.record("from an earlier life").Found, false)
+
+		testutil.OK(t, f.Commit(ctx, expiring("late", time.Hour), put("never", "")))
+		var many []storage.Write
+		for i := range 2500 { // more than one call of Sweep removes
+			many = append(many, expiring(strconv.Itoa(i), time.Second))
+		}
+		testutil.OK(t, f.Commit(ctx, many...))
+		left := func() int { return len(testutil.Must(f.Keys(ctx, storage.Range{Partition: key("").Partition}))) }
+		time.Sleep(2 * time.Minute)
+		testutil.Equal(t, left(), 2)
+		time.Sleep(time.Hour)
+		testutil.Equal(t, left(), 1)
+	})
+}
+
+func TestHoldsOnASharedStore(t *testing.T) {
+	run(t, shared(), func(t *testing.T, f fixture) {
+		holds := func(id string, record []byte) (bool, error) {
+			write(f.store, storage.Put(storage.Key{Partition: storage.Partition{Table: storage.Writers}, ID: id}, record))
+			return f.Holds(ctx, id)
+		}
+		testutil.Equal(t, testutil.Must(f.Holds(ctx, "unknown")), false)
+		testutil.Equal(t, testutil.Must(holds("live", storeclient.Encode(&storev1.Writer{Commit: 1}))), true)
+		testutil.Equal(t, testutil.Must(holds("revoked", storeclient.Encode(&storev1.Writer{Revoked: true}))), false)
+		testutil.Says(t, testutil.Err(holds("broken", []byte("\xff"))), "damaged")
+	})
+}

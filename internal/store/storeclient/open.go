@@ -1,0 +1,133 @@
+package storeclient
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/vertigo/vertigo/internal/store/storage"
+	"github.com/vertigo/vertigo/proto/storev1"
+)
+
+// Format is the version of the records that this code writes, and the newest that it reads.
+const Format = 1
+
+var (
+	metaKey = storage.Key{Partition: storage.Partition{Table: storage.Meta}, ID: "store"}
+	// copyingKey has a record while store.Copy is filling the store.
+	copyingKey = storage.Key{Partition: storage.Partition{Table: storage.Meta}, ID: "copying"}
+)
+
+// open may be tried again after a failure. Nothing else uses the client until it has succeeded.
+func (c *Client) open() error {
+	if c.backend == nil {
+		backend, err := c.peers.OpenStore(c.ctx)
+		if err != nil {
+			return err
+		}
+		c.backend = backend
+		c.rt.Go(role, func() {
+			<-c.ctx.Done()
+			closeBackend(c.rt, backend)
+		})
+	}
+	open := c.openShared
+	if c.traits = c.backend.Traits(); c.traits.Exclusive {
+		open = c.openExclusive
+	}
+	if err := open(); err != nil {
+		return err
+	}
+	c.sweepIn(0)
+	return nil
+}
+
+// readMeta returns a new record, and the write that would store it, if the store has none.
+func (c *Client) readMeta() (*storev1.Meta, []storage.Write, error) {
+	records, err := c.get([]storage.Key{metaKey, copyingKey})
+	if err != nil {
+		return nil, nil, err
+	}
+	meta := new(storev1.Meta)
+	switch err := proto.Unmarshal(records[0].Value, meta); {
+	case err != nil:
+		return nil, nil, fmt.Errorf("the store's own record is damaged: %w", err)
+	case records[1].Found:
+		return nil, nil, errors.New("a copy into the store has not finished: run it again")
+	case meta.GetFormat() > Format:
+		return nil, nil, fmt.Errorf("the store has format %d, and this program reads up to %d: upgrade it", meta.GetFormat(), Format)
+	case records[0].Found:
+		return meta, nil, nil
+	}
+	meta = &storev1.Meta{Format: Format, Id: rand.Text()}
+	return meta, []storage.Write{storage.Put(metaKey, Encode(meta)).If(records[0].Version)}, nil
+}
+
+// openExclusive writes nothing, so that a store on a full disk can still be read.
+func (c *Client) openExclusive() (err error) {
+	l := c.newLease()
+	if _, l.initial, err = c.readMeta(); err != nil {
+		return err
+	}
+	records, err := c.get([]storage.Key{l.key})
+	if err != nil {
+		return err
+	}
+	writer, err := c.decodeWriter(l.key.ID, records[0])
+	if err != nil {
+		return err
+	}
+	l.version, l.commits = records[0].Version, writer.GetCommit()
+	c.lease.Store(l)
+	return nil
+}
+
+func (c *Client) openShared() error {
+	id, err := c.sharedID()
+	if err != nil {
+		return err
+	}
+	if c.peers != nil {
+		other, err := c.peers.AnnounceStore(c.ctx, id, true)
+		if other != "" {
+			err = fmt.Errorf("node %s of this cluster uses another store: give every node the same", other)
+		}
+		if err != nil {
+			_, _ = c.peers.AnnounceStore(c.ctx, id, false) // which cannot fail
+			return err
+		}
+	}
+	// The first stamp must follow those of every earlier writer.
+	if err := c.readWriters(); err != nil {
+		return err
+	}
+	c.lease.Store(c.newLease())
+	c.rt.Go(role, c.watch)
+	return nil
+}
+
+// sharedID returns the store's id. Of the nodes that find a new store at once, one gives it its own.
+func (c *Client) sharedID() (string, error) {
+	for tries := 1; ; tries++ {
+		meta, create, err := c.readMeta()
+		if err != nil || create == nil {
+			return meta.GetId(), err
+		}
+		ctx, cancel := c.callContext()
+		_, err = c.backend.Commit(ctx, create)
+		if cancel(); !c.mayRetry(err, tries) {
+			return meta.GetId(), err
+		}
+	}
+}
+
+// Encode returns the bytes of a record. Its string fields hold only names that have been checked, so it cannot fail.
+func Encode(record proto.Message) []byte {
+	data, err := proto.Marshal(record)
+	if err != nil {
+		panic(err)
+	}
+	return data
+}

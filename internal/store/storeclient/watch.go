@@ -1,0 +1,225 @@
+package storeclient
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/vertigo/vertigo/internal/store/storage"
+	"github.com/vertigo/vertigo/proto/storev1"
+)
+
+// On a shared store each client renews its lease and reads the others', once a round. A lease is revoked when its
+// record has stayed the same for some rounds, or when the bus has lost its node. Either may be a mistake, and costs
+// only a move: the revocation is a compare-and-set of the very record on which each of the holder's commits depends.
+//
+// A round needs a commit of this node's own, so no silence is counted while the store is down or this process is frozen.
+const (
+	renewEvery   = time.Second
+	silentRounds = 5
+	// probeEvery is how often the bus is asked to try the other nodes.
+	probeEvery = 200 * time.Millisecond
+	// reconnectRounds is how long the bus is not believed after this node's own connection was down, when the others
+	// are likely to be reconnecting too.
+	reconnectRounds = 3
+	// keptRounds is how long a revoked record is kept, so that its writer can find out how its last commit ended.
+	keptRounds = 600
+)
+
+// watcher is what a client knows of other leases. Only open and then the watch goroutine write it, under mu.
+type watcher struct {
+	mu     sync.Mutex
+	leases map[string]*watched
+
+	distrust atomic.Int32 // if positive, the rounds for which the bus is still not believed
+}
+
+type watched struct {
+	writer  *storev1.Writer
+	version uint64
+	rounds  int  // for which the record has been as it is
+	known   bool // the bus has had its node. One that it never had may be in another cluster, or in none
+}
+
+func (w *watcher) holds(lease string) (holds, seen bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	other := w.leases[lease]
+	return other != nil && !other.writer.GetRevoked(), other != nil
+}
+
+// watch runs until the client closes.
+func (c *Client) watch() {
+	rounds := time.NewTimer(renewEvery)
+	defer rounds.Stop()
+	interrupted := make(chan struct{}, 1)
+	if c.peers != nil {
+		defer c.peers.Interruptions.Add(func(node string, _ error) {
+			if node == "" {
+				c.watcher.distrust.Store(reconnectRounds)
+			}
+			select {
+			case interrupted <- struct{}{}:
+			default:
+			}
+		})()
+	}
+	for failing := false; c.ctx.Err() == nil; {
+		var probe <-chan time.Time
+		if c.peers != nil {
+			probe = time.After(probeEvery)
+		}
+		var err error
+		select {
+		case <-rounds.C:
+			if err = c.round(); err != nil && !failing && c.ctx.Err() == nil {
+				c.rt.Logger.Warn("this node's lease on the store could not be renewed", "error", err)
+			}
+			rounds.Reset(renewEvery)
+			failing = err != nil
+		case <-probe:
+			c.probe()
+			c.revokeLost()
+		case <-interrupted:
+			c.revokeLost()
+		case <-c.ctx.Done():
+		}
+	}
+}
+
+func (c *Client) round() error {
+	if err := c.Commit(c.ctx); err != nil {
+		return err
+	}
+	if err := c.readWriters(); err != nil {
+		return err
+	}
+	if c.watcher.distrust.Load() > 0 {
+		c.watcher.distrust.Add(-1)
+	}
+	for lease, other := range c.watcher.leases {
+		switch revoked := other.writer.GetRevoked(); {
+		case !revoked && other.rounds >= silentRounds:
+			c.revoke(lease, other, "it has been silent")
+		case revoked && other.rounds >= keptRounds:
+			// Its clock lives on in this node's record. If this fails, the next round tries again.
+			_ = c.CommitBookkeeping(c.ctx, storage.Delete(writerKey(lease)))
+		}
+	}
+	return nil
+}
+
+// readWriters brings the watcher up to date with the store, and counts a round.
+func (c *Client) readWriters() error {
+	keys, err := c.Keys(c.ctx, storage.Range{Partition: writerKey("").Partition})
+	if err != nil {
+		return err
+	}
+	w, leases := &c.watcher, map[string]*watched{}
+	keys = slices.DeleteFunc(keys, func(key storage.Key) bool {
+		if other := w.leases[key.ID]; other != nil && other.writer.GetRevoked() { // it will never change
+			leases[key.ID] = other
+			other.rounds++
+			return true
+		}
+		return c.Lease() != nil && key.ID == c.Lease().ID
+	})
+	records, err := c.get(keys)
+	if err != nil {
+		return err
+	}
+	for i, record := range records {
+		if !record.Found {
+			continue
+		}
+		other := &watched{version: record.Version}
+		if other.writer, err = c.decodeWriter(keys[i].ID, record); err != nil {
+			return err
+		}
+		if last := w.leases[keys[i].ID]; last != nil {
+			if other.known = last.known; last.version == other.version {
+				other.rounds = last.rounds + 1
+			}
+		}
+		leases[keys[i].ID] = other
+	}
+	c.setLeases(leases)
+	return nil
+}
+
+// setLeases tells LeaseChanges if one that held no longer does.
+func (c *Client) setLeases(leases map[string]*watched) {
+	w, ended := &c.watcher, false
+	for lease, last := range w.leases {
+		ended = ended || !last.writer.GetRevoked() && (leases[lease] == nil || leases[lease].writer.GetRevoked())
+	}
+	w.mu.Lock()
+	w.leases = leases
+	if w.mu.Unlock(); ended {
+		c.leasesChanged()
+	}
+}
+
+// probe has the bus try each node that has a lease. Interruptions are told of one that it finds gone.
+func (c *Client) probe() {
+	for _, other := range c.watcher.leases {
+		if node := other.writer.GetNode(); !other.writer.GetRevoked() && c.peers.Knows(node) {
+			other.known = true
+			c.peers.Probe(node)
+		}
+	}
+}
+
+// revokeLost revokes the leases of the nodes that the bus has lost.
+func (c *Client) revokeLost() {
+	if !c.peers.Connected() {
+		c.watcher.distrust.Store(reconnectRounds)
+	}
+	for lease, other := range c.watcher.leases {
+		lost := other.known && !other.writer.GetRevoked() && !c.peers.Knows(other.writer.GetNode())
+		if !lost || c.watcher.distrust.Load() > 0 {
+			continue
+		}
+		if latest := c.reread(lease); latest != nil { // it may have committed since the last round
+			c.revoke(lease, latest, "NATS has lost it")
+		}
+	}
+}
+
+// reread returns nil if the lease has no record, or that cannot be read.
+func (c *Client) reread(lease string) *watched {
+	if c.CatchUp(c.ctx) != nil {
+		return nil
+	}
+	record, err := c.Get(c.ctx, writerKey(lease))
+	if err != nil || !record.Found {
+		return nil
+	}
+	writer, err := c.decodeWriter(lease, record)
+	if err != nil {
+		return nil
+	}
+	return &watched{writer: writer, version: record.Version}
+}
+
+// revoke ends a lease, unless its record has changed. A later round makes up for any failure.
+func (c *Client) revoke(lease string, other *watched, reason string) {
+	writer := proto.CloneOf(other.writer)
+	writer.Revoked = true
+	switch {
+	case other.writer.GetRevoked():
+	case c.CommitBookkeeping(c.ctx, storage.Put(writerKey(lease), Encode(writer)).If(other.version)) == nil:
+		c.rt.Logger.Warn("a node is taken for dead, and loses its keys and locks", "node", writer.GetNode(), "reason", reason)
+	default: // most often another node was first
+		if latest := c.reread(lease); latest == nil || !latest.writer.GetRevoked() {
+			return
+		}
+	}
+	leases := maps.Clone(c.watcher.leases)
+	leases[lease] = &watched{writer: writer}
+	c.setLeases(leases)
+}
