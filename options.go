@@ -39,7 +39,8 @@ func defaults() core.Settings {
 // Unless [WithPlacement] is given too it means scheduler.Pinned, so that the program can know who shares a loop.
 func WithEventLoops(n int) Option {
 	return func(s *core.Settings) error {
-		if s.Loops = n; n < 1 || n > maxEventLoops {
+		s.Loops = n
+		if n < 1 || n > maxEventLoops {
 			return fmt.Errorf("the number of event loops must be from 1 to %d, not %d", maxEventLoops, n)
 		}
 		s.Pinned = s.Pinned || !s.PlacementChosen
@@ -90,7 +91,8 @@ func WithWorkerTaskLimit(d time.Duration) Option {
 }
 
 func setPositive[N int | time.Duration](setting *N, n N, what string) error {
-	if *setting = n; n <= 0 {
+	*setting = n
+	if n <= 0 {
 		return fmt.Errorf("%s must be positive, not %v", what, n)
 	}
 	return nil

@@ -58,7 +58,8 @@ func (e *engine) spawn(i *instanceActor) {
 	defer e.mu.Unlock()
 	e.spawning = i
 	_, err := e.parent.SpawnNamed(e.props, e.nextName(e.living.Add(1)))
-	if e.spawning = nil; err != nil {
+	e.spawning = nil
+	if err != nil {
 		panic(err) // only a name in use fails, and each is new
 	}
 }

@@ -85,7 +85,8 @@ func (i *instanceActor) drain(req *stopping.Request) {
 	for {
 		switch c := i.crashed(); {
 		case c == nil:
-			if i.Life().Drain(req, i.hasStop()); i.crashed() == nil {
+			i.Life().Drain(req, i.hasStop())
+			if i.crashed() == nil {
 				return
 			}
 		case c.restarts && mayRestart && req.Context.Err() == nil:

@@ -88,7 +88,8 @@ func (h *systemHandler) Run(message, _ any) {
 	}
 	i.inSystem = true
 	defer func() {
-		if i.inSystem = false; i.heldBack.Len() > 0 {
+		i.inSystem = false
+		if i.heldBack.Len() > 0 {
 			i.system.Send(nil, nil)
 		}
 	}()

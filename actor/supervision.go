@@ -72,7 +72,8 @@ func (i *instanceActor) onRestarting() {
 	// A stop cuts the pause short, so that the new life can handle the backlog in time.
 	over := new(executor.Signal)
 	i.mu.Lock()
-	if i.backOff, i.disposal = over, nil; i.stopRequest != nil {
+	i.backOff, i.disposal = over, nil
+	if i.stopRequest != nil {
 		over.Fire()
 	}
 	i.mu.Unlock()
@@ -115,7 +116,8 @@ func (i *instanceActor) startNextLife() bool {
 		i.user.Release(life.Owner())
 		err = i.start(life)
 	}
-	switch _, panicked := errors.AsType[*core.PanicError](err); {
+	_, panicked := errors.AsType[*core.PanicError](err)
+	switch {
 	case err == nil && i.crashed() == nil:
 		i.handover.Discard(life)
 		i.replayStash()

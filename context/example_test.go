@@ -19,7 +19,8 @@ func Example() {
 	d, err := deploy.Func(rt.Context(), func(ctx *vertigo.Context) error {
 		ticks := 0 // only this context's tasks touch it
 		ctx.Every(time.Millisecond, func() {
-			if ticks++; ticks == 3 {
+			ticks++
+			if ticks == 3 {
 				deploy.StopSelf(ctx)
 			}
 		})

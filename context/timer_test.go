@@ -46,7 +46,8 @@ func TestEveryKeepsItsRateAndSkipsTicksWhileBusy(t *testing.T) {
 		var ticker atomic.Pointer[context.Timer]
 		start := time.Now()
 		ticker.Store(ctx.Every(time.Second, func() {
-			switch ticks.Add(time.Since(start) / time.Second); ticks.Len() {
+			ticks.Add(time.Since(start) / time.Second)
+			switch ticks.Len() {
 			case 1:
 				testutil.Is(t, context.Sleep(ctx, 2500*time.Millisecond), nil)
 			case 2:

@@ -73,7 +73,8 @@ func (d *Deployment) Done() <-chan struct{} {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.done == nil {
-		if d.done = make(chan struct{}); d.announced {
+		d.done = make(chan struct{})
+		if d.announced {
 			close(d.done)
 		}
 	}

@@ -60,7 +60,8 @@ func TestAPipelineInAnyOrderLosesNothingAtClose(t *testing.T) {
 			for _, i := range order {
 				r.Deploy(func(ctx *vertigo.Context) error {
 					return testutil.Err(stage(i).Consume(ctx, func(e eventbus.Event[int]) {
-						if testutil.Is(t, vertigo.Sleep(ctx, 10*time.Millisecond), nil); i == 2 {
+						testutil.Is(t, vertigo.Sleep(ctx, 10*time.Millisecond), nil)
+						if i == 2 {
 							arrived.Add(1)
 							return
 						}
@@ -166,7 +167,8 @@ func TestCloseFailsADeploymentThatIsStarting(t *testing.T) {
 			}()
 			synctest.Wait()
 			testutil.Takes(t, min(deadline, time.Second), func() {
-				if err := r.Close(testutil.Within(t, t.Context(), deadline)); deadline < time.Second {
+				err := r.Close(testutil.Within(t, t.Context(), deadline))
+				if deadline < time.Second {
 					testutil.Says(t, err, "Start of")
 				} else {
 					testutil.OK(t, err)

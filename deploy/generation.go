@@ -79,7 +79,8 @@ func (d *Deployment) newGeneration(ctx std.Context, from source, s settings, opt
 
 // release gives up the pool and the loop group that newGeneration took.
 func (g *generation) release() {
-	if g.group.Workers.Release(); g.group.LoopGroup != "" {
+	g.group.Workers.Release()
+	if g.group.LoopGroup != "" {
 		g.deployment.manager.rt.Scheduler.ReleaseLoopGroup(g.group.LoopGroup)
 	}
 }
@@ -212,7 +213,8 @@ func (g *generation) Escalate(err error) {
 func (g *generation) Ended(cause, stopErr error) {
 	d := g.deployment
 	d.mu.Lock()
-	if g.cause = cmp.Or(g.cause, cause); stopErr != nil {
+	g.cause = cmp.Or(g.cause, cause)
+	if stopErr != nil {
 		g.stopErrs = cmp.Or(g.stopErrs, new([]error))
 		*g.stopErrs = append(*g.stopErrs, stopErr)
 	}

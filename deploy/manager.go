@@ -87,7 +87,8 @@ func (m *Manager) Find(id string) *Deployment {
 // admit adds d to the tree and spawns its first generation, unless its parent or the runtime is past that.
 func (m *Manager) admit(d *Deployment, g *generation) error {
 	m.mu.Lock()
-	if d.siblings = &m.top; d.parent != nil {
+	d.siblings = &m.top
+	if d.parent != nil {
 		d.siblings = m.childrenOf(d.parent)
 	}
 	if m.rt.Closing() || d.siblings == nil || d.parent != nil && d.parent.Reached(core.Children|core.Cancel) {

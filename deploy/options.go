@@ -53,7 +53,8 @@ func init() {
 // Instances sets how many instances there are, from 1, the default, to ten million.
 func Instances(n int) Option {
 	return func(s *settings) error {
-		if s.instances = n; n < 1 || n > maxInstances {
+		s.instances = n
+		if n < 1 || n > maxInstances {
 			return fmt.Errorf("the number of instances must be from 1 to %d, not %d", maxInstances, n)
 		}
 		return nil
@@ -77,7 +78,8 @@ func ofKind(kind core.Kind) Option {
 // All who name a pool share it, and must agree on its size.
 func Pool(name string, size int) Option {
 	return func(s *settings) error {
-		if s.pool, s.poolSize = name, size; name == "" {
+		s.pool, s.poolSize = name, size
+		if name == "" {
 			return errors.New("the pool's name is empty")
 		}
 		return nil
@@ -88,7 +90,8 @@ func Pool(name string, size int) Option {
 // They stay there under any placement, so no two of the group's tasks ever run at the same time.
 func LoopGroup(name string) Option {
 	return func(s *settings) error {
-		if s.loopGroup = name; name == "" {
+		s.loopGroup = name
+		if name == "" {
 			return errors.New("the loop group's name is empty")
 		}
 		return nil
@@ -112,7 +115,8 @@ func Serial() Option {
 // The stop's deadline still applies.
 func DrainWait(d time.Duration) Option {
 	return func(s *settings) error {
-		if s.limits.DrainWait = d; d <= 0 {
+		s.limits.DrainWait = d
+		if d <= 0 {
 			return fmt.Errorf("the drain wait must be positive, not %v", d)
 		}
 		return nil
@@ -123,7 +127,8 @@ func DrainWait(d time.Duration) Option {
 // The default is that of the runtime, or of the pool. Blocking calls keep their pool's limit.
 func TaskLimit(d time.Duration) Option {
 	return func(s *settings) error {
-		if s.limits.Task = d; d <= 0 {
+		s.limits.Task = d
+		if d <= 0 {
 			return fmt.Errorf("the task limit must be positive, not %v", d)
 		}
 		return nil

@@ -97,7 +97,8 @@ func TestASerialBacklogKeepsItsOrderThroughARestart(t *testing.T) {
 		d := r.Deploy(func(ctx *vertigo.Context) error {
 			return testutil.Err(jobs.Consume(ctx, func(e eventbus.Event[int]) {
 				got.Add(e.Body())
-				if _ = vertigo.Sleep(ctx, time.Second); e.Body()%3 == 1 {
+				_ = vertigo.Sleep(ctx, time.Second)
+				if e.Body()%3 == 1 {
 					panic("boom")
 				}
 			}))

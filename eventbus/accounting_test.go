@@ -122,7 +122,8 @@ func TestCloseAgainstSend(t *testing.T) {
 			l, flowing := newLedger(r), make(chan struct{})
 			ctx, d := r.Instance()
 			consumer := testutil.Must(numbers.Consume(ctx, func(e eventbus.Event[int]) {
-				if l.note(e.Body(), "handled"); e.Body() == 20 {
+				l.note(e.Body(), "handled")
+				if e.Body() == 20 {
 					close(flowing)
 				}
 			}, eventbus.Capacity(1+round)))

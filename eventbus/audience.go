@@ -42,7 +42,8 @@ func newAudience(set *receiverSet) *audience {
 			g.list = append(g.list, rc)
 		}
 	}
-	if a.ports = executor.NewMulticast(ports); set.others == nil {
+	a.ports = executor.NewMulticast(ports)
+	if set.others == nil {
 		return a
 	}
 	for _, remote := range set.others.remotes {

@@ -46,7 +46,8 @@ func (t *table) collect(into *core.Collection) {
 				t.collectFirst(r)
 			}
 		}
-		if batch, *c = *c, (collection{batch.addresses[:0], batch.mailboxes[:0]}); last == len(buckets) {
+		batch, *c = *c, (collection{batch.addresses[:0], batch.mailboxes[:0]})
+		if last == len(buckets) {
 			t.collection = nil
 			t.fit()
 		}

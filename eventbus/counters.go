@@ -51,7 +51,8 @@ func (r *retiredCounters) keep(c *addressCounters) {
 		}
 		r.byAge.Remove(&oldest.link)
 		// With a receiver still leaving it stays, because its unhandled is to be taken from that one's count.
-		if r.aging--; r.leavingByName[oldest.name] == 0 && (r.pinned == nil || !r.pinned(oldest.name)) {
+		r.aging--
+		if r.leavingByName[oldest.name] == 0 && (r.pinned == nil || !r.pinned(oldest.name)) {
 			r.shrinkers.byName.Delete(&r.byName, oldest.name)
 			r.rest.sent, r.rest.finished = r.rest.sent+oldest.sent, r.rest.finished+oldest.finished
 			r.rest.unhandled, r.rest.refused, r.rest.dead = r.rest.unhandled+oldest.unhandled, r.rest.refused+oldest.refused, r.rest.dead+oldest.dead
@@ -77,7 +78,8 @@ func (r *retiredCounters) addLeaving(rc *receiver) {
 
 // dropLeaving lets the counters of an address age again once its last receiver has left.
 func (r *retiredCounters) dropLeaving(name string) {
-	if r.leavingByName[name]--; r.leavingByName[name] > 0 {
+	r.leavingByName[name]--
+	if r.leavingByName[name] > 0 {
 		return
 	}
 	r.shrinkers.leaving.Delete(&r.leavingByName, name)
@@ -89,7 +91,8 @@ func (r *retiredCounters) dropLeaving(name string) {
 func (r *retiredCounters) take(name string) *addressCounters {
 	c := r.byName[name]
 	if c != nil {
-		if delete(r.byName, name); r.byAge.Remove(&c.link) {
+		delete(r.byName, name)
+		if r.byAge.Remove(&c.link) {
 			r.aging--
 		}
 	}

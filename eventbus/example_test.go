@@ -23,7 +23,8 @@ func startStock(ctx *vertigo.Context) error {
 		if left[item] == 0 {
 			return 0, &eventbus.Failure{Code: 409, Message: "none left"}
 		}
-		if left[item]--; left[item] == 0 {
+		left[item]--
+		if left[item] == 0 {
 			return 0, soldOut.Publish(ctx, item)
 		}
 		return left[item], nil

@@ -34,7 +34,8 @@ func (c *credit) giveBack() {
 func (s *remoteSide) receiveMessage(node string, p *packet.Packet) bool {
 	to := newTarget(p.Address, types{})
 	m := outgoing{bus: s.bus, to: to.key, kind: untyped, fromRemote: true}
-	if m.localOnly = true; to.validate() != nil {
+	m.localOnly = true
+	if to.validate() != nil {
 		return false
 	}
 	if w := s.bus.rt.Flows.Window(); w != nil {
@@ -49,7 +50,8 @@ func (s *remoteSide) receiveMessage(node string, p *packet.Packet) bool {
 		envelope
 		spent credit
 	}{envelope{headers: p.Headers, published: published}, credit{account: p.Account, size: p.Size}}
-	if m.env = &parts.envelope; p.ID != 0 {
+	m.env = &parts.envelope
+	if p.ID != 0 {
 		r := s.relay(node, p)
 		if r == nil {
 			return true // the runtime is too far closed, and has said so
@@ -86,7 +88,8 @@ func (s *remoteSide) routeInbound(m *outgoing, p *packet.Packet) error {
 	if err != nil {
 		return err
 	}
-	if m.body = body; m.env.published && p.AllGroups {
+	m.body = body
+	if m.env.published && p.AllGroups {
 		if r.broadcast(m) == nil && !m.delivered { // else it has made a dead letter for each that was full
 			return ErrNoHandlers
 		}

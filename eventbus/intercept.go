@@ -128,7 +128,8 @@ func (r *request) interceptReply(ctx std.Context, chain []*Interceptor) {
 	r.err = &Error{Address: r.requester.address, Delivered: true, Err: errors.New("an interceptor did not return")}
 	d := Delivery{r.requester.address, Replied, r.reply, r.replyEnv.allHeaders()}
 	headers, err := interceptGuarded(ctx, r.requester.owner, chain, d)
-	if r.err = nil; err != nil {
+	r.err = nil
+	if err != nil {
 		r.rejectReply(err)
 		return
 	}

@@ -89,14 +89,16 @@ func (t *table) leave(rc *receiver) {
 	receivers := r.receivers.Load().list
 	if rc.listed {
 		t.list(rc, false)
-		if r.departed++; 2*int(r.departed) >= len(receivers) {
+		r.departed++
+		if 2*int(r.departed) >= len(receivers) {
 			receivers = r.stillListed()
 		}
 	} else if !rc.replaced.Load() {
 		r.dropStandby(rc.successor)
 	}
 	r.publishReceivers(receivers)
-	if r.members--; r.members == 0 {
+	r.members--
+	if r.members == 0 {
 		t.remove(r)
 	}
 	t.mu.Unlock()
@@ -105,7 +107,8 @@ func (t *table) leave(rc *receiver) {
 
 func (t *table) list(rc *receiver, listed bool) {
 	rc.route.countListed(rc, listed)
-	if rc.listed = listed; listed {
+	rc.listed = listed
+	if listed {
 		t.announce(rc, 1, windowOf(rc.capacity.Load()))
 	} else {
 		t.announce(rc, -1, -windowOf(rc.capacity.Load()))
@@ -132,11 +135,13 @@ func (t *table) announce(rc *receiver, count, window int) {
 	r := rc.route
 	r.announced = cmp.Or(r.announced, new(packet.Consumers))
 	all := r.announced
-	if all.Count, all.Window = all.Count+count, all.Window+window; rc.publishGroup != nil {
+	all.Count, all.Window = all.Count+count, all.Window+window
+	if rc.publishGroup != nil {
 		g := all.Of(*rc.publishGroup)
 		g.Name, g.Count, g.Window = *rc.publishGroup, g.Count+count, g.Window+window
 		// A copy, because the cluster keeps the old one.
-		if all.Groups = slices.DeleteFunc(slices.Clone(all.Groups), func(other packet.Consumers) bool { return other.Name == g.Name }); g.Count > 0 {
+		all.Groups = slices.DeleteFunc(slices.Clone(all.Groups), func(other packet.Consumers) bool { return other.Name == g.Name })
+		if g.Count > 0 {
 			all.Groups = append(all.Groups, g)
 		}
 	}

@@ -37,7 +37,8 @@ type sendSettings struct {
 }
 
 func (s *sendSettings) apply(opts []SendOption) error {
-	if s.timeout = defaultTimeout; len(opts) == 0 {
+	s.timeout = defaultTimeout
+	if len(opts) == 0 {
 		return nil
 	}
 	given := packet.Settings{Timeout: defaultTimeout}
@@ -89,7 +90,8 @@ func MaxInFlight(n int) ConsumeOption {
 // in none, gets its own copy. Send and Request know nothing of groups. The name has 1 to 256 bytes.
 func Group(name string) ConsumeOption {
 	return func(s *consumeSettings) error {
-		if s.group = name; name == "" || len(name) > maxGroupLength {
+		s.group = name
+		if name == "" || len(name) > maxGroupLength {
 			return fmt.Errorf("the name of a group must have 1 to %d bytes, not %d", maxGroupLength, len(name))
 		}
 		return nil

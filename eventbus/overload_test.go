@@ -200,7 +200,8 @@ func TestASnapshotCountsEachMessageOnceWhileAddressesComeAndGo(t *testing.T) {
 			for round := range 3 * count {
 				n := round % count
 				testutil.Is(t, consumers[n].Close(), nil)
-				if consumers[(n+count/2)%count] = replace(consumers[(n+count/2)%count], consume((n+count/2)%count)); n%64 == 0 {
+				consumers[(n+count/2)%count] = replace(consumers[(n+count/2)%count], consume((n+count/2)%count))
+				if n%64 == 0 {
 					runtime.Gosched()
 				}
 			}

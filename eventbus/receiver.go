@@ -227,7 +227,8 @@ func (r *receiver) noteProgress() {
 	if r.watcherCount.Load() == 0 {
 		return
 	}
-	if t := &r.bus.routes; r.unrouted() && r.finished.Load() == r.acceptedSoFar() {
+	t := &r.bus.routes
+	if r.unrouted() && r.finished.Load() == r.acceptedSoFar() {
 		t.mu.Lock()
 		t.foldCounters(r)
 		t.mu.Unlock()

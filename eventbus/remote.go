@@ -76,7 +76,8 @@ func (t *table) setRemote(to *key, entry remoteConsumers) {
 		r.remotes = append(r.remotes, entry)
 	}
 	r.publishReceivers(r.receivers.Load().list)
-	if r.members += int32(len(r.remotes)); r.members == 0 {
+	r.members += int32(len(r.remotes))
+	if r.members == 0 {
 		t.remove(r)
 	}
 	t.mu.Unlock()

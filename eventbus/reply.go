@@ -30,7 +30,8 @@ func (r *request) answer(body any, opts []SendOption, next *request) error {
 			at.fail(&r.envelope, err)
 			return err
 		}
-		if env = (&envelope{headers: settings.headers}); next != nil {
+		env = (&envelope{headers: settings.headers})
+		if next != nil {
 			env = &next.envelope
 		}
 	}

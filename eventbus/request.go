@@ -90,7 +90,8 @@ func (r *request) begin(ctx std.Context, requester endpoint, settings *sendSetti
 			r.deadline = min(r.deadline, from.Runtime().InstantOf(deadline))
 		}
 	}
-	if r.timers = from.Timeouts(); r.isPending() {
+	r.timers = from.Timeouts()
+	if r.isPending() {
 		r.activity = executor.Current().SerialActivity()
 		from.BeginPending(pending.Call, &r.named, r)
 	}
@@ -144,7 +145,8 @@ func (r *request) giveUp(why error) {
 	}
 	cause := interruption(r.requester.owner, why)
 	if !delivered {
-		if r.requester.bus.countRefusal(r.requester.address); r.then != nil && how&abandoned != 0 {
+		r.requester.bus.countRefusal(r.requester.address)
+		if r.then != nil && how&abandoned != 0 {
 			cause = &core.SkippedError{What: "the request was not handled", Cause: cause}
 		}
 	}
@@ -161,7 +163,8 @@ func (r *request) fail(err *Error) bool {
 	if r.state.Or(ended|answered)&ended != 0 {
 		return false
 	}
-	if r.err = err; !err.Delivered {
+	r.err = err
+	if !err.Delivered {
 		r.requester.bus.countRefusal(err.Address)
 	}
 	r.conclude()
@@ -180,7 +183,8 @@ func (r *request) failWith(cause error) bool {
 }
 
 func (r *request) conclude() {
-	if r.release(); r.measured {
+	r.release()
+	if r.measured {
 		r.endMeasure()
 	}
 	if r.then == nil {

@@ -26,21 +26,25 @@ func (r *route) hasListedIn(g *core.Group) bool {
 func (r *route) countListed(rc *receiver, listed bool) {
 	for g := rc.group; r.listedIn != nil && g != nil; g = g.Parent {
 		if listed {
-			if r.listedIn[g]++; r.listedIn[g] > 1 {
+			r.listedIn[g]++
+			if r.listedIn[g] > 1 {
 				return
 			}
-		} else if r.listedIn[g]--; r.listedIn[g] > 0 {
-			return
-		} else {
-			delete(r.listedIn, g)
+			continue
 		}
+		r.listedIn[g]--
+		if r.listedIn[g] > 0 {
+			return
+		}
+		delete(r.listedIn, g)
 	}
 }
 
 // standBy reports whether rc is the first of its replacement.
 func (r *route) standBy(rc *receiver, successor *core.Group) (first bool) {
 	s := r.standbyOf(successor)
-	if rc.successor = successor; s == nil {
+	rc.successor = successor
+	if s == nil {
 		r.standingBy = append(r.standingBy, standby{successor: successor, list: []*receiver{rc}})
 		return true
 	}
@@ -51,7 +55,8 @@ func (r *route) standBy(rc *receiver, successor *core.Group) (first bool) {
 // dropStandby notes that one of a replacement's receivers has closed.
 func (r *route) dropStandby(successor *core.Group) {
 	s := r.standbyOf(successor)
-	if s.departed++; 2*s.departed >= len(s.list) {
+	s.departed++
+	if 2*s.departed >= len(s.list) {
 		s.list, s.departed = slices.DeleteFunc(slices.Clone(s.list), (*receiver).unrouted), 0
 		r.standingBy = slices.DeleteFunc(r.standingBy, func(s standby) bool { return len(s.list) == 0 })
 	}

@@ -86,7 +86,8 @@ func (t *table) remove(r *route) {
 		link = &link.Load().next
 	}
 	link.Store(r.next.Swap(nil))
-	if t.size--; r.counters != nil {
+	t.size--
+	if r.counters != nil {
 		t.retired.keep(r.counters)
 	}
 	t.fit()

@@ -128,7 +128,8 @@ func (r *route) offerWaiting() (failed []*waitingSend) {
 		} else if errors.Is(w.err, ErrNoHandlers) {
 			w.err = errConsumerGone
 		}
-		if r.endWait(w); w.fromRemote && (w.err != nil || w.full > 0) {
+		r.endWait(w)
+		if w.fromRemote && (w.err != nil || w.full > 0) {
 			failed = append(failed, w)
 		}
 	}

@@ -69,7 +69,8 @@ func (l *blockLog) record(log *stats.IncidentLog, found []overdue, now time.Time
 		}
 		id := b.incident.ID
 		b.seen, b.incident = now, o.owner.NewIncident(o.Where, b.stack)
-		if b.incident.ID, b.incident.For = id, o.For; id == 0 {
+		b.incident.ID, b.incident.For = id, o.For
+		if id == 0 {
 			b.incident.ID = log.Begin(b.incident)
 		} else {
 			log.Update(b.incident)

@@ -15,7 +15,8 @@ func (s *loops) runHere(box *executor.Mailbox) {
 		l.busy.update(l)
 		l.borrowed, l.guest = true, box
 		l.lane.DriveOneTask(&l.fibers)
-		if l.borrowed = false; l.pinned.Len() == 0 && l.ready.empty() && l.becomeIdle(true) {
+		l.borrowed = false
+		if l.pinned.Len() == 0 && l.ready.empty() && l.becomeIdle(true) {
 			return
 		}
 	default:

@@ -14,7 +14,8 @@ type growth struct {
 // So a burst that is being worked off is not reported.
 func (g *growth) due(length int) bool {
 	due := g.last >= longqueue.Long && length > g.last && length >= 2*g.reported
-	switch g.last = length; {
+	g.last = length
+	switch {
 	case due:
 		g.reported = length
 	case length < longqueue.Short:

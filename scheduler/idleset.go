@@ -29,7 +29,8 @@ type idleSet struct {
 // add makes a loop idle.
 func (s *idleSet) add(l *loop) {
 	// In this order, against claimAny, which clears listed and then tries idle.
-	if l.idle.Store(true); l.listed.Load() {
+	l.idle.Store(true)
+	if l.listed.Load() {
 		return
 	}
 	s.mu.Lock()
@@ -90,7 +91,8 @@ func (s *idleSet) pop() *loop {
 		l := s.stack[last]
 		s.stack = s.stack[:last]
 		s.listed.Store(int32(last))
-		if l.listed.Store(false); s.claim(l) {
+		l.listed.Store(false)
+		if s.claim(l) {
 			return l
 		}
 	}

@@ -75,7 +75,8 @@ func (l *loop) Next(unfinished *executor.Mailbox) *executor.Mailbox {
 		if box = l.search(); box != nil {
 			break
 		}
-		if l.lane.Idle(); l.loops.closed.Load() {
+		l.lane.Idle()
+		if l.loops.closed.Load() {
 			return nil
 		}
 		if l.becomeIdle(true) {
@@ -84,12 +85,14 @@ func (l *loop) Next(unfinished *executor.Mailbox) *executor.Mailbox {
 		box = l.nextQueued(nil)
 	}
 	if l.searching {
-		if l.searching = false; l.loops.idle.stopSearching() {
+		l.searching = false
+		if l.loops.idle.stopSearching() {
 			l.loops.wakeOne()
 		}
 	}
 	if !l.ready.empty() {
-		if l.loops.monitor.start(); box.Slow() || l.mayAskForHelp() {
+		l.loops.monitor.start()
+		if box.Slow() || l.mayAskForHelp() {
 			l.loops.wakeOne()
 		}
 	}
@@ -128,7 +131,8 @@ func (l *loop) nextQueued(unfinished *executor.Mailbox) *executor.Mailbox {
 		}
 		l.loops.shared.take(&taken, min(sharedBatch, l.ready.room()))
 		if taken.Len() == 1 && (sharedFirst || unfinished == nil && l.pinned.Len() == 0 && l.ready.empty()) {
-			if l.sharedWasLast = true; unfinished != nil {
+			l.sharedWasLast = true
+			if unfinished != nil {
 				l.push(unfinished)
 			}
 			return taken.Pop()
@@ -214,7 +218,8 @@ func (l *loop) becomeIdle(parks bool) bool {
 
 // resume sets going a loop that the caller has claimed.
 func (l *loop) resume() {
-	if l.busy.update(l); l.parked {
+	l.busy.update(l)
+	if l.parked {
 		l.wake <- struct{}{}
 		return
 	}

@@ -60,12 +60,14 @@ func TestNoTaskIsLostAsLoopsStealParkLendAndClose(t *testing.T) {
 						counters[random.IntN(len(counters))].port.Send(woken.Fire, nil)
 						woken.WaitRegardless()
 					}
-					if c.runs++; random.IntN(4) == 0 {
+					c.runs++
+					if random.IntN(4) == 0 {
 						runtime.Gosched()
 					}
 					finished.Add(1)
 				}
-				if sent.Add(1); inline {
+				sent.Add(1)
+				if inline {
 					c.port.SendAndRun(task, nil)
 				} else {
 					c.port.Send(task, nil)
@@ -74,7 +76,8 @@ func TestNoTaskIsLostAsLoopsStealParkLendAndClose(t *testing.T) {
 			for sender := range uint64(3) {
 				go func() {
 					for n := range uint64(4) {
-						if send(seed<<8|sender<<4|n, 4, sender == 1); seed%4 == 0 && sender == 2 && n == seed/4%4 {
+						send(seed<<8|sender<<4|n, 4, sender == 1)
+						if seed%4 == 0 && sender == 2 && n == seed/4%4 {
 							s.close()
 						}
 						runtime.Gosched()
@@ -100,7 +103,8 @@ func TestOutsideWorkWakesEveryLoopThatItNeeds(t *testing.T) {
 					<-release
 				}, nil)
 			}
-			if synctest.Wait(); begun.Load() != 3 {
+			synctest.Wait()
+			if begun.Load() != 3 {
 				t.Errorf("%d of three blocking tasks began on three loops", begun.Load())
 			}
 			close(release)
@@ -120,7 +124,8 @@ func TestTheMonitorStopsWhenTheQueuesAreAtRestAndStartsAgain(t *testing.T) {
 			if took := <-waited; took > 2*monitorPeriod {
 				t.Errorf("the neighbour waited for %v", took)
 			}
-			if time.Sleep(time.Minute); s.monitor.running.Load() {
+			time.Sleep(time.Minute)
+			if s.monitor.running.Load() {
 				t.Error("the monitor runs with nothing queued")
 			}
 			time.Sleep(time.Hour)
@@ -134,7 +139,8 @@ func TestALoopWhoseQueueIsAlwaysFullStillTakesOutsideWork(t *testing.T) {
 		hops, seenAt := 0, 0
 		var hop func()
 		hop = func() {
-			if hops++; hops == 10 {
+			hops++
+			if hops == 10 {
 				sent := make(chan struct{})
 				go func() {
 					defer close(sent)
@@ -147,7 +153,8 @@ func TestALoopWhoseQueueIsAlwaysFullStillTakesOutsideWork(t *testing.T) {
 			}
 		}
 		newCounter(&s.all[0].dealt).port.Send(func() { hop(); hop() }, nil)
-		if synctest.Wait(); seenAt == 0 || seenAt > 20 {
+		synctest.Wait()
+		if seenAt == 0 || seenAt > 20 {
 			t.Errorf("a task that was sent at hop 10 ran at hop %d", seenAt)
 		}
 	})

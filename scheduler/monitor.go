@@ -57,7 +57,8 @@ func (m *monitor) check() {
 	var stranded executor.MailboxList
 	for _, l := range m.loops.startedLoops() {
 		head, waiting := l.ready.peek()
-		if inUse = inUse || waiting || head != l.seenHead; waiting && head == l.seenHead {
+		inUse = inUse || waiting || head != l.seenHead
+		if waiting && head == l.seenHead {
 			l.ready.steal(&stranded, true)
 			head, _ = l.ready.peek()
 		}
@@ -81,7 +82,8 @@ func (m *monitor) check() {
 func (m *monitor) close() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.closed = true; m.timer != nil {
+	m.closed = true
+	if m.timer != nil {
 		m.timer.Stop()
 	}
 }

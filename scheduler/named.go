@@ -45,7 +45,8 @@ type poolSettings struct {
 // The default is the runtime's limit for workers.
 func TaskLimit(d time.Duration) PoolOption {
 	return func(s *poolSettings) {
-		if s.limit = d; d <= 0 {
+		s.limit = d
+		if d <= 0 {
 			s.err = fmt.Errorf("scheduler: the task limit must be positive, not %v", d)
 		}
 	}
@@ -56,7 +57,8 @@ func TaskLimit(d time.Duration) PoolOption {
 // By default there is no limit.
 func QueueLimit(n int) PoolOption {
 	return func(s *poolSettings) {
-		if s.maxQueued = int64(n); n <= 0 {
+		s.maxQueued = int64(n)
+		if n <= 0 {
 			s.err = fmt.Errorf("scheduler: the queue limit must be positive, not %d", n)
 		}
 	}
@@ -189,7 +191,8 @@ func (p *pool) Release() {
 	if s.named[p.name] != p {
 		return
 	}
-	if p.holders--; p.holders == 0 {
+	p.holders--
+	if p.holders == 0 {
 		delete(s.named, p.name)
 		p.closed.Store(true)
 		s.rt.Go(p.role, p.fibers.Close) // not here: the caller may be locked to its thread, which coroutines forbid

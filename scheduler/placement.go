@@ -58,7 +58,8 @@ func (d *dealtTo) Ready(box *executor.Mailbox, from *executor.Lane) {
 	if from != nil {
 		if l, ok := from.Driver().(*loop); ok && l.loops == d.loops {
 			l.pushBalanced(box)
-			if d.loops.monitor.start(); from.Slow() {
+			d.loops.monitor.start()
+			if from.Slow() {
 				d.loops.wakeOne()
 			}
 			return

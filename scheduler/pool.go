@@ -142,7 +142,8 @@ func (p *pool) place(j *job) (hasSlot bool, err error) {
 
 // markRunning is called under mu.
 func (p *pool) markRunning(j *job) {
-	if p.running.Push(&j.link, j); j.queued {
+	p.running.Push(&j.link, j)
+	if j.queued {
 		p.queued.Add(-1)
 	}
 }

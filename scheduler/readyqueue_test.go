@@ -32,7 +32,8 @@ func TestAReadyQueueInEveryOrderOfSevenSteps(t *testing.T) {
 		)
 		push := func() {
 			box := &boxes[pushed]
-			if pushed++; q.push(box) != (len(waiting)+held < 4) {
+			pushed++
+			if q.push(box) != (len(waiting)+held < 4) {
 				t.Fatalf("order %d: a push with %d waiting and %d held", order, len(waiting), held)
 			} else if len(waiting)+held < 4 {
 				waiting = append(waiting, box)
@@ -51,7 +52,8 @@ func TestAReadyQueueInEveryOrderOfSevenSteps(t *testing.T) {
 				if q.pop() != waiting[0] {
 					t.Fatalf("order %d: pop did not give the oldest", order)
 				}
-				if waiting = waiting[1:]; held > 0 {
+				waiting = waiting[1:]
+				if held > 0 {
 					held++
 				}
 			case kind < 4:

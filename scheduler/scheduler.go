@@ -45,7 +45,8 @@ func newScheduler(rt *core.Runtime) core.Scheduler {
 		count = 0
 	}
 	s.loops = newLoops(rt, 0, count, readySlots, !rt.Pinned)
-	if s.groupLoops = s.loops; !rt.Pinned {
+	s.groupLoops = s.loops
+	if !rt.Pinned {
 		s.groupLoops = newLoops(rt, count, count, 0, false)
 	}
 	s.workers = newPool(s, workersName, rt.Workers, rt.WorkerTaskLimit)
@@ -107,7 +108,8 @@ func (s *scheduler) HoldLoopGroup(name string) {
 func (s *scheduler) ReleaseLoopGroup(name string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.groups[name].holders--; s.groups[name].holders == 0 {
+	s.groups[name].holders--
+	if s.groups[name].holders == 0 {
 		s.shrinker.Delete(&s.groups, name)
 	}
 }

@@ -19,7 +19,8 @@ func (q *sharedQueue) empty() bool { return !q.filled.Load() }
 
 func (q *sharedQueue) push(box *executor.Mailbox) {
 	q.mu.Lock()
-	if q.boxes.Push(box); q.boxes.Len() == 1 {
+	q.boxes.Push(box)
+	if q.boxes.Len() == 1 {
 		q.filled.Store(true)
 	}
 	q.mu.Unlock()

@@ -179,7 +179,8 @@ func (j *job) probe() (owner *core.Context, goroutine int64, same bool) {
 func (w *watchdog) report(found []overdue) {
 	rt := w.scheduler.rt
 	for _, o := range found {
-		if o.Stack = o.watch.block.stack; !o.reportNow {
+		o.Stack = o.watch.block.stack
+		if !o.reportNow {
 			continue
 		}
 		if rt.OnBlocked == nil {

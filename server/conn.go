@@ -132,7 +132,8 @@ func passed(deadline time.Time) bool { return !deadline.IsZero() && !time.Now().
 func (c *Conn) countInterruptions(n int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.interruptions += n; c.ended == nil {
+	c.interruptions += n
+	if c.ended == nil {
 		_ = c.applyReadDeadline() // if that fails, it is closed and reads have ended
 	}
 }
@@ -221,7 +222,8 @@ func (c *Conn) SetDeadline(t time.Time) error {
 func (c *Conn) SetReadDeadline(t time.Time) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.readDeadline = t; c.ended != nil {
+	c.readDeadline = t
+	if c.ended != nil {
 		return c.ended
 	}
 	return c.applyReadDeadline()

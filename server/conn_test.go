@@ -49,7 +49,8 @@ func TestAConnIsANetConn(t *testing.T) {
 				if c2, err = server.Dial(r.Ctx, s.addr, dialOpts...); err != nil {
 					return nil, nil, nil, err
 				}
-				if c1 = <-conns; c.dialledFirst {
+				c1 = <-conns
+				if c.dialledFirst {
 					c1, c2 = c2, c1
 				}
 				return c1, c2, func() { testutil.Is(t, errors.Join(c1.Close(), c2.Close()), nil) }, nil

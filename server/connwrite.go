@@ -60,7 +60,8 @@ func (c *Conn) offer(p []byte) (*writebuf.Write, error) {
 	}
 	queued, err := c.writes.Offer(p, c.limits.WriteBuffer)
 	if queued != nil {
-		if c.waitingWrites++; c.waitingWrites == 1 {
+		c.waitingWrites++
+		if c.waitingWrites == 1 {
 			c.setWriteTimer()
 		}
 	}
@@ -70,7 +71,8 @@ func (c *Conn) offer(p []byte) (*writebuf.Write, error) {
 func (c *Conn) endWaitingWrite() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.waitingWrites--; c.waitingWrites == 0 {
+	c.waitingWrites--
+	if c.waitingWrites == 0 {
 		c.setWriteTimer()
 	}
 }

@@ -121,7 +121,8 @@ func (s *eventStream) run(request std.Context) error {
 		if events, err = s.queue.Take(quiet); err != nil && quiet.Err() != nil && errors.Is(err, std.DeadlineExceeded) {
 			events, err = [][]byte{heartbeatComment}, nil
 		}
-		if cancel(); err == nil {
+		cancel()
+		if err == nil {
 			err = s.send(events)
 		}
 	}

@@ -136,7 +136,8 @@ func ticks(r *testutil.Runtime) {
 	ticked := make(chan struct{})
 	count := 0
 	defer ctx.Every(time.Millisecond, func() {
-		if count++; count == 3 {
+		count++
+		if count == 3 {
 			close(ticked)
 		}
 	}).Stop()

@@ -57,7 +57,8 @@ func (e *exchange) hijack() (net.Conn, *bufio.ReadWriter, error) {
 		return stream, buffered, nil
 	}
 	conn := (&Conn{rt: m.socket.registry.rt, raw: tracked, stream: stream, limits: m.socket.settings.limits, hijacked: true}).start()
-	if tracked.forTasks.Store(conn); m.aborted.Err() != nil { // the abort may have missed it
+	tracked.forTasks.Store(conn)
+	if m.aborted.Err() != nil { // the abort may have missed it
 		conn.fail(net.ErrClosed)
 	}
 

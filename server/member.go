@@ -72,7 +72,8 @@ func join(owner *core.Context, at endpoint, set settings) (*member, error) {
 	m := &member{socket: s, lane: owner.Mailbox().Home(), group: owner.Group(), resumed: make(chan struct{})}
 	m.aborted, m.markAborted = context.WithCancel(context.Background())
 	m.discarded, m.markDiscarded = context.WithCancel(m.aborted)
-	if m.protocol = (&tcpProtocol{m, set.tls}); set.protocol == protocolHTTP {
+	m.protocol = (&tcpProtocol{m, set.tls})
+	if set.protocol == protocolHTTP {
 		m.protocol = newHTTPProtocol(m, set.tls)
 	}
 

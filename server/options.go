@@ -75,7 +75,8 @@ func (s *settings) only(option string, protocols ...protocol) error {
 }
 
 func positive[N int | int64 | time.Duration](option string, setting *N, n N) error {
-	if *setting = n; n <= 0 {
+	*setting = n
+	if n <= 0 {
 		return fmt.Errorf("%s must be positive, not %v", option, n)
 	}
 	return nil
@@ -85,7 +86,8 @@ func positive[N int | int64 | time.Duration](option string, setting *N, n N) err
 // Without it, each listener on port 0 gets a port of its own.
 func ShareAs(name string) Option {
 	return func(s *settings) error {
-		if s.shareAs = name; name == "" {
+		s.shareAs = name
+		if name == "" {
 			return errors.New("the name for ShareAs is empty")
 		}
 		return s.only("ShareAs", protocolHTTP, protocolTCP)
@@ -114,7 +116,8 @@ func TLS(config *tls.Config) Option {
 // The first given is the outermost. wrap itself is called once, by ListenHTTP.
 func Middleware(wrap func(http.Handler) http.Handler) Option {
 	return func(s *settings) error {
-		if s.middleware = append(s.middleware, wrap); wrap == nil {
+		s.middleware = append(s.middleware, wrap)
+		if wrap == nil {
 			return errors.New("the middleware is nil")
 		}
 		return s.only("Middleware", protocolHTTP)

@@ -107,7 +107,8 @@ func (b *pacedBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
 	lift()
 	b.waited += time.Since(began)
-	if b.received += n; b.received >= bodyQuota {
+	b.received += n
+	if b.received >= bodyQuota {
 		b.received, b.waited = 0, 0
 	}
 	if b.ended = err != nil; !b.ended {

@@ -107,7 +107,8 @@ func (req *httpRequest) cutShort() {
 func (req *httpRequest) setDeadline(d direction, t time.Time) error {
 	req.mu.Lock()
 	defer req.mu.Unlock()
-	if req.ownDeadline[d] = !t.IsZero(); d == reading {
+	req.ownDeadline[d] = !t.IsZero()
+	if d == reading {
 		req.readsAtOwnPace.Store(true)
 	}
 	return req.applyDeadline(d, t)
@@ -133,7 +134,8 @@ func (req *httpRequest) pace(d direction) (lift func()) {
 }
 
 func (req *httpRequest) paceUntil(d direction, deadline time.Time) (lift func()) {
-	if req.setUnlessOwn(d, deadline); !req.http2 {
+	req.setUnlessOwn(d, deadline)
+	if !req.http2 {
 		return func() {}
 	}
 	return func() { req.setUnlessOwn(d, time.Time{}) }
@@ -156,7 +158,8 @@ func (req *httpRequest) write(w http.ResponseWriter, p []byte) (n int, err error
 		lift := req.pace(writing)
 		wrote, err := w.Write(p[n:min(len(p), n+writeChunk)])
 		lift()
-		if n += wrote; err != nil || n == len(p) {
+		n += wrote
+		if err != nil || n == len(p) {
 			return n, err
 		}
 	}

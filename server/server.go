@@ -99,7 +99,8 @@ func (s *Server) enter(at endpoint, set settings) error {
 		m.abort()
 		return core.ErrClosed
 	}
-	if m.serveWith(s); s.owner.Reached(core.EndIntake) {
+	m.serveWith(s)
+	if s.owner.Reached(core.EndIntake) {
 		m.drain()
 	}
 	return nil
@@ -150,7 +151,8 @@ func (o *ownedServer) OnPhase(phase core.Phase, req *stopping.Request) {
 		closed := s.closed
 		s.member = nil
 		s.mu.Unlock()
-		if m.orphan(); closed {
+		m.orphan()
+		if closed {
 			m.Discard(nil)
 		} else {
 			s.owner.Supervisor().Handover().Put(handoverKey{m.socket.at}, m)

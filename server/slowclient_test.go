@@ -90,7 +90,8 @@ func TestAHijackedConnectionKeepsEarlyBytesAndMayIdle(t *testing.T) {
 type drip struct{ piece, pieces int }
 
 func (d *drip) Read(p []byte) (int, error) {
-	if d.pieces--; d.pieces < 0 {
+	d.pieces--
+	if d.pieces < 0 {
 		return 0, io.EOF
 	}
 	time.Sleep(brief / 5)
@@ -112,7 +113,8 @@ func TestOnlyADrippedBodyMeetsTheBodyTimeout(t *testing.T) {
 				t.Parallel()
 				result := make(chan error, 1)
 				s := serveHTTP(newRuntime(t, 1), func(w http.ResponseWriter, req *http.Request) {
-					switch control := http.NewResponseController(w); path {
+					control := http.NewResponseController(w)
+					switch path {
 					case "/deadline":
 						testutil.Is(t, control.SetReadDeadline(time.Time{}), nil)
 					case "/stream":

@@ -115,7 +115,8 @@ func (r *rotation[T]) next() T {
 
 func (r *rotation[T]) remove(item T) {
 	if at := slices.Index(r.items, item); at >= 0 {
-		if r.items = slices.Delete(r.items, at, at+1); at < r.turn {
+		r.items = slices.Delete(r.items, at, at+1)
+		if at < r.turn {
 			r.turn--
 		}
 	}
@@ -129,7 +130,8 @@ func (r *registry) hold(owner *core.Context, at endpoint, set settings) (*socket
 		s = &socket{registry: r, at: at, settings: set}
 		s.settings.middleware, s.changed.L = nil, &r.mu
 		s.bound.Add(1)
-		if r.all.Push(&s.link, s); !at.private {
+		r.all.Push(&s.link, s)
+		if !at.private {
 			r.shared[at] = s
 		}
 		r.rt.Go(acceptRole, s.run) // binding may look a name up, so not even that is done on a loop
@@ -154,7 +156,8 @@ func (r *registry) hold(owner *core.Context, at endpoint, set settings) (*socket
 func (s *socket) release() {
 	s.registry.mu.Lock()
 	defer s.registry.mu.Unlock()
-	if s.holders--; s.holders == 0 {
+	s.holders--
+	if s.holders == 0 {
 		s.close()
 	}
 }
@@ -174,7 +177,8 @@ func (s *socket) close() {
 func (s *socket) run() {
 	listener, err := net.Listen(s.at.network, s.at.address)
 	s.registry.mu.Lock()
-	if s.listener, s.bindErr = listener, err; err != nil || s.holders == 0 {
+	s.listener, s.bindErr = listener, err
+	if err != nil || s.holders == 0 {
 		s.close()
 	}
 	s.registry.mu.Unlock()
@@ -284,7 +288,8 @@ func (s *socket) removeMember(m *member) {
 	if m.loop == nil {
 		return
 	}
-	if m.loop.members.remove(m); len(m.loop.members.items) == 0 {
+	m.loop.members.remove(m)
+	if len(m.loop.members.items) == 0 {
 		s.loops.remove(m.loop)
 	}
 	m.loop = nil

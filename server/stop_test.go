@@ -56,7 +56,8 @@ func TestCloseLeavesNoConnectionsGoroutine(t *testing.T) {
 				if !strings.Contains(stack, "net/http.") && !strings.Contains(stack, "vertigo/server.") {
 					continue
 				}
-				if running++; !strings.Contains(stack, " [runn") || running > 2*runtime.GOMAXPROCS(0) {
+				running++
+				if !strings.Contains(stack, " [runn") || running > 2*runtime.GOMAXPROCS(0) {
 					t.Fatalf("a goroutine is left:\n%s", stack)
 				}
 			}

@@ -25,7 +25,8 @@ func (c *trackedConn) Hold(drain func()) (release func()) {
 		c.member.mu.Lock()
 		c.drain = drain
 		over := c.graceOver
-		if c.member.mu.Unlock(); over {
+		c.member.mu.Unlock()
+		if over {
 			c.endWithinGrace()
 		}
 	}
@@ -56,7 +57,8 @@ func (c *trackedConn) endWithinGrace() {
 	c.member.mu.Lock()
 	drain := c.drain
 	c.graceOver = true
-	if c.member.mu.Unlock(); drain != nil {
+	c.member.mu.Unlock()
+	if drain != nil {
 		drain()
 	} else if conn := c.forTasks.Load(); conn != nil {
 		conn.endWithinGrace()

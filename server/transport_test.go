@@ -93,7 +93,8 @@ func TestARequestEndsWithItsContextItsWorkOrItsInstance(t *testing.T) {
 				ended <- err
 				return nil
 			})
-			if testutil.Receive(t, arrived); undeploy {
+			testutil.Receive(t, arrived)
+			if undeploy {
 				testutil.OK(t, d.Undeploy(context.Background()))
 			}
 			cancel()

@@ -32,7 +32,8 @@ func TestARequestWhoseBodyHasStalledCanBeEnded(t *testing.T) {
 				ended <- testutil.Err(client.Do(testutil.Must(http.NewRequestWithContext(limit, http.MethodPost, s.url("/"), body)))) //nolint:bodyclose // it fails
 				return nil
 			})
-			if testutil.Receive(t, arrived); undeploy {
+			testutil.Receive(t, arrived)
+			if undeploy {
 				testutil.OK(t, d.Undeploy(context.Background()))
 			}
 			cancel()

@@ -81,7 +81,8 @@ func (w *taskWriter) countWrite(n int) error {
 		return http.ErrBodyNotAllowed
 	}
 	headerSent := w.sending || w.written > http2Buffer
-	switch w.written += int64(n); {
+	w.written += int64(n)
+	switch {
 	case w.declared < 0 || w.written <= w.declared:
 	case !http2:
 		return http.ErrContentLength
@@ -140,7 +141,8 @@ func (w *taskWriter) startSending(first func()) {
 	e := (*exchange)(w)
 	w.sending, w.draining = true, true
 	_ = e.ask(func() { // it fails only after the outcome
-		if e.commit(); first != nil {
+		e.commit()
+		if first != nil {
 			first()
 		}
 		w.mu.Lock()

@@ -62,7 +62,8 @@ func (s *stored) newClaim(name string, passOn func()) *claim {
 	s.held.Add(1)
 	s.start(func() {
 		c.err = c.acquire(wanted)
-		if c.acquired.Fire(); c.oneEnded.Swap(true) {
+		c.acquired.Fire()
+		if c.oneEnded.Swap(true) {
 			c.release()
 		}
 	})
@@ -85,7 +86,8 @@ func (c *claim) await(ctx context.Context) error {
 
 // finish has the claim undone, and waits for one try at that unless ctx has ended.
 func (c *claim) finish(ctx context.Context) {
-	if c.giveUp(); c.oneEnded.Swap(true) {
+	c.giveUp()
+	if c.oneEnded.Swap(true) {
 		c.stored.start(c.release)
 	}
 	c.stored.held.Done()
@@ -97,7 +99,8 @@ func (c *claim) acquire(wanted context.Context) error {
 	for tries, conflicts, poll := 0, 0, firstPoll; wanted.Err() == nil; tries++ {
 		lease := s.client.Lease()
 		granted, err := c.try(wanted, lease, tries > 0)
-		switch c.contact = s.client.Contact(); {
+		c.contact = s.client.Contact()
+		switch {
 		case granted && lease.Context.Err() == nil && lease == s.client.Lease():
 			return nil
 		case errors.Is(err, storage.ErrConflict):
@@ -134,7 +137,8 @@ func (c *claim) try(wanted context.Context, lease *storeclient.Lease, fresh bool
 	if err = c.commit(lock, version); err != nil {
 		return false, err
 	}
-	if c.lease = lease; granted {
+	c.lease = lease
+	if granted {
 		c.token = lock.GetToken()
 	}
 	return granted, nil
@@ -179,7 +183,8 @@ func (c *claim) release() {
 	s := c.stored
 	err := c.undo(true)
 	c.passOn()
-	if c.released.Fire(); err == nil {
+	c.released.Fire()
+	if err == nil {
 		return
 	}
 	s.rt.Logger.Warn("a lock could not be released in the store; trying again", "lock", c.key.Name, "error", err)

@@ -52,7 +52,8 @@ func (km *keyedMutex[K]) enter(ctx context.Context, key K, limit time.Duration) 
 	switch {
 	case l == nil:
 		l = &waitQueue{first: ticket{goroutine: goid.Get(), limit: limit}}
-		if l.holder = &l.first; km.byKey == nil {
+		l.holder = &l.first
+		if km.byKey == nil {
 			km.byKey = map[K]*waitQueue{}
 		}
 		km.byKey[key] = l
@@ -70,7 +71,8 @@ func (km *keyedMutex[K]) enter(ctx context.Context, key K, limit time.Duration) 
 	entered := false
 	km.mu.Unlock()
 	defer func() { // deferred, because the test kit may end the goroutine in its wait
-		if km.mu.Lock(); l.waiters.Remove(&p.link) {
+		km.mu.Lock()
+		if l.waiters.Remove(&p.link) {
 			l.waiting--
 		} else if !entered {
 			km.leave(key, p)

@@ -63,7 +63,8 @@ var memories = core.NewService(func(rt *core.Runtime) *memory {
 		s := &m.stripes[i]
 		s.writers.rt, s.writers.mu, s.locks.rt, s.locks.mu = rt, &s.mu, rt, &s.mu
 	}
-	if m.expiries.Init(rt); !rt.Own(m) {
+	m.expiries.Init(rt)
+	if !rt.Own(m) {
 		m.expiries.Close(core.ErrClosed)
 	}
 	return m
@@ -130,7 +131,8 @@ func (s *stripe) set(key entryKey, e entry) {
 		}
 		s.maps[key.id] = &mapPart{entries: map[string]entry{key.key: e}}
 	case part != nil:
-		if part.shrink.Delete(&part.entries, key.key); len(part.entries) == 0 {
+		part.shrink.Delete(&part.entries, key.key)
+		if len(part.entries) == 0 {
 			s.shrinkMaps.Delete(&s.maps, key.id)
 		}
 	}

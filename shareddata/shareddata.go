@@ -76,7 +76,8 @@ type lifetime struct {
 // TTL makes the entry expire d after the write. d must be positive.
 func TTL(d time.Duration) WriteOption {
 	return func(l *lifetime) error {
-		if l.ttl = d; d <= 0 {
+		l.ttl = d
+		if d <= 0 {
 			return fmt.Errorf("the TTL must be positive, not %v", d)
 		}
 		return nil

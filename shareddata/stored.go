@@ -52,7 +52,8 @@ func storedOf(ctx context.Context, rt *core.Runtime) (*stored, error) {
 	}
 	s := stores.Of(rt)
 	s.opened.Do(func() {
-		if s.client = client; !rt.Own(s) { // after the client, and so closed before it
+		s.client = client
+		if !rt.Own(s) { // after the client, and so closed before it
 			s.close()
 		}
 	})
@@ -67,7 +68,8 @@ func (s *stored) OnPhase(phase core.Phase, req *stopping.Request) {
 	limit, stop := req.OrHalfGrace()
 	defer stop()
 	core.WaitBriefly(&s.held)
-	if s.close(); s.running.Wait(limit) != nil {
+	s.close()
+	if s.running.Wait(limit) != nil {
 		req.Record("a write of shared data")
 	}
 }

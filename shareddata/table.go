@@ -120,7 +120,8 @@ func (t *table[S]) answer(ctx context.Context, key storage.Key, op *operation[S]
 		op.queue.computing = goid.Get()
 	}
 	began := time.Now()
-	if unlocked(&t.mu, op.compute); op.stage == asked {
+	unlocked(&t.mu, op.compute)
+	if op.stage == asked {
 		op.stage, op.queue.computing = queued, 0
 		op.answered.Fire()
 		return nil
@@ -136,7 +137,8 @@ func (t *table[S]) answer(ctx context.Context, key storage.Key, op *operation[S]
 func (t *table[S]) push(key storage.Key, op *operation[S]) {
 	q := t.queues[key]
 	if q == nil {
-		if q = (&queue[S]{key: key}); t.queues == nil {
+		q = (&queue[S]{key: key})
+		if t.queues == nil {
 			t.queues = map[storage.Key]*queue[S]{}
 		}
 		t.queues[key] = q
@@ -152,7 +154,8 @@ func (op *operation[S]) remove(next stage) {
 	if op.stage == asked {
 		op.queue.computing = 0
 	}
-	if op.stage = next; op.queue.operations.Remove(&op.link) {
+	op.stage = next
+	if op.queue.operations.Remove(&op.link) {
 		op.queue.length--
 	}
 }

@@ -118,7 +118,8 @@ func (t *table[S]) applyAll(batch []*operation[S], state *S) (applied []*operati
 			applied = append(applied, op)
 		}
 		if result == changed {
-			if op.stage, dirty = included, true; op.span.IsSampled() {
+			op.stage, dirty = included, true
+			if op.span.IsSampled() {
 				span = op.span
 			}
 		}
@@ -135,7 +136,8 @@ func (t *table[S]) ask(op *operation[S]) bool {
 	op.stage, op.answered = asked, answered
 	op.wake.Fire()
 	defer t.stored.rt.AfterFunc(op.holdLimit.limit(), answered.Fire).Stop()
-	if unlocked(&t.mu, answered.WaitRegardless); op.stage != asked {
+	unlocked(&t.mu, answered.WaitRegardless)
+	if op.stage != asked {
 		return true
 	}
 	op.remove(passed)

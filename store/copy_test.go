@@ -109,7 +109,8 @@ func (s *server) Commit(ctx context.Context, writes []storage.Write) (version ui
 		version, err = s.Backend.Commit(ctx, writes)
 		return err
 	}
-	if s.commits++; s.around == nil {
+	s.commits++
+	if s.around == nil {
 		err = apply()
 	} else {
 		err = s.around(s.commits, apply)
@@ -278,7 +279,8 @@ func TestCopyOutlastsAFailedCommit(t *testing.T) {
 					if number != at {
 						return apply()
 					}
-					if late = apply; applied {
+					late = apply
+					if applied {
 						testutil.OK(t, apply())
 					}
 					return errBroken

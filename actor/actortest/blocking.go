@@ -66,7 +66,8 @@ func (k *Kit) reportBlockedLoops() {
 		var fails bool
 		k.locked(func() { fails = k.blockingFails && !k.t.Failed() })
 		name, _, _ := strings.Cut(nameOf(core.ContextOf(owner)), "[") // its instances share their code
-		if k.blocks.looks[name]++; k.blocks.looks[name] > maxLooks && !fails {
+		k.blocks.looks[name]++
+		if k.blocks.looks[name] > maxLooks && !fails {
 			continue
 		}
 		if goroutines == nil {

@@ -116,7 +116,8 @@ func (b *boot) kill() {
 // What is left after that is reported as a leak.
 func (k *Kit) awaitKilled() {
 	var rebooted bool
-	if k.locked(func() { rebooted = k.rebooted }); !rebooted {
+	k.locked(func() { rebooted = k.rebooted })
+	if !rebooted {
 		return
 	}
 	patience := longHorizon

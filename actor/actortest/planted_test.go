@@ -125,7 +125,8 @@ var planted = map[string]func(t *testing.T, k *actortest.Kit, fixed bool){
 		d := testutil.Must(deploy.Func(k.Context(), func(ctx *vertigo.Context) error {
 			count := saved
 			return testutil.Err(read.Handle(ctx, func(context.Context, string) (int, error) {
-				if count++; fixed || count%3 == 0 {
+				count++
+				if fixed || count%3 == 0 {
 					saved = count
 				}
 				return count, nil
@@ -178,7 +179,8 @@ func TestExploreSpeed(t *testing.T) {
 		for i := range 3 {
 			k.Deploy(startFunc(func(ctx *vertigo.Context) error {
 				return testutil.Err(stage(i).Consume(ctx, func(e eventbus.Event[int]) {
-					if handled++; e.Body() > 1 {
+					handled++
+					if e.Body() > 1 {
 						testutil.Is(t, stage(i+1).Send(ctx, e.Body()-1), nil)
 					}
 				}))

@@ -107,7 +107,8 @@ func (k *Kit) runUntil(done *atomic.Bool, inTest bool) bool {
 			continue
 		case th != nil:
 			w.steps++
-			if w.stepsAtNow++; w.stepsAtNow < endlessSteps {
+			w.stepsAtNow++
+			if w.stepsAtNow < endlessSteps {
 				continue
 			}
 			synctest.Wait()
@@ -117,7 +118,8 @@ func (k *Kit) runUntil(done *atomic.Bool, inTest bool) bool {
 
 		k.reportBlockedLoops()
 		if horizon == 0 || !inTest {
-			if horizon = longHorizon; w.steps >= busySteps {
+			horizon = longHorizon
+			if w.steps >= busySteps {
 				horizon = shortHorizon
 			}
 		}

@@ -211,7 +211,8 @@ func (ts *testScheduler) takeStep() *thread {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
 	ts.round++
-	if ts.current = nil; len(ts.ready) == 0 {
+	ts.current = nil
+	if len(ts.ready) == 0 {
 		return nil
 	}
 	var at int

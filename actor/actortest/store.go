@@ -41,7 +41,8 @@ func (s *bootStore) Close() error { return nil }
 
 func (s *bootStore) Commit(ctx context.Context, writes []storage.Write) (version uint64, err error) {
 	k := s.boot.kit
-	if k.scheduler.Yield(); s.boot.killed() {
+	k.scheduler.Yield()
+	if s.boot.killed() {
 		return 0, fmt.Errorf("%w: %w", storage.ErrRefused, errKilled)
 	}
 	fails, applied := k.drawCommitFault()

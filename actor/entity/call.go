@@ -125,7 +125,8 @@ func (c *call) open(ctx std.Context, to *target, key string, opts []eventbus.Sen
 	for _, h := range given.Headers {
 		size += len(h.Name) + len(h.Value) + 8 // with their framing
 	}
-	switch rt := c.from.Runtime(); {
+	rt := c.from.Runtime()
+	switch {
 	case size > maxHeaders:
 		return fmt.Errorf("%w: the headers have %d bytes, and the limit is %d", eventbus.ErrTooLarge, size, maxHeaders)
 	case given.LocalOnly:
@@ -280,7 +281,8 @@ func (c *call) conclude() {
 		return
 	}
 	defer c.from.EndPending(pending.Call, &c.async.named)
-	if c.timers.Clear(&c.timeout); c.async.unwatch != nil {
+	c.timers.Clear(&c.timeout)
+	if c.async.unwatch != nil {
 		c.async.unwatch()
 	}
 	c.async.then()

@@ -25,7 +25,8 @@ func eachMischief(t *testing.T, test func(t *testing.T, f *fixture, mischief fun
 			runDurable(t, func(t *testing.T, f *fixture) {
 				var ran atomic.Bool
 				test(t, f, func() {
-					switch ran.Store(true); name {
+					ran.Store(true)
+					switch name {
 					case "panic":
 						panic("mischief")
 					case "Goexit":
@@ -122,7 +123,8 @@ func TestAStatesMarshallerCannotHoldItsKey(t *testing.T) {
 				set := entity.NewMethod[bool, int](kind, "set")
 				f.serve(nil)
 				testutil.OK(t, kind.Host(f.Ctx, set.Handle(func(turn *entity.Turn[hooked], harm bool) (int, error) {
-					if *turn.State = (hooked{"harmless"}); harm {
+					*turn.State = (hooked{"harmless"})
+					if harm {
 						*turn.State = bad
 					}
 					return 0, nil

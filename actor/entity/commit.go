@@ -73,7 +73,8 @@ func (t *turn) commit(next *encodedState) {
 		}
 		im.receipts[m.receipt] = receipt
 	}
-	if m.Chain, m.Done = &im.chain, m.settle; t.span != nil {
+	m.Chain, m.Done = &im.chain, m.settle
+	if t.span != nil {
 		m.Span = t.span.SpanContext()
 	}
 	e.busy, e.unsettled, e.unsettledBytes = false, e.unsettled+1, e.unsettledBytes+m.size
@@ -146,7 +147,8 @@ func (m *commit) settle(err error) {
 	if err != nil && !errors.Is(err, storeclient.ErrUnknown) {
 		err = fmt.Errorf("%w: %w", ErrNotCommitted, err)
 	}
-	if t.afterOutcome(err); err == nil {
+	t.afterOutcome(err)
+	if err == nil {
 		s.failing.Add(m.failing)
 		s.parked.Add(m.parked)
 		m.noteDue()
@@ -165,7 +167,8 @@ func (m *commit) settle(err error) {
 			c.stored.recorded = false
 		}
 	}
-	if delete(e.image.receipts, m.receipt); len(e.image.receipts) == 0 {
+	delete(e.image.receipts, m.receipt)
+	if len(e.image.receipts) == 0 {
 		e.image.receipts = nil
 	}
 	if e.unsettled, e.unsettledBytes = e.unsettled-1, e.unsettledBytes-m.size; e.unsettled == 0 {

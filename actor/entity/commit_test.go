@@ -54,7 +54,8 @@ func TestLaterTurnsOfAKeyAreDiscardedWithOneThatIsNotCommitted(t *testing.T) {
 	runDurable(t, func(t *testing.T, f *fixture) {
 		var began testutil.List[string]
 		f.serve(func(turn *journalTurn, line string) error {
-			switch began.Add(line); line {
+			began.Add(line)
+			switch line {
 			case "refuse":
 				return errRefusal
 			case "running":

@@ -121,7 +121,8 @@ func (s *shard) scan(r storage.Range, done func(keys []storage.Key, ok bool)) {
 		s.warnOfRead(err)
 		s.mu.Lock()
 		defer s.unlock()
-		if done(keys, err == nil); err != nil {
+		done(keys, err == nil)
+		if err != nil {
 			s.storeFailed()
 		}
 		s.pump()
@@ -178,7 +179,8 @@ func (s *shard) delivered(c *call) {
 		d.batch.open.Done()
 		return
 	}
-	if s.reminding--; err != nil {
+	s.reminding--
+	if err != nil {
 		s.schedule.insert(dueEntry{retryAt.UnixMicro(), c.key})
 	}
 }

@@ -37,7 +37,8 @@ func (s *shard) load(e *entity) {
 		}
 		s.mu.Lock()
 		defer s.unlock()
-		if e.busy = false; err == nil {
+		e.busy = false
+		if err == nil {
 			e.image = im
 		} else {
 			for c := range e.queue.All() {

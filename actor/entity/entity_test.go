@@ -43,7 +43,8 @@ func hostAccounts(ctx *vertigo.Context) error {
 				return t.State.Balance, pay.Remind(t, "later", time.Now().Add(p.After), payment{To: p.To, Amount: p.Amount})
 			}
 			err := deposit.Send(t, p.To, p.Amount)
-			if t.State.Balance -= p.Amount; t.State.Balance < 0 {
+			t.State.Balance -= p.Amount
+			if t.State.Balance < 0 {
 				err = errOverdrawn
 			}
 			return t.State.Balance, err

@@ -38,9 +38,10 @@ func (m *commit) addFailure() {
 	}
 	stuck.Error = []byte(text[:min(len(text), maxErrorText)])
 
+	inbox := m.location.in(storage.Inboxes, d.item)
 	if c.op == opRemind {
 		m.failReminder()
-	} else if inbox := m.location.in(storage.Inboxes, d.item); d.parked {
+	} else if d.parked {
 		d.message.Attempts, stuck.Message = stuck.GetAttempts(), d.message
 		m.remove(inbox)
 	} else {
@@ -72,7 +73,8 @@ func (m *commit) logFailure() {
 		args = append(args, "reminder", d.reminder)
 	}
 	const failing = "a send or reminder failed, and will be tried again"
-	switch log := t.host.ctx.Logger().With("kind", m.location.kind); {
+	log := t.host.ctx.Logger().With("kind", m.location.kind)
+	switch {
 	case d.parked:
 		log.Error("a send or reminder failed, and is parked", args...)
 	case d.attempts == 0:

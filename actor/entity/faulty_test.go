@@ -83,21 +83,24 @@ func (s *faultyStore) Commit(ctx context.Context, writes []storage.Write) (uint6
 }
 
 func (s *faultyStore) Get(ctx context.Context, keys []storage.Key) ([]storage.Record, error) {
-	if s.reads.Add(1); s.current().read != nil {
+	s.reads.Add(1)
+	if s.current().read != nil {
 		return nil, errDiskBroken
 	}
 	return s.Backend.Get(ctx, keys)
 }
 
 func (s *faultyStore) Keys(ctx context.Context, r storage.Range) ([]storage.Key, error) {
-	if s.scans.Add(1); s.current().read != nil {
+	s.scans.Add(1)
+	if s.current().read != nil {
 		return nil, errDiskBroken
 	}
 	return s.Backend.Keys(ctx, r)
 }
 
 func (s *faultyStore) Shards(ctx context.Context, table storage.Table, name string) ([]uint16, error) {
-	if s.scans.Add(1); s.current().read != nil {
+	s.scans.Add(1)
+	if s.current().read != nil {
 		return nil, errDiskBroken
 	}
 	return s.Backend.Shards(ctx, table, name)

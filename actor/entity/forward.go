@@ -98,7 +98,8 @@ func (c *call) notDelivered() {
 // removeSent stops waiting for the owner's answer. Once the call has been dealt with, afterAnswer follows.
 func (s *shard) removeSent(c *call) {
 	c.remote.sent = false
-	if delete(s.route.sent, s.callID(c)); len(s.route.sent) == 0 {
+	delete(s.route.sent, s.callID(c))
+	if len(s.route.sent) == 0 {
 		s.route.sent = nil
 	}
 	s.countAway(c, -1)
@@ -145,7 +146,8 @@ func (s *shard) turnedAway(c *call) {
 func (s *shard) interrupt(cause error) {
 	s.route.stalled = true
 	for _, c := range s.route.sent {
-		if c.remote.doubted = true; c.id != "" && !s.kind.volatile {
+		c.remote.doubted = true
+		if c.id != "" && !s.kind.volatile {
 			s.hold(c)
 		} else {
 			s.fail(c, cause)
@@ -158,7 +160,8 @@ func (s *shard) interrupt(cause error) {
 // notifyOwner tells another node that a key of its shard has mail or, with no key, that some may.
 func (s *shard) notifyOwner(key, sender string) {
 	r, p := s.route, s.kind.placement
-	if r.notified = key != ""; r.owner.node == "" {
+	r.notified = key != ""
+	if r.owner.node == "" {
 		r.notified = true
 		p.wakeIn(waitPoll)
 	} else if p.peers != nil {
@@ -178,7 +181,8 @@ func (r *registry) receiveAnswer(node string, id uint64, p *packet.Packet, epoch
 	s.mu.Lock()
 	c := s.route.sent[id]
 	if c == nil || s.route.sentTo != node || p == nil && epoch != s.route.sentEpoch { // the last is about an earlier copy
-		if s.unlock(); p != nil && p.Failure == nil && p.Body.Encoding != "" {
+		s.unlock()
+		if p != nil && p.Failure == nil && p.Body.Encoding != "" {
 			r.rt.DeadLetters.Add(core.DeadLetter{Address: s.kind.name, Body: bytes.Clone(p.Body.Data), Reply: true, Reason: eventbus.ErrTimeout})
 		}
 		return

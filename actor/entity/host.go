@@ -184,7 +184,8 @@ func (h *host) uncount(c *call) {
 
 // countFinished needs no shard's mutex.
 func (h *host) countFinished() {
-	if finished := h.finished.Add(1); h.watchers.Load() > 0 {
+	finished := h.finished.Add(1)
+	if h.watchers.Load() > 0 {
 		h.mu.Lock()
 		defer h.mu.Unlock()
 		h.flushes.WakeIf(func(awaited uint64) bool { return finished >= awaited })

@@ -96,7 +96,8 @@ func (in *inbox) hold(sender string, d time.Duration) {
 
 // OnTimer takes the mutex itself.
 func (in *inbox) OnTimer(closed error) {
-	if s := in.shard; closed == nil {
+	s := in.shard
+	if closed == nil {
 		s.mu.Lock()
 		defer s.unlock()
 		s.inboxOf(in.key).wake()
@@ -127,7 +128,8 @@ func (s *shard) scanInboxes() {
 	m.scanning, m.rescan = true, m.rescan && m.after != ""
 	r := storage.Range{Partition: s.partition(storage.Inboxes), AfterID: m.after, AfterItem: lastItem, Limit: maxReady}
 	s.scan(r, func(keys []storage.Key, ok bool) {
-		if m.scanning = false; !ok {
+		m.scanning = false
+		if !ok {
 			m.rescan = true
 			return
 		}
@@ -136,7 +138,8 @@ func (s *shard) scanInboxes() {
 				in.wake()
 			}
 		}
-		if m.after = ""; len(keys) == maxReady {
+		m.after = ""
+		if len(keys) == maxReady {
 			m.after = keys[maxReady-1].ID
 		}
 	})
@@ -162,7 +165,8 @@ func (in *inbox) read() {
 	case len(in.held) > 0:
 		s.kind.timers.Set(&in.timer, slices.Min(slices.Collect(maps.Values(in.held))), in)
 	default:
-		if delete(s.mail.inboxes, in.key); len(s.mail.inboxes) == 0 {
+		delete(s.mail.inboxes, in.key)
+		if len(s.mail.inboxes) == 0 {
 			s.mail.inboxes = nil
 		}
 	}
@@ -198,7 +202,8 @@ func (in *inbox) list() (keys []storage.Key, _ error) {
 	}
 	for {
 		page, err := s.kind.client.Keys(std.Background(), rest)
-		if keys = append(keys, page...); err != nil || len(page) == 0 || len(page) != rest.Limit {
+		keys = append(keys, page...)
+		if err != nil || len(page) == 0 || len(page) != rest.Limit {
 			slices.SortFunc(keys, func(a, b storage.Key) int { return strings.Compare(stampOf(a.Item), stampOf(b.Item)) })
 			return keys, err
 		}

@@ -104,7 +104,8 @@ func TestALongLineBehindAFailingSendIsNotListedForOtherSenders(t *testing.T) {
 		synctest.Wait()
 		kept.listed.Store(0)
 		testutil.OK(t, f.add.Send(f.NewContext(), "a", "other"))
-		if f.expect("a", "other"); kept.listed.Load() > 600 {
+		f.expect("a", "other")
+		if kept.listed.Load() > 600 {
 			t.Errorf("%d keys were listed", kept.listed.Load())
 		}
 	}, vertigo.WithStore(storage.AsStore(kept)))

@@ -46,7 +46,8 @@ type kind struct {
 
 func newKind(rt *core.Runtime, id kindID) *kind {
 	k := &kind{kindID: id, rt: rt, timers: &registries.Of(rt).timers, tracer: telemetry.TracerOf(rt), metrics: telemetry.MetricsOf(rt)}
-	if k.logging.First, k.logging.Interval = 10, time.Second; isShared(rt, id) {
+	k.logging.First, k.logging.Interval = 10, time.Second
+	if isShared(rt, id) {
 		k.placement = new(placement)
 	}
 	for i := range k.shards {
@@ -92,7 +93,8 @@ func (k *kind) load(ctx std.Context) (err error) {
 func (k *kind) countStuck(ctx std.Context, wanted func(index uint16) bool) error {
 	found, err := k.client.Shards(ctx, storage.Stuck, k.name)
 	for _, index := range found {
-		if s := &k.shards[index%shardCount]; err == nil && wanted(index) {
+		s := &k.shards[index%shardCount]
+		if err == nil && wanted(index) {
 			var keys []storage.Key
 			keys, err = k.client.Keys(ctx, storage.Range{Partition: s.partition(storage.Stuck)})
 			all := int32(len(keys))
@@ -118,7 +120,8 @@ func (k *kind) allHosts() []*host {
 // warn logs, but not for every key if they all have the same trouble. The caller holds no lock.
 func (k *kind) warn(message string, args ...any) {
 	due := false
-	if k.logging.Do(func() { due = true }); due {
+	k.logging.Do(func() { due = true })
+	if due {
 		k.rt.Logger.Warn(message, append([]any{"kind", k.name}, args...)...)
 	}
 }
@@ -208,7 +211,8 @@ func (k *kind) change(edit func()) {
 
 // beginSearch has the shards find the sends and reminders that the store has for them. The caller holds mu.
 func (k *kind) beginSearch() {
-	if k.searchAgain = true; !k.searching {
+	k.searchAgain = true
+	if !k.searching {
 		k.searching = true
 		k.rt.Go(role, k.search)
 	}
@@ -238,7 +242,8 @@ func (k *kind) searchIn(table storage.Table, rescan func(*shard)) error {
 	found, err := k.client.Shards(std.Background(), table, k.name)
 	for _, index := range found {
 		s := &k.shards[index%shardCount]
-		if s.mu.Lock(); s.state() == owned {
+		s.mu.Lock()
+		if s.state() == owned {
 			rescan(s)
 			s.pump()
 		}

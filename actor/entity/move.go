@@ -28,7 +28,8 @@ func (s *shard) putBack(c *call) {
 func (s *shard) assign(h *host) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.unserved = h != nil && h.is(leaving); s.host != h {
+	s.unserved = h != nil && h.is(leaving)
+	if s.host != h {
 		s.host = h
 		s.retryNow()
 	}

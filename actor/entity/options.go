@@ -30,7 +30,8 @@ type settings struct {
 // IdleAfter sets how long an entity stays in memory after its last turn. The default is 2 minutes.
 func IdleAfter(d time.Duration) Option {
 	return func(s *settings) error {
-		if s.idleAfter = d; d <= 0 {
+		s.idleAfter = d
+		if d <= 0 {
 			return fmt.Errorf("IdleAfter must be positive, not %v", d)
 		}
 		return nil
@@ -41,7 +42,8 @@ func IdleAfter(d time.Duration) Option {
 // the longest leave first; if none is idle, a request to a further one fails with eventbus.ErrFull.
 func MaxActive(n int) Option {
 	return func(s *settings) error {
-		if s.maxActive = n; n < 1 {
+		s.maxActive = n
+		if n < 1 {
 			return fmt.Errorf("MaxActive must be at least 1, not %d", n)
 		}
 		return nil

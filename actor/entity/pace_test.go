@@ -59,7 +59,8 @@ func TestAFloodOfRequestsStarvesNoDelivery(t *testing.T) {
 		f.storeBacklog("sends", keys)
 		var requests atomic.Int32
 		f.Deploy(f.host(func(_ *journalTurn, line string) error {
-			if time.Sleep(time.Millisecond); line == "asked" {
+			time.Sleep(time.Millisecond)
+			if line == "asked" {
 				requests.Add(1)
 			}
 			return nil

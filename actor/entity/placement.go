@@ -106,7 +106,8 @@ func (p *placement) run() {
 		err := p.pass(ctx, began)
 		if errors.Is(err, storage.ErrConflict) { // another node wrote the record first
 			_ = p.client.CatchUp(ctx) // the next pass meets any error too
-			if conflicts++; conflicts > quickRetries {
+			conflicts++
+			if conflicts > quickRetries {
 				_ = core.Sleep(ctx, waitPoll) // the loop sees its end
 			}
 			continue
@@ -258,7 +259,8 @@ func (p *placement) serveArrivals(ctx std.Context) error {
 	k, epochs := p.kind, map[uint16]uint64{}
 	for i := range k.shards {
 		s := &k.shards[i]
-		if s.mu.Lock(); s.state() == arriving {
+		s.mu.Lock()
+		if s.state() == arriving {
 			epochs[s.index] = s.route.epoch
 		}
 		s.mu.Unlock()

@@ -96,12 +96,14 @@ func (r *registry) add(k *kind) *kind {
 		return known
 	}
 	byName := maps.Collect(maps.All(*r.byName.Load()))
-	if named := byName[k.name]; k.volatile {
+	named := byName[k.name]
+	if k.volatile {
 		byName[k.name] = kindsOfName{named.durable, k}
 	} else {
 		byName[k.name] = kindsOfName{k, named.volatile}
 	}
-	if k.index = uint64(len(r.listed)); k.placement != nil {
+	k.index = uint64(len(r.listed))
+	if k.placement != nil {
 		k.startPlacement()
 	}
 	r.byName.Store(&byName)

@@ -65,7 +65,8 @@ func (r *registry) relay(node string, k *kind, op operation, m *wirev1.EntityMes
 		c.deadline = math.MaxInt64 // its timer only tells it of the runtime's close
 	}
 	r.callers.LoadOrStore(node, true)
-	if r.relays.Add(1); k == nil {
+	r.relays.Add(1)
+	if k == nil {
 		c.turnAway()
 		return
 	}

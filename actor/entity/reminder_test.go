@@ -49,7 +49,8 @@ func TestAReminderCanSetItselfAgainAndHasANewIDEachTime(t *testing.T) {
 	runBoth(t, func(t *testing.T, f *fixture) {
 		ids := map[string]bool{}
 		f.serve(func(turn *journalTurn, _ string) error {
-			if ids[turn.ID()] = true; len(turn.State.Lines) == 5 {
+			ids[turn.ID()] = true
+			if len(turn.State.Lines) == 5 {
 				return nil
 			}
 			return f.act.Remind(turn, "tick", fromNow(90*time.Second), strconv.Itoa(len(turn.State.Lines)))

@@ -176,7 +176,8 @@ func (s *shard) dispatchHeld() {
 			s.fail(c, err)
 		}
 	}
-	if s.route.unsorted = false; len(s.route.sent) > 0 && s.route.sentEpoch != s.route.epoch {
+	s.route.unsorted = false
+	if len(s.route.sent) > 0 && s.route.sentEpoch != s.route.epoch {
 		s.tickIn(routeTick)
 	}
 }
@@ -236,7 +237,8 @@ func (t *routeTimer) OnTimer(closed error) {
 	}
 	r.ticking, r.stalled = false, false
 	s.dispatchHeld()
-	if r.admitting = false; !r.held.Empty() {
+	r.admitting = false
+	if !r.held.Empty() {
 		s.kind.placement.wakeIn(waitPoll)
 	}
 }

@@ -110,7 +110,8 @@ func (t *turn) checkDelete(state any) (deleted bool, err error) {
 func (t *turn) enter(x *turnContext) std.Context {
 	c := t.call
 	x.turn, x.host, x.to, x.key, x.began = t, t.host, c.to, c.key, t.began
-	if t.context = x; c.headers == nil && t.host.kind.tracer == nil {
+	t.context = x
+	if c.headers == nil && t.host.kind.tracer == nil {
 		return x
 	}
 	return t.beginTrace(x)
@@ -144,7 +145,8 @@ func (t *turn) afterOutcome(err error) {
 	if t.call.op == opRequest && t.handler != nil {
 		t.host.overload.Ended(t.work(), t.host.kind.rt)
 	}
-	if t.endMeasure(cmp.Or(err, t.err)); err != nil || t.err != nil {
+	t.endMeasure(cmp.Or(err, t.err))
+	if err != nil || t.err != nil {
 		return
 	}
 	x := t.changes

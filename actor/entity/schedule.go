@@ -128,7 +128,8 @@ func (s *shard) scanReminders() {
 	after := s.schedule.after
 	s.schedule.scanning, s.schedule.scanAt = true, never
 	s.scan(storage.Range{Partition: s.partition(storage.Due), AfterID: after, Limit: maxSoon + 1}, func(keys []storage.Key, ok bool) {
-		if s.schedule.scanning = false; ok {
+		s.schedule.scanning = false
+		if ok {
 			s.schedule.scanned(after, keys)
 		} else {
 			s.schedule.leave(0, after)

@@ -33,7 +33,8 @@ func (x *effects) reserve(size int) error {
 // send is Method.Send.
 func (c *call) send(ctx std.Context) (err error) {
 	defer executor.ConsumeBudget()
-	if c.beginTrace(ctx, "send", trace.SpanKindProducer); c.span != nil {
+	c.beginTrace(ctx, "send", trace.SpanKindProducer)
+	if c.span != nil {
 		defer func() { telemetry.End(c.span, errorType(err), err) }()
 	}
 	t := c.parent
@@ -77,7 +78,8 @@ func (t *turn) addSend(c *call, client *storeclient.Client) error {
 		if err := x.reserve(len(c.body.data)); err != nil {
 			return err
 		}
-		if x.sends = append(x.sends, c); client != nil {
+		x.sends = append(x.sends, c)
+		if client != nil {
 			x.writes = append(x.writes, c.writes(client, t.nextSendID(c))...)
 		}
 		return nil

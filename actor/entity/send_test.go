@@ -91,7 +91,8 @@ func TestAFailingSendBacksOffAndHoldsUpOnlyItsSender(t *testing.T) {
 		ids := map[string]bool{}
 		f.serve(func(turn *journalTurn, _ string) error {
 			tries, ids[turn.ID()] = append(tries, time.Now()), true
-			if testutil.Equal(t, turn.Attempt(), len(tries)); len(tries) < 14 {
+			testutil.Equal(t, turn.Attempt(), len(tries))
+			if len(tries) < 14 {
 				return fmt.Errorf("another's refusal: %w", &eventbus.Failure{Code: 409})
 			}
 			return nil

@@ -147,7 +147,8 @@ func (s *shard) push(e *entity, c *call) *entity {
 		s.activate(e, s.host)
 	}
 	e.host.unmarkIdle(e)
-	if s.host.count(c); s.route != nil {
+	s.host.count(c)
+	if s.route != nil {
 		s.route.accepted++
 	}
 	c.entity, c.queued = e, true
@@ -163,7 +164,8 @@ func (s *shard) pop(c *call) {
 }
 
 func (e *entity) count(c *call, n int16) {
-	if e.calls += int32(n); c.isStored() {
+	e.calls += int32(n)
+	if c.isStored() {
 		e.deliveries += n
 	}
 }
@@ -196,7 +198,8 @@ func (s *shard) advance(e *entity) {
 		s.load(e)
 		return
 	}
-	if s.pop(c); c.isStored() {
+	s.pop(c)
+	if c.isStored() {
 		e.image.delivery = c
 		e.host.enqueue(c, e.calls > int32(e.deliveries))
 	} else {
@@ -214,14 +217,16 @@ func (s *shard) keepIdle(e *entity) {
 		if e.image != nil && e.image.state != nil {
 			e.image.state.spare = nil
 		}
-		if h.markIdle(e); h.active.Load() > int64(h.maxActive) {
+		h.markIdle(e)
+		if h.active.Load() > int64(h.maxActive) {
 			s.crowded = h
 		}
 	}
 }
 
 func (s *shard) activate(e *entity, h *host) {
-	if e.host = h; h.active.Add(1) > int64(h.maxActive) {
+	e.host = h
+	if h.active.Add(1) > int64(h.maxActive) {
 		s.crowded = h
 	}
 }
@@ -241,7 +246,8 @@ func (s *shard) forget(e *entity) {
 
 func (s *shard) remove(e *entity) {
 	s.deactivate(e)
-	if delete(s.entities, e.key); len(s.entities) <= s.peak/4 { // a map never shrinks by itself
+	delete(s.entities, e.key)
+	if len(s.entities) <= s.peak/4 { // a map never shrinks by itself
 		s.entities, s.peak = maps.Collect(maps.All(s.entities)), len(s.entities)
 	}
 }

@@ -78,7 +78,8 @@ func (s *shard) serve(epoch uint64) {
 	if s.state() != arriving || s.route.epoch != epoch {
 		return
 	}
-	if s.setState(owned); s.host == nil || s.unserved || s.route.promised {
+	s.setState(owned)
+	if s.host == nil || s.unserved || s.route.promised {
 		s.drain()
 	}
 	s.dispatchHeld()

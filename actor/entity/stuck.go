@@ -66,7 +66,8 @@ func (id kindID) deliveryOf(key storage.Key, record []byte) Delivery {
 		Key: key.ID, Method: stuck.GetMethod(), Reminder: string(stuck.GetReminder()), Attempts: int(stuck.GetAttempts()),
 		Parked: isParked(key), kind: id, item: key.Item[len(parkedMark):],
 	}
-	switch text := string(stuck.GetError()); {
+	text := string(stuck.GetError())
+	switch {
 	case err != nil:
 		d.Err = fmt.Errorf("%w: it is damaged: %w", ErrSchema, err)
 	case stuck.Code != nil:
@@ -178,7 +179,8 @@ func (t *turn) resolveReminder(id string) error {
 		t.changeReminders().remove(index)
 		return nil
 	}
-	if at, x := c.shard.location(c.key), t.needEffects(); im.reminders[index].GetParked() {
+	at, x := c.shard.location(c.key), t.needEffects()
+	if im.reminders[index].GetParked() {
 		record, err := t.readCurrent(at.stuck(true, id))
 		if err != nil {
 			return err

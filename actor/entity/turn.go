@@ -215,20 +215,23 @@ func (t *turn) close(err error) error {
 		t.state.Or(returned)
 	} else {
 		t.mu.Lock()
-		if t.state.Or(returned); t.effects != nil {
+		t.state.Or(returned)
+		if t.effects != nil {
 			t.changes, err = t.effects, cmp.Or(err, t.effects.misuse)
 		}
 		t.mu.Unlock()
 		t.scope.Cancel()
 	}
 	now := rt.Now()
-	if t.entity.idleSince = now; t.timed && !t.host.timers.Clear(&t.limit) {
+	t.entity.idleSince = now
+	if t.timed && !t.host.timers.Clear(&t.limit) {
 		t.unshared = false // the timer's handler has it
 	}
 	if t.handler == nil || now < t.began.Add(turnLimit) {
 		return err
 	}
-	if t.OnTimer(nil); isPanic(err) {
+	t.OnTimer(nil)
+	if isPanic(err) {
 		return err
 	}
 	return errOverdue

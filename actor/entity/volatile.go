@@ -111,13 +111,15 @@ func (t *turn) finishVolatile() {
 	}
 	id := receiptID{c.to.method, c.id}
 	m.receipts[id] = remembered{c.body, t.reply}
-	if m.oldest.Push(id); m.oldest.Len() > maxVolatileIDs {
+	m.oldest.Push(id)
+	if m.oldest.Len() > maxVolatileIDs {
 		delete(m.receipts, m.oldest.Pop())
 	}
 }
 
 func (m *memory) remind(k *kind, name string, at time.Time, c *call) error {
-	if m.forget(k, name); len(m.reminders) >= maxReminders {
+	m.forget(k, name)
+	if len(m.reminders) >= maxReminders {
 		return errTooManyReminders
 	}
 	if m.reminders == nil {

@@ -222,7 +222,8 @@ func (o *ownedFile) OnPhase(phase core.Phase, req *stopping.Request) {
 		}
 	}
 	done, err := f.queue.start(func() { report(f.finish()) })
-	if report(err); err == nil && done.Wait(req.GraceContext) != nil {
+	report(err)
+	if err == nil && done.Wait(req.GraceContext) != nil {
 		req.Stuck(owner, fmt.Sprintf("the file %q", f.Name()))
 	}
 }

@@ -65,7 +65,8 @@ func (f *File) accept(p []byte) (queued int, err error) {
 		return f.writes.Add(p)
 	}
 	w := &waitingWrite{data: p}
-	if err := f.writers.Wait(std.Background(), &f.mu, w); !w.settled {
+	err = f.writers.Wait(std.Background(), &f.mu, w)
+	if !w.settled {
 		return 0, err
 	}
 	return 0, w.err
@@ -115,7 +116,8 @@ func (f *File) write(p []byte) error {
 		if !errors.Is(err, os.ErrDeadlineExceeded) {
 			return err
 		}
-		if p, stalled = p[n:], stalled+stallCheck; n > 0 || !f.owner().Reached(core.EndIntake) {
+		p, stalled = p[n:], stalled+stallCheck
+		if n > 0 || !f.owner().Reached(core.EndIntake) {
 			stalled = 0
 		}
 	}

@@ -19,7 +19,8 @@ type settings struct {
 // OnPool runs the call on a pool other than its context's. Ordered calls keep their order across pools.
 func OnPool(pool *scheduler.Pool) Option {
 	return func(s *settings) {
-		if s.pool = pool; pool == nil {
+		s.pool = pool
+		if pool == nil {
 			s.err = errors.New("future: the pool is nil")
 		}
 	}
@@ -28,7 +29,8 @@ func OnPool(pool *scheduler.Pool) Option {
 // InQueue orders the call among the others in queue, and not among its context's.
 func InQueue(queue *scheduler.Queue) Option {
 	return func(s *settings) {
-		if s.queue = queue; queue == nil {
+		s.queue = queue
+		if queue == nil {
 			s.err = errors.New("future: the queue is nil")
 		}
 	}

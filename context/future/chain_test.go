@@ -62,7 +62,8 @@ var chains = map[string]func(ctx *vertigo.Context, steps int) *future.Future[int
 		f, last, n := finished(ctx, 0), future.NewPromise[int](ctx), 0
 		var listener func(int, error)
 		listener = func(int, error) {
-			if n++; n == steps {
+			n++
+			if n == steps {
 				last.Complete(n)
 				return
 			}

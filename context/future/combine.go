@@ -75,7 +75,8 @@ func All[T any](futures ...*Future[T]) *Future[[]T] {
 			return true, input.err
 		}
 		values[i] = input.value
-		if left--; left == 0 {
+		left--
+		if left == 0 {
 			result.value = values
 		}
 		return left == 0, nil
@@ -92,7 +93,8 @@ func Any[T any](futures ...*Future[T]) *Future[T] {
 		return result
 	}
 	combine(&result.node, futures, true, func(_ int, input *Future[T]) (bool, error) {
-		if left--; input.err != nil && left > 0 {
+		left--
+		if input.err != nil && left > 0 {
 			return false, nil
 		}
 		result.value = input.value

@@ -107,7 +107,8 @@ func (c *deadlockCheck) work() {
 			continue
 		}
 		input := c.visit(next.edge.from)
-		if input.dependents = append(input.dependents, next.edge); input.stuck {
+		input.dependents = append(input.dependents, next.edge)
+		if input.stuck {
 			c.markDead(next.edge)
 		}
 	}
@@ -122,7 +123,8 @@ func (c *deadlockCheck) markDead(e *edge) {
 	}
 	c.dead[e] = true
 	m := c.marks[e.to]
-	if m.spare--; m.spare != 0 {
+	m.spare--
+	if m.spare != 0 {
 		return
 	}
 	m.stuck = true
@@ -147,7 +149,8 @@ func (c *deadlockCheck) visit(n *node) *mark {
 	if d.watchers == nil {
 		d.watchers = map[*deadlockCheck]struct{}{}
 	}
-	if d.watchers[c] = struct{}{}; d.anyInput {
+	d.watchers[c] = struct{}{}
+	if d.anyInput {
 		m.spare = len(d.inputs)
 	}
 	for _, e := range d.inputs {

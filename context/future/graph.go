@@ -78,7 +78,8 @@ func propagate(ended *node) {
 			}
 			continue
 		}
-		if stack = stack[:len(stack)-1]; n.dropInputs() {
+		stack = stack[:len(stack)-1]
+		if n.dropInputs() {
 			listened = append(listened, n)
 		}
 	}

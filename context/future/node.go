@@ -61,13 +61,15 @@ func (n *node) await(ctx std.Context) error {
 func (n *node) wait(ctx std.Context) (waited bool, err error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.want(); n.ended {
+	n.want()
+	if n.ended {
 		return false, nil
 	}
 	if !n.isCall {
 		defer executor.MarkWait(executor.ForPromise).UnmarkWait()
 	}
-	if err := n.waiters.Wait(ctx, &n.mu, struct{}{}); !n.ended {
+	err = n.waiters.Wait(ctx, &n.mu, struct{}{})
+	if !n.ended {
 		n.abandoned = true
 		n.releaseIfUnwanted()
 		return false, err
@@ -79,7 +81,8 @@ func (n *node) wait(ctx std.Context) (waited bool, err error) {
 // so one that is dropped unfinished is collected. The caller holds mu.
 func (n *node) want() {
 	first := !n.wanted
-	if n.wanted = true; n.unobserved != nil {
+	n.wanted = true
+	if n.unobserved != nil {
 		n.owner.Timers().Clear(n.unobserved)
 		n.unobserved = nil
 	}

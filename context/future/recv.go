@@ -20,7 +20,8 @@ func Recv[T any](ctx std.Context, ch <-chan T) (v T, ok bool, err error) {
 	case ch == nil:
 		return v, false, errors.New("future: the channel is nil")
 	}
-	if executor.ConsumeBudget(); ctx.Err() != nil {
+	executor.ConsumeBudget()
+	if ctx.Err() != nil {
 		return v, false, ctx.Err()
 	}
 	select {

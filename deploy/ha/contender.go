@@ -76,12 +76,14 @@ func (c *contender) catchUp() bool {
 	for began := time.Now(); ; {
 		limit, cancel := c.attempt(c.alive)
 		e, err := c.store.next(limit, c.cursor)
-		if cancel(); err != nil {
+		cancel()
+		if err != nil {
 			return false
 		} else if e.revision == 0 {
 			break
 		}
-		if c.cursor = e.revision; strings.HasPrefix(e.key, c.store.prefix+recordKeys) {
+		c.cursor = e.revision
+		if strings.HasPrefix(e.key, c.store.prefix+recordKeys) {
 			c.observe(e)
 		}
 		if time.Since(began) > c.interval {

@@ -86,7 +86,8 @@ func join(ctx context.Context, rt *core.Runtime, s settings) (*Group, error) {
 	}
 	g.store.conn, g.store.prefix = cluster.Conn(), "v1."+token(s.name)+"."
 	g.alive, g.end = context.WithCancel(context.Background())
-	if rt.Own((*ownedGroup)(g)); rt.Closing() {
+	rt.Own((*ownedGroup)(g))
+	if rt.Closing() {
 		g.end()
 		return nil, core.ErrClosed
 	}

@@ -53,7 +53,8 @@ func GroupName(name string) Option {
 // The default is 1. JetStream's own majority is needed in any case.
 func Quorum(n int) Option {
 	return func(s *settings) error {
-		if s.quorum = n; n < 1 {
+		s.quorum = n
+		if n < 1 {
 			return fmt.Errorf("the quorum must be at least 1, not %d", n)
 		}
 		return nil
@@ -65,7 +66,8 @@ func Quorum(n int) Option {
 // Give a group's nodes the same lease: it also sets how often they show each other that they are live.
 func Lease(d time.Duration) Option {
 	return func(s *settings) error {
-		if s.leaseTime = d; d < time.Second {
+		s.leaseTime = d
+		if d < time.Second {
 			return fmt.Errorf("the lease must be at least 1s, not %v", d)
 		}
 		return nil

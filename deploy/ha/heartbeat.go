@@ -124,7 +124,8 @@ func (h *heartbeat) readMembers(ctx context.Context) (byRecord bool, _ error) {
 		if e.revision != m.revision {
 			m = member{e.revision, time.Now(), known, e.deleted}
 		}
-		if members[id] = m; m.changed && !m.revoked && time.Since(m.since) < stopAfter*h.interval {
+		members[id] = m
+		if m.changed && !m.revoked && time.Since(m.since) < stopAfter*h.interval {
 			live++
 		} else if time.Since(m.since) > 4*h.leaseTime {
 			_ = h.store.sweep(ctx, e.key, e.revision) // or the next interval does
@@ -167,7 +168,8 @@ func (g *Group) member(id string) (m member, known bool) {
 func (g *Group) setMembers(members map[string]member, quorate bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.members, g.quorate = members, quorate; !quorate {
+	g.members, g.quorate = members, quorate
+	if !quorate {
 		for _, l := range g.held {
 			l.lose(errNoQuorum)
 		}

@@ -150,7 +150,8 @@ func (l *lease) start(fenced context.Context, taken record) (*deploy.Deployment,
 		if err == nil {
 			l.adopt(request)
 		}
-		if l.conclude(request, err); err == nil || l.lost.Err() != nil {
+		l.conclude(request, err)
+		if err == nil || l.lost.Err() != nil {
 			return d, err
 		}
 	}
@@ -182,7 +183,8 @@ func (l *lease) release(began time.Time, failed bool) {
 		pause = 0
 	}
 	delete(g.held, l.record.key)
-	if delete(g.retries, l.record.key); failed {
+	delete(g.retries, l.record.key)
+	if failed {
 		pause = min(max(2*pause, 2*g.interval), maxRetryPause)
 		g.retries[l.record.key] = retry{pause, time.Now().Add(pause)}
 	}

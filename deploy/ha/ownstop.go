@@ -71,7 +71,8 @@ func settle(ctx context.Context, byToken map[uint64][]core.Observable) {
 	reached := map[*core.Context]signal{}
 	for _, instances := range byToken {
 		for _, in := range instances {
-			if life := in.Life(); keepsRunning(in) {
+			life := in.Life()
+			if keepsRunning(in) {
 				reached[life] = newSignal()
 				life.Control(reached[life].raise)
 			}

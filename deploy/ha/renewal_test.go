@@ -120,7 +120,8 @@ func TestALeaseIsTakenOnlyOnceItsRenewalsEnd(t *testing.T) {
 			a, raw := s.join(ha.Lease(rawLease)), s.rawMember()
 			revision, sent := raw.put(jobKey, c.record), time.Now()
 			raw.during(a, 20, func() {
-				if sent = time.Now(); c.renew != nil {
+				sent = time.Now()
+				if c.renew != nil {
 					revision = c.renew(raw)
 				} else {
 					revision = raw.put(jobKey, c.record)

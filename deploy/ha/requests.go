@@ -19,7 +19,8 @@ func (g *Group) persist(ctx context.Context, step func(context.Context) (final b
 	for {
 		limit, cancel := g.attempt(ctx)
 		final, err := step(limit)
-		if cancel(); final {
+		cancel()
+		if final {
 			return err
 		}
 		if ended := core.Sleep(ctx, min(g.interval, 100*time.Millisecond)); ended != nil {

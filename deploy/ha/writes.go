@@ -62,7 +62,8 @@ func (l *lease) writeWhenDue(ctx context.Context) {
 			err = l.write(limit, nil)
 		}
 		cancel()
-		if again = nil; err != nil {
+		again = nil
+		if err != nil {
 			again = time.After(l.group.interval)
 		}
 	}

@@ -58,7 +58,8 @@ var (
 	inspectRole    = executor.NewRole("inspect")
 	historyService = core.NewService(func(rt *core.Runtime) *history {
 		h := &history{rt: rt, stopped: make(chan struct{})}
-		if h.record(); rt.Own(h) {
+		h.record()
+		if rt.Own(h) {
 			rt.Scheduler.AddTaskLimit(blockResolution)
 			rt.Go(inspectRole, h.run)
 		} else {
@@ -99,7 +100,8 @@ func (h *history) record() {
 		now = h.rt.Time(0)
 	}
 	collected := core.Collection{EachAddress: func(a stats.Address) {
-		if total.Add(a); a.Refused > 0 || a.DeadLetters > 0 {
+		total.Add(a)
+		if a.Refused > 0 || a.DeadLetters > 0 {
 			lost[a.Name] = before[a.Name].after(a.Refused, a.DeadLetters, now)
 		}
 	}}

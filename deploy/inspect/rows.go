@@ -31,7 +31,8 @@ func (m *model) addAddresses(last interval, p recorded) {
 		} else if m.isRecent(lost.deadAt) {
 			row.Trouble = losing
 		}
-		if m.addresses[i] = row; a.Handled > 0 {
+		m.addresses[i] = row
+		if a.Handled > 0 {
 			m.handled[a.Name] = a.Handled
 		}
 	}
@@ -73,7 +74,8 @@ func (m *model) addKinds(last interval) {
 		if i < len(last.Kinds) { // kinds are only ever added, at the end
 			before = last.Kinds[i]
 		}
-		if row.Rate = last.rate(k.Commits, before.Commits); k.Commits == before.Commits {
+		row.Rate = last.rate(k.Commits, before.Commits)
+		if k.Commits == before.Commits {
 			before = Kind{}
 		}
 		if n := k.Commits - before.Commits; n > 0 {
@@ -108,7 +110,8 @@ func (k *kindRow) readDeliveries(ctx std.Context, page int) {
 			k.Error = stats.Headline(err.Error())
 			break
 		}
-		if read.Total++; len(read.Rows) == read.Size {
+		read.Total++
+		if len(read.Rows) == read.Size {
 			if read.Page == page {
 				read.Total = max(read.Total, k.Failing+k.Parked)
 				break

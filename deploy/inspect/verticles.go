@@ -61,7 +61,8 @@ func (m *model) addVerticles(last interval) {
 		if in.group.Parent != nil {
 			row.Parent = in.group.Parent.Name
 		}
-		if living[key] = true; in.Finished > 0 {
+		living[key] = true
+		if in.Finished > 0 {
 			m.finished[in.mailbox] = in.Finished
 		}
 		add(in.group.Name, row)
@@ -125,7 +126,8 @@ func (m *model) isRecent(at time.Time) bool { return m.At.Sub(at) < historySpan 
 func (v *verticleRow) sumUp() {
 	deployments := map[string]bool{}
 	for _, in := range v.all {
-		if deployments[in.ID] = true; in.Failure == nil {
+		deployments[in.ID] = true
+		if in.Failure == nil {
 			v.Living++
 		}
 		v.Trouble, v.Rate, v.Restarts = max(v.Trouble, in.Trouble), v.Rate+in.Rate, v.Restarts+in.Restarts

@@ -69,7 +69,8 @@ func (a *application) flagSet(cmd *command) *flag.FlagSet {
 		return err
 	})
 	flags.Func("config", "read the configuration from a .json, .yaml or .yml `FILE` of at most 1 MiB", func(path string) error {
-		if cmd.configFile = path; path == "" {
+		cmd.configFile = path
+		if path == "" {
 			return errors.New("the file's name is empty")
 		}
 		return nil
@@ -82,7 +83,8 @@ func (a *application) flagSet(cmd *command) *flag.FlagSet {
 	flags.DurationVar(&cmd.stopTimeout, "stop-timeout", 30*time.Second, "cancel what has not drained after this `DURATION`")
 	if a.openStore != nil {
 		flags.Func("data", "keep entities and shared data in the directory `DIR`, which is created if need be", func(dir string) error {
-			if cmd.dataDir = dir; dir == "" {
+			cmd.dataDir = dir
+			if dir == "" {
 				return errors.New("the directory's name is empty")
 			}
 			return nil

@@ -97,7 +97,8 @@ func TestAScalarIsWhatWasWritten(t *testing.T) {
 		"'010'": `"010"`, "!!str 1": `"1"`, "!!binary aGk=": `"hi"`, "<<": `"\u003c\u003c"`,
 	} {
 		var got struct{ V json.RawMessage }
-		if output := launch(t, "c.yaml", "v: "+written, decoding(&got)); string(got.V) != want {
+		output := launch(t, "c.yaml", "v: "+written, decoding(&got))
+		if string(got.V) != want {
 			t.Errorf("%s became %s, want %s: %s", written, got.V, want, output)
 		}
 	}

@@ -126,7 +126,8 @@ func (a *application) cleanUp(code int, timeout time.Duration) int {
 		limit, cancel := context.WithTimeout(context.Background(), timeout) // its own, so that a slow one spoils no other
 		var err error
 		core.Guard(func() { err = cleanUp(limit) }, func(panicked error) { err = errors.Join(err, panicked) })
-		if cancel(); err != nil {
+		cancel()
+		if err != nil {
 			code = a.fail(max(code, ExitFailed), err)
 		}
 	}
@@ -180,7 +181,8 @@ func (a *application) run(ctx context.Context, cmd *command) int {
 	if !slices.Contains(deployments, d) {
 		deployments = append(deployments, d)
 	}
-	if err = closeRuntime(); file != nil {
+	err = closeRuntime()
+	if file != nil {
 		file.Ended(rt.Context().Logger())
 	}
 	if err := withCauses(err, deployments); err != nil {

@@ -30,7 +30,8 @@ import (
 func New(ctx *vertigo.Context, opts ...Option) (http.Handler, error) {
 	b := &bridge{owner: (*core.Context)(ctx)}
 	var err error
-	switch b.settings, err = settingsOf(opts); {
+	b.settings, err = settingsOf(opts)
+	switch {
 	case ctx == nil:
 		err = core.ErrNilContext
 	case b.owner.Group().Kind == core.MultiThreadedWorker:

@@ -92,7 +92,8 @@ func TestBadInputGetsAnErrorFrameAndReachesNoHandler(t *testing.T) {
 		`{"type":"send","address":"shop.1","body":null}`:            "invalid_body",
 		`{"type":"send","address":"shop.1","body":{}}`:              "not_delivered",
 	} {
-		if c.send(message); string(c.frame().Body) != `"`+want+`"` {
+		c.send(message)
+		if string(c.frame().Body) != `"`+want+`"` {
 			t.Errorf("%.100s is not refused with %s", message, want)
 		}
 	}
@@ -274,7 +275,8 @@ func TestRoutesAndOrigins(t *testing.T) {
 		resp, err := http.DefaultClient.Do(req)
 		testutil.OK(t, err)
 		said := string(testutil.Must(io.ReadAll(resp.Body))) + resp.Header.Get("Allow") + resp.Header.Get("Access-Control-Allow-Origin")
-		if testutil.OK(t, resp.Body.Close()); resp.StatusCode != c.status || !strings.Contains(said, c.says) {
+		testutil.OK(t, resp.Body.Close())
+		if resp.StatusCode != c.status || !strings.Contains(said, c.says) {
 			t.Errorf("%s from %q: got %d %s", c.route, c.origin, resp.StatusCode, said)
 		}
 	}

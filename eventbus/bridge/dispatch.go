@@ -54,7 +54,8 @@ func (s *socket) register(address string) {
 			s.registered[address] = cancel
 			return
 		}
-		if s.refuse(registrationFailure); errors.Is(err, eventbus.ErrType) {
+		s.refuse(registrationFailure)
+		if errors.Is(err, eventbus.ErrType) {
 			s.owner.Logger().Error("a rule of the bridge has the wrong type", "error", err)
 		}
 	}
@@ -192,7 +193,8 @@ func (s *socket) ask(rule inbound, e *envelope) {
 		r, err = rule.request(ctx, e, append(e.options(), eventbus.Timeout(s.replyTimeout)))
 	}, func(failure error) {
 		defer cancel()
-		if detach(); failure == nil {
+		detach()
+		if failure == nil {
 			failure = err
 		} else {
 			abandonIfAnswer(rule, failure)

@@ -100,7 +100,8 @@ var errBody = errors.New("the body does not have the address's type")
 // decodeBody takes a missing body only for a type that can mean nothing, so that no handler is given a nil pointer,
 // or a zero that the client never sent.
 func decodeBody[T any](data json.RawMessage) (body T, err error) {
-	if t := reflect.TypeFor[T](); len(data) == 0 || string(data) == "null" {
+	t := reflect.TypeFor[T]()
+	if len(data) == 0 || string(data) == "null" {
 		if t.Size() == 0 || t.Kind() == reflect.Interface || t.Kind() == reflect.Slice {
 			return body, nil
 		}

@@ -80,7 +80,8 @@ func Authorize(decide func(r *http.Request, action Action, address string) error
 }
 
 func positive[N int | time.Duration](option string, setting *N, n N) error {
-	if *setting = n; n <= 0 {
+	*setting = n
+	if n <= 0 {
 		return fmt.Errorf("%s must be positive, not %v", option, n)
 	}
 	return nil

@@ -102,7 +102,8 @@ func (topicRule[T]) allows(action Action) bool { return action == Send || action
 
 func (topicRule[T]) send(ctx std.Context, e *envelope) error {
 	body, err := decodeBody[T](e.Body)
-	switch topic := eventbus.NewTopic[T](e.Address); {
+	topic := eventbus.NewTopic[T](e.Address)
+	switch {
 	case err != nil:
 		return err
 	case e.Type == Publish:

@@ -84,7 +84,8 @@ func retry(ctx context.Context, attempt func(context.Context) error) error {
 	for last := error(nil); ; {
 		limit, cancel := context.WithTimeout(ctx, attemptTimeout)
 		err := attempt(limit)
-		if cancel(); err == nil || isPermanent(err) {
+		cancel()
+		if err == nil || isPermanent(err) {
 			return err
 		} else if ctx.Err() == nil || last == nil {
 			last = err

@@ -108,7 +108,8 @@ func (c *codecs) Encode(body any) (core.Encoded, error) {
 	}
 	t := reflect.TypeOf(body)
 	p := c.planFor(t)
-	if e.Type = p.name; p.custom == nil {
+	e.Type = p.name
+	if p.custom == nil {
 		if e.Data = encodeScalar(body); e.Data != nil {
 			return e, nil
 		}

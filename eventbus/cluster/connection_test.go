@@ -55,7 +55,8 @@ func (c pacedConn) Read(p []byte) (int, error) {
 }
 
 func (c pacedConn) Write(p []byte) (int, error) {
-	if time.Sleep(time.Duration(int64(len(p)) * c.perByte.Load())); c.mute.Load() {
+	time.Sleep(time.Duration(int64(len(p)) * c.perByte.Load()))
+	if c.mute.Load() {
 		return len(p), nil
 	}
 	return c.Conn.Write(p)

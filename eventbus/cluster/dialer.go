@@ -90,7 +90,8 @@ func (d *dialer) open(network, host, port string) (conn net.Conn, err error) {
 	through := o.CustomDialer
 	if through == nil {
 		plain := *cmp.Or(o.Dialer, &net.Dialer{Timeout: cmp.Or(o.Timeout, nats.DefaultTimeout)})
-		if plain.Timeout /= time.Duration(len(hosts)); o.AllowMultipathTCP != nil {
+		plain.Timeout /= time.Duration(len(hosts))
+		if o.AllowMultipathTCP != nil {
 			plain.SetMultipathTCP(*o.AllowMultipathTCP)
 		}
 		through = &plain
@@ -114,7 +115,8 @@ func (d *dialer) SkipTLSHandshake() bool {
 	if d.options.TLSHandshakeFirst {
 		due = 1
 	}
-	if c.asked++; c.asked != due || c.written {
+	c.asked++
+	if c.asked != due || c.written {
 		return false
 	}
 	c.failure = c.secure(&d.options) // the client's own attempt then fails with it
@@ -181,10 +183,12 @@ func (c *serverConn) Read(p []byte) (int, error) {
 	if errors.Is(err, io.EOF) && c.secured && !c.scanner.established {
 		err = fmt.Errorf("%w: the server hung up after the handshake: %w", nats.ErrTLS, err)
 	}
-	if err = cmp.Or(reported, err); n == 0 && reported == nil {
+	err = cmp.Or(reported, err)
+	if n == 0 && reported == nil {
 		return 0, err
 	}
-	if c.failure = err; n == 0 {
+	c.failure = err
+	if n == 0 {
 		return 0, err
 	}
 	return n, nil

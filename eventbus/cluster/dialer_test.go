@@ -48,7 +48,8 @@ func TestServerErrorsAreFoundHoweverTheyAreSplit(t *testing.T) {
 		for part := range slices.Chunk([]byte(stream+"\nPING\r\n"), size) {
 			var n int
 			n, err = s.scan(part)
-			if passed += n; err != nil {
+			passed += n
+			if err != nil {
 				break
 			}
 		}

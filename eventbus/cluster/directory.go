@@ -33,7 +33,8 @@ func (l *link) Announce(address string, consumers packet.Consumers) {
 	if d.withdrawn {
 		return
 	}
-	if d.consumers[address] = consumers; consumers.Count == 0 {
+	d.consumers[address] = consumers
+	if consumers.Count == 0 {
 		delete(d.consumers, address)
 	}
 	d.version++
@@ -119,7 +120,8 @@ func (l *link) knownVersion() uint64 {
 			if p.lagging {
 				continue
 			}
-			if known = min(known, p.acknowledged); p.version == 0 {
+			known = min(known, p.acknowledged)
+			if p.version == 0 {
 				return 0 // a joining node waits for the others' tables too
 			}
 		}
@@ -141,7 +143,8 @@ func (l *link) tableFor(p *peer) []*wirev1.Table {
 	for address := range addresses {
 		route := routeOf(address, l.directory.consumers[address])
 		routeSize := proto.Size(route) + 8
-		if size += routeSize; size > l.batchSize() {
+		size += routeSize
+		if size > l.batchSize() {
 			part, size = &wirev1.Table{}, routeSize
 			parts = append(parts, part)
 		}
@@ -167,8 +170,10 @@ func (l *link) applyTable(p *peer, table *wirev1.Table) {
 		delete(p.stale, address)
 		if !l.bus.SetRemote(p.id, address, consumersOf(route)) {
 			l.countMalformed()
-		} else if p.addresses[address] = true; route.GetConsumers() == 0 {
+		} else if route.GetConsumers() == 0 {
 			delete(p.addresses, address)
+		} else {
+			p.addresses[address] = true
 		}
 	}
 	whole := table.GetLast() && p.stale != nil

@@ -34,7 +34,8 @@ func lostNothing(t *testing.T, nodes ...node) {
 func countBlobs(n node, count int) <-chan struct{} {
 	all := make(chan struct{})
 	testutil.Must(blobs.Consume(n.Ctx, func(eventbus.Event[*wrapperspb.BytesValue]) {
-		if count--; count == 0 {
+		count--
+		if count == 0 {
 			close(all)
 		}
 	}))
@@ -59,10 +60,12 @@ func TestSendersWaitForASlowRemoteConsumer(t *testing.T) {
 		testutil.Must(numbers.Consume(slow.Ctx, func(e eventbus.Event[int]) {
 			from := e.Body() / count
 			testutil.Equal(t, e.Body()%count, next[from])
-			if next[from]++; left%500 == 0 {
+			next[from]++
+			if left%500 == 0 {
 				testutil.Is(t, vertigo.Sleep(slow.Ctx, time.Millisecond), nil)
 			}
-			if left--; left == 0 {
+			left--
+			if left == 0 {
 				close(all)
 			}
 		}, eventbus.Capacity(1000), eventbus.MaxInFlight(1)))
@@ -200,7 +203,8 @@ func TestACleanCloseOfEitherSideLosesNothing(t *testing.T) {
 		a, b := pair(t)
 		handled, busy := 0, make(chan struct{})
 		testutil.Must(numbers.Consume(b.Ctx, func(eventbus.Event[int]) {
-			if handled++; handled == 1000 {
+			handled++
+			if handled == 1000 {
 				close(busy)
 			}
 		}))

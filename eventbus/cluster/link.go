@@ -158,7 +158,8 @@ func (l *link) Close(ctx context.Context) {
 	l.closer.Do(func() {
 		bus := l.leave(ctx)
 		defer l.conn.Close()
-		if l.end(); bus == nil {
+		l.end()
+		if bus == nil {
 			return
 		}
 

@@ -38,7 +38,8 @@ func settingsOf(opts []Option) (settings, error) {
 // digits, "-" and "_". The default is "default".
 func Namespace(name string) Option {
 	return func(s *settings) error {
-		if s.namespace = name; !namePattern.MatchString(name) {
+		s.namespace = name
+		if !namePattern.MatchString(name) {
 			return fmt.Errorf(`a namespace is 1 to 64 letters, digits, "-" and "_", not %.80q`, name)
 		}
 		return nil
@@ -49,7 +50,8 @@ func Namespace(name string) Option {
 // The default is 3 on a NATS cluster and 1 on a lone server.
 func Replicas(n int) Option {
 	return func(s *settings) error {
-		if s.replicas = n; n < 1 || n > 5 {
+		s.replicas = n
+		if n < 1 || n > 5 {
 			return fmt.Errorf("the number of replicas must be from 1 to 5, not %d", n)
 		}
 		return nil
@@ -60,7 +62,8 @@ func Replicas(n int) Option {
 // The default is 20 s, which outlasts an election, and the 12 s that it takes to give up on a silent node.
 func JoinTimeout(d time.Duration) Option {
 	return func(s *settings) error {
-		if s.timeout = d; d <= 0 {
+		s.timeout = d
+		if d <= 0 {
 			return fmt.Errorf("the join timeout must be positive, not %v", d)
 		}
 		return nil

@@ -81,7 +81,8 @@ func (l *link) markDue(p *peer) {
 
 // markDueSoon is markDue, unless a frame goes soon in any case.
 func (l *link) markDueSoon(p *peer) {
-	if p.dueSoon = true; !l.soonArmed {
+	p.dueSoon = true
+	if !l.soonArmed {
 		l.soonArmed = true
 		l.soonTimer.Reset(soon)
 	}

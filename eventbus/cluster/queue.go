@@ -65,7 +65,8 @@ func (q *sendQueue) push(envelope []byte, epoch uint64, credited bool, batchSize
 	}
 	before := len(b.data)
 	b.data, b.count = appendEnvelope(b.data, envelope), b.count+1
-	if q.bytes += len(b.data) - before; !credited {
+	q.bytes += len(b.data) - before
+	if !credited {
 		b.uncredited++
 	}
 }
@@ -78,7 +79,8 @@ func (q *sendQueue) mayTake() bool { return q.batches.Len() > 0 && q.inFlight < 
 // take removes the oldest batch. If it is to be confirmed, that is by the number of the frame that it goes in.
 func (q *sendQueue) take(sequence uint64) *batch {
 	b := q.batches.Pop()
-	if q.bytes, q.taken = q.bytes-len(b.data), q.taken+1; b.epoch != 0 {
+	q.bytes, q.taken = q.bytes-len(b.data), q.taken+1
+	if b.epoch != 0 {
 		q.unconfirmed.Push(sentFrame{sequence, len(b.data), b.uncredited, time.Now()})
 		q.inFlight += len(b.data)
 	}
@@ -93,7 +95,8 @@ func (q *sendQueue) confirm(sequence uint64, now time.Time, peers int) {
 		f := q.unconfirmed.Pop()
 		size, delay = size+f.size, now.Sub(f.at)
 	}
-	switch q.inFlight -= size; {
+	q.inFlight -= size
+	switch {
 	case delay > shrinkOver && now.Sub(q.shrunkAt) > delay:
 		q.window, q.shrunkAt = q.window/2, now
 	case delay < growBelow && limited:

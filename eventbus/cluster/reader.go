@@ -77,7 +77,8 @@ func (l *link) receiveFrame(data []byte) {
 	pkt := &l.reader.packet
 	for _, envelope := range envelopes {
 		ok := decodePacket(envelope, pkt)
-		if pkt.AllGroups = !frame.GetFlowControl(); ok && frame.GetCreditEpoch() != 0 && isMessage(pkt) {
+		pkt.AllGroups = !frame.GetFlowControl()
+		if ok && frame.GetCreditEpoch() != 0 && isMessage(pkt) {
 			pkt.Account, pkt.Size = l.accountFor(p, creditKeyOf(pkt), frame.GetCreditEpoch()), len(envelope)
 		}
 		if !ok || !l.bus.Receive(p.id, pkt) {
@@ -93,14 +94,16 @@ func (l *link) receiveFrame(data []byte) {
 func (l *link) noteDealtWith(p *peer, frame *wirev1.Frame, envelopes, size int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if p.dealtWith = frame.GetSequence(); frame.GetDrained() > p.drained {
+	p.dealtWith = frame.GetSequence()
+	if frame.GetDrained() > p.drained {
 		p.drained = frame.GetDrained()
 		l.progress.WakeAll()
 	}
 	if envelopes == 0 || !p.flowControl {
 		return
 	}
-	if p.unconfirmed += size; p.unconfirmed >= confirmBytes {
+	p.unconfirmed += size
+	if p.unconfirmed >= confirmBytes {
 		l.markDue(p)
 	} else {
 		l.markDueSoon(p)
@@ -134,7 +137,8 @@ func (l *link) noteFrame(frame *wirev1.Frame, envelopes int) (p *peer, interrupt
 		l.markDue(p)
 	}
 	interrupted = gap && p.received != 0 || frame.GetMissed()
-	if p.received = sequence; interrupted {
+	p.received = sequence
+	if interrupted {
 		lost = l.writeOff(p) // before the confirmation, which covers the lost frames too
 	}
 	for _, credit := range frame.GetCredits() {

@@ -50,12 +50,14 @@ func TestTheStoreHasThreeReplicasWhenServersStartOneByOne(t *testing.T) {
 		asked := testutil.Must(connectBare(t, own).SubscribeSync("$JS.API.STREAM.>"))
 		nodes.Go(func() {
 			n, err := cluster.Connect(own, cluster.JoinTimeout(testutil.Patience))
-			if testutil.Is(t, err, nil); err == nil {
+			testutil.Is(t, err, nil)
+			if err == nil {
 				testutil.Is(t, useStore(t, n), nil)
 				testutil.Is(t, n.Close(), nil)
 			}
 		})
-		if url = own; i < 2 {
+		url = own
+		if i < 2 {
 			testutil.Must(asked.NextMsg(testutil.Patience)) // it has tried without the next server
 		}
 	}
@@ -67,7 +69,8 @@ func TestTheStoreHasThreeReplicasWhenServersStartOneByOne(t *testing.T) {
 func TestTheBusWorksWhetherOrNotTheServerCanKeepAStore(t *testing.T) {
 	url := startBroker(t).URL()
 	a, version := join(t, url, forEver), connectBare(t, url).ConnectedServerVersion()
-	if err := useStore(t, a.link); jetstore.CheckServer(version) != nil {
+	err := useStore(t, a.link)
+	if jetstore.CheckServer(version) != nil {
 		testutil.Says(t, err, "needs nats-server 2.12 or later", version, "WithStore")
 	} else {
 		testutil.OK(t, err)

@@ -49,7 +49,8 @@ func (c *watchedConn) check(limit time.Duration) {
 		reads, writes, chunks := c.reads.Load(), c.writes.Load(), c.chunks.Load()
 		// A quick write proves nothing, since the kernel takes it whatever the link does. One that had to wait does.
 		waited := lastWrites%2 == 1
-		if stuck++; !waited || chunks != lastChunks {
+		stuck++
+		if !waited || chunks != lastChunks {
 			stuck = 0
 		}
 		switch {
@@ -84,7 +85,8 @@ func (c *watchedConn) Write(p []byte) (written int, err error) {
 	defer c.writes.Add(1)
 	for written < len(p) {
 		n, err := c.Conn.Write(p[written:min(len(p), written+writeChunk)])
-		if written += n; err != nil {
+		written += n
+		if err != nil {
 			return written, c.explain(err)
 		}
 		c.chunks.Add(1)

@@ -52,7 +52,8 @@ func (l *link) Send(node string, pkt packet.Packet) (full bool, err error) {
 		epoch = p.spending.epoch
 	}
 	p.queue.push(envelope, epoch, credited, l.batchSize())
-	if l.stats.Sent++; p.queue.mayTake() {
+	l.stats.Sent++
+	if p.queue.mayTake() {
 		l.markDue(p)
 	}
 	return false, nil
@@ -77,7 +78,8 @@ func (l *link) write() {
 		}
 		maxPayload := int(l.conn.MaxPayload()) // an account's comes late, and a reload changes it
 		l.mu.Lock()
-		if l.maxPayload = cmp.Or(maxPayload, l.maxPayload); lapsed {
+		l.maxPayload = cmp.Or(maxPayload, l.maxPayload)
+		if lapsed {
 			l.soonArmed = false
 			for _, p := range l.peers {
 				if p.dueSoon {
@@ -98,7 +100,8 @@ func (l *link) writeTo(p *peer) {
 	l.mu.Lock()
 	var frames []*batch
 	wasFull := p.queue.bytes >= maxQueued
-	if p.due = false; l.peers[p.id] == p {
+	p.due = false
+	if l.peers[p.id] == p {
 		frames = l.framesFor(p)
 	}
 	first := p.sent + 1
@@ -129,7 +132,8 @@ func (l *link) framesFor(p *peer) (frames []*batch) {
 	}
 	size := 0
 	for _, credit := range p.takeCredits() {
-		if size += len(credit.GetAddress()) + len(credit.GetGroup()) + 48; size > l.batchSize() && len(status.GetCredits()) > 0 {
+		size += len(credit.GetAddress()) + len(credit.GetGroup()) + 48
+		if size > l.batchSize() && len(status.GetCredits()) > 0 {
 			add(status)
 			status, size = new(wirev1.Frame), len(credit.GetAddress())+len(credit.GetGroup())+48
 		}
@@ -189,7 +193,8 @@ func (l *link) countUndelivered(node string, count int, cause error) {
 	total := l.stats.Undelivered
 	l.mu.Unlock()
 	due := false // noted, because Do holds a lock, and the log may be slow
-	if l.logging.Do(func() { due = true }); due {
+	l.logging.Do(func() { due = true })
+	if due {
 		l.logger().Warn("messages may not have reached their node", "node", node, "error", cause, "total", total)
 	}
 }

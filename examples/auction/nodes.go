@@ -74,7 +74,8 @@ func keepRunning(ctx context.Context, name string, args ...string) error {
 		fmt.Printf("%s is process %d: kill -9 %[2]d, and the others take over\n", name, cmd.Process.Pid)
 		stop := context.AfterFunc(ctx, func() { _ = input.Close() }) // if that fails, the node has gone already
 		err = cmd.Wait()
-		if stop(); cmd.ProcessState.ExitCode() > 0 {
+		stop()
+		if cmd.ProcessState.ExitCode() > 0 {
 			return fmt.Errorf("%s: %w", name, err)
 		}
 		if ctx.Err() == nil {

@@ -47,7 +47,8 @@ const maxListed = 1000
 func openPrices(ctx context.Context) ([]price, error) {
 	open, seen := []price{}, 0
 	for name, err := range lots.Keys(ctx) {
-		if seen++; err != nil || seen > maxListed {
+		seen++
+		if err != nil || seen > maxListed {
 			return open, err
 		}
 		l, err := getLot.Request(ctx, name, none{})

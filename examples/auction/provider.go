@@ -32,7 +32,8 @@ var (
 func hostProvider(ctx *vertigo.Context) error {
 	return transfers.Host(ctx,
 		makeTransfer.Handle(func(t *entity.Turn[transfer], p payment) (string, error) {
-			if t.State.Calls++; t.State.Calls == 1 {
+			t.State.Calls++
+			if t.State.Calls == 1 {
 				t.State.payment, t.State.Reference = p, t.ID()
 			}
 			return t.State.Reference, nil

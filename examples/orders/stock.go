@@ -23,7 +23,8 @@ type stock struct {
 }
 
 func (s *stock) Start(ctx *vertigo.Context) error {
-	if s.left = maps.Clone(s.left); s.stockTake > 0 {
+	s.left = maps.Clone(s.left)
+	if s.stockTake > 0 {
 		ctx.Every(stockTakeEvery, s.takeStock)
 	}
 	if _, err := release.Consume(ctx, func(e eventbus.Event[order]) { s.left[e.Body().Item] += e.Body().Quantity }); err != nil {

@@ -105,7 +105,8 @@ func (t *Type) IsRepeatOf(digest, data []byte) bool {
 		if sum := sha256.Sum256(text); bytes.Equal(sum[:], digest) {
 			return true
 		}
-		if budget -= max(len(data), searchStep); budget < 0 {
+		budget -= max(len(data), searchStep)
+		if budget < 0 {
 			break
 		}
 	}

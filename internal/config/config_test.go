@@ -73,12 +73,14 @@ func TestAFirstDecodeAfterTheStartIsJudgedThen(t *testing.T) {
 	}
 	var logged strings.Builder
 	log := slog.New(slog.NewTextHandler(&logged, nil))
-	if f.Started(log); logged.Len() > 0 || !f.Late() {
+	f.Started(log)
+	if logged.Len() > 0 || !f.Late() {
 		t.Fatalf("before any decoding, Late is %v and the log has: %s", f.Late(), &logged)
 	}
 	err = f.Decode(new(struct{ A int }))
 	f.WarnOfUnread(log)
-	if f.Ended(log); err != nil || f.Late() || strings.Count(logged.String(), "\n") != 1 || !strings.Contains(logged.String(), "key=b") {
+	f.Ended(log)
+	if err != nil || f.Late() || strings.Count(logged.String(), "\n") != 1 || !strings.Contains(logged.String(), "key=b") {
 		t.Errorf("got %v, and the log has: %s", err, &logged)
 	}
 }

@@ -52,7 +52,8 @@ func (f *File) planFor(into reflect.Type) plan {
 		},
 	}
 	w.walk(target{value: f.root, into: into})
-	if p.json = f.json; len(asInteger) > 0 {
+	p.json = f.json
+	if len(asInteger) > 0 {
 		p.json = f.root.appendJSON(nil, asInteger)
 	}
 	f.plans[into] = p
@@ -118,7 +119,8 @@ func (f *File) locate(cause error, into reflect.Type) (located error) {
 			}
 		},
 	}
-	if w.walk(target{value: f.root, into: into}); located == nil {
+	w.walk(target{value: f.root, into: into})
+	if located == nil {
 		return fmt.Errorf("%s: %w", f.path, cause)
 	}
 	return located

@@ -65,7 +65,8 @@ func (p *jsonParser) value(depth int) (*value, error) {
 		if m.value, err = p.value(depth + 1); err != nil {
 			return nil, err
 		}
-		if v.members = append(v.members, m); v.kind == array {
+		v.members = append(v.members, m)
+		if v.kind == array {
 			m.line = m.value.line
 		}
 	}

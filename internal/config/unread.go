@@ -67,7 +67,8 @@ func (v *value) takeUnread(at *path, unread []*path) []*path {
 		case m.read:
 			unread = m.value.takeUnread(&path{at, m, i}, unread)
 		default:
-			if m.warned = true; !m.holdsAnchor() { // such a key is there for its aliases, and is judged by them
+			m.warned = true
+			if !m.holdsAnchor() { // such a key is there for its aliases, and is judged by them
 				unread = append(unread, &path{at, m, i})
 			}
 		}

@@ -28,7 +28,8 @@ var (
 func readDocument(text []byte) (*yaml.Node, error) {
 	size := 0
 	for _, at := range tagDirective.FindAllIndex(text, maxTagDirectives) {
-		if size += at[1] - at[0]; size > maxTagDirectives {
+		size += at[1] - at[0]
+		if size > maxTagDirectives {
 			return nil, fmt.Errorf("line %d: the %%TAG directives are over the limit of %d bytes", lineAt(text, at[1]), maxTagDirectives)
 		}
 	}
@@ -50,7 +51,8 @@ func readDocument(text []byte) (*yaml.Node, error) {
 func invisibleCause(text []byte, errorLine int) (advice string) {
 	n := 0
 	for line := range bytes.Lines(text) {
-		if n++; n > errorLine {
+		n++
+		if n > errorLine {
 			break
 		}
 		indent := line[:len(line)-len(bytes.TrimLeft(line, " \t"))]

@@ -87,7 +87,8 @@ func TestHooksKeepTheirOrderAndAListOutlivesChanges(t *testing.T) {
 		t.Errorf("got %q before and %q after", old, now)
 	}
 	removeB()
-	if removeOtherA(); !hooks.Empty() {
+	removeOtherA()
+	if !hooks.Empty() {
 		t.Errorf("%q is left", names(hooks.List()))
 	}
 }

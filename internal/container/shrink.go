@@ -11,7 +11,8 @@ type Shrinker[K comparable, V any] struct {
 // Delete removes key from *m, which it may replace.
 func (s *Shrinker[K, V]) Delete(m *map[K]V, key K) {
 	s.most = max(s.most, len(*m))
-	if delete(*m, key); s.most > 1024 && len(*m) < s.most/8 {
+	delete(*m, key)
+	if s.most > 1024 && len(*m) < s.most/8 {
 		*m, s.most = maps.Collect(maps.All(*m)), 0
 	}
 }

@@ -52,7 +52,8 @@ func (c *Context) logCounts(counts map[string]int) {
 	total := 0
 	var names []string
 	for _, name := range slices.Sorted(maps.Keys(counts)) {
-		if total += counts[name]; len(names) < maxCancelledNamed {
+		total += counts[name]
+		if len(names) < maxCancelledNamed {
 			names = append(names, fmt.Sprintf("%s (%d)", name, counts[name]))
 		}
 	}

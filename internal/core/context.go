@@ -182,7 +182,8 @@ func (c *Context) needExtras() *extras {
 	defer c.mu.Unlock()
 	if c.extras.Load() == nil {
 		x := new(extras)
-		if x.timers.Init(c.rt); c.Reached(Cancel) {
+		x.timers.Init(c.rt)
+		if c.Reached(Cancel) {
 			x.timers.Close(ErrClosed)
 		}
 		if c.Reached(EndIntake) {

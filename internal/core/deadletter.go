@@ -38,7 +38,8 @@ func (d *DeadLetters) Add(letter DeadLetter) {
 		return
 	}
 	due := false // noted, because the log's handler may make a dead letter and Do holds a lock
-	if d.logging.Do(func() { due = true }); due {
+	d.logging.Do(func() { due = true })
+	if due {
 		d.rt.Logger.Warn("dead letter", "address", letter.Address, "reason", letter.Reason, "total", total)
 	}
 }

@@ -111,7 +111,8 @@ func (c *Context) Cancel() {
 	if c.Reached(Cancel) {
 		return
 	}
-	if c.EnterPhase(EndIntake, nil); !c.Reached(Crash) {
+	c.EnterPhase(EndIntake, nil)
+	if !c.Reached(Crash) {
 		c.logCancelled()
 	}
 	c.EnterPhase(Cancel, nil)

@@ -32,7 +32,8 @@ func (c *Context) Withdraw(req *stopping.Request, stops bool) {
 	c.finishWork(req, stops, func(step *stopping.Request) {
 		c.EnterPhase(Finish, step)
 	})
-	if c.EnterPhase(EndTicks, nil); c.group.Serial && stops {
+	c.EnterPhase(EndTicks, nil)
+	if c.group.Serial && stops {
 		c.endSerialTask(req)
 	}
 }
@@ -69,7 +70,8 @@ func (c *Context) finishWork(req *stopping.Request, stops bool, awaitMessages fu
 		defer c.rt.AfterDone(step.Context, c.Cancel)()
 	}
 	awaitMessages(step)
-	if c.awaitTimerCalls(step); c.extras.Load() != nil {
+	c.awaitTimerCalls(step)
+	if c.extras.Load() != nil {
 		limit, cancel := step.FirstHalf()
 		defer cancel()
 		if c.group.Limits.DrainWait > 0 {

@@ -14,7 +14,8 @@ func (h *postHandler) Run(body, meta any) {
 	if joined, _ := meta.(*executor.Activity); joined != nil {
 		executor.Current().Adopt(joined)
 	}
-	if h.posted.Add(-1); h.group.Kind == MultiThreadedWorker {
+	h.posted.Add(-1)
+	if h.group.Kind == MultiThreadedWorker {
 		f := executor.Current()
 		f.IsPending = true
 		defer (*Context)(h).endParallelTask(f)
@@ -47,7 +48,8 @@ func (c *Context) EnqueueIn(activity *executor.Activity, fn func()) {
 
 func (c *Context) enqueue(fn func(), meta any) {
 	// A barrier does not wait for a task that runs on a lane of its own, so until that ends or waits it is pending work.
-	if c.posted.Add(1); c.group.Kind == MultiThreadedWorker {
+	c.posted.Add(1)
+	if c.group.Kind == MultiThreadedWorker {
 		c.BeginPending(pending.Call, nil, nil)
 	}
 	c.tasks.Send(fn, meta)
@@ -100,7 +102,8 @@ type call struct {
 }
 
 func (k *call) Run(_, _ any) {
-	if executor.Current().SetWaitContext(k.waitContext); !Current().rt.Killed.Load() {
+	executor.Current().SetWaitContext(k.waitContext)
+	if !Current().rt.Killed.Load() {
 		k.err = k.fn()
 	}
 	k.done.Fire()

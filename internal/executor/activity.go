@@ -44,7 +44,8 @@ func (o *Owner) admit(f *Fiber) bool {
 		s.deferred.push(f.task.port, f.task.body, f.task.meta)
 		f.task = Task{}
 		// In this order, against EndCall, which ends the activity and then looks at waking.
-		if s.waking.Store(true); !s.busy() {
+		s.waking.Store(true)
+		if !s.busy() {
 			o.bringBack()
 		}
 		return false

@@ -18,7 +18,8 @@ func ConsumeBudget() {
 }
 
 func (f *Fiber) consumeBudget() {
-	if f.spent++; f.spent < budget || f.IsControl() {
+	f.spent++
+	if f.spent < budget || f.IsControl() {
 		return
 	}
 	f.lane.turnLeft, f.lane.current.wakeUps = 0, maxWakeUps // a task of its own mailbox goes first too

@@ -83,7 +83,8 @@ func (f *Fiber) runTasks() (next *Fiber) {
 		} else {
 			box.rare.invoker.InvokeUserMessage(t)
 		}
-		if t.port = nil; f.waitContext != nil || f.finished != nil || f.activity != nil {
+		t.port = nil
+		if f.waitContext != nil || f.finished != nil || f.activity != nil {
 			f.finish()
 		}
 	}

@@ -51,7 +51,8 @@ func (f *Fiber) run(yield func(*Fiber) bool) {
 	f.register()
 	returned := false
 	defer func() {
-		if f.unregister(); !returned { // see finishExit
+		f.unregister()
+		if !returned { // see finishExit
 			f.exited = true
 			yield(f)
 		}
@@ -126,7 +127,8 @@ func (f *Fiber) interruption(ctx context.Context) error {
 
 // suspend fires s itself if the task only yields.
 func (f *Fiber) suspend(ctx context.Context, s *Signal, yields bool) {
-	if f.spent, f.wakeUp.traits = 0, Urgent|resuming; f.task.port.traits&Urgent == 0 {
+	f.spent, f.wakeUp.traits = 0, Urgent|resuming
+	if f.task.port.traits&Urgent == 0 {
 		f.wakeUp.traits |= deferrable
 	}
 	f.wakeUp.box, f.wakeUp.owner = f.task.port.box, f.owner

@@ -41,7 +41,8 @@ func (d *driver) Home() *executor.Lane { return &d.lane }
 func (d *driver) Ready(box *executor.Mailbox, _ *executor.Lane) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.ready.Push(box); !d.awake {
+	d.ready.Push(box)
+	if !d.awake {
 		d.awake = true
 		d.driving.Go(d.drive)
 	}

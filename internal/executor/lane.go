@@ -58,7 +58,8 @@ type Lane struct {
 
 // Init readies the zero Lane for use.
 func (l *Lane) Init(driver Driver, config LaneConfig) {
-	if l.driver, l.config, l.turn = driver, config, config.Turn; config.Stepped {
+	l.driver, l.config, l.turn = driver, config, config.Turn
+	if config.Stepped {
 		l.flags.Store(stepping)
 	}
 }

@@ -23,7 +23,8 @@ func (l *Latch) Add(n int) {
 func (l *Latch) Done() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.count--; l.count <= 0 {
+	l.count--
+	if l.count <= 0 {
 		l.waiters.WakeAll()
 	}
 }

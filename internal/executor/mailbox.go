@@ -185,7 +185,8 @@ func (m *Mailbox) pop(t *Task) {
 	default:
 		c := m.queue.first // this is taskQueue.pop, which is too large to be inlined
 		t.take(&c.tasks[c.head])
-		if c.head++; c.head == c.tail {
+		c.head++
+		if c.head == c.tail {
 			m.queue.dropFirst()
 		}
 		if b, isBurst := t.meta.(*burst); isBurst {

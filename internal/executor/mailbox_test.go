@@ -26,7 +26,8 @@ func TestEachSendersTasksRunInOrderAndOneAtATime(t *testing.T) {
 				}
 			}()
 		}
-		if synctest.Wait(); next != [4]int{1000, 1000, 1000, 1000} {
+		synctest.Wait()
+		if next != [4]int{1000, 1000, 1000, 1000} {
 			t.Errorf("each sender's tasks kept their order up to %v", next)
 		}
 	})
@@ -80,7 +81,8 @@ func TestAPanicOrGoexitFailsOnlyItsOwnTask(t *testing.T) {
 		for _, body := range []string{"a", "panic", "b", "exit", "c"} {
 			port.Send(body, nil)
 		}
-		if r.is(t, "a failed-panic b failed-exit c"); !slices.Equal(o.panics, []any{"panic", nil}) {
+		r.is(t, "a failed-panic b failed-exit c")
+		if !slices.Equal(o.panics, []any{"panic", nil}) {
 			t.Errorf("the host was told of %v", o.panics)
 		}
 	})
@@ -112,7 +114,8 @@ func TestOverlappingTasksRunAtOnce(t *testing.T) {
 		port.Open(&o.Owner, executor.Funcs{}, executor.Overlapping)
 		port.Send(func() { r.add(<-meeting) }, nil)
 		port.Send(func() { meeting <- "met" }, nil)
-		if r.is(t, "met"); o.forked.Count() != 0 {
+		r.is(t, "met")
+		if o.forked.Count() != 0 {
 			t.Errorf("%d tasks are still counted", o.forked.Count())
 		}
 	})
@@ -128,7 +131,8 @@ func TestMulticastsKeepTheirPlaceAmongOtherTasks(t *testing.T) {
 				o       *owner
 			)
 			for i := range records {
-				if lane := d; i != 5 { // the last two share a mailbox
+				lane := d
+				if i != 5 { // the last two share a mailbox
 					if parallel {
 						lane = newDriver(t)
 					}
@@ -170,7 +174,8 @@ func BenchmarkHop(b *testing.B) {
 	owners := [2]*owner{d.newOwner(), d.newOwner()}
 	var hop func()
 	hop = func() {
-		if left--; left <= 0 {
+		left--
+		if left <= 0 {
 			close(done)
 			return
 		}
@@ -184,7 +189,8 @@ func BenchmarkHop(b *testing.B) {
 func BenchmarkSendFromOutside(b *testing.B) {
 	o, done, nothing := newDriver(b).newOwner(), make(chan bool), func() {}
 	for n := 0; b.Loop(); n++ {
-		if o.post(nothing); n%1000 == 0 {
+		o.post(nothing)
+		if n%1000 == 0 {
 			o.post(func() { done <- true })
 			<-done
 		}

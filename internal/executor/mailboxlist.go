@@ -12,7 +12,8 @@ func (l *MailboxList) Len() int { return l.length }
 
 // Push appends a mailbox that is in no list.
 func (l *MailboxList) Push(box *Mailbox) {
-	if l.length++; l.first == nil {
+	l.length++
+	if l.first == nil {
 		l.first = box
 	} else {
 		l.last.next = box

@@ -86,10 +86,12 @@ func (m *Mailbox) readBurst(t *Task) {
 	b := m.burst
 	item := &b.items[m.burstAt]
 	t.port, t.body, t.meta = m.burstPort, item.body, item.meta
-	if m.burstAt++; uint32(m.burstAt) < b.size.Load()&^sealed {
+	m.burstAt++
+	if uint32(m.burstAt) < b.size.Load()&^sealed {
 		return
 	}
-	if m.burst, m.burstPort, m.burstAt = nil, nil, 0; b.readers.Add(-1) == 0 {
+	m.burst, m.burstPort, m.burstAt = nil, nil, 0
+	if b.readers.Add(-1) == 0 {
 		b.recycle()
 	}
 }

@@ -56,7 +56,8 @@ func (p *Port) Send(body, meta any) {
 	m := p.box
 	if f != nil {
 		from = f.lane
-		if from.sent++; from.current == m {
+		from.sent++
+		if from.current == m {
 			m.sendToSelf(p, body, meta)
 			return
 		}

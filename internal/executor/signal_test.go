@@ -118,7 +118,8 @@ func TestAWaitListWakesByKey(t *testing.T) {
 		locked(func() { list.WakeIf(even) })
 		r.is(t, "0 2 4")
 		locked(list.WakeAll)
-		if r.is(t, "0 2 4 1 3"); !list.Empty() {
+		r.is(t, "0 2 4 1 3")
+		if !list.Empty() {
 			t.Error("a waiter is left")
 		}
 	})

@@ -47,7 +47,8 @@ func (q *taskQueue) push(port *Port, body, meta any) {
 func (q *taskQueue) pop(t *Task) {
 	c := q.first
 	t.take(&c.tasks[c.head])
-	if c.head++; c.head == c.tail {
+	c.head++
+	if c.head == c.tail {
 		q.dropFirst()
 	}
 }

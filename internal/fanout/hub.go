@@ -81,10 +81,12 @@ func (h *Hub[K, M]) leave(key K, f *feed[M], s *subscriber[M]) {
 	f.mu.Lock()
 	f.subscribers.Remove(&s.link)
 	last := f.subscribers.Empty() && h.feeds[key] == f
-	if f.mu.Unlock(); last {
+	f.mu.Unlock()
+	if last {
 		delete(h.feeds, key)
 	}
-	if h.mu.Unlock(); last {
+	h.mu.Unlock()
+	if last {
 		_ = f.source.Close() // nobody is left to tell
 	}
 }
@@ -93,7 +95,8 @@ func (f *feed[M]) deliver(message M, toAll bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for s := range f.subscribers.All() {
-		if s.receive(message); !toAll {
+		s.receive(message)
+		if !toAll {
 			f.subscribers.Remove(&s.link) // to the back of the rotation
 			f.subscribers.Push(&s.link, s)
 			return

@@ -46,14 +46,16 @@ func (q *Queue) Push(frame []byte) {
 	} else if q.err == nil {
 		q.frames, q.bytes = append(q.frames, frame), q.bytes+len(frame)
 	}
-	if q.unlockAndWake(); overflows {
+	q.unlockAndWake()
+	if overflows {
 		q.overflowed()
 	}
 }
 
 // Close ends the queue behind the frames that it has.
 func (q *Queue) Close() {
-	if q.mu.Lock(); q.err == nil {
+	q.mu.Lock()
+	if q.err == nil {
 		q.err = io.EOF
 	}
 	q.unlockAndWake()
@@ -69,7 +71,8 @@ func (q *Queue) Overflowed() bool {
 func (q *Queue) unlockAndWake() {
 	arrival := q.arrival
 	q.arrival = nil
-	if q.mu.Unlock(); arrival != nil {
+	q.mu.Unlock()
+	if arrival != nil {
 		arrival.Fire()
 	}
 }
@@ -93,7 +96,8 @@ func (q *Queue) Take(ctx context.Context) ([][]byte, error) {
 			return nil, err
 		}
 		arrival := q.spare
-		if q.spare = nil; arrival == nil {
+		q.spare = nil
+		if arrival == nil {
 			arrival = new(executor.Signal)
 		}
 		q.arrival = arrival

@@ -35,7 +35,8 @@ func (s *Scope) Get(create func() (context.Context, context.CancelFunc)) context
 		return ctx
 	}
 	m := new(made)
-	if m.ctx, m.cancel = create(); s.state.CompareAndSwap(nil, m) {
+	m.ctx, m.cancel = create()
+	if s.state.CompareAndSwap(nil, m) {
 		return m.ctx
 	}
 	m.cancel() // the scope is cancelled, or has another context

@@ -16,7 +16,8 @@ func TestNothingIsMadeUntilGet(t *testing.T) {
 	if scope.Err() != nil {
 		t.Error("a new scope has ended")
 	}
-	if scope.Cancel(); scope.Peek() != nil || !errors.Is(scope.Err(), context.Canceled) {
+	scope.Cancel()
+	if scope.Peek() != nil || !errors.Is(scope.Err(), context.Canceled) {
 		t.Errorf("a cancelled scope has context %v and error %v", scope.Peek(), scope.Err())
 	}
 	if ctx := scope.Get(create); ctx.Err() == nil || scope.Peek() != ctx {
@@ -34,7 +35,8 @@ func TestRacingCallsShareOneContextAndItIsCancelled(t *testing.T) {
 		calls.Go(func() { a = scope.Get(create) })
 		calls.Go(scope.Cancel)
 		calls.Go(func() { b = scope.Get(create) })
-		if calls.Wait(); a != b || a.Err() == nil {
+		calls.Wait()
+		if a != b || a.Err() == nil {
 			t.Fatalf("the contexts are the same: %v; the error is %v", a == b, a.Err())
 		}
 	}

@@ -48,7 +48,8 @@ type Work struct {
 func (w *Work) Begin(owner Owner, kind Kind, link *Link, what fmt.Stringer) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.open[kind], w.begun = w.open[kind]+1, w.begun+1; link != nil {
+	w.open[kind], w.begun = w.open[kind]+1, w.begun+1
+	if link != nil {
 		w.named.Push(link, what)
 	}
 	w.noteChange(owner)
@@ -58,7 +59,8 @@ func (w *Work) Begin(owner Owner, kind Kind, link *Link, what fmt.Stringer) {
 func (w *Work) End(owner Owner, kind Kind, link *Link) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.open[kind], w.ended = w.open[kind]-1, w.ended+1; link != nil {
+	w.open[kind], w.ended = w.open[kind]-1, w.ended+1
+	if link != nil {
 		w.named.Remove(link)
 	}
 	w.noteChange(owner)

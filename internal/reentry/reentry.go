@@ -24,7 +24,8 @@ func (g Guard[K]) Enter(key K) (depth, sameKey int) {
 	outer, _ := g.inside.Load(goid.Get())
 	g.inside.Store(goid.Get(), &call[K]{key, outer})
 	for ; outer != nil; outer = outer.outer {
-		if depth++; outer.key == key {
+		depth++
+		if outer.key == key {
 			sameKey++
 		}
 	}

@@ -42,7 +42,8 @@ func (e *Estimate) Ended(w Work, clock timer.Clock) {
 		return
 	}
 	now := clock.Now()
-	switch took := int64(now - w.Began); {
+	took := int64(now - w.Began)
+	switch {
 	case now >= w.Deadline && w.queuedLong(): // it may have been cut short
 		e.needed.Store(max(needed, 2*took, 1))
 	case needed > 0:

@@ -15,7 +15,8 @@ func TestASlowFlowIsExactAndAFastOneIsClose(t *testing.T) {
 	for range 4 {
 		senders.Go(func() {
 			for n := range 25_000 {
-				if w.Count("a", "b", ""); n%1000 == 0 {
+				w.Count("a", "b", "")
+				if n%1000 == 0 {
 					w.Count("b", "a", "")
 				}
 			}

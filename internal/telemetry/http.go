@@ -34,7 +34,8 @@ func HTTP(rt *core.Runtime, h http.Handler) http.Handler {
 	}), "", in.settings.httpOptions()...)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var held any
-		if measured.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), panicKey{}, &held))); held != nil {
+		measured.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), panicKey{}, &held)))
+		if held != nil {
 			panic(held)
 		}
 	})

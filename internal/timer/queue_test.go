@@ -80,7 +80,8 @@ func TestAHandlerMaySetItsOwnEntry(t *testing.T) {
 		var again handler
 		ticks := make(chan timer.Instant, 3)
 		again = func(error) {
-			if ticks <- c.Now(); len(ticks) < cap(ticks) {
+			ticks <- c.Now()
+			if len(ticks) < cap(ticks) {
 				q.Set(&entry, c.Now()+10, again)
 			}
 		}

@@ -56,7 +56,8 @@ func (b *Buffer) admitQueued() {
 			rest = rest[:min(len(rest), max(room, minPiece))]
 		}
 		b.pending, b.size = append(b.pending, rest...), b.size+len(rest)
-		if w.copied += len(rest); w.copied < len(w.data) {
+		w.copied += len(rest)
+		if w.copied < len(w.data) {
 			return
 		}
 		b.queue.Remove(&w.link)

@@ -70,7 +70,8 @@ func (b *Buffer) DrainInPieces(piece int, write func([]byte) error) {
 			n := min(piece, len(rest))
 			b.mu.Unlock()
 			err := write(rest[:n])
-			if b.mu.Lock(); err != nil {
+			b.mu.Lock()
+			if err != nil {
 				n = len(rest)
 			}
 			b.size, rest = b.size-n, rest[n:]
@@ -78,7 +79,8 @@ func (b *Buffer) DrainInPieces(piece int, write func([]byte) error) {
 		}
 		b.spare = batch[:0]
 	}
-	if b.draining = false; cap(b.pending)+cap(b.spare) > maxSpareBytes {
+	b.draining = false
+	if cap(b.pending)+cap(b.spare) > maxSpareBytes {
 		b.pending, b.spare = nil, nil
 	}
 }

@@ -18,13 +18,16 @@ func TestOneClaimDrainsEverythingInOrder(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if add("a"); !box.Claim() {
+	add("a")
+	if !box.Claim() {
 		t.Fatal("the first claim was refused")
 	}
 	var written string
 	box.Drain(func(p []byte) error {
-		if written += string(p); written == "a" {
-			if add("b"); box.Claim() {
+		written += string(p)
+		if written == "a" {
+			add("b")
+			if box.Claim() {
 				t.Error("it was claimed twice")
 			}
 		}
@@ -42,7 +45,8 @@ func TestAWaitEndsWithRoomOrWithTheWritersError(t *testing.T) {
 			_, _ = box.Add([]byte("abc")) // a new buffer has no error
 			ended := make(chan error, 1)
 			go func() { ended <- box.Wait(t.Context(), 2) }()
-			if synctest.Wait(); len(ended) > 0 {
+			synctest.Wait()
+			if len(ended) > 0 {
 				t.Fatal("it did not wait")
 			}
 			box.Drain(func([]byte) error { return want })
@@ -113,7 +117,8 @@ func TestRoomIsFreedAsEachPieceIsWritten(t *testing.T) {
 	_, _ = box.Add([]byte("12345678")) // a new buffer has no error
 	var written string
 	box.DrainInPieces(2, func(p []byte) error {
-		if written += string(p); written == "12345678" {
+		written += string(p)
+		if written == "12345678" {
 			if queued, err := box.Offer([]byte("abcdefgh"), limit); queued != nil || err != nil {
 				t.Errorf("a write had to wait for room that the reader had made, or failed: %v", err)
 			}

@@ -32,7 +32,8 @@ func (b *backend) Traits() storage.Traits { return storage.Traits{Name: "disk", 
 // acquire returns the file. Unless it fails, the caller must RUnlock mu.
 func (b *backend) acquire() (*file, error) {
 	for {
-		if b.mu.RLock(); b.usable() {
+		b.mu.RLock()
+		if b.usable() {
 			return b.file, nil
 		}
 		b.mu.RUnlock()
@@ -95,7 +96,8 @@ func (b *backend) Close() error {
 
 func (b *backend) closeFile() error {
 	f := b.file
-	if b.file = nil; f == nil {
+	b.file = nil
+	if f == nil {
 		return nil
 	}
 	return f.close()

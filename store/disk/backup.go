@@ -76,7 +76,8 @@ func (s *spool) Read(p []byte) (int, error) {
 }
 
 func (s *spool) discard() {
-	if _ = s.file.Close(); !s.unlinked {
+	_ = s.file.Close()
+	if !s.unlinked {
 		_ = os.Remove(s.file.Name())
 	}
 }

@@ -52,7 +52,8 @@ func readMeta(f *os.File) (newest meta, _ error) {
 	}
 	for i, m := range [][]byte{first, second} {
 		sum := fnv.New64a()
-		if _, _ = sum.Write(m[:56]); sum.Sum64() != native.Uint64(m[56:]) {
+		_, _ = sum.Write(m[:56])
+		if sum.Sum64() != native.Uint64(m[56:]) {
 			return meta{}, damaged("meta page %d fails its checksum", i)
 		}
 		if native.Uint32(m[4:]) != boltVersion || native.Uint32(m[8:]) != pageSize {
@@ -177,7 +178,8 @@ func (c *pageChecker) checkNode(id uint64) error {
 			position, keySize, valueSize = field(1), field(2), field(3)
 		}
 		start := end
-		if end += keySize + valueSize; pageHeaderSize+i*elementSize+position != start || end > size {
+		end += keySize + valueSize
+		if pageHeaderSize+i*elementSize+position != start || end > size {
 			return malformed(id)
 		}
 		if flags == branchPage {

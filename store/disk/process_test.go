@@ -68,7 +68,8 @@ func killAfter(t *testing.T, dir string, lines int, pause time.Duration) (last i
 		if err != nil {
 			t.Errorf("the child says: %s", output.Text())
 		}
-		if last = n; i == lines {
+		last = n
+		if i == lines {
 			time.Sleep(pause)
 			testutil.OK(t, cmd.Process.Kill())
 		}

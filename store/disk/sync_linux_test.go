@@ -66,7 +66,8 @@ func withSyncs(t *testing.T, decide func(nth, fd int) unix.Errno, fn func()) {
 		runtime.LockOSThread()
 		var err error
 		listener, err = interceptSyncs()
-		if ready <- err; err == nil {
+		ready <- err
+		if err == nil {
 			fn()
 		}
 	}()
@@ -81,11 +82,13 @@ func withSyncs(t *testing.T, decide func(nth, fd int) unix.Errno, fn func()) {
 	for nth := 1; !done.Load(); {
 		var call notification
 		poll := []unix.PollFd{{Fd: int32(listener), Events: unix.POLLIN}}
-		if _, _ = unix.Poll(poll, 10); poll[0].Revents&unix.POLLIN == 0 || ioctl(unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&call)) != 0 {
+		_, _ = unix.Poll(poll, 10)
+		if poll[0].Revents&unix.POLLIN == 0 || ioctl(unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&call)) != 0 {
 			continue
 		}
 		answer := response{id: call.id, errno: -int32(decide(nth, int(call.args[0])))}
-		if nth++; answer.errno == 0 {
+		nth++
+		if answer.errno == 0 {
 			answer.flags = unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE
 		}
 		for ioctl(unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&answer)) == unix.EINTR {

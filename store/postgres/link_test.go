@@ -65,7 +65,8 @@ func (l *link) carryCalls(client, server net.Conn) {
 			return
 		}
 		if message[0] == 'S' {
-			if l.syncs.Add(1); l.dropSyncs.Load() {
+			l.syncs.Add(1)
+			if l.dropSyncs.Load() {
 				return
 			} else if l.cutAtSync.CompareAndSwap(true, false) {
 				_ = client.Close()
@@ -81,7 +82,8 @@ func (l *link) carryAnswers(client, server net.Conn) {
 	for buffer := make([]byte, 4096); ; {
 		n, err := server.Read(buffer)
 		if !l.mute.Load() {
-			if _, _ = client.Write(buffer[:n]); err != nil {
+			_, _ = client.Write(buffer[:n])
+			if err != nil {
 				_ = client.Close()
 			}
 		}

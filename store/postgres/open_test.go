@@ -111,7 +111,8 @@ func testWrongPassword(t *testing.T, url string) {
 		"":                                                            "must begin with postgres://",
 	} {
 		_, err := postgres.Open(ctx, bad)
-		if testutil.Says(t, err, says); strings.Contains(fmt.Sprintf("%v %+v", err, err), "hush") {
+		testutil.Says(t, err, says)
+		if strings.Contains(fmt.Sprintf("%v %+v", err, err), "hush") {
 			t.Errorf("the error has the password: %v", err)
 		}
 	}

@@ -111,7 +111,8 @@ func (b *backend) Keys(ctx context.Context, r storage.Range) ([]storage.Key, err
 	sql, id, item := keysSQL, r.AfterID, r.AfterItem+"\x00" // the first key that can follow
 	limit := pgtype.Int8{Int64: int64(r.Limit), Valid: r.Limit > 0}
 	if r.ID != "" {
-		switch sql, id = itemsSQL, r.ID; {
+		sql, id = itemsSQL, r.ID
+		switch {
 		case r.AfterID < r.ID:
 			item = ""
 		case r.AfterID > r.ID:

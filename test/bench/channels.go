@@ -41,7 +41,8 @@ func (c *channels) pingpong(t *trial) {
 	ping := make(chan *ball, 1)
 	pong := c.serve(make(chan *ball, 1), func(b *ball) { ping <- b })
 	c.serve(ping, func(b *ball) {
-		if b.hops++; b.hops >= t.n {
+		b.hops++
+		if b.hops >= t.n {
 			t.report(b.hops)
 			return
 		}
@@ -57,7 +58,8 @@ func (c *channels) source(t *trial, count int) {
 	for i := range sinks {
 		seen := 0
 		sinks[i] = c.serve(make(chan *ball, 2*window), func(b *ball) {
-			if seen++; seen >= expected {
+			seen++
+			if seen >= expected {
 				t.report(seen)
 			} else if seen%window == 0 {
 				source <- b
@@ -74,7 +76,8 @@ func (c *channels) source(t *trial, count int) {
 	w.next()
 	w.next()
 	c.serve(source, func(*ball) {
-		if acks++; acks%count == 0 {
+		acks++
+		if acks%count == 0 {
 			w.next()
 		}
 	})
@@ -91,7 +94,8 @@ func (c *channels) ring(t *trial) {
 	for i, inbox := range ring {
 		next := ring[(i+1)%ringActors]
 		c.serve(inbox, func(b *ball) {
-			if b.hops++; b.hops >= hops {
+			b.hops++
+			if b.hops >= hops {
 				t.report(b.hops)
 				return
 			}

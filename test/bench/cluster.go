@@ -137,7 +137,8 @@ func wireRate(connect wireMaker, url string, opts options, oneWay bool) (_ float
 	const inFlight = 10_000 // in each of two windows, so that neither end overflows
 	seen, windowDone := 0, make(chan struct{}, 2)
 	w, err := connect(url, func() {
-		if seen++; seen%inFlight == 0 {
+		seen++
+		if seen%inFlight == 0 {
 			windowDone <- struct{}{}
 		}
 	})

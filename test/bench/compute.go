@@ -29,10 +29,12 @@ func churn(steps int) (x uint64) {
 
 // lap does one pipeline stage's work. At the end of a token's last lap it reports, and returns false.
 func lap(t *trial, stage int, b *ball) (goesOn bool) {
-	if compute(stageWork); stage < pipelineStages-1 {
+	compute(stageWork)
+	if stage < pipelineStages-1 {
 		return true
 	}
-	if b.hops++; b.hops < t.n/pipelineTokens {
+	b.hops++
+	if b.hops < t.n/pipelineTokens {
 		return true
 	}
 	t.report(b.hops)
@@ -43,7 +45,8 @@ func lap(t *trial, stage int, b *ball) (goesOn bool) {
 func skewed(t *trial, index int) func(*ball) {
 	seen, computes := 0, index == 0 || index == skewActors-1
 	return func(*ball) {
-		if seen++; computes {
+		seen++
+		if computes {
 			compute(skewWork)
 		}
 		switch {

@@ -120,7 +120,8 @@ func refuseBesideSnapshots(ctx *vertigo.Context, n int) (float64, error) {
 		time.Sleep(50 * time.Microsecond) // a sender that never rests would time its own preemption
 		began := time.Now()
 		refusal := forth.Send(ctx, nil)
-		if longest = max(longest, time.Since(began)); !errors.Is(refusal, eventbus.ErrFull) {
+		longest = max(longest, time.Since(began))
+		if !errors.Is(refusal, eventbus.ErrFull) {
 			return 0, errors.Join(errors.New("a Send was not refused as full"), refusal, <-taken)
 		}
 	}

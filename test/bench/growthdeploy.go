@@ -65,7 +65,8 @@ func (l level) Start(ctx *vertigo.Context) (err error) {
 	if l.consumes {
 		_, err = forth.Consume(ctx, ignore)
 	}
-	if l.below--; err == nil && l.below >= 0 {
+	l.below--
+	if err == nil && l.below >= 0 {
 		_, err = deploy.Verticle(ctx, l.construct)
 	}
 	return err
@@ -81,7 +82,8 @@ func (l level) cost(ctx *vertigo.Context, n int) (float64, error) {
 		if err != nil {
 			return err
 		}
-		if err = d.Undeploy(ctx); l.stopErr != nil {
+		err = d.Undeploy(ctx)
+		if l.stopErr != nil {
 			return expectPlanned(err, n)
 		}
 		return err

@@ -174,7 +174,8 @@ func makeRequests(conn net.Conn, n int) error {
 		}
 		for size := 0; !bytes.HasSuffix(response[:size], []byte(httpBody)); {
 			read, err := io.ReadAtLeast(conn, response[size:], 1)
-			if size += read; err != nil {
+			size += read
+			if err != nil {
 				return fmt.Errorf("after %q: %w", response[:size], err)
 			}
 		}

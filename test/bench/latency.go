@@ -70,7 +70,8 @@ func probeBesideFlood(makeContender func() (contender, error), flood int) (sampl
 	for due := time.Now(); ; due = due.Add(probePeriod) {
 		time.Sleep(time.Until(due))
 		unseen.Add(1)
-		if send(&ball{due: due, sent: time.Now()}); len(over) > 0 {
+		send(&ball{due: due, sent: time.Now()})
+		if len(over) > 0 {
 			break
 		}
 	}

@@ -13,7 +13,8 @@ func TestOverloadFiguresTellARecoveryFromACollapse(t *testing.T) {
 		outcomes := schedule(0, 4*time.Second, 10)
 		for i := range outcomes {
 			o := &outcomes[i]
-			if o.ended = o.due; o.due >= time.Second && o.due <= until {
+			o.ended = o.due
+			if o.due >= time.Second && o.due <= until {
 				o.err = eventbus.ErrTimeout
 			}
 		}

@@ -65,7 +65,8 @@ func (p population) measure(out io.Writer, n, repeats int) (err error) {
 			if err := step(); err != nil {
 				return err
 			}
-			if took[i] += time.Since(began); round == 0 && i == 0 {
+			took[i] += time.Since(began)
+			if round == 0 && i == 0 {
 				peak = inUse(memory())
 			}
 		}

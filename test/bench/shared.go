@@ -111,7 +111,8 @@ func withBrokers(n int, fn func([]*embedded.Server) error) error {
 			if err != nil {
 				return err
 			}
-			if routes[i] = l.Addr().String(); l.Close() != nil {
+			routes[i] = l.Addr().String()
+			if l.Close() != nil {
 				return fmt.Errorf("the port of %s is still taken", routes[i])
 			}
 		}

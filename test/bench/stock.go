@@ -45,7 +45,8 @@ func (s *stock) pingpong(t *trial) {
 	var ping *actor.PID
 	pong := s.spawnActor(func(ctx actor.Context, b *ball) { ctx.Send(ping, b) }, nil)
 	ping = s.spawnActor(func(ctx actor.Context, b *ball) {
-		if b.hops++; b.hops >= t.n {
+		b.hops++
+		if b.hops >= t.n {
 			t.report(b.hops)
 			return
 		}
@@ -61,7 +62,8 @@ func (s *stock) source(t *trial, count int) {
 	for i := range sinks {
 		seen := 0
 		sinks[i] = s.spawnActor(func(ctx actor.Context, b *ball) {
-			if seen++; seen >= expected {
+			seen++
+			if seen >= expected {
 				t.report(seen)
 			} else if seen%window == 0 {
 				ctx.Send(source, b)
@@ -75,7 +77,8 @@ func (s *stock) source(t *trial, count int) {
 		}
 	}}
 	source = s.spawnActor(func(actor.Context, *ball) {
-		if acks++; acks%count == 0 {
+		acks++
+		if acks%count == 0 {
 			w.next()
 		}
 	}, func(actor.Context) { w.next(); w.next() })
@@ -91,7 +94,8 @@ func (s *stock) ring(t *trial) {
 	for i := range ring {
 		next := &ring[(i+1)%ringActors]
 		ring[i] = s.spawnActor(func(ctx actor.Context, b *ball) {
-			if b.hops++; b.hops >= hops {
+			b.hops++
+			if b.hops >= hops {
 				t.report(b.hops)
 				return
 			}

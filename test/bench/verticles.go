@@ -64,7 +64,8 @@ func (v *verticles) pingpong(t *trial) {
 	v.lead(t, 1, func(ctx *vertigo.Context) (func(), error) {
 		_, err := back.Consume(ctx, func(e eventbus.Event[*ball]) {
 			b := e.Body()
-			if b.hops++; b.hops >= t.n {
+			b.hops++
+			if b.hops >= t.n {
 				t.report(b.hops)
 				return
 			}
@@ -79,7 +80,8 @@ func (v *verticles) sinks(t *trial, instances, expected int) {
 	v.deploy(t, instances, func(ctx *vertigo.Context) error {
 		seen := 0
 		_, err := forth.Consume(ctx, func(e eventbus.Event[*ball]) {
-			if seen++; seen >= expected {
+			seen++
+			if seen >= expected {
 				t.report(seen)
 			} else if seen%window == 0 {
 				t.check(back.Send(ctx, e.Body()))
@@ -95,7 +97,8 @@ func (v *verticles) source(t *trial, sinks int, send func(*vertigo.Context, *bal
 		b, acks := &ball{}, 0
 		w := windows{t.n / sinks / window, window, func() { t.check(send(ctx, b)) }}
 		_, err := back.Consume(ctx, func(eventbus.Event[*ball]) {
-			if acks++; acks%sinks == 0 {
+			acks++
+			if acks%sinks == 0 {
 				w.next()
 			}
 		})
@@ -120,7 +123,8 @@ func (v *verticles) ring(t *trial) {
 		next := numbered((i + 1) % count)
 		_, err := numbered(i).Consume(ctx, func(e eventbus.Event[*ball]) {
 			b := e.Body()
-			if b.hops++; b.hops >= hops {
+			b.hops++
+			if b.hops >= hops {
 				t.report(b.hops)
 				return
 			}

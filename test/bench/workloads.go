@@ -228,7 +228,8 @@ func (r *rearming) start() {
 }
 
 func (r *rearming) fire() {
-	if r.fired++; r.fired >= r.trial.n {
+	r.fired++
+	if r.fired >= r.trial.n {
 		r.trial.report(r.fired)
 	} else if r.set < r.trial.n {
 		r.set++
@@ -246,7 +247,8 @@ type faninCounts struct {
 // add reports whether the ball's sender is due an acknowledgement.
 func (t *faninCounts) add(b *ball) bool {
 	t.counts[b.hops]++
-	if t.seen++; t.seen >= t.trial.n {
+	t.seen++
+	if t.seen >= t.trial.n {
 		t.trial.report(t.seen)
 	}
 	return t.counts[b.hops]%faninWindow == 0 && t.counts[b.hops] < t.trial.n/senders

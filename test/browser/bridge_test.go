@@ -51,7 +51,8 @@ func TestVertxClientOnTheBridge(t *testing.T) {
 	}))
 	testutil.Must(haggle.Consume(r.Ctx, func(m eventbus.Message[int, int]) {
 		offer, err := m.Converse(2 * m.Body())
-		if testutil.OK(t, err); err == nil {
+		testutil.OK(t, err)
+		if err == nil {
 			offer.Reply(offer.Body() + 1)
 		}
 	}))

@@ -148,7 +148,8 @@ func (k *soak) checkAfterClose() error {
 func (k *soak) checkMemory(v *verdict) (largest uint64) {
 	for _, p := range k.processes() {
 		resting, peak := p.status()
-		if largest = max(largest, peak); peak > peakHeapLimit {
+		largest = max(largest, peak)
+		if peak > peakHeapLimit {
 			v.add("memory is not bounded", "%s held %d MiB", p.name, peak>>20)
 		}
 		if !slices.Contains(k.site.departed, p) && (resting.Heap > restingHeapLimit || resting.Goroutines > goroutineLimit) {

@@ -72,7 +72,8 @@ func TestTheRules(t *testing.T) {
 			s.killed, s.after = s.now, map[control.Process]control.Status{a: {}, b: {}, victim: {}}
 			s.before = maps.Clone(s.after)
 			c.story(s)
-			if err := s.judge().err(); c.want == "" {
+			err := s.judge().err()
+			if c.want == "" {
 				testutil.OK(t, err)
 			} else {
 				testutil.Says(t, err, c.want)

@@ -20,7 +20,8 @@ func (f *findings) add(rule, format string, args ...any) {
 		f.rules = map[string]finding{}
 	}
 	found := f.rules[rule]
-	if found.count++; found.count <= 3 {
+	found.count++
+	if found.count <= 3 {
 		found.examples = append(slices.Clip(found.examples), fmt.Sprintf(format, args...))
 	}
 	f.rules[rule] = found

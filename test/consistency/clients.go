@@ -45,7 +45,8 @@ func (c *clients) start(seed uint64, pause time.Duration) (stop func()) {
 					if n := c.site.node(slot); n != nil {
 						call := c.next(w, me)
 						a := c.do(n, call)
-						if me.note(call, a); a.Outcome == control.Done && !isRead(call.Action) {
+						me.note(call, a)
+						if a.Outcome == control.Done && !isRead(call.Action) {
 							c.writes[slot][w].Add(1)
 						}
 					}
@@ -77,7 +78,8 @@ func (c *clients) do(n *node, call control.Call) control.Answer {
 	call.ID = c.ids.Add(1)
 	op := check.Op{Began: time.Since(c.began), Call: call, Answer: n.call(call)}
 	for slot := int(call.ID); call.Once && op.Answer.Outcome != control.Done; slot++ {
-		if op.Answer.Outcome = control.Unknown; c.ctx.Err() != nil || time.Since(c.began)-op.Began > waitLimit {
+		op.Answer.Outcome = control.Unknown
+		if c.ctx.Err() != nil || time.Since(c.began)-op.Began > waitLimit {
 			break
 		}
 		if other := c.site.node(slot % slots); other != nil {

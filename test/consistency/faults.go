@@ -190,7 +190,8 @@ func (t *trial) withoutLeader(meanwhile func()) error {
 	if err != nil {
 		return err
 	}
-	if meanwhile(); t.site.postgres != nil {
+	meanwhile()
+	if t.site.postgres != nil {
 		time.Sleep(time.Second)
 	} else if err := t.clients.awaitProgress(); err != nil {
 		return err

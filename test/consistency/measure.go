@@ -105,7 +105,8 @@ func shares(owners [shardCount]string) []int {
 func (m *meter) spread() error {
 	report := func(when string) error {
 		owners, err := m.settled(usualNodes)
-		if counts, even := shares(owners), float64(shardCount)/usualNodes; err == nil {
+		counts, even := shares(owners), float64(shardCount)/usualNodes
+		if err == nil {
 			m.say("shards on each node %s: %v, within %.1f%% of even", when, counts,
 				100*max(even-float64(slices.Min(counts)), float64(slices.Max(counts))-even)/even)
 		}
@@ -167,7 +168,8 @@ func (m *meter) watchMove(v *move, nodesBefore, nodesAfter int, change func() er
 				began := time.Now()
 				_, err := m.call(m.site.node(caller%usualNodes).process, control.Call{Action: control.Add, Key: m.shardKeys[i%shardCount]})
 				v.mu.Lock()
-				if v.calls, v.longest = v.calls+1, max(v.longest, time.Since(began)); err != nil {
+				v.calls, v.longest = v.calls+1, max(v.longest, time.Since(began))
+				if err != nil {
 					v.failed, v.failure = v.failed+1, err
 				}
 				v.mu.Unlock()

@@ -113,7 +113,8 @@ func (p *process) kill() {
 func (p *process) stop() error {
 	p.expected.Store(true)
 	err := p.Stop(waitLimit)
-	if <-p.drained; err != nil {
+	<-p.drained
+	if err != nil {
 		return fmt.Errorf("closing %s: %w: see its log", p.name, err)
 	}
 	return nil

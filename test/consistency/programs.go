@@ -29,7 +29,8 @@ func (p programs) site(dir string) *site {
 // buildPrograms gives the nodes the race detector if this program has it.
 func buildPrograms(dir string) (p programs, err error) {
 	p.server, err = build.Current(dir, nodePackage, "-race=false")
-	if p.node = p.server; err == nil && build.HasRaceDetector() {
+	p.node = p.server
+	if err == nil && build.HasRaceDetector() {
 		p.node, err = build.Current(filepath.Join(dir, "race"), nodePackage, "-race")
 	}
 	return p, err

@@ -64,7 +64,8 @@ func (s *site) launchNode(slot int) (err error) {
 		return err
 	}
 	args := []string{"-name", name, "-nats", n.toNATS.Addr()}
-	if n.toStore = n.toNATS; s.postgres != nil {
+	n.toStore = n.toNATS
+	if s.postgres != nil {
 		if n.toStore, err = link.Start(s.postgres.Addr()); err != nil {
 			n.toNATS.Close()
 			return err

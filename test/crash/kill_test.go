@@ -94,10 +94,12 @@ func checkLots(t *testing.T, l *load) map[string]payment {
 
 func checkPayments(t *testing.T, l *load, due map[string]payment) (made, repeated int) {
 	for _, p := range get[[]payment](l.client, "/payments") {
-		if made++; p.Calls > 1 {
+		made++
+		if p.Calls > 1 {
 			repeated++
 		}
-		if p.Calls = 0; p != due[p.Lot] {
+		p.Calls = 0
+		if p != due[p.Lot] {
 			t.Errorf("the provider paid %+v, when %+v was due", p, due[p.Lot])
 		}
 		delete(due, p.Lot)

@@ -55,7 +55,8 @@ func TestEveryGoBlockIsAnExcerptOfCompiledCode(t *testing.T) {
 	for _, page := range pages() {
 		for _, match := range goBlock.FindAllStringSubmatch(read(page), -1) {
 			excerpt := flatten(match[1])
-			if blocks++; !slices.ContainsFunc(sources, func(source string) bool { return strings.Contains(source, excerpt) }) {
+			blocks++
+			if !slices.ContainsFunc(sources, func(source string) bool { return strings.Contains(source, excerpt) }) {
 				t.Errorf("%s has code that no Go file has:\n%s", page, match[1])
 			}
 		}

@@ -33,7 +33,8 @@ func TestOnlyThePackagesThatNeedALargeDependencyLinkIt(t *testing.T) {
 			if !slices.Contains(imports, dependency) {
 				continue
 			}
-			if linked[dependency] = true; !slices.Contains(allowed, name) {
+			linked[dependency] = true
+			if !slices.Contains(allowed, name) {
 				t.Errorf("%s links %s", name, dependency)
 			}
 		}

@@ -47,7 +47,8 @@ func (b *accounting) issue(t *ticket, copies int32) *ticket {
 }
 
 func (b *accounting) settle(t *ticket, how fate) {
-	if b.fates[how].Add(1); t.outstanding.Add(-1) < 0 {
+	b.fates[how].Add(1)
+	if t.outstanding.Add(-1) < 0 {
 		b.fault(fmt.Errorf("message %d of sender %d met a fate too many", t.number, t.sender))
 	}
 }
@@ -75,7 +76,8 @@ func (b *accounting) noteDeadLetter(letter eventbus.DeadLetter) {
 var errPlanned = errors.New("a planned panic")
 
 func (b *accounting) notePanic(err error) {
-	if b.panics.Add(1); !errors.Is(err, errPlanned) {
+	b.panics.Add(1)
+	if !errors.Is(err, errPlanned) {
 		b.fault(err)
 	}
 }

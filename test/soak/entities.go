@@ -71,7 +71,8 @@ func (c cashier) Start(ctx *vertigo.Context) error {
 }
 
 func (c cashier) expect(key string, number int, count *int) {
-	if *count++; *count != number {
+	*count++
+	if *count != number {
 		c.counts.fault(fmt.Errorf("turn %d of %q came where %d was due", number, key, *count))
 	}
 }
@@ -87,7 +88,8 @@ func (r *round) payAs(payer int) func(*rand.Rand, *ticket) {
 			return
 		}
 		_, err := pay.Request(r.ctx, key, payment{Number: number}, entity.ID(strconv.Itoa(number)))
-		if r.fault(unlessClosing(r.closing, err)); err == nil {
+		r.fault(unlessClosing(r.closing, err))
+		if err == nil {
 			r.stored.paid[payer] = number
 			r.events[durableTurn].Add(1)
 		}

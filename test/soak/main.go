@@ -54,7 +54,8 @@ func run(out io.Writer, length time.Duration, seed uint64) error {
 	rounds, extraRounds := 0, 0
 	for end := time.Now().Add(length); time.Now().Before(end) || counts.missing() != nil || rounds < len(placements); rounds++ {
 		if time.Now().After(end) {
-			if extraRounds++; extraRounds > maxExtraRounds {
+			extraRounds++
+			if extraRounds > maxExtraRounds {
 				return fmt.Errorf("there were no %s: %v", strings.Join(counts.missing(), ", no "), counts)
 			}
 		}

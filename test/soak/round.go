@@ -124,7 +124,8 @@ func (r *round) deploy(seed uint64) error {
 // request accounts for the ticket, whatever the outcome.
 func (r *round) request(to eventbus.Address[*ticket, *ticket], t *ticket, opts ...eventbus.SendOption) error {
 	reply, err := to.Request(r.ctx, r.issue(t, 1), opts...)
-	if r.noteError(t, err); err == nil && reply != t {
+	r.noteError(t, err)
+	if err == nil && reply != t {
 		r.fault(errors.New("a request got the reply to another"))
 	}
 	return err
@@ -151,7 +152,8 @@ func (r *round) send(random *rand.Rand, t *ticket) {
 	default:
 		reply, err = work.Request(r.ctx, t)
 	}
-	if r.noteError(t, err); err == nil && reply != t {
+	r.noteError(t, err)
+	if err == nil && reply != t {
 		r.fault(errors.New("a request got the reply to another"))
 	}
 	if errors.Is(err, eventbus.ErrNoHandlers) {
@@ -183,7 +185,8 @@ func (r *round) browse(_ *rand.Rand, t *ticket) {
 			err = fmt.Errorf("request %d was answered with %s, %q", t.number, response.Status, body)
 		}
 	}
-	if r.fault(unlessClosing(r.closing, err)); err == nil {
+	r.fault(unlessClosing(r.closing, err))
+	if err == nil {
 		r.events[httpAnswered].Add(1)
 	}
 }

@@ -22,7 +22,8 @@ type serial struct {
 func (s *serial) Start(ctx *vertigo.Context) error {
 	ctx.Every(20*time.Millisecond, timed(s.counts, ctx, func() error { return s.change(ctx, true) }))
 	_, err := inTurn.Handle(ctx, func(_ context.Context, t *ticket) (*ticket, error) {
-		if s.counts.settle(t, handled); t.waits {
+		s.counts.settle(t, handled)
+		if t.waits {
 			s.counts.fault(ctx.Post(func() { s.counts.fault(s.change(ctx, true)) }))
 		}
 		return t, s.change(ctx, t.number%2 == 0)

@@ -91,17 +91,20 @@ func (b batcher) Start(ctx *vertigo.Context) error {
 	})
 	ctx.Every(10*time.Millisecond, timed(b.counts, ctx, func() error {
 		full := batch
-		if batch = nil; full == nil {
+		batch = nil
+		if full == nil {
 			return nil
 		}
 		_, err := follow(b.counts, ctx, blockingCall, future.Blocking(ctx, blockFor(time.Millisecond))).Await(ctx)
-		if full.Complete(err == nil); stopping {
+		full.Complete(err == nil)
+		if stopping {
 			b.counts.events[flushedInStop].Add(1)
 		}
 		return err
 	}))
 	_, err := batched.Handle(ctx, func(handling context.Context, t *ticket) (*ticket, error) {
-		if b.counts.settle(t, handled); batch == nil {
+		b.counts.settle(t, handled)
+		if batch == nil {
 			batch = future.NewPromise[bool](ctx)
 		}
 		saved, err := batch.Future().Await(handling)

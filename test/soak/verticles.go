@@ -54,7 +54,8 @@ func (r reader) Start(ctx *vertigo.Context) error {
 	last := map[int]int{}
 	consumer, err := news.Consume(ctx, func(e eventbus.Event[*ticket]) {
 		t := e.Body()
-		if r.counts.settle(t, handled); t.number <= last[t.sender] {
+		r.counts.settle(t, handled)
+		if t.number <= last[t.sender] {
 			r.counts.fault(fmt.Errorf("news %d of sender %d came after %d", t.number, t.sender, last[t.sender]))
 		}
 		last[t.sender] = t.number
@@ -80,7 +81,8 @@ func (f front) Start(ctx *vertigo.Context) error {
 	mux.HandleFunc("/work", func(w http.ResponseWriter, r *http.Request) {
 		t := f.counts.issue(new(ticket), 1)
 		reply, err := work.Request(r.Context(), t)
-		if f.counts.noteError(t, err); err == nil && reply != t {
+		f.counts.noteError(t, err)
+		if err == nil && reply != t {
 			f.counts.fault(errors.New("a task's request got the reply to another"))
 		}
 		fmt.Fprint(w, r.URL.RawQuery)

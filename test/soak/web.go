@@ -81,7 +81,8 @@ func (r *round) askOverBridge(random *rand.Rand, _ *ticket) {
 			return
 		}
 		var reply struct{ Body, FailureType, Message string }
-		if r.fault(json.Unmarshal(message, &reply)); reply.FailureType == "" || reply.FailureType == "RECIPIENT_FAILURE" {
+		r.fault(json.Unmarshal(message, &reply))
+		if reply.FailureType == "" || reply.FailureType == "RECIPIENT_FAILURE" {
 			r.owed.Add(-1)
 		}
 		if reply.Body == number {
@@ -95,7 +96,8 @@ func (r *round) askOverBridge(random *rand.Rand, _ *ticket) {
 // watchClock reads events for a while, among which none may be missing.
 func (r *round) watchClock(random *rand.Rand, _ *ticket) {
 	response, err := r.client.Get("http://" + r.addr + "/clock")
-	if r.fault(unlessClosing(r.closing, err)); err != nil {
+	r.fault(unlessClosing(r.closing, err))
+	if err != nil {
 		return
 	}
 	defer response.Body.Close() //nolint:errcheck // it is left in the middle

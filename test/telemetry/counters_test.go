@@ -84,7 +84,8 @@ func TestLabelledAddressesDoNotCrowdOutTheLatest(t *testing.T) {
 	metrics, collect := prometheusOption(t)
 	testutil.Run(t, func(t *testing.T, r *testutil.Runtime) {
 		for i := range 3000 {
-			if refuse(t, r, fmt.Sprint("gone.", i)); i == 199 {
+			refuse(t, r, fmt.Sprint("gone.", i))
+			if i == 199 {
 				collect()
 			}
 		}

@@ -59,7 +59,8 @@ func TestOneTraceFollowsARequestFromHTTPToAnotherNodeAndBack(t *testing.T) {
 			req := testutil.Must(http.NewRequestWithContext(t.Context(), http.MethodGet, fmt.Sprintf("http://%v/quotes/%d", front.Addr(), n), nil))
 			req.Header.Set("Traceparent", "00-"+id+"-00000000000000ff-01")
 			response, err := http.DefaultClient.Do(req)
-			if testutil.Is(t, err, nil); err == nil {
+			testutil.Is(t, err, nil)
+			if err == nil {
 				testutil.Equal(t, string(testutil.Must(io.ReadAll(response.Body))), id)
 				testutil.Is(t, response.Body.Close(), nil)
 			}

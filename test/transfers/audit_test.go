@@ -20,7 +20,8 @@ func (w *world) audit() {
 	for _, key := range keys {
 		all[key] = testutil.Must(statement.Request(w.k.Context(), key, struct{}{}))
 	}
-	if w.k.Settle(); w.seen.turns != turns {
+	w.k.Settle()
+	if w.seen.turns != turns {
 		w.t.Errorf("%d stored messages waited for a reboot or a request", w.seen.turns-turns)
 	}
 	w.checkTotal(all)

@@ -198,7 +198,8 @@ func (w *world) begin() {
 			ask := func() {
 				o.replies = append(o.replies, transfer.RequestAsync(ctx, o.From, o.payment, w.idUnless(retryWithoutID, o.payment)...))
 			}
-			if ask(); o.impatient {
+			ask()
+			if o.impatient {
 				ask()
 			}
 		}

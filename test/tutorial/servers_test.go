@@ -109,7 +109,10 @@ func (sh *shell) awaitServers() {
 			}
 			if match := announcement.FindStringSubmatch(s.said()); match != nil {
 				s.pid, s.address = match[1], match[2]
-			} else if ready = false; time.Now().After(end) {
+				continue
+			}
+			ready = false
+			if time.Now().After(end) {
 				sh.t.Fatalf("process %s did not start", s.pagePID)
 			}
 		}

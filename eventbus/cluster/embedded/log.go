@@ -75,7 +75,8 @@ func (l *logAdapter) mark(peer string, down bool) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	was := l.down[peer]
-	if delete(l.down, peer); down {
+	delete(l.down, peer)
+	if down {
 		l.down[peer] = true
 	}
 	return was != down

@@ -37,7 +37,8 @@ func Listen(addr string) Option {
 // UserPassword sets the credentials that clients, and the other servers of a cluster, must give.
 func UserPassword(user, password string) Option {
 	return func(s *settings) error {
-		if s.options.Username, s.options.Password = user, password; user == "" || password == "" {
+		s.options.Username, s.options.Password = user, password
+		if user == "" || password == "" {
 			return errors.New("the user or the password is empty")
 		}
 		return nil
@@ -47,7 +48,8 @@ func UserPassword(user, password string) Option {
 // TLS secures the connections of clients, and of the other servers, whom its RootCAs must trust.
 func TLS(config *tls.Config) Option {
 	return func(s *settings) error {
-		if s.options.TLSConfig = config.Clone(); config == nil {
+		s.options.TLSConfig = config.Clone()
+		if config == nil {
 			return errors.New("the TLS configuration is nil")
 		} else if len(config.Certificates) == 0 && config.GetCertificate == nil && config.GetConfigForClient == nil {
 			return errors.New("the TLS configuration has no certificate")
@@ -83,7 +85,8 @@ func Cluster(listen string, servers ...string) Option {
 // The server calls it from its own goroutines, and a handler that blocks holds them up.
 func Logger(logger *slog.Logger) Option {
 	return func(s *settings) error {
-		if s.logger = logger; logger == nil {
+		s.logger = logger
+		if logger == nil {
 			return errors.New("the logger is nil")
 		}
 		return nil

@@ -25,7 +25,8 @@ func Even[T comparable](owners, members []T) []T {
 	}
 	var free []int
 	for shard, owner := range owners {
-		if next[shard] = owner; !take(owner) {
+		next[shard] = owner
+		if !take(owner) {
 			free = append(free, shard)
 		}
 	}

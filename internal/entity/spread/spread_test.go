@@ -14,7 +14,8 @@ func TestSharesAreEvenAndOnlyThoseOfWhoComesOrGoesMove(t *testing.T) {
 	owners = spread.Even(owners, members)
 	for id := 2; id < 500; id++ {
 		changed := id
-		if at := random.IntN(len(members)); len(members) > 1 && random.IntN(5) < 2 {
+		at := random.IntN(len(members))
+		if len(members) > 1 && random.IntN(5) < 2 {
 			changed = members[at]
 			members = slices.Delete(members, at, at+1)
 		} else {
@@ -22,7 +23,8 @@ func TestSharesAreEvenAndOnlyThoseOfWhoComesOrGoesMove(t *testing.T) {
 		}
 		next, counts := spread.Even(owners, members), map[int]int{}
 		for shard, owner := range next {
-			if counts[owner]++; owner != owners[shard] && owner != changed && owners[shard] != changed && len(members) < shards {
+			counts[owner]++
+			if owner != owners[shard] && owner != changed && owners[shard] != changed && len(members) < shards {
 				t.Fatalf("shard %d moved from %d to %d when %d came or went", shard, owners[shard], owner, changed)
 			}
 		}

@@ -159,7 +159,8 @@ func (b *backend) outcome(ctx context.Context, x *exchange, connection uint64) (
 	for began, silence := time.Now(), firstSilence; ; {
 		reply, err := x.next(ctx, silence)
 		if err != nil {
-			if silence = commitSilence; ctx.Err() != nil || time.Since(began) > maxWait {
+			silence = commitSilence
+			if ctx.Err() != nil || time.Since(began) > maxWait {
 				return 0, err
 			} else if b.conn.PublishMsg(barrier) != nil {
 				return 0, errUnanswered

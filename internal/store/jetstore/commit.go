@@ -36,7 +36,8 @@ func (b *backend) prepare(writes []storage.Write) *commit {
 	for i := range writes {
 		w := &writes[i]
 		msg := b.message(w)
-		if c.messages[i], msg.Data = msg, bytes.Clone(msg.Data); w.Conditional {
+		c.messages[i], msg.Data = msg, bytes.Clone(msg.Data)
+		if w.Conditional {
 			c.conditions = append(c.conditions, condition{msg, w.Version, w.Version &^ expiring})
 		}
 		if needsExpiry(w) {
@@ -109,7 +110,8 @@ func (b *backend) apply(ctx context.Context, c *commit) (uint64, error) {
 			return 0, conflict
 		}
 		if !moved {
-			if repeats++; !pause(ctx, repeats) {
+			repeats++
+			if !pause(ctx, repeats) {
 				return 0, conflict
 			}
 		}

@@ -106,7 +106,8 @@ func eventually(t testing.TB, try func(context.Context) error) {
 	for began := time.Now(); ; time.Sleep(50 * time.Millisecond) {
 		limit, cancel := context.WithTimeout(ctx, 2*time.Second)
 		err := try(limit)
-		if cancel(); err == nil {
+		cancel()
+		if err == nil {
 			return
 		} else if time.Since(began) > testutil.Patience || errors.Is(err, jetstore.ErrUnfit) {
 			t.Fatal(err)

@@ -77,7 +77,8 @@ func (s *indexes) acquire(p storage.Partition) *index {
 		x.clear()
 		s.all[p] = x
 	}
-	if x.users++; x.idle != nil {
+	x.users++
+	if x.idle != nil {
 		x.idle.Stop()
 	}
 	return x
@@ -86,7 +87,8 @@ func (s *indexes) acquire(p storage.Partition) *index {
 func (s *indexes) release(p storage.Partition, x *index, keep time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	switch x.users--; {
+	x.users--
+	switch {
 	case x.users > 0:
 	case keep == 0:
 		delete(s.all, p)

@@ -145,7 +145,8 @@ func (w *wait) after(ctx context.Context, cause error) error {
 		}
 		w.checked = time.Now()
 	}
-	if w.tries++; w.conn.IsClosed() || time.Since(w.began) > maxWait || !pause(ctx, w.tries/3) {
+	w.tries++
+	if w.conn.IsClosed() || time.Since(w.began) > maxWait || !pause(ctx, w.tries/3) {
 		return errors.Join(cause, ctx.Err())
 	}
 	return nil

@@ -38,7 +38,8 @@ func (b *backend) Keys(ctx context.Context, r storage.Range) ([]storage.Key, err
 				keys = append(keys, key)
 			}
 		}
-		if keys = sortedAfter(keys, r); r.Limit > 0 {
+		keys = sortedAfter(keys, r)
+		if r.Limit > 0 {
 			keys = keys[:min(len(keys), r.Limit)]
 		}
 		return keys, nil
@@ -107,7 +108,8 @@ func (b *backend) largeSnapshot(ctx context.Context, filter string) (map[string]
 		return nil, err
 	}
 	b.observe(changes.last)
-	if maps.Copy(entries, changes.entries); time.Since(began) < tombstoneTTL {
+	maps.Copy(entries, changes.entries)
+	if time.Since(began) < tombstoneTTL {
 		return entries, nil
 	}
 	// A record may have been deleted since it was read, and its tombstone have expired.

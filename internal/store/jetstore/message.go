@@ -41,7 +41,10 @@ func (l layout) message(w *storage.Write) *nats.Msg {
 	msg := replacement(l.subject(w.Key))
 	if w.Delete {
 		msg.Header.Set(headerDeleted, "1")
-	} else if msg.Data = w.Value; w.TTL != 0 {
+		return msg
+	}
+	msg.Data = w.Value
+	if w.TTL != 0 {
 		ttl := min(max(w.TTL, 1), longestTTL)
 		msg.Header.Set(headerExactTTL, strconv.FormatInt(int64(ttl), 10))
 		if !needsExpiry(w) {
@@ -107,7 +110,8 @@ func entryOf(msg *nats.Msg, now time.Time) (e entry, err error) {
 // expiringCopy returns a message that reads the same as the entry, replaces no other, and is removed by the server.
 func (e entry) expiringCopy(subject string, now time.Time) *nats.Msg {
 	msg := replacement(subject)
-	if expect(msg, e.sequence); !e.Found {
+	expect(msg, e.sequence)
+	if !e.Found {
 		msg.Header.Set(headerDeleted, "1")
 		setTTL(msg, tombstoneTTL)
 		return msg

@@ -102,7 +102,8 @@ func (b *backend) open(ctx context.Context) error {
 	if err := checkStream(&info.Config, b.layout); err != nil {
 		return err
 	}
-	if b.observe(info.State.LastSeq); info.State.LastSeq == 0 {
+	b.observe(info.State.LastSeq)
+	if info.State.LastSeq == 0 {
 		if err := b.writeIdentity(ctx); err != nil {
 			return err
 		}

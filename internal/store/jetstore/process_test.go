@@ -89,12 +89,14 @@ func (c *counter) run(t *testing.T, stop *atomic.Bool) {
 		records, err := c.b.Get(limit, []storage.Key{key(c.id)})
 		if err == nil {
 			n, value := 0, string(records[0].Value)
-			if _, _ = fmt.Sscan(value, &n); n < least || notApplied[value] {
+			_, _ = fmt.Sscan(value, &n)
+			if n < least || notApplied[value] {
 				t.Errorf("%s is %q after %d; refused: %v", c.id, value, least, notApplied[value])
 			}
 			least, value = n, fmt.Sprint(n+1, try)
 			_, err = c.b.Commit(limit, []storage.Write{put(c.id, value).If(records[0].Version), storage.Delete(c.item(n)), storage.Put(c.item(n+1), nil)})
-			if notApplied[value] = isCertain(err); err == nil {
+			notApplied[value] = isCertain(err)
+			if err == nil {
 				least++
 				c.raised.Add(1)
 			} else if errors.Is(err, storage.ErrRefused) {

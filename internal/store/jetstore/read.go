@@ -77,7 +77,8 @@ func (b *backend) direct(ctx context.Context, request directRequest, silence tim
 		if e.needsExpiry && b.now().Sub(e.written) > abandonedAfter {
 			b.expireLater(subject)
 		}
-		if a.last = e.sequence; subject == b.identity() {
+		a.last = e.sequence
+		if subject == b.identity() {
 			a.identity = msg
 		} else {
 			a.entries[subject] = e
@@ -141,7 +142,8 @@ func (b *backend) Get(ctx context.Context, keys []storage.Key) ([]storage.Record
 		entries, err := b.entries(ctx, subjects)
 		records, given := make([]storage.Record, len(subjects)), make(map[string]bool, len(subjects))
 		for i, subject := range subjects {
-			if records[i] = entries[subject].Record; given[subject] {
+			records[i] = entries[subject].Record
+			if given[subject] {
 				records[i].Value = bytes.Clone(records[i].Value)
 			}
 			given[subject] = true

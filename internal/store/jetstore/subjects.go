@@ -90,7 +90,8 @@ func (b *backend) subjects(ctx context.Context, filter string) (all []string, _ 
 		} else {
 			all = append(all, slices.DeleteFunc(page, func(subject string) bool { return subject <= last })...)
 		}
-		if offset += len(info.State.Subjects); offset >= info.Total {
+		offset += len(info.State.Subjects)
+		if offset >= info.Total {
 			return all, nil
 		}
 		offset -= min(pageOverlap, info.Limit/2)

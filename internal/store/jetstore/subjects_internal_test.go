@@ -26,7 +26,8 @@ func TestPagesOfSubjectsMissNoneWhileOthersAreDeleted(t *testing.T) {
 	testutil.Must(conn.Subscribe("pages", func(msg *nats.Msg) {
 		var request infoRequest
 		_ = json.Unmarshal(msg.Data, &request)
-		if asked++; asked == 6 { // more than the pages overlap
+		asked++
+		if asked == 6 { // more than the pages overlap
 			stored = stored[2*limit:]
 		}
 		info := streamInfo{Total: len(stored), Limit: limit}

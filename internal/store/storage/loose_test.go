@@ -64,7 +64,8 @@ func (l *loose) Commit(ctx context.Context, writes []storage.Write) (uint64, err
 		return 0, err
 	}
 	for _, w := range writes {
-		if delete(l.tombstones, w.Key); w.Delete {
+		delete(l.tombstones, w.Key)
+		if w.Delete {
 			l.tombstones[w.Key] = version
 		}
 	}

@@ -94,7 +94,8 @@ func (m *memory) Shards(_ context.Context, table Table, name string) (shards []u
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	for p := m.firstFrom(Partition{table, name, 0}); p.Table == table && p.Name == name; p = m.firstFrom(p) {
-		if shards = append(shards, p.Shard); p.Shard == math.MaxUint16 {
+		shards = append(shards, p.Shard)
+		if p.Shard == math.MaxUint16 {
 			break
 		}
 		p.Shard++

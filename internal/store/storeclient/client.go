@@ -51,7 +51,8 @@ type ownedClient Client
 
 // OnPhase lets the accepted changes commit. By now every context has ended, so no more can come.
 func (o *ownedClient) OnPhase(phase core.Phase, req *stopping.Request) {
-	if c := (*Client)(o); phase == core.Release {
+	c := (*Client)(o)
+	if phase == core.Release {
 		limit, stop := req.OrHalfGrace()
 		defer stop()
 		if c.committer.writing.Wait(limit) != nil {

@@ -73,12 +73,14 @@ func (c *Client) Submit(change *Change) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if change.awaited() {
-		if m.writers++; m.writers == 1 {
+		m.writers++
+		if m.writers == 1 {
 			m.writing.Add(1)
 		}
 	}
 	m.queue.Push(change)
-	if m.delay.arrive(); !m.active {
+	m.delay.arrive()
+	if !m.active {
 		m.active = true
 		c.rt.Go(role, c.commitQueued)
 	}
@@ -105,7 +107,8 @@ func (c *Client) submitAndWait(ctx context.Context, change *Change, applied func
 	var outcome error
 	change.Span, change.withdrawn = trace.SpanContextFromContext(ctx), new(atomic.Bool)
 	change.Done = func(err error) {
-		if outcome = err; err == nil {
+		outcome = err
+		if err == nil {
 			applied()
 		}
 		done.Fire()
@@ -154,13 +157,15 @@ func (c *Client) takeGroup() (changes []*Change) {
 	}
 	for m.queue.Len() > 0 && bytes < groupBytes {
 		next := m.queue.Items()[0]
-		if room -= len(next.Writes); room < 0 && changes != nil {
+		room -= len(next.Writes)
+		if room < 0 && changes != nil {
 			break
 		}
 		if next.awaited() {
 			m.taken++
 		}
-		if m.queue.Pop(); next.withdrawn != nil && next.withdrawn.Swap(true) {
+		m.queue.Pop()
+		if next.withdrawn != nil && next.withdrawn.Swap(true) {
 			continue
 		}
 		changes = append(changes, next)
@@ -177,7 +182,8 @@ func (c *Client) takeGroup() (changes []*Change) {
 
 // uncountTaken's caller holds mu.
 func (m *committer) uncountTaken() {
-	if m.writers -= m.taken; m.taken > 0 && m.writers == 0 {
+	m.writers -= m.taken
+	if m.taken > 0 && m.writers == 0 {
 		m.writing.Done()
 	}
 	m.taken = 0

@@ -19,7 +19,8 @@ func (d *commitDelay) arrive() {
 	if d.expected == 0 {
 		return
 	}
-	if d.expected--; d.expected == 0 {
+	d.expected--
+	if d.expected == 0 {
 		close(d.arrived)
 	}
 }

@@ -42,7 +42,8 @@ func (c *Client) Lease() *Lease { return c.lease.Load() }
 func (c *Client) newLease() *Lease {
 	l := &Lease{ID: rand.Text()}
 	l.Context, l.end = context.WithCancel(c.ctx)
-	if l.key = writerKey(l.ID); c.traits.Exclusive {
+	l.key = writerKey(l.ID)
+	if c.traits.Exclusive {
 		l.key.ID = soleWriter
 	}
 	return l

@@ -117,7 +117,8 @@ func (c *Client) sharedID() (string, error) {
 		}
 		ctx, cancel := c.callContext()
 		_, err = c.backend.Commit(ctx, create)
-		if cancel(); !c.mayRetry(err, tries) {
+		cancel()
+		if !c.mayRetry(err, tries) {
 			return meta.GetId(), err
 		}
 	}

@@ -51,7 +51,8 @@ func (c *Client) commit(writes []storage.Write) error {
 		err = c.findOut(l, number, err)
 	}
 	if err == nil {
-		if l.initial = nil; !c.traits.Exclusive {
+		l.initial = nil
+		if !c.traits.Exclusive {
 			c.noteContact(l)
 		}
 	}
@@ -67,8 +68,10 @@ func (c *Client) tryCommit(l *Lease, writes []storage.Write) error {
 	ctx, cancel := c.callContext()
 	defer cancel()
 	version, err := c.backend.Commit(ctx, writes)
-	if c.rt.Yield(); err == nil {
-		if l.version = version; writer.GetRevoked() {
+	c.rt.Yield()
+	if err == nil {
+		l.version = version
+		if writer.GetRevoked() {
 			c.cancel() // nothing may follow
 		}
 	}
@@ -93,12 +96,14 @@ func (c *Client) findOut(l *Lease, number uint64, cause error) error {
 			return cause
 		case err != nil:
 		case writer.GetRevoked(): // which keeps the number
-			if c.replaceLease(l); writer.GetCommit() == number {
+			c.replaceLease(l)
+			if writer.GetCommit() == number {
 				return nil
 			}
 			return ErrLeaseLost
 		case !records[0].Found && l.version != 0 && !c.traits.Exclusive: // it was revoked long ago
-			if c.replaceLease(l); inDoubt {
+			c.replaceLease(l)
+			if inDoubt {
 				return fmt.Errorf("%w: %w", ErrUnknown, ErrLeaseLost)
 			}
 			return ErrLeaseLost
@@ -113,7 +118,8 @@ func (c *Client) findOut(l *Lease, number uint64, cause error) error {
 			l.version = records[0].Version
 			return cause
 		default:
-			if l.commits = number + 1; c.tryCommit(l, make([]storage.Write, 1)) == nil {
+			l.commits = number + 1
+			if c.tryCommit(l, make([]storage.Write, 1)) == nil {
 				return cause
 			}
 		}

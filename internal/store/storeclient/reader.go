@@ -38,7 +38,8 @@ type load struct {
 // startJob's caller holds the readers' mutex.
 func (c *Client) startJob(job func()) {
 	r := &c.readers
-	if r.jobs.Push(job); r.running < maxReaders {
+	r.jobs.Push(job)
+	if r.running < maxReaders {
 		r.running++
 		c.rt.Go(role, c.runJobs)
 	}
@@ -106,7 +107,8 @@ func retry[T any](c *Client, read func(context.Context) (T, error)) (result T, e
 	for tries, began := 1, time.Now(); c.ctx.Err() == nil; tries++ {
 		ctx, cancel := c.callContext()
 		result, err = read(ctx)
-		if cancel(); err == nil || c.traits.Exclusive || time.Since(began) > readPatience || c.pause(tries) != nil {
+		cancel()
+		if err == nil || c.traits.Exclusive || time.Since(began) > readPatience || c.pause(tries) != nil {
 			return result, err
 		}
 	}

@@ -54,7 +54,8 @@ func (c *Client) sweep() {
 func (s *sweeper) stop() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.stopped = true; s.timer != nil {
+	s.stopped = true
+	if s.timer != nil {
 		s.timer.Stop()
 	}
 }

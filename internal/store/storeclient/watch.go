@@ -141,7 +141,8 @@ func (c *Client) readWriters() error {
 			return err
 		}
 		if last := w.leases[keys[i].ID]; last != nil {
-			if other.known = last.known; last.version == other.version {
+			other.known = last.known
+			if last.version == other.version {
 				other.rounds = last.rounds + 1
 			}
 		}
@@ -159,7 +160,8 @@ func (c *Client) setLeases(leases map[string]*watched) {
 	}
 	w.mu.Lock()
 	w.leases = leases
-	if w.mu.Unlock(); ended {
+	w.mu.Unlock()
+	if ended {
 		c.leasesChanged()
 	}
 }

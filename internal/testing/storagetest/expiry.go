@@ -25,7 +25,8 @@ func (s *subject) sweep() time.Duration {
 	s.t.Helper()
 	for range 1000 {
 		next, err := s.Sweep(ctx)
-		if testutil.OK(s.t, err); next != 0 {
+		testutil.OK(s.t, err)
+		if next != 0 {
 			return next
 		}
 	}
@@ -40,7 +41,8 @@ func (s *subject) awaitExpiry(left int) {
 	for began := time.Now(); time.Since(began) < testutil.Patience; time.Sleep(100 * time.Millisecond) {
 		s.sweep()
 		keys, err := s.Keys(ctx, storage.Range{Partition: home})
-		if testutil.OK(s.t, err); len(keys) <= left {
+		testutil.OK(s.t, err)
+		if len(keys) <= left {
 			return
 		}
 	}
@@ -107,7 +109,8 @@ func testManyExpire(t *testing.T, s *subject) {
 	}
 	time.Sleep(time.Second + rounding)
 	swept, err := s.Sweep(ctx)
-	if testutil.OK(t, err); swept >= 0 { // it is not left to the server, so these sweeps must be enough
+	testutil.OK(t, err)
+	if swept >= 0 { // it is not left to the server, so these sweeps must be enough
 		testutil.Equal(t, s.sweep() < 0, true)
 		s.lists(storage.Range{Partition: home}, nil)
 	}

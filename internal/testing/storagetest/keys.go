@@ -122,7 +122,8 @@ func testRanges(t *testing.T, s *subject) {
 	var paged []storage.Key
 	for r := (storage.Range{Partition: home, Limit: 2}); len(paged) <= len(all); {
 		page, err := s.Keys(ctx, r)
-		if testutil.OK(t, err); len(page) == 0 {
+		testutil.OK(t, err)
+		if len(page) == 0 {
 			break
 		}
 		paged, r = append(paged, page...), r.After(page[len(page)-1])

@@ -95,11 +95,13 @@ func (m *model) commitSome(t *rapid.T) {
 	}
 	version := m.commit(writes...)
 	for _, w := range writes {
-		if m.records[w.Key] = w; w.Delete {
+		m.records[w.Key] = w
+		if w.Delete {
 			delete(m.records, w.Key)
 		}
 	}
-	if m.check(keys, true); !writes[0].Delete {
+	m.check(keys, true)
+	if !writes[0].Delete {
 		testutil.Equal(t, version, m.version(keys[0]))
 	}
 }

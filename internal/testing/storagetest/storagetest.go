@@ -149,7 +149,8 @@ func (s *subject) hasAll(keys []storage.Key) {
 func (s *subject) getAll(keys []storage.Key) []storage.Record {
 	s.t.Helper()
 	records, err := s.Get(ctx, keys)
-	if testutil.OK(s.t, err); len(records) != len(keys) {
+	testutil.OK(s.t, err)
+	if len(records) != len(keys) {
 		s.t.Fatalf("got %d records for %d keys", len(records), len(keys))
 	}
 	return records
@@ -181,11 +182,13 @@ func (s *subject) lists(r storage.Range, all []storage.Key) {
 		return key.Partition != r.Partition || r.ID != "" && key.ID != r.ID ||
 			key.ID < r.AfterID || key.ID == r.AfterID && key.Item <= r.AfterItem
 	})
-	if slices.SortFunc(want, storage.Key.Compare); r.Limit > 0 {
+	slices.SortFunc(want, storage.Key.Compare)
+	if r.Limit > 0 {
 		want = want[:min(r.Limit, len(want))]
 	}
 	got, err := s.Keys(ctx, r)
-	if testutil.OK(s.t, err); !slices.Equal(got, want) {
+	testutil.OK(s.t, err)
+	if !slices.Equal(got, want) {
 		s.t.Fatalf("in %#v:\ngot  %.2000s\nwant %.2000s", r, describe(got...), describe(want...))
 	}
 }

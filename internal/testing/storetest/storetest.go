@@ -126,7 +126,8 @@ func (n *Node) Commit(ctx context.Context, writes []storage.Write) (version uint
 	writes = slices.Clone(writes)
 	n.mu.Lock()
 	fault := n.always
-	if n.commits = append(n.commits, writes); len(n.next) > 0 {
+	n.commits = append(n.commits, writes)
+	if len(n.next) > 0 {
 		fault, n.next = n.next[0], n.next[1:]
 	}
 	n.mu.Unlock()

@@ -56,7 +56,8 @@ func (b *Broker) runInProcess(file string) {
 		server.WaitForShutdown()
 	}
 	b.t.Cleanup(b.stop)
-	if server.Start(); !server.ReadyForConnections(testutil.Patience) {
+	server.Start()
+	if !server.ReadyForConnections(testutil.Patience) {
 		b.t.Fatal("the NATS server did not become ready")
 	}
 	b.url = "nats://" + server.Addr().String()

@@ -111,7 +111,8 @@ func (s *Server) start() error {
 		runtime.LockOSThread() // on Linux the server ends with the thread that started it
 		defer runtime.UnlockOSThread()
 		err := cmd.Start()
-		if started <- errors.Join(err, log.Close()); err == nil {
+		started <- errors.Join(err, log.Close())
+		if err == nil {
 			_ = cmd.Wait() // its log says more than its status
 		}
 	}()

@@ -137,7 +137,8 @@ func (n *node) cancel(c control.Command) (string, error) {
 	ctx, cancel := context.WithCancel(n.ctx)
 	held := notes(c.Name).RequestAsync(ctx, note{Text: "hold"}, eventbus.Timeout(time.Hour))
 	_, err := notes(c.Name).Request(n.ctx, note{})
-	if cancel(); err == nil {
+	cancel()
+	if err == nil {
 		_, err = held.Await(n.ctx)
 	}
 	return "", err

@@ -96,7 +96,8 @@ func apply(value int64, c control.Call) (next, answer int64) {
 func isLinearizable(history []Op) bool {
 	var ops []porcupine.Operation
 	for i := range history {
-		if ops = append(ops, history[i].during(history[i].Ended)); history[i].unknown() {
+		ops = append(ops, history[i].during(history[i].Ended))
+		if history[i].unknown() {
 			ops[i].Return = math.MaxInt64
 		}
 	}
@@ -152,7 +153,8 @@ func TestTheModelsAgreeWithLeavingUnknownCallsOpen(t *testing.T) {
 				ops = append(ops, &history[i])
 			}
 			want := isLinearizable(history)
-			if verdicts[want]++; porcupine.CheckOperations(m.rules(), m.prepare(ops)) != want {
+			verdicts[want]++
+			if porcupine.CheckOperations(m.rules(), m.prepare(ops)) != want {
 				t.Fatalf("the %s does not say %v of %+v", m.name, want, history)
 			}
 		}

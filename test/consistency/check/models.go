@@ -90,11 +90,13 @@ func stepEntry(state any, op *Op) (ok bool, next any) {
 		ok = op.unknown() || e.shows(found)
 		e.value = op.Call.ID
 	case control.MapPutIfAbsent:
-		if ok = e.shows(found); found == 0 {
+		ok = e.shows(found)
+		if found == 0 {
 			e.value = op.Call.ID
 		}
 	case control.MapDelete:
-		if ok = true; op.unknown() {
+		ok = true
+		if op.unknown() {
 			e.deletions++
 		} else {
 			e.value = 0

@@ -71,7 +71,8 @@ func onTransfer(t *walletTurn, p payment) (none, error) {
 }
 
 func onDeposit(t *walletTurn, p payment) (none, error) {
-	if t.State.Balance += p.Amount; increment(&t.State.Received, p.Other) != p.Number {
+	t.State.Balance += p.Amount
+	if increment(&t.State.Received, p.Other) != p.Number {
 		t.State.OutOfOrder++
 	}
 	return none{}, nil
@@ -97,7 +98,8 @@ func onSetAlarm(t *walletTurn, a alarm) (none, error) {
 }
 
 func onRing(t *walletTurn, a alarm) (none, error) {
-	if t.State.Reminders.Add(a.ID); time.Now().Before(a.At) {
+	t.State.Reminders.Add(a.ID)
+	if time.Now().Before(a.At) {
 		t.State.Early++
 	}
 	return none{}, nil

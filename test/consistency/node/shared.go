@@ -24,7 +24,8 @@ func callSharedData(ctx context.Context, c control.Call) control.Answer {
 	var value int64
 	var wrote bool
 	var err error
-	switch counter := shareddata.NewCounter(c.Key); c.Action {
+	counter := shareddata.NewCounter(c.Key)
+	switch c.Action {
 	case control.MapGet:
 		value, _, err = values.Get(ctx, c.Key)
 	case control.MapPut:

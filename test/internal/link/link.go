@@ -77,7 +77,8 @@ func (l *Link) CutAt(mark string) <-chan struct{} {
 func (l *Link) Mend() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.mark = nil; !l.isWhole() {
+	l.mark = nil
+	if !l.isWhole() {
 		close(l.whole)
 	}
 }
@@ -86,7 +87,8 @@ func (l *Link) Mend() {
 func (l *Link) Reset() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.reset(); !l.closed {
+	l.reset()
+	if !l.closed {
 		l.current, l.reset = context.WithCancel(context.Background())
 	}
 }

@@ -63,7 +63,8 @@ func (g *generator) structure(prefix string, depth int, extra string) (name, tex
 	for range 1 + g.IntN(3) {
 		fields += g.leaf(g.name("F"))
 	}
-	switch field := g.name("F"); g.IntN(8) {
+	field := g.name("F")
+	switch g.IntN(8) {
 	case 0:
 		fields += fmt.Sprintf("\t%s %s `json:\"-\"`\n", field, g.pick("string", "func()", "parts.WriteOnly"))
 	case 1:
