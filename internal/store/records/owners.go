@@ -1,0 +1,78 @@
+package records
+
+import (
+	"fmt"
+
+	"github.com/vertigo/vertigo/internal/store/storage"
+	"github.com/vertigo/vertigo/proto/storev1"
+)
+
+// Member is a node, for as long as one lease of its holds. The zero value is nobody.
+type Member struct{ Lease, Node string }
+
+// Ownership is one shard's.
+type Ownership struct {
+	Owner, Next Member
+	// Epoch is the revision in which Owner got the shard.
+	Epoch uint64
+}
+
+// Owners is a kind's own record. In a store that nodes share, it says who has each shard.
+// A value is never changed once it is shared.
+type Owners struct {
+	Revision, Clock uint64
+	Members         []Member
+	Leaving         map[Member]bool
+	Shards          [ShardCount]Ownership
+}
+
+// KindKey is that of a kind's own record.
+func KindKey(kind string, volatile bool) storage.Key {
+	key := storage.Key{Partition: storage.Partition{Table: storage.Kinds, Name: kind}, ID: "kind"}
+	if volatile {
+		key.ID = "volatile"
+	}
+	return key
+}
+
+// Unowned returns a kind's record for a store that nodes do not share.
+func Unowned() []byte { return Encode(&storev1.Kind{Shards: ShardCount}) }
+
+// DecodeOwners reads a kind's record, or with no data returns that of a new kind.
+func DecodeOwners(data []byte) (*Owners, error) {
+	var stored storev1.Kind
+	if err := decodeOpen(data, &stored, "the kind's own record"); err != nil {
+		return nil, asSchema(err)
+	}
+	if len(data) > 0 && (stored.GetShards() != ShardCount || len(stored.GetOwners()) > ShardCount) {
+		return nil, fmt.Errorf("%w: it is stored in %d shards, and this program has %d", ErrSchema, stored.GetShards(), ShardCount)
+	}
+	o := &Owners{Revision: stored.GetRevision(), Clock: stored.GetClock(), Leaving: map[Member]bool{}}
+	for _, m := range stored.GetMembers() {
+		member := Member{m.GetLease(), m.GetNode()}
+		o.Members = append(o.Members, member)
+		o.Leaving[member] = m.GetLeaving()
+	}
+	byPlace := append([]Member{{}}, o.Members...)
+	for i, s := range stored.GetOwners() {
+		if int(max(s.GetOwner(), s.GetNext())) >= len(byPlace) {
+			return nil, fmt.Errorf("%w: the kind's own record is damaged: a shard's owner is no member", ErrSchema)
+		}
+		o.Shards[i] = Ownership{byPlace[s.GetOwner()], byPlace[s.GetNext()], s.GetEpoch()}
+	}
+	return o, nil
+}
+
+// Encode undoes DecodeOwners.
+func (o *Owners) Encode() []byte {
+	stored := &storev1.Kind{Shards: ShardCount, Revision: o.Revision, Clock: o.Clock}
+	places := map[Member]uint32{}
+	for i, m := range o.Members {
+		stored.Members = append(stored.Members, &storev1.Member{Lease: m.Lease, Node: m.Node, Leaving: o.Leaving[m]})
+		places[m] = uint32(i + 1)
+	}
+	for _, s := range o.Shards {
+		stored.Owners = append(stored.Owners, &storev1.Ownership{Owner: places[s.Owner], Next: places[s.Next], Epoch: s.Epoch})
+	}
+	return Encode(stored)
+}
