@@ -33,6 +33,13 @@ linters:
             - github.com/vertigo/vertigo/internal/codec/
             - github.com/vertigo/vertigo/proto/storev1
           deny: *project
+        records:
+          list-mode: lax
+          files: ["**/internal/store/records/*.go", "!$test"]
+          allow:
+            - github.com/vertigo/vertigo/internal/store/storage
+            - github.com/vertigo/vertigo/proto/storev1
+          deny: *project
         executor:
           list-mode: lax
           files: ["**/internal/{executor,shed}/*.go", "!$test"]
@@ -99,6 +106,7 @@ linters:
           list-mode: lax
           files: ["**/internal/store/jetstore/*.go", "!$test"]
           allow:
+            - github.com/vertigo/vertigo/internal/backoff
             - github.com/vertigo/vertigo/internal/container
             - github.com/vertigo/vertigo/internal/store/storage
           deny: *project

@@ -9,6 +9,7 @@ import (
 
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/executor"
+	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storage"
 	"github.com/vertigo/vertigo/internal/store/storeclient"
 	"github.com/vertigo/vertigo/proto/storev1"
@@ -232,7 +233,7 @@ func (c *claim) read(ctx context.Context, fresh bool) (*storev1.Lock, uint64, er
 // commit waits for the outcome, whatever the caller has done.
 func (c *claim) commit(lock *storev1.Lock, version uint64) error {
 	lock.Format = format
-	return c.stored.client.Commit(context.Background(), storage.Put(c.key, storeclient.Encode(lock)).If(version))
+	return c.stored.client.Commit(context.Background(), storage.Put(c.key, records.Encode(lock)).If(version))
 }
 
 func without(leases []string, lease string) []string {

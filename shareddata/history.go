@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/shapes"
 	"github.com/vertigo/vertigo/proto/storev1"
 )
@@ -26,7 +27,7 @@ func (s *stored) catalog(of id) *shapes.Catalog {
 		if c.byName == nil || len(c.byName) == maxCatalogs {
 			c.byName = map[string]*shapes.Catalog{}
 		}
-		c.byName[of.name] = shapes.NewCatalog(s.rt, shapes.Map, of.name)
+		c.byName[of.name] = shapes.NewCatalog(s.rt, records.MapShapes(of.name))
 	}
 	return c.byName[of.name]
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/vertigo/vertigo"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storage"
 	"github.com/vertigo/vertigo/internal/store/storeclient"
 	"github.com/vertigo/vertigo/internal/testing/storetest"
@@ -171,7 +172,7 @@ func TestANodeThatGivesUpLeavesTheLine(t *testing.T) {
 func TestAStalledWaiterLosesItsTurn(t *testing.T) {
 	twoNodes(t, func(t *testing.T, a, b node) {
 		testutil.Must(counter.Add(b.Ctx, 1)) // which stores its lease
-		a.put(lockKey, storeclient.Encode(&storev1.Lock{Format: 1, Token: 7, Waiting: []string{"gone", b.leaseKey().ID}}))
+		a.put(lockKey, records.Encode(&storev1.Lock{Format: 1, Token: 7, Waiting: []string{"gone", b.leaseKey().ID}}))
 		began := time.Now()
 		testutil.Equal(t, tokenOf(t, a.Ctx, mutex), 8)
 		testutil.Equal(t, time.Since(began).Truncate(time.Second), 2*time.Second)
@@ -183,9 +184,9 @@ func TestALockIsFreeOnceItsHoldersLeaseIsOver(t *testing.T) {
 	twoNodes(t, func(t *testing.T, a, b node) {
 		testutil.Must(counter.Add(b.Ctx, 1))
 		lease := b.leaseKey()
-		a.put(lockKey, storeclient.Encode(&storev1.Lock{Format: 1, Token: 7, Holder: lease.ID}))
+		a.put(lockKey, records.Encode(&storev1.Lock{Format: 1, Token: 7, Holder: lease.ID}))
 		// Leases are read each second. At the very instant of a read, either could come first.
-		time.AfterFunc(time.Minute-time.Second/2, func() { a.put(lease, storeclient.Encode(&storev1.Writer{Revoked: true})) })
+		time.AfterFunc(time.Minute-time.Second/2, func() { a.put(lease, records.Encode(&storev1.Writer{Revoked: true})) })
 		began := time.Now()
 		testutil.Equal(t, tokenOf(t, a.Ctx, mutex), 8)
 		testutil.Equal(t, time.Since(began).Truncate(time.Second), time.Minute)

@@ -7,8 +7,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/vertigo/vertigo/internal/codec"
+	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storage"
-	"github.com/vertigo/vertigo/internal/store/storeclient"
 	"github.com/vertigo/vertigo/proto/storev1"
 )
 
@@ -60,7 +60,7 @@ func encodeValue(key storage.Key, v value) storage.Write {
 	if !v.found {
 		return storage.Delete(key)
 	}
-	w := storage.Put(key, storeclient.Encode(&storev1.MapValue{
+	w := storage.Put(key, records.Encode(&storev1.MapValue{
 		Format: format, Encoding: storev1.Encoding(v.encoding), Data: v.data, Expires: v.expires,
 	}))
 	if v.expires != 0 {
@@ -81,5 +81,5 @@ func encodeCounter(key storage.Key, n int64) storage.Write {
 	if n == 0 {
 		return storage.Delete(key)
 	}
-	return storage.Put(key, storeclient.Encode(&storev1.Counter{Format: format, Value: n}))
+	return storage.Put(key, records.Encode(&storev1.Counter{Format: format, Value: n}))
 }

@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storage"
-	"github.com/vertigo/vertigo/internal/store/storeclient"
 	"github.com/vertigo/vertigo/proto/storev1"
 )
 
@@ -70,7 +70,7 @@ func copyBackend(ctx context.Context, dst, src side) error {
 	// the clock. The leases are left behind, which frees their locks and shards; the locks' tokens are in the locks.
 	meta := &storev1.Meta{Format: from.format, Id: rand.Text()}
 	writer := &storev1.Writer{Clock: from.writers.clock, Revoked: !dst.Traits().Exclusive}
-	return w.finish(ctx, storage.Put(metaKey, storeclient.Encode(meta)), storage.Put(soleKey, storeclient.Encode(writer)))
+	return w.finish(ctx, storage.Put(metaKey, records.Encode(meta)), storage.Put(soleKey, records.Encode(writer)))
 }
 
 func copyRecords(ctx context.Context, w *copyWriter, src side) error {

@@ -14,8 +14,8 @@ import (
 	"go.uber.org/goleak"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storage"
-	"github.com/vertigo/vertigo/internal/store/storeclient"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
 	"github.com/vertigo/vertigo/proto/storev1"
 	"github.com/vertigo/vertigo/store"
@@ -35,7 +35,7 @@ func key(table storage.Table, name, id string) storage.Key {
 }
 
 func lease(id string, writer *storev1.Writer) storage.Write {
-	return storage.Put(key(storage.Writers, "", id), storeclient.Encode(writer))
+	return storage.Put(key(storage.Writers, "", id), records.Encode(writer))
 }
 
 func commit(s store.Store, writes ...storage.Write) { must(s.Backend().Commit(ctx, writes)) }
@@ -47,7 +47,7 @@ func get(s store.Store, k storage.Key) storage.Record {
 // filled returns a store with n records in each table of data.
 func filled(n int) store.Store {
 	s := store.Memory()
-	commit(s, storage.Put(metaKey, storeclient.Encode(&storev1.Meta{Format: 1, Id: "source"})))
+	commit(s, storage.Put(metaKey, records.Encode(&storev1.Meta{Format: 1, Id: "source"})))
 	for _, table := range storage.Tables[2:] {
 		for i := range n {
 			k := key(table, "name\x00"+strconv.Itoa(i%2), "\xff"+strconv.Itoa(i/3))
@@ -171,7 +171,7 @@ func TestCopyLeavesOneWriterWithTheLatestClock(t *testing.T) {
 }
 
 func TestCopyRefuses(t *testing.T) {
-	newer := storage.Put(metaKey, storeclient.Encode(&storev1.Meta{Format: storeclient.Format + 1}))
+	newer := storage.Put(metaKey, records.Encode(&storev1.Meta{Format: records.Format + 1}))
 	for says, c := range map[string]struct{ dst, src storage.Write }{
 		`already holds data, such as that of "turn"`: {dst: storage.Put(key(storage.Locks, "turn", "lock"), nil)},
 		"source is empty":                 {src: storage.Delete(metaKey)},

@@ -10,8 +10,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storage"
-	"github.com/vertigo/vertigo/internal/store/storeclient"
 	"github.com/vertigo/vertigo/proto/storev1"
 )
 
@@ -63,18 +63,18 @@ func (s side) survey(ctx context.Context) (*survey, error) {
 			return nil, err
 		}
 	}
-	records, err := s.Get(ctx, []storage.Key{metaKey, markerKey})
+	found, err := s.Get(ctx, []storage.Key{metaKey, markerKey})
 	if err != nil {
 		return nil, s.unreadable(err)
 	}
 	var meta storev1.Meta
-	if err := proto.Unmarshal(records[0].Value, &meta); err != nil {
+	if err := proto.Unmarshal(found[0].Value, &meta); err != nil {
 		return nil, fmt.Errorf("the %s's own record is damaged: %w", s.role, err)
 	}
-	if meta.GetFormat() > storeclient.Format { // it may have tables that this code would leave out
-		return nil, fmt.Errorf("the %s has format %d, and this program reads up to %d: upgrade it", s.role, meta.GetFormat(), storeclient.Format)
+	if meta.GetFormat() > records.Format { // it may have tables that this code would leave out
+		return nil, fmt.Errorf("the %s has format %d, and this program reads up to %d: upgrade it", s.role, meta.GetFormat(), records.Format)
 	}
-	return &survey{meta: records[0], marker: records[1], format: meta.GetFormat(), writers: writers}, nil
+	return &survey{meta: found[0], marker: found[1], format: meta.GetFormat(), writers: writers}, nil
 }
 
 // checkUnused fails if any runtime has committed since the writers were as before.

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storage"
-	"github.com/vertigo/vertigo/internal/store/storeclient"
 	"github.com/vertigo/vertigo/proto/storev1"
 )
 
@@ -46,7 +46,7 @@ func beginCopy(ctx context.Context, dst side) (*copyWriter, error) {
 	// The marker's version is zero again after a copy. The second condition keeps this commit from landing then.
 	meta := found.meta.Value
 	if !found.meta.Found {
-		meta = storeclient.Encode(&storev1.Meta{Format: storeclient.Format, Id: rand.Text()})
+		meta = records.Encode(&storev1.Meta{Format: records.Format, Id: rand.Text()})
 	}
 	w := &copyWriter{dst: dst, version: found.marker.Version, pending: []storage.Write{storage.Put(metaKey, meta).If(found.meta.Version)}}
 	if err := w.flush(ctx); err != nil {

@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storage"
 	"github.com/vertigo/vertigo/internal/store/storeclient"
 	"github.com/vertigo/vertigo/internal/timer"
@@ -28,7 +29,7 @@ type commit struct {
 }
 
 func (m *commit) put(key storage.Key, record proto.Message) {
-	m.Writes = append(m.Writes, storage.Put(key, storeclient.Encode(record)))
+	m.Writes = append(m.Writes, storage.Put(key, records.Encode(record)))
 }
 
 func (m *commit) remove(key storage.Key) { m.Writes = append(m.Writes, storage.Delete(key)) }
@@ -113,7 +114,7 @@ func (m *commit) addEntity() {
 	if im.record == nil && len(im.reminders) == 0 {
 		m.remove(key)
 	} else {
-		m.put(key, &storev1.Entity{Format: storeclient.Format, State: im.record, Reminders: im.reminders})
+		m.put(key, &storev1.Entity{Format: records.Format, State: im.record, Reminders: im.reminders})
 	}
 	due := firstDue(im.reminders)
 	if due != m.dueBefore && m.dueBefore != never {

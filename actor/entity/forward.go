@@ -9,7 +9,7 @@ import (
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/packet"
 	"github.com/vertigo/vertigo/internal/peers"
-	"github.com/vertigo/vertigo/internal/store/storeclient"
+	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/proto/wirev1"
 )
 
@@ -36,7 +36,7 @@ func kindIDOf(key *wirev1.EntityKey) kindID { return kindID{key.GetKind(), key.G
 
 // sendToNode queues a message for another node.
 func sendToNode(to *peers.Peers, node string, m *wirev1.EntityMessage, headers packet.Headers) error {
-	body := packet.Encoded{Encoding: "protobuf", Data: storeclient.Encode(m)}
+	body := packet.Encoded{Encoding: "protobuf", Data: records.Encode(m)}
 	_, err := to.Send(node, packet.Packet{Kind: packet.EntityPacket, Headers: headers, Body: body})
 	return err
 }

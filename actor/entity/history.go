@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/vertigo/vertigo/internal/codec"
+	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/shapes"
 	"github.com/vertigo/vertigo/internal/store/storeclient"
 	"github.com/vertigo/vertigo/proto/storev1"
@@ -88,7 +89,7 @@ type bodyOf struct {
 func (r *registry) shapesOf(kind string) *kindShapes {
 	known, ok := r.shapes.Load(kind)
 	if !ok {
-		known, _ = r.shapes.LoadOrStore(kind, &kindShapes{catalog: shapes.NewCatalog(r.rt, shapes.Kind, kind)})
+		known, _ = r.shapes.LoadOrStore(kind, &kindShapes{catalog: shapes.NewCatalog(r.rt, records.KindShapes(kind))})
 	}
 	return known.(*kindShapes)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/vertigo/vertigo/internal/entity/spread"
 	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/stats"
+	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storage"
 	"github.com/vertigo/vertigo/internal/store/storeclient"
 	"github.com/vertigo/vertigo/internal/telemetry"
@@ -81,7 +82,7 @@ func (k *kind) load(ctx std.Context) (err error) {
 		return err
 	}
 	if !record.Found { // its absence means the same, so a failure does no harm
-		put := storage.Put(k.recordKey(), storeclient.Encode(&storev1.Kind{Shards: shardCount}))
+		put := storage.Put(k.recordKey(), records.Encode(&storev1.Kind{Shards: shardCount}))
 		k.client.Submit(&storeclient.Change{Writes: []storage.Write{put}, Done: func(error) {}})
 	} else if _, err := decodeOwners(record.Value); err != nil {
 		return err

@@ -8,7 +8,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/vertigo/vertigo/internal/entity/spread"
-	"github.com/vertigo/vertigo/internal/store/storeclient"
+	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/proto/storev1"
 )
 
@@ -64,7 +64,7 @@ func (o *owners) encode() []byte {
 	for _, s := range o.shards {
 		stored.Owners = append(stored.Owners, &storev1.Ownership{Owner: places[s.owner], Next: places[s.next], Epoch: s.epoch})
 	}
-	return storeclient.Encode(stored)
+	return records.Encode(stored)
 }
 
 // hosts returns the members that are to have shards.

@@ -12,8 +12,8 @@ import (
 
 	"github.com/vertigo/vertigo/internal/codec"
 	"github.com/vertigo/vertigo/internal/packet"
+	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storage"
-	"github.com/vertigo/vertigo/internal/store/storeclient"
 	"github.com/vertigo/vertigo/proto/storev1"
 )
 
@@ -78,10 +78,10 @@ const senderSize = 8
 
 func stampOf(item string) string { return item[len(senderOf(item)):] }
 
-func senderOf(item string) string { return item[:max(len(item)-storeclient.StampSize, 0)] }
+func senderOf(item string) string { return item[:max(len(item)-records.StampSize, 0)] }
 
 // lastItem comes after that of any send.
-var lastItem = strings.Repeat("\xff", senderSize+storeclient.StampSize+1)
+var lastItem = strings.Repeat("\xff", senderSize+records.StampSize+1)
 
 // The first byte of an Item in the table Stuck, before that of the send or reminder.
 const (
@@ -131,7 +131,7 @@ func decodeRecord(data []byte, into interface {
 		return fmt.Errorf("%w: it is damaged: %w", ErrSchema, err)
 	case into.GetFormat() == 0:
 		return fmt.Errorf("%w: it is damaged: it has no format", ErrSchema)
-	case into.GetFormat() > storeclient.Format || len(into.ProtoReflect().GetUnknown()) > 0:
+	case into.GetFormat() > records.Format || len(into.ProtoReflect().GetUnknown()) > 0:
 		return errNewer
 	}
 	return nil
@@ -141,7 +141,7 @@ func decodeRecord(data []byte, into interface {
 // turn the same ID. A first header with no name, which no user's has, says that it needs no receipt.
 func (c *call) message(derivedID string) *storev1.Message {
 	m := &storev1.Message{
-		Format: storeclient.Format, Method: c.to.method, Encoding: storev1.Encoding(c.body.encoding), Body: c.body.data, Id: []byte(c.id),
+		Format: records.Format, Method: c.to.method, Encoding: storev1.Encoding(c.body.encoding), Body: c.body.data, Id: []byte(c.id),
 	}
 	if derivedID != "" {
 		m.Id, m.Headers = []byte(derivedID), []*storev1.Header{{}}

@@ -9,8 +9,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/vertigo/vertigo/eventbus"
+	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storage"
-	"github.com/vertigo/vertigo/internal/store/storeclient"
 	"github.com/vertigo/vertigo/proto/storev1"
 )
 
@@ -86,7 +86,7 @@ func (t *turn) addReminder(r *storev1.Reminder, m *storev1.Message) error {
 	if proto.Size(m) <= maxInline {
 		r.Message = m
 	} else {
-		apart = storeclient.Encode(m)
+		apart = records.Encode(m)
 	}
 	if err := t.needEffects().reserve(len(apart)); err != nil {
 		return err

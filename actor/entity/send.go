@@ -11,6 +11,7 @@ import (
 
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/internal/executor"
+	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storage"
 	"github.com/vertigo/vertigo/internal/store/storeclient"
 	"github.com/vertigo/vertigo/internal/telemetry"
@@ -104,9 +105,9 @@ func (c *call) store(ctx std.Context, client *storeclient.Client) error {
 func (c *call) writes(client *storeclient.Client, derivedID string) []storage.Write {
 	at := locationOf(c.to.kind.name, c.key)
 	c.stored = &delivery{item: c.sender(client) + client.Stamp()}
-	writes := []storage.Write{storage.Put(at.in(storage.Inboxes, c.stored.item), storeclient.Encode(c.message(derivedID)))}
+	writes := []storage.Write{storage.Put(at.in(storage.Inboxes, c.stored.item), records.Encode(c.message(derivedID)))}
 	if c.id != "" {
-		sent := storage.Put(at.receipt(sentMark, c.to.method, c.id), storeclient.Encode(newReceipt(c.to.body, c.body.data)))
+		sent := storage.Put(at.receipt(sentMark, c.to.method, c.id), records.Encode(newReceipt(c.to.body, c.body.data)))
 		sent.TTL = receiptLife
 		writes = append(writes, sent)
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/internal/codec"
+	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storage"
 	"github.com/vertigo/vertigo/internal/store/storeclient"
 	"github.com/vertigo/vertigo/proto/storev1"
@@ -140,10 +141,10 @@ func (t *turn) resolveStuck() error {
 	case parked && (damaged || stuck.GetMessage().GetFormat() == 0):
 		return fmt.Errorf("%w: the send is damaged, and can only be dropped", ErrSchema)
 	case parked:
-		message := storeclient.Encode(stuck.GetMessage())
+		message := records.Encode(stuck.GetMessage())
 		stuck.Message, x.parked, x.failing = nil, -1, 1
 		x.writes = []storage.Write{
-			storage.Delete(at.stuck(true, item)), storage.Put(at.stuck(false, item), storeclient.Encode(&stuck)),
+			storage.Delete(at.stuck(true, item)), storage.Put(at.stuck(false, item), records.Encode(&stuck)),
 			storage.Put(at.in(storage.Inboxes, item), message),
 		}
 	}

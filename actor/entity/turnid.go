@@ -5,7 +5,7 @@ import (
 	"encoding/hex"
 	"strconv"
 
-	"github.com/vertigo/vertigo/internal/store/storeclient"
+	"github.com/vertigo/vertigo/internal/store/records"
 )
 
 // ID returns 32 hexadecimal digits that are the same on every try of a send, a reminder or a request with an [ID],
@@ -31,7 +31,7 @@ func (t *Turn[S]) ID() string {
 	return hex.EncodeToString([]byte(id))
 }
 
-func shortDigest(parts ...string) string { return digest(parts...)[:storeclient.StampSize] }
+func shortDigest(parts ...string) string { return digest(parts...)[:records.StampSize] }
 
 // turnID returns that of a call whose message has that ID.
 func (c *call) turnID(id string) string { return shortDigest(c.to.kind.name, c.key, c.to.method, id) }

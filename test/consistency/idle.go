@@ -12,8 +12,8 @@ import (
 	"github.com/twmb/murmur3"
 
 	"github.com/vertigo/vertigo/internal/store/jetstore"
+	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storage"
-	"github.com/vertigo/vertigo/internal/store/storeclient"
 	"github.com/vertigo/vertigo/proto/storev1"
 	"github.com/vertigo/vertigo/store/postgres"
 	"github.com/vertigo/vertigo/test/consistency/control"
@@ -103,7 +103,7 @@ func (m *meter) fill() (err error) {
 			key := storedKey(i)
 			writes = append(writes, storage.Put(
 				storage.Key{Partition: storage.Partition{Table: storage.Entities, Name: control.CounterKind, Shard: shardOf(key)}, ID: key},
-				storeclient.Encode(&storev1.Entity{Format: storeclient.Format, State: &storev1.State{
+				records.Encode(&storev1.Entity{Format: records.Format, State: &storev1.State{
 					Encoding: storev1.Encoding_ENCODING_JSON, Data: fmt.Appendf(nil, `{"Value":%d}`, i+1),
 				}})))
 		}

@@ -19,6 +19,7 @@ import (
 
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/executor"
+	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storage"
 	"github.com/vertigo/vertigo/internal/store/storeclient"
 	"github.com/vertigo/vertigo/proto/storev1"
@@ -26,15 +27,6 @@ import (
 
 // ErrUnread means that the store failed, which says nothing about the value that the shapes were wanted for.
 var ErrUnread = errors.New("the stored shapes of the type could not be read")
-
-// Subject is what has types. Its text is the ID of its records.
-type Subject string
-
-// The subjects.
-const (
-	Kind Subject = "shapes"
-	Map  Subject = "map shapes"
-)
 
 // Catalog is what a runtime knows of the records of one kind or map.
 type Catalog struct {
@@ -57,10 +49,9 @@ type Entry struct {
 	stored atomic.Bool
 }
 
-// NewCatalog returns an empty one.
-func NewCatalog(rt *core.Runtime, of Subject, name string) *Catalog {
-	records := storage.Range{Partition: storage.Partition{Table: storage.Kinds, Name: name}, ID: string(of)}
-	return &Catalog{rt: rt, records: records, entries: map[string]*Entry{}}
+// NewCatalog returns an empty one, of the records in that range.
+func NewCatalog(rt *core.Runtime, of storage.Range) *Catalog {
+	return &Catalog{rt: rt, records: of, entries: map[string]*Entry{}}
 }
 
 // Item returns the key by which a catalog knows some shapes. Of each zero only the first byte counts, since a
@@ -93,7 +84,7 @@ func (c *Catalog) Declare(item string, shapes *storev1.Shapes) *Entry {
 func (e *Entry) IsStored() bool { return e == nil || e.stored.Load() }
 
 // Write returns what stores the entry. To commit it twice does no harm.
-func (e *Entry) Write() storage.Write { return storage.Put(e.key, storeclient.Encode(e.shapes)) }
+func (e *Entry) Write() storage.Write { return storage.Put(e.key, records.Encode(e.shapes)) }
 
 // StoreSoon commits the entry's Write unless it is stored, and does not wait.
 func (e *Entry) StoreSoon(client *storeclient.Client) {
@@ -187,10 +178,10 @@ func (c *Catalog) fetchNew(ctx context.Context, client *storeclient.Client) erro
 	c.mu.Lock()
 	keys = slices.DeleteFunc(keys, func(key storage.Key) bool { return c.entries[key.Item] != nil })
 	c.mu.Unlock()
-	records, err := client.GetEach(ctx, keys...)
-	for i, record := range records {
-		shapes := new(storev1.Shapes)
-		if record.Found && proto.Unmarshal(record.Value, shapes) == nil { // a damaged one only vouches for nothing
+	found, err := client.GetEach(ctx, keys...)
+	for i, record := range found {
+		shapes, damaged := records.DecodeShapes(record.Value)
+		if record.Found && damaged == nil { // a damaged one only vouches for nothing
 			c.Declare(keys[i].Item, shapes).NoteStored()
 		}
 	}

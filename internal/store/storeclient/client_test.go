@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/vertigo/vertigo"
+	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storage"
 	"github.com/vertigo/vertigo/internal/store/storeclient"
 	"github.com/vertigo/vertigo/internal/testing/storetest"
@@ -32,7 +33,7 @@ func TestOpening(t *testing.T) {
 		view.FailReads(false)
 		write(view, storage.Put(metaKey, []byte("\xff")))
 		testutil.Says(t, testutil.Err(clientOf(r)), "damaged")
-		write(view, storage.Put(metaKey, storeclient.Encode(&storev1.Meta{Format: 2})))
+		write(view, storage.Put(metaKey, records.Encode(&storev1.Meta{Format: 2})))
 		testutil.Says(t, testutil.Err(clientOf(r)), "format 2")
 		write(view, storage.Delete(metaKey))
 		testutil.Equal(t, testutil.Must(clientOf(r)), testutil.Must(clientOf(r)))
@@ -50,7 +51,7 @@ func TestARestartEndsTheLeaseAndStampsStillRise(t *testing.T) {
 			testutil.Equal(t, testutil.Must(f.Holds(ctx, lease)), true)
 			for range 3 {
 				next := f.Stamp()
-				testutil.Equal(t, next[:8] > stamp && len(next) == storeclient.StampSize, true)
+				testutil.Equal(t, next[:8] > stamp && len(next) == records.StampSize, true)
 				stamp = next
 			}
 			testutil.OK(t, f.Commit(ctx, put("a", "")))
@@ -149,8 +150,8 @@ func TestHoldsOnASharedStore(t *testing.T) {
 			return f.Holds(ctx, id)
 		}
 		testutil.Equal(t, testutil.Must(f.Holds(ctx, "unknown")), false)
-		testutil.Equal(t, testutil.Must(holds("live", storeclient.Encode(&storev1.Writer{Commit: 1}))), true)
-		testutil.Equal(t, testutil.Must(holds("revoked", storeclient.Encode(&storev1.Writer{Revoked: true}))), false)
+		testutil.Equal(t, testutil.Must(holds("live", records.Encode(&storev1.Writer{Commit: 1}))), true)
+		testutil.Equal(t, testutil.Must(holds("revoked", records.Encode(&storev1.Writer{Revoked: true}))), false)
 		testutil.Says(t, testutil.Err(holds("broken", []byte("\xff"))), "damaged")
 	})
 }

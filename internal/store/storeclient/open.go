@@ -7,12 +7,10 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storage"
 	"github.com/vertigo/vertigo/proto/storev1"
 )
-
-// Format is the version of the records that this code writes, and the newest that it reads.
-const Format = 1
 
 var (
 	metaKey = storage.Key{Partition: storage.Partition{Table: storage.Meta}, ID: "store"}
@@ -46,23 +44,23 @@ func (c *Client) open() error {
 
 // readMeta returns a new record, and the write that would store it, if the store has none.
 func (c *Client) readMeta() (*storev1.Meta, []storage.Write, error) {
-	records, err := c.get([]storage.Key{metaKey, copyingKey})
+	found, err := c.get([]storage.Key{metaKey, copyingKey})
 	if err != nil {
 		return nil, nil, err
 	}
 	meta := new(storev1.Meta)
-	switch err := proto.Unmarshal(records[0].Value, meta); {
+	switch err := proto.Unmarshal(found[0].Value, meta); {
 	case err != nil:
 		return nil, nil, fmt.Errorf("the store's own record is damaged: %w", err)
-	case records[1].Found:
+	case found[1].Found:
 		return nil, nil, errors.New("a copy into the store has not finished: run it again")
-	case meta.GetFormat() > Format:
-		return nil, nil, fmt.Errorf("the store has format %d, and this program reads up to %d: upgrade it", meta.GetFormat(), Format)
-	case records[0].Found:
+	case meta.GetFormat() > records.Format:
+		return nil, nil, fmt.Errorf("the store has format %d, and this program reads up to %d: upgrade it", meta.GetFormat(), records.Format)
+	case found[0].Found:
 		return meta, nil, nil
 	}
-	meta = &storev1.Meta{Format: Format, Id: rand.Text()}
-	return meta, []storage.Write{storage.Put(metaKey, Encode(meta)).If(records[0].Version)}, nil
+	meta = &storev1.Meta{Format: records.Format, Id: rand.Text()}
+	return meta, []storage.Write{storage.Put(metaKey, records.Encode(meta)).If(found[0].Version)}, nil
 }
 
 // openExclusive writes nothing, so that a store on a full disk can still be read.
@@ -71,15 +69,15 @@ func (c *Client) openExclusive() (err error) {
 	if _, l.initial, err = c.readMeta(); err != nil {
 		return err
 	}
-	records, err := c.get([]storage.Key{l.key})
+	found, err := c.get([]storage.Key{l.key})
 	if err != nil {
 		return err
 	}
-	writer, err := c.decodeWriter(l.key.ID, records[0])
+	writer, err := c.decodeWriter(l.key.ID, found[0])
 	if err != nil {
 		return err
 	}
-	l.version, l.commits = records[0].Version, writer.GetCommit()
+	l.version, l.commits = found[0].Version, writer.GetCommit()
 	c.lease.Store(l)
 	return nil
 }
@@ -122,13 +120,4 @@ func (c *Client) sharedID() (string, error) {
 			return meta.GetId(), err
 		}
 	}
-}
-
-// Encode returns the bytes of a record. Its string fields hold only names that have been checked, so it cannot fail.
-func Encode(record proto.Message) []byte {
-	data, err := proto.Marshal(record)
-	if err != nil {
-		panic(err)
-	}
-	return data
 }

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storage"
 	"github.com/vertigo/vertigo/proto/storev1"
 )
@@ -64,7 +65,7 @@ func (c *Client) tryCommit(l *Lease, writes []storage.Write) error {
 	if c.peers != nil {
 		writer.Node = c.peers.NodeID()
 	}
-	writes[0] = storage.Put(l.key, Encode(writer)).If(l.version)
+	writes[0] = storage.Put(l.key, records.Encode(writer)).If(l.version)
 	ctx, cancel := c.callContext()
 	defer cancel()
 	version, err := c.backend.Commit(ctx, writes)
@@ -87,9 +88,9 @@ func (c *Client) findOut(l *Lease, number uint64, cause error) error {
 	inDoubt := !errors.Is(cause, storage.ErrConflict)
 	for tries := 1; ; tries++ {
 		var writer storev1.Writer
-		records, err := c.get([]storage.Key{l.key})
+		found, err := c.get([]storage.Key{l.key})
 		if err == nil {
-			err = proto.Unmarshal(records[0].Value, &writer)
+			err = proto.Unmarshal(found[0].Value, &writer)
 		}
 		switch {
 		case err != nil && !inDoubt:
@@ -101,21 +102,21 @@ func (c *Client) findOut(l *Lease, number uint64, cause error) error {
 				return nil
 			}
 			return ErrLeaseLost
-		case !records[0].Found && l.version != 0 && !c.traits.Exclusive: // it was revoked long ago
+		case !found[0].Found && l.version != 0 && !c.traits.Exclusive: // it was revoked long ago
 			c.replaceLease(l)
 			if inDoubt {
 				return fmt.Errorf("%w: %w", ErrUnknown, ErrLeaseLost)
 			}
 			return ErrLeaseLost
-		case records[0].Version < l.version && !c.traits.Exclusive && !c.traits.Lags: // so no commit can succeed
+		case found[0].Version < l.version && !c.traits.Exclusive && !c.traits.Lags: // so no commit can succeed
 			return errRolledBack
 		case writer.GetCommit() == number:
-			l.version = records[0].Version
+			l.version = found[0].Version
 			return nil
 		case c.traits.Exclusive || !inDoubt:
 			return cause
 		case writer.GetCommit() > number:
-			l.version = records[0].Version
+			l.version = found[0].Version
 			return cause
 		default:
 			l.commits = number + 1

@@ -3,10 +3,9 @@ package storeclient
 import (
 	"encoding/binary"
 	"time"
-)
 
-// StampSize is the length of a stamp.
-const StampSize = 16
+	"github.com/vertigo/vertigo/internal/store/records"
+)
 
 // Stamp returns bytes that no other call returns, on any node. They sort after this client's earlier ones, and
 // after those that its predecessor on the store has committed, whatever the clock has done.
@@ -15,8 +14,8 @@ func (c *Client) Stamp() string {
 	for {
 		last := c.clock.Load()
 		if next := max(last+1, now); c.clock.CompareAndSwap(last, next) {
-			stamp := binary.BigEndian.AppendUint64(make([]byte, 0, StampSize), next)
-			return string(stamp) + c.Lease().ID[:StampSize-len(stamp)]
+			stamp := binary.BigEndian.AppendUint64(make([]byte, 0, records.StampSize), next)
+			return string(stamp) + c.Lease().ID[:records.StampSize-len(stamp)]
 		}
 	}
 }

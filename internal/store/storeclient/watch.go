@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storage"
 	"github.com/vertigo/vertigo/proto/storev1"
 )
@@ -128,11 +129,11 @@ func (c *Client) readWriters() error {
 		}
 		return c.Lease() != nil && key.ID == c.Lease().ID
 	})
-	records, err := c.get(keys)
+	found, err := c.get(keys)
 	if err != nil {
 		return err
 	}
-	for i, record := range records {
+	for i, record := range found {
 		if !record.Found {
 			continue
 		}
@@ -214,7 +215,7 @@ func (c *Client) revoke(lease string, other *watched, reason string) {
 	writer.Revoked = true
 	switch {
 	case other.writer.GetRevoked():
-	case c.CommitBookkeeping(c.ctx, storage.Put(writerKey(lease), Encode(writer)).If(other.version)) == nil:
+	case c.CommitBookkeeping(c.ctx, storage.Put(writerKey(lease), records.Encode(writer)).If(other.version)) == nil:
 		c.rt.Logger.Warn("a node is taken for dead, and loses its keys and locks", "node", writer.GetNode(), "reason", reason)
 	default: // most often another node was first
 		if latest := c.reread(lease); latest == nil || !latest.writer.GetRevoked() {
