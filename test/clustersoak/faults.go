@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/vertigo/vertigo/internal/testing/child"
 	"github.com/vertigo/vertigo/test/clustersoak/control"
-	"github.com/vertigo/vertigo/test/internal/child"
 )
 
 const (

@@ -11,8 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/vertigo/vertigo/internal/testing/child"
 	"github.com/vertigo/vertigo/test/clustersoak/control"
-	"github.com/vertigo/vertigo/test/internal/child"
 	"github.com/vertigo/vertigo/test/internal/throttle"
 )
 

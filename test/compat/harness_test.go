@@ -14,10 +14,10 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/vertigo/vertigo/eventbus/cluster/embedded"
+	"github.com/vertigo/vertigo/internal/testing/child"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
 	"github.com/vertigo/vertigo/test/compat/control"
 	"github.com/vertigo/vertigo/test/internal/build"
-	"github.com/vertigo/vertigo/test/internal/child"
 )
 
 type version string

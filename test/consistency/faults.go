@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/vertigo/vertigo/internal/testing/child"
 	"github.com/vertigo/vertigo/test/consistency/control"
-	"github.com/vertigo/vertigo/test/internal/child"
 )
 
 // pastTakeOver is longer than the 5 s of silence after which a node loses its keys.

@@ -10,8 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/vertigo/vertigo/internal/testing/child"
 	"github.com/vertigo/vertigo/test/consistency/control"
-	"github.com/vertigo/vertigo/test/internal/child"
 )
 
 // waitLimit bounds each wait for a process or for the cluster. Only a run that fails waits so long.

@@ -13,8 +13,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/vertigo/vertigo/internal/store/jetstore"
+	"github.com/vertigo/vertigo/internal/testing/child"
 	"github.com/vertigo/vertigo/internal/testing/testpostgres"
-	"github.com/vertigo/vertigo/test/internal/child"
 )
 
 // The stores. With PostgreSQL, one NATS server carries the calls.

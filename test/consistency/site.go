@@ -7,7 +7,7 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"github.com/vertigo/vertigo/test/internal/link"
+	"github.com/vertigo/vertigo/internal/testing/proxy"
 )
 
 // Three slots have a node at most times, and the last is for one that joins.
@@ -27,7 +27,7 @@ type site struct {
 // node has links of its own. They outlast it, as the bytes in them do.
 type node struct {
 	*process
-	toNATS, toStore *link.Link // one link, if the store is JetStream
+	toNATS, toStore *proxy.Proxy // one link, if the store is JetStream
 }
 
 // open starts the servers and the usual nodes. The caller closes the site even if it fails.
@@ -60,13 +60,13 @@ func (s *site) startNodes(empty ...int) error {
 
 func (s *site) launchNode(slot int) (err error) {
 	n, name, nearest := new(node), fmt.Sprintf("node%c%d", 'A'+slot, len(s.started)), slot%len(s.addrs)
-	if n.toNATS, err = link.Start(slices.Concat(s.addrs[nearest:], s.addrs[:nearest])...); err != nil {
+	if n.toNATS, err = proxy.Start(slices.Concat(s.addrs[nearest:], s.addrs[:nearest])...); err != nil {
 		return err
 	}
 	args := []string{"-name", name, "-nats", n.toNATS.Addr()}
 	n.toStore = n.toNATS
 	if s.postgres != nil {
-		if n.toStore, err = link.Start(s.postgres.Addr()); err != nil {
+		if n.toStore, err = proxy.Start(s.postgres.Addr()); err != nil {
 			n.toNATS.Close()
 			return err
 		}

@@ -11,9 +11,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/vertigo/vertigo/internal/testing/child"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
 	"github.com/vertigo/vertigo/test/internal/build"
-	"github.com/vertigo/vertigo/test/internal/child"
 )
 
 // upgradeFrom is the commit of the last release.

@@ -15,8 +15,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/vertigo/vertigo/internal/testing/child"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
-	"github.com/vertigo/vertigo/test/internal/child"
 )
 
 var announcement = regexp.MustCompile(`(?m)^process (\d+) serves on (127\.0\.0\.1:(\d+))\n`)

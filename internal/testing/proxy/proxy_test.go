@@ -1,4 +1,4 @@
-package link
+package proxy
 
 import (
 	"io"
@@ -15,12 +15,12 @@ import (
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // start returns a link whose first server is no address, and a way to make both ends of a connection.
-func start(t *testing.T) (*Link, func() (client, server net.Conn)) {
+func start(t *testing.T) (*Proxy, func() (client, server net.Conn)) {
 	listener := testutil.Must(net.Listen("tcp", "127.0.0.1:0"))
-	l := testutil.Must(Start("127.0.0.1:-1", listener.Addr().String()))
-	t.Cleanup(func() { l.Close(); _ = listener.Close() })
-	return l, func() (client, server net.Conn) {
-		client = testutil.Must(net.Dial("tcp", l.Addr()))
+	p := testutil.Must(Start("127.0.0.1:-1", listener.Addr().String()))
+	t.Cleanup(func() { p.Close(); _ = listener.Close() })
+	return p, func() (client, server net.Conn) {
+		client = testutil.Must(net.Dial("tcp", p.Addr()))
 		server = testutil.Must(listener.Accept())
 		t.Cleanup(func() { _, _ = client.Close(), server.Close() })
 		return client, server
@@ -36,9 +36,9 @@ func passes(t *testing.T, from, to net.Conn, text string) {
 }
 
 func TestWhatACutHeldArrivesAfterItsSenderHasGone(t *testing.T) {
-	l, connect := start(t)
+	p, connect := start(t)
 	client, server := connect()
-	held := l.CutAt("mark")
+	held := p.CutAt("mark")
 	passes(t, client, server, "before")
 	passes(t, server, client, "a server's mark")
 	testutil.Must(io.WriteString(client, "the mark"))
@@ -47,18 +47,18 @@ func TestWhatACutHeldArrivesAfterItsSenderHasGone(t *testing.T) {
 	testutil.OK(t, server.SetReadDeadline(time.Now().Add(50*time.Millisecond)))
 	testutil.Is(t, testutil.Err(server.Read(make([]byte, 1))), os.ErrDeadlineExceeded)
 
-	l.Mend()
+	p.Mend()
 	testutil.OK(t, server.SetReadDeadline(time.Time{}))
 	testutil.Equal(t, string(testutil.Must(io.ReadAll(server))), "the mark")
 }
 
 func TestAResetLosesWhatWasHeld(t *testing.T) {
-	l, connect := start(t)
+	p, connect := start(t)
 	client, server := connect()
-	l.Cut()
+	p.Cut()
 	testutil.Must(io.WriteString(client, "lost"))
-	l.Reset()
-	l.Mend()
+	p.Reset()
+	p.Mend()
 	testutil.Equal(t, string(testutil.Must(io.ReadAll(server))), "")
 	client, server = connect()
 	passes(t, client, server, "anew")

@@ -1,6 +1,6 @@
-// Package link is a TCP proxy on loopback that can be cut. A cut is silent, as a partition is: neither end is told,
+// Package proxy is a TCP proxy on loopback that can be cut. A cut is silent, as a partition is: neither end is told,
 // and what was on its way arrives once the link is mended, even if its sender has died since.
-package link
+package proxy
 
 import (
 	"bytes"
@@ -9,8 +9,8 @@ import (
 	"sync"
 )
 
-// Link leads to the first of its servers that accepts. Its methods may be called from any goroutine.
-type Link struct {
+// Proxy leads to the first of its servers that accepts. Its methods may be called from any goroutine.
+type Proxy struct {
 	listener net.Listener
 	running  sync.WaitGroup
 
@@ -24,41 +24,41 @@ type Link struct {
 }
 
 // Start returns a link to servers that are each a "host:port".
-func Start(servers ...string) (*Link, error) {
+func Start(servers ...string) (*Proxy, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, err
 	}
-	l := &Link{listener: listener, whole: make(chan struct{})}
-	l.current, l.reset = context.WithCancel(context.Background())
-	close(l.whole)
-	l.running.Go(func() {
+	p := &Proxy{listener: listener, whole: make(chan struct{})}
+	p.current, p.reset = context.WithCancel(context.Background())
+	close(p.whole)
+	p.running.Go(func() {
 		for near, err := listener.Accept(); err == nil; near, err = listener.Accept() {
-			l.running.Go(func() { l.connect(near, servers) })
+			p.running.Go(func() { p.connect(near, servers) })
 		}
 	})
-	return l, nil
+	return p, nil
 }
 
 // Addr returns the "host:port" for clients.
-func (l *Link) Addr() string { return l.listener.Addr().String() }
+func (p *Proxy) Addr() string { return p.listener.Addr().String() }
 
 // Cut holds all bytes, and the news of a close, in both directions.
-func (l *Link) Cut() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.cut()
+func (p *Proxy) Cut() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.cut()
 }
 
-func (l *Link) cut() {
-	if l.isWhole() {
-		l.whole = make(chan struct{})
+func (p *Proxy) cut() {
+	if p.isWhole() {
+		p.whole = make(chan struct{})
 	}
 }
 
-func (l *Link) isWhole() bool {
+func (p *Proxy) isWhole() bool {
 	select {
-	case <-l.whole:
+	case <-p.whole:
 		return true
 	default:
 		return false
@@ -66,74 +66,74 @@ func (l *Link) isWhole() bool {
 }
 
 // CutAt cuts the link as soon as one read from a client has mark in it, holds that too, and closes the channel.
-func (l *Link) CutAt(mark string) <-chan struct{} {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.mark, l.marked = []byte(mark), make(chan struct{})
-	return l.marked
+func (p *Proxy) CutAt(mark string) <-chan struct{} {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.mark, p.marked = []byte(mark), make(chan struct{})
+	return p.marked
 }
 
 // Mend undoes Cut and CutAt.
-func (l *Link) Mend() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.mark = nil
-	if !l.isWhole() {
-		close(l.whole)
+func (p *Proxy) Mend() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.mark = nil
+	if !p.isWhole() {
+		close(p.whole)
 	}
 }
 
 // Reset closes each connection at both ends, and loses what it held.
-func (l *Link) Reset() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.reset()
-	if !l.closed {
-		l.current, l.reset = context.WithCancel(context.Background())
+func (p *Proxy) Reset() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.reset()
+	if !p.closed {
+		p.current, p.reset = context.WithCancel(context.Background())
 	}
 }
 
 // Close ends every connection, and waits for the link's goroutines.
-func (l *Link) Close() {
-	_ = l.listener.Close()
-	l.mu.Lock()
-	l.closed = true
-	l.reset()
-	l.mu.Unlock()
-	l.running.Wait()
+func (p *Proxy) Close() {
+	_ = p.listener.Close()
+	p.mu.Lock()
+	p.closed = true
+	p.reset()
+	p.mu.Unlock()
+	p.running.Wait()
 }
 
-func (l *Link) connect(near net.Conn, servers []string) {
-	l.mu.Lock()
-	ctx, cancel := context.WithCancel(l.current)
-	l.mu.Unlock()
+func (p *Proxy) connect(near net.Conn, servers []string) {
+	p.mu.Lock()
+	ctx, cancel := context.WithCancel(p.current)
+	p.mu.Unlock()
 	defer cancel()
 	context.AfterFunc(ctx, func() { _ = near.Close() })
-	if !l.await(ctx, nil) {
+	if !p.await(ctx, nil) {
 		return
 	}
 	for _, server := range servers {
 		if far, err := net.Dial("tcp", server); err == nil {
 			context.AfterFunc(ctx, func() { _ = far.Close() })
-			l.running.Go(func() {
-				l.carry(ctx, near, far, true)
+			p.running.Go(func() {
+				p.carry(ctx, near, far, true)
 				_ = far.(*net.TCPConn).CloseWrite() // a full close could lose what the server has yet to read
 			})
-			l.carry(ctx, far, near, false)
+			p.carry(ctx, far, near, false)
 			return
 		}
 	}
 }
 
 // carry copies one direction until that ends.
-func (l *Link) carry(ctx context.Context, from, to net.Conn, fromClient bool) {
+func (p *Proxy) carry(ctx context.Context, from, to net.Conn, fromClient bool) {
 	for buffer := make([]byte, 64<<10); ; {
 		n, err := from.Read(buffer)
 		var sent []byte
 		if fromClient {
 			sent = buffer[:n]
 		}
-		if !l.await(ctx, sent) || err != nil {
+		if !p.await(ctx, sent) || err != nil {
 			return
 		}
 		_, _ = to.Write(buffer[:n]) // if that end has gone, the other direction finds out
@@ -141,15 +141,15 @@ func (l *Link) carry(ctx context.Context, from, to net.Conn, fromClient bool) {
 }
 
 // await looks for the mark in what a client has sent, waits while the link is cut, and reports whether ctx lasts.
-func (l *Link) await(ctx context.Context, sent []byte) bool {
-	l.mu.Lock()
-	if l.mark != nil && bytes.Contains(sent, l.mark) {
-		l.mark = nil
-		l.cut()
-		close(l.marked)
+func (p *Proxy) await(ctx context.Context, sent []byte) bool {
+	p.mu.Lock()
+	if p.mark != nil && bytes.Contains(sent, p.mark) {
+		p.mark = nil
+		p.cut()
+		close(p.marked)
 	}
-	whole := l.whole
-	l.mu.Unlock()
+	whole := p.whole
+	p.mu.Unlock()
 	select {
 	case <-whole:
 	case <-ctx.Done():
