@@ -17,18 +17,18 @@ const (
 	maxFailureText = 16 << 10
 )
 
-func (s *remoteSide) packetFailure(e *Error) *packet.Failure {
-	p := &packet.Failure{Delivered: e.Delivered, Message: fmt.Sprint(e.Err)} // which survives a nil pointer
-	if failure, _ := errors.AsType[*Failure](e.Err); failure != nil {
+func (s *remoteSide) FailureOf(err error, delivered bool) *packet.Failure {
+	p := &packet.Failure{Delivered: delivered, Message: fmt.Sprint(err)} // Sprint survives a nil pointer
+	if failure, _ := errors.AsType[*Failure](err); failure != nil {
 		p.Cause, p.Code, p.Message = failureCause, failure.Code, failure.Message
 	} else {
-		p.Cause = int32(max(0, slices.IndexFunc(wireCauses, func(cause error) bool { return errors.Is(e.Err, cause) })))
+		p.Cause = int32(max(0, slices.IndexFunc(wireCauses, func(cause error) bool { return errors.Is(err, cause) })))
 	}
 	p.Message = p.Message[:min(len(p.Message), maxFailureText)]
-	p.Identities = appendCarried(nil, e.Err)
+	p.Identities = appendCarried(nil, err)
 	for _, sentinels := range []map[string]error{packet.Sentinels, s.bus.rt.Cluster.Sentinels()} {
 		for text, sentinel := range sentinels {
-			if errors.Is(e.Err, sentinel) {
+			if errors.Is(err, sentinel) {
 				p.Identities = append(p.Identities, text)
 			}
 		}
@@ -53,7 +53,7 @@ func appendCarried(identities []string, err error) []string {
 	return identities
 }
 
-func (s *remoteSide) failureOf(p *packet.Failure) error {
+func (s *remoteSide) ErrorOf(p *packet.Failure) error {
 	e := &remoteError{text: p.Message, identities: p.Identities}
 	switch {
 	case p.Cause == failureCause:

@@ -15,10 +15,6 @@ func (s *remoteSide) Receive(node string, p *packet.Packet) bool {
 		return false
 	case p.Kind == packet.AnswerPacket:
 		s.receiveAnswer(node, p)
-	case p.Kind == packet.EntityPacket:
-		for _, receive := range s.peers.Receivers.List() {
-			(*receive)(node, p)
-		}
 	case p.Kind == packet.CancelPacket:
 		s.cancelRelayed(relayKey{node, p.Answers})
 	case p.Kind == packet.SendPacket || p.Kind == packet.PublishPacket:
@@ -92,7 +88,7 @@ func (s *remoteSide) sendOutcome(node string, id uint64, r *request) {
 		}
 		failure = &Error{Delivered: true, Err: fmt.Errorf("sending the reply: %w", err)}
 	}
-	p = packet.Packet{Kind: packet.AnswerPacket, Address: p.Address, Answers: id, Failure: s.packetFailure(failure)}
+	p = packet.Packet{Kind: packet.AnswerPacket, Address: p.Address, Answers: id, Failure: s.FailureOf(failure.Err, failure.Delivered)}
 	_ = s.transmit(node, &p, nil) // if the node cannot be reached, its request fails for that reason
 }
 
@@ -130,7 +126,7 @@ func (s *remoteSide) receiveAnswer(node string, p *packet.Packet) {
 
 // receiveFailure fails r. If that is nil or has ended, the failure is dealt with as a local one would be.
 func (s *remoteSide) receiveFailure(r *request, p *packet.Packet) {
-	cause := s.failureOf(p.Failure)
+	cause := s.ErrorOf(p.Failure)
 	switch {
 	case r != nil && r.fail(&Error{Address: r.requester.address, Delivered: p.Failure.Delivered, Err: cause}):
 	case !p.Failure.Delivered:

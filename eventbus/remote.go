@@ -15,12 +15,7 @@ import (
 func init() {
 	core.JoinCluster = func(rt *core.Runtime) error {
 		s := &busService.Of(rt).remote
-		s.peers = peers.Of(rt)
-		s.peers.ErrorOf = s.failureOf
-		s.peers.FailureOf = func(err error, delivered bool) *packet.Failure {
-			return s.packetFailure(&Error{Delivered: delivered, Err: err})
-		}
-		return rt.Cluster.Attach(rt, s)
+		return peers.Join(rt, s, s)
 	}
 }
 
@@ -32,8 +27,7 @@ type Transport interface {
 
 // remoteSide is the bus's end of a cluster.
 type remoteSide struct {
-	bus   *Bus
-	peers *peers.Peers
+	bus *Bus
 
 	mu            sync.Mutex
 	lastID        uint64
@@ -56,9 +50,6 @@ type remoteConsumers struct {
 }
 
 func (s *remoteSide) SetRemote(node, address string, consumers packet.Consumers) bool {
-	if s.peers.NoteAddress(node, address, consumers.Count > 0) {
-		return true
-	}
 	to := newTarget(address, types{})
 	if to.validate() != nil {
 		return false
@@ -211,8 +202,5 @@ func (s *remoteSide) Interrupt(node string, cause error) {
 	s.mu.Unlock()
 	for _, r := range interrupted {
 		r.fail(&Error{Address: r.requester.address, Delivered: true, Err: cause})
-	}
-	for _, tell := range s.peers.Interruptions.List() {
-		(*tell)(node, cause)
 	}
 }

@@ -30,15 +30,13 @@ type Link interface {
 // Peers are the other nodes of a runtime's cluster. The methods may be called from any goroutine.
 type Peers struct {
 	Link
+	Failures // Join sets it
+
 	// Interruptions are told when packets to or from a node, or any node if that is empty, may have been lost.
 	// They run on the goroutine that receives, and must not block.
 	Interruptions container.Hooks[func(node string, cause error)]
 	// Receivers are given each packet.EntityPacket likewise, and must not keep it.
 	Receivers container.Hooks[func(node string, p *packet.Packet)]
-
-	// The bus sets these before it joins.
-	FailureOf func(err error, delivered bool) *packet.Failure
-	ErrorOf   func(*packet.Failure) error
 
 	mu     sync.Mutex
 	stores map[string]string // the id of each node's store, if it has said
