@@ -77,6 +77,10 @@ func (s *bootStore) Keys(ctx context.Context, r storage.Range) ([]storage.Key, e
 	return unlessKilled(s, func(b storage.Backend) ([]storage.Key, error) { return b.Keys(ctx, r) })
 }
 
+func (s *bootStore) Scan(ctx context.Context, r storage.Range, maxBytes int) (storage.Page, error) {
+	return unlessKilled(s, func(b storage.Backend) (storage.Page, error) { return b.Scan(ctx, r, maxBytes) })
+}
+
 func (s *bootStore) Shards(ctx context.Context, table storage.Table, name string) ([]uint16, error) {
 	return unlessKilled(s, func(b storage.Backend) ([]uint16, error) { return b.Shards(ctx, table, name) })
 }

@@ -2,6 +2,7 @@ package disk
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"math"
@@ -78,6 +79,11 @@ func get(bucket *bbolt.Bucket, key []byte) (storage.Record, error) {
 	if s == nil {
 		return storage.Record{}, err
 	}
+	return s.record(key)
+}
+
+// record copies the value out of the file, and checks it.
+func (s stored) record(key []byte) (storage.Record, error) {
 	record := storage.Record{Found: true, Value: bytes.Clone(s.value()), Version: s.version()}
 	if s.expires() != 0 {
 		record.TTL = max(until(s.expires()), 1)
@@ -100,30 +106,49 @@ func list[T any](b *backend, table storage.Table, scan func(*bbolt.Cursor) ([]T,
 	return found, nil
 }
 
-func (b *backend) Keys(_ context.Context, r storage.Range) ([]storage.Key, error) {
+// walk visits a range's records, whatever its limit, until visit returns false. It has checked their headers.
+func walk(c *bbolt.Cursor, r storage.Range, visit func(key storage.Key, encoded []byte, s stored) bool) error {
+	from, beforeID := r.Bounds()
 	prefix := appendPartition(nil, r.Partition)
-	idAt := len(prefix)
-	if r.ID != "" {
-		prefix = appendString(prefix, r.ID)
-	}
-	from := append(appendKey(nil, storage.Key{Partition: r.Partition, ID: r.AfterID, Item: r.AfterItem}), 0)
-	if bytes.Compare(from, prefix) < 0 {
-		from = prefix
-	}
-	return list(b, r.Table, func(c *bbolt.Cursor) (keys []storage.Key, _ error) {
-		var record stored
-		key, _, err := seek(c, from)
-		for err == nil && bytes.HasPrefix(key, prefix) {
-			id, item := cutString(key[idAt:])
-			if keys = append(keys, storage.Key{Partition: r.Partition, ID: id, Item: string(item)}); len(keys) == r.Limit {
-				break
-			}
-			if key, record = c.Next(); key != nil {
-				err = record.checkHeader(key)
-			}
+	encoded, s, err := seek(c, appendKey(nil, from))
+	for err == nil && bytes.HasPrefix(encoded, prefix) {
+		id, item := cutString(encoded[len(prefix):])
+		if id >= beforeID || !visit(storage.Key{Partition: r.Partition, ID: id, Item: string(item)}, encoded, s) {
+			break
 		}
+		if encoded, s = c.Next(); encoded != nil {
+			err = s.checkHeader(encoded)
+		}
+	}
+	return err
+}
+
+func (b *backend) Keys(_ context.Context, r storage.Range) ([]storage.Key, error) {
+	return list(b, r.Table, func(c *bbolt.Cursor) (keys []storage.Key, _ error) {
+		err := walk(c, r, func(key storage.Key, _ []byte, _ stored) bool {
+			keys = append(keys, key)
+			return len(keys) != r.Limit
+		})
 		return keys, err
 	})
+}
+
+func (b *backend) Scan(_ context.Context, r storage.Range, maxBytes int) (storage.Page, error) {
+	pager := storage.Pager{Limit: r.Limit, MaxBytes: maxBytes}
+	entries, err := list(b, r.Table, func(c *bbolt.Cursor) ([]storage.Entry, error) {
+		var damage error
+		err := walk(c, r, func(key storage.Key, encoded []byte, s stored) bool {
+			if !pager.Admit() {
+				return false
+			}
+			var record storage.Record
+			record, damage = s.record(encoded)
+			pager.Add(storage.Entry{Key: key, Record: record})
+			return damage == nil
+		})
+		return pager.Entries, cmp.Or(err, damage)
+	})
+	return storage.Page{Entries: entries, More: pager.More}, err
 }
 
 func (b *backend) Shards(_ context.Context, table storage.Table, name string) ([]uint16, error) {

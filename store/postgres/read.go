@@ -24,10 +24,26 @@ const (
 
 	keysSQL = `
 		SELECT id, item FROM vertigo_records
-		WHERE letter = $1 AND name = $2 AND shard = $3 AND (id, item) >= ($4, $5) ORDER BY id, item LIMIT $6`
-	itemsSQL = `
-		SELECT id, item FROM vertigo_records
-		WHERE letter = $1 AND name = $2 AND shard = $3 AND id = $4 AND item >= $5 ORDER BY item LIMIT $6`
+		WHERE letter = $1 AND name = $2 AND shard = $3 AND (id, item) >= ($4, $5) AND id < $6 ORDER BY id, item LIMIT $7`
+
+	// This steps from row to row, because a running sum would not stop the server at the limit in bytes. A row past
+	// the page has no value, and says that there is more.
+	scanSQL = `
+		WITH RECURSIVE page (place, id, item, version, expires, value, size) AS (
+			(SELECT 1::bigint, id, item, version, expires, value, (length(id) + length(item) + length(value))::bigint
+			FROM vertigo_records
+			WHERE letter = $1 AND name = $2 AND shard = $3 AND (id, item) >= ($4, $5) AND id < $6 ORDER BY id, item LIMIT 1)
+			UNION ALL
+			SELECT page.place + 1, r.id, r.item, r.version, r.expires,
+				CASE WHEN page.place IS DISTINCT FROM $7 AND page.size < $8 THEN r.value END,
+				page.size + length(r.id) + length(r.item) + length(r.value)
+			FROM page, LATERAL (
+				SELECT id, item, version, expires, value FROM vertigo_records
+				WHERE letter = $1 AND name = $2 AND shard = $3 AND (id, item) > (page.id, page.item) AND id < $6
+				ORDER BY id, item LIMIT 1
+			) AS r
+			WHERE page.value IS NOT NULL
+		) SELECT id, item, version, value, (extract(epoch FROM expires - clock_timestamp()) * 1000000)::bigint FROM page`
 
 	// These two search the index once for each result. DISTINCT would read every key.
 	shardsSQL = `
@@ -72,6 +88,15 @@ func duration(microseconds int64) time.Duration {
 	return max(time.Duration(min(max(microseconds, 0), math.MaxInt64/1000))*time.Microsecond, 1)
 }
 
+// found returns a row's record. What is left of its TTL is in microseconds.
+func found(value []byte, version int64, left pgtype.Int8) storage.Record {
+	record := storage.Record{Found: true, Value: value, Version: uint64(version)}
+	if left.Valid {
+		record.TTL = duration(left.Int64)
+	}
+	return record
+}
+
 func (b *backend) Get(ctx context.Context, keys []storage.Key) (records []storage.Record, err error) {
 	columns := newKeyColumns(len(keys))
 	for i, key := range keys {
@@ -84,10 +109,7 @@ func (b *backend) Get(ctx context.Context, keys []storage.Key) (records []storag
 		var left pgtype.Int8
 		rows, _ := conn.Query(ctx, getSQL, columns.arguments()...) // the rows have the error too
 		_, err := pgx.ForEachRow(rows, []any{&place, &version, &value, &left}, func() error {
-			records[place-1] = storage.Record{Found: true, Value: value, Version: uint64(version)}
-			if left.Valid {
-				records[place-1].TTL = duration(left.Int64)
-			}
+			records[place-1] = found(value, version, left)
 			return nil
 		})
 		return err
@@ -107,23 +129,39 @@ func list[T any](ctx context.Context, b *backend, scan pgx.RowToFunc[T], sql str
 	return all, err
 }
 
-func (b *backend) Keys(ctx context.Context, r storage.Range) ([]storage.Key, error) {
-	sql, id, item := keysSQL, r.AfterID, r.AfterItem+"\x00" // the first key that can follow
+// rangeArguments returns the first seven of keysSQL and scanSQL.
+func rangeArguments(r storage.Range) []any {
+	from, beforeID := r.Bounds()
 	limit := pgtype.Int8{Int64: int64(r.Limit), Valid: r.Limit > 0}
-	if r.ID != "" {
-		sql, id = itemsSQL, r.ID
-		switch {
-		case r.AfterID < r.ID:
-			item = ""
-		case r.AfterID > r.ID:
-			limit = pgtype.Int8{Valid: true}
-		}
-	}
+	return []any{byte(r.Table), []byte(r.Name), int32(r.Shard), []byte(from.ID), []byte(from.Item), []byte(beforeID), limit}
+}
+
+func (b *backend) Keys(ctx context.Context, r storage.Range) ([]storage.Key, error) {
 	return list(ctx, b, func(row pgx.CollectableRow) (storage.Key, error) {
 		var id, item []byte
 		err := row.Scan(&id, &item)
 		return storage.Key{Partition: r.Partition, ID: string(id), Item: string(item)}, err
-	}, sql, byte(r.Table), []byte(r.Name), int32(r.Shard), []byte(id), []byte(item), limit)
+	}, keysSQL, rangeArguments(r)...)
+}
+
+func (b *backend) Scan(ctx context.Context, r storage.Range, maxBytes int) (storage.Page, error) {
+	entries, err := list(ctx, b, func(row pgx.CollectableRow) (storage.Entry, error) {
+		var id, item, value []byte
+		var version int64
+		var left pgtype.Int8
+		if err := row.Scan(&id, &item, &version, &value, &left); err != nil || value == nil {
+			return storage.Entry{}, err
+		}
+		key := storage.Key{Partition: r.Partition, ID: string(id), Item: string(item)}
+		return storage.Entry{Key: key, Record: found(value, version, left)}, nil
+	}, scanSQL, append(rangeArguments(r), int64(maxBytes))...)
+	if err != nil {
+		return storage.Page{}, err
+	}
+	if last := len(entries) - 1; last >= 0 && !entries[last].Found {
+		return storage.Page{Entries: entries[:last], More: true}, nil
+	}
+	return storage.Page{Entries: entries}, nil
 }
 
 func (b *backend) Shards(ctx context.Context, table storage.Table, name string) ([]uint16, error) {

@@ -1,7 +1,6 @@
 package jetstore
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -63,6 +62,12 @@ func (s *indexes) use(ctx context.Context, p storage.Partition, fn func(*index) 
 	return err
 }
 
+func (s *indexes) has(p storage.Partition) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.all[p] != nil
+}
+
 func (x *index) clear() { x.items, x.listed = btree.NewG(32, item.less), 0 }
 
 func (s *indexes) acquire(p storage.Partition) *index {
@@ -113,44 +118,49 @@ func (s *indexes) close() {
 	s.all = nil
 }
 
-// firstKeys reads as many of a partition's subjects as it takes to find enough that are not tombstones.
-func (b *backend) firstKeys(ctx context.Context, r storage.Range) (keys []storage.Key, err error) {
-	err = b.indexes.use(ctx, r.Partition, func(x *index) error {
-		if err := b.refresh(ctx, r.Partition, x); err != nil {
+// scanIndex reads as many of a partition's subjects as it takes to find enough that are not tombstones.
+func (b *backend) scanIndex(ctx context.Context, s scan) (storage.Page, error) {
+	w := s.window()
+	err := b.indexes.use(ctx, s.Partition, func(x *index) error {
+		if err := b.refresh(ctx, s.Partition, x); err != nil {
 			return err
 		}
-		limit := cmp.Or(r.Limit, x.items.Len()+1)
-		for after := (item{r.AfterID, r.AfterItem}); len(keys) < limit; {
-			var subjects []string
-			var some []storage.Key
-			x.items.AscendGreaterOrEqual(after, func(next item) bool {
-				if next != after {
-					key := storage.Key{Partition: r.Partition, ID: next.id, Item: next.item}
-					after, some, subjects = next, append(some, key), append(subjects, b.subject(key))
-				}
-				return len(some) < min(max(limit-len(keys), 32), readSubjects)
-			})
-			if some == nil {
+		for from := w.from; !w.cut; {
+			count := readSubjects
+			if s.Limit > 0 {
+				count = min(max(s.Limit+1-w.entries.Len(), 32), count) // one past the limit shows that there is more
+			}
+			keys := x.keys(from, w.end, count)
+			if keys == nil {
 				break
 			}
-			found := make(map[string]bool, len(some))
-			if err := b.each(ctx, subjects, func(subject string, e entry) { found[subject] = e.Found }); err != nil {
+			found := make(map[storage.Key]bool, len(keys))
+			if err := b.readInto(ctx, w, keys, func(key storage.Key, e entry) { found[key] = e.Found }); err != nil {
 				return err
 			}
-			for i, key := range some {
-				if !found[subjects[i]] {
-					x.items.Delete(item{key.ID, key.Item}) // a later write of it comes after upTo
-				} else if len(keys) < limit {
-					keys = append(keys, key)
+			for _, key := range keys {
+				if !found[key] && w.covers(key) {
+					x.items.Delete(item{key.ID, key.Item}) // a later write of the key comes after upTo
 				}
 			}
+			from = keys[len(keys)-1]
+			from.Item += "\x00"
 		}
 		return nil
 	})
-	if err == nil && keys == nil {
+	if err == nil && w.entries.Len() == 0 {
 		_, err = b.latest(ctx) // a listing does not show the stream's identity
 	}
-	return keys, err
+	return w.page(s.Limit, s.maxBytes), err
+}
+
+// keys returns up to count of the index's keys, from one and before another.
+func (x *index) keys(from, end storage.Key, count int) (keys []storage.Key) {
+	x.items.AscendRange(item{from.ID, from.Item}, item{end.ID, end.Item}, func(next item) bool {
+		keys = append(keys, storage.Key{Partition: from.Partition, ID: next.id, Item: next.item})
+		return len(keys) < count
+	})
+	return keys
 }
 
 // refresh brings an index up to what this backend has seen. One that is cut short keeps what it has.

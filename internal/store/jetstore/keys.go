@@ -3,7 +3,7 @@ package jetstore
 import (
 	"context"
 	"errors"
-	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -16,110 +16,182 @@ const (
 	changeBytes = 16 << 20
 )
 
+// scan is one call of Keys or Scan.
+type scan struct {
+	storage.Range
+	maxBytes int
+	keysOnly bool
+}
+
+// atOnce reports whether the range is read as of one instant. The writers are few, and are listed all the time.
+func (s scan) atOnce() bool { return s.ID != "" || s.Table == storage.Writers }
+
+func (s scan) window() *window { return newWindow(s.Range, s.maxBytes, s.keysOnly) }
+
 func (b *backend) Keys(ctx context.Context, r storage.Range) ([]storage.Key, error) {
-	return call(ctx, b, func() ([]storage.Key, error) {
-		filter := b.partition(r.Partition) + "*.*.*"
-		if r.ID != "" {
-			filter = b.partition(r.Partition) + "*." + token(r.ID) + ".*"
-		} else if r.Table != storage.Writers { // which are few, and are listed all the time
-			return b.firstKeys(ctx, r)
+	return call(ctx, b, func() (keys []storage.Key, _ error) {
+		page, err := b.scan(ctx, scan{Range: r, maxBytes: math.MaxInt, keysOnly: true})
+		for _, e := range page.Entries {
+			keys = append(keys, e.Key)
 		}
-		entries, err := b.snapshot(ctx, filter)
-		if err != nil {
-			return nil, err
-		}
-		var keys []storage.Key
-		for subject, e := range entries {
-			if e.Found {
-				key, err := b.key(subject)
-				if err != nil {
-					return nil, err
-				}
-				keys = append(keys, key)
-			}
-		}
-		keys = sortedAfter(keys, r)
-		if r.Limit > 0 {
-			keys = keys[:min(len(keys), r.Limit)]
-		}
-		return keys, nil
+		return keys, err
 	})
 }
 
-func sortedAfter(keys []storage.Key, r storage.Range) []storage.Key {
-	after := storage.Key{Partition: r.Partition, ID: r.AfterID, Item: r.AfterItem}
-	keys = slices.DeleteFunc(keys, func(key storage.Key) bool { return key.Compare(after) <= 0 })
-	slices.SortFunc(keys, storage.Key.Compare)
-	return keys
+// Scan holds one answer besides the page, since the server picks what an answer has by age and not by key.
+func (b *backend) Scan(ctx context.Context, r storage.Range, maxBytes int) (storage.Page, error) {
+	return call(ctx, b, func() (storage.Page, error) { return b.scan(ctx, scan{Range: r, maxBytes: maxBytes}) })
 }
 
-// snapshot returns what a filter matched at one instant. It may leave out the values.
-func (b *backend) snapshot(ctx context.Context, filter string) (map[string]entry, error) {
-	if a, err := b.latest(ctx, filter); err == nil && !a.partial {
-		return a.entries, nil
-	} else if err != nil && !errors.Is(err, errTooMany) {
-		return nil, err
+func (b *backend) scan(ctx context.Context, s scan) (storage.Page, error) {
+	filter := b.partition(s.Partition) + "*.*.*"
+	if s.ID != "" {
+		filter = b.partition(s.Partition) + "*." + token(s.ID) + ".*"
+	}
+	// Most partitions fit in one answer. One that has an index, or has needed a second page, is unlikely to.
+	if s.atOnce() || !s.keysOnly && s.AfterID == "" && !b.indexes.has(s.Partition) {
+		if page, err := b.smallSnapshot(ctx, filter, s); !errors.Is(err, errTooMany) {
+			return page, err
+		}
+	}
+	if !s.atOnce() {
+		return b.scanIndex(ctx, s)
 	}
 	for tries, began := 0, time.Now(); ; tries++ {
-		entries, err := b.largeSnapshot(ctx, filter)
+		page, err := b.largeSnapshot(ctx, filter, s)
 		if !errors.Is(err, errTooMany) || time.Since(began) > maxWait || !pause(ctx, tries) {
-			return entries, err
+			return page, err
 		}
 	}
 }
 
-// largeSnapshot reads the subjects a few at a time, and then, in one answer, all that has been written to them
-// since it began. The result is of the instant of that answer. After errTooMany it is worth another try.
-func (b *backend) largeSnapshot(ctx context.Context, filter string) (map[string]entry, error) {
+// showAll gives a window the messages of an answer.
+func (b *backend) showAll(w *window, a *answer) error {
+	for subject, e := range a.entries {
+		key, err := b.key(subject)
+		if err == nil {
+			w.set(key, e.Record)
+		} else if e.Found {
+			return err
+		}
+	}
+	return nil
+}
+
+// smallSnapshot returns errTooMany unless one answer has all that the filter matches.
+func (b *backend) smallSnapshot(ctx context.Context, filter string, s scan) (storage.Page, error) {
+	a, err := b.latest(ctx, filter)
+	if err != nil {
+		return storage.Page{}, err
+	}
+	if a.partial {
+		return storage.Page{}, errTooMany
+	}
+	w := s.window()
+	err = b.showAll(w, a)
+	return w.page(s.Limit, s.maxBytes), err
+}
+
+// largeSnapshot returns a page of one instant. After errTooMany it is worth another try.
+func (b *backend) largeSnapshot(ctx context.Context, filter string, s scan) (storage.Page, error) {
+	roomy := s // so that records are at hand to take the place of those that are deleted meanwhile
+	roomy.Limit = 0
+	roomy.maxBytes = max(s.maxBytes, s.maxBytes+readBytes) // the sum may overflow
+	w := roomy.window()
+	if err := b.fill(ctx, filter, w); err != nil {
+		return storage.Page{}, err
+	}
+	page := w.page(s.Limit, s.maxBytes)
+	if page.More && len(page.Entries) == 0 {
+		return storage.Page{}, errTooMany
+	}
+	return page, nil
+}
+
+// fill reads the subjects a few at a time, and then, in one answer, all that has been written to them since it
+// began. That leaves the window as of the instant of that answer.
+func (b *backend) fill(ctx context.Context, filter string, w *window) error {
 	began := time.Now()
 	start, err := b.latest(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	subjects, err := b.subjects(ctx, filter)
+	keys, err := b.candidates(ctx, filter)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	entries, newest := make(map[string]entry, len(subjects)), uint64(0)
-	if err := b.each(ctx, subjects, func(subject string, e entry) {
-		e.Value = nil
-		entries[subject], newest = e, max(newest, e.sequence)
-	}); err != nil {
-		return nil, err
+	slices.SortFunc(keys, storage.Key.Compare)
+	var newest uint64
+	err = b.readInto(ctx, w, keys, func(_ storage.Key, e entry) { newest = max(newest, e.sequence) })
+	if err != nil {
+		return err
 	}
 	if newest <= start.upTo && time.Since(began) < tombstoneTTL {
-		return entries, nil // they are as they were at the start
+		return nil // the records are as they were at the start
 	}
-	var changes *answer
+	changes, err := b.changesSince(ctx, filter, start.upTo, newest)
+	if err != nil {
+		return err
+	}
+	if err := b.showAll(w, changes); err != nil || time.Since(began) < tombstoneTTL {
+		return err
+	}
+	// A record may have been deleted since it was read, and its tombstone have expired.
+	if keys, err = b.candidates(ctx, filter); err != nil {
+		return err
+	}
+	left := make(map[storage.Key]bool, len(keys))
+	for _, key := range keys {
+		left[key] = true
+	}
+	w.retain(func(key storage.Key) bool { return left[key] })
+	_, err = b.latest(ctx)
+	return err
+}
+
+// changesSince returns all that has been written to a filter's subjects after the sequence since, from a server
+// that has reached newest.
+func (b *backend) changesSince(ctx context.Context, filter string, since, newest uint64) (changes *answer, _ error) {
+	request := directRequest{NextFor: filter, From: since + 1, Batch: changeCount, MaxBytes: changeBytes}
 	behind := 0
-	if err := b.retry(ctx, func(silence time.Duration) (err error) {
-		request := directRequest{NextFor: filter, From: start.upTo + 1, Batch: changeCount, MaxBytes: changeBytes}
+	err := b.retry(ctx, func(silence time.Duration) (err error) {
 		switch changes, err = b.direct(ctx, request, silence); {
 		case err != nil:
 			return err
 		case changes.partial || behind > 8: // the newest may have expired
 			return errTooMany
-		case newest > max(changes.last, start.upTo):
+		case newest > max(changes.last, since):
 			behind++
 			return errBehind
 		}
 		return nil
-	}); err != nil {
+	})
+	if err != nil {
 		return nil, err
 	}
 	b.observe(changes.last)
-	maps.Copy(entries, changes.entries)
-	if time.Since(began) < tombstoneTTL {
-		return entries, nil
+	return changes, nil
+}
+
+// readInto reads those of the keys that the window covers when it comes to them, and calls visit for each that has
+// a message. The keys are in order, so a window that is full spares the reading of the rest.
+func (b *backend) readInto(ctx context.Context, w *window, keys []storage.Key, visit func(storage.Key, entry)) error {
+	for some := range slices.Chunk(keys, readSubjects) {
+		var subjects []string
+		bySubject := make(map[string]storage.Key, len(some))
+		for _, key := range some {
+			subject := b.subject(key)
+			subjects = append(subjects, subject)
+			bySubject[subject] = key
+		}
+		needless := func(subject string) bool { return !w.covers(bySubject[subject]) }
+		err := b.eachBut(ctx, subjects, needless, func(subject string, e entry) {
+			w.set(bySubject[subject], e.Record)
+			visit(bySubject[subject], e)
+		})
+		if err != nil {
+			return err
+		}
 	}
-	// A record may have been deleted since it was read, and its tombstone have expired.
-	if subjects, err = b.subjects(ctx, filter); err != nil {
-		return nil, err
-	}
-	left := make(map[string]entry, len(subjects))
-	for _, subject := range subjects {
-		left[subject] = entries[subject]
-	}
-	_, err = b.latest(ctx)
-	return left, err
+	return nil
 }

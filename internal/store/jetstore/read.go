@@ -108,12 +108,18 @@ func (b *backend) latest(ctx context.Context, filters ...string) (a *answer, err
 
 // each calls visit for those of the subjects that have a message.
 func (b *backend) each(ctx context.Context, subjects []string, visit func(string, entry)) error {
+	return b.eachBut(ctx, subjects, func(string) bool { return false }, visit)
+}
+
+// eachBut is each, but before every request it leaves out the subjects that have become needless.
+func (b *backend) eachBut(ctx context.Context, subjects []string, needless func(string) bool, visit func(string, entry)) error {
 	for len(subjects) > 0 {
 		n, room := 0, int(b.conn.MaxPayload()/2)
 		for ; n < min(len(subjects), readSubjects) && (n == 0 || room > len(subjects[n])); n++ {
 			room -= len(subjects[n])
 		}
-		for rest := slices.Clone(subjects[:n]); len(rest) > 0; {
+		rest := slices.DeleteFunc(slices.Clone(subjects[:n]), needless)
+		for len(rest) > 0 {
 			a, err := b.latest(ctx, rest...)
 			if err != nil {
 				return err
@@ -121,7 +127,9 @@ func (b *backend) each(ctx context.Context, subjects []string, visit func(string
 			for subject, e := range a.entries {
 				visit(subject, e)
 			}
-			rest = slices.DeleteFunc(rest, func(subject string) bool { return !a.partial || a.entries[subject].sequence != 0 })
+			rest = slices.DeleteFunc(rest, func(subject string) bool {
+				return !a.partial || a.entries[subject].sequence != 0 || needless(subject)
+			})
 		}
 		subjects = subjects[n:]
 	}

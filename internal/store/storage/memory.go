@@ -32,6 +32,14 @@ type entry struct {
 	expires time.Time
 }
 
+func (e *entry) record() Record {
+	record := Record{Found: true, Value: bytes.Clone(e.value), Version: e.version}
+	if !e.expires.IsZero() {
+		record.TTL = max(time.Until(e.expires), 1)
+	}
+	return record
+}
+
 // NewMemory returns an empty backend. Its Close does nothing, so it can serve one runtime after another.
 func NewMemory() Backend {
 	return &memory{
@@ -52,33 +60,38 @@ func (m *memory) Get(_ context.Context, keys []Key) ([]Record, error) {
 	records := make([]Record, len(keys))
 	for i, key := range keys {
 		if e, ok := m.records.Get(&entry{key: key}); ok {
-			records[i] = Record{Found: true, Value: bytes.Clone(e.value), Version: e.version}
-			if !e.expires.IsZero() {
-				records[i].TTL = max(time.Until(e.expires), 1)
-			}
+			records[i] = e.record()
 		}
 	}
 	return records, nil
 }
 
-func (m *memory) Keys(_ context.Context, r Range) (keys []Key, _ error) {
+// walk visits a range's entries, whatever its limit, until visit returns false.
+func (m *memory) walk(r Range, visit func(*entry) bool) {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	after := Key{r.Partition, r.AfterID, r.AfterItem}
-	from := after
-	if r.ID > r.AfterID {
-		from = Key{Partition: r.Partition, ID: r.ID}
-	}
-	m.records.AscendGreaterOrEqual(&entry{key: from}, func(e *entry) bool {
-		if e.key.Partition != r.Partition || r.ID != "" && e.key.ID != r.ID {
-			return false
-		}
-		if e.key != after {
-			keys = append(keys, e.key)
-		}
-		return r.Limit == 0 || len(keys) < r.Limit
+	from, beforeID := r.Bounds()
+	m.records.AscendRange(&entry{key: from}, &entry{key: Key{Partition: r.Partition, ID: beforeID}}, visit)
+}
+
+func (m *memory) Keys(_ context.Context, r Range) (keys []Key, _ error) {
+	m.walk(r, func(e *entry) bool {
+		keys = append(keys, e.key)
+		return len(keys) != r.Limit
 	})
 	return keys, nil
+}
+
+func (m *memory) Scan(_ context.Context, r Range, maxBytes int) (Page, error) {
+	pager := Pager{Limit: r.Limit, MaxBytes: maxBytes}
+	m.walk(r, func(e *entry) bool {
+		if !pager.Admit() {
+			return false
+		}
+		pager.Add(Entry{e.key, e.record()})
+		return true
+	})
+	return pager.Page, nil
 }
 
 // firstFrom returns the first partition that has records and is not before p. The caller holds mu.

@@ -33,6 +33,12 @@ type Backend interface {
 	Get(ctx context.Context, keys []Key) ([]Record, error)
 	// Keys returns the keys in a range, in order. Those of a range with an ID are of one instant.
 	Keys(ctx context.Context, r Range) ([]Key, error)
+	// Scan returns the first records of a range, in order. It stops at the range's limit, or after the entry that
+	// brings their Size to maxBytes, and holds little more than that meanwhile. Only the page's More says whether to
+	// go on, since deletions during a scan may leave the page short. The values are the caller's.
+	//
+	// The keys of a range with an ID are of one instant, and their values are at least as new.
+	Scan(ctx context.Context, r Range, maxBytes int) (Page, error)
 	// Shards returns, in rising order, those that have records under a table and a name. It may list empty ones too.
 	Shards(ctx context.Context, table Table, name string) ([]uint16, error)
 	// Names returns, in order, those that have records in a table. It may list empty ones too.
@@ -108,23 +114,6 @@ func (k Key) Compare(other Key) int {
 		return order
 	}
 	return cmp.Compare(k.Item, other.Item)
-}
-
-// Range is some of a partition's keys.
-type Range struct {
-	Partition
-	// ID, unless it is empty, selects the keys that have it.
-	ID string
-	// AfterID and AfterItem select the keys that come after those.
-	AfterID, AfterItem string
-	// Limit, unless it is zero, selects the first so many.
-	Limit int
-}
-
-// After returns the rest of the range, past a key.
-func (r Range) After(key Key) Range {
-	r.AfterID, r.AfterItem = key.ID, key.Item
-	return r
 }
 
 // Record is what is stored under a key.

@@ -20,6 +20,8 @@ const (
 	// readPatience is how long a read is retried on a server that fails, which is longer than an election takes.
 	readPatience = 15 * time.Second
 	keysPage     = 10_000
+	// pageBytes is how much Records reads at a time.
+	pageBytes = 4 << 20
 )
 
 // readers run the reads on a few goroutines, which leave, under mu, when they find nothing queued.
@@ -179,6 +181,11 @@ func (c *Client) Keys(ctx context.Context, r storage.Range) ([]storage.Key, erro
 	return await(ctx, c, func(ctx context.Context) ([]storage.Key, error) { return c.backend.Keys(ctx, r) })
 }
 
+// Scan is storage.Backend's.
+func (c *Client) Scan(ctx context.Context, r storage.Range, maxBytes int) (storage.Page, error) {
+	return await(ctx, c, func(ctx context.Context) (storage.Page, error) { return c.backend.Scan(ctx, r, maxBytes) })
+}
+
 // Shards is storage.Backend's.
 func (c *Client) Shards(ctx context.Context, table storage.Table, name string) ([]uint16, error) {
 	return await(ctx, c, func(ctx context.Context) ([]uint16, error) { return c.backend.Shards(ctx, table, name) })
@@ -187,11 +194,7 @@ func (c *Client) Shards(ctx context.Context, table storage.Table, name string) (
 // Pages yields all the keys under a table and a name, some thousands at a time. An error is the last that it yields.
 func (c *Client) Pages(ctx context.Context, table storage.Table, name string) iter.Seq2[[]storage.Key, error] {
 	return func(yield func([]storage.Key, error) bool) {
-		var shards []uint16
-		err := c.CatchUp(ctx)
-		if err == nil {
-			shards, err = c.Shards(ctx, table, name)
-		}
+		shards, err := c.currentShards(ctx, table, name)
 		if err != nil {
 			yield(nil, err)
 		}
@@ -209,4 +212,39 @@ func (c *Client) Pages(ctx context.Context, table storage.Table, name string) it
 			}
 		}
 	}
+}
+
+// Records yields all the records under a table and a name, in order. An error is the last that it yields.
+func (c *Client) Records(ctx context.Context, table storage.Table, name string) iter.Seq2[storage.Entry, error] {
+	return func(yield func(storage.Entry, error) bool) {
+		shards, err := c.currentShards(ctx, table, name)
+		if err != nil {
+			yield(storage.Entry{}, err)
+		}
+		for _, shard := range shards {
+			rest := storage.Range{Partition: storage.Partition{Table: table, Name: name, Shard: shard}, Limit: keysPage}
+			for more := true; more; {
+				page, err := c.Scan(ctx, rest, pageBytes)
+				if err != nil {
+					yield(storage.Entry{}, err)
+					return
+				}
+				for _, e := range page.Entries {
+					if !yield(e, nil) {
+						return
+					}
+					rest = rest.After(e.Key)
+				}
+				more = page.More
+			}
+		}
+	}
+}
+
+// currentShards is Shards once reads see all that has been committed.
+func (c *Client) currentShards(ctx context.Context, table storage.Table, name string) ([]uint16, error) {
+	if err := c.CatchUp(ctx); err != nil {
+		return nil, err
+	}
+	return c.Shards(ctx, table, name)
 }

@@ -32,6 +32,7 @@ func testAfterClose(t *testing.T, s *subject) {
 	for call, err := range map[string]error{
 		"Get":    testutil.Err(s.Get(ctx, []storage.Key{key("a")})),
 		"Keys":   testutil.Err(s.Keys(ctx, storage.Range{Partition: home})),
+		"Scan":   testutil.Err(s.Scan(ctx, storage.Range{Partition: home}, 1)),
 		"Shards": testutil.Err(s.Shards(ctx, home.Table, home.Name)),
 		"Names":  testutil.Err(s.Names(ctx, home.Table)),
 		"Commit": testutil.Err(s.Commit(ctx, []storage.Write{put("b", "after")})),

@@ -117,6 +117,12 @@ func testRanges(t *testing.T, s *subject) {
 			}
 		}
 	}
+	for _, id := range []string{"", "b", "d"} {
+		for _, beforeID := range []string{"a", "b", "b\x00", "bb", "c", "d", "e"} {
+			s.lists(storage.Range{Partition: home, ID: id, BeforeID: beforeID}, all)
+			s.lists(storage.Range{Partition: home, ID: id, AfterID: "b", AfterItem: "1", BeforeID: beforeID, Limit: 2}, all)
+		}
+	}
 
 	// Paging goes on past a key that has been deleted meanwhile.
 	var paged []storage.Key

@@ -62,6 +62,9 @@ func (m *model) drawRange(t *rapid.T) storage.Range {
 	if rapid.Bool().Draw(t, "one ID") {
 		r.ID = someIDs.Draw(t, "ID")
 	}
+	if rapid.Bool().Draw(t, "before") {
+		r.BeforeID = someIDs.Draw(t, "before ID")
+	}
 	return r
 }
 

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
+	"math"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -44,6 +45,9 @@ func Run(t *testing.T, config Config) {
 		{name: "AnyBytes", test: testAnyBytes},
 		{name: "Partitions", test: testPartitions},
 		{name: "Ranges", test: testRanges},
+		{name: "ScanStopsAtItsBytes", test: testScanStopsAtItsBytes},
+		{name: "ScanOfManyRecords", test: testScanOfManyRecords},
+		{name: "ScanWithIDIsOneInstant", test: testScanWithIDIsOneInstant},
 		{name: "TTL", test: testTTL, timed: true},
 		{name: "ManyExpire", test: testManyExpire, timed: true},
 		{name: "CompareAndSet", test: testCompareAndSet},
@@ -175,14 +179,15 @@ func (s *subject) lacks(key storage.Key) {
 	}
 }
 
-// lists checks a range against all the keys that the store has.
+// lists checks a range, through Keys and Scan, against all the keys that the store has.
 func (s *subject) lists(r storage.Range, all []storage.Key) {
 	s.t.Helper()
 	want := slices.DeleteFunc(slices.Clone(all), func(key storage.Key) bool {
 		return key.Partition != r.Partition || r.ID != "" && key.ID != r.ID ||
-			key.ID < r.AfterID || key.ID == r.AfterID && key.Item <= r.AfterItem
+			key.ID < r.AfterID || key.ID == r.AfterID && key.Item <= r.AfterItem || r.BeforeID != "" && key.ID >= r.BeforeID
 	})
 	slices.SortFunc(want, storage.Key.Compare)
+	s.scans(r, math.MaxInt, want)
 	if r.Limit > 0 {
 		want = want[:min(r.Limit, len(want))]
 	}

@@ -82,14 +82,14 @@ func (n *Node) Always(fault Fault) {
 	n.always = fault
 }
 
-// FailReads says whether Get fails.
+// FailReads says whether Get and Scan fail.
 func (n *Node) FailReads(fail bool) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.failReads = fail
 }
 
-// DelayReads makes Get wait for d once it has read.
+// DelayReads makes Get and Scan wait for d once they have read.
 func (n *Node) DelayReads(d time.Duration) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -112,13 +112,45 @@ func (n *Node) Get(ctx context.Context, keys []storage.Key) ([]storage.Record, e
 		return nil, ErrInjected
 	}
 	records, err := n.Backend.Get(ctx, keys)
-	for i := 0; i < len(records) && n.traits.Lags; i++ {
-		if old, ok := n.seen[keys[i]]; ok {
-			records[i] = old
-		}
-		n.seen[keys[i]] = records[i]
+	for i := range records {
+		records[i] = n.lagging(keys[i], records[i])
 	}
 	return records, err
+}
+
+// Scan is the backend's, but may lag or fail. It leaves out a record that the node last saw to be missing.
+func (n *Node) Scan(ctx context.Context, r storage.Range, maxBytes int) (storage.Page, error) {
+	n.mu.Lock()
+	defer time.Sleep(n.readDelay)
+	defer n.mu.Unlock()
+	if n.failReads {
+		return storage.Page{}, ErrInjected
+	}
+	for {
+		page, err := n.Backend.Scan(ctx, r, maxBytes)
+		var visible []storage.Entry
+		for _, e := range page.Entries {
+			r = r.After(e.Key)
+			if e.Record = n.lagging(e.Key, e.Record); e.Found {
+				visible = append(visible, e)
+			}
+		}
+		if err != nil || visible != nil || !page.More {
+			return storage.Page{Entries: visible, More: page.More}, err
+		}
+	}
+}
+
+// lagging returns what the node sees of a record that it has read. The caller holds mu.
+func (n *Node) lagging(key storage.Key, record storage.Record) storage.Record {
+	if !n.traits.Lags {
+		return record
+	}
+	if old, ok := n.seen[key]; ok {
+		return old
+	}
+	n.seen[key] = record
+	return record
 }
 
 // Commit is the backend's, with a fault.
