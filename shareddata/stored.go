@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"iter"
 	"math/rand/v2"
-	"slices"
 	"sync"
 	"time"
 
@@ -16,9 +15,6 @@ import (
 	"github.com/vertigo/vertigo/internal/store/storage"
 	"github.com/vertigo/vertigo/internal/store/storeclient"
 )
-
-// keysRead is how many records Keys reads at a time to learn their expiry, which bounds its memory.
-const keysRead = 128
 
 var role = executor.NewRole("shareddata")
 
@@ -190,24 +186,15 @@ func (s *stored) update(ctx context.Context, key entryKey, life lifetime, change
 
 func (s *stored) keys(ctx context.Context, of id) iter.Seq2[string, error] {
 	return func(yield func(string, error) bool) {
-		for page, err := range s.client.Pages(ctx, storage.MapValues, of.name) {
+		now := wallClock() // before the reads, as in get
+		for e, err := range s.client.Records(ctx, storage.MapValues, of.name) {
 			if err != nil {
 				yield("", notWritten(ctx, err))
 				return
 			}
-			for keys := range slices.Chunk(page, keysRead) {
-				now := wallClock()
-				records, err := s.client.GetAll(ctx, keys)
-				if err != nil {
-					yield("", err)
-					return
-				}
-				for i, record := range records {
-					// A record that cannot be read is there all the same, and Get says what is wrong with it.
-					if v, err := decodeValue(record); (err != nil || v.at(now).found) && !yield(keys[i].ID, nil) {
-						return
-					}
-				}
+			// A record that cannot be read is there all the same, and Get says what is wrong with it.
+			if v, err := decodeValue(e.Record); (err != nil || v.at(now).found) && !yield(e.Key.ID, nil) {
+				return
 			}
 		}
 	}

@@ -12,9 +12,6 @@ import (
 	"github.com/vertigo/vertigo/proto/storev1"
 )
 
-// getSize is how many records are read at once. Each may be almost 1 MiB.
-const getSize = 32
-
 // Copy copies all that src holds into dst, which may be another kind of store: entities with their sends, reminders
 // and receipts, maps with their TTLs, counters and locks. It leaves the records of src as they are, and closes
 // neither store. It blocks its goroutine.
@@ -75,21 +72,9 @@ func copyBackend(ctx context.Context, dst, src side) error {
 
 func copyRecords(ctx context.Context, w *copyWriter, src side) error {
 	tables := slices.DeleteFunc(slices.Clone(storage.Tables), func(t storage.Table) bool { return t == storage.Meta || t == storage.Writers })
-	return src.eachPage(ctx, tables, func(page []storage.Key) error {
-		for keys := range slices.Chunk(page, getSize) {
-			records, err := src.Get(ctx, keys)
-			if err != nil {
-				return src.unreadable(err)
-			}
-			for i, record := range records {
-				if !record.Found { // it has expired since it was listed
-					continue
-				}
-				if err := w.add(ctx, storage.Write{Key: keys[i], Value: record.Value, TTL: record.TTL}); err != nil {
-					return err
-				}
-			}
-		}
-		return nil
+	return src.eachPartition(ctx, tables, func(p storage.Partition) error {
+		return src.eachRecord(ctx, p, func(e storage.Entry) error {
+			return w.add(ctx, storage.Write{Key: e.Key, Value: e.Value, TTL: e.TTL})
+		})
 	})
 }

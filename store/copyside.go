@@ -16,7 +16,8 @@ import (
 )
 
 const (
-	pageSize = 4096
+	pageSize  = 4096
+	pageBytes = 16 << 20
 	// silence is longer than nodes give each other to renew a lease.
 	silence    = 6 * time.Second
 	leasesPoll = 250 * time.Millisecond
@@ -91,19 +92,14 @@ func (s side) readWriters(ctx context.Context) (writers, error) {
 		return writers{}, err
 	}
 	all := writers{versions: map[string]uint64{}}
-	err := s.eachPageOf(ctx, soleKey.Partition, func(keys []storage.Key) error {
-		records, err := s.Get(ctx, keys)
-		if err != nil {
-			return s.unreadable(err)
+	err := s.eachRecord(ctx, soleKey.Partition, func(e storage.Entry) error {
+		var writer storev1.Writer
+		if err := proto.Unmarshal(e.Value, &writer); err != nil {
+			return fmt.Errorf("the %s's record of lease %q is damaged: %w", s.role, e.Key.ID, err)
 		}
-		for i, record := range records {
-			var writer storev1.Writer
-			if err := proto.Unmarshal(record.Value, &writer); err != nil {
-				return fmt.Errorf("the %s's record of lease %q is damaged: %w", s.role, keys[i].ID, err)
-			}
-			all.versions[keys[i].ID], all.clock = record.Version, max(all.clock, writer.GetClock())
-			all.anyHolds = all.anyHolds || keys[i] != soleKey && !writer.GetRevoked()
-		}
+		all.versions[e.Key.ID] = e.Version
+		all.clock = max(all.clock, writer.GetClock())
+		all.anyHolds = all.anyHolds || e.Key != soleKey && !writer.GetRevoked()
 		return nil
 	})
 	return all, err
@@ -120,8 +116,8 @@ func (s side) catchUp(ctx context.Context) error {
 	return nil
 }
 
-// eachPage gives visit all the keys of some tables, until it fails. No page is empty.
-func (s side) eachPage(ctx context.Context, tables []storage.Table, visit func([]storage.Key) error) error {
+// eachPartition gives visit the partitions of some tables, until it fails.
+func (s side) eachPartition(ctx context.Context, tables []storage.Table, visit func(storage.Partition) error) error {
 	for _, table := range tables {
 		names, err := s.Names(ctx, table)
 		if err != nil {
@@ -133,13 +129,39 @@ func (s side) eachPage(ctx context.Context, tables []storage.Table, visit func([
 				return s.unreadable(err)
 			}
 			for _, shard := range shards {
-				if err := s.eachPageOf(ctx, storage.Partition{Table: table, Name: name, Shard: shard}, visit); err != nil {
+				if err := visit(storage.Partition{Table: table, Name: name, Shard: shard}); err != nil {
 					return err
 				}
 			}
 		}
 	}
 	return nil
+}
+
+// eachRecord gives visit all the records of a partition, until it fails.
+func (s side) eachRecord(ctx context.Context, p storage.Partition, visit func(storage.Entry) error) error {
+	for r := (storage.Range{Partition: p, Limit: pageSize}); ctx.Err() == nil; { // a local store does not look at ctx
+		page, err := s.Scan(ctx, r, pageBytes)
+		if err != nil {
+			return s.unreadable(err)
+		}
+		for _, e := range page.Entries {
+			if err := visit(e); err != nil {
+				return err
+			}
+			r = r.After(e.Key)
+		}
+		if !page.More {
+			return nil
+		}
+	}
+	return ctx.Err()
+}
+
+// eachPage gives visit all the keys of some tables, until it fails. No page is empty. It reads no values, so that a
+// damaged one can still be deleted.
+func (s side) eachPage(ctx context.Context, tables []storage.Table, visit func([]storage.Key) error) error {
+	return s.eachPartition(ctx, tables, func(p storage.Partition) error { return s.eachPageOf(ctx, p, visit) })
 }
 
 func (s side) eachPageOf(ctx context.Context, p storage.Partition, visit func([]storage.Key) error) error {

@@ -1,8 +1,8 @@
 package storeclient
 
 import (
+	"context"
 	"maps"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -116,41 +116,46 @@ func (c *Client) round() error {
 
 // readWriters brings the watcher up to date with the store, and counts a round.
 func (c *Client) readWriters() error {
-	keys, err := c.Keys(c.ctx, storage.Range{Partition: writerKey("").Partition})
-	if err != nil {
-		return err
-	}
-	w, leases := &c.watcher, map[string]*watched{}
-	keys = slices.DeleteFunc(keys, func(key storage.Key) bool {
-		if other := w.leases[key.ID]; other != nil && other.writer.GetRevoked() { // it will never change
-			leases[key.ID] = other
-			other.rounds++
-			return true
-		}
-		return c.Lease() != nil && key.ID == c.Lease().ID
-	})
-	found, err := c.get(keys)
-	if err != nil {
-		return err
-	}
-	for i, record := range found {
-		if !record.Found {
-			continue
-		}
-		other := &watched{version: record.Version}
-		if other.writer, err = c.decodeWriter(keys[i].ID, record); err != nil {
+	leases := map[string]*watched{}
+	for rest, more := records.Writers, true; more; {
+		page, err := retry(c, func(ctx context.Context) (storage.Page, error) { return c.backend.Scan(ctx, rest, pageBytes) })
+		if err != nil {
 			return err
 		}
-		if last := w.leases[keys[i].ID]; last != nil {
-			other.known = last.known
-			if last.version == other.version {
-				other.rounds = last.rounds + 1
+		for _, e := range page.Entries {
+			rest = rest.After(e.Key)
+			if c.Lease() != nil && e.Key.ID == c.Lease().ID {
+				continue
+			}
+			if leases[e.Key.ID], err = c.afterRound(e); err != nil {
+				return err
 			}
 		}
-		leases[keys[i].ID] = other
+		more = page.More
 	}
 	c.setLeases(leases)
 	return nil
+}
+
+// afterRound returns what is known of a lease once a round has read its record.
+func (c *Client) afterRound(e storage.Entry) (*watched, error) {
+	last := c.watcher.leases[e.Key.ID]
+	if last != nil && last.writer.GetRevoked() { // the record will never change, though a read may lag
+		last.rounds++
+		return last, nil
+	}
+	writer, err := c.decodeWriter(e.Key.ID, e.Record)
+	if err != nil {
+		return nil, err
+	}
+	other := &watched{writer: writer, version: e.Version}
+	if last != nil {
+		other.known = last.known
+		if last.version == other.version {
+			other.rounds = last.rounds + 1
+		}
+	}
+	return other, nil
 }
 
 // setLeases tells LeaseChanges if one that held no longer does.

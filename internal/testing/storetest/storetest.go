@@ -131,7 +131,8 @@ func (n *Node) Scan(ctx context.Context, r storage.Range, maxBytes int) (storage
 		var visible []storage.Entry
 		for _, e := range page.Entries {
 			r = r.After(e.Key)
-			if e.Record = n.lagging(e.Key, e.Record); e.Found {
+			e.Record = n.lagging(e.Key, e.Record)
+			if e.Found {
 				visible = append(visible, e)
 			}
 		}
