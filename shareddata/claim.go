@@ -57,7 +57,7 @@ type turn struct {
 }
 
 func (s *stored) newClaim(name string, passOn func()) *claim {
-	c := &claim{stored: s, key: lockKey(name), passOn: passOn}
+	c := &claim{stored: s, key: records.LockKey(name), passOn: passOn}
 	var wanted context.Context
 	wanted, c.giveUp = context.WithCancel(s.closing)
 	s.held.Add(1)
@@ -226,13 +226,16 @@ func (c *claim) read(ctx context.Context, fresh bool) (*storev1.Lock, uint64, er
 	if err != nil {
 		return nil, 0, err
 	}
-	lock := new(storev1.Lock)
-	return lock, record.Version, decode(record, lock)
+	lock, err := records.DecodeLock(record)
+	if err != nil {
+		return nil, 0, asSchema(err)
+	}
+	return lock, record.Version, nil
 }
 
 // commit waits for the outcome, whatever the caller has done.
 func (c *claim) commit(lock *storev1.Lock, version uint64) error {
-	lock.Format = format
+	lock.Format = records.Format
 	return c.stored.client.Commit(context.Background(), storage.Put(c.key, records.Encode(lock)).If(version))
 }
 

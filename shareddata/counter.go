@@ -3,6 +3,8 @@ package shareddata
 import (
 	"context"
 	"fmt"
+
+	"github.com/vertigo/vertigo/internal/store/records"
 )
 
 // Counter is a named int64 that starts at zero. In a store, the writes that wait together share one commit.
@@ -52,7 +54,7 @@ func (c Counter) Get(ctx context.Context) (n int64, err error) {
 	switch {
 	case err != nil:
 	case inStore != nil:
-		n, err = inStore.counters.get(ctx, counterKey(c.handle.name))
+		n, err = inStore.counters.get(ctx, records.CounterKey(c.handle.name))
 	default:
 		n, _ = inMemory.count(c.handle.id, step{})
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/stopping"
+	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storage"
 	"github.com/vertigo/vertigo/internal/store/storeclient"
 )
@@ -126,7 +127,7 @@ func wallClock() int64 { return time.Now().UnixNano() }
 
 func (s *stored) get(ctx context.Context, key entryKey) (value, error) {
 	now := wallClock() // first, or an entry that is renewed after the read could seem to have expired
-	v, err := s.values.get(ctx, valueKey(key))
+	v, err := s.values.get(ctx, records.MapKey(key.name, key.key))
 	return v.at(now), err
 }
 
@@ -143,7 +144,7 @@ func dropIfExpired(v *value, current value) effect {
 func (s *stored) write(ctx context.Context, key entryKey, w write) (value, bool, error) {
 	var old value
 	var changes bool
-	err := s.values.run(ctx, valueKey(key), &operation[value]{apply: func(v *value) effect {
+	err := s.values.run(ctx, records.MapKey(key.name, key.key), &operation[value]{apply: func(v *value) effect {
 		now := wallClock()
 		old = v.at(now)
 		changes = w.changes(old)
@@ -163,7 +164,7 @@ func (s *stored) write(ctx context.Context, key entryKey, w write) (value, bool,
 func (s *stored) update(ctx context.Context, key entryKey, life lifetime, change func(value) (value, bool)) error {
 	var seen, next value
 	var computed, ok bool
-	return s.values.run(ctx, valueKey(key), &operation[value]{
+	return s.values.run(ctx, records.MapKey(key.name, key.key), &operation[value]{
 		compute: func() {
 			next, ok = change(seen)
 			computed = true
@@ -203,7 +204,7 @@ func (s *stored) keys(ctx context.Context, of id) iter.Seq2[string, error] {
 func (s *stored) count(ctx context.Context, name string, by step) (int64, bool, error) {
 	var next int64
 	var ok bool
-	err := s.counters.run(ctx, counterKey(name), &operation[int64]{apply: func(n *int64) effect {
+	err := s.counters.run(ctx, records.CounterKey(name), &operation[int64]{apply: func(n *int64) effect {
 		if next, ok = by.from(*n); next == *n {
 			return unchanged
 		}

@@ -67,7 +67,8 @@ func copyBackend(ctx context.Context, dst, src side) error {
 	// the clock. The leases are left behind, which frees their locks and shards; the locks' tokens are in the locks.
 	meta := &storev1.Meta{Format: from.format, Id: rand.Text()}
 	writer := &storev1.Writer{Clock: from.writers.clock, Revoked: !dst.Traits().Exclusive}
-	return w.finish(ctx, storage.Put(metaKey, records.Encode(meta)), storage.Put(soleKey, records.Encode(writer)))
+	sole := records.WriterKey(records.SoleWriter)
+	return w.finish(ctx, storage.Put(records.MetaKey, records.Encode(meta)), storage.Put(sole, records.Encode(writer)))
 }
 
 func copyRecords(ctx context.Context, w *copyWriter, src side) error {

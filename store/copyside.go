@@ -7,12 +7,9 @@ import (
 	"maps"
 	"time"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storage"
-	"github.com/vertigo/vertigo/proto/storev1"
 )
 
 const (
@@ -21,12 +18,6 @@ const (
 	// silence is longer than nodes give each other to renew a lease.
 	silence    = 6 * time.Second
 	leasesPoll = 250 * time.Millisecond
-)
-
-var (
-	metaKey   = storage.Key{Partition: storage.Partition{Table: storage.Meta}, ID: "store"}
-	markerKey = storage.Key{Partition: storage.Partition{Table: storage.Meta}, ID: "copying"}
-	soleKey   = storage.Key{Partition: storage.Partition{Table: storage.Writers}, ID: "sole"}
 )
 
 // side is the source or the destination of a copy.
@@ -64,16 +55,13 @@ func (s side) survey(ctx context.Context) (*survey, error) {
 			return nil, err
 		}
 	}
-	found, err := s.Get(ctx, []storage.Key{metaKey, markerKey})
+	found, err := s.Get(ctx, []storage.Key{records.MetaKey, records.CopyingKey})
 	if err != nil {
 		return nil, s.unreadable(err)
 	}
-	var meta storev1.Meta
-	if err := proto.Unmarshal(found[0].Value, &meta); err != nil {
-		return nil, fmt.Errorf("the %s's own record is damaged: %w", s.role, err)
-	}
-	if meta.GetFormat() > records.Format { // it may have tables that this code would leave out
-		return nil, fmt.Errorf("the %s has format %d, and this program reads up to %d: upgrade it", s.role, meta.GetFormat(), records.Format)
+	meta, err := records.DecodeMetaOf(s.role, found[0].Value) // a newer format may have tables that this code would leave out
+	if err != nil {
+		return nil, err
 	}
 	return &survey{meta: found[0], marker: found[1], format: meta.GetFormat(), writers: writers}, nil
 }
@@ -92,14 +80,14 @@ func (s side) readWriters(ctx context.Context) (writers, error) {
 		return writers{}, err
 	}
 	all := writers{versions: map[string]uint64{}}
-	err := s.eachRecord(ctx, soleKey.Partition, func(e storage.Entry) error {
-		var writer storev1.Writer
-		if err := proto.Unmarshal(e.Value, &writer); err != nil {
-			return fmt.Errorf("the %s's record of lease %q is damaged: %w", s.role, e.Key.ID, err)
+	err := s.eachRecord(ctx, records.Writers.Partition, func(e storage.Entry) error {
+		writer, err := records.DecodeWriter(e.Key.ID, e.Value)
+		if err != nil {
+			return s.unreadable(err)
 		}
 		all.versions[e.Key.ID] = e.Version
 		all.clock = max(all.clock, writer.GetClock())
-		all.anyHolds = all.anyHolds || e.Key != soleKey && !writer.GetRevoked()
+		all.anyHolds = all.anyHolds || e.Key.ID != records.SoleWriter && !writer.GetRevoked()
 		return nil
 	})
 	return all, err
@@ -110,7 +98,7 @@ func (s side) catchUp(ctx context.Context) error {
 	if !s.Traits().Lags {
 		return nil
 	}
-	if _, err := s.Commit(ctx, []storage.Write{storage.Delete(storage.Key{Partition: metaKey.Partition, ID: rand.Text()})}); err != nil {
+	if _, err := s.Commit(ctx, []storage.Write{storage.Delete(storage.Key{Partition: records.MetaKey.Partition, ID: rand.Text()})}); err != nil {
 		return fmt.Errorf("making sure that reads of the %s are current: %w", s.role, err)
 	}
 	return nil

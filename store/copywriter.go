@@ -48,13 +48,13 @@ func beginCopy(ctx context.Context, dst side) (*copyWriter, error) {
 	if !found.meta.Found {
 		meta = records.Encode(&storev1.Meta{Format: records.Format, Id: rand.Text()})
 	}
-	w := &copyWriter{dst: dst, version: found.marker.Version, pending: []storage.Write{storage.Put(metaKey, meta).If(found.meta.Version)}}
+	w := &copyWriter{dst: dst, version: found.marker.Version, pending: []storage.Write{storage.Put(records.MetaKey, meta).If(found.meta.Version)}}
 	if err := w.flush(ctx); err != nil {
 		return nil, err
 	}
 	if err := dst.checkUnused(ctx, found.writers); err != nil {
 		if !found.marker.Found { // a node came first, and the store is that one's
-			err = errors.Join(err, w.commit(ctx, storage.Delete(markerKey), storage.Delete(markerKey)))
+			err = errors.Join(err, w.commit(ctx, storage.Delete(records.CopyingKey), storage.Delete(records.CopyingKey)))
 		}
 		return nil, err
 	}
@@ -94,13 +94,13 @@ func (w *copyWriter) flush(ctx context.Context) error {
 	}
 	writes := w.pending
 	w.pending, w.bytes = nil, 0
-	marker := storage.Put(markerKey, []byte(rand.Text()))
+	marker := storage.Put(records.CopyingKey, []byte(rand.Text()))
 	return w.commit(ctx, marker, marker, writes...)
 }
 
 // finish removes the marker as it writes the store's own records.
 func (w *copyWriter) finish(ctx context.Context, meta, writer storage.Write) error {
-	return w.commit(ctx, meta, storage.Delete(markerKey), meta, writer)
+	return w.commit(ctx, meta, storage.Delete(records.CopyingKey), meta, writer)
 }
 
 // commit repeats itself after an error that may pass. At most one of the tries is applied. The proof is that one
@@ -131,10 +131,10 @@ func (w *copyWriter) wasApplied(ctx context.Context, proof storage.Write) bool {
 	if w.dst.catchUp(ctx) != nil {
 		return false
 	}
-	records, err := w.dst.Get(ctx, []storage.Key{proof.Key})
-	if err != nil || records[0].Found == proof.Delete || !bytes.Equal(records[0].Value, proof.Value) {
+	found, err := w.dst.Get(ctx, []storage.Key{proof.Key})
+	if err != nil || found[0].Found == proof.Delete || !bytes.Equal(found[0].Value, proof.Value) {
 		return false
 	}
-	w.version = records[0].Version
+	w.version = found[0].Version
 	return true
 }

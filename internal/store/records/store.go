@@ -2,6 +2,7 @@ package records
 
 import (
 	"fmt"
+	"strconv"
 
 	"github.com/vertigo/vertigo/internal/store/storage"
 	"github.com/vertigo/vertigo/proto/storev1"
@@ -25,13 +26,16 @@ var (
 func WriterKey(lease string) storage.Key { return storage.Key{Partition: Writers.Partition, ID: lease} }
 
 // DecodeMeta fails for a store of a newer format.
-func DecodeMeta(data []byte) (*storev1.Meta, error) {
+func DecodeMeta(data []byte) (*storev1.Meta, error) { return DecodeMetaOf("store", data) }
+
+// DecodeMetaOf is DecodeMeta with another word for the store in its errors, such as "source".
+func DecodeMetaOf(store string, data []byte) (*storev1.Meta, error) {
 	meta := new(storev1.Meta)
-	if err := decodeOpen(data, meta, "the store's own record"); err != nil {
+	if err := decodeOpen(data, meta, "the "+store+"'s own record"); err != nil {
 		return nil, err
 	}
 	if meta.GetFormat() > Format {
-		return nil, fmt.Errorf("the store has format %d, and this program reads up to %d: upgrade it", meta.GetFormat(), Format)
+		return nil, fmt.Errorf("the %s has format %d, and this program reads up to %d: upgrade it", store, meta.GetFormat(), Format)
 	}
 	return meta, nil
 }
@@ -39,7 +43,7 @@ func DecodeMeta(data []byte) (*storev1.Meta, error) {
 // DecodeWriter reads the record of that lease.
 func DecodeWriter(lease string, data []byte) (*storev1.Writer, error) {
 	writer := new(storev1.Writer)
-	if err := decodeOpen(data, writer, "the record of lease "+lease); err != nil {
+	if err := decodeOpen(data, writer, "the record of lease "+strconv.Quote(lease)); err != nil {
 		return nil, err
 	}
 	return writer, nil

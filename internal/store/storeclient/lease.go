@@ -3,21 +3,12 @@ package storeclient
 import (
 	"context"
 	"crypto/rand"
-	"fmt"
 	"time"
 
-	"google.golang.org/protobuf/proto"
-
+	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storage"
 	"github.com/vertigo/vertigo/proto/storev1"
 )
-
-// soleWriter is the ID of the one Writer record in an exclusive store.
-const soleWriter = "sole"
-
-func writerKey(id string) storage.Key {
-	return storage.Key{Partition: storage.Partition{Table: storage.Writers}, ID: id}
-}
 
 // Lease is the client's right to commit. On an exclusive store it lasts as long as the runtime. On any other, a
 // node that takes this one for dead may revoke it, and the client then takes a new one.
@@ -42,9 +33,9 @@ func (c *Client) Lease() *Lease { return c.lease.Load() }
 func (c *Client) newLease() *Lease {
 	l := &Lease{ID: rand.Text()}
 	l.Context, l.end = context.WithCancel(c.ctx)
-	l.key = writerKey(l.ID)
+	l.key = records.WriterKey(l.ID)
 	if c.traits.Exclusive {
-		l.key.ID = soleWriter
+		l.key.ID = records.SoleWriter
 	}
 	return l
 }
@@ -58,10 +49,10 @@ func (c *Client) Holds(ctx context.Context, lease string) (bool, error) {
 	if holds, seen := c.watcher.holds(lease); seen {
 		return holds, nil
 	}
-	record, err := c.Get(ctx, writerKey(lease))
+	record, err := c.Get(ctx, records.WriterKey(lease))
 	if err == nil && !record.Found && c.traits.Lags { // it may be too new for this node's view
 		if err = c.CatchUp(ctx); err == nil {
-			record, err = c.Get(ctx, writerKey(lease))
+			record, err = c.Get(ctx, records.WriterKey(lease))
 		}
 	}
 	if err != nil {
@@ -73,9 +64,9 @@ func (c *Client) Holds(ctx context.Context, lease string) (bool, error) {
 
 // decodeWriter also observes the writer's clock, since this node may be the one that goes on with its work.
 func (c *Client) decodeWriter(lease string, record storage.Record) (*storev1.Writer, error) {
-	writer := new(storev1.Writer)
-	if err := proto.Unmarshal(record.Value, writer); err != nil {
-		return nil, fmt.Errorf("the record of lease %s is damaged: %w", lease, err)
+	writer, err := records.DecodeWriter(lease, record.Value)
+	if err != nil {
+		return nil, err
 	}
 	c.Observe(writer.GetClock())
 	return writer, nil

@@ -5,17 +5,9 @@ import (
 	"errors"
 	"fmt"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storage"
 	"github.com/vertigo/vertigo/proto/storev1"
-)
-
-var (
-	metaKey = storage.Key{Partition: storage.Partition{Table: storage.Meta}, ID: "store"}
-	// copyingKey has a record while store.Copy is filling the store.
-	copyingKey = storage.Key{Partition: storage.Partition{Table: storage.Meta}, ID: "copying"}
 )
 
 // open may be tried again after a failure. Nothing else uses the client until it has succeeded.
@@ -44,23 +36,21 @@ func (c *Client) open() error {
 
 // readMeta returns a new record, and the write that would store it, if the store has none.
 func (c *Client) readMeta() (*storev1.Meta, []storage.Write, error) {
-	found, err := c.get([]storage.Key{metaKey, copyingKey})
+	found, err := c.get([]storage.Key{records.MetaKey, records.CopyingKey})
 	if err != nil {
 		return nil, nil, err
 	}
-	meta := new(storev1.Meta)
-	switch err := proto.Unmarshal(found[0].Value, meta); {
-	case err != nil:
-		return nil, nil, fmt.Errorf("the store's own record is damaged: %w", err)
+	meta, err := records.DecodeMeta(found[0].Value)
+	switch {
 	case found[1].Found:
 		return nil, nil, errors.New("a copy into the store has not finished: run it again")
-	case meta.GetFormat() > records.Format:
-		return nil, nil, fmt.Errorf("the store has format %d, and this program reads up to %d: upgrade it", meta.GetFormat(), records.Format)
+	case err != nil:
+		return nil, nil, err
 	case found[0].Found:
 		return meta, nil, nil
 	}
 	meta = &storev1.Meta{Format: records.Format, Id: rand.Text()}
-	return meta, []storage.Write{storage.Put(metaKey, records.Encode(meta)).If(found[0].Version)}, nil
+	return meta, []storage.Write{storage.Put(records.MetaKey, records.Encode(meta)).If(found[0].Version)}, nil
 }
 
 // openExclusive writes nothing, so that a store on a full disk can still be read.

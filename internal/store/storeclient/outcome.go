@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storage"
@@ -87,10 +85,10 @@ func (c *Client) tryCommit(l *Lease, writes []storage.Write) error {
 func (c *Client) findOut(l *Lease, number uint64, cause error) error {
 	inDoubt := !errors.Is(cause, storage.ErrConflict)
 	for tries := 1; ; tries++ {
-		var writer storev1.Writer
+		var writer *storev1.Writer
 		found, err := c.get([]storage.Key{l.key})
 		if err == nil {
-			err = proto.Unmarshal(found[0].Value, &writer)
+			writer, err = records.DecodeWriter(l.key.ID, found[0].Value)
 		}
 		switch {
 		case err != nil && !inDoubt:

@@ -108,7 +108,7 @@ func (c *Client) round() error {
 			c.revoke(lease, other, "it has been silent")
 		case revoked && other.rounds >= keptRounds:
 			// Its clock lives on in this node's record. If this fails, the next round tries again.
-			_ = c.CommitBookkeeping(c.ctx, storage.Delete(writerKey(lease)))
+			_ = c.CommitBookkeeping(c.ctx, storage.Delete(records.WriterKey(lease)))
 		}
 	}
 	return nil
@@ -203,7 +203,7 @@ func (c *Client) reread(lease string) *watched {
 	if c.CatchUp(c.ctx) != nil {
 		return nil
 	}
-	record, err := c.Get(c.ctx, writerKey(lease))
+	record, err := c.Get(c.ctx, records.WriterKey(lease))
 	if err != nil || !record.Found {
 		return nil
 	}
@@ -220,7 +220,7 @@ func (c *Client) revoke(lease string, other *watched, reason string) {
 	writer.Revoked = true
 	switch {
 	case other.writer.GetRevoked():
-	case c.CommitBookkeeping(c.ctx, storage.Put(writerKey(lease), records.Encode(writer)).If(other.version)) == nil:
+	case c.CommitBookkeeping(c.ctx, storage.Put(records.WriterKey(lease), records.Encode(writer)).If(other.version)) == nil:
 		c.rt.Logger.Warn("a node is taken for dead, and loses its keys and locks", "node", writer.GetNode(), "reason", reason)
 	default: // most often another node was first
 		if latest := c.reread(lease); latest == nil || !latest.writer.GetRevoked() {
