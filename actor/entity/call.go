@@ -36,7 +36,7 @@ type operation uint8
 
 const (
 	opRequest operation = iota
-	opPost              // a send that is not stored, or not yet
+	opSend              // a send that is not stored, or not yet
 	opRetry             // of a stuck delivery
 	opDrop              // likewise
 	opDeliver           // a send from the inbox
@@ -109,7 +109,7 @@ func (c *call) open(ctx std.Context, to *target, key string, opts []eventbus.Sen
 	} else {
 		c.from, c.parent = from, turnOf(ctx)
 	}
-	if err := cmp.Or(to.err, checkKey(key), c.admitted(ctx)); err != nil {
+	if err := cmp.Or(to.err, checkKey(key), c.checkCaller(ctx)); err != nil {
 		return err
 	}
 	if w := c.from.Runtime().Flows.Window(); w != nil {
@@ -143,7 +143,7 @@ func (c *call) open(ctx std.Context, to *target, key string, opts []eventbus.Sen
 	}
 }
 
-func (c *call) admitted(ctx std.Context) error {
+func (c *call) checkCaller(ctx std.Context) error {
 	if c.parent != nil && c.parent.state.Load()&returned != 0 {
 		return errTurnEnded
 	}
@@ -192,7 +192,7 @@ func (c *call) ask(ctx std.Context) error {
 	}
 	if !c.timers.Set(&c.timeout, c.deadline, c) {
 		c.giveUp(errSenderGone)
-	} else if err := c.shard.accept(c); err != nil {
+	} else if err := c.shard.submit(c); err != nil {
 		c.end(value{}, c.to.fail(false, err))
 	}
 	if c.async != nil && c.state.Load()&ended != 0 {
@@ -296,7 +296,7 @@ func (c *call) answer() {
 	t, delivered := &c.turn, c.state.Load()&begun != 0
 	rt := c.shard.kind.rt
 	switch {
-	case c.op != opPost || c.relayed:
+	case c.op != opSend || c.relayed:
 		if !c.end(t.reply, c.to.fail(delivered, t.err)) && delivered && t.err == nil && c.op == opRequest {
 			late := core.DeadLetter{Address: c.to.address, Body: t.reply.reportedBody(), Reply: true, Reason: eventbus.ErrTimeout}
 			rt.DeadLetters.Add(late)

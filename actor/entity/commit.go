@@ -60,14 +60,14 @@ func (t *turn) commit(next *encodedState) {
 	if c.isStored() {
 		s.turnReturned(c)
 	}
-	if len(m.Writes) == 0 && e.unsettled == 0 && e.broken == nil && client.Traits().Exclusive {
+	if len(m.Writes) == 0 && e.unsettled == 0 && e.commitErr == nil && client.Traits().Exclusive {
 		s.mu.Unlock()
 		t.afterOutcome(nil)
 		m.noteDue()
 		s.finish(c)
 		return
 	}
-	defer s.unlock()
+	defer s.unlockAndAnswer()
 	if receipt != nil {
 		if im.receipts == nil {
 			im.receipts = map[string]*storev1.Receipt{}
@@ -161,9 +161,9 @@ func (m *commit) settle(err error) {
 	}
 
 	s.mu.Lock()
-	defer s.unlock()
+	defer s.unlockAndAnswer()
 	if err != nil {
-		e.broken, t.err = cmp.Or(e.broken, err), err
+		e.commitErr, t.err = cmp.Or(e.commitErr, err), err
 		if c.isStored() {
 			c.stored.recorded = false
 		}
@@ -187,7 +187,7 @@ func (m *commit) noteDue() {
 		return
 	}
 	s.mu.Lock()
-	defer s.unlock()
+	defer s.unlockAndAnswer()
 	s.schedule.remove(dueEntry{m.dueBefore, c.key})
 	s.schedule.add(dueEntry{m.due, c.key})
 	s.pump()

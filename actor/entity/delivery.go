@@ -76,7 +76,7 @@ func (s *shard) pump() {
 }
 
 func (s *shard) pumpAfter(c *call) {
-	if c.op > opPost {
+	if c.op > opSend {
 		s.pump()
 	}
 }
@@ -92,7 +92,7 @@ func (s *shard) wakeAt(at timer.Instant) {
 func (s *shard) OnTimer(closed error) {
 	if closed == nil {
 		s.mu.Lock()
-		defer s.unlock()
+		defer s.unlockAndAnswer()
 		s.timerAt = 0
 		s.pump()
 	}
@@ -120,7 +120,7 @@ func (s *shard) scan(r storage.Range, done func(keys []storage.Key, ok bool)) {
 		keys, err := s.kind.client.Keys(std.Background(), r)
 		s.warnOfRead(err)
 		s.mu.Lock()
-		defer s.unlock()
+		defer s.unlockAndAnswer()
 		done(keys, err == nil)
 		if err != nil {
 			s.storeFailed()

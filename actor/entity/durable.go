@@ -9,9 +9,9 @@ import (
 	"github.com/vertigo/vertigo/proto/storev1"
 )
 
-// image is a durable entity as its last turn left it, which the store may not have yet. Its turn owns it.
+// durableState is a durable entity as its last turn left it, which the store may not have yet. Its turn owns it.
 // The state is kept encoded and each turn decodes its own, so that a failed one leaves nothing to undo.
-type image struct {
+type durableState struct {
 	chain     storeclient.Chain
 	err       error               // why its record cannot be used
 	record    *storev1.State      // nil until a turn has changed the state
@@ -24,7 +24,7 @@ type image struct {
 
 // load's caller holds the shard's mutex, and has marked e as busy.
 func (s *shard) load(e *entity) {
-	im := &image{chain: storeclient.Chain{Lease: s.kind.client.Lease()}}
+	im := &durableState{chain: storeclient.Chain{Lease: s.kind.client.Lease()}}
 	if s.route != nil { // its turns can commit only for as long as the shard is this node's
 		im.chain.Lease = s.route.lease
 	}
@@ -36,7 +36,7 @@ func (s *shard) load(e *entity) {
 			}
 		}
 		s.mu.Lock()
-		defer s.unlock()
+		defer s.unlockAndAnswer()
 		e.busy = false
 		if err == nil {
 			e.image = im
@@ -62,7 +62,7 @@ func (t *turn) runDurable() (*encodedState, error) {
 		}
 	default:
 	}
-	h, err := t.admit()
+	h, err := t.findHandler()
 	if err = cmp.Or(err, im.err); err != nil {
 		return nil, err
 	}
@@ -89,7 +89,7 @@ func (t *turn) runDurable() (*encodedState, error) {
 }
 
 // decode returns a state for one turn to keep.
-func (im *image) decode(of stateType) (_ any, err error) {
+func (im *durableState) decode(of stateType) (_ any, err error) {
 	if im.state == nil {
 		if im.state, err = of.adopt(im.record); err != nil {
 			return nil, err

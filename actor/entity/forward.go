@@ -24,7 +24,7 @@ func (s *shard) callID(c *call) uint64 {
 }
 
 var callTypes = []wirev1.EntityMessage_Type{
-	opRequest: wirev1.EntityMessage_TYPE_REQUEST, opPost: wirev1.EntityMessage_TYPE_SEND,
+	opRequest: wirev1.EntityMessage_TYPE_REQUEST, opSend: wirev1.EntityMessage_TYPE_SEND,
 	opRetry: wirev1.EntityMessage_TYPE_RETRY, opDrop: wirev1.EntityMessage_TYPE_DROP,
 }
 
@@ -43,7 +43,7 @@ func sendToNode(to *peers.Peers, node string, m *wirev1.EntityMessage, headers p
 
 // The caller of each of the shard's methods below holds its mutex.
 
-// forward is dispatch for a call of this node's to a shard that is elsewhere.
+// forward is tryRoute for a call of this node's to a shard that is elsewhere.
 func (s *shard) forward(c *call, isNew bool) (done bool, err error) {
 	r, others := s.route, s.kind.placement.peers
 	if others == nil || r.owner.node == "" || r.owner.node == others.NodeID() ||
@@ -84,7 +84,7 @@ func (s *shard) forward(c *call, isNew bool) (done bool, err error) {
 		r.sent = map[uint64]*call{}
 	}
 	r.sent[m.GetId()], r.sentTo, r.sentEpoch, c.remote.sent = c, r.owner.node, r.epoch, true
-	s.countAway(c, 1)
+	s.countRemote(c, 1)
 	return true, nil
 }
 
@@ -102,12 +102,12 @@ func (s *shard) removeSent(c *call) {
 	if len(s.route.sent) == 0 {
 		s.route.sent = nil
 	}
-	s.countAway(c, -1)
+	s.countRemote(c, -1)
 }
 
 func (s *shard) afterAnswer() {
 	if r := s.route; len(r.sent) == 0 && r.sentEpoch != r.epoch {
-		s.dispatchHeld()
+		s.routeHeld()
 	}
 }
 
@@ -181,15 +181,15 @@ func (r *registry) receiveAnswer(node string, id uint64, p *packet.Packet, epoch
 	s.mu.Lock()
 	c := s.route.sent[id]
 	if c == nil || s.route.sentTo != node || p == nil && epoch != s.route.sentEpoch { // the last is about an earlier copy
-		s.unlock()
+		s.unlockAndAnswer()
 		if p != nil && p.Failure == nil && p.Body.Encoding != "" {
 			r.rt.DeadLetters.Add(core.DeadLetter{Address: s.kind.name, Body: bytes.Clone(p.Body.Data), Reply: true, Reason: eventbus.ErrTimeout})
 		}
 		return
 	}
-	s.kind.away.Add(1) // until the requester has been told, since a close waits for that
-	defer s.kind.away.Done()
-	defer s.unlock()
+	s.kind.remoteCalls.Add(1) // until the requester has been told, since a close waits for that
+	defer s.kind.remoteCalls.Done()
+	defer s.unlockAndAnswer()
 	defer s.afterAnswer()
 	switch {
 	case p == nil:
@@ -219,7 +219,7 @@ func (r *registry) eachRoute(node string, visit func(*shard)) {
 			if route := s.route; node == "" || len(route.sent) > 0 && route.sentTo == node || len(route.sent) == 0 && route.owner.node == node {
 				visit(s)
 			}
-			s.unlock()
+			s.unlockAndAnswer()
 		}
 	}
 }
@@ -244,6 +244,6 @@ func (r *registry) peerCloses(node string) {
 		if s.route.owner.node == node {
 			s.route.rejects = rejectsAll
 		}
-		s.dispatchHeld()
+		s.routeHeld()
 	})
 }

@@ -44,7 +44,7 @@ func (h *host) evict(idleBy timer.Instant) bool {
 	}
 	s := e.shard
 	s.mu.Lock()
-	defer s.unlock()
+	defer s.unlockAndAnswer()
 	if h.longestIdle() != e { // it has had a call meanwhile
 		return true
 	}

@@ -99,7 +99,7 @@ func (in *inbox) OnTimer(closed error) {
 	s := in.shard
 	if closed == nil {
 		s.mu.Lock()
-		defer s.unlock()
+		defer s.unlockAndAnswer()
 		s.inboxOf(in.key).wake()
 		s.pump()
 	}
@@ -151,7 +151,7 @@ func (in *inbox) read() {
 	complete, err := in.deliverAll()
 	s.warnOfRead(err)
 	s.mu.Lock()
-	defer s.unlock()
+	defer s.unlockAndAnswer()
 	if err != nil {
 		s.storeFailed()
 	}
@@ -247,7 +247,7 @@ func (in *inbox) deliver(keys []storage.Key, records []storage.Record) bool {
 			s.advance(s.push(s.entities[in.key], c))
 		}
 	}
-	s.unlock()
+	s.unlockAndAnswer()
 	_ = b.open.Wait(std.Background()) // every call ends, at the latest with its host
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -36,9 +36,9 @@ type kind struct {
 	hosted  atomic.Bool
 	commits stats.CommitTimes
 
-	placement *placement     // nil unless its keys may be on other nodes
-	away      executor.Latch // the calls that its shards hold, or have sent to other nodes
-	awayBytes atomic.Int64
+	placement   *placement     // nil unless its keys may be on other nodes
+	remoteCalls executor.Latch // the calls that its shards hold, or have sent to other nodes
+	remoteBytes atomic.Int64
 
 	mu                     sync.Mutex // taken before any shard's
 	hosts                  []*host    // that have not ended, oldest first
@@ -248,7 +248,7 @@ func (k *kind) searchIn(table storage.Table, rescan func(*shard)) error {
 			rescan(s)
 			s.pump()
 		}
-		s.unlock()
+		s.unlockAndAnswer()
 	}
 	return err
 }

@@ -196,7 +196,7 @@ func (m Method[S, Q, R]) fill(ctx std.Context, c *call, key string, body Q, opts
 		c.body, err = pack(m.body, "body", body, !c.to.kind.volatile || travels)
 	}
 	if err == nil && c.from.Runtime().TestScheduler != nil {
-		err = c.from.Runtime().TestScheduler.EntityCall([...]string{opRequest: "requests", opPost: "sends"}[c.op], c.traceName(), c.body.traceBody())
+		err = c.from.Runtime().TestScheduler.EntityCall([...]string{opRequest: "requests", opSend: "sends"}[c.op], c.traceName(), c.body.traceBody())
 	}
 	return err
 }
@@ -219,7 +219,7 @@ func (m Method[S, Q, R]) replyTo(c *call) (R, error) {
 //
 // A send to a volatile kind is only queued, once its turn has committed if it has one.
 func (m Method[S, Q, R]) Send(ctx std.Context, key string, body Q, opts ...eventbus.SendOption) error {
-	c := &call{op: opPost}
+	c := &call{op: opSend}
 	if err := m.fill(ctx, c, key, body, opts); err != nil {
 		return c.to.fail(false, err)
 	}

@@ -10,7 +10,7 @@ import (
 // putBack returns a call to the head of its queue, because its host has crashed or ended before it could begin.
 func (s *shard) putBack(c *call) {
 	s.mu.Lock()
-	defer s.unlock()
+	defer s.unlockAndAnswer()
 	e := c.entity
 	if c.isStored() {
 		e.image.delivery = nil

@@ -21,8 +21,8 @@ type pacer struct {
 	deferred container.List[*call]
 }
 
-// enqueue sends a delivery to the mailbox once there is room, or now if a request waits for its key.
-func (h *host) enqueue(c *call, awaited bool) {
+// pace sends a delivery to the mailbox once there is room, or now if a request waits for its key.
+func (h *host) pace(c *call, awaited bool) {
 	p := &h.pacer
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -294,7 +294,7 @@ func (p *placement) checkHosted(ctx std.Context, o *owners, want *intent, began 
 		p.vanished = 0
 		return nil
 	}
-	if p.kind.away.Count() == 0 {
+	if p.kind.remoteCalls.Count() == 0 {
 		return nil
 	}
 	if lost := o.hosts(nil); len(lost) > 0 {

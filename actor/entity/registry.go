@@ -152,6 +152,6 @@ func (r *registry) awaitOtherNodes(ctx std.Context) {
 	limit, cancel := std.WithTimeout(ctx, handOverWait)
 	defer cancel()
 	for _, k := range r.kinds() {
-		_ = k.away.Wait(limit) // the caller goes on in any case
+		_ = k.remoteCalls.Wait(limit) // the caller goes on in any case
 	}
 }

@@ -44,7 +44,7 @@ func (r *registry) receive(node string, p *packet.Packet) {
 			c.giveUp(std.Canceled)
 		}
 	case m.GetType() == wirev1.EntityMessage_TYPE_MAIL && !k.volatile:
-		k.shards[m.GetShard()%shardCount].notified(key, string(m.GetSender()))
+		k.shards[m.GetShard()%shardCount].onMailNotice(key, string(m.GetSender()))
 	case m.GetType() == wirev1.EntityMessage_TYPE_PLACEMENT:
 		if o, err := decodeOwners(m.GetBody()); err == nil {
 			k.placement.apply(o, false)
@@ -61,7 +61,7 @@ func (r *registry) relay(node string, k *kind, op operation, m *wirev1.EntityMes
 		asked: now, deadline: now.Add(time.Duration(m.GetTimeoutNanos())), timers: &r.timers,
 		remote: &remote{node: node, id: m.GetId(), epoch: m.GetEpoch(), chain: m.GetChain()},
 	}
-	if op == opPost {
+	if op == opSend {
 		c.deadline = math.MaxInt64 // its timer only tells it of the runtime's close
 	}
 	r.callers.LoadOrStore(node, true)
@@ -77,7 +77,7 @@ func (r *registry) relay(node string, k *kind, op operation, m *wirev1.EntityMes
 		return
 	}
 	if err == nil {
-		err = c.shard.accept(c)
+		err = c.shard.submit(c)
 	}
 	if err != nil {
 		c.end(value{}, c.to.fail(false, err))
@@ -140,10 +140,10 @@ func (s *shard) findRelayed(node string, id uint64, key string) *call {
 	return nil
 }
 
-// notified takes the mutex, and notes that a key has mail or, with no key, that some may.
-func (s *shard) notified(key, sender string) {
+// onMailNotice takes the mutex, and notes that a key has mail or, with no key, that some may.
+func (s *shard) onMailNotice(key, sender string) {
 	s.mu.Lock()
-	defer s.unlock()
+	defer s.unlockAndAnswer()
 	switch {
 	case s.state() != owned: // its next owner looks as it begins
 	case key == "":

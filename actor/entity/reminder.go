@@ -71,7 +71,7 @@ func (t *turn) remind(to *target, name string, at time.Time, body value) error {
 		}
 		c := &call{op: opRemind, to: to, key: t.entity.key, body: body, shard: t.call.shard}
 		if k.volatile {
-			c.op, c.stored = opPost, &delivery{reminder: name}
+			c.op, c.stored = opSend, &delivery{reminder: name}
 			return t.entity.memory.remind(k, name, at, c)
 		}
 		return t.addReminder(&storev1.Reminder{Name: []byte(name), Method: to.method, Due: dueAt(at), Id: []byte(t.reminderID(name))}, c.message(""))

@@ -25,7 +25,7 @@ var errOwnerLost = fmt.Errorf("%w: the node that had the entity lost it before i
 // route is where a shard's calls go, if the store is shared. The shard's mutex guards it.
 //
 // A call is accepted here, or sent to the owner, or held. Whether it can go on depends only on the state below and
-// on whether a turn waits for it, and each change of that state dispatches the held calls, oldest first. So no call
+// on whether a turn waits for it, and each change of that state routes the held calls, oldest first. So no call
 // overtakes an earlier one of its sort. None goes to a new owner until the last has answered all that it was sent.
 type route struct {
 	epoch    uint64
@@ -77,11 +77,11 @@ func (c *call) awaited() bool { return c.parent != nil || c.relayed && len(c.rem
 
 // The caller of each method below holds the shard's mutex, unless that says otherwise.
 
-// direct is accept for a shard that has a route.
-func (s *shard) direct(c *call) error {
+// submitRouted is submit for a shard that has a route.
+func (s *shard) submitRouted(c *call) error {
 	s.route.calls++
 	c.number = s.route.calls
-	if done, err := s.dispatch(c, true); done {
+	if done, err := s.tryRoute(c, true); done {
 		return err
 	}
 	if err := s.kind.checkRemoteRoom(); err != nil {
@@ -95,15 +95,15 @@ func (s *shard) direct(c *call) error {
 }
 
 func (k *kind) checkRemoteRoom() error {
-	if k.away.Count() >= maxHostCalls || k.awayBytes.Load() > maxHostBytes {
+	if k.remoteCalls.Count() >= maxHostCalls || k.remoteBytes.Load() > maxHostBytes {
 		return fmt.Errorf("%w: %d calls or %d MiB wait for other nodes", eventbus.ErrFull, maxHostCalls, maxHostBytes>>20)
 	}
 	return nil
 }
 
-// dispatch accepts, sends, turns away or refuses a call, and reports false if it has to be held. With isNew, the
+// tryRoute accepts, sends, turns away or refuses a call, and reports false if it has to be held. With isNew, the
 // caller is whoever made it.
-func (s *shard) dispatch(c *call, isNew bool) (done bool, _ error) {
+func (s *shard) tryRoute(c *call, isNew bool) (done bool, _ error) {
 	r, state := s.route, s.state()
 	admits := state == owned || state == draining && r.admitting && c.awaited() && s.host != nil
 	if c.relayed {
@@ -124,16 +124,16 @@ func (s *shard) dispatch(c *call, isNew bool) (done bool, _ error) {
 	if !admits {
 		return false, nil
 	}
-	return true, s.admit(c, isNew)
+	return true, s.enqueue(c, isNew)
 }
 
-// countAway counts a call as held or sent, or no longer so.
-func (s *shard) countAway(c *call, sign int) {
-	s.kind.awayBytes.Add(int64(sign * len(c.body.data)))
+// countRemote counts a call as held or sent, or no longer so.
+func (s *shard) countRemote(c *call, sign int) {
+	s.kind.remoteBytes.Add(int64(sign * len(c.body.data)))
 	if sign > 0 {
-		s.kind.away.Add(1)
+		s.kind.remoteCalls.Add(1)
 	} else {
-		s.kind.away.Done()
+		s.kind.remoteCalls.Done()
 	}
 }
 
@@ -145,14 +145,14 @@ func (s *shard) hold(c *call) {
 	r.unsorted = r.unsorted || c.number != r.calls
 	c.remote.held = true
 	r.held.Push(&c.link, c)
-	s.countAway(c, 1)
+	s.countRemote(c, 1)
 	s.tickIn(routeTick)
 }
 
 func (s *shard) unhold(c *call) {
 	c.remote.held = false
 	s.route.held.Remove(&c.link)
-	s.countAway(c, -1)
+	s.countRemote(c, -1)
 }
 
 // fail ends a call that is in no list.
@@ -161,16 +161,16 @@ func (s *shard) fail(c *call, cause error) {
 	s.answers.Push(&c.link, c)
 }
 
-func (s *shard) dispatchHeld() {
+func (s *shard) routeHeld() {
 	calls := slices.Collect(s.route.held.All())
 	if s.route.unsorted {
 		slices.SortFunc(calls, func(a, b *call) int { return cmp.Compare(a.number, b.number) })
 	}
-	s.kind.away.Add(1) // so that the count does not touch zero in between
-	defer s.kind.away.Done()
+	s.kind.remoteCalls.Add(1) // so that the count does not touch zero in between
+	defer s.kind.remoteCalls.Done()
 	for _, c := range calls {
 		s.unhold(c)
-		if done, err := s.dispatch(c, false); !done {
+		if done, err := s.tryRoute(c, false); !done {
 			s.hold(c)
 		} else if err != nil {
 			s.fail(c, err)
@@ -185,7 +185,7 @@ func (s *shard) dispatchHeld() {
 // failHeld takes the mutex, and fails this node's own calls that were made by then.
 func (s *shard) failHeld(madeBy timer.Instant, cause error) {
 	s.mu.Lock()
-	defer s.unlock()
+	defer s.unlockAndAnswer()
 	for c := range s.route.held.All() {
 		if c.asked <= madeBy && !c.relayed {
 			s.unhold(c)
@@ -214,13 +214,13 @@ type routeTimer shard
 func (t *routeTimer) OnTimer(closed error) {
 	s := (*shard)(t)
 	s.mu.Lock()
-	defer s.unlock()
+	defer s.unlockAndAnswer()
 	r, now := s.route, s.kind.rt.Now()
 	for c := range r.held.All() {
 		if closed != nil && !c.relayed {
 			s.unhold(c)
 			s.fail(c, errSenderGone)
-		} else if c.op == opPost && !c.relayed && now >= c.deadline { // which has no timer of its own
+		} else if c.op == opSend && !c.relayed && now >= c.deadline { // which has no timer of its own
 			s.unhold(c)
 			s.fail(c, eventbus.ErrTimeout)
 		}
@@ -236,7 +236,7 @@ func (t *routeTimer) OnTimer(closed error) {
 		r.admitAt = now.Add(r.admission)
 	}
 	r.ticking, r.stalled = false, false
-	s.dispatchHeld()
+	s.routeHeld()
 	r.admitting = false
 	if !r.held.Empty() {
 		s.kind.placement.wakeIn(waitPoll)

@@ -44,8 +44,8 @@ func (ts *turns) Failed(body, _ any, err error) {
 
 func (ts *turns) String() string { return fmt.Sprintf("a turn of kind %q", ts.kind.name) }
 
-// admit returns the handler of a call that is to have its turn now.
-func (t *turn) admit() (*handler, error) {
+// findHandler returns the handler of a call that is to have its turn now.
+func (t *turn) findHandler() (*handler, error) {
 	c, h := t.call, t.host
 	found := h.handlers[c.to.method]
 	if found == nil {
@@ -157,7 +157,7 @@ func (t *turn) afterOutcome(err error) {
 		t.call.shard.unblock(t.call.key, x.unblocks)
 	}
 	for _, c := range x.sends {
-		c.announce()
+		c.afterSendCommitted()
 	}
 	ctx := t.host.ctx.Public()
 	if t.span != nil {

@@ -89,7 +89,7 @@ func (t *turn) addSend(c *call, client *storeclient.Client) error {
 
 // store commits a send that belongs to no turn.
 func (c *call) store(ctx std.Context, client *storeclient.Client) error {
-	err := client.CommitThen(ctx, c.announce, c.writes(client, "")...)
+	err := client.CommitThen(ctx, c.afterSendCommitted, c.writes(client, "")...)
 	switch unknown := errors.Is(err, storeclient.ErrUnknown); {
 	case err == nil:
 		return nil
@@ -140,11 +140,11 @@ func (c *call) post() error {
 		return err
 	}
 	c.shard, c.parent = k.shardOf(c.key), nil // or a relay of sends would keep all its turns alive
-	return c.shard.accept(c)
+	return c.shard.submit(c)
 }
 
-// announce follows the commit of a send.
-func (c *call) announce() {
+// afterSendCommitted tells the receiver of a send, or queues one that is not stored.
+func (c *call) afterSendCommitted() {
 	rt := c.from.Runtime()
 	if c.to.kind.volatile {
 		if err := c.post(); err != nil {
@@ -153,7 +153,7 @@ func (c *call) announce() {
 	} else if k, err := kindFor(c); err == nil { // else its first host looks in the store
 		s := k.shardOf(c.key)
 		s.mu.Lock()
-		defer s.unlock()
+		defer s.unlockAndAnswer()
 		switch s.state() {
 		case owned:
 			s.hasMail(c.key, senderOf(c.stored.item))

@@ -36,7 +36,7 @@ type entity struct {
 	// Of the turns that have returned and wait for their commit.
 	unsettled, unsettledBytes int32
 	syncing                   executor.WaitList[struct{}]
-	broken                    error // why one was not committed, so that image has what the store has not
+	commitErr                 error // why one was not committed, so that image has what the store has not
 
 	// These are written under the host's mutex too.
 	idle      bool
@@ -44,8 +44,8 @@ type entity struct {
 	link      container.Link[*entity]
 
 	// Its turn owns these while it is busy.
-	image  *image  // nil until a durable one is loaded
-	memory *memory // nil until a volatile one has had a turn
+	image  *durableState  // nil until a durable one is loaded
+	memory *volatileState // nil until a volatile one has had a turn
 }
 
 // shard is the active entities, and the deliveries under way, of one 128th of a kind's keys.
@@ -63,7 +63,7 @@ type shard struct {
 	peak     int // the most that entities has held
 	deliveries
 
-	// What unlock has to do.
+	// What unlockAndAnswer has to do.
 	answers   container.List[*call]
 	crowded   *host
 	forgotten int // reminders of volatile entities
@@ -77,8 +77,8 @@ func (s *shard) init(k *kind, index uint16) {
 	}
 }
 
-// unlock unlocks mu, and then does what may run users' code or need another shard.
-func (s *shard) unlock() {
+// unlockAndAnswer unlocks mu, and then does what may run users' code or need another shard.
+func (s *shard) unlockAndAnswer() {
 	answers, crowded, forgotten := s.answers, s.crowded, s.forgotten
 	s.answers, s.crowded, s.forgotten = container.List[*call]{}, nil, 0
 	s.mu.Unlock()
@@ -94,24 +94,24 @@ func (s *shard) unlock() {
 	}
 }
 
-// accept queues a call that was not stored, or returns why not.
-func (s *shard) accept(c *call) error {
+// submit queues a call that was not stored, or returns why not.
+func (s *shard) submit(c *call) error {
 	s.mu.Lock()
-	defer s.unlock()
+	defer s.unlockAndAnswer()
 	switch {
 	case s.route != nil:
-		return s.direct(c)
+		return s.submitRouted(c)
 	case s.host == nil || s.unserved && !s.host.needs(c):
 		return errNoHost
 	}
-	return s.admit(c, true)
+	return s.enqueue(c, true)
 }
 
-// admit queues a call for the shard's host. With isNew, the caller is whoever made it.
-func (s *shard) admit(c *call, isNew bool) error {
+// enqueue queues a call for the shard's host. With isNew, the caller is whoever made it.
+func (s *shard) enqueue(c *call, isNew bool) error {
 	h, e := s.host, s.entities[c.key]
 	switch {
-	case isNew && c.op != opPost && c.async == nil && h.port.WaitsForCaller():
+	case isNew && c.op != opSend && c.async == nil && h.port.WaitsForCaller():
 		return fmt.Errorf("%w: the entity's host is the requester's own instance, which is Serial", ErrCycle)
 	case e != nil && e.calls >= maxKeyCalls:
 		return fmt.Errorf("%w: the key has %d calls queued", eventbus.ErrFull, maxKeyCalls)
@@ -176,12 +176,12 @@ func (s *shard) advance(e *entity) {
 		return
 	}
 	c := e.queue.First()
-	if e.unsettled > 0 && (c == nil || c.host != e.host || e.broken != nil || e.unsettledBytes > maxUnsettledBytes) {
+	if e.unsettled > 0 && (c == nil || c.host != e.host || e.commitErr != nil || e.unsettledBytes > maxUnsettledBytes) {
 		return
 	}
-	if e.broken != nil {
+	if e.commitErr != nil {
 		s.forget(e)
-		e.broken = nil
+		e.commitErr = nil
 	}
 	if c == nil {
 		s.keepIdle(e)
@@ -201,7 +201,7 @@ func (s *shard) advance(e *entity) {
 	s.pop(c)
 	if c.isStored() {
 		e.image.delivery = c
-		e.host.enqueue(c, e.calls > int32(e.deliveries))
+		e.host.pace(c, e.calls > int32(e.deliveries))
 	} else {
 		e.host.port.Send(c, nil)
 	}
@@ -255,7 +255,7 @@ func (s *shard) remove(e *entity) {
 // finish ends a call whose turn has returned and needs no commit.
 func (s *shard) finish(c *call) {
 	s.mu.Lock()
-	defer s.unlock()
+	defer s.unlockAndAnswer()
 	c.entity.busy = false
 	s.release(c)
 	s.advance(c.entity)
@@ -272,7 +272,7 @@ func (s *shard) release(c *call) {
 		c.released = true
 		s.answers.Push(&c.link, c)
 	}
-	s.left()
+	s.callEnded()
 }
 
 // refuse ends a call that is still queued.
@@ -285,11 +285,11 @@ func (s *shard) refuse(c *call, cause error) {
 // withdraw frees the place of a request that has been given up, if its turn has not come.
 func (s *shard) withdraw(c *call, cause error) {
 	s.mu.Lock()
-	defer s.unlock()
+	defer s.unlockAndAnswer()
 	if c.queued {
 		s.pop(c)
 		c.host.uncount(c)
-		s.left()
+		s.callEnded()
 		s.advance(c.entity)
 	} else if c.remote != nil {
 		s.withdrawRemote(c, cause)

@@ -46,7 +46,7 @@ func (k *kind) ownedShards() (n int) {
 // follow takes the mutex, and brings the shard into line with the record.
 func (s *shard) follow(o ownership, lease *storeclient.Lease) {
 	s.mu.Lock()
-	defer s.unlock()
+	defer s.unlockAndAnswer()
 	r, before := s.route, s.state()
 	mine := o.owner.lease == lease.ID && lease.Context.Err() == nil
 	moved := o.epoch != r.epoch
@@ -67,14 +67,14 @@ func (s *shard) follow(o ownership, lease *storeclient.Lease) {
 		s.drain()
 	}
 	if moved || s.state() != before {
-		s.dispatchHeld()
+		s.routeHeld()
 	}
 }
 
 // serve takes the mutex, and opens a shard that has arrived in that epoch.
 func (s *shard) serve(epoch uint64) {
 	s.mu.Lock()
-	defer s.unlock()
+	defer s.unlockAndAnswer()
 	if s.state() != arriving || s.route.epoch != epoch {
 		return
 	}
@@ -82,7 +82,7 @@ func (s *shard) serve(epoch uint64) {
 	if s.host == nil || s.unserved || s.route.promised {
 		s.drain()
 	}
-	s.dispatchHeld()
+	s.routeHeld()
 	s.pump()
 }
 
@@ -97,8 +97,8 @@ func (s *shard) drain() {
 	}
 }
 
-// left notes that a call which the shard had accepted has ended, or is no longer its own.
-func (s *shard) left() {
+// callEnded notes that a call which the shard had accepted has ended, or is no longer its own.
+func (s *shard) callEnded() {
 	if s.route != nil {
 		s.route.accepted--
 		s.checkDrained()
@@ -121,7 +121,7 @@ func (s *shard) abandon() {
 		for c := range e.queue.All() {
 			s.takeBack(c)
 		}
-		e.broken = fmt.Errorf("%w: %w", ErrNotCommitted, storeclient.ErrLeaseLost)
+		e.commitErr = fmt.Errorf("%w: %w", ErrNotCommitted, storeclient.ErrLeaseLost)
 		s.advance(e)
 	}
 	for key, in := range s.mail.inboxes {
@@ -143,7 +143,7 @@ func (s *shard) takeBack(c *call) {
 	}
 	s.pop(c)
 	c.host.uncount(c)
-	s.left()
+	s.callEnded()
 	s.hold(c)
 }
 

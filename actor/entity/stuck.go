@@ -196,7 +196,7 @@ func (t *turn) resolveReminder(id string) error {
 // unblock has a key's inbox read again, with the sends of a sender that was held. It takes the mutex.
 func (s *shard) unblock(key, sender string) {
 	s.mu.Lock()
-	defer s.unlock()
+	defer s.unlockAndAnswer()
 	in := s.inboxOf(key)
 	delete(in.held, sender)
 	in.wake()

@@ -299,5 +299,5 @@ func (t *turn) sync(ctx std.Context) error {
 			return err
 		}
 	}
-	return e.broken
+	return e.commitErr
 }

@@ -12,8 +12,8 @@ import (
 // maxVolatileIDs is how many IDs a volatile entity remembers.
 const maxVolatileIDs = 16_384
 
-// memory is a volatile entity. Its turn owns it, and changes reminders under the turn's mutex.
-type memory struct {
+// volatileState is a volatile entity. Its turn owns it, and changes reminders under the turn's mutex.
+type volatileState struct {
 	state     any // a *S, or nil for the zero value
 	reminders map[string]*volatileReminder
 	receipts  map[receiptID]remembered
@@ -36,7 +36,7 @@ func (a *volatileReminder) OnTimer(closed error) {
 	}
 	s := a.call.shard
 	s.mu.Lock()
-	defer s.unlock()
+	defer s.unlockAndAnswer()
 	if e := s.entities[a.call.key]; e != nil && s.delivers() { // else it is forgotten, and counted then
 		s.advance(s.push(e, a.call))
 	}
@@ -45,7 +45,7 @@ func (a *volatileReminder) OnTimer(closed error) {
 func (t *turn) runVolatile() (*encodedState, error) {
 	c, e := t.call, t.entity
 	if e.memory == nil {
-		e.memory = new(memory)
+		e.memory = new(volatileState)
 	}
 	m := e.memory
 	if c.stored != nil {
@@ -54,7 +54,7 @@ func (t *turn) runVolatile() (*encodedState, error) {
 		}
 		delete(m.reminders, c.stored.reminder)
 	}
-	h, err := t.admit()
+	h, err := t.findHandler()
 	if err != nil {
 		return nil, err
 	}
@@ -117,7 +117,7 @@ func (t *turn) finishVolatile() {
 	}
 }
 
-func (m *memory) remind(k *kind, name string, at time.Time, c *call) error {
+func (m *volatileState) remind(k *kind, name string, at time.Time, c *call) error {
 	m.forget(k, name)
 	if len(m.reminders) >= maxReminders {
 		return errTooManyReminders
@@ -131,7 +131,7 @@ func (m *memory) remind(k *kind, name string, at time.Time, c *call) error {
 	return nil
 }
 
-func (m *memory) forget(k *kind, name string) {
+func (m *volatileState) forget(k *kind, name string) {
 	if a := m.reminders[name]; a != nil {
 		k.timers.Clear(&a.entry)
 		delete(m.reminders, name)
@@ -139,7 +139,7 @@ func (m *memory) forget(k *kind, name string) {
 }
 
 // forgetAll returns how many reminders there were.
-func (m *memory) forgetAll(k *kind) int {
+func (m *volatileState) forgetAll(k *kind) int {
 	n := len(m.reminders)
 	for name := range m.reminders {
 		m.forget(k, name)
