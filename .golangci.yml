@@ -94,6 +94,40 @@ linters:
             - github.com/vertigo/vertigo/internal/
             - github.com/vertigo/vertigo/proto
           deny: *project
+        change:
+          list-mode: lax
+          files: ["**/internal/entity/change/*.go", "!$test"]
+          allow:
+            - github.com/vertigo/vertigo/internal/store/records
+            - github.com/vertigo/vertigo/internal/store/storage
+            - github.com/vertigo/vertigo/proto/storev1
+          deny: *project
+        delivery:
+          list-mode: lax
+          files: ["**/internal/entity/delivery/*.go", "!$test"]
+          allow:
+            - github.com/vertigo/vertigo/internal/backoff
+            - github.com/vertigo/vertigo/internal/container
+            - github.com/vertigo/vertigo/internal/core
+            - github.com/vertigo/vertigo/internal/executor
+            - github.com/vertigo/vertigo/internal/store/records
+            - github.com/vertigo/vertigo/internal/store/storage
+            - github.com/vertigo/vertigo/internal/timer
+            - github.com/vertigo/vertigo/proto/storev1
+          deny: *project
+        placement:
+          list-mode: lax
+          files: ["**/internal/entity/placement/*.go", "!$test"]
+          allow:
+            - github.com/vertigo/vertigo/internal/core
+            - github.com/vertigo/vertigo/internal/entity/spread
+            - github.com/vertigo/vertigo/internal/executor
+            - github.com/vertigo/vertigo/internal/peers
+            - github.com/vertigo/vertigo/internal/store/records
+            - github.com/vertigo/vertigo/internal/store/storage
+            - github.com/vertigo/vertigo/internal/store/storeclient
+            - github.com/vertigo/vertigo/internal/timer
+          deny: *project
         store:
           list-mode: lax
           files: ["${config-path}/store/*.go", "${config-path}/store/*/*.go", "!$test"]

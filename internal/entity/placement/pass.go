@@ -1,0 +1,168 @@
+package placement
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/vertigo/vertigo/internal/store/records"
+	"github.com/vertigo/vertigo/internal/store/storage"
+	"github.com/vertigo/vertigo/internal/store/storeclient"
+	"github.com/vertigo/vertigo/internal/timer"
+)
+
+// Only the Keeper's goroutine calls what is in this file.
+
+// comebackWait is how long calls wait for a kind's last host after it has vanished, as it does in a reconnect.
+const comebackWait = 3 * time.Second
+
+// pass reads the record, has the shards follow it, writes what this node wants changed, and serves what it has gained.
+func (k *Keeper) pass(ctx context.Context, began timer.Instant) error {
+	if err := k.takeLease(ctx); err != nil {
+		return err
+	}
+	o, version, err := k.read(ctx)
+	if err != nil {
+		return err
+	}
+	if !k.apply(o, true) {
+		return storage.ErrConflict // the read lags behind a notice
+	}
+	want, err := k.intent(ctx, o)
+	if err != nil {
+		return err
+	}
+	if next := after(o, want); next != nil {
+		if err := k.write(ctx, o, next, version); err != nil {
+			return err
+		}
+		o = next
+	}
+	if want.hosts || k.config.Shards.Hosted() || slices.Contains(o.Members, want.self) {
+		k.wakeIn(hostPoll)
+	}
+	return cmp.Or(k.config.Shards.Serve(ctx), k.checkHosted(ctx, o, want, began))
+}
+
+// takeLease opens the store if need be, and notes the lease that this node has now.
+func (k *Keeper) takeLease(ctx context.Context) error {
+	client := k.client
+	if client == nil {
+		var err error
+		if client, err = storeclient.Of(ctx, k.config.Runtime); err != nil {
+			return err
+		}
+		client.LeaseChanges.Add(k.Wake)
+	}
+	k.applying.Lock()
+	defer k.applying.Unlock()
+	k.client = client
+	k.lease = client.Lease()
+	return nil
+}
+
+func (k *Keeper) read(ctx context.Context) (_ *records.Owners, version uint64, _ error) {
+	record, err := k.client.Get(ctx, k.config.Key)
+	if err != nil {
+		return nil, 0, err
+	}
+	o, err := records.DecodeOwners(record.Value)
+	return o, record.Version, err
+}
+
+func (k *Keeper) write(ctx context.Context, old, next *records.Owners, version uint64) error {
+	next.Clock = k.client.Clock()
+	record := next.Encode()
+	if err := k.client.CommitBookkeeping(ctx, storage.Put(k.config.Key, record).If(version)); err != nil {
+		return err
+	}
+	k.apply(next, false)
+	if k.peers == nil {
+		return nil
+	}
+	told := map[string]bool{"": true, k.peers.NodeID(): true}
+	for _, m := range slices.Concat(old.Members, next.Members) {
+		if !told[m.Node] {
+			told[m.Node] = true
+			k.config.Announce(m.Node, record)
+		}
+	}
+	return nil
+}
+
+func (k *Keeper) intent(ctx context.Context, o *records.Owners) (*intent, error) {
+	want := &intent{self: records.Member{Lease: k.lease.ID}, dead: map[records.Member]bool{}}
+	if k.peers != nil {
+		want.self.Node = k.peers.NodeID()
+	}
+	for _, m := range o.Members {
+		holds, err := k.client.Holds(ctx, m.Lease)
+		if err != nil {
+			return nil, err
+		}
+		want.dead[m] = !holds
+	}
+	live := hosts(o, want.dead)
+	isMember := slices.Contains(live, want.self)
+	want.hosts = k.config.Shards.Hosted() && !want.dead[want.self]
+	switch {
+	case k.config.Runtime.Closing(): // the last host keeps its shards, for the work that its runtime is finishing
+		want.hosts = want.hosts && isMember && len(live) == 1
+	case !isMember && want.hosts:
+		want.hosts = k.reaches(live)
+	}
+	for i, s := range o.Shards {
+		want.drained[i] = k.config.Shards.Drained(uint16(i), s.Epoch)
+	}
+	return want, nil
+}
+
+// reaches reports whether this node and the hosts can call each other. Until they can it takes no shards, which is
+// also what makes a second process outside any cluster stand by for the first.
+func (k *Keeper) reaches(hosts []records.Member) bool {
+	for _, m := range hosts {
+		if k.peers != nil && k.peers.Knows(m.Node) {
+			continue
+		}
+		if m != k.unreached {
+			k.unreached = m
+			k.config.Runtime.Logger.Warn("the kind has a host that this node cannot reach, so it takes no keys until that one "+
+				"joins its cluster or has been silent for 5 s", "kind", k.config.Key.Name, "node", m.Node)
+		}
+		return false
+	}
+	return k.peers == nil || k.peers.Connected()
+}
+
+// checkHosted fails the calls that were made before the pass began, if the kind has no host anywhere.
+func (k *Keeper) checkHosted(ctx context.Context, o *records.Owners, want *intent, began timer.Instant) error {
+	shards := k.config.Shards
+	if len(hosts(o, want.dead)) > 0 || shards.Hosted() && !k.config.Runtime.Closing() {
+		k.vanished = 0
+		return nil
+	}
+	if !shards.Waiting() || k.mayComeBack(hosts(o, nil), began) {
+		return nil
+	}
+	if err := k.client.CatchUp(ctx); err != nil {
+		return err
+	}
+	latest, _, err := k.read(ctx)
+	if err == nil && latest.Revision == o.Revision {
+		shards.FailWaiting(began, ErrNoHost)
+	}
+	return err
+}
+
+// mayComeBack reports whether hosts whose leases are over have been gone for only a moment.
+func (k *Keeper) mayComeBack(lost []records.Member, now timer.Instant) bool {
+	if len(lost) == 0 {
+		return false
+	}
+	isKnown := func(m records.Member) bool { return k.peers != nil && k.peers.Knows(m.Node) }
+	if k.vanished == 0 || slices.ContainsFunc(lost, isKnown) {
+		k.vanished = max(now, 1)
+	}
+	return now < k.vanished.Add(comebackWait)
+}
