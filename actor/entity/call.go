@@ -63,8 +63,8 @@ type call struct {
 	from     *core.Context // nil if it was stored
 	parent   *turn         // that made it, or nil
 	shard    *shard
-	stored   *delivery // nil unless it was
-	async    *async    // nil unless its requester does not wait
+	stored   *storedCall // nil unless it was
+	async    *async      // nil unless its requester does not wait
 	span     trace.Span
 	asked    timer.Instant
 	deadline timer.Instant
@@ -95,7 +95,10 @@ type async struct {
 	named   pending.Link
 }
 
-func (c *call) isStored() bool { return c.op >= opDeliver }
+// isStored reports whether the call has come from the store: a send from an inbox, or a reminder.
+func (c *call) isStored() bool { return c.op == opDeliver || c.op == opRemind }
+
+func (c *call) resolvesStuck() bool { return c.op == opRetry || c.op == opDrop }
 
 func (c *call) String() string { return fmt.Sprintf("a request to %q of %.200q", c.to.address, c.key) }
 

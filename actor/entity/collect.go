@@ -35,7 +35,7 @@ func (k *kind) shardsByNode() map[string]int {
 	for i := range k.shards {
 		s := &k.shards[i]
 		s.mu.Lock()
-		owners[s.route.owner.node]++
+		owners[s.route.owner.Node]++
 		s.mu.Unlock()
 	}
 	return owners

@@ -6,61 +6,39 @@ import (
 	"fmt"
 	"time"
 
-	"google.golang.org/protobuf/proto"
-
+	"github.com/vertigo/vertigo/internal/entity/change"
 	"github.com/vertigo/vertigo/internal/store/records"
-	"github.com/vertigo/vertigo/internal/store/storage"
 	"github.com/vertigo/vertigo/internal/store/storeclient"
 	"github.com/vertigo/vertigo/internal/timer"
 	"github.com/vertigo/vertigo/proto/storev1"
 )
 
-// commit is one turn's change to the store, on its way there.
+// commit is one turn's change to the store, on its way there. Package change has built its writes.
 type commit struct {
 	storeclient.Change
 	turn            *turn
-	location        location
+	state           *durableState
 	submitted       timer.Instant
 	size            int32
-	hasShapes       bool   // it stores those of its host
-	receipt         string // the Item of the one that it adds, if any
-	dueBefore, due  int64  // the entity's first reminder
-	failing, parked int32  // by how much their numbers change
+	hasShapes       bool            // it stores those of its host
+	receipt         *change.Receipt // that it adds, or nil
+	dueBefore, due  int64           // the entity's first reminder
+	failing, parked int32           // by how much their numbers change
 }
-
-func (m *commit) put(key storage.Key, record proto.Message) {
-	m.Writes = append(m.Writes, storage.Put(key, records.Encode(record)))
-}
-
-func (m *commit) remove(key storage.Key) { m.Writes = append(m.Writes, storage.Delete(key)) }
 
 // commit hands what the turn has done to the store, and frees the key. The call ends once that, and all that the
 // turn could see, is durable.
-func (t *turn) commit(next *encodedState) {
+func (t *turn) commit(state *durableState) {
 	c, e, s := t.call, t.entity, t.call.shard
-	im, client := e.image, s.kind.client
-	m := &commit{turn: t, location: s.location(c.key), dueBefore: firstDue(im.reminders)}
-	var receipt *storev1.Receipt
-	if t.err == nil {
-		m.addEffects(next)
-		receipt = m.addReceipt()
-	} else if c.isStored() {
-		m.addFailure()
-	}
-	if len(m.Writes) > 0 && !t.host.shapes.IsStored() {
-		m.Writes = append(m.Writes, t.host.shapes.Write())
-		m.hasShapes = true
-	}
-	m.due = firstDue(im.reminders)
-	for i := range m.Writes {
-		m.size += int32(len(m.Writes[i].Value))
+	m := t.newCommit(state)
+	if c.isStored() {
+		s.deliveries.Returned(c.stored.item, c.outcome())
 	}
 
 	s.mu.Lock()
-	if c.isStored() {
-		s.turnReturned(c)
-	}
-	if len(m.Writes) == 0 && e.unsettled == 0 && e.commitErr == nil && client.Traits().Exclusive {
+	e.delivering = nil
+	// On a shared store, even a turn that writes nothing must prove that this node still has the key.
+	if len(m.Writes) == 0 && e.unsettled == 0 && e.commitErr == nil && s.kind.client.Traits().Exclusive {
 		s.mu.Unlock()
 		t.afterOutcome(nil)
 		m.noteDue()
@@ -68,79 +46,81 @@ func (t *turn) commit(next *encodedState) {
 		return
 	}
 	defer s.unlockAndAnswer()
-	if receipt != nil {
-		if im.receipts == nil {
-			im.receipts = map[string]*storev1.Receipt{}
+	if m.receipt != nil {
+		if state.receipts == nil {
+			state.receipts = map[string]*storev1.Receipt{}
 		}
-		im.receipts[m.receipt] = receipt
+		state.receipts[m.receipt.Key.Item] = m.receipt.Record
 	}
-	m.Chain, m.Done = &im.chain, m.settle
-	if t.span != nil {
-		m.Span = t.span.SpanContext()
-	}
-	e.busy, e.unsettled, e.unsettledBytes = false, e.unsettled+1, e.unsettledBytes+m.size
+	e.busy = false
+	e.unsettled++
+	e.unsettledBytes += m.size
 	m.submitted = s.kind.rt.Now()
-	client.Submit(&m.Change)
+	s.kind.client.Submit(&m.Change)
 	s.advance(e)
 }
 
-// addEffects adds the writes of a turn that has succeeded, and brings the image up to date.
-func (m *commit) addEffects(next *encodedState) {
-	t, im := m.turn, m.turn.entity.image
-	x := cmp.Or(t.changes, &noEffects)
-	changed := next != nil
-	switch {
-	case x.deleted:
-		changed = im.record != nil
-		im.state, im.record = nil, nil
-	case changed:
-		im.state, im.record = next, next.record
+// newCommit also brings state up to date, since the key's next turn does not wait for the store.
+func (t *turn) newCommit(state *durableState) *commit {
+	x := t.storedEffects()
+	result := change.Apply(t.call.location(), state.record, &x)
+	m := &commit{
+		turn:      t,
+		state:     state,
+		receipt:   x.Handled,
+		dueBefore: records.FirstDue(state.record.Reminders),
+		due:       records.FirstDue(result.Entity.Reminders),
+		failing:   result.Failing,
+		parked:    result.Parked,
 	}
-	m.Writes = append(m.Writes, x.writes...)
-	m.failing, m.parked = x.failing, x.parked
-	if x.reminders != nil {
-		m.addReminders(x.reminders)
+	state.record = result.Entity
+	if x.Deleted {
+		state.state = nil
+	} else if x.State != nil {
+		state.state = t.next
 	}
-	if changed || x.reminders != nil {
-		m.addEntity()
+
+	m.Change = storeclient.Change{Writes: result.Writes, Chain: &state.chain, Done: m.settle}
+	if len(m.Writes) > 0 && !t.host.shapes.IsStored() {
+		m.Writes = append(m.Writes, t.host.shapes.Write())
+		m.hasShapes = true
 	}
+	for i := range m.Writes {
+		m.size += int32(len(m.Writes[i].Value))
+	}
+	if t.span != nil {
+		m.Span = t.span.SpanContext()
+	}
+	return m
 }
 
-var noEffects effects
-
-// addEntity writes the image, and moves its entry in the index of reminders.
-func (m *commit) addEntity() {
-	im, key := m.turn.entity.image, m.location.in(storage.Entities, "")
-	if im.record == nil && len(im.reminders) == 0 {
-		m.remove(key)
-	} else {
-		m.put(key, &storev1.Entity{Format: records.Format, State: im.record, Reminders: im.reminders})
+// storedEffects returns what of the turn is to be stored. Of one that has failed, that is at most its failure.
+func (t *turn) storedEffects() (x change.Effects) {
+	c := t.call
+	if t.err != nil {
+		if c.isStored() {
+			c.stored.failure = t.recordFailure()
+			x.Failed = c.stored.failure
+		}
+		return x
 	}
-	due := firstDue(im.reminders)
-	if due != m.dueBefore && m.dueBefore != never {
-		m.remove(m.location.due(m.dueBefore))
+	if t.changes != nil {
+		x = t.changes.stored
+		x.Deleted = t.changes.deleted
 	}
-	if due != m.dueBefore && due != never {
-		m.Writes = append(m.Writes, storage.Put(m.location.due(due), nil))
+	if t.next != nil {
+		x.State = t.next.record
 	}
+	if c.id != "" && t.handler != nil && !t.handler.view {
+		x.Handled = &change.Receipt{Key: c.location().Handled(c.to.method, c.id), Record: newReceipt(t.handler.body, c.body.data)}
+		x.Handled.Record.Encoding = storev1.Encoding(t.reply.encoding)
+		x.Handled.Record.Reply = t.reply.data
+	}
+	return x
 }
 
-// addReceipt returns nil if the turn needs none.
-func (m *commit) addReceipt() *storev1.Receipt {
-	t, c := m.turn, m.turn.call
-	if c.id == "" || t.handler == nil || t.handler.view {
-		return nil
-	}
-	receipt := newReceipt(t.handler.body, c.body.data)
-	receipt.Encoding, receipt.Reply = storev1.Encoding(t.reply.encoding), t.reply.data
-	key := m.location.receipt(handledMark, c.to.method, c.id)
-	m.put(key, receipt)
-	m.Writes[len(m.Writes)-1].TTL, m.receipt = receiptLife, key.Item
-	return receipt
-}
-
-// settle ends the call, on the committer's goroutine. What follows the commit is done while the turn still counts
-// as unsettled, so that a later turn cannot overtake it.
+// settle ends the call, once the store has answered. What follows the commit is done while the turn still counts as
+// unsettled, so that a later turn cannot overtake it.
 func (m *commit) settle(err error) {
 	t := m.turn
 	c, e, s := t.call, t.entity, t.call.shard
@@ -150,12 +130,7 @@ func (m *commit) settle(err error) {
 	}
 	t.afterOutcome(err)
 	if err == nil {
-		s.failing.Add(m.failing)
-		s.parked.Add(m.parked)
-		m.noteDue()
-		if m.hasShapes {
-			t.host.shapes.NoteStored()
-		}
+		m.noteCommitted()
 	} else {
 		s.kind.warn("a turn could not be committed", "key", c.key, "error", err)
 	}
@@ -163,32 +138,50 @@ func (m *commit) settle(err error) {
 	s.mu.Lock()
 	defer s.unlockAndAnswer()
 	if err != nil {
-		e.commitErr, t.err = cmp.Or(e.commitErr, err), err
+		e.commitErr = cmp.Or(e.commitErr, err)
+		t.err = err
 		if c.isStored() {
-			c.stored.recorded = false
+			c.stored.failure = nil
 		}
 	}
-	delete(e.image.receipts, m.receipt)
-	if len(e.image.receipts) == 0 {
-		e.image.receipts = nil
-	}
-	if e.unsettled, e.unsettledBytes = e.unsettled-1, e.unsettledBytes-m.size; e.unsettled == 0 {
+	m.forgetReceipt()
+	e.unsettledBytes -= m.size
+	e.unsettled--
+	if e.unsettled == 0 {
 		e.syncing.WakeAll()
 	}
 	s.release(c)
 	s.advance(e)
-	s.pumpAfter(c)
 }
 
-// noteDue tells the shard when the entity's first reminder is due, if that has changed or has just been looked at.
-func (m *commit) noteDue() {
-	c, s := m.turn.call, m.turn.call.shard
-	if m.due == m.dueBefore && (c.op != opRemind || m.turn.err != nil && !c.stored.recorded) {
+func (m *commit) noteCommitted() {
+	s := m.turn.call.shard
+	s.failing.Add(m.failing)
+	s.parked.Add(m.parked)
+	m.noteDue()
+	if m.hasShapes {
+		m.turn.host.shapes.NoteStored()
+	}
+}
+
+// forgetReceipt's caller holds the shard's mutex.
+func (m *commit) forgetReceipt() {
+	if m.receipt == nil {
 		return
 	}
-	s.mu.Lock()
-	defer s.unlockAndAnswer()
-	s.schedule.remove(dueEntry{m.dueBefore, c.key})
-	s.schedule.add(dueEntry{m.due, c.key})
-	s.pump()
+	delete(m.state.receipts, m.receipt.Key.Item)
+	if len(m.state.receipts) == 0 {
+		m.state.receipts = nil
+	}
+}
+
+// noteDue tells the deliveries when the entity's first reminder is due, if that has changed, or if they have just taken
+// the entity off their schedule for this turn.
+func (m *commit) noteDue() {
+	c := m.turn.call
+	wasTaken := c.op == opRemind && (m.turn.err == nil || c.stored.failure != nil)
+	if m.due != m.dueBefore || wasTaken {
+		c.shard.deliveries.NoteDue(c.key, m.dueBefore, m.due)
+		c.shard.deliveries.Pump()
+	}
 }

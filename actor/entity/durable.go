@@ -3,7 +3,11 @@ package entity
 import (
 	"cmp"
 	"fmt"
+	"time"
 
+	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/entity/change"
+	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storage"
 	"github.com/vertigo/vertigo/internal/store/storeclient"
 	"github.com/vertigo/vertigo/proto/storev1"
@@ -12,88 +16,150 @@ import (
 // durableState is a durable entity as its last turn left it, which the store may not have yet. Its turn owns it.
 // The state is kept encoded and each turn decodes its own, so that a failed one leaves nothing to undo.
 type durableState struct {
-	chain     storeclient.Chain
-	err       error               // why its record cannot be used
-	record    *storev1.State      // nil until a turn has changed the state
-	state     *encodedState       // record, upgraded and checked, or nil until a turn needs that
-	reminders []*storev1.Reminder // replaced, and never changed
+	chain  storeclient.Chain
+	loaded bool
+	err    error // why its record cannot be used
+	record change.Entity
+	state  *encodedState // that of record, upgraded and checked, or nil until a turn needs it
 
 	receipts map[string]*storev1.Receipt // that wait for their commit, by Item; guarded by the shard's mutex
-	delivery *call                       // that has the key and has not ended its turn, or nil; likewise
 }
 
-// load's caller holds the shard's mutex, and has marked e as busy.
-func (s *shard) load(e *entity) {
-	im := &durableState{chain: storeclient.Chain{Lease: s.kind.client.Lease()}}
-	if s.route != nil { // its turns can commit only for as long as the shard is this node's
-		im.chain.Lease = s.route.lease
+// durable is for a turn of a durable kind.
+func (t *turn) durable() *durableState { return t.entity.state.(*durableState) }
+
+func (d *durableState) load(e *entity) (ready bool) {
+	if d.loaded {
+		return true
 	}
-	s.kind.client.Load(s.location(e.key).in(storage.Entities, ""), func(record storage.Record, err error) {
-		if record.Found {
-			var stored storev1.Entity
-			if im.err = decodeRecord(record.Value, &stored); im.err == nil {
-				im.record, im.reminders = stored.GetState(), stored.GetReminders()
-			}
-		}
-		s.mu.Lock()
-		defer s.unlockAndAnswer()
-		e.busy = false
-		if err == nil {
-			e.image = im
-		} else {
-			for c := range e.queue.All() {
-				s.refuse(c, fmt.Errorf("loading the entity: %w", err))
-			}
-		}
-		s.advance(e)
-		s.pump()
-	})
+	s := e.shard
+	d.chain.Lease = s.kind.client.Lease()
+	if s.route != nil { // its turns can commit only for as long as the shard is this node's
+		d.chain.Lease = s.route.lease
+	}
+	s.kind.client.Load(s.id.At(e.key).Entity(), func(record storage.Record, err error) { d.onLoaded(e, record, err) })
+	return false
 }
 
-// runDurable returns the state that the turn leaves, or nil if it has not changed that.
-func (t *turn) runDurable() (*encodedState, error) {
-	c, im := t.call, t.entity.image
-	switch c.op {
-	case opRetry, opDrop:
-		return nil, t.resolveStuck()
-	case opDeliver, opRemind:
-		if wanted, err := t.takeDelivery(); !wanted || err != nil {
-			return nil, err
+func (d *durableState) onLoaded(e *entity, record storage.Record, err error) {
+	if record.Found {
+		var stored *storev1.Entity
+		if stored, d.err = records.DecodeEntity(record.Value); d.err == nil {
+			d.record = change.Entity{State: stored.GetState(), Reminders: stored.GetReminders()}
 		}
-	default:
+	}
+	s := e.shard
+	s.mu.Lock()
+	defer s.unlockAndAnswer()
+	d.loaded = true
+	e.busy = false
+	if err != nil {
+		e.state = nil
+		for c := range e.queue.All() {
+			s.refuse(c, fmt.Errorf("loading the entity: %w", err))
+		}
+	}
+	s.advance(e)
+}
+
+func (d *durableState) rest() (worthKeeping bool) {
+	if d.state != nil {
+		d.state.spare = nil
+	}
+	return d.err == nil
+}
+
+func (d *durableState) drop(*kind) (lostReminders int) { return 0 }
+
+func (d *durableState) run(t *turn) error {
+	c := t.call
+	if c.resolvesStuck() {
+		return t.resolveStuck()
+	}
+	if c.isStored() {
+		if wanted, err := t.takeDelivery(); !wanted || err != nil {
+			return err
+		}
 	}
 	h, err := t.findHandler()
-	if err = cmp.Or(err, im.err); err != nil {
-		return nil, err
+	if err = cmp.Or(err, d.err); err != nil {
+		return err
 	}
 	if c.id != "" && !h.view {
 		if repeated, err := t.isRepeat(h); repeated || err != nil {
-			return nil, err
+			return err
 		}
 	}
-	state, err := im.decode(t.host.state)
+	return d.runHandler(t, h)
+}
+
+// runHandler leaves in t.next the state that the handler has changed, if it has.
+func (d *durableState) runHandler(t *turn, h *handler) (err error) {
+	of := t.host.state
+	if d.state == nil {
+		if d.state, err = of.adopt(d.record.State); err != nil {
+			return err
+		}
+	}
+	state, err := of.decode(d.state)
 	if err == nil {
 		state, err = t.handle(h, state)
 	}
 	if err != nil || h.view && t.host.kind.rt.TestScheduler == nil {
-		return nil, err
+		return err
 	}
 	if deleted, err := t.checkDelete(state); deleted {
-		return nil, err
+		return err
 	}
-	next, err := t.host.state.encode(im.state, state)
-	if next != nil && h.view {
-		return nil, t.changedInView()
+	t.next, err = of.encode(d.state, state)
+	if t.next != nil && h.view {
+		return t.changedInView()
 	}
-	return next, err
+	return err
 }
 
-// decode returns a state for one turn to keep.
-func (im *durableState) decode(of stateType) (_ any, err error) {
-	if im.state == nil {
-		if im.state, err = of.adopt(im.record); err != nil {
-			return nil, err
-		}
+func (d *durableState) finish(t *turn) {
+	if t.call.isStored() && t.err != nil && !isPanic(t.err) && t.host.ctx.Reached(core.Cancel) {
+		t.err = errSkipped // the fault may be the host's end, and not the delivery's
 	}
-	return of.decode(im.state)
+	t.commit(d)
+}
+
+func (d *durableState) remind(t *turn, name string, at time.Time, c *call) error {
+	record := &storev1.Reminder{Name: []byte(name), Method: c.to.method, Due: records.DueAt(at), Id: []byte(t.reminderID(name))}
+	reminder := change.NewReminder(record, c.message(""))
+	if err := t.needEffects().reserve(reminder.SizeApart()); err != nil {
+		return err
+	}
+	reminders := d.editReminders(t)
+	reminders.Forget(name)
+	if reminders.Len() >= maxReminders {
+		return errTooManyReminders
+	}
+	reminders.Set(reminder)
+	return nil
+}
+
+func (d *durableState) forget(t *turn, name string) { d.editReminders(t).Forget(name) }
+
+func (d *durableState) forgetAll(t *turn) { d.editReminders(t).ForgetAll() }
+
+func (d *durableState) editReminders(t *turn) *change.Reminders {
+	x := &t.needEffects().stored
+	if x.Reminders == nil {
+		x.Reminders = change.EditReminders(d.record)
+	}
+	return x.Reminders
+}
+
+// readCurrent reads one of the entity's records, once its earlier turns have had their say.
+func (t *turn) readCurrent(key storage.Key) (record storage.Record, err error) {
+	ctx := t.host.ctx.Public()
+	if err = t.sync(ctx); err == nil {
+		record, err = t.host.kind.client.Get(ctx, key)
+	}
+	if err != nil {
+		err = fmt.Errorf("%w: %w", errSkipped, err)
+	}
+	return record, err
 }

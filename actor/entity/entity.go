@@ -19,6 +19,7 @@ import (
 
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/packet"
+	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storage"
 	"github.com/vertigo/vertigo/internal/store/storeclient"
 )
@@ -29,7 +30,7 @@ var (
 	ErrCycle = errors.New("the request would wait for a turn that waits for it")
 	// ErrSchema means that a stored record is newer than this program, cannot be decoded, or has a field that its
 	// type would lose. The record is left as it is.
-	ErrSchema = errors.New("the stored record does not fit this program")
+	ErrSchema = records.ErrSchema
 	// ErrNoStore means that a durable kind was used in a runtime that has no store.
 	ErrNoStore = storeclient.ErrNoStore
 	// ErrNotCommitted means that the store failed, and that nothing of the turn or send was stored.
@@ -79,35 +80,28 @@ func (k Kind[S]) Name() string { return k.id.name }
 // since. It needs no host, and activates nothing. Keys that are stored or deleted meanwhile may be left out. An error is the last that it yields.
 func (k Kind[S]) Keys(ctx std.Context) iter.Seq2[string, error] {
 	return func(yield func(string, error) bool) {
-		err := k.id.eachPage(ctx, storage.Entities, func(_ *storeclient.Client, keys []storage.Key) (bool, error) {
-			return !slices.ContainsFunc(keys, func(key storage.Key) bool { return !yield(key.ID, nil) }), nil
-		})
+		client, err := k.id.storeToList(ctx)
+		if client != nil {
+			for page, failure := range client.Pages(ctx, storage.Entities, k.id.name) {
+				err = failure
+				if err != nil || slices.ContainsFunc(page, func(key storage.Key) bool { return !yield(key.ID, nil) }) {
+					break
+				}
+			}
+		}
 		if err != nil {
-			yield("", err)
+			yield("", k.id.describe(err))
 		}
 	}
 }
 
-// eachPage gives visit the kind's keys in a table, until it returns false.
-func (id kindID) eachPage(ctx std.Context, table storage.Table, visit func(*storeclient.Client, []storage.Key) (more bool, err error)) error {
+// storeToList returns the store that has the kind's records, or nil if the kind is volatile or there is an error.
+func (id kindID) storeToList(ctx std.Context) (*storeclient.Client, error) {
 	from, err := core.From(ctx)
 	if err = cmp.Or(err, checkName("kind", id.name)); err != nil || id.volatile {
-		return id.describe(err)
+		return nil, err
 	}
-	client, err := storeclient.Of(ctx, from.Runtime())
-	if err != nil {
-		return id.describe(err)
-	}
-	for keys, err := range client.Pages(ctx, table, id.name) {
-		more := false
-		if err == nil {
-			more, err = visit(client, keys)
-		}
-		if !more {
-			return id.describe(err)
-		}
-	}
-	return nil
+	return storeclient.Of(ctx, from.Runtime())
 }
 
 // describe names the kind in an error that is not that of a call.

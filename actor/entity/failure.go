@@ -6,7 +6,9 @@ import (
 	"time"
 
 	"github.com/vertigo/vertigo/eventbus"
-	"github.com/vertigo/vertigo/internal/store/storage"
+	"github.com/vertigo/vertigo/internal/entity/change"
+	"github.com/vertigo/vertigo/internal/entity/delivery"
+	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/proto/storev1"
 )
 
@@ -19,80 +21,52 @@ func matches(err, target error) bool {
 	return errors.Is(err, target)
 }
 
-// addFailure records that the turn of a stored send or reminder has failed, so that it is tried again or parked.
-func (m *commit) addFailure() {
-	t, c, d := m.turn, m.turn.call, m.turn.call.stored
+// recordFailure returns what is to be stored of a send or reminder whose turn has failed, so that it is tried again
+// or parked. It returns nil if the delivery is to stay as it is.
+func (t *turn) recordFailure() *change.Failure {
+	c, d := t.call, t.call.stored
 	if matches(t.err, errSkipped) {
-		return
+		return nil
 	}
-	if d.item == "" || matches(t.err, errNewer) && d.err != nil {
+	if d.id == "" || matches(d.item.Err, records.ErrNewer) {
 		t.host.kind.warn("a record that cannot be read holds up a send or reminder", "key", c.key, "error", t.err)
-		return
+		return nil
 	}
-	failure, isFailure := t.err.(*eventbus.Failure) //nolint:errorlint // one that is wrapped is another entity's refusal
-	d.recorded, d.parked = true, isFailure || isPanic(t.err) || d.err != nil || t.handler == nil && matches(t.err, ErrIDReused)
-	text := fmt.Sprint(t.err) // which survives a nil pointer
+	refusal, isRefusal := t.err.(*eventbus.Failure) //nolint:errorlint // one that is wrapped is another entity's refusal
+	isHopeless := d.item.Err != nil || t.handler == nil && matches(t.err, ErrIDReused)
 	stuck := &storev1.Stuck{Method: c.to.method, Attempts: d.attempts + 1, Reminder: []byte(d.reminder), Schema: matches(t.err, ErrSchema)}
-	if failure != nil {
-		text, stuck.Code = failure.Message, new(int64(failure.Code))
+	text := fmt.Sprint(t.err) // which survives a nil pointer
+	if refusal != nil {
+		text = refusal.Message
+		stuck.Code = new(int64(refusal.Code))
 	}
 	stuck.Error = []byte(text[:min(len(text), maxErrorText)])
-
-	inbox := m.location.in(storage.Inboxes, d.item)
-	if c.op == opRemind {
-		m.failReminder()
-	} else if d.parked {
-		d.message.Attempts, stuck.Message = stuck.GetAttempts(), d.message
-		m.remove(inbox)
-	} else {
-		d.message.Attempts = stuck.GetAttempts()
-		m.put(inbox, d.message)
+	failure := &change.Failure{
+		Item:    d.id,
+		Parked:  isRefusal || isPanic(t.err) || isHopeless,
+		Stuck:   stuck,
+		Message: d.item.Message,
+		RetryAt: records.DueAt(time.Now().Add(delivery.AfterFailure.Pause(int(stuck.GetAttempts())))),
 	}
-	if d.attempts > 0 {
-		m.removeStuck(false, d.item) // a later write of the same record wins
-	}
-	m.put(m.location.stuck(d.parked, d.item), stuck)
-	m.count(d.parked, 1)
-	m.logFailure()
-}
-
-func (m *commit) failReminder() {
-	d, im := m.turn.call.stored, m.turn.entity.image
-	im.reminders = edited(im.reminders, indexOfReminder(im.reminders, d.item), func(r *storev1.Reminder) {
-		r.Attempts, r.Parked = d.attempts+1, d.parked
-		r.Due = dueAt(time.Now().Add(backOff(r.GetAttempts(), longestPause)))
-	})
-	m.addEntity()
+	t.logFailure(failure.Parked)
+	return failure
 }
 
 // logFailure logs each delivery that is parked, and its first failure. Later ones are logged only now and then.
-func (m *commit) logFailure() {
-	t, c, d := m.turn, m.turn.call, m.turn.call.stored
+func (t *turn) logFailure(parked bool) {
+	c, d := t.call, t.call.stored
 	args := []any{"method", c.to.method, "key", c.key, "attempts", d.attempts + 1, "error", t.err}
 	if d.reminder != "" {
 		args = append(args, "reminder", d.reminder)
 	}
 	const failing = "a send or reminder failed, and will be tried again"
-	log := t.host.ctx.Logger().With("kind", m.location.kind)
+	log := t.host.ctx.Logger().With("kind", t.host.kind.name)
 	switch {
-	case d.parked:
+	case parked:
 		log.Error("a send or reminder failed, and is parked", args...)
 	case d.attempts == 0:
 		log.Warn(failing, args...)
 	default:
 		t.host.kind.warn(failing, args...)
-	}
-}
-
-func (m *commit) removeStuck(parked bool, item string) {
-	m.remove(m.location.stuck(parked, item))
-	m.count(parked, -1)
-}
-
-func (m *commit) count(parked bool, n int32) {
-	if parked {
-		m.parked += n
-	} else {
-		m.failing += n
 	}
 }

@@ -20,7 +20,7 @@ const (
 )
 
 func (s *shard) callID(c *call) uint64 {
-	return (s.kind.index<<shardBits|uint64(s.index))<<numberBits | c.number&(1<<numberBits-1)
+	return (s.kind.index<<shardBits|uint64(s.id.Index))<<numberBits | c.number&(1<<numberBits-1)
 }
 
 var callTypes = []wirev1.EntityMessage_Type{
@@ -45,8 +45,8 @@ func sendToNode(to *peers.Peers, node string, m *wirev1.EntityMessage, headers p
 
 // forward is tryRoute for a call of this node's to a shard that is elsewhere.
 func (s *shard) forward(c *call, isNew bool) (done bool, err error) {
-	r, others := s.route, s.kind.placement.peers
-	if others == nil || r.owner.node == "" || r.owner.node == others.NodeID() ||
+	r, others := s.route, s.kind.peers
+	if others == nil || r.owner.Node == "" || r.owner.Node == others.NodeID() ||
 		r.stalled || r.rejects == rejectsAll || r.rejects == rejectsMost && !c.awaited() {
 		return false, nil
 	}
@@ -75,7 +75,7 @@ func (s *shard) forward(c *call, isNew bool) (done bool, err error) {
 	for kind, key := range c.parent.heldKeys {
 		m.Chain = append(m.Chain, kind.wireKey(key))
 	}
-	if err = sendToNode(others, r.owner.node, m, c.headers); err != nil {
+	if err = sendToNode(others, r.owner.Node, m, c.headers); err != nil {
 		c.notDelivered()
 		r.stalled = !errors.Is(err, eventbus.ErrTooLarge)
 		return !r.stalled, err
@@ -83,7 +83,7 @@ func (s *shard) forward(c *call, isNew bool) (done bool, err error) {
 	if r.sent == nil {
 		r.sent = map[uint64]*call{}
 	}
-	r.sent[m.GetId()], r.sentTo, r.sentEpoch, c.remote.sent = c, r.owner.node, r.epoch, true
+	r.sent[m.GetId()], r.sentTo, r.sentEpoch, c.remote.sent = c, r.owner.Node, r.epoch, true
 	s.countRemote(c, 1)
 	return true, nil
 }
@@ -119,7 +119,7 @@ func (s *shard) withdrawRemote(c *call, cause error) {
 	case c.remote.sent:
 		if !errors.Is(cause, eventbus.ErrTimeout) { // the owner has the deadline
 			m := &wirev1.EntityMessage{Type: wirev1.EntityMessage_TYPE_CANCEL, Id: s.callID(c), Entity: s.kind.wireKey(c.key)}
-			_ = sendToNode(s.kind.placement.peers, s.route.sentTo, m, nil) // or else it takes its turn
+			_ = sendToNode(s.kind.peers, s.route.sentTo, m, nil) // or else it takes its turn
 		}
 		s.removeSent(c)
 		s.afterAnswer()
@@ -133,7 +133,7 @@ func (s *shard) turnedAway(c *call) {
 		r.rejects = rejectsAll
 	} else if r.sentEpoch == r.epoch {
 		if r.rejects == rejectsNone {
-			s.kind.placement.wake()
+			s.kind.placement.Wake()
 		}
 		r.rejects = max(r.rejects, rejectsMost)
 	}
@@ -159,14 +159,14 @@ func (s *shard) interrupt(cause error) {
 
 // notifyOwner tells another node that a key of its shard has mail or, with no key, that some may.
 func (s *shard) notifyOwner(key, sender string) {
-	r, p := s.route, s.kind.placement
+	r, k := s.route, s.kind
 	r.notified = key != ""
-	if r.owner.node == "" {
+	if r.owner.Node == "" {
 		r.notified = true
-		p.wakeIn(waitPoll)
-	} else if p.peers != nil {
-		m := &wirev1.EntityMessage{Type: wirev1.EntityMessage_TYPE_MAIL, Entity: s.kind.wireKey(key), Shard: uint32(s.index), Sender: []byte(sender)}
-		_ = sendToNode(p.peers, r.owner.node, m, nil) // or else it finds the mail when it next looks
+		k.placement.WakeSoon()
+	} else if k.peers != nil {
+		m := &wirev1.EntityMessage{Type: wirev1.EntityMessage_TYPE_MAIL, Entity: s.kind.wireKey(key), Shard: uint32(s.id.Index), Sender: []byte(sender)}
+		_ = sendToNode(k.peers, r.owner.Node, m, nil) // or else it finds the mail when it next looks
 	}
 }
 
@@ -177,7 +177,7 @@ func (r *registry) receiveAnswer(node string, id uint64, p *packet.Packet, epoch
 	if id>>(numberBits+shardBits) >= uint64(len(kinds)) || kinds[id>>(numberBits+shardBits)].placement == nil {
 		return
 	}
-	s := &kinds[id>>(numberBits+shardBits)].shards[id>>numberBits%shardCount]
+	s := &kinds[id>>(numberBits+shardBits)].shards[id>>numberBits%records.ShardCount]
 	s.mu.Lock()
 	c := s.route.sent[id]
 	if c == nil || s.route.sentTo != node || p == nil && epoch != s.route.sentEpoch { // the last is about an earlier copy
@@ -213,10 +213,10 @@ var encodings = map[string]codec.Encoding{"json": codec.JSON, "protobuf": codec.
 // eachRoute calls visit, under the mutex, with each shard whose calls go to a node, or to any if that is empty.
 func (r *registry) eachRoute(node string, visit func(*shard)) {
 	for _, k := range r.kinds() {
-		for i := 0; i < shardCount && k.placement != nil; i++ {
+		for i := 0; i < records.ShardCount && k.placement != nil; i++ {
 			s := &k.shards[i]
 			s.mu.Lock()
-			if route := s.route; node == "" || len(route.sent) > 0 && route.sentTo == node || len(route.sent) == 0 && route.owner.node == node {
+			if route := s.route; node == "" || len(route.sent) > 0 && route.sentTo == node || len(route.sent) == 0 && route.owner.Node == node {
 				visit(s)
 			}
 			s.unlockAndAnswer()
@@ -241,7 +241,7 @@ func (r *registry) peerCloses(node string) {
 		for _, c := range s.route.sent {
 			s.turnedAway(c)
 		}
-		if s.route.owner.node == node {
+		if s.route.owner.Node == node {
 			s.route.rejects = rejectsAll
 		}
 		s.routeHeld()

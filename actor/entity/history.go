@@ -52,7 +52,7 @@ func stateShape(schema int64) func(*storev1.Shapes) *storev1.Shape {
 // declareShapes has the store keep those of a durable kind's host. It does not wait for that: until they are known
 // to be stored, each commit of a turn has them too.
 func (h *host) declareShapes() error {
-	client, err := storeclient.Of(h.ctx.Public(), h.ctx.Runtime())
+	client, err := h.kind.openStore(h.ctx.Public())
 	if err != nil {
 		return err
 	}

@@ -135,7 +135,7 @@ func (h *host) start(opts []Option) (err error) {
 		return errSenderGone
 	}
 	if h.kind.placement != nil { // so that no node finds the kind without a host once this returns
-		if err = h.kind.placement.sync(h.ctx.Public()); err != nil {
+		if err = h.kind.placement.Sync(h.ctx.Public()); err != nil {
 			h.ctx.Detach(&h.link)
 			h.ctx.Values().Delete(hostKey(id))
 			h.OnPhase(core.Cancel, nil)
@@ -263,7 +263,7 @@ func (h *host) OnPhase(phase core.Phase, req *stopping.Request) {
 		if phase == core.Finish && h.kind.placement != nil {
 			limit, cancel := std.WithTimeout(req.Context, handOverWait)
 			defer cancel()
-			h.kind.placement.awaitRelease(limit)
+			h.kind.awaitRelease(limit)
 		}
 	case core.Crash:
 		if move(restarting, serving) {

@@ -1,7 +1,6 @@
 package entity
 
 import (
-	"cmp"
 	std "context"
 	"slices"
 	"sync"
@@ -11,15 +10,17 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/entity/delivery"
+	"github.com/vertigo/vertigo/internal/entity/placement"
 	"github.com/vertigo/vertigo/internal/entity/spread"
 	"github.com/vertigo/vertigo/internal/executor"
+	"github.com/vertigo/vertigo/internal/peers"
 	"github.com/vertigo/vertigo/internal/stats"
 	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storage"
 	"github.com/vertigo/vertigo/internal/store/storeclient"
 	"github.com/vertigo/vertigo/internal/telemetry"
 	"github.com/vertigo/vertigo/internal/timer"
-	"github.com/vertigo/vertigo/proto/storev1"
 )
 
 // kind is one kind's entities and hosts in a runtime. A key's hash picks its shard, and each shard has one host.
@@ -27,17 +28,20 @@ type kind struct {
 	kindID
 	rt      *core.Runtime
 	index   uint64              // in the registry
-	client  *storeclient.Client // set before any shard is owned; nil if it is volatile and not shared
+	client  *storeclient.Client // set, under mu, before any host joins; nil if the kind is volatile
 	timers  *timer.Queue
 	tracer  *telemetry.Tracer
 	metrics *telemetry.Metrics
 	logging rate.Sometimes // for what may happen to every key at once
-	shards  [shardCount]shard
+	shards  [records.ShardCount]shard
 	hosted  atomic.Bool
 	commits stats.CommitTimes
 
-	placement   *placement     // nil unless its keys may be on other nodes
-	remoteCalls executor.Latch // the calls that its shards hold, or have sent to other nodes
+	deliveries delivery.Kind
+
+	placement   *placement.Keeper // nil unless its keys may be on other nodes
+	peers       *peers.Peers      // nil outside a cluster
+	remoteCalls executor.Latch    // the calls that its shards hold, or have sent to other nodes
 	remoteBytes atomic.Int64
 
 	mu                     sync.Mutex // taken before any shard's
@@ -48,8 +52,10 @@ type kind struct {
 func newKind(rt *core.Runtime, id kindID) *kind {
 	k := &kind{kindID: id, rt: rt, timers: &registries.Of(rt).timers, tracer: telemetry.TracerOf(rt), metrics: telemetry.MetricsOf(rt)}
 	k.logging.First, k.logging.Interval = 10, time.Second
+	k.deliveries = delivery.Kind{Runtime: rt, Timers: k.timers, Warn: k.warn}
 	if isShared(rt, id) {
-		k.placement = new(placement)
+		k.peers = peers.Of(rt)
+		k.placement = k.newPlacement()
 	}
 	for i := range k.shards {
 		k.shards[i].init(k, uint16(i))
@@ -73,44 +79,40 @@ func openKind(ctx std.Context, rt *core.Runtime, id kindID) (*kind, error) {
 }
 
 // load checks the number of shards, and counts the stuck deliveries.
-func (k *kind) load(ctx std.Context) (err error) {
-	if k.client, err = storeclient.Of(ctx, k.rt); err != nil {
+func (k *kind) load(ctx std.Context) error {
+	client, err := k.openStore(ctx)
+	if err != nil {
 		return err
 	}
-	record, err := k.client.Get(ctx, k.recordKey())
+	key := records.KindKey(k.name, false)
+	record, err := client.Get(ctx, key)
 	if err != nil {
 		return err
 	}
 	if !record.Found { // its absence means the same, so a failure does no harm
-		put := storage.Put(k.recordKey(), records.Encode(&storev1.Kind{Shards: shardCount}))
-		k.client.Submit(&storeclient.Change{Writes: []storage.Write{put}, Done: func(error) {}})
-	} else if _, err := decodeOwners(record.Value); err != nil {
+		client.Submit(&storeclient.Change{Writes: []storage.Write{storage.Put(key, records.Unowned())}, Done: func(error) {}})
+	} else if _, err := records.DecodeOwners(record.Value); err != nil {
 		return err
 	}
 	return k.countStuck(ctx, func(uint16) bool { return true })
 }
 
-// countStuck counts the stuck deliveries of some shards, which are not served yet, so that no turn can change them.
-func (k *kind) countStuck(ctx std.Context, wanted func(index uint16) bool) error {
-	found, err := k.client.Shards(ctx, storage.Stuck, k.name)
-	for _, index := range found {
-		s := &k.shards[index%shardCount]
-		if err == nil && wanted(index) {
-			var keys []storage.Key
-			keys, err = k.client.Keys(ctx, storage.Range{Partition: s.partition(storage.Stuck)})
-			all := int32(len(keys))
-			failing := int32(len(slices.DeleteFunc(keys, isParked)))
-			s.failing.Store(failing)
-			s.parked.Store(all - failing)
-		}
+// openStore gives a durable kind its client, if it has none yet.
+func (k *kind) openStore(ctx std.Context) (*storeclient.Client, error) {
+	client, err := storeclient.Of(ctx, k.rt)
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if err == nil && k.client == nil {
+		k.client = client
+		k.deliveries.Store = client
 	}
-	return err
+	return client, err
 }
 
 // isHosted reports whether this node has a host that is to have shards.
 func (k *kind) isHosted() bool { return k.hosted.Load() }
 
-func (k *kind) shardOf(key string) *shard { return &k.shards[shardOf(key)] }
+func (k *kind) shardOf(key string) *shard { return &k.shards[records.ShardOf(key)] }
 
 func (k *kind) allHosts() []*host {
 	k.mu.Lock()
@@ -176,6 +178,9 @@ func (k *kind) takeOver(old, successor *core.Group) {
 func (k *kind) change(edit func()) {
 	var answers []*call
 	defer func() { // once no lock is held, since a listener may call back in
+		for i := 0; i < len(k.shards) && !k.volatile; i++ {
+			k.shards[i].deliveries.Pump()
+		}
 		for _, c := range answers {
 			c.answer()
 		}
@@ -186,12 +191,12 @@ func (k *kind) change(edit func()) {
 	k.hosts = slices.DeleteFunc(k.hosts, func(h *host) bool { return h.is(gone) })
 	var members []*host
 	for _, h := range k.hosts {
-		if len(members) < shardCount && (h.is(serving) || h.is(restarting)) {
+		if len(members) < records.ShardCount && (h.is(serving) || h.is(restarting)) {
 			members = append(members, h)
 		}
 	}
 	wasHosted := k.hosted.Swap(len(members) > 0)
-	owners := make([]*host, shardCount)
+	owners := make([]*host, records.ShardCount)
 	for i := range k.shards {
 		owners[i] = k.shards[i].host
 	}
@@ -203,52 +208,9 @@ func (k *kind) change(edit func()) {
 		answers = append(answers, k.shards[i].reviewHosts()...)
 	}
 	if k.placement != nil && wasHosted != k.isHosted() {
-		k.placement.wake()
+		k.placement.Wake()
 	}
 	if len(members) > 0 && !k.volatile && k.ownedShards() > 0 {
 		k.beginSearch()
 	}
-}
-
-// beginSearch has the shards find the sends and reminders that the store has for them. The caller holds mu.
-func (k *kind) beginSearch() {
-	k.searchAgain = true
-	if !k.searching {
-		k.searching = true
-		k.rt.Go(role, k.search)
-	}
-}
-
-func (k *kind) search() {
-	for {
-		k.mu.Lock()
-		k.searching, k.searchAgain = k.searchAgain && !k.rt.Closing(), false
-		over := !k.searching
-		k.mu.Unlock()
-		if over {
-			return
-		}
-		err := cmp.Or(k.searchIn(storage.Inboxes, (*shard).rescanInboxes), k.searchIn(storage.Due, (*shard).rescanReminders))
-		if err != nil && !k.rt.Closing() {
-			k.warn("the stored sends and reminders could not be listed", "error", err)
-			k.rt.Pause(longestStorePause, new(executor.Signal))
-			k.mu.Lock()
-			k.searchAgain = true
-			k.mu.Unlock()
-		}
-	}
-}
-
-func (k *kind) searchIn(table storage.Table, rescan func(*shard)) error {
-	found, err := k.client.Shards(std.Background(), table, k.name)
-	for _, index := range found {
-		s := &k.shards[index%shardCount]
-		s.mu.Lock()
-		if s.state() == owned {
-			rescan(s)
-			s.pump()
-		}
-		s.unlockAndAnswer()
-	}
-	return err
 }

@@ -13,14 +13,13 @@ func (s *shard) putBack(c *call) {
 	defer s.unlockAndAnswer()
 	e := c.entity
 	if c.isStored() {
-		e.image.delivery = nil
+		e.delivering = nil
 		e.host.dequeued()
 	}
 	e.queue.PushFront(&c.link, c)
 	e.count(c, 1)
 	e.busy, c.queued = false, true
 	s.review(e)
-	s.pump()
 }
 
 // assign gives the shard's new calls to h. The caller holds the kind's mutex, and calls reviewHosts afterwards.
@@ -31,7 +30,7 @@ func (s *shard) assign(h *host) {
 	s.unserved = h != nil && h.is(leaving)
 	if s.host != h {
 		s.host = h
-		s.retryNow()
+		s.deliveries.RetryNow()
 	}
 	if s.route != nil && (h == nil || s.unserved) {
 		s.drain()
@@ -39,6 +38,7 @@ func (s *shard) assign(h *host) {
 }
 
 // reviewHosts follows a change to the hosts, and returns the calls that have ended, for the caller to answer.
+// The caller also pumps the deliveries.
 func (s *shard) reviewHosts() []*call {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -54,7 +54,6 @@ func (s *shard) reviewHosts() []*call {
 	for _, e := range affected {
 		s.review(e)
 	}
-	s.pump()
 	answers := slices.Collect(s.answers.All())
 	s.answers = container.List[*call]{}
 	return answers

@@ -4,19 +4,13 @@ import (
 	"bytes"
 	std "context"
 	"crypto/sha256"
-	"fmt"
-	"time"
-
-	"google.golang.org/protobuf/proto"
 
 	"github.com/vertigo/vertigo/internal/codec"
+	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storage"
 	"github.com/vertigo/vertigo/internal/store/storeclient"
 	"github.com/vertigo/vertigo/proto/storev1"
 )
-
-// receiptLife is longer than is promised, so that clocks which differ cannot cut it short.
-const receiptLife = 25 * time.Hour
 
 // newReceipt returns one for a body of that type.
 func newReceipt(of *codec.Type, body []byte) *storev1.Receipt {
@@ -38,39 +32,35 @@ func isFor(receipt *storev1.Receipt, of *codec.Type, body []byte) bool {
 
 // firstReceipt returns the first of those keys' receipts that there is, or nil, and its index.
 func firstReceipt(ctx std.Context, client *storeclient.Client, keys ...storage.Key) (*storev1.Receipt, int, error) {
-	records, err := client.GetEach(ctx, keys...)
-	for i, record := range records {
-		if !record.Found {
-			continue
+	found, err := client.GetEach(ctx, keys...)
+	for i, record := range found {
+		if record.Found {
+			receipt, err := records.DecodeReceipt(record.Value)
+			return receipt, i, err
 		}
-		receipt := new(storev1.Receipt)
-		if err := proto.Unmarshal(record.Value, receipt); err != nil {
-			return nil, i, fmt.Errorf("%w: the ID's receipt is damaged: %w", ErrSchema, err)
-		}
-		return receipt, i, nil
 	}
 	return nil, 0, err
 }
 
 // isRepeat reports whether the call's ID has had its turn, and then takes that one's reply. It fails if the ID has had
-// another body, even in a send that still waits. A receipt leaves the image only once the store has it, so one of the
+// another body, even in a send that still waits. A receipt leaves memory only once the store has it, so one of the
 // two looks finds it.
 func (t *turn) isRepeat(h *handler) (_ bool, err error) {
 	c, s := t.call, t.call.shard
-	at := s.location(c.key)
-	keys := []storage.Key{at.receipt(handledMark, c.to.method, c.id)}
+	at := c.location()
+	keys := []storage.Key{at.Handled(c.to.method, c.id)}
 	if !c.isStored() { // of two sends that have raced with one ID, the first to arrive counts
-		keys = append(keys, at.receipt(sentMark, c.to.method, c.id))
+		keys = append(keys, at.Sent(c.to.method, c.id))
 	}
 	s.mu.Lock()
-	receipt := t.entity.image.receipts[keys[0].Item]
+	receipt := t.durable().receipts[keys[0].Item]
 	s.mu.Unlock()
 	index := 0
 	if receipt == nil {
 		receipt, index, err = firstReceipt(t.host.ctx.Public(), s.kind.client, keys...)
 	}
 	switch {
-	case receipt == nil:
+	case receipt == nil || err != nil:
 		return false, err
 	case !isFor(receipt, h.body, c.body.data):
 		return true, ErrIDReused
@@ -86,9 +76,9 @@ func (c *call) checkID(ctx std.Context, client *storeclient.Client) error {
 	if c.id == "" {
 		return nil
 	}
-	at := locationOf(c.to.kind.name, c.key)
-	receipt, _, err := firstReceipt(ctx, client, at.receipt(handledMark, c.to.method, c.id), at.receipt(sentMark, c.to.method, c.id))
-	if receipt != nil && !isFor(receipt, c.to.body, c.body.data) {
+	at := c.location()
+	receipt, _, err := firstReceipt(ctx, client, at.Handled(c.to.method, c.id), at.Sent(c.to.method, c.id))
+	if err == nil && receipt != nil && !isFor(receipt, c.to.body, c.body.data) {
 		return ErrIDReused
 	}
 	return err

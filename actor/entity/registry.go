@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/entity/delivery"
 	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/peers"
 	"github.com/vertigo/vertigo/internal/stopping"
@@ -15,14 +16,14 @@ import (
 	"github.com/vertigo/vertigo/internal/timer"
 )
 
-// role is that of the goroutines which read inboxes and reminders.
+// role is that of the goroutines that entities start.
 var role = executor.NewRole("entity")
 
 // registry is the kinds that have been hosted in a runtime, or called in a cluster.
 type registry struct {
 	rt      *core.Runtime
 	timers  timer.Queue
-	inboxes inboxLimiter
+	inboxes delivery.Limiter
 	shapes  sync.Map    // from a durable kind's name to its *kindShapes
 	ctx     std.Context // ends as the runtime's close does
 	cancel  std.CancelFunc
@@ -104,7 +105,7 @@ func (r *registry) add(k *kind) *kind {
 	}
 	k.index = uint64(len(r.listed))
 	if k.placement != nil {
-		k.startPlacement()
+		k.placement.Start(r.ctx)
 	}
 	r.byName.Store(&byName)
 	r.listed = append(r.listed, k)
@@ -133,7 +134,7 @@ func (r *registry) OnPhase(phase core.Phase, req *stopping.Request) {
 		defer cancel()
 		for _, k := range r.kinds() {
 			if k.placement != nil {
-				k.placement.wake() // it hands over as soon as the runtime closes
+				k.placement.Wake() // it hands over as soon as the runtime closes
 			}
 		}
 		_ = awaitIdle(limit, r.allHosts()) // each host's own stop waits again

@@ -15,6 +15,7 @@ import (
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/packet"
+	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/proto/storev1"
 	"github.com/vertigo/vertigo/proto/wirev1"
 )
@@ -44,11 +45,9 @@ func (r *registry) receive(node string, p *packet.Packet) {
 			c.giveUp(std.Canceled)
 		}
 	case m.GetType() == wirev1.EntityMessage_TYPE_MAIL && !k.volatile:
-		k.shards[m.GetShard()%shardCount].onMailNotice(key, string(m.GetSender()))
+		k.shards[m.GetShard()%records.ShardCount].onMailNotice(key, string(m.GetSender()))
 	case m.GetType() == wirev1.EntityMessage_TYPE_PLACEMENT:
-		if o, err := decodeOwners(m.GetBody()); err == nil {
-			k.placement.apply(o, false)
-		}
+		k.placement.Notice(m.GetBody())
 	}
 }
 
@@ -140,18 +139,17 @@ func (s *shard) findRelayed(node string, id uint64, key string) *call {
 	return nil
 }
 
-// onMailNotice takes the mutex, and notes that a key has mail or, with no key, that some may.
+// onMailNotice notes that a key has mail or, with no key, that some may.
 func (s *shard) onMailNotice(key, sender string) {
-	s.mu.Lock()
-	defer s.unlockAndAnswer()
 	switch {
 	case s.state() != owned: // its next owner looks as it begins
+		return
 	case key == "":
-		s.rescanInboxes()
+		s.deliveries.SearchMail()
 	default:
-		s.hasMail(key, sender)
+		s.deliveries.NoteMail(key, sender)
 	}
-	s.pump()
+	s.deliveries.Pump()
 }
 
 // announceClosing lets the nodes that have called this one send elsewhere whatever it has not answered. By now each call

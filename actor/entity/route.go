@@ -8,6 +8,7 @@ import (
 
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/internal/container"
+	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storeclient"
 	"github.com/vertigo/vertigo/internal/timer"
 	"github.com/vertigo/vertigo/proto/wirev1"
@@ -29,13 +30,13 @@ var errOwnerLost = fmt.Errorf("%w: the node that had the entity lost it before i
 // overtakes an earlier one of its sort. None goes to a new owner until the last has answered all that it was sent.
 type route struct {
 	epoch    uint64
-	owner    member
+	owner    records.Member
 	movedAt  timer.Instant
 	promised bool               // to another
 	lease    *storeclient.Lease // under which this node has it, or last had
 
-	accepted  int           // calls that have not ended here
-	admission time.Duration // while it drains, the pause before held calls are let in; it doubles, so that it does drain
+	accepted  int // calls that have not ended here
+	admitted  int // while it drains, how often held calls have been let in
 	admitAt   timer.Instant
 	admitting bool
 
@@ -88,8 +89,8 @@ func (s *shard) submitRouted(c *call) error {
 		return err
 	}
 	s.hold(c)
-	if s.state() == elsewhere && s.route.owner == (member{}) {
-		s.kind.placement.wake()
+	if s.state() == elsewhere && s.route.owner == (records.Member{}) {
+		s.kind.placement.Wake()
 	}
 	return nil
 }
@@ -113,7 +114,7 @@ func (s *shard) tryRoute(c *call, isNew bool) (done bool, _ error) {
 		case epoch < r.epoch || state == elsewhere || state == drained || state == draining && !c.awaited():
 			c.turnAway()
 			return true, nil
-		case admits && !c.awaited() && s.kind.rt.Closing() && s.kind.placement.alone.Load(): // other nodes' calls are intake too
+		case admits && !c.awaited() && s.kind.rt.Closing() && s.kind.placement.Alone(): // other nodes' calls are intake too
 			return true, errNoHost
 		}
 	} else if len(r.sent) > 0 && r.sentEpoch != r.epoch {
@@ -228,17 +229,17 @@ func (t *routeTimer) OnTimer(closed error) {
 	if closed != nil {
 		return
 	}
-	if len(r.sent) > 0 && r.sentEpoch != r.epoch && (now >= r.movedAt.Add(lastOwnerWait) || s.kind.placement.peers.Silent(r.sentTo)) {
+	if len(r.sent) > 0 && r.sentEpoch != r.epoch && (now >= r.movedAt.Add(lastOwnerWait) || s.kind.peers.Silent(r.sentTo)) {
 		s.interrupt(errOwnerLost)
 	}
 	if r.admitting = s.state() == draining && now >= r.admitAt; r.admitting {
-		r.admission = min(2*r.admission, turnLimit/8)
-		r.admitAt = now.Add(r.admission)
+		r.admitted++
+		r.admitAt = now.Add(admissions.Pause(r.admitted + 1))
 	}
 	r.ticking, r.stalled = false, false
 	s.routeHeld()
 	r.admitting = false
 	if !r.held.Empty() {
-		s.kind.placement.wakeIn(waitPoll)
+		s.kind.placement.WakeSoon()
 	}
 }

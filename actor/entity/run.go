@@ -3,7 +3,6 @@ package entity
 import (
 	"cmp"
 	std "context"
-	"errors"
 	"fmt"
 
 	"go.opentelemetry.io/otel/trace"
@@ -12,10 +11,8 @@ import (
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/shed"
+	"github.com/vertigo/vertigo/internal/store/records"
 )
-
-// errSkipped ends a stored call that has had no turn, and stays stored.
-var errSkipped = errors.New("the delivery was put off")
 
 // turns is a host as the handler of its port. Each task is the call at the head of one entity's queue.
 type turns host
@@ -28,17 +25,13 @@ func (ts *turns) Run(body, _ any) {
 	}
 	t := &c.turn
 	t.call, t.host, t.entity, t.began = c, h, c.entity, h.kind.rt.Now()
-	if h.kind.volatile {
-		t.finish(t.runVolatile())
-	} else {
-		t.finish(t.runDurable())
-	}
+	t.finish(t.entity.state.run(t))
 }
 
 // Failed ends a turn that panicked.
 func (ts *turns) Failed(body, _ any, err error) {
 	if t := &body.(*call).turn; t.state.Load()&returned == 0 { // else it was a listener, called as the reply left
-		t.finish(nil, err)
+		t.finish(err)
 	}
 }
 
@@ -124,20 +117,10 @@ func (t *turn) changedInView() error {
 	return err
 }
 
-// finish ends the turn, and lets the key's next one begin. next is nil unless it has changed a durable entity.
-func (t *turn) finish(next *encodedState, err error) {
-	c, s := t.call, t.call.shard
+// finish ends the turn, and lets the key's next one begin.
+func (t *turn) finish(err error) {
 	t.err = t.close(err)
-	if t.host.kind.volatile {
-		t.finishVolatile()
-		t.afterOutcome(nil)
-		s.finish(c)
-		return
-	}
-	if c.isStored() && t.err != nil && !isPanic(t.err) && t.host.ctx.Reached(core.Cancel) {
-		t.err = errSkipped // the fault may be the host's end, and not its own
-	}
-	t.commit(next)
+	t.entity.state.finish(t)
 }
 
 // afterOutcome does what follows a turn's commit, or its failure with err, before the reply leaves.
@@ -153,8 +136,9 @@ func (t *turn) afterOutcome(err error) {
 	if x == nil {
 		return
 	}
-	if x.unblocks != "" {
-		t.call.shard.unblock(t.call.key, x.unblocks)
+	if r := x.stored.Resolved; r != nil && records.SenderOf(r.Item) != "" {
+		t.call.shard.deliveries.Unblock(t.call.key, records.SenderOf(r.Item))
+		t.call.shard.deliveries.Pump()
 	}
 	for _, c := range x.sends {
 		c.afterSendCommitted()

@@ -10,9 +10,10 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/vertigo/vertigo/eventbus"
+	"github.com/vertigo/vertigo/internal/entity/change"
+	"github.com/vertigo/vertigo/internal/entity/delivery"
 	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/store/records"
-	"github.com/vertigo/vertigo/internal/store/storage"
 	"github.com/vertigo/vertigo/internal/store/storeclient"
 	"github.com/vertigo/vertigo/internal/telemetry"
 )
@@ -44,7 +45,7 @@ func (c *call) send(ctx std.Context) (err error) {
 	}
 	withTurn := t != nil && !t.host.kind.volatile
 	if c.to.kind.volatile && !withTurn {
-		return c.to.fail(false, c.post())
+		return c.to.fail(false, c.sendVolatile())
 	}
 	if c.to.kind.volatile {
 		return c.to.fail(false, t.addSend(c, nil))
@@ -61,7 +62,7 @@ func (c *call) send(ctx std.Context) (err error) {
 		err = c.checkID(limit, client)
 	}
 	if err == nil {
-		err = registries.Of(c.from.Runtime()).inboxes.take(limit, client, locationOf(c.to.kind.name, c.key), withTurn && t.call.op == opDeliver)
+		err = c.checkInbox(limit, client, withTurn && t.call.op == opDeliver)
 	}
 	switch {
 	case err != nil:
@@ -72,16 +73,25 @@ func (c *call) send(ctx std.Context) (err error) {
 	return c.store(limit, client)
 }
 
+// checkInbox counts the send against the limit of its inbox. empties says that its turn is that of another send.
+func (c *call) checkInbox(ctx std.Context, client *storeclient.Client, empties bool) error {
+	hasRoom, err := registries.Of(c.from.Runtime()).inboxes.Take(ctx, client, c.location(), empties)
+	if err == nil && !hasRoom {
+		return fmt.Errorf("%w: the entity's inbox has %d sends", eventbus.ErrFull, delivery.MaxInbox)
+	}
+	return err
+}
+
 // addSend makes c part of the turn's commit. client is nil for a send that is not stored.
 func (t *turn) addSend(c *call, client *storeclient.Client) error {
-	return t.change(func() error {
+	return t.ifMayChange(func() error {
 		x := t.needEffects()
 		if err := x.reserve(len(c.body.data)); err != nil {
 			return err
 		}
 		x.sends = append(x.sends, c)
 		if client != nil {
-			x.writes = append(x.writes, c.writes(client, t.nextSendID(c))...)
+			x.stored.Sends = append(x.stored.Sends, c.toStore(client, t.nextSendID(c)))
 		}
 		return nil
 	})
@@ -89,7 +99,7 @@ func (t *turn) addSend(c *call, client *storeclient.Client) error {
 
 // store commits a send that belongs to no turn.
 func (c *call) store(ctx std.Context, client *storeclient.Client) error {
-	err := client.CommitThen(ctx, c.afterSendCommitted, c.writes(client, "")...)
+	err := client.CommitThen(ctx, c.afterSendCommitted, c.toStore(client, "").AppendWrites(nil)...)
 	switch unknown := errors.Is(err, storeclient.ErrUnknown); {
 	case err == nil:
 		return nil
@@ -101,17 +111,14 @@ func (c *call) store(ctx std.Context, client *storeclient.Client) error {
 	return c.to.fail(false, fmt.Errorf("%w: %w", ErrNotCommitted, c.interruption(err)))
 }
 
-// writes returns those that put the send in its inbox. derivedID is from its turn's nextSendID.
-func (c *call) writes(client *storeclient.Client, derivedID string) []storage.Write {
-	at := locationOf(c.to.kind.name, c.key)
-	c.stored = &delivery{item: c.sender(client) + client.Stamp()}
-	writes := []storage.Write{storage.Put(at.in(storage.Inboxes, c.stored.item), records.Encode(c.message(derivedID)))}
+// toStore stamps the send, and returns it as it goes in its inbox. derivedID is from its turn's nextSendID.
+func (c *call) toStore(client *storeclient.Client, derivedID string) change.Send {
+	c.stored = &storedCall{id: c.sender(client) + client.Stamp()}
+	send := change.Send{To: c.location(), Item: c.stored.id, Message: c.message(derivedID)}
 	if c.id != "" {
-		sent := storage.Put(at.receipt(sentMark, c.to.method, c.id), records.Encode(newReceipt(c.to.body, c.body.data)))
-		sent.TTL = receiptLife
-		writes = append(writes, sent)
+		send.Sent = &change.Receipt{Key: send.To.Sent(c.to.method, c.id), Record: newReceipt(c.to.body, c.body.data)}
 	}
-	return writes
+	return send
 }
 
 type senderKey struct{}
@@ -121,20 +128,20 @@ func (c *call) sender(client *storeclient.Client) string {
 	var name string
 	switch from := c.from; {
 	case c.parent != nil:
-		name = digest("entity", c.parent.host.kind.name, c.parent.call.key)
+		name = records.Digest("entity", c.parent.host.kind.name, c.parent.call.key)
 	case from.Supervisor() != nil:
-		name = digest("instance", from.Group().ID, strconv.Itoa(from.Index()))
+		name = records.Digest("instance", from.Group().ID, strconv.Itoa(from.Index()))
 	case from == from.Runtime().Root() && client.Traits().Exclusive: // the same after a restart
-		name = digest("runtime")
+		name = records.Digest("runtime")
 	default:
-		own, _ := from.Values().LoadOrStore(senderKey{}, digest(rand.Text()))
+		own, _ := from.Values().LoadOrStore(senderKey{}, records.Digest(rand.Text()))
 		name = own.(string)
 	}
-	return name[:senderSize]
+	return name[:records.SenderSize]
 }
 
-// post queues a send to a volatile kind.
-func (c *call) post() error {
+// sendVolatile queues a send to a volatile kind.
+func (c *call) sendVolatile() error {
 	k, err := kindFor(c)
 	if err != nil {
 		return err
@@ -147,7 +154,7 @@ func (c *call) post() error {
 func (c *call) afterSendCommitted() {
 	rt := c.from.Runtime()
 	if c.to.kind.volatile {
-		if err := c.post(); err != nil {
+		if err := c.sendVolatile(); err != nil {
 			c.deadLetter(rt, err)
 		}
 	} else if k, err := kindFor(c); err == nil { // else its first host looks in the store
@@ -156,10 +163,10 @@ func (c *call) afterSendCommitted() {
 		defer s.unlockAndAnswer()
 		switch s.state() {
 		case owned:
-			s.hasMail(c.key, senderOf(c.stored.item))
-			s.pump()
+			s.deliveries.NoteMail(c.key, records.SenderOf(c.stored.id))
+			s.pump = true
 		case elsewhere:
-			s.notifyOwner(c.key, senderOf(c.stored.item))
+			s.notifyOwner(c.key, records.SenderOf(c.stored.id))
 		default: // its next owner is told
 			s.route.notified = true
 		}

@@ -9,8 +9,8 @@ import (
 
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/internal/container"
-	"github.com/vertigo/vertigo/internal/executor"
-	"github.com/vertigo/vertigo/internal/timer"
+	"github.com/vertigo/vertigo/internal/entity/delivery"
+	"github.com/vertigo/vertigo/internal/store/records"
 )
 
 const (
@@ -20,57 +20,32 @@ const (
 	maxUnsettledBytes = 4 << 20
 )
 
-// entity is an active one. Its shard's mutex guards it, but for what its turn owns.
-//
-// It is busy with one load or turn, or waits for commits or for its host's restart, or is idle. Whatever ends
-// one of those calls advance, under the mutex, and so does whoever queues a call. So no call is left waiting.
-type entity struct {
-	key        string
-	shard      *shard
-	host       *host // where it is active
-	queue      container.List[*call]
-	calls      int32 // in the queue
-	deliveries int16 // of those calls
-	busy       bool
-
-	// Of the turns that have returned and wait for their commit.
-	unsettled, unsettledBytes int32
-	syncing                   executor.WaitList[struct{}]
-	commitErr                 error // why one was not committed, so that image has what the store has not
-
-	// These are written under the host's mutex too.
-	idle      bool
-	idleSince timer.Instant
-	link      container.Link[*entity]
-
-	// Its turn owns these while it is busy.
-	image  *durableState  // nil until a durable one is loaded
-	memory *volatileState // nil until a volatile one has had a turn
-}
-
 // shard is the active entities, and the deliveries under way, of one 128th of a kind's keys.
 type shard struct {
 	kind            *kind
-	index           uint16
+	id              records.Shard
 	failing, parked atomic.Int32
 	stateWord       atomic.Uint32 // a shardState
 	route           *route        // nil unless its kind has a placement
+	deliveries      delivery.Queue
 
 	mu       sync.Mutex
 	host     *host // which accepts its calls, or nil; written under the kind's mutex too
 	unserved bool  // host is leaving, and no other is there to take over
 	entities map[string]*entity
 	peak     int // the most that entities has held
-	deliveries
 
 	// What unlockAndAnswer has to do.
 	answers   container.List[*call]
 	crowded   *host
-	forgotten int // reminders of volatile entities
+	forgotten int  // reminders of volatile entities
+	pump      bool // the deliveries may be able to go on
 }
 
 func (s *shard) init(k *kind, index uint16) {
-	s.kind, s.index, s.schedule.scanAt = k, index, never
+	s.kind = k
+	s.id = records.Shard{Kind: k.name, Index: index}
+	s.deliveries.Init(&k.deliveries, s.id, (*deliveryTarget)(s))
 	if k.placement != nil {
 		s.route = new(route)
 		s.setState(elsewhere)
@@ -79,9 +54,12 @@ func (s *shard) init(k *kind, index uint16) {
 
 // unlockAndAnswer unlocks mu, and then does what may run users' code or need another shard.
 func (s *shard) unlockAndAnswer() {
-	answers, crowded, forgotten := s.answers, s.crowded, s.forgotten
-	s.answers, s.crowded, s.forgotten = container.List[*call]{}, nil, 0
+	answers, crowded, forgotten, pump := s.answers, s.crowded, s.forgotten, s.pump
+	s.answers, s.crowded, s.forgotten, s.pump = container.List[*call]{}, nil, 0, false
 	s.mu.Unlock()
+	if pump {
+		s.deliveries.Pump()
+	}
 	if crowded != nil {
 		crowded.trim()
 	}
@@ -119,8 +97,8 @@ func (s *shard) enqueue(c *call, isNew bool) error {
 	if err := h.hasRoom(e == nil); err != nil {
 		return err
 	}
-	if e != nil && e.image != nil && e.image.delivery != nil {
-		e.host.expedite(e.image.delivery)
+	if e != nil && e.delivering != nil {
+		e.host.expedite(e.delivering)
 	}
 	s.advance(s.push(e, c))
 	return nil
@@ -163,13 +141,6 @@ func (s *shard) pop(c *call) {
 	c.entity.count(c, -1)
 }
 
-func (e *entity) count(c *call, n int16) {
-	e.calls += int32(n)
-	if c.isStored() {
-		e.deliveries += n
-	}
-}
-
 // advance starts whatever the entity can do next.
 func (s *shard) advance(e *entity) {
 	if e.busy {
@@ -194,13 +165,15 @@ func (s *shard) advance(e *entity) {
 	if e.busy = e.host.runs(); !e.busy {
 		return // until reviewHosts
 	}
-	if e.image == nil && !s.kind.volatile {
-		s.load(e)
+	if e.state == nil {
+		e.state = s.kind.newState()
+	}
+	if !e.state.load(e) {
 		return
 	}
 	s.pop(c)
 	if c.isStored() {
-		e.image.delivery = c
+		e.delivering = c
 		e.host.pace(c, e.calls > int32(e.deliveries))
 	} else {
 		e.host.port.Send(c, nil)
@@ -211,12 +184,9 @@ func (s *shard) advance(e *entity) {
 func (s *shard) keepIdle(e *entity) {
 	h := e.host
 	switch {
-	case h != s.host || !h.runs() || s.state() == elsewhere || e.memory == nil && (e.image == nil || e.image.err != nil):
+	case h != s.host || !h.runs() || s.state() == elsewhere || e.state == nil || !e.state.rest():
 		s.remove(e)
 	case !e.idle:
-		if e.image != nil && e.image.state != nil {
-			e.image.state.spare = nil
-		}
 		h.markIdle(e)
 		if h.active.Load() > int64(h.maxActive) {
 			s.crowded = h
@@ -238,10 +208,10 @@ func (s *shard) deactivate(e *entity) {
 }
 
 func (s *shard) forget(e *entity) {
-	if e.memory != nil {
-		s.forgotten += e.memory.forgetAll(s.kind)
+	if e.state != nil {
+		s.forgotten += e.state.drop(s.kind)
+		e.state = nil
 	}
-	e.image, e.memory = nil, nil
 }
 
 func (s *shard) remove(e *entity) {
@@ -259,14 +229,14 @@ func (s *shard) finish(c *call) {
 	c.entity.busy = false
 	s.release(c)
 	s.advance(c.entity)
-	s.pumpAfter(c)
 }
 
 // release ends a call that is in no queue, with the outcome in its turn.
 func (s *shard) release(c *call) {
 	if c.isStored() {
 		c.host.uncount(c)
-		s.delivered(c)
+		s.deliveries.Ended(c.stored.item, c.outcome())
+		s.pump = true
 	} else {
 		c.host.countLoad(c, -1)
 		c.released = true

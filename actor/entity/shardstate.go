@@ -4,12 +4,14 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/vertigo/vertigo/internal/container"
+	"github.com/vertigo/vertigo/internal/backoff"
+	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storeclient"
 )
 
-// firstAdmission is how long a shard that is draining holds the calls that turns wait for.
-const firstAdmission = 10 * time.Millisecond
+// admissions are the pauses for which a shard that is draining holds the calls that turns wait for. They grow, so that
+// the shard does drain.
+var admissions = backoff.Policy{First: 10 * time.Millisecond, Longest: turnLimit / 8}
 
 // shardState is what a shard is to this node, in one epoch:
 //
@@ -32,6 +34,7 @@ func (s *shard) state() shardState { return shardState(s.stateWord.Load()) }
 
 func (s *shard) setState(t shardState) { s.stateWord.Store(uint32(t)) }
 
+// delivers reports whether stored sends and reminders have turns. The caller holds the mutex.
 func (s *shard) delivers() bool { return s.state() == owned && s.host.delivers() }
 
 func (k *kind) ownedShards() (n int) {
@@ -44,26 +47,26 @@ func (k *kind) ownedShards() (n int) {
 }
 
 // follow takes the mutex, and brings the shard into line with the record.
-func (s *shard) follow(o ownership, lease *storeclient.Lease) {
+func (s *shard) follow(o records.Ownership, lease *storeclient.Lease) {
 	s.mu.Lock()
 	defer s.unlockAndAnswer()
 	r, before := s.route, s.state()
-	mine := o.owner.lease == lease.ID && lease.Context.Err() == nil
-	moved := o.epoch != r.epoch
+	mine := o.Owner.Lease == lease.ID && lease.Context.Err() == nil
+	moved := o.Epoch != r.epoch
 	if before != elsewhere && (!mine || moved) {
 		s.abandon()
 	}
 	if moved {
-		r.epoch, r.owner, r.rejects, r.movedAt = o.epoch, o.owner, rejectsNone, s.kind.rt.Now()
+		r.epoch, r.owner, r.rejects, r.movedAt = o.Epoch, o.Owner, rejectsNone, s.kind.rt.Now()
 		if mine {
 			r.lease = lease
 			s.setState(arriving)
-			s.kind.placement.wake()
+			s.kind.placement.Wake()
 		} else if r.notified { // the notice may have gone to the last owner
 			s.notifyOwner("", "")
 		}
 	}
-	if r.promised = o.next != o.owner; r.promised {
+	if r.promised = o.Next != o.Owner; r.promised {
 		s.drain()
 	}
 	if moved || s.state() != before {
@@ -83,7 +86,7 @@ func (s *shard) serve(epoch uint64) {
 		s.drain()
 	}
 	s.routeHeld()
-	s.pump()
+	s.pump = true
 }
 
 // The caller of each method below holds the mutex.
@@ -92,7 +95,8 @@ func (s *shard) serve(epoch uint64) {
 func (s *shard) drain() {
 	if s.state() == owned {
 		s.setState(draining)
-		s.route.admission, s.route.admitAt = firstAdmission, s.kind.rt.Now().Add(firstAdmission)
+		s.route.admitted = 0
+		s.route.admitAt = s.kind.rt.Now().Add(admissions.First)
 		s.checkDrained()
 	}
 }
@@ -108,7 +112,7 @@ func (s *shard) callEnded() {
 func (s *shard) checkDrained() {
 	if s.state() == draining && s.route.accepted == 0 {
 		s.setState(drained)
-		s.kind.placement.wake()
+		s.kind.placement.Wake()
 		s.tickIn(0) // which turns away what it holds for other nodes
 	}
 }
@@ -124,13 +128,7 @@ func (s *shard) abandon() {
 		e.commitErr = fmt.Errorf("%w: %w", ErrNotCommitted, storeclient.ErrLeaseLost)
 		s.advance(e)
 	}
-	for key, in := range s.mail.inboxes {
-		if !in.reading {
-			s.kind.timers.Clear(&in.timer)
-			delete(s.mail.inboxes, key)
-		}
-	}
-	s.mail.ready, s.schedule.soon, s.schedule.scanAt = container.FIFO[*inbox]{}, nil, never
+	s.deliveries.Reset()
 	s.failing.Store(0)
 	s.parked.Store(0)
 }

@@ -6,16 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"slices"
 	"time"
-
-	"google.golang.org/protobuf/proto"
 
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/internal/codec"
+	"github.com/vertigo/vertigo/internal/entity/change"
 	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storage"
-	"github.com/vertigo/vertigo/internal/store/storeclient"
 	"github.com/vertigo/vertigo/proto/storev1"
 )
 
@@ -40,37 +37,36 @@ type Delivery struct {
 // An error is the last that it yields.
 func (k Kind[S]) Stuck(ctx std.Context) iter.Seq2[Delivery, error] {
 	return func(yield func(Delivery, error) bool) {
-		err := k.id.eachPage(ctx, storage.Stuck, func(client *storeclient.Client, page []storage.Key) (bool, error) {
-			for keys := range slices.Chunk(page, batchSize) {
-				records, err := client.GetAll(ctx, keys)
-				if err != nil {
-					return false, err
-				}
-				for i, record := range records {
-					if record.Found && !yield(k.id.deliveryOf(keys[i], record.Value), nil) {
-						return false, nil
-					}
+		client, err := k.id.storeToList(ctx)
+		if client != nil {
+			for entry, failure := range client.Records(ctx, storage.Stuck, k.id.name) {
+				err = failure
+				if err != nil || !yield(k.id.deliveryOf(entry), nil) {
+					break
 				}
 			}
-			return true, nil
-		})
+		}
 		if err != nil {
-			yield(Delivery{}, err)
+			yield(Delivery{}, k.id.describe(err))
 		}
 	}
 }
 
-func (id kindID) deliveryOf(key storage.Key, record []byte) Delivery {
-	var stuck storev1.Stuck
-	err := proto.Unmarshal(record, &stuck)
+func (id kindID) deliveryOf(entry storage.Entry) Delivery {
+	stuck, err := records.DecodeStuck(entry.Value)
 	d := Delivery{
-		Key: key.ID, Method: stuck.GetMethod(), Reminder: string(stuck.GetReminder()), Attempts: int(stuck.GetAttempts()),
-		Parked: isParked(key), kind: id, item: key.Item[len(parkedMark):],
+		Key:      entry.Key.ID,
+		Method:   stuck.GetMethod(),
+		Reminder: string(stuck.GetReminder()),
+		Attempts: int(stuck.GetAttempts()),
+		Parked:   records.IsParked(entry.Key),
+		kind:     id,
+		item:     records.StuckItem(entry.Key),
 	}
 	text := string(stuck.GetError())
 	switch {
 	case err != nil:
-		d.Err = fmt.Errorf("%w: it is damaged: %w", ErrSchema, err)
+		d.Err = err
 	case stuck.Code != nil:
 		d.Err = &eventbus.Failure{Code: int(stuck.GetCode()), Message: text}
 	case stuck.GetSchema():
@@ -118,87 +114,59 @@ func (t *turn) resolveStuck() error {
 	if !c.begin() {
 		return errSenderGone
 	}
-	item := string(c.body.data)
-	if senderOf(item) == "" {
-		return t.resolveReminder(item)
+	r := &change.Resolution{Item: string(c.body.data), Drop: c.op == opDrop}
+	t.needEffects().stored.Resolved = r
+	if records.SenderOf(r.Item) == "" {
+		return t.findStuckReminder(r)
 	}
-	at, x := c.shard.location(c.key), t.needEffects()
-	record, err := t.readCurrent(at.stuck(true, item))
-	parked := record.Found
-	if !parked && err == nil {
-		record, err = t.readCurrent(at.stuck(false, item))
+	return t.findStuckSend(r)
+}
+
+// findStuckSend fills in what the store has of the send.
+func (t *turn) findStuckSend(r *change.Resolution) error {
+	at := t.call.location()
+	record, err := t.readCurrent(at.Stuck(true, r.Item))
+	r.Parked = record.Found
+	if !r.Parked && err == nil {
+		record, err = t.readCurrent(at.Stuck(false, r.Item))
 	}
-	var stuck storev1.Stuck
 	if err != nil || !record.Found {
 		return cmp.Or(err, errNotStuck)
 	}
-	damaged := proto.Unmarshal(record.Value, &stuck) != nil
-	switch {
-	case c.op == opDrop && parked:
-		x.writes, x.parked = []storage.Write{storage.Delete(at.stuck(true, item))}, -1
-	case c.op == opDrop:
-		x.writes, x.failing = []storage.Write{storage.Delete(at.stuck(false, item)), storage.Delete(at.in(storage.Inboxes, item))}, -1
-	case parked && (damaged || stuck.GetMessage().GetFormat() == 0):
+	r.Stuck, err = records.DecodeStuck(record.Value)
+	r.Message = r.Stuck.GetMessage()
+	if r.Parked && !r.Drop && (err != nil || r.Message.GetFormat() == 0) {
 		return fmt.Errorf("%w: the send is damaged, and can only be dropped", ErrSchema)
-	case parked:
-		message := records.Encode(stuck.GetMessage())
-		stuck.Message, x.parked, x.failing = nil, -1, 1
-		x.writes = []storage.Write{
-			storage.Delete(at.stuck(true, item)), storage.Put(at.stuck(false, item), records.Encode(&stuck)),
-			storage.Put(at.in(storage.Inboxes, item), message),
-		}
 	}
-	if c.op == opDrop {
-		x.writes = append(x.writes, t.forgetSentID(&stuck, item)...)
+	if r.Drop && r.Message == nil {
+		r.Message = t.readSend(r.Item)
 	}
-	x.unblocks = senderOf(item)
 	return nil
 }
 
-// forgetSentID frees the ID of a send that is dropped, since a failure is not remembered.
-func (t *turn) forgetSentID(stuck *storev1.Stuck, item string) []storage.Write {
-	at, m := t.call.shard.location(t.call.key), stuck.GetMessage()
-	if m == nil {
-		record, err := t.readCurrent(at.in(storage.Inboxes, item))
-		if m = new(storev1.Message); err != nil || decodeRecord(record.Value, m) != nil {
-			return nil // it expires by itself
-		}
-	}
-	if len(m.GetId()) == 0 {
+// readSend returns nil if the send cannot be read. The receipt of its ID then expires by itself.
+func (t *turn) readSend(item string) *storev1.Message {
+	record, _ := t.readCurrent(t.call.location().Inbox(item)) // an empty record is no message
+	message, err := records.DecodeMessage(record.Value)
+	if err != nil {
 		return nil
 	}
-	return []storage.Write{storage.Delete(at.receipt(sentMark, m.GetMethod(), string(m.GetId())))}
+	return message
 }
 
-func (t *turn) resolveReminder(id string) error {
-	c, im := t.call, t.entity.image
-	index := indexOfReminder(im.reminders, id)
-	if index < 0 {
-		return cmp.Or(im.err, errNotStuck)
+// findStuckReminder fills in what the entity and the store have of the reminder.
+func (t *turn) findStuckReminder(r *change.Resolution) error {
+	state := t.durable()
+	reminder := state.record.Reminder(r.Item)
+	if reminder == nil {
+		return cmp.Or(state.err, errNotStuck)
 	}
-	if c.op == opDrop {
-		t.changeReminders().remove(index)
+	r.Parked = reminder.GetParked()
+	r.RetryAt = time.Now().UnixMicro()
+	if r.Drop || !r.Parked {
 		return nil
 	}
-	at, x := c.shard.location(c.key), t.needEffects()
-	if im.reminders[index].GetParked() {
-		record, err := t.readCurrent(at.stuck(true, id))
-		if err != nil {
-			return err
-		}
-		x.writes = []storage.Write{storage.Delete(at.stuck(true, id)), storage.Put(at.stuck(false, id), record.Value)}
-		x.parked, x.failing = -1, 1
-	}
-	t.changeReminders().all = edited(im.reminders, index, func(r *storev1.Reminder) { r.Due, r.Parked = time.Now().UnixMicro(), false })
-	return nil
-}
-
-// unblock has a key's inbox read again, with the sends of a sender that was held. It takes the mutex.
-func (s *shard) unblock(key, sender string) {
-	s.mu.Lock()
-	defer s.unlockAndAnswer()
-	in := s.inboxOf(key)
-	delete(in.held, sender)
-	in.wake()
-	s.pump()
+	record, err := t.readCurrent(t.call.location().Stuck(true, r.Item))
+	r.Stuck, _ = records.DecodeStuck(record.Value) // it only describes the failure, so a damaged one stops nothing
+	return err
 }

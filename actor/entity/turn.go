@@ -13,8 +13,8 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/vertigo/vertigo/eventbus"
+	"github.com/vertigo/vertigo/internal/entity/change"
 	"github.com/vertigo/vertigo/internal/lazyctx"
-	"github.com/vertigo/vertigo/internal/store/storage"
 	"github.com/vertigo/vertigo/internal/timer"
 	"github.com/vertigo/vertigo/proto/wirev1"
 )
@@ -53,7 +53,7 @@ func (t *Turn[S]) inner() *turn {
 
 // Forget removes the entity's reminder of that name, if there is one.
 func (t *Turn[S]) Forget(reminder string) {
-	t.inner().mustChange("Forget", func(inner *turn) { inner.forget(reminder) })
+	t.inner().mustChange("Forget", func(inner *turn) { inner.entity.state.forget(inner, reminder) })
 }
 
 // Delete removes the entity's reminders so far, and its state as the turn ends. Sends to it and from it stand, and so
@@ -68,7 +68,7 @@ func (t *Turn[S]) Delete() {
 	inner.mustChange("Delete", func(inner *turn) {
 		x := inner.needEffects()
 		x.deleted, x.deletedState = true, state
-		inner.forgetAll()
+		inner.entity.state.forgetAll(inner)
 	})
 }
 
@@ -135,7 +135,8 @@ type turn struct {
 	state    atomic.Uint32
 	reply    value
 	err      error
-	changes  *effects // what effects was when it returned
+	next     *encodedState // a durable entity's state, if the handler has changed it
+	changes  *effects      // what effects was when it returned
 
 	mu      sync.Mutex
 	effects *effects // nil until there is one
@@ -143,19 +144,16 @@ type turn struct {
 
 // effects are what a turn does besides changing its state.
 type effects struct {
-	lastingID       string
-	randomID        string
-	sentTo          map[receiver]int // how many sends have been given an ID
-	deleted         bool
-	deletedState    string // a snapshot, as Delete found it
-	misuse          error  // of a method that returns no error
-	afterCommit     []func(std.Context)
-	sends           []*call
-	sentBytes       int
-	writes          []storage.Write
-	reminders       *reminderChanges // nil if there are none
-	failing, parked int32            // by how much writes change their numbers
-	unblocks        string           // the sender of a send that has been retried or dropped
+	lastingID    string
+	randomID     string
+	sentTo       map[receiver]int // how many sends have been given an ID
+	deleted      bool
+	deletedState string // a snapshot, as Delete found it
+	misuse       error  // of a method that returns no error
+	afterCommit  []func(std.Context)
+	sends        []*call
+	sentBytes    int
+	stored       change.Effects // of a durable entity, but for its state and its receipt
 }
 
 // needEffects' caller holds mu, or the turn has not begun.
@@ -179,8 +177,8 @@ func (t *turn) whileOpen(fn func() error) error {
 	return fn()
 }
 
-// change is whileOpen for what a view may not do.
-func (t *turn) change(fn func() error) error {
+// ifMayChange is whileOpen for what a view may not do.
+func (t *turn) ifMayChange(fn func() error) error {
 	return t.whileOpen(func() error {
 		if t.handler.view {
 			return errInView
@@ -189,8 +187,20 @@ func (t *turn) change(fn func() error) error {
 	})
 }
 
+func (t *turn) remind(to *target, name string, at time.Time, body value) error {
+	return t.ifMayChange(func() error {
+		switch k := t.host.kind; {
+		case to.kind != k.kindID:
+			return fmt.Errorf("the turn is of the kind %q, and an entity can remind only itself", k.name)
+		case name == "" || len(name) > maxReminderName:
+			return fmt.Errorf("the name of a reminder must have 1 to %d bytes, not %d", maxReminderName, len(name))
+		}
+		return t.entity.state.remind(t, name, at, &call{op: opSend, to: to, key: t.entity.key, body: body, shard: t.call.shard})
+	})
+}
+
 func (t *turn) mustChange(method string, fn func(*turn)) {
-	t.reportMisuse(method, t.change(func() error {
+	t.reportMisuse(method, t.ifMayChange(func() error {
 		fn(t)
 		return nil
 	}))

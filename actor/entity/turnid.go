@@ -31,7 +31,7 @@ func (t *Turn[S]) ID() string {
 	return hex.EncodeToString([]byte(id))
 }
 
-func shortDigest(parts ...string) string { return digest(parts...)[:records.StampSize] }
+func shortDigest(parts ...string) string { return records.Digest(parts...)[:records.StampSize] }
 
 // turnID returns that of a call whose message has that ID.
 func (c *call) turnID(id string) string { return shortDigest(c.to.kind.name, c.key, c.to.method, id) }

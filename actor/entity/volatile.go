@@ -42,34 +42,42 @@ func (a *volatileReminder) OnTimer(closed error) {
 	}
 }
 
-func (t *turn) runVolatile() (*encodedState, error) {
-	c, e := t.call, t.entity
-	if e.memory == nil {
-		e.memory = new(volatileState)
+func (m *volatileState) load(*entity) (ready bool) { return true }
+
+func (m *volatileState) rest() (worthKeeping bool) { return true }
+
+func (m *volatileState) drop(k *kind) (lostReminders int) {
+	lostReminders = len(m.reminders)
+	for name := range m.reminders {
+		m.remove(k, name)
 	}
-	m := e.memory
+	return lostReminders
+}
+
+func (m *volatileState) run(t *turn) error {
+	c := t.call
 	if c.stored != nil {
 		if m.reminders[c.stored.reminder] == nil || m.reminders[c.stored.reminder].call != c {
-			return nil, nil // it has been replaced or forgotten
+			return nil // it has been replaced or forgotten
 		}
 		delete(m.reminders, c.stored.reminder)
 	}
 	h, err := t.findHandler()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if first, repeated := m.receipts[receiptID{c.to.method, c.id}]; repeated {
 		if !isSameBody(h.body, first.body, c.body) {
-			return nil, ErrIDReused
+			return ErrIDReused
 		}
 		t.reply = first.reply
-		return nil, nil
+		return nil
 	}
 	if m.state == nil {
 		m.state = t.host.state.newState()
 	}
 	if h.view && t.host.kind.rt.TestScheduler != nil {
-		return nil, t.checkVolatileView(h)
+		return m.checkView(t, h)
 	}
 	state, err := t.handle(h, m.state)
 	if state != nil {
@@ -78,7 +86,7 @@ func (t *turn) runVolatile() (*encodedState, error) {
 	if err == nil {
 		_, err = t.checkDelete(state)
 	}
-	return nil, err
+	return err
 }
 
 // isSameBody allows for bodies from nodes with other versions of their type.
@@ -89,20 +97,27 @@ func isSameBody(of *codec.Type, first, second value) bool {
 	return first.encoding != 0 && first.encoding == second.encoding && isFor(newReceipt(of, first.data), of, second.data)
 }
 
-func (t *turn) checkVolatileView(h *handler) error {
-	before := t.host.state.snapshot(t.entity.memory.state)
-	state, err := t.handle(h, t.entity.memory.state)
+func (m *volatileState) checkView(t *turn, h *handler) error {
+	before := t.host.state.snapshot(m.state)
+	state, err := t.handle(h, m.state)
 	if state != nil && t.host.state.snapshot(state) != before {
 		return t.changedInView()
 	}
 	return err
 }
 
-func (t *turn) finishVolatile() {
-	c, m := t.call, t.entity.memory
+func (m *volatileState) finish(t *turn) {
 	if t.changes != nil && t.changes.deleted {
 		m.state = nil
 	}
+	m.remember(t)
+	t.afterOutcome(nil)
+	t.call.shard.finish(t.call)
+}
+
+// remember keeps the reply of a turn that has an ID.
+func (m *volatileState) remember(t *turn) {
+	c := t.call
 	if c.id == "" || t.err != nil || t.handler == nil || t.handler.view {
 		return
 	}
@@ -117,32 +132,29 @@ func (t *turn) finishVolatile() {
 	}
 }
 
-func (m *volatileState) remind(k *kind, name string, at time.Time, c *call) error {
-	m.forget(k, name)
+func (m *volatileState) remind(t *turn, name string, at time.Time, c *call) error {
+	k := t.host.kind
+	m.remove(k, name)
 	if len(m.reminders) >= maxReminders {
 		return errTooManyReminders
 	}
 	if m.reminders == nil {
 		m.reminders = map[string]*volatileReminder{}
 	}
+	c.stored = &storedCall{reminder: name}
 	a := &volatileReminder{call: c}
 	m.reminders[name] = a
 	k.timers.Set(&a.entry, k.rt.Now().Add(max(time.Until(at), 0)), a)
 	return nil
 }
 
-func (m *volatileState) forget(k *kind, name string) {
+func (m *volatileState) forget(t *turn, name string) { m.remove(t.host.kind, name) }
+
+func (m *volatileState) forgetAll(t *turn) { m.drop(t.host.kind) }
+
+func (m *volatileState) remove(k *kind, name string) {
 	if a := m.reminders[name]; a != nil {
 		k.timers.Clear(&a.entry)
 		delete(m.reminders, name)
 	}
-}
-
-// forgetAll returns how many reminders there were.
-func (m *volatileState) forgetAll(k *kind) int {
-	n := len(m.reminders)
-	for name := range m.reminders {
-		m.forget(k, name)
-	}
-	return n
 }

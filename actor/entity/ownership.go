@@ -1,0 +1,131 @@
+package entity
+
+import (
+	std "context"
+	"errors"
+	"time"
+
+	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/entity/delivery"
+	"github.com/vertigo/vertigo/internal/entity/placement"
+	"github.com/vertigo/vertigo/internal/store/records"
+	"github.com/vertigo/vertigo/internal/store/storage"
+	"github.com/vertigo/vertigo/internal/store/storeclient"
+	"github.com/vertigo/vertigo/internal/timer"
+	"github.com/vertigo/vertigo/proto/wirev1"
+)
+
+// mailPoll is how often a host looks for sends that it was not told of.
+const mailPoll = 3 * time.Second
+
+// placedShards is a kind's shards as package placement sees them. shardstate.go takes each through a hand-over.
+type placedShards struct {
+	kind         *kind
+	mailSearched timer.Instant // the placement's goroutine owns it
+}
+
+func (k *kind) newPlacement() *placement.Keeper {
+	return placement.New(placement.Config{
+		Runtime:  k.rt,
+		Timers:   k.timers,
+		Key:      records.KindKey(k.name, k.volatile),
+		Shards:   &placedShards{kind: k},
+		Announce: k.announceOwners,
+		Warn:     k.warn,
+	})
+}
+
+func (k *kind) announceOwners(node string, record []byte) {
+	registries.Of(k.rt).callers.Store(node, true)
+	m := &wirev1.EntityMessage{Type: wirev1.EntityMessage_TYPE_PLACEMENT, Entity: k.wireKey(""), Body: record}
+	_ = sendToNode(k.peers, node, m, nil) // or else the node reads the record in time
+}
+
+func (p *placedShards) Hosted() bool { return p.kind.isHosted() }
+
+func (p *placedShards) Waiting() bool { return p.kind.remoteCalls.Count() > 0 }
+
+func (p *placedShards) Follow(o *records.Owners, lease *storeclient.Lease) {
+	for i := range p.kind.shards {
+		p.kind.shards[i].follow(o.Shards[i], lease)
+	}
+}
+
+func (p *placedShards) Drained(index uint16, epoch uint64) bool {
+	s := &p.kind.shards[index]
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.state() == drained && s.route.epoch == epoch
+}
+
+func (p *placedShards) FailWaiting(madeBy timer.Instant, cause error) {
+	if errors.Is(cause, placement.ErrNoHost) {
+		cause = errNoHost
+	}
+	for i := range p.kind.shards {
+		p.kind.shards[i].failHeld(madeBy, cause)
+	}
+}
+
+// Serve also looks for mail now and then, since a notice of it may have been lost.
+func (p *placedShards) Serve(ctx std.Context) error {
+	k := p.kind
+	if err := k.serveArrivals(ctx); err != nil || k.volatile {
+		return err
+	}
+	now := k.rt.Now()
+	if now < p.mailSearched.Add(mailPoll) || k.ownedShards() == 0 {
+		return nil
+	}
+	p.mailSearched = now
+	return k.searchIn(storage.Inboxes, (*delivery.Queue).SearchMail)
+}
+
+// serveArrivals begins to serve the shards that this node has been given.
+func (k *kind) serveArrivals(ctx std.Context) error {
+	epochs := k.arrivals()
+	if len(epochs) == 0 {
+		return nil
+	}
+	if !k.volatile {
+		// Their last owners' commits come before the record's, and later reads must see them.
+		if err := k.client.CatchUp(ctx); err != nil {
+			return err
+		}
+		if err := k.countStuck(ctx, func(index uint16) bool { return epochs[index] != 0 }); err != nil {
+			return err
+		}
+	}
+	for index, epoch := range epochs {
+		k.shards[index].serve(epoch)
+	}
+	if !k.volatile {
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		k.beginSearch()
+	}
+	return nil
+}
+
+// arrivals returns the epoch, which is never zero, of each shard that is arriving.
+func (k *kind) arrivals() map[uint16]uint64 {
+	epochs := map[uint16]uint64{}
+	for i := range k.shards {
+		s := &k.shards[i]
+		s.mu.Lock()
+		if s.state() == arriving {
+			epochs[s.id.Index] = s.route.epoch
+		}
+		s.mu.Unlock()
+	}
+	return epochs
+}
+
+// awaitRelease waits until this node has given up its shards, or hosts the kind again.
+func (k *kind) awaitRelease(ctx std.Context) {
+	for k.ownedShards() > 0 && !k.isHosted() && k.placement.Sync(ctx) == nil {
+		if k.ownedShards() > 0 && core.Sleep(ctx, admissions.First) != nil {
+			return
+		}
+	}
+}
