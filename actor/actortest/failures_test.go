@@ -3,10 +3,8 @@ package actortest_test
 import (
 	"context"
 	"errors"
-	"fmt"
 	"math"
 	"os"
-	"os/exec"
 	"strings"
 	"sync"
 	"testing"
@@ -18,6 +16,7 @@ import (
 	"github.com/vertigo/vertigo/context/future"
 	"github.com/vertigo/vertigo/deploy"
 	"github.com/vertigo/vertigo/eventbus"
+	"github.com/vertigo/vertigo/internal/testing/child"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
@@ -26,13 +25,7 @@ const scenarioVariable = "ACTORTEST_SCENARIO"
 
 func runAlone(t *testing.T, test, scenario string, count int, env ...string) string {
 	t.Helper()
-	cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+test+"$", fmt.Sprint("-test.count=", count), "-test.timeout=2m")
-	cmd.Env = append(append(os.Environ(), scenarioVariable+"="+scenario, "GORACE=atexit_sleep_ms=0"), env...)
-	output, err := cmd.CombinedOutput()
-	if err == nil || cmd.ProcessState.ExitCode() != 1 || strings.Contains(string(output), "DATA RACE") {
-		t.Fatalf("%s should fail as a test does, but ended with %v:\n%s", scenario, err, output)
-	}
-	return string(output)
+	return child.FailingTest(t, test, count, append(env, scenarioVariable+"="+scenario)...)
 }
 
 func deployHandler(k *actortest.Kit, handle func(*vertigo.Context)) {

@@ -10,7 +10,6 @@ import (
 	"io"
 	"log/slog"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"runtime"
 	"strings"
@@ -24,6 +23,7 @@ import (
 	"github.com/vertigo/vertigo/actor"
 	"github.com/vertigo/vertigo/deploy"
 	"github.com/vertigo/vertigo/deploy/launcher"
+	"github.com/vertigo/vertigo/internal/testing/child"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
@@ -181,13 +181,13 @@ func TestSignals(t *testing.T) {
 		{"run stuck", []any{"is running", syscall.SIGINT, "stopping", syscall.SIGINT}, launcher.ExitForced},
 		{"run stuck -stop-timeout 10ms", []any{"is running", syscall.SIGINT, `Stop of "stuck"`}, launcher.ExitFailed},
 	} {
-		cmd := exec.CommandContext(testutil.Within(t, t.Context(), time.Minute), os.Args[0], strings.Fields(c.args)...)
-		cmd.Env = append(os.Environ(), asProgram+"=1")
-		lines := bufio.NewScanner(testutil.Must(cmd.StderrPipe()))
-		testutil.OK(t, cmd.Start())
+		p := child.Command{Program: os.Args[0], Args: strings.Fields(c.args), Env: []string{asProgram + "=1"}, Stderr: child.Pipe}.StartFor(t)
+		limit := time.AfterFunc(testutil.Patience, p.Kill)
+		defer limit.Stop()
+		lines := bufio.NewScanner(p.Output())
 		for _, step := range c.steps {
 			if signal, ok := step.(syscall.Signal); ok {
-				testutil.OK(t, cmd.Process.Signal(signal))
+				testutil.OK(t, p.Signal(signal))
 				continue
 			}
 			for !strings.Contains(lines.Text(), step.(string)) {
@@ -196,7 +196,6 @@ func TestSignals(t *testing.T) {
 				}
 			}
 		}
-		_ = cmd.Wait() // the exit code says it all
-		testutil.Equal(t, cmd.ProcessState.ExitCode(), c.code)
+		testutil.Equal(t, p.ExitCode(), c.code)
 	}
 }

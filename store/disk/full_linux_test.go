@@ -3,21 +3,32 @@ package disk_test
 import (
 	"bytes"
 	"os"
-	"os/exec"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 
 	"github.com/vertigo/vertigo/internal/store/storage"
+	"github.com/vertigo/vertigo/internal/testing/child"
+	"github.com/vertigo/vertigo/internal/testing/short"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
 	"github.com/vertigo/vertigo/store"
 	"github.com/vertigo/vertigo/store/disk"
 )
 
 // runChild passes on how a child's test ends. It skips the test if the system does not let the child start.
-func runChild(t *testing.T, cmd *exec.Cmd) {
-	output, err := cmd.CombinedOutput()
-	if cmd.Process == nil && cmd.SysProcAttr != nil || bytes.Contains(output, []byte("--- SKIP")) {
+func runChild(t *testing.T, cmd child.Command) {
+	short.Skip(t, "it starts a process")
+	var log child.Log
+	cmd.Stdout, cmd.Stderr = &log, &log
+	p, err := cmd.Start()
+	if err != nil && cmd.Attributes != nil {
+		t.Skip(err)
+	}
+	testutil.OK(t, err)
+	err = p.Stop(2 * testutil.Patience)
+	output := log.String()
+	if strings.Contains(output, "--- SKIP") {
 		t.Skipf("%v\n%s", err, output)
 	}
 	if err != nil {
@@ -57,7 +68,7 @@ func worksAgain(t *testing.T, dir string, s store.Store, records int) {
 
 func TestFileSizeLimit(t *testing.T) {
 	if childDir == "" {
-		runChild(t, child(t, t.TempDir()))
+		runChild(t, sameTest(t, t.TempDir()))
 		return
 	}
 	var original syscall.Rlimit
@@ -82,8 +93,8 @@ func TestFileSizeLimit(t *testing.T) {
 
 func TestFullFileSystem(t *testing.T) {
 	if childDir == "" {
-		cmd := child(t, t.TempDir())
-		cmd.SysProcAttr = &syscall.SysProcAttr{ // the mount is the child's own, and goes with it
+		cmd := sameTest(t, t.TempDir())
+		cmd.Attributes = &syscall.SysProcAttr{ // the mount is the child's own, and goes with it
 			Cloneflags: syscall.CLONE_NEWUSER, Unshareflags: syscall.CLONE_NEWNS,
 			UidMappings: []syscall.SysProcIDMap{{HostID: os.Getuid(), Size: 1}},
 			GidMappings: []syscall.SysProcIDMap{{HostID: os.Getgid(), Size: 1}},

@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strconv"
 	"testing"
 	"time"
 
+	"github.com/vertigo/vertigo/internal/testing/child"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
 	"github.com/vertigo/vertigo/store/disk"
 )
@@ -21,24 +21,26 @@ const childDirVariable = "VERTIGO_DISK_TEST_DIR"
 // childDir is empty unless this process is a test's child.
 var childDir = os.Getenv(childDirVariable)
 
-// child runs the same test in another process, with childDir set.
-func child(t *testing.T, dir string) *exec.Cmd {
-	cmd := exec.CommandContext(testutil.Within(t, t.Context(), testutil.Patience), os.Args[0], "-test.v", "-test.run=^"+t.Name()+"$")
-	cmd.Env = append(os.Environ(), childDirVariable+"="+dir, "GORACE=atexit_sleep_ms=0")
+// sameTest runs the same test in another process, with childDir set.
+func sameTest(t *testing.T, dir string) child.Command {
+	cmd := child.Test(t.Name(), "-test.v", "-test.timeout="+testutil.Patience.String())
+	cmd.Env = []string{childDirVariable + "=" + dir}
 	return cmd
 }
 
-// started returns the lines that a child prints after "ready".
-func started(t *testing.T, cmd *exec.Cmd) *bufio.Scanner {
-	lines := bufio.NewScanner(testutil.Must(cmd.StdoutPipe()))
-	testutil.OK(t, cmd.Start())
+// startChild starts sameTest, and returns the lines that it prints after "ready".
+func startChild(t *testing.T, dir string) (*child.Process, *bufio.Scanner) {
+	cmd := sameTest(t, dir)
+	cmd.Stdout = child.Pipe
+	p := cmd.StartFor(t)
+	lines := bufio.NewScanner(p.Output())
 	for lines.Scan() {
 		if lines.Text() == "ready" {
-			return lines
+			return p, lines
 		}
 	}
-	t.Fatalf("the child ended with %v", cmd.Wait())
-	return nil
+	t.Fatalf("the child ended with %v", p.Stop(testutil.Patience))
+	return nil, nil
 }
 
 func TestSecondProcessIsRefused(t *testing.T) {
@@ -49,20 +51,17 @@ func TestSecondProcessIsRefused(t *testing.T) {
 		return
 	}
 	dir := t.TempDir()
-	cmd := child(t, dir)
-	testutil.Must(cmd.StdinPipe())
-	started(t, cmd)
+	p, _ := startChild(t, dir)
 	testutil.Says(t, testutil.Err(disk.Open(dir)), "in use")
-	testutil.OK(t, cmd.Process.Kill())
-	_ = cmd.Wait()
+	testutil.OK(t, p.Signal(os.Kill))
+	<-p.Exited()
 	open(t, dir)
 }
 
 // killAfter kills a child a little after so many lines, and returns the last number that it printed. The pause
 // is not a wait for anything: it varies the point of the kill.
 func killAfter(t *testing.T, dir string, lines int, pause time.Duration) (last int) {
-	cmd := child(t, dir)
-	output := started(t, cmd)
+	p, output := startChild(t, dir)
 	for i := 1; output.Scan(); i++ {
 		n, err := strconv.Atoi(output.Text())
 		if err != nil {
@@ -71,10 +70,10 @@ func killAfter(t *testing.T, dir string, lines int, pause time.Duration) (last i
 		last = n
 		if i == lines {
 			time.Sleep(pause)
-			testutil.OK(t, cmd.Process.Kill())
+			testutil.OK(t, p.Signal(os.Kill))
 		}
 	}
-	testutil.Equal(t, cmd.Wait() != nil, true)
+	testutil.Equal(t, p.ExitCode() != 0, true)
 	return last
 }
 
@@ -130,11 +129,9 @@ func TestKilledRestoreIsNotTakenForAnEmptyStore(t *testing.T) {
 		return
 	}
 	dir := t.TempDir()
-	cmd := child(t, dir)
-	testutil.Must(cmd.StdinPipe())
-	started(t, cmd)
-	testutil.OK(t, cmd.Process.Kill())
-	_ = cmd.Wait()
+	p, _ := startChild(t, dir)
+	testutil.OK(t, p.Signal(os.Kill))
+	<-p.Exited()
 	testutil.Says(t, testutil.Err(disk.Open(dir)), "restore was interrupted")
 
 	source := open(t, t.TempDir())

@@ -8,89 +8,77 @@ import (
 	neturl "net/url"
 	"strconv"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/vertigo/vertigo/internal/store/storage"
+	"github.com/vertigo/vertigo/internal/testing/proxy"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
 	"github.com/vertigo/vertigo/store/postgres"
 )
 
-// link is a proxy that understands just enough of the protocol to count and withhold its Sync messages. A client
+// link is a proxy whose tap understands just enough of the protocol to count and withhold its Sync messages. A client
 // ends each round trip with one.
 type link struct {
+	*proxy.Proxy
 	url       string
 	syncs     atomic.Int64
 	dropSyncs atomic.Bool // as if the client froze just before it
 	cutAtSync atomic.Bool // the server gets the call, and the client no answer
-	mute      atomic.Bool // the server's bytes vanish, and so does its end of the connection
 }
 
 func newLink(t *testing.T, url string) *link {
-	listener := testutil.Must(net.Listen("tcp", "127.0.0.1:0"))
+	l := new(link)
+	tap := func(client net.Conn) io.Reader { return &calls{link: l, client: client, testEnded: t.Context().Done()} }
 	target := testutil.Must(neturl.Parse(url)).Host
-	l := &link{url: strings.Replace(url, target, listener.Addr().String(), 1)}
-	var running sync.WaitGroup
-	life, end := context.WithCancel(ctx)
-	t.Cleanup(func() {
-		end()
-		_ = listener.Close()
-		running.Wait()
-	})
-	running.Go(func() {
-		for {
-			client, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			server := testutil.Must(net.Dial("tcp", target))
-			context.AfterFunc(life, func() { _, _ = client.Close(), server.Close() })
-			running.Go(func() { l.carryCalls(client, server) })
-			running.Go(func() { l.carryAnswers(client, server) })
-		}
-	})
+	l.Proxy = testutil.Must(proxy.StartTapped(tap, target))
+	t.Cleanup(l.Close)
+	l.url = strings.Replace(url, target, l.Addr(), 1)
 	return l
 }
 
-func (l *link) carryCalls(client, server net.Conn) {
-	for start := 0; ; start = 1 { // the first message has no type before its length
-		message := make([]byte, start+4)
-		if _, err := io.ReadFull(client, message); err != nil {
-			return
-		}
-		message = append(message, make([]byte, binary.BigEndian.Uint32(message[start:])-4)...)
-		if _, err := io.ReadFull(client, message[start+4:]); err != nil {
-			return
-		}
-		if message[0] == 'S' {
-			l.syncs.Add(1)
-			if l.dropSyncs.Load() {
-				return
-			} else if l.cutAtSync.CompareAndSwap(true, false) {
-				_ = client.Close()
-			}
-		}
-		if _, err := server.Write(message); err != nil {
-			return
-		}
-	}
+// calls is what a link lets through of one client's messages. The server never learns that the client has gone.
+type calls struct {
+	*link
+	client    net.Conn
+	testEnded <-chan struct{}
+	typeSize  int    // 0 for the first message, which has no type before its length
+	message   []byte // what is left of the latest
 }
 
-func (l *link) carryAnswers(client, server net.Conn) {
-	for buffer := make([]byte, 4096); ; {
-		n, err := server.Read(buffer)
-		if !l.mute.Load() {
-			_, _ = client.Write(buffer[:n])
-			if err != nil {
-				_ = client.Close()
-			}
+func (c *calls) Read(p []byte) (int, error) {
+	if len(c.message) == 0 && !c.next() {
+		<-c.testEnded
+		return 0, io.EOF
+	}
+	n := copy(p, c.message)
+	c.message = c.message[n:]
+	return n, nil
+}
+
+// next reads a message, and reports whether the server is to get it.
+func (c *calls) next() bool {
+	header := make([]byte, c.typeSize+4)
+	if _, err := io.ReadFull(c.client, header); err != nil {
+		return false
+	}
+	body := make([]byte, binary.BigEndian.Uint32(header[c.typeSize:])-4)
+	if _, err := io.ReadFull(c.client, body); err != nil {
+		return false
+	}
+	if header[0] == 'S' {
+		c.syncs.Add(1)
+		if c.dropSyncs.Load() {
+			return false
 		}
-		if err != nil {
-			return
+		if c.cutAtSync.CompareAndSwap(true, false) {
+			_ = c.client.Close()
 		}
 	}
+	c.message = append(header, body...)
+	c.typeSize = 1
+	return true
 }
 
 func testOneRoundTrip(t *testing.T, url string) {
@@ -142,7 +130,7 @@ func testSilentServer(t *testing.T, url string) {
 	l := newLink(t, url)
 	b := open(t, l.url)
 	testutil.OK(t, commit(b, put("a", "")))
-	l.mute.Store(true)
+	l.Mute()
 	soon := func() context.Context { return testutil.Within(t, ctx, 50*time.Millisecond) }
 	for range 2 * 2 { // more than there are connections
 		_, err := b.Commit(soon(), []storage.Write{put("a", "")})

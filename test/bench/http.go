@@ -8,7 +8,6 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"os/exec"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -16,6 +15,7 @@ import (
 
 	"github.com/vertigo/vertigo"
 	"github.com/vertigo/vertigo/deploy"
+	"github.com/vertigo/vertigo/internal/testing/child"
 	"github.com/vertigo/vertigo/server"
 )
 
@@ -102,17 +102,15 @@ func idleCost(addr string, n int) (float64, error) {
 	if err != nil {
 		return 0, err
 	}
-	child := exec.Command(self)
-	child.Env, child.Stderr = append(os.Environ(), fmt.Sprint(holdVariable, "=", addr, " ", n)), os.Stderr
-	release, inErr := child.StdinPipe()
-	holding, outErr := child.StdoutPipe()
+	env := []string{fmt.Sprint(holdVariable, "=", addr, " ", n)}
 	before := memory()
-	if err := errors.Join(inErr, outErr, child.Start()); err != nil {
+	holder, err := child.Command{Program: self, Env: env, Stdout: child.Pipe, Stderr: os.Stderr}.Start()
+	if err != nil {
 		return 0, err
 	}
-	_, err = holding.Read(make([]byte, 1))
+	_, err = holder.Output().Read(make([]byte, 1))
 	size := (inUse(memory()) - inUse(before)) / float64(n)
-	return size, errors.Join(err, release.Close(), child.Wait())
+	return size, errors.Join(err, holder.Stop(time.Minute), holder.Output().Close())
 }
 
 // holdIfAsked is the child's part. It holds the connections until its input ends, and exits.

@@ -1,14 +1,17 @@
 package browser
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"syscall"
 	"testing"
 	"time"
+
+	"github.com/vertigo/vertigo/internal/testing/child"
+	"github.com/vertigo/vertigo/internal/testing/short"
 )
 
 // scriptLimit only ends a script that hangs. It is far more than a loaded machine needs.
@@ -39,6 +42,7 @@ func findTools() (node, chromium string, err error) {
 // needBrowser skips the test unless scripts can be run. A test with a costly set-up calls it first.
 func needBrowser(t *testing.T) (node, chromium string) {
 	t.Helper()
+	short.Skip(t, "it starts a browser")
 	node, chromium, err := findTools()
 	if err != nil {
 		stop := t.Skipf
@@ -60,13 +64,12 @@ func runScript(t *testing.T, name string, args ...string) {
 			t.Fatal(err)
 		}
 	}
-	ctx, cancel := context.WithTimeout(t.Context(), scriptLimit)
-	defer cancel()
-	cmd := exec.CommandContext(ctx, node, append([]string{name}, args...)...)
-	cmd.Env = append(os.Environ(), "VERTIGO_CHROMIUM="+chromium)
-	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) } // so that it closes its browser
-	cmd.WaitDelay = 10 * time.Second
-	output, err := cmd.CombinedOutput()
+	output, err := child.Command{
+		Program:  node,
+		Args:     append([]string{name}, args...),
+		Env:      []string{"VERTIGO_CHROMIUM=" + chromium},
+		Farewell: syscall.SIGINT, // so that it closes its browser
+	}.Run(t, scriptLimit)
 	if err != nil {
 		t.Fatalf("%s: %v\n%s", name, err, output)
 	}

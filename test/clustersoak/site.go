@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/vertigo/vertigo/internal/testing/child"
+	"github.com/vertigo/vertigo/internal/testing/proxy"
 	"github.com/vertigo/vertigo/test/clustersoak/control"
-	"github.com/vertigo/vertigo/test/internal/throttle"
 )
 
 // waitLimit bounds each wait for a process. Only a run that fails waits so long.
@@ -25,7 +25,7 @@ type site struct {
 	seed         uint64
 	addr         string
 	server       *process
-	links        [control.Slots]*throttle.Proxy
+	links        [control.Slots]*proxy.Proxy
 	nodes        [control.Slots]*process
 	departed     []*process // nodes that ended in this stretch
 }
@@ -53,7 +53,7 @@ func (s *site) start() error {
 	}
 	s.addr = listener.Addr().String()
 	for slot := range s.links { // while the port is held, so that no link gets it
-		if s.links[slot], err = throttle.Start(s.addr); err != nil {
+		if s.links[slot], err = proxy.Start(s.addr); err != nil {
 			break
 		}
 	}
@@ -96,16 +96,11 @@ func (s *site) launch(name string, args ...string) (*process, error) {
 		return nil, err
 	}
 	defer func() { _ = log.Close() }() // the child has its own
-	statuses, output := io.Pipe()
 	p := &process{name: name, drained: make(chan struct{}), reported: make(chan struct{})}
-	if p.Process, err = child.Start(output, log, s.program, args...); err != nil {
+	if p.Process, err = child.Start(child.Pipe, log, s.program, args...); err != nil {
 		return nil, err
 	}
-	go func() {
-		<-p.Exited()
-		_ = output.Close()
-	}()
-	go p.read(statuses)
+	go p.read(p.Output())
 	if err := p.await("start", func(control.Status) bool { return true }); err != nil {
 		p.Kill()
 		return nil, err

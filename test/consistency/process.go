@@ -36,16 +36,11 @@ func launch(dir, name, program string, args ...string) (*process, error) {
 		return nil, err
 	}
 	defer func() { _ = log.Close() }() // the child has its own
-	answers, output := io.Pipe()
 	p := &process{name: name, ready: make(chan struct{}), drained: make(chan struct{}), waiting: map[int64]chan control.Answer{}}
-	if p.Process, err = child.Start(output, log, program, args...); err != nil {
+	if p.Process, err = child.Start(child.Pipe, log, program, args...); err != nil {
 		return nil, err
 	}
-	go func() {
-		<-p.Exited()
-		_ = output.Close()
-	}()
-	go p.read(answers)
+	go p.read(p.Output())
 	return p, nil
 }
 

@@ -1,14 +1,12 @@
 package crash
 
 import (
-	"bytes"
+	"flag"
 	"fmt"
 	"os"
 	"regexp"
 	"strings"
-	"sync"
 	"testing"
-	"time"
 
 	"go.uber.org/goleak"
 
@@ -20,6 +18,10 @@ import (
 var program string
 
 func TestMain(m *testing.M) {
+	flag.Parse()
+	if testing.Short() {
+		return // every test needs the program
+	}
 	dir := testutil.Must(os.MkdirTemp("", "crash"))
 	code, err := 1, error(nil)
 	if program, err = build.Current(dir, "examples/auction"); err == nil {
@@ -36,58 +38,32 @@ func TestMain(m *testing.M) {
 
 var announcement = regexp.MustCompile(`is at http://(\S+)\n`)
 
-// process is one run of the program, and the writer of its output.
+// process is one run of the program.
 type process struct {
 	*child.Process
-	listening chan string // gives the address once
-
-	mu        sync.Mutex
-	output    bytes.Buffer
-	announced bool
+	log child.Log
 }
 
 func run(t *testing.T, args ...string) *process { return runProgram(t, program, args...) }
 
 func runProgram(t *testing.T, file string, args ...string) *process {
-	p := &process{listening: make(chan string, 1)}
-	p.Process = testutil.Must(child.Start(p, p, file, args...))
-	t.Cleanup(p.Kill)
+	p := new(process)
+	p.Process = child.Command{Program: file, Args: args, Stdout: &p.log, Stderr: &p.log}.StartFor(t)
 	return p
 }
 
 // serve takes a new port each time, since another test may have been given the last.
 func serve(t *testing.T, dir string) *process { return run(t, "-data", dir, "-listen", "127.0.0.1:0") }
 
-func (p *process) Write(b []byte) (int, error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.output.Write(b)
-	if !p.announced {
-		if match := announcement.FindSubmatch(p.output.Bytes()); match != nil {
-			p.announced = true
-			p.listening <- string(match[1])
-		}
-	}
-	return len(b), nil
-}
-
-func (p *process) said() string {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.output.String()
-}
+func (p *process) said() string { return p.log.String() }
 
 // address waits until the process serves.
 func (p *process) address(t *testing.T) string {
 	t.Helper()
-	select {
-	case addr := <-p.listening:
-		return addr
-	case <-p.Exited():
-	case <-time.After(testutil.Patience):
+	if err := p.log.Await(p.Process, testutil.Patience, announcement.MatchString); err != nil {
+		t.Fatalf("the program did not start: %v:\n%s", err, p.said())
 	}
-	t.Fatalf("the program did not start:\n%s", p.said())
-	return ""
+	return announcement.FindStringSubmatch(p.said())[1]
 }
 
 // kill fails the test if the process had ended by itself, or had logged an error.

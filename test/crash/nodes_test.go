@@ -21,16 +21,14 @@ var (
 // await returns the first group of n matches in the output, once there are so many.
 func (p *process) await(t *testing.T, pattern *regexp.Regexp, n int) (found []string) {
 	t.Helper()
-	for end := time.Now().Add(2 * time.Minute); time.Now().Before(end); time.Sleep(20 * time.Millisecond) {
-		if matches := pattern.FindAllStringSubmatch(p.said(), n); len(matches) == n {
-			for _, match := range matches {
-				found = append(found, match[1])
-			}
-			return found
-		}
+	enough := func(text string) bool { return len(pattern.FindAllStringIndex(text, n)) == n }
+	if err := p.log.Await(p.Process, 2*time.Minute, enough); err != nil {
+		t.Fatalf("the program never said %v %d times: %v:\n%s", pattern, n, err, p.said())
 	}
-	t.Fatalf("the program never said %v %d times:\n%s", pattern, n, p.said())
-	return nil
+	for _, match := range pattern.FindAllStringSubmatch(p.said(), n) {
+		found = append(found, match[1])
+	}
+	return found
 }
 
 func TestThreeNodesSurviveTheLossOfOne(t *testing.T) {

@@ -2,6 +2,7 @@ package failover
 
 import (
 	"flag"
+	"os"
 	"testing"
 	"time"
 
@@ -15,20 +16,20 @@ var lease = flag.Duration("lease", 4*time.Second, "the nodes' lease; with 15s, a
 
 func TestKillsCutsAndRestarts(t *testing.T) {
 	s := newSite(t)
-	link := newProxy(t, s.brokers[1].URL())
+	link := s.startProxy(1)
 	observer := s.startObserver()
 	hold := func(node string) *future.Future[string] {
 		defer s.await("holding", node)
 		return whoIs(node).RequestAsync(observer.Ctx, true, eventbus.Timeout(time.Hour))
 	}
 	a := s.startNode("a", s.brokers[0].URL())
-	s.startNode("b", link.url)
+	s.startNode("b", "nats://"+link.Addr())
 	observer.expectAnswer("b", "b") // on another server, with no waiting
 	s.await("serving", "a")
 	observer.expectAnswer("singleton", "a")
 
 	held, killed := hold("a"), time.Now()
-	testutil.OK(t, a.Kill())
+	testutil.OK(t, a.Signal(os.Kill))
 	testutil.Is(t, testutil.Err(held.Await(observer.Ctx)), cluster.ErrUnreachable)
 	t.Logf("a request to the killed node failed after %v", time.Since(killed))
 	s.await("serving", "b")
@@ -37,11 +38,11 @@ func TestKillsCutsAndRestarts(t *testing.T) {
 
 	s.startNode("c", s.brokers[2].URL())
 	held = hold("b")
-	link.cut.Store(true)
+	link.Swallow()
 	s.await("serving", "c")
 	testutil.Is(t, testutil.Err(held.Await(observer.Ctx)), cluster.ErrUnreachable) // so b is out of the rotation
 	observer.expectAnswer("singleton", "c")
-	link.cut.Store(false)
+	link.Mend()
 	observer.expectRecovery("b", "b")
 
 	testutil.OK(t, s.brokers[2].Close())

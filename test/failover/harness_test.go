@@ -9,10 +9,8 @@ import (
 	"log/slog"
 	"net"
 	"os"
-	"os/exec"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -27,6 +25,9 @@ import (
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/eventbus/cluster"
 	"github.com/vertigo/vertigo/eventbus/cluster/embedded"
+	"github.com/vertigo/vertigo/internal/testing/child"
+	"github.com/vertigo/vertigo/internal/testing/proxy"
+	"github.com/vertigo/vertigo/internal/testing/testbroker"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
 	"github.com/vertigo/vertigo/proto/wirev1"
 )
@@ -111,6 +112,7 @@ func freeAddresses(n int) (addrs []string) {
 }
 
 func newSite(t *testing.T) *site {
+	testbroker.Require(t)
 	s, addrs := &site{t: t}, freeAddresses(6)
 	for i := range 3 {
 		dir := t.TempDir()
@@ -134,14 +136,11 @@ func newSite(t *testing.T) *site {
 	return s
 }
 
-func (s *site) startNode(name, url string) *os.Process {
-	cmd := exec.Command(os.Args[0])
-	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), fmt.Sprint(nodeVariable, "=", name, " ", *lease, " ", url)), s.output, os.Stderr
-	testutil.Must(cmd.StdinPipe()) // so that it ends with the test, whatever happens to that
-	testutil.OK(s.t, cmd.Start())
-	s.t.Cleanup(func() { _, _ = cmd.Process.Kill(), cmd.Wait() })
+func (s *site) startNode(name, url string) *child.Process {
+	env := []string{fmt.Sprint(nodeVariable, "=", name, " ", *lease, " ", url)}
+	p := child.Command{Program: os.Args[0], Env: env, Stdout: s.output, Stderr: os.Stderr}.StartFor(s.t)
 	s.await("ready", name)
-	return cmd.Process
+	return p
 }
 
 func (s *site) await(what, node string) event {
@@ -201,39 +200,9 @@ func (o observer) expectRecovery(address string, nodes ...string) {
 	}
 }
 
-// proxy is a link that can be cut. A cut one swallows bytes, as a dead network does, and closes nothing.
-type proxy struct {
-	url string
-	cut atomic.Bool
-}
-
-func newProxy(t *testing.T, to string) *proxy {
-	listener := testutil.Must(net.Listen("tcp", "127.0.0.1:0"))
-	t.Cleanup(func() { _ = listener.Close() })
-	p := &proxy{url: "nats://" + listener.Addr().String()}
-	go func() {
-		for near, err := listener.Accept(); err == nil; near, err = listener.Accept() {
-			far, err := net.Dial("tcp", strings.TrimPrefix(to, "nats://"))
-			if err != nil {
-				_ = near.Close()
-				continue
-			}
-			go p.carry(near, far)
-			go p.carry(far, near)
-		}
-	}()
+// startProxy returns a link to a broker that can fail.
+func (s *site) startProxy(broker int) *proxy.Proxy {
+	p := testutil.Must(proxy.Start(strings.TrimPrefix(s.brokers[broker].URL(), "nats://")))
+	s.t.Cleanup(p.Close)
 	return p
-}
-
-func (p *proxy) carry(from, to net.Conn) {
-	defer func() { _ = from.Close() }()
-	severed, buffer := false, make([]byte, 1<<16)
-	for n, err := from.Read(buffer); err == nil; n, err = from.Read(buffer) {
-		if severed = severed || p.cut.Load(); !severed {
-			_, _ = to.Write(buffer[:n])
-		}
-	}
-	if !p.cut.Load() {
-		_ = to.Close()
-	}
 }

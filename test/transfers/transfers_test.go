@@ -4,7 +4,6 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"os/exec"
 	"regexp"
 	"slices"
 	"strings"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/vertigo/vertigo/actor/actortest"
 	"github.com/vertigo/vertigo/deploy"
+	"github.com/vertigo/vertigo/internal/testing/child"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
@@ -117,13 +117,8 @@ var deploymentID = regexp.MustCompile(` deployment=[-0-9a-f]+`)
 
 func runAlone(t *testing.T, test string, b bug, count int, env ...string) string {
 	t.Helper()
-	cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+test+"$", fmt.Sprint("-test.count=", count), "-test.timeout=2m")
-	cmd.Env = append(append(os.Environ(), bugVariable+"="+string(b), "GORACE=atexit_sleep_ms=0"), env...)
-	output, err := cmd.CombinedOutput()
-	if err == nil || cmd.ProcessState.ExitCode() != 1 || strings.Contains(string(output), "DATA RACE") {
-		t.Fatalf("it should fail as a test does, but ended with %v:\n%s", err, output)
-	}
-	return deploymentID.ReplaceAllString(string(output), "")
+	output := child.FailingTest(t, test, count, append(env, bugVariable+"="+string(b))...)
+	return deploymentID.ReplaceAllString(output, "")
 }
 
 func TestExploreFindsPlantedBugsAndTheSeedReplaysThem(t *testing.T) {

@@ -3,7 +3,6 @@ package tutorial
 import (
 	"io"
 	"net/http"
-	"os/exec"
 	"path"
 	"path/filepath"
 	"regexp"
@@ -14,12 +13,16 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/vertigo/vertigo/internal/testing/child"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
 	"github.com/vertigo/vertigo/test/internal/build"
 )
 
 // patience is the limit of every wait. It allows for several of JetStream's elections on a loaded machine.
 const patience = 3 * time.Minute
+
+// compileLimit allows for an empty build cache.
+const compileLimit = 20 * time.Minute
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
@@ -58,8 +61,8 @@ func (sh *shell) run(c command) {
 	case c.line == "go test":
 		sh.goTest(c)
 	case c.line == "go run .":
-		out, err := exec.CommandContext(sh.t.Context(), sh.build()).CombinedOutput()
-		sh.expect(c, string(out), err)
+		out, err := child.Command{Program: sh.build()}.Run(sh.t, patience)
+		sh.expect(c, out, err)
 	case strings.HasPrefix(c.line, "go run . "):
 		sh.start(c, words[3:])
 	case strings.HasPrefix(c.line, "kill -9 "):
@@ -94,11 +97,9 @@ func (sh *shell) build() string {
 var summary = regexp.MustCompile(`(?m)^ok\s.*$`)
 
 func (sh *shell) goTest(c command) {
-	cmd := exec.CommandContext(sh.t.Context(), "go", "test")
-	cmd.Dir = filepath.Join(root, sh.pkg)
-	out, err := cmd.CombinedOutput()
+	out, err := child.Command{Program: "go", Args: []string{"test"}, Dir: filepath.Join(root, sh.pkg)}.Run(sh.t, compileLimit)
 	c.prints = summary.ReplaceAllString(c.prints, "ok")
-	sh.expect(c, summary.ReplaceAllString(string(out), "ok"), err)
+	sh.expect(c, summary.ReplaceAllString(out, "ok"), err)
 }
 
 // curl repeats a request only where the page says to: after an error in a cluster, and until a reminder has run.

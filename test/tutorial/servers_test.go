@@ -1,7 +1,6 @@
 package tutorial
 
 import (
-	"bytes"
 	"fmt"
 	"math/rand/v2"
 	"net"
@@ -12,7 +11,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/vertigo/vertigo/internal/testing/child"
@@ -21,26 +19,12 @@ import (
 
 var announcement = regexp.MustCompile(`(?m)^process (\d+) serves on (127\.0\.0\.1:(\d+))\n`)
 
-// server is one run of a step's program, and the writer of its output.
+// server is one run of a step's program.
 type server struct {
 	*child.Process
 	pagePID, pageAddress string
 	pid, address         string // set once it serves
-
-	mu     sync.Mutex
-	output bytes.Buffer
-}
-
-func (s *server) Write(b []byte) (int, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.output.Write(b)
-}
-
-func (s *server) said() string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.output.String()
+	log                  child.Log
 }
 
 // start does not wait for the server, since a cluster's first node serves only once the others have started.
@@ -66,15 +50,11 @@ func (sh *shell) start(c command, args []string) {
 	if !slices.Contains(args, "-listen") {
 		sh.t.Fatalf("%s needs -listen, for the test to give it a free port", c.line)
 	}
-	s.Process = testutil.Must(child.Start(s, s, sh.build(), args...))
+	s.Process = child.Command{Program: sh.build(), Args: args, Stdout: &s.log, Stderr: &s.log}.StartFor(sh.t)
 	sh.t.Cleanup(func() {
 		s.Kill()
-		sh.t.Logf("process %s said:\n%s", s.pagePID, s.said())
+		sh.t.Logf("process %s said:\n%s", s.pagePID, s.log.String())
 	})
-	if deadline, ok := sh.t.Deadline(); ok { // a test that times out runs no clean-up, and these servers ignore their input
-		timer := time.AfterFunc(time.Until(deadline)-time.Second, s.Kill)
-		sh.t.Cleanup(func() { timer.Stop() })
-	}
 	sh.servers = append(sh.servers, s)
 }
 
@@ -107,7 +87,7 @@ func (sh *shell) awaitServers() {
 				sh.t.Fatalf("process %s ended by itself", s.pagePID)
 			default:
 			}
-			if match := announcement.FindStringSubmatch(s.said()); match != nil {
+			if match := announcement.FindStringSubmatch(s.log.String()); match != nil {
 				s.pid, s.address = match[1], match[2]
 				continue
 			}
@@ -148,7 +128,8 @@ func (sh *shell) interruptAll() {
 		return // it has no such signal to send, so the clean-up kills them
 	}
 	for _, s := range sh.servers {
-		testutil.OK(sh.t, testutil.Must(os.FindProcess(testutil.Must(strconv.Atoi(s.pid)))).Signal(os.Interrupt))
+		testutil.Equal(sh.t, s.pid, strconv.Itoa(s.PID())) // the reader kills the number that it prints
+		testutil.OK(sh.t, s.Signal(os.Interrupt))
 		if err := s.Stop(patience); err != nil {
 			sh.t.Errorf("process %s did not stop cleanly: %v", s.pagePID, err)
 		}

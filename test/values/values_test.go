@@ -4,10 +4,12 @@ import (
 	"encoding/json"
 	"flag"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"testing"
+	"time"
 
+	"github.com/vertigo/vertigo/internal/testing/child"
+	"github.com/vertigo/vertigo/internal/testing/short"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
 	"github.com/vertigo/vertigo/test/internal/build"
 	"github.com/vertigo/vertigo/test/values/source"
@@ -16,13 +18,11 @@ import (
 var seed = flag.Uint64("seed", 1, "the seed of the types and values")
 
 func TestGeneratedTypes(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it compiles a program")
-	}
+	short.Skip(t, "it compiles a program")
 	program := compile(t, source.Program(*seed))
 	for _, property := range []string{"ValuesReadBackOrAreRefused", "FieldsSurviveARollBack"} {
 		t.Run(property, func(t *testing.T) {
-			out, err := exec.CommandContext(t.Context(), program, "-test.run", property, "-test.timeout", "5m").CombinedOutput()
+			out, err := child.Command{Program: program, Args: []string{"-test.run", property, "-test.timeout", "5m"}}.Run(t, 10*time.Minute)
 			t.Logf("%s", out)
 			if err != nil {
 				t.Errorf("with -seed %d: %v", *seed, err)

@@ -8,34 +8,33 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
-	"os/exec"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"testing"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/vertigo/vertigo/internal/store/storage"
+	"github.com/vertigo/vertigo/internal/testing/child"
+	"github.com/vertigo/vertigo/internal/testing/testbroker"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
 // process is an embedded server in a child process.
 type process struct {
+	*child.Process
 	t    testing.TB
 	args []string
 	url  string
-	cmd  *exec.Cmd
-	in   io.Closer
 }
 
 func startProcesses(t testing.TB, n int) []*process {
+	testbroker.Require(t)
 	addresses := freeAddresses(t, 2*n)
 	all := make([]*process, n)
 	for i := range all {
@@ -50,26 +49,17 @@ func startProcesses(t testing.TB, n int) []*process {
 	return all
 }
 
+// start leaves the clean-up to startProcesses, so that a restarted server too outlasts its clients.
 func (p *process) start() {
-	p.cmd = exec.Command(testutil.Must(os.Executable()), p.args...)
-	p.cmd.Stderr = os.Stderr
-	p.in = testutil.Must(p.cmd.StdinPipe())
-	out := testutil.Must(p.cmd.StdoutPipe())
-	testutil.OK(p.t, p.cmd.Start())
-	testutil.Must(bufio.NewReader(out).ReadString('\n'))
+	p.Process = testutil.Must(child.Start(child.Pipe, os.Stderr, os.Args[0], p.args...))
+	defer func() { _ = p.Output().Close() }() // the server prints one line
+	testutil.Must(bufio.NewReader(p.Output()).ReadString('\n'))
 }
 
-func (p *process) kill() {
-	_ = p.cmd.Process.Kill() // it may be dead already
-	_ = p.cmd.Wait()
-}
-
-func (p *process) stop() {
-	testutil.OK(p.t, p.in.Close())
-	testutil.OK(p.t, p.cmd.Wait())
-}
-
-func (p *process) signal(s syscall.Signal) { testutil.OK(p.t, p.cmd.Process.Signal(s)) }
+func (p *process) kill()   { p.Kill() }
+func (p *process) stop()   { testutil.OK(p.t, p.Stop(testutil.Patience)) }
+func (p *process) freeze() { testutil.OK(p.t, p.Freeze()) }
+func (p *process) resume() { testutil.OK(p.t, p.Resume()) }
 
 // counter raises a record by compare-and-set, and moves an item with it. It checks what each outcome promises.
 type counter struct {
@@ -160,9 +150,7 @@ func TestALoneServerIsKilled(t *testing.T) {
 
 func TestTheLeaderIsKilled(t *testing.T) { loseLeader(t, (*process).kill, (*process).start) }
 
-func TestTheLeaderIsFrozen(t *testing.T) {
-	loseLeader(t, func(p *process) { p.signal(syscall.SIGSTOP) }, func(p *process) { p.signal(syscall.SIGCONT) })
-}
+func TestTheLeaderIsFrozen(t *testing.T) { loseLeader(t, (*process).freeze, (*process).resume) }
 
 // leaderOf waits until the stream has a leader and all its replicas, and returns the leader and the others' URLs.
 func leaderOf(s *store, all []*process) (leader *process, others string) {
@@ -253,8 +241,8 @@ func TestCallsEndWithTheirContextsWhileTheServerIsFrozen(t *testing.T) {
 	p := startProcesses(t, 1)[0]
 	b := newStore(t, connect(t, p.url), 1).open()
 	version := testutil.Must(commit(b, put("lease", "")))
-	p.signal(syscall.SIGSTOP)
-	defer p.signal(syscall.SIGCONT)
+	p.freeze()
+	defer p.resume()
 	writes := append(puts(5, storage.MaxValue), put("lease", "").If(version))
 	ended := make(chan error)
 	go func() {

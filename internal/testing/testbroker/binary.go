@@ -3,27 +3,23 @@ package testbroker
 import (
 	"bufio"
 	"fmt"
-	"os/exec"
 	"strings"
-	"sync"
 	"syscall"
 
+	"github.com/vertigo/vertigo/internal/testing/child"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
 // runBinary runs the server as a child process, whose log says where it listens and when it has reloaded.
 func (b *Broker) runBinary(binary, file string) {
-	cmd := exec.Command(binary, "-c", file)
-	log, err := cmd.StderrPipe()
-	testutil.OK(b.t, err)
-	testutil.OK(b.t, cmd.Start())
+	p := child.Command{Program: binary, Args: []string{"-c", file}, Stderr: child.Pipe}.StartFor(b.t)
 
 	addresses, reloads, ended := make(chan string, 1), make(chan error, 1), make(chan struct{})
 	var last string // belongs to the reader until it closes addresses
 	go func() {
 		defer close(ended)
 		defer close(addresses)
-		for lines := bufio.NewScanner(log); lines.Scan(); {
+		for lines := bufio.NewScanner(p.Output()); lines.Scan(); {
 			last = lines.Text()
 			if _, address, ok := strings.Cut(last, "Listening for client connections on "); ok {
 				addresses <- address
@@ -34,14 +30,13 @@ func (b *Broker) runBinary(binary, file string) {
 			}
 		}
 	}()
-	b.stop = sync.OnceFunc(func() {
-		_ = cmd.Process.Kill() // it may have ended by itself
+	b.stop = func() {
+		p.Kill()
 		<-ended
-		_ = cmd.Wait() // which reports the kill
-	})
+	}
 	b.t.Cleanup(b.stop)
 	b.reload = func() error {
-		if err := cmd.Process.Signal(syscall.SIGHUP); err != nil {
+		if err := p.Signal(syscall.SIGHUP); err != nil {
 			return err
 		}
 		return testutil.Receive(b.t, reloads)

@@ -1,15 +1,19 @@
 // Package testbroker starts NATS servers for tests, on loopback and with JetStream. They run in the process,
 // unless the environment variable VERTIGO_NATS_SERVER names a nats-server binary to run instead.
+// In a short run it skips the test.
 package testbroker
 
 import (
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"testing"
 
 	natsserver "github.com/nats-io/nats-server/v2/server"
 
+	"github.com/vertigo/vertigo/eventbus/cluster/embedded"
+	"github.com/vertigo/vertigo/internal/testing/short"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
@@ -22,12 +26,31 @@ type Broker struct {
 	stop   func()
 }
 
+// Require skips the test in a short run. Only a test that starts a server by other means need call it.
+func Require(t testing.TB) {
+	t.Helper()
+	short.Skip(t, "it starts a NATS server")
+}
+
+// Embedded starts the server of package embedded, whatever the environment says, and closes it when the test ends.
+// It logs nothing, unless an option gives it a logger.
+func Embedded(t testing.TB, dir string, opts ...embedded.Option) *embedded.Server {
+	t.Helper()
+	Require(t)
+	quiet := []embedded.Option{embedded.Logger(slog.New(slog.DiscardHandler))}
+	s, err := embedded.Start(dir, append(quiet, opts...)...)
+	testutil.OK(t, err)
+	t.Cleanup(func() { testutil.Is(t, s.Close(), nil) }) // often for the second time
+	return s
+}
+
 // Start starts a server with the default settings.
 func Start(t testing.TB) *Broker { return Configured(t, "") }
 
 // Configured starts a server with more lines in its configuration file.
 func Configured(t testing.TB, config string) *Broker {
 	t.Helper()
+	Require(t)
 	b := &Broker{t: t, dir: t.TempDir()}
 	file := b.write(config)
 	if binary := os.Getenv("VERTIGO_NATS_SERVER"); binary != "" {

@@ -10,6 +10,8 @@ import (
 	"runtime"
 	"slices"
 	"testing"
+
+	"github.com/vertigo/vertigo/internal/testing/short"
 )
 
 // ErrNotInstalled says how to get a server.
@@ -39,8 +41,10 @@ func findPrograms() (string, error) {
 }
 
 // Require skips the test on a machine without PostgreSQL, or fails it if VERTIGO_REQUIRE_POSTGRES is 1.
+// A short run skips it in any case.
 func Require(t testing.TB) {
 	t.Helper()
+	short.Skip(t, "it starts PostgreSQL")
 	switch _, err := findPrograms(); {
 	case err == nil:
 	case os.Getenv("VERTIGO_REQUIRE_POSTGRES") == "1":

@@ -9,9 +9,7 @@ import (
 	mathrand "math/rand/v2"
 	"net"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -19,6 +17,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/vertigo/vertigo/internal/testing/child"
 )
 
 const (
@@ -35,8 +35,7 @@ type Server struct {
 	port      int
 	databases atomic.Int64
 
-	process *os.Process   // nil while it is stopped
-	exited  chan struct{} // closed once that has ended
+	process *child.Process // nil while it is stopped
 }
 
 // Start makes a server in a temporary directory and returns once it takes connections. It fsyncs, as one in
@@ -64,10 +63,14 @@ func Start(settings ...string) (*Server, error) {
 
 func (s *Server) path(name string) string { return filepath.Join(s.dir, name) }
 
-func (s *Server) command(program string, args ...string) *exec.Cmd {
-	cmd := exec.Command(filepath.Join(s.bin, program), append([]string{"-D", s.path("data")}, args...)...)
-	cmd.Dir, cmd.SysProcAttr = s.dir, s.account.attributes()
-	return cmd
+func (s *Server) command(program string, args ...string) child.Command {
+	return child.Command{
+		Program:    filepath.Join(s.bin, program),
+		Args:       append([]string{"-D", s.path("data")}, args...),
+		Dir:        s.dir,
+		Attributes: s.account.attributes(),
+		Farewell:   syscall.SIGQUIT,
+	}
 }
 
 func (s *Server) initialize() error {
@@ -75,10 +78,16 @@ func (s *Server) initialize() error {
 	if err := errors.Join(os.WriteFile(file, []byte(s.password), 0o600), s.account.own(file), s.account.own(s.dir)); err != nil {
 		return err
 	}
-	output, err := s.command("initdb", "--no-sync", "--no-locale", "--encoding=UTF8", "--auth=scram-sha-256",
-		"--username="+superuser, "--pwfile="+file).CombinedOutput()
+	var output child.Log
+	initdb := s.command("initdb", "--no-sync", "--no-locale", "--encoding=UTF8", "--auth=scram-sha-256",
+		"--username="+superuser, "--pwfile="+file)
+	initdb.Stdout, initdb.Stderr = &output, &output
+	p, err := initdb.Start()
+	if err == nil {
+		err = p.Stop(5 * patience)
+	}
 	if err != nil {
-		return fmt.Errorf("initdb in %s: %w\n%s", s.dir, err, output)
+		return fmt.Errorf("initdb in %s: %w\n%s", s.dir, err, &output)
 	}
 	return nil
 }
@@ -105,24 +114,14 @@ func (s *Server) start() error {
 	}
 	cmd := s.command("postgres", args...)
 	cmd.Stdout, cmd.Stderr = log, log
-	started, exited := make(chan error), make(chan struct{})
-	go func() {
-		defer close(exited)
-		runtime.LockOSThread() // on Linux the server ends with the thread that started it
-		defer runtime.UnlockOSThread()
-		err := cmd.Start()
-		started <- errors.Join(err, log.Close())
-		if err == nil {
-			_ = cmd.Wait() // its log says more than its status
-		}
-	}()
-	if err := <-started; err != nil {
+	s.process, err = cmd.Start()
+	err = errors.Join(err, log.Close()) // the server has its own
+	if err != nil {
 		return err
 	}
-	s.process, s.exited = cmd.Process, exited
 	for deadline := time.Now().Add(patience); time.Now().Before(deadline); {
 		select {
-		case <-exited:
+		case <-s.process.Exited():
 			s.process = nil
 			return fmt.Errorf("postgres ended as it started:\n%s", s.Log())
 		case <-time.After(10 * time.Millisecond):
@@ -138,7 +137,7 @@ func (s *Server) start() error {
 func (s *Server) isReady() bool {
 	data, _ := os.ReadFile(s.path("data/postmaster.pid")) // there is none at first
 	lines := strings.Split(string(data), "\n")
-	return len(lines) >= 8 && lines[0] == strconv.Itoa(s.process.Pid) && strings.TrimSpace(lines[7]) == "ready"
+	return len(lines) >= 8 && lines[0] == strconv.Itoa(s.process.PID()) && strings.TrimSpace(lines[7]) == "ready"
 }
 
 // Addr returns the host and port, which a restart keeps.
@@ -183,7 +182,7 @@ func (s *Server) end(signal os.Signal) error {
 		return err
 	}
 	select {
-	case <-s.exited:
+	case <-s.process.Exited():
 		s.process = nil
 		return nil
 	case <-time.After(patience):
