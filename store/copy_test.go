@@ -16,12 +16,16 @@ import (
 
 	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storage"
+	"github.com/vertigo/vertigo/internal/testing/short"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
 	"github.com/vertigo/vertigo/proto/storev1"
 	"github.com/vertigo/vertigo/store"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	short.SkipExamples("ExampleCopy")
+	goleak.VerifyTestMain(m)
+}
 
 var (
 	ctx       = context.Background()

@@ -11,6 +11,7 @@ import (
 	"github.com/vertigo/vertigo/eventbus/cluster"
 	"github.com/vertigo/vertigo/eventbus/cluster/embedded"
 	"github.com/vertigo/vertigo/internal/store/storage"
+	"github.com/vertigo/vertigo/internal/testing/testbroker"
 	"github.com/vertigo/vertigo/internal/testing/testpostgres"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
 	"github.com/vertigo/vertigo/shareddata"
@@ -40,6 +41,7 @@ func onPostgres(t *testing.T) place {
 }
 
 func onJetStream(t *testing.T) place {
+	testbroker.Require(t)
 	nats := must(embedded.Start(t.TempDir()))
 	t.Cleanup(func() { testutil.OK(t, nats.Close()) })
 	return place{func() store.Store {

@@ -19,12 +19,16 @@ import (
 	"github.com/vertigo/vertigo/deploy/ha"
 	"github.com/vertigo/vertigo/eventbus/cluster"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/testing/short"
 	"github.com/vertigo/vertigo/internal/testing/testbroker"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
 	"github.com/vertigo/vertigo/scheduler"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	short.SkipExamples("Example")
+	goleak.VerifyTestMain(m)
+}
 
 type startFunc func(*vertigo.Context) error
 

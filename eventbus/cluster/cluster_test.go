@@ -24,12 +24,14 @@ import (
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/eventbus/cluster"
 	"github.com/vertigo/vertigo/eventbus/cluster/embedded"
+	"github.com/vertigo/vertigo/internal/testing/short"
 	"github.com/vertigo/vertigo/internal/testing/testbroker"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
 	"github.com/vertigo/vertigo/proto/wirev1"
 )
 
 func TestMain(m *testing.M) {
+	short.SkipExamples("Example")
 	if fuzzing := slices.ContainsFunc(os.Args, func(arg string) bool { return strings.HasPrefix(arg, "-test.fuzz") }); fuzzing {
 		os.Exit(m.Run()) // the fuzzer leaves goroutines of its own
 	}
@@ -50,9 +52,7 @@ func startBroker(t testing.TB, opts ...embedded.Option) interface {
 	if len(opts) == 0 {
 		return testbroker.Start(t)
 	}
-	s := testutil.Must(embedded.Start(t.TempDir(), append(opts, quiet)...))
-	t.Cleanup(func() { testutil.Is(t, s.Close(), nil) })
-	return s
+	return testbroker.Embedded(t, t.TempDir(), opts...)
 }
 
 type node struct {
@@ -230,6 +230,7 @@ func awaitAcknowledged(t *testing.T, url string, n node, after uint64) uint64 {
 }
 
 func TestALostBrokerFailsRequestsAndItsReturnMendsEverything(t *testing.T) {
+	testbroker.Require(t)
 	dir := t.TempDir()
 	broker := testutil.Must(embedded.Start(dir, quiet))
 	t.Cleanup(func() { testutil.Is(t, broker.Close(), nil) })

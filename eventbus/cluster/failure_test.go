@@ -15,6 +15,7 @@ import (
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/eventbus/cluster"
 	"github.com/vertigo/vertigo/eventbus/cluster/embedded"
+	"github.com/vertigo/vertigo/internal/testing/testbroker"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
@@ -45,6 +46,7 @@ func TestANodeJoinsPastOneThatHasGoneSilent(t *testing.T) {
 }
 
 func TestClientOptionsCannotTurnReconnectingOff(t *testing.T) {
+	testbroker.Require(t)
 	dir := t.TempDir()
 	broker := testutil.Must(embedded.Start(dir, quiet))
 	t.Cleanup(func() { testutil.Is(t, broker.Close(), nil) })

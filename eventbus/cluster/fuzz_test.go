@@ -13,6 +13,7 @@ import (
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/eventbus/cluster/embedded"
 	"github.com/vertigo/vertigo/internal/packet"
+	"github.com/vertigo/vertigo/internal/testing/testbroker"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
 	"github.com/vertigo/vertigo/proto/wirev1"
 )
@@ -20,6 +21,7 @@ import (
 // FuzzFrames gives a live node frames as its subscription would. It must count each that does not decode,
 // and must never panic or let a handler see a body of another type.
 func FuzzFrames(f *testing.F) {
+	testbroker.Require(f)
 	discard := slog.New(slog.DiscardHandler)
 	broker := testutil.Must(embedded.Start(f.TempDir(), embedded.Logger(discard)))
 	node := testutil.Must(Connect(broker.URL()))

@@ -6,10 +6,12 @@ import (
 	"github.com/vertigo/vertigo/eventbus/cluster"
 	"github.com/vertigo/vertigo/eventbus/cluster/embedded"
 	"github.com/vertigo/vertigo/internal/store/storage"
+	"github.com/vertigo/vertigo/internal/testing/testbroker"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
 func TestOpenStoreLastsUntilItsNodeCloses(t *testing.T) {
+	testbroker.Require(t)
 	t.Parallel()
 	server := testutil.Must(embedded.Start(t.TempDir()))
 	defer func() { testutil.OK(t, server.Close()) }()

@@ -27,6 +27,9 @@ func TestTheBeaconNeedsNoCluster(t *testing.T) {
 }
 
 func TestTheShowEndsInAFailover(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it starts a NATS server and processes")
+	}
 	var out strings.Builder
 	if err := show(&out); err != nil {
 		t.Fatal(err)

@@ -47,11 +47,15 @@ func TestItAgreesWithASequentialCount(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	sources, err := chooseDir(nil)
-	if err != nil {
-		t.Fatal(err)
+	dirs := []string{odd, t.TempDir()}
+	if !testing.Short() { // chooseDir runs the go command
+		sources, err := chooseDir(nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		dirs = append(dirs, filepath.Join(sources, "net"))
 	}
-	for _, dir := range []string{filepath.Join(sources, "net"), odd, t.TempDir()} {
+	for _, dir := range dirs {
 		var stdout, stderr strings.Builder
 		if err := run(dir, &stdout, &stderr); err != nil {
 			t.Fatal(err)

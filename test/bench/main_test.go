@@ -3,6 +3,8 @@ package main
 import (
 	"strings"
 	"testing"
+
+	"github.com/vertigo/vertigo/internal/testing/short"
 )
 
 func TestMain(m *testing.M) {
@@ -12,6 +14,7 @@ func TestMain(m *testing.M) {
 
 // Every workload checks its own counts, so a short run tests them all. No figure is judged here.
 func TestEveryWorkloadRunsAndCounts(t *testing.T) {
+	short.Skip(t, "it starts servers and a process")
 	var out strings.Builder
 	opts := options{rounds: 1, scale: 0.002}
 	if raceDetector {

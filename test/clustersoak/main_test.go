@@ -12,6 +12,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/vertigo/vertigo/internal/testing/short"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
 	"github.com/vertigo/vertigo/test/internal/build"
 )
@@ -20,6 +21,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // The long freeze alone would take as long as all the rest.
 func TestAShortSoakAccountsForEveryMessage(t *testing.T) {
+	short.Skip(t, "it starts processes")
 	t.Parallel()
 	dir, brief := t.TempDir(), slices.DeleteFunc(faultNames(), func(name string) bool { return name == "long-freeze" })
 	if err := run(t.Output(), dir, settings{seed: 1, faults: brief, healthy: 500 * time.Millisecond, patience: 8 * time.Second}); err != nil {
@@ -32,6 +34,7 @@ func TestAShortSoakAccountsForEveryMessage(t *testing.T) {
 
 // The release does not count what a node held when it was killed. A node may hold nothing just then, so it has ten tries.
 func TestTheReleasedCodeFails(t *testing.T) {
+	short.Skip(t, "it starts processes")
 	t.Parallel()
 	const uncounted = "losses were not counted"
 	var err error

@@ -13,6 +13,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/vertigo/vertigo/internal/testing/short"
 	"github.com/vertigo/vertigo/internal/testing/testpostgres"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
 	"github.com/vertigo/vertigo/test/consistency/check"
@@ -22,6 +23,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // onEachStore runs the trials side by side, whatever the number of processors, since they mostly wait.
 func onEachStore(t *testing.T, compile func(string) (programs, error), test func(t *testing.T, p programs, store string)) {
+	short.Skip(t, "it starts processes")
 	t.Parallel()
 	p, err := compile(t.TempDir())
 	testutil.OK(t, err)

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/vertigo/vertigo/internal/testing/short"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
@@ -21,6 +22,7 @@ var askedFor = map[string][]string{
 }
 
 func TestOnlyThePackagesThatNeedALargeDependencyLinkIt(t *testing.T) {
+	short.Skip(t, "it runs go list")
 	listing := testutil.Must(exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .Deps " "}}`, module+"/...").Output())
 	linked := map[string]bool{}
 	for line := range strings.Lines(string(listing)) {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"net/http"
 	"slices"
 	"strconv"
@@ -19,14 +18,13 @@ import (
 	"github.com/vertigo/vertigo/deploy/inspect"
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/eventbus/cluster"
-	"github.com/vertigo/vertigo/eventbus/cluster/embedded"
+	"github.com/vertigo/vertigo/internal/testing/testbroker"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
 	"github.com/vertigo/vertigo/server"
 )
 
 func TestOneTraceFollowsARequestFromHTTPToAnotherNodeAndBack(t *testing.T) {
-	broker := testutil.Must(embedded.Start(t.TempDir(), embedded.Logger(slog.New(slog.DiscardHandler))))
-	defer func() { testutil.OK(t, broker.Close()) }()
+	broker := testbroker.Embedded(t, t.TempDir())
 	spans, quote := newRecorder(), eventbus.NewAddress[int, string]("quote")
 	metrics, collect := prometheusOption(t)
 	near := testutil.New(t, vertigo.WithCluster(testutil.Must(cluster.Connect(broker.URL()))), spans.option(), metrics)
@@ -82,8 +80,7 @@ func TestOneTraceFollowsARequestFromHTTPToAnotherNodeAndBack(t *testing.T) {
 }
 
 func TestAMessageFromAnUntracedNodeBeginsATrace(t *testing.T) {
-	broker := testutil.Must(embedded.Start(t.TempDir(), embedded.Logger(slog.New(slog.DiscardHandler))))
-	defer func() { testutil.OK(t, broker.Close()) }()
+	broker := testbroker.Embedded(t, t.TempDir())
 	spans, handled := newRecorder(), make(chan struct{})
 	near := testutil.New(t, vertigo.WithCluster(testutil.Must(cluster.Connect(broker.URL()))))
 	far := testutil.New(t, vertigo.WithCluster(testutil.Must(cluster.Connect(broker.URL()))), spans.option())

@@ -17,17 +17,20 @@ import (
 
 	"github.com/vertigo/vertigo/eventbus/cluster"
 	"github.com/vertigo/vertigo/eventbus/cluster/embedded"
+	"github.com/vertigo/vertigo/internal/testing/short"
+	"github.com/vertigo/vertigo/internal/testing/testbroker"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	short.SkipExamples("Example", "ExampleCluster")
+	goleak.VerifyTestMain(m)
+}
 
 var quiet = embedded.Logger(slog.New(slog.DiscardHandler))
 
 func start(t *testing.T, dir string, opts ...embedded.Option) *embedded.Server {
-	s := testutil.Must(embedded.Start(dir, append(opts, quiet)...))
-	t.Cleanup(func() { testutil.Is(t, s.Close(), nil) }) // often for the second time
-	return s
+	return testbroker.Embedded(t, dir, append(opts, quiet)...)
 }
 
 func connect(t *testing.T, s *embedded.Server, opts ...nats.Option) *nats.Conn {
@@ -88,6 +91,7 @@ func TestServersClusterWithCredentialsAndTLS(t *testing.T) {
 }
 
 func TestAFailedStartLeavesTheDirectoryFree(t *testing.T) {
+	testbroker.Require(t)
 	dir, taken := t.TempDir(), listen(t).Addr().String()
 	testutil.Says(t, testutil.Err(embedded.Start(dir, quiet, embedded.Listen(taken))), "in use")
 	testutil.Says(t, testutil.Err(embedded.Start(dir, quiet, embedded.Cluster(taken, taken, taken))), "in use")

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/vertigo/vertigo/eventbus/cluster/embedded"
+	"github.com/vertigo/vertigo/internal/testing/testbroker"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
@@ -18,6 +19,7 @@ func (l *logLines) Write(line []byte) (int, error) {
 }
 
 func TestADeadPeerIsLoggedOnceAndWhenItIsBack(t *testing.T) {
+	testbroker.Require(t)
 	t.Parallel()
 	addrs := testutil.Must(freeAddresses(2))
 	_, port, _ := strings.Cut(addrs[1], ":")

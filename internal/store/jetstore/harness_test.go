@@ -20,6 +20,7 @@ import (
 	"github.com/vertigo/vertigo/eventbus/cluster/embedded"
 	"github.com/vertigo/vertigo/internal/store/jetstore"
 	"github.com/vertigo/vertigo/internal/store/storage"
+	"github.com/vertigo/vertigo/internal/testing/testbroker"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
@@ -80,6 +81,7 @@ func freeAddresses(t testing.TB, n int) []string {
 }
 
 func startServers(t testing.TB, n int) []*server {
+	testbroker.Require(t)
 	addresses := freeAddresses(t, 2*n)
 	servers := make([]*server, n)
 	for i := range servers {

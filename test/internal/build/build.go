@@ -13,6 +13,9 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
+
+	"github.com/vertigo/vertigo/internal/testing/child"
+	"github.com/vertigo/vertigo/internal/testing/short"
 )
 
 // Release is the last released commit, the same as in .ci/api.
@@ -92,9 +95,10 @@ type TB interface {
 }
 
 // Require stops a test if a build has failed. ErrNoRelease only skips it, unless the environment has CI=true.
+// A short run builds nothing, and skips the test.
 func Require(t TB, err error) {
 	t.Helper()
-	if errors.Is(err, ErrNoRelease) && os.Getenv("CI") != "true" {
+	if errors.Is(err, child.ErrShort) || errors.Is(err, ErrNoRelease) && os.Getenv("CI") != "true" {
 		t.Skip(err)
 	} else if err != nil {
 		t.Fatal(err)
@@ -127,6 +131,9 @@ func compile(root, pkg, program string, flags ...string) (string, error) {
 }
 
 func run(dir, program string, args ...string) ([]byte, error) {
+	if short.On() {
+		return nil, child.ErrShort
+	}
 	var complaint bytes.Buffer
 	cmd := exec.Command(program, args...)
 	cmd.Dir, cmd.Stderr = dir, &complaint

@@ -4,6 +4,7 @@ import (
 	"os"
 	"testing"
 
+	"github.com/vertigo/vertigo/internal/testing/short"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
@@ -14,6 +15,7 @@ func (v *verdict) Skip(...any)  { *v = "skipped" }
 func (v *verdict) Fatal(...any) { *v = "failed" }
 
 func TestAMissingReleaseSkipsExceptInCI(t *testing.T) {
+	short.Skip(t, "it runs git")
 	t.Setenv("GIT_DIR", t.TempDir())
 	_, err := Released(t.TempDir(), "test/compat/node")
 	testutil.Is(t, err, ErrNoRelease)
