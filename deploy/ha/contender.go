@@ -67,7 +67,7 @@ func (c *contender) run() {
 }
 
 // catchUp reads what has changed, and reports whether the store answers. It stops after an interval, because
-// records that are renewed one by one may change faster than they can be read.
+// records may change faster than they can be read.
 func (c *contender) catchUp() bool {
 	if c.reread.Swap(false) {
 		c.cursor, c.listed = 0, time.Time{}
@@ -175,12 +175,12 @@ func (c *contender) noteAbsentHolders() {
 // contend takes a lease that is free or has run out.
 func (c *contender) contend(ctx context.Context, seen observation) {
 	c.mu.Lock()
-	held, retryAt, quorate := c.held[seen.key] != nil, c.retries[seen.key].at, c.quorate
+	held, retryAt, mayHold := c.held[seen.key] != nil, c.retries[seen.key].at, c.mayHold
 	c.mu.Unlock()
 	if held || c.rt.Closing() {
 		return
 	}
-	eligible := quorate && (time.Now().After(retryAt) || seen.request() != nil)
+	eligible := mayHold && (time.Now().After(retryAt) || seen.request() != nil)
 	mine := seen.GetHolder() == c.node // left from before a cut, and stopped since
 	others := seen.GetHolder() != "" && !mine
 	var l *lease
@@ -210,13 +210,10 @@ func (c *contender) contend(ctx context.Context, seen observation) {
 	}
 }
 
-// expired reports whether another node's lease has run out. One that a member key renews has once that key is
-// revoked, later than the record was written: from then on only a write to the record can renew it.
+// expired reports whether another node's lease has run out: its record has not changed for a lease, and the holder's
+// member key was revoked after the record was written. From then on only a write to the record can renew the lease.
 func (c *contender) expired(ctx context.Context, seen observation) bool {
 	id, lease := seen.GetHolder(), time.Duration(seen.GetLeaseNanos())
-	if !seen.memberRenews() {
-		return time.Since(seen.since) >= lease
-	}
 	m, listed := c.member(id)
 	if !listed {
 		m.since = cmp.Or(c.absent[id], time.Now())

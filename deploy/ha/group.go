@@ -50,7 +50,7 @@ type Group struct {
 	callers  sync.Map    // by id, the *replaceCall of each Replace under way on this node
 
 	mu      sync.Mutex
-	quorate bool
+	mayHold bool              // the group has its quorum, and no old member
 	members map[string]member // the others, by id
 	held    map[string]*lease // by key
 	retries map[string]retry  // by key, after a failure on this node
@@ -75,16 +75,22 @@ func join(ctx context.Context, rt *core.Runtime, s settings) (*Group, error) {
 		return nil, errors.New("the runtime is in no cluster: see vertigo.WithCluster")
 	}
 	g := &Group{
-		settings: s, rt: rt, node: cluster.NodeID(), interval: s.leaseTime / intervalsPerLease, quorate: s.quorum == 1,
+		settings: s, rt: rt, node: cluster.NodeID(), interval: s.leaseTime / intervalsPerLease,
 		cluster: cluster, changed: newSignal(), members: map[string]member{}, held: map[string]*lease{}, retries: map[string]retry{},
 	}
 	var err error
 	if g.store.kv, g.store.stream, err = cluster.Bucket(ctx, "failover", 0); err != nil {
 		return nil, err
-	} else if _, joined := rt.Root().Values().LoadOrStore(joinedKey(s.name), g); joined {
-		return nil, errors.New("this runtime has joined it already")
 	}
 	g.store.conn, g.store.prefix = cluster.Conn(), "v1."+token(s.name)+"."
+	silentOld, err := g.refuseOldMembers(ctx)
+	if err != nil {
+		return nil, err
+	}
+	g.mayHold = s.quorum == 1 && !silentOld
+	if _, joined := rt.Root().Values().LoadOrStore(joinedKey(s.name), g); joined {
+		return nil, errors.New("this runtime has joined it already")
+	}
 	g.alive, g.end = context.WithCancel(context.Background())
 	rt.Own((*ownedGroup)(g))
 	if rt.Closing() {

@@ -92,6 +92,8 @@ func checkName(what, name string) error {
 
 // Join makes the runtime that ctx derives from a member of a group, until it closes. The runtime must be in
 // a cluster. Register the verticles first: from now on the node may be asked to run them.
+// Join fails if the group has a live member of a release that is too old to share it.
+//
 // In a task, Join and the methods of Group suspend only that task. They retry through a lost connection or
 // an election until ctx ends, or for 30 s if it has no deadline.
 func Join(ctx context.Context, opts ...Option) (*Group, error) {
@@ -150,8 +152,7 @@ func (g *Group) Deploy(ctx context.Context, name string, opts ...deploy.Option) 
 // the text. If no node holds the deployment, the next to take it tries the new options first. Replacements take
 // turns. Called from the deployment itself, Replace does not wait for the old instances to stop.
 //
-// If ctx ends first, the change may still be made. A holder whose version of Vertigo has no Replace cannot make
-// it, and the error is then errors.ErrUnsupported.
+// If ctx ends first, the change may still be made.
 func (g *Group) Replace(ctx context.Context, name string, opts ...deploy.Option) error {
 	_, err := describeChecked(name, opts)
 	if err == nil && g.isStarting(name) {

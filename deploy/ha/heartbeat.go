@@ -3,7 +3,6 @@ package ha
 import (
 	"context"
 	"errors"
-	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -21,15 +20,12 @@ type member struct {
 	revoked  bool      // it is a delete marker: the key has renewed nothing for a whole lease
 }
 
-// heartbeat writes the node's member key on every interval, which renews all its leases at once if two things hold.
-//
-// The key has not been revoked since the record was written. Each write is a compare-and-set on the last, and
+// heartbeat writes the node's member key on every interval. That renews all the node's leases at once, provided that
+// the key has not been revoked since their records were written. Each write is a compare-and-set on the last, and
 // whoever takes a lease first deletes the holder's key with another, so only one of the two succeeds.
 //
-// No member goes by records alone. Such a member writes its own key before it first looks at a record, and then
-// waits out a lease. So if it is not listed after our write, it takes nothing within a lease of that write.
-//
-// Otherwise each lease is renewed by a write to its record. The one goroutine of run owns the fields.
+// After a break in those writes, or in the look for old members that follows each, the records are written again.
+// The one goroutine of run owns the fields.
 type heartbeat struct {
 	*Group
 	revision uint64    // of the last write that succeeded
@@ -38,17 +34,28 @@ type heartbeat struct {
 }
 
 func (h *heartbeat) run() {
-	failing := false
+	var last error
 	for ok := true; ok; ok = core.Sleep(h.alive, h.interval) == nil {
 		err := h.beat()
-		if err != nil && !failing && !h.rt.Closing() {
-			h.rt.Logger.Warn("the failover group cannot reach its store", "group", h.name, "error", err)
-		}
-		failing = err != nil
+		h.logChange(last, err)
+		last = err
 	}
 	limit, cancel := h.attempt(context.Background())
 	defer cancel()
 	_ = h.store.stream.Purge(limit, jetstream.WithPurgeSubject(h.store.subject(h.store.memberKey(h.node)))) // another node will, if not
+}
+
+// logChange logs the failure of a beat, unless the last one failed in the same way.
+func (h *heartbeat) logChange(last, err error) {
+	old := errors.Is(err, errOldMember)
+	repeated := last != nil && old == errors.Is(last, errOldMember)
+	switch {
+	case err == nil || repeated || h.rt.Closing():
+	case old:
+		h.rt.Logger.Error("this node runs no failover deployment until an old member has been silent for a lease", "group", h.name, "error", err)
+	default:
+		h.rt.Logger.Warn("the failover group cannot reach its store", "group", h.name, "error", err)
+	}
 }
 
 func (h *heartbeat) beat() error {
@@ -57,9 +64,12 @@ func (h *heartbeat) beat() error {
 	}
 	limit, cancel := h.attempt(h.alive)
 	defer cancel()
-	byRecord, err := h.readMembers(limit)
-	if err != nil || byRecord {
+	err := h.readMembers(limit)
+	if err != nil {
 		h.floor = time.Now()
+	}
+	if errors.Is(err, errOldMember) {
+		return err // with nothing renewed, a slow stop is cut short before that member can take the lease
 	}
 	for _, l := range h.leases() {
 		if sent := l.writeSent.Load(); sent != nil && sent.After(h.floor) {
@@ -100,51 +110,55 @@ func (h *heartbeat) write() error {
 	return nil
 }
 
-// readMembers counts the live members, and reports whether any member goes by records alone.
-func (h *heartbeat) readMembers(ctx context.Context) (byRecord bool, _ error) {
+// readMembers counts the live members, and fails with errOldMember if an old one may be live.
+func (h *heartbeat) readMembers(ctx context.Context) error {
 	keys, asOf, err := h.store.keys(ctx, memberKeys)
 	if err != nil {
-		return false, err
+		return err
 	} else if asOf < h.revision {
-		return false, errors.New("the list of members is out of date")
+		return errors.New("the list of members is out of date")
 	}
 	delete(keys, h.store.memberKey(h.node))
 	entries, err := h.getAll(ctx, keys)
 	if err != nil {
-		return false, err
+		return err
 	}
 	live, members := 1, map[string]member{}
+	var old error
 	for _, e := range entries {
-		var value wirev1.FailoverMember
-		if !e.deleted && (proto.Unmarshal(e.value, &value) != nil || !value.GetHonoursMemberRenewal()) {
-			byRecord = true
-		}
-		id := strings.TrimPrefix(e.key, h.store.memberKey(""))
+		id := h.memberID(e)
 		m, known := h.member(id)
 		if e.revision != m.revision {
 			m = member{e.revision, time.Now(), known, e.deleted}
 		}
 		members[id] = m
+		if e.isOldMember() && time.Since(m.since) < h.oldMemberSilence() {
+			old = oldMemberError(id)
+		}
 		if m.changed && !m.revoked && time.Since(m.since) < stopAfter*h.interval {
 			live++
 		} else if time.Since(m.since) > 4*h.leaseTime {
 			_ = h.store.sweep(ctx, e.key, e.revision) // or the next interval does
 		}
 	}
-	h.setMembers(members, live >= h.quorum)
-	return byRecord, nil
+	if old == nil && live < h.quorum {
+		h.setMembers(members, errNoQuorum)
+		return nil
+	}
+	h.setMembers(members, old)
+	return old
 }
 
 // getAll reads keys side by side, so that a renewal takes no longer in a large group. It leaves out those that are gone.
-func (h *heartbeat) getAll(ctx context.Context, keys map[string]bool) (entries []entry, err error) {
+func (g *Group) getAll(ctx context.Context, keys map[string]bool) (entries []entry, err error) {
 	type result struct {
 		entry
 		err error
 	}
 	results := make(chan result, len(keys))
 	for key := range keys {
-		h.spawn(func() {
-			e, err := h.store.get(ctx, key)
+		g.spawn(func() {
+			e, err := g.store.get(ctx, key)
 			results <- result{e, err}
 		})
 	}
@@ -165,13 +179,14 @@ func (g *Group) member(id string) (m member, known bool) {
 	return m, known
 }
 
-func (g *Group) setMembers(members map[string]member, quorate bool) {
+// setMembers notes the other members. Given a reason why this node may hold no lease, it gives up those that it has.
+func (g *Group) setMembers(members map[string]member, barred error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.members, g.quorate = members, quorate
-	if !quorate {
+	g.members, g.mayHold = members, barred == nil
+	if barred != nil {
 		for _, l := range g.held {
-			l.lose(errNoQuorum)
+			l.lose(barred)
 		}
 	}
 }

@@ -17,11 +17,6 @@ type record struct {
 	revision uint64
 }
 
-// memberRenews reports whether the holder's member key renews the lease, which a holder of the first release's does not.
-func (r record) memberRenews() bool {
-	return r.GetHolder() != "" && r.GetRenewingMember() == r.GetHolder()
-}
-
 // neverStarted reports whether a Start has been tried and none has yet succeeded.
 func (r record) neverStarted() bool {
 	return r.GetStarting() != "" && (r.GetHolder() == "" || r.GetHolder() == r.GetStarting())

@@ -2,7 +2,6 @@ package ha_test
 
 import (
 	"encoding/base64"
-	"errors"
 	"strings"
 	"testing"
 	"time"
@@ -11,7 +10,6 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/vertigo/vertigo/deploy"
 	"github.com/vertigo/vertigo/deploy/ha"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
 	"github.com/vertigo/vertigo/proto/wirev1"
@@ -81,26 +79,6 @@ func TestAnIdleRecordIsNeitherWrittenNorReadAndStaysHeld(t *testing.T) {
 	testutil.Are(t, []int{len(s.started), len(s.ended)}, 1, 0)
 }
 
-func TestAMemberOfTheFirstReleaseThatJoinsLaterSeesRenewals(t *testing.T) {
-	t.Parallel()
-	s := newSite(t)
-	a, raw := s.join(ha.Lease(rawLease)), s.rawMember()
-	testutil.OK(t, a.deployJob())
-	raw.during(a, 4, func() {})
-	var last uint64
-	var since time.Time
-	raw.during(a, 25, func() {
-		testutil.Must(raw.kv.Put(t.Context(), keyPrefix+"m.old", nil))
-		r, revision := raw.job()
-		if revision != last {
-			last, since = revision, time.Now()
-		}
-		testutil.Equal(t, time.Duration(r.GetLeaseNanos()), rawLease) // so it takes over as soon if this node dies
-		testutil.Equal(t, time.Since(since) < rawLease, true)
-	})
-	testutil.Are(t, []int{len(s.started), len(s.ended)}, 1, 0)
-}
-
 func TestALeaseIsTakenOnlyOnceItsRenewalsEnd(t *testing.T) {
 	member := &wirev1.FailoverMember{HonoursMemberRenewal: true}
 	for name, c := range map[string]struct {
@@ -155,10 +133,10 @@ func TestAHolderWhoseKeyIsRevokedRenewsTheRecord(t *testing.T) {
 	testutil.Equal(t, len(s.ended), 0)
 }
 
-func TestAHolderNoticesWhatAMemberOfTheFirstReleaseWrites(t *testing.T) {
+func TestAHolderNoticesWhatIsWrittenUnannounced(t *testing.T) {
 	for name, change := range map[string]func(*wirev1.FailoverRecord){
 		"an undeploy": func(r *wirev1.FailoverRecord) { r.Undeployed = true },
-		"a take-over": func(r *wirev1.FailoverRecord) { r.Holder, r.LeaseNanos = "old", int64(time.Hour) },
+		"a take-over": func(r *wirev1.FailoverRecord) { r.Holder, r.LeaseNanos = "x", int64(time.Hour) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -172,20 +150,6 @@ func TestAHolderNoticesWhatAMemberOfTheFirstReleaseWrites(t *testing.T) {
 			testutil.Receive(t, s.ended)
 		})
 	}
-}
-
-func TestReplaceIsRefusedForAHolderOfTheFirstRelease(t *testing.T) {
-	s := newSite(t)
-	a, raw := s.join(noPolling), s.rawMember()
-	r := heldBy("old", "earlier")
-	r.LeaseNanos, r.Starting = int64(time.Hour), "earlier"
-	before := raw.put(jobKey, r)
-	err := a.Replace(a.Ctx, "job", deploy.Config("new"))
-	testutil.Is(t, err, errors.ErrUnsupported)
-	testutil.Says(t, err, "node old")
-	testutil.Says(t, a.deployJob(deploy.Worker()), "other options") // and not that it has yet to start
-	_, after := raw.job()
-	testutil.Equal(t, after, before)
 }
 
 func TestATakeOverHasTheOtherNodesSuspectTheLastHolder(t *testing.T) {

@@ -77,13 +77,6 @@ func (g *Group) replace(ctx context.Context, call *replaceCall, name string, opt
 			return true, errors.New(string(outcome.GetError()))
 		case r.GetUndeployed():
 			return true, ErrNotDeployed
-		case r.GetHolder() != "" && !r.memberRenews():
-			if r.GetReplacement().GetId() == id { // or a later holder would carry it out
-				if _, err := g.store.write(ctx, r, func(next *wirev1.FailoverRecord) { next.Replacement = nil }); err != nil {
-					return false, err
-				}
-			}
-			return true, fmt.Errorf("its holder, node %s, runs a version of Vertigo that has no Replace: %w", r.GetHolder(), errors.ErrUnsupported)
 		case r.request().GetId() == id:
 			return false, errors.New("it has no outcome yet, and may still take effect")
 		case r.request() != nil:

@@ -48,9 +48,9 @@ func (g *Group) create(ctx context.Context, d *wirev1.Deployment, inside bool) e
 		}
 		fresh := record{FailoverRecord: &wirev1.FailoverRecord{Deployment: d}, key: key, revision: existing.revision}
 		g.mu.Lock()
-		quorate := g.quorate
+		mayHold := g.mayHold
 		g.mu.Unlock()
-		if quorate {
+		if mayHold {
 			l, err = g.acquire(ctx, fresh, true)
 		} else if _, err = g.store.write(ctx, fresh, func(*wirev1.FailoverRecord) {}); err == nil {
 			g.announce()

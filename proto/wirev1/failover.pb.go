@@ -135,7 +135,7 @@ type FailoverRecord struct {
 	LeaseNanos int64 `protobuf:"varint,3,opt,name=lease_nanos,json=leaseNanos,proto3" json:"lease_nanos,omitempty"`
 	// Set by an undeploy. The holder then stops the deployment and deletes the record.
 	Undeployed bool `protobuf:"varint,4,opt,name=undeployed,proto3" json:"undeployed,omitempty"`
-	// The holder, if its member key renews this lease too. Such a holder also carries out replacements.
+	// The holder. 3dac072 takes a holder that is not named here for one of 65973bf, whose member key renews nothing.
 	RenewingMember string `protobuf:"bytes,5,opt,name=renewing_member,json=renewingMember,proto3" json:"renewing_member,omitempty"`
 	// The last holder, until a Start has succeeded for the first time.
 	Starting string `protobuf:"bytes,6,opt,name=starting,proto3" json:"starting,omitempty"`
@@ -233,7 +233,7 @@ func (x *FailoverRecord) GetOutcomes() []*ReplacementOutcome {
 	return nil
 }
 
-// FailoverMember is the value of a member key. A member whose value is empty goes by records alone.
+// FailoverMember is the value of a member key. A member whose value is empty is of 65973bf, and is refused.
 type FailoverMember struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// It takes no lease that a member key still renews.
