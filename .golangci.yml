@@ -172,6 +172,7 @@ linters:
           files: ["**/internal/instance/*.go", "!$test"]
           allow:
             - github.com/vertigo/vertigo/internal/core
+            - github.com/vertigo/vertigo/internal/option
             - github.com/vertigo/vertigo/internal/stopping
             - github.com/vertigo/vertigo/context$
           deny: *project

@@ -29,7 +29,7 @@ var errNilConstructor = errors.New("the constructor is nil")
 // If a Start fails, the other instances are stopped and all close hooks have run before the error is
 // returned. The end of ctx cancels an unfinished Start, and means nothing afterwards.
 func Verticle[V actor.Verticle](ctx std.Context, construct func() V, opts ...Option) (*Deployment, error) {
-	return deploy(ctx, sourceOf(construct), opts)
+	return deploy(ctx, sourceOf(construct), applying(opts))
 }
 
 // Func deploys a verticle that is only a Start function. Its state is that function's variables.
@@ -41,7 +41,7 @@ func Func(ctx std.Context, start func(*context.Context) error, opts ...Option) (
 	return deploy(ctx, source{
 		name:   runtime.FuncForPC(reflect.ValueOf(start).Pointer()).Name(),
 		create: func() (actor.Verticle, error) { return startFunc(start), nil },
-	}, opts)
+	}, applying(opts))
 }
 
 type startFunc func(*context.Context) error
@@ -106,7 +106,7 @@ func (s source) several(n int) (verticles []actor.Verticle, err error) {
 	return verticles, err
 }
 
-func deploy(ctx std.Context, from source, opts []Option) (*Deployment, error) {
+func deploy(ctx std.Context, from source, configure instance.Configure) (*Deployment, error) {
 	caller, err := core.From(ctx)
 	if err != nil {
 		return nil, err
@@ -115,7 +115,7 @@ func deploy(ctx std.Context, from source, opts []Option) (*Deployment, error) {
 		return nil, fmt.Errorf("deploy: %w", err)
 	}
 	d := newDeployment(caller)
-	g, err := d.newGeneration(ctx, from, defaults, opts)
+	g, err := d.newGeneration(ctx, from, instance.Defaults, configure)
 	if err != nil {
 		return nil, fmt.Errorf("deploy: %w", err)
 	}

@@ -12,7 +12,6 @@ import (
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/executor"
-	"github.com/vertigo/vertigo/internal/instance"
 	"github.com/vertigo/vertigo/internal/stopping"
 )
 
@@ -39,15 +38,6 @@ type Deployment struct {
 	err          error
 	done         chan struct{}
 	watchers     container.List[*watcher]
-}
-
-func init() {
-	instance.FailureOf = func(deployment any) error {
-		d := deployment.(*Deployment)
-		d.mu.Lock()
-		defer d.mu.Unlock()
-		return d.current.cause
-	}
 }
 
 func newDeployment(caller *core.Context) *Deployment {

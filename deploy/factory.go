@@ -12,6 +12,7 @@ import (
 
 	"github.com/vertigo/vertigo/actor"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/instance"
 )
 
 // Factory makes one verticle from a name, prefix included. It runs in the call that deploys, once for each
@@ -35,11 +36,15 @@ type rankedFactory struct {
 // They are tried in order until one makes a verticle. If there are none, the name is looked up among
 // those given to Register.
 func Named(ctx std.Context, name string, opts ...Option) (*Deployment, error) {
+	return deployNamed(ctx, name, applying(opts))
+}
+
+func deployNamed(ctx std.Context, name string, configure instance.Configure) (*Deployment, error) {
 	caller, err := core.From(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return deploy(ctx, managerService.Of(caller.Runtime()).factories.source(name), opts)
+	return deploy(ctx, managerService.Of(caller.Runtime()).factories.source(name), configure)
 }
 
 // Register makes a constructor known to Named. It runs where a [Factory] does, and must not block.

@@ -18,7 +18,7 @@ import (
 type generation struct {
 	deployment *Deployment
 	group      core.Group
-	extras     *extras
+	extras     *instance.Extras
 	create     func() (actor.Verticle, error)
 	verticles  []actor.Verticle // until they are spawned
 	starting   executor.Latch
@@ -32,44 +32,41 @@ type generation struct {
 	stopErrs  *[]error // a pointer, since there are hardly ever any
 }
 
-func (d *Deployment) newGeneration(ctx std.Context, from source, s settings, opts []Option) (*generation, error) {
-	if err := s.apply(opts); err != nil {
+func (d *Deployment) newGeneration(ctx std.Context, from source, inherited instance.Settings, configure instance.Configure) (*generation, error) {
+	s, err := configure(inherited)
+	if err != nil {
 		return nil, err
 	}
-	if token, ok := ctx.Value(instance.TokenKey{}).(uint64); ok {
-		s.token = token
+	g := &generation{deployment: d, extras: &instance.Defaults.Extras, create: from.create}
+	if s.Extras != instance.Defaults.Extras {
+		g.extras = new(s.Extras)
 	}
-	g := &generation{deployment: d, extras: &defaults.extras, create: from.create}
-	if s.extras != defaults.extras {
-		g.extras = new(s.extras)
-	}
-	if (s.instances > 1 || s.policy.Directive() == instance.Restart) && ctx.Value(instance.SingleValueKey{}) != nil {
+	if (s.Instances > 1 || s.Policy.Directive() == instance.Restart) && ctx.Value(instance.SingleValueKey{}) != nil {
 		return nil, errors.New("one verticle value cannot serve Instances or Restart: " +
 			"use deploy.Verticle(k.Context(), constructor, options...)")
 	}
-	var err error
-	if g.verticles, err = from.several(s.instances); err != nil {
+	if g.verticles, err = from.several(s.Instances); err != nil {
 		return nil, err
 	}
 	scheduler := d.manager.rt.Scheduler
 	workers := scheduler.Workers()
-	if s.pool != "" {
-		if workers, err = scheduler.Hold(s.pool, s.poolSize, 0); err != nil {
+	if s.Pool != "" {
+		if workers, err = scheduler.Hold(s.Pool, s.PoolSize, 0); err != nil {
 			return nil, err
 		}
 	}
 	g.group = core.Group{
-		ID: d.id, Name: cmp.Or(from.name, reflect.TypeOf(g.verticles[0]).String()), Count: s.instances,
-		Config: s.config, Kind: s.kind, LoopGroup: s.loopGroup, Workers: workers, Token: s.token, Serial: s.serial, Limits: core.NoLimits,
+		ID: d.id, Name: cmp.Or(from.name, reflect.TypeOf(g.verticles[0]).String()), Count: s.Instances,
+		Config: s.Config, Kind: s.Kind, LoopGroup: s.LoopGroup, Workers: workers, Token: s.Token, Serial: s.Serial, Limits: core.NoLimits,
 	}
-	if s.limits != *core.NoLimits {
-		g.group.Limits = new(s.limits)
+	if s.Limits != *core.NoLimits {
+		g.group.Limits = new(s.Limits)
 	}
-	if s.limits.Task > 0 {
-		scheduler.AddTaskLimit(s.limits.Task)
+	if s.Limits.Task > 0 {
+		scheduler.AddTaskLimit(s.Limits.Task)
 	}
-	if s.loopGroup != "" {
-		scheduler.HoldLoopGroup(s.loopGroup)
+	if s.LoopGroup != "" {
+		scheduler.HoldLoopGroup(s.LoopGroup)
 	}
 	if d.parent != nil {
 		g.group.SetParent(d.parent.Group())
@@ -86,8 +83,11 @@ func (g *generation) release() {
 }
 
 // settings returns what a replacement inherits.
-func (g *generation) settings() settings {
-	return settings{g.group.Count, g.group.Kind, g.group.LoopGroup, g.group.Config, g.group.Serial, *g.group.Limits, *g.extras}
+func (g *generation) settings() instance.Settings {
+	return instance.Settings{
+		Instances: g.group.Count, Kind: g.group.Kind, LoopGroup: g.group.LoopGroup, Config: g.group.Config,
+		Serial: g.group.Serial, Limits: *g.group.Limits, Extras: *g.extras,
+	}
 }
 
 // spawn queues every Start. The caller holds the deployment's mutex, so a stop finds all instances or none.
@@ -99,7 +99,7 @@ func (g *generation) spawn() {
 	g.over.Add(1)
 	g.instances = make([]instance.Instance, g.living)
 	for i, verticle := range g.verticles {
-		spec := instance.Spec{Index: i, Verticle: verticle, Policy: g.extras.policy, Deployer: g}
+		spec := instance.Spec{Index: i, Verticle: verticle, Policy: g.extras.Policy, Deployer: g}
 		g.instances[i] = instance.New(d.manager.rt, &g.group, spec)
 		g.instances[i].Spawn()
 	}

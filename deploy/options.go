@@ -9,7 +9,6 @@ import (
 	"github.com/vertigo/vertigo/actor"
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/instance"
-	"github.com/vertigo/vertigo/internal/option"
 )
 
 const maxInstances = 10_000_000
@@ -17,43 +16,12 @@ const maxInstances = 10_000_000
 // Option is a setting for a deployment.
 type Option func(*settings) error
 
-type settings struct {
-	instances int
-	kind      core.Kind
-	loopGroup string
-	config    []byte
-	serial    bool
-	limits    core.Limits
-	extras
-}
-
-// extras are the settings that a core.Group does not keep, and that most deployments leave alone.
-type extras struct {
-	pool     string
-	poolSize int
-	policy   instance.Policy
-	token    uint64 // the fencing token, for a deployment under a lease
-}
-
-var defaults = settings{instances: 1}
-
-func init() {
-	instance.DescribeOptions = func(opts any) (instance.Options, error) {
-		s := defaults
-		if err := s.apply(opts.([]Option)); err != nil {
-			return instance.Options{}, err
-		}
-		return instance.Options{
-			Instances: s.instances, Kind: s.kind, LoopGroup: s.loopGroup, Pool: s.pool, PoolSize: s.poolSize,
-			Config: s.config, Serial: s.serial, Limits: s.limits, Policy: s.policy,
-		}, nil
-	}
-}
+type settings instance.Settings
 
 // Instances sets how many instances there are, from 1, the default, to ten million.
 func Instances(n int) Option {
 	return func(s *settings) error {
-		s.instances = n
+		s.Instances = n
 		if n < 1 || n > maxInstances {
 			return fmt.Errorf("the number of instances must be from 1 to %d, not %d", maxInstances, n)
 		}
@@ -69,7 +37,7 @@ func MultiThreadedWorker() Option { return ofKind(core.MultiThreadedWorker) }
 
 func ofKind(kind core.Kind) Option {
 	return func(s *settings) error {
-		s.kind = kind
+		s.Kind = kind
 		return nil
 	}
 }
@@ -78,7 +46,7 @@ func ofKind(kind core.Kind) Option {
 // All who name a pool share it, and must agree on its size.
 func Pool(name string, size int) Option {
 	return func(s *settings) error {
-		s.pool, s.poolSize = name, size
+		s.Pool, s.PoolSize = name, size
 		if name == "" {
 			return errors.New("the pool's name is empty")
 		}
@@ -90,7 +58,7 @@ func Pool(name string, size int) Option {
 // They stay there under any placement, so no two of the group's tasks ever run at the same time.
 func LoopGroup(name string) Option {
 	return func(s *settings) error {
-		s.loopGroup = name
+		s.LoopGroup = name
 		if name == "" {
 			return errors.New("the loop group's name is empty")
 		}
@@ -105,7 +73,7 @@ func LoopGroup(name string) Option {
 // A request from such a task to its own instance fails at once. A cycle of requests through it can only time out.
 func Serial() Option {
 	return func(s *settings) error {
-		s.serial = true
+		s.Serial = true
 		return nil
 	}
 }
@@ -115,7 +83,7 @@ func Serial() Option {
 // The stop's deadline still applies.
 func DrainWait(d time.Duration) Option {
 	return func(s *settings) error {
-		s.limits.DrainWait = d
+		s.Limits.DrainWait = d
 		if d <= 0 {
 			return fmt.Errorf("the drain wait must be positive, not %v", d)
 		}
@@ -127,7 +95,7 @@ func DrainWait(d time.Duration) Option {
 // The default is that of the runtime, or of the pool. Blocking calls keep their pool's limit.
 func TaskLimit(d time.Duration) Option {
 	return func(s *settings) error {
-		s.limits.Task = d
+		s.Limits.Task = d
 		if d <= 0 {
 			return fmt.Errorf("the task limit must be positive, not %v", d)
 		}
@@ -139,7 +107,7 @@ func TaskLimit(d time.Duration) Option {
 // config are not seen. Pass JSON text as a json.RawMessage.
 func Config(config any) Option {
 	return func(s *settings) (err error) {
-		if s.config, err = json.Marshal(config); err != nil {
+		if s.Config, err = json.Marshal(config); err != nil {
 			return fmt.Errorf("encoding the configuration: %w", err)
 		}
 		return nil
@@ -149,26 +117,11 @@ func Config(config any) Option {
 // Supervise sets what follows a panic in an instance. The default is actor.Resume.
 func Supervise(policy actor.Policy) Option {
 	return func(s *settings) error {
-		s.policy = instance.Policy(policy)
-		return s.policy.Check()
+		s.Policy = instance.Policy(policy)
+		return s.Policy.Check()
 	}
 }
 
-func (s *settings) apply(opts []Option) error {
-	// A replacement that is given one kind of placement drops the other kind, which it inherited.
-	inherited := *s
-	s.kind, s.loopGroup = core.EventLoop, ""
-	if err := option.Apply(s, opts); err != nil {
-		return err
-	}
-	switch onPool, inGroup := s.kind != core.EventLoop, s.loopGroup != ""; {
-	case onPool && inGroup:
-		return fmt.Errorf("a worker runs on no loop, so it cannot be in the loop group %q", s.loopGroup)
-	case !onPool && !inGroup:
-		s.kind, s.loopGroup = inherited.kind, inherited.loopGroup
-	}
-	if s.serial && s.kind == core.MultiThreadedWorker {
-		return errors.New("a multi-threaded worker runs its tasks in parallel, so it cannot be Serial")
-	}
-	return nil
+func applying(opts []Option) instance.Configure {
+	return func(inherited instance.Settings) (instance.Settings, error) { return instance.Apply(inherited, opts) }
 }

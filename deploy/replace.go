@@ -11,17 +11,6 @@ import (
 	"github.com/vertigo/vertigo/internal/instance"
 )
 
-func init() {
-	instance.ReplaceNamed = func(ctx std.Context, deployment any, name string, opts any) (func() error, error) {
-		d := deployment.(*Deployment)
-		old, err := d.startSuccessor(ctx, d.manager.factories.source(name), opts.([]Option))
-		if err != nil {
-			return nil, err
-		}
-		return func() error { return d.stopGenerations(std.Background(), []*generation{old}, false) }, nil
-	}
-}
-
 // Replace changes a deployment's verticle while it runs. It starts the new instances, moves the traffic to
 // them in one step for each address, and drains and stops the old ones as Undeploy does. The id stays,
 // and so does any option not given again. It calls construct as [Verticle] does.
@@ -35,7 +24,7 @@ func Replace[V actor.Verticle](ctx std.Context, d *Deployment, construct func() 
 	case d == nil:
 		return errors.New("deploy: the deployment to replace is nil")
 	}
-	old, err := d.startSuccessor(ctx, sourceOf(construct), opts)
+	old, err := d.startSuccessor(ctx, sourceOf(construct), applying(opts))
 	if err != nil {
 		return fmt.Errorf("deploy: replacing %s: %w", d.id, err)
 	}
@@ -46,13 +35,13 @@ func Replace[V actor.Verticle](ctx std.Context, d *Deployment, construct func() 
 }
 
 // startSuccessor starts a new generation, gives it the traffic and returns the one that had it.
-func (d *Deployment) startSuccessor(ctx std.Context, from source, opts []Option) (*generation, error) {
+func (d *Deployment) startSuccessor(ctx std.Context, from source, configure instance.Configure) (*generation, error) {
 	old, turn, err := d.takeTurn(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer turn.Done()
-	g, err := d.newGeneration(ctx, from, old.settings(), opts)
+	g, err := d.newGeneration(ctx, from, old.settings(), configure)
 	if err != nil {
 		return nil, err
 	}

@@ -170,7 +170,7 @@ func (g *Group) Replace(ctx context.Context, name string, opts ...deploy.Option)
 }
 
 func describeChecked(name string, opts []deploy.Option) (*wirev1.Deployment, error) {
-	options, err := instance.DescribeOptions(opts)
+	options, err := instance.Apply(instance.Defaults, opts)
 	if err = cmp.Or(err, checkName("verticle", name)); err != nil {
 		return nil, err
 	} else if len(options.Config) > maxConfig {

@@ -8,7 +8,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/vertigo/vertigo/deploy"
 	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/instance"
 	"github.com/vertigo/vertigo/proto/wirev1"
@@ -119,7 +118,7 @@ func (l *lease) hold() {
 	switch {
 	case errors.Is(reason, errUndeployed) || l.first && d == nil:
 		forGood = true
-	case d != nil && l.ownStop.Load() && instance.FailureOf(d) == nil: // undeployed here, or by itself
+	case d != nil && l.ownStop.Load() && d.Failure() == nil: // undeployed here, or by itself
 		forGood = true
 	case g.rt.Closing():
 		forGood = d != nil && reason == nil && !g.handOver
@@ -135,9 +134,9 @@ func (l *lease) hold() {
 }
 
 // start deploys with the options of a replacement that waited for a holder, or failing that with the record's.
-func (l *lease) start(fenced context.Context, taken record) (*deploy.Deployment, error) {
-	with := func(ctx context.Context, options *wirev1.Deployment) (*deploy.Deployment, error) {
-		d, err := deploy.Named(context.WithValue(l.group.rt.Root().Detached(ctx), instance.TokenKey{}, l.token), l.name, optionsOf(options)...)
+func (l *lease) start(fenced context.Context, taken record) (instance.Deployment, error) {
+	with := func(ctx context.Context, options *wirev1.Deployment) (instance.Deployment, error) {
+		d, err := instance.DeployNamed(l.group.rt.Root().Detached(ctx), l.name, l.configure(options))
 		if err != nil {
 			l.awaitRollback(fenced)
 		}
@@ -156,6 +155,14 @@ func (l *lease) start(fenced context.Context, taken record) (*deploy.Deployment,
 		}
 	}
 	return with(l.lost, taken.GetDeployment())
+}
+
+// configure gives a generation the stored options, and the lease's token.
+func (l *lease) configure(options *wirev1.Deployment) instance.Configure {
+	return func(inherited instance.Settings) (instance.Settings, error) {
+		inherited.Token = l.token
+		return instance.Apply(inherited, optionsOf(options))
+	}
 }
 
 // report gives Deploy the outcome of the first Start, or logs a failure that it no longer waits for.
@@ -192,7 +199,7 @@ func (l *lease) release(began time.Time, failed bool) {
 
 // run waits for the deployment to end, and ends it if the lease is lost. Meanwhile it has replacements carried out,
 // but for the one with the id given.
-func (l *lease) run(fenced context.Context, d *deploy.Deployment, concluded string) error {
+func (l *lease) run(fenced context.Context, d instance.Deployment, concluded string) error {
 	g := l.group
 	running, stop := context.WithCancel(l.lost)
 	var replacing executor.Latch // so that the record is given back with the options that ran last
@@ -213,7 +220,7 @@ func (l *lease) run(fenced context.Context, d *deploy.Deployment, concluded stri
 			}
 		case <-d.Done():
 			l.noteOwnStop(true)
-			return instance.FailureOf(d) // not the error of a Stop, after which it was still meant to end
+			return d.Failure() // not the error of a Stop, after which it was still meant to end
 		case <-l.lost.Done():
 			l.noteOwnStop(l.isStopping())
 			l.cancelled.Store(true)

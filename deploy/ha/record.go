@@ -30,7 +30,7 @@ func (r record) request() *wirev1.Replacement {
 	return nil
 }
 
-func describe(name string, o instance.Options) *wirev1.Deployment {
+func describe(name string, o instance.Settings) *wirev1.Deployment {
 	maxRestarts, within := o.Policy.Limit()
 	return &wirev1.Deployment{
 		Name: []byte(name), Instances: uint32(o.Instances), Kind: wirev1.Deployment_Kind(o.Kind),

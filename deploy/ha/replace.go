@@ -117,11 +117,11 @@ func merge(old *wirev1.Deployment, opts []deploy.Option) (*wirev1.Deployment, er
 }
 
 // replace carries out a request on the holder. The new options are stored as soon as they have the traffic.
-func (l *lease) replace(running context.Context, d *deploy.Deployment, request *wirev1.Replacement) {
+func (l *lease) replace(running context.Context, d instance.Deployment, request *wirev1.Replacement) {
 	g := l.group
 	limit, cancel := context.WithTimeout(running, time.Duration(request.GetTimeoutNanos()))
 	defer cancel()
-	stopOld, err := instance.ReplaceNamed(g.rt.Root().Detached(limit), d, l.name, optionsOf(request.GetDeployment()))
+	stopOld, err := d.Replace(g.rt.Root().Detached(limit), l.configure(request.GetDeployment()))
 	if err == nil {
 		l.adopt(request)
 		if call := g.callOf(request); call != nil && call.inside { // the stop would wait for that call, or cancel it
