@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/vertigo/vertigo/internal/core"
-	"github.com/vertigo/vertigo/internal/longqueue"
 	_ "github.com/vertigo/vertigo/scheduler" // it runs every context
 )
 
@@ -146,7 +145,7 @@ func (c *Context) Post(fn func()) error {
 	if !c.inner().Post(fn) {
 		return ErrClosed
 	}
-	longqueue.Note(c.inner())
+	c.inner().NoteLongQueue()
 	return nil
 }
 

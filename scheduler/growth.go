@@ -2,7 +2,6 @@ package scheduler
 
 import (
 	"github.com/vertigo/vertigo/internal/core"
-	"github.com/vertigo/vertigo/internal/longqueue"
 )
 
 // growth follows the length of one queue from check to check.
@@ -13,12 +12,12 @@ type growth struct {
 // due reports whether a queue that was long at the last check has grown since, to twice what was last reported.
 // So a burst that is being worked off is not reported.
 func (g *growth) due(length int) bool {
-	due := g.last >= longqueue.Long && length > g.last && length >= 2*g.reported
+	due := g.last >= core.LongQueue && length > g.last && length >= 2*g.reported
 	g.last = length
 	switch {
 	case due:
 		g.reported = length
-	case length < longqueue.Short:
+	case length < core.ShortQueue:
 		g.reported = 0
 	}
 	return due
@@ -33,7 +32,7 @@ func (w *watchdog) checkQueues() {
 		}
 	}
 	posts := map[*core.Context]growth{}
-	for c, queued := range longqueue.All(rt) {
+	for c, queued := range rt.LongQueues() {
 		g := w.posts[c]
 		if g.due(queued) {
 			c.Logger().Warn("a context's queue of posted tasks keeps growing", "queued", queued)

@@ -5,7 +5,6 @@ import (
 	"runtime/debug"
 
 	"github.com/vertigo/vertigo/internal/executor"
-	"github.com/vertigo/vertigo/internal/handover"
 	"github.com/vertigo/vertigo/internal/stats"
 )
 
@@ -18,9 +17,6 @@ type Supervisor interface {
 	// Handover returns what passes from one life to the next.
 	Handover() *Handover
 }
-
-// Handover is what passes from one life of an instance to the next.
-type Handover = handover.Store[*Context]
 
 // Guard calls fn and then done, with a *PanicError if fn panicked or called runtime.Goexit.
 // After Goexit the goroutine still ends, so whatever must follow fn belongs in done.

@@ -1,5 +1,4 @@
-// Package handover keeps what a crashed life of an instance leaves to the next.
-package handover
+package core
 
 import (
 	"sync"
@@ -8,37 +7,37 @@ import (
 )
 
 // Retained is something that outlives a crash, such as a consumer's backlog or a server's socket.
-type Retained[Life any] interface {
+type Retained interface {
 	// Discard ends it, because no new life has claimed it. It must not block.
-	Discard(next Life)
+	Discard(next *Context)
 }
 
-// Store keeps what is retained between one life of an instance and the next. The zero value is empty.
-type Store[Life any] struct {
+// Handover keeps what a crashed life of an instance leaves to the next. The zero value is empty.
+type Handover struct {
 	mu      sync.Mutex
-	entries container.List[*entry[Life]]
-	byKey   map[any][]*entry[Life] // keys are of types private to the package that leaves them
+	entries container.List[*handoverEntry]
+	byKey   map[any][]*handoverEntry // keys are of types private to the package that leaves them
 }
 
-type entry[Life any] struct {
-	retained Retained[Life]
-	link     container.Link[*entry[Life]]
+type handoverEntry struct {
+	retained Retained
+	link     container.Link[*handoverEntry]
 }
 
 // Put keeps value for the next life.
-func (h *Store[Life]) Put(key any, value Retained[Life]) {
+func (h *Handover) Put(key any, value Retained) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.byKey == nil {
-		h.byKey = make(map[any][]*entry[Life])
+		h.byKey = make(map[any][]*handoverEntry)
 	}
-	e := &entry[Life]{retained: value}
+	e := &handoverEntry{retained: value}
 	h.entries.Push(&e.link, e)
 	h.byKey[key] = append(h.byKey[key], e)
 }
 
 // Claim takes the oldest value put under key, or returns nil.
-func (h *Store[Life]) Claim(key any) Retained[Life] {
+func (h *Handover) Claim(key any) Retained {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	left := h.byKey[key]
@@ -51,10 +50,10 @@ func (h *Store[Life]) Claim(key any) Retained[Life] {
 }
 
 // Discard ends everything that is unclaimed.
-func (h *Store[Life]) Discard(next Life) {
+func (h *Handover) Discard(next *Context) {
 	h.mu.Lock()
 	unclaimed := h.entries
-	h.entries, h.byKey = container.List[*entry[Life]]{}, nil
+	h.entries, h.byKey = container.List[*handoverEntry]{}, nil
 	h.mu.Unlock()
 	for e := range unclaimed.All() {
 		e.retained.Discard(next)
