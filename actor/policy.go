@@ -4,13 +4,12 @@ import (
 	"slices"
 	"time"
 
+	"github.com/vertigo/vertigo/internal/backoff"
 	"github.com/vertigo/vertigo/internal/instance"
 )
 
-const (
-	firstBackOff = 10 * time.Millisecond
-	maxBackOff   = 30 * time.Second
-)
+// restartPauses has no jitter, because Restart states the schedule and the test kit replays it.
+var restartPauses = backoff.Policy{First: 10 * time.Millisecond, Longest: 30 * time.Second}
 
 // Policy says what becomes of an instance after a panic, or a failure of its background work, has been
 // reported. The zero value is Resume.
@@ -46,7 +45,6 @@ func (h *history) decide(p instance.Policy, now time.Time) (restarts bool, backO
 	if p.Directive() != instance.Restart || len(*h) >= maxRestarts {
 		return false, 0
 	}
-	backOff = min(firstBackOff<<min(len(*h), 16), maxBackOff)
 	*h = append(*h, now)
-	return true, backOff
+	return true, restartPauses.Pause(len(*h))
 }

@@ -8,23 +8,23 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/vertigo/vertigo/internal/backoff"
 )
 
-// maxOpenRetry is the longest pause between two looks for a pipe's reader. Nothing tells of one's arrival.
-const maxOpenRetry = 50 * time.Millisecond
+// openPauses come between the looks for a pipe's reader. Nothing tells of a reader's arrival.
+var openPauses = backoff.Policy{First: time.Millisecond, Longest: 50 * time.Millisecond}
 
 // openFIFO is openStream for a named pipe. It never blocks in open(2), which could not be interrupted.
 func openFIFO(limit std.Context, path string, flags int, perm fs.FileMode) (_ *os.File, noWriterYet bool, _ error) {
 	waits := flags&unix.O_NONBLOCK == 0
-	for pause := time.Millisecond; ; pause = min(2*pause, maxOpenRetry) {
+	for failures := 1; ; failures++ {
 		file, err := os.OpenFile(path, flags|unix.O_NONBLOCK, perm)
 		if !waits || !errors.Is(err, unix.ENXIO) {
 			return file, waits && flags&unix.O_ACCMODE == os.O_RDONLY, err
 		}
-		select {
-		case <-time.After(pause):
-		case <-limit.Done():
-			return nil, false, &fs.PathError{Op: "open", Path: path, Err: limit.Err()}
+		if err := openPauses.Sleep(limit, failures); err != nil {
+			return nil, false, &fs.PathError{Op: "open", Path: path, Err: err}
 		}
 	}
 }

@@ -57,8 +57,8 @@ type Group struct {
 }
 
 type retry struct {
-	pause time.Duration
-	at    time.Time
+	failures int // in a row
+	at       time.Time
 }
 
 // clusterStore is what this package needs of the cluster.

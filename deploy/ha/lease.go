@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/vertigo/vertigo/internal/backoff"
 	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/instance"
 	"github.com/vertigo/vertigo/proto/wirev1"
@@ -185,15 +186,16 @@ func (l *lease) release(began time.Time, failed bool) {
 	l.lose(nil)
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	pause := g.retries[l.record.key].pause
+	failures := g.retries[l.record.key].failures
 	if time.Since(began) > maxRetryPause {
-		pause = 0
+		failures = 0
 	}
 	delete(g.held, l.record.key)
 	delete(g.retries, l.record.key)
 	if failed {
-		pause = min(max(2*pause, 2*g.interval), maxRetryPause)
-		g.retries[l.record.key] = retry{pause, time.Now().Add(pause)}
+		failures++
+		pauses := backoff.Policy{First: 2 * g.interval, Longest: maxRetryPause}
+		g.retries[l.record.key] = retry{failures, time.Now().Add(pauses.Pause(failures))}
 	}
 }
 
