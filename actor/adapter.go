@@ -55,4 +55,4 @@ func (*actorAdapter) HandleFailure(system *protoactor.ActorSystem, supervisor pr
 type dispatcherAdapter struct{ rt *core.Runtime }
 
 func (d dispatcherAdapter) Schedule(fn func()) { d.rt.Here().Enqueue(fn) }
-func (d dispatcherAdapter) Throughput() int    { return d.rt.Here().Turn() }
+func (d dispatcherAdapter) Throughput() int    { return d.rt.Here().SliceSize() }

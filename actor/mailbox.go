@@ -26,7 +26,7 @@ type mailbox struct {
 	userCount    atomic.Int32
 	extras       atomic.Pointer[receiveExtras]
 
-	// Whoever has the mailbox's turn owns these.
+	// Whoever runs the mailbox's slice owns these.
 	fromUser bool // the message now being given to the invoker came through the user port
 	inSystem bool // a system message is being handled, and may be suspended
 	heldBack container.FIFO[any]

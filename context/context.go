@@ -125,7 +125,7 @@ func (c *Context) Remove(key any) bool {
 // Nil passes them to the runtime again.
 func (c *Context) OnPanic(handler func(error)) { c.inner().SetPanicHandler(handler) }
 
-// InTask reports whether the caller holds this context's turn.
+// InTask reports whether the caller is a task of this context.
 func (c *Context) InTask() bool { return c.inner().InTask() }
 
 // MustBeInTask panics unless InTask. Put it in methods that touch a verticle's state.

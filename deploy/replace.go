@@ -36,11 +36,11 @@ func Replace[V actor.Verticle](ctx std.Context, d *Deployment, construct func() 
 
 // startSuccessor starts a new generation, gives it the traffic and returns the one that had it.
 func (d *Deployment) startSuccessor(ctx std.Context, from source, configure instance.Configure) (*generation, error) {
-	old, turn, err := d.takeTurn(ctx)
+	old, replacing, err := d.beginReplacing(ctx)
 	if err != nil {
 		return nil, err
 	}
-	defer turn.Done()
+	defer replacing.Done()
 	g, err := d.newGeneration(ctx, from, old.settings(), configure)
 	if err != nil {
 		return nil, err
@@ -59,22 +59,22 @@ func (d *Deployment) startSuccessor(ctx std.Context, from source, configure inst
 	})
 }
 
-// takeTurn waits for other replacements, and returns the current generation and the latch that ends this turn.
-func (d *Deployment) takeTurn(ctx std.Context) (*generation, *executor.Latch, error) {
+// beginReplacing waits for other replacements, and returns the current generation and the latch that ends this one.
+func (d *Deployment) beginReplacing(ctx std.Context) (*generation, *executor.Latch, error) {
 	for ctx.Err() == nil {
 		d.mu.Lock()
 		if d.replacing == nil {
 			d.replacing = new(executor.Latch)
 		}
-		current, turn, free := d.current, d.replacing, d.replacing.Count() == 0
+		current, replacing, free := d.current, d.replacing, d.replacing.Count() == 0
 		if free {
-			turn.Add(1)
+			replacing.Add(1)
 		}
 		d.mu.Unlock()
 		if free {
-			return current, turn, nil
+			return current, replacing, nil
 		}
-		if err := turn.Wait(ctx); err != nil {
+		if err := replacing.Wait(ctx); err != nil {
 			return nil, nil, err
 		}
 	}

@@ -66,7 +66,7 @@ func TestASerialTaskCanWaitForItsOwnListenersButNotForItself(t *testing.T) {
 	})
 }
 
-func TestATurnLastsUntilItsCallsHaveReturned(t *testing.T) {
+func TestASerialTaskLastsUntilItsCallsHaveReturned(t *testing.T) {
 	for name, serial := range map[string]bool{"Serial": true, "MaxInFlight": false} {
 		t.Run(name, func(t *testing.T) {
 			testutil.Run(t, func(t *testing.T, r *testutil.Runtime) {

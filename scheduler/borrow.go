@@ -2,8 +2,8 @@ package scheduler
 
 import "github.com/vertigo/vertigo/internal/executor"
 
-// runHere has the calling goroutine, which is no task, take a turn of box in place of an idle loop's own. That
-// saves waking the loop and being woken by it. The loop's goroutine stays parked meanwhile, and whatever the turn
+// runHere has the calling goroutine, which is no task, run a slice of box in place of an idle loop's own. That
+// saves waking the loop and being woken by it. The loop's goroutine stays parked meanwhile, and whatever the slice
 // leaves to do is passed to it.
 func (s *loops) runHere(box *executor.Mailbox) {
 	l := s.idle.claimAny()

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	loopTurn = 64
+	loopSlice = 64
 	// sharedBatch is how many mailboxes a loop takes from the shared queue at once.
 	sharedBatch = 32
 	// shareEvery is how many tasks a loop runs before it offers its processor to other goroutines. Go would let a
@@ -22,7 +22,7 @@ const (
 
 // loop is a lane with a goroutine of its own. That goroutine starts when the loop is first woken, and is then:
 //
-//	running     turns from its two queues in alternation: pinned, which is its alone, and ready, which others steal from
+//	running     slices from its two queues in alternation: pinned, which is its alone, and ready, which others steal from
 //	searching   with both empty, it steals from the other loops
 //	parked      with nothing found, it is in the idleSet and waits on wake
 //	ended       in place of parked, once the loops are closed; a later task starts it again, so none is refused
@@ -37,14 +37,14 @@ type loop struct {
 
 	// Whoever has made the loop awake owns these until it is idle again.
 	pinned            executor.MailboxList
-	pinnedNext        bool // which queue has the next turn if both have mailboxes
+	pinnedNext        bool // which queue has the next slice if both have mailboxes
 	searching         bool
 	parked            bool              // a goroutine waits on wake
 	borrowed          bool              // see loops.runHere
 	guest             *executor.Mailbox // the borrower's
 	sharedAt          uint64            // the lane's count of tasks when the loop last let other goroutines run
 	askedAt, askAfter uint64            // that count when it last woke another loop for quick mailboxes, and the least gap
-	sharedWasLast     bool              // the last turn was of a lone mailbox from the shared queue, which may go first only every other turn
+	sharedWasLast     bool              // the last slice was of a lone mailbox from the shared queue, which may go first only every other slice
 	fibers            executor.Fibers
 	loops             *loops
 	role              executor.Role
@@ -113,7 +113,7 @@ func (l *loop) mayAskForHelp() bool {
 	return true
 }
 
-// nextQueued returns the mailbox that has waited longest in the queue whose turn it is, or nil.
+// nextQueued returns the mailbox that has waited longest in the queue that has the next slice, or nil.
 func (l *loop) nextQueued(unfinished *executor.Mailbox) *executor.Mailbox {
 	if ran := l.lane.Ran(); ran-l.sharedAt >= shareEvery {
 		l.sharedAt = ran

@@ -35,7 +35,7 @@ func newLoops(rt *core.Runtime, first, count, slots int, balanced bool) *loops {
 	s.started.Store(new([]*loop))
 	for i := range count {
 		l := &loop{loops: s, role: executor.NewRole("loop-" + strconv.Itoa(first+i)), wake: make(chan struct{}, 1)}
-		config := executor.LaneConfig{Turn: loopTurn, Labels: l.role.Labels()}
+		config := executor.LaneConfig{SliceSize: loopSlice, Labels: l.role.Labels()}
 		if balanced {
 			l.ready.slots, config.Clock = make([]*executor.Mailbox, slots), rt
 		}

@@ -53,7 +53,7 @@ func TaskLimit(d time.Duration) PoolOption {
 }
 
 // QueueLimit sets how many jobs may wait for the pool, as [PoolStats] counts them in Queued. A blocking call that
-// would be one more fails with [ErrQueueFull]. The turns of worker verticles count, but are never refused.
+// would be one more fails with [ErrQueueFull]. The slices of worker verticles count, but are never refused.
 // By default there is no limit.
 func QueueLimit(n int) PoolOption {
 	return func(s *poolSettings) {

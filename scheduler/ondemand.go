@@ -12,9 +12,9 @@ import (
 // Ready finds it asleep or awake under mu, and drive puts it to sleep under mu only if it has no work. So it has
 // exactly one goroutine, or one on the way, whenever a mailbox is ready.
 type onDemandLane struct {
-	lane   executor.Lane
-	source goroutineSource
-	turned bool // this goroutine has had a turn
+	lane     executor.Lane
+	source   goroutineSource
+	hadSlice bool // this goroutine has had a slice
 
 	mu    sync.Mutex
 	ready executor.MailboxList
@@ -54,21 +54,21 @@ func (l *onDemandLane) Next(unfinished *executor.Mailbox) *executor.Mailbox {
 	if unfinished != nil {
 		l.ready.Push(unfinished)
 	}
-	if l.turned && l.source.contended() {
+	if l.hadSlice && l.source.contended() {
 		return nil
 	}
-	l.turned = true
+	l.hadSlice = true
 	return l.ready.Pop()
 }
 
 func (l *onDemandLane) drive(spare *executor.Fibers) {
-	l.turned = l.lane.MidTurn()
+	l.hadSlice = l.lane.MidSlice()
 	l.lane.Drive(spare)
 }
 
 func (l *onDemandLane) sleepOrRestart() {
 	l.mu.Lock()
-	l.awake = l.lane.MidTurn() || l.ready.Len() > 0
+	l.awake = l.lane.MidSlice() || l.ready.Len() > 0
 	awake := l.awake
 	l.mu.Unlock()
 	if awake {

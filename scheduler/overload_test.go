@@ -33,7 +33,7 @@ func TestAFullQueueRefusesWorkUntilThereIsRoom(t *testing.T) {
 	})
 }
 
-func TestTheDefaultPoolRefusesCallsButNoWorkersTurn(t *testing.T) {
+func TestTheDefaultPoolRefusesCallsButNoWorkersSlice(t *testing.T) {
 	testutil.Run(t, func(t *testing.T, r *testutil.Runtime) {
 		worker, _ := r.Instance(deploy.Worker())
 		time.Sleep(time.Second)

@@ -11,7 +11,7 @@ import (
 type Placement uint8
 
 const (
-	// Balanced lets an instance move between its turns: to follow whoever sends to it, to share out work, or to
+	// Balanced lets an instance move between its slices: to follow whoever sends to it, to share out work, or to
 	// get away from a loop that is blocked. Its tasks still run one at a time, in order.
 	Balanced Placement = iota
 	// Pinned deals each instance a loop in rotation, which it keeps for life.

@@ -19,10 +19,10 @@ const (
 	workersName  = "workers"
 	internalName = "internal"
 
-	workerTurn = 8
+	workerSlice = 8
 )
 
-// PoolStats are one pool's statistics. A job is a blocking call, or one turn of a worker context.
+// PoolStats are one pool's statistics. A job is a blocking call, or one slice of a worker context.
 type PoolStats struct {
 	Name string
 	// Size is how many jobs may run at once.
@@ -59,7 +59,7 @@ type pool struct {
 	done    uint64
 }
 
-// job is a blocking function, or a turn of a lane.
+// job is a blocking function, or a slice of a lane.
 type job struct {
 	pool      *pool
 	fn        func()
@@ -87,10 +87,10 @@ func (p *pool) Name() string { return p.name }
 
 func (p *pool) NewMailbox() *executor.Mailbox {
 	stepped := p.scheduler.rt.TestScheduler != nil
-	return executor.NewMailbox(newOnDemandLane(p, executor.LaneConfig{Turn: workerTurn, OnPool: true, Stepped: stepped, Labels: p.role.Labels()}))
+	return executor.NewMailbox(newOnDemandLane(p, executor.LaneConfig{SliceSize: workerSlice, OnPool: true, Stepped: stepped, Labels: p.role.Labels()}))
 }
 
-func (p *pool) startLane(l *onDemandLane) { _ = p.add(p.newJob(nil, l)) } // a turn is never refused
+func (p *pool) startLane(l *onDemandLane) { _ = p.add(p.newJob(nil, l)) } // a slice is never refused
 
 func (p *pool) contended() bool { return p.full.Load() }
 
@@ -148,7 +148,7 @@ func (p *pool) markRunning(j *job) {
 	}
 }
 
-// add runs j, now or when there is a slot. It never refuses a lane's turn, or a job that has waited in a Queue.
+// add runs j, now or when there is a slot. It never refuses a lane's slice, or a job that has waited in a Queue.
 func (p *pool) add(j *job) error {
 	hasSlot, err := p.place(j)
 	if hasSlot {

@@ -15,7 +15,7 @@ type steppedLoops struct {
 }
 
 func (s *steppedLoops) newLane() *onDemandLane {
-	return newOnDemandLane(s, executor.LaneConfig{Turn: loopTurn, Stepped: true, Labels: steppedRole.Labels()})
+	return newOnDemandLane(s, executor.LaneConfig{SliceSize: loopSlice, Stepped: true, Labels: steppedRole.Labels()})
 }
 
 func (s *steppedLoops) contended() bool { return false }

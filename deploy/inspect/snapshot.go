@@ -1,6 +1,6 @@
 // Package inspect shows what a runtime is doing: as plain data, as JSON, and as a live page.
 //
-// It only reads, and takes no turn on any loop, so it answers while every loop is blocked.
+// It only reads, and runs nothing on any loop, so it answers while every loop is blocked.
 // It never shows the body of a message.
 package inspect
 

@@ -133,11 +133,11 @@ func (c *Context) withSerial(traits executor.Traits) executor.Traits {
 // Mailbox returns the context's task queue.
 func (c *Context) Mailbox() *executor.Mailbox { return c.owner.Mailbox() }
 
-// Lane returns the lane of the context's latest turn.
+// Lane returns the lane of the context's latest slice.
 func (c *Context) Lane() *executor.Lane { return c.Mailbox().Lane() }
 
-// Turn returns how many tasks the context runs before its neighbours have a turn.
-func (c *Context) Turn() int { return c.Lane().Config().Turn }
+// SliceSize returns how many tasks the context runs in one slice, before its neighbours run.
+func (c *Context) SliceSize() int { return c.Lane().Config().SliceSize }
 
 // Public returns the context as users see it.
 func (c *Context) Public() context.Context { return c.owner.Context() }

@@ -60,7 +60,7 @@ type Scheduler interface {
 // Workers is a worker pool.
 type Workers interface {
 	Name() string
-	// NewMailbox returns a mailbox whose turns are jobs of the pool.
+	// NewMailbox returns a mailbox whose slices are jobs of the pool.
 	NewMailbox() *executor.Mailbox
 	// Release undoes Scheduler.Hold. It does nothing to a pool with no name.
 	Release()

@@ -12,7 +12,7 @@ type Activity struct {
 	onEnded func()       // written before the task ends
 }
 
-// serialState is an owner's. Whoever has the mailbox's turn owns it.
+// serialState is an owner's. Whoever runs the mailbox's slice owns it.
 type serialState struct {
 	current  *Activity // it may have ended
 	deferred taskQueue
@@ -58,7 +58,7 @@ func (o *Owner) admit(f *Fiber) bool {
 
 func (s *serialState) busy() bool { return s.current != nil && s.current.open.Load() > 0 }
 
-// bringBack's caller has the mailbox's turn.
+// bringBack's caller runs the mailbox's slice.
 func (o *Owner) bringBack() {
 	if s := o.serial; s.lifted || !s.busy() {
 		s.waking.Store(false)

@@ -9,7 +9,7 @@ const (
 	maxWakeUps = 32
 )
 
-// ConsumeBudget is called by whatever may wait and did not have to. Now and then it ends the calling task's turn,
+// ConsumeBudget is called by whatever may wait and did not have to. Now and then it ends the calling task's slice,
 // which a loop of such calls would otherwise keep for ever. The caller holds no lock.
 func ConsumeBudget() {
 	if f := Current(); f != nil {
@@ -22,7 +22,7 @@ func (f *Fiber) consumeBudget() {
 	if f.spent < budget || f.IsControl() {
 		return
 	}
-	f.lane.turnLeft, f.lane.current.wakeUps = 0, maxWakeUps // a task of its own mailbox goes first too
+	f.lane.sliceLeft, f.lane.current.wakeUps = 0, maxWakeUps // a task of its own mailbox goes first too
 	f.suspend(context.Background(), new(Signal), true)
 }
 

@@ -77,7 +77,7 @@ func TaskTrace() context.Context {
 	return nil
 }
 
-// The task that runs on a fiber calls the methods below. While it is suspended, whoever has its mailbox's turn may read.
+// The task that runs on a fiber calls the methods below. While it is suspended, whoever runs its mailbox's slice may read.
 
 // Owner returns whose task it is.
 func (f *Fiber) Owner() *Owner { return f.owner }

@@ -1,6 +1,6 @@
 package executor
 
-// Drive runs the lane's turns until its driver has no more. It keeps the fibers that it is not using in spare.
+// Drive runs the lane's slices until its driver has no more. It keeps the fibers that it is not using in spare.
 func (l *Lane) Drive(spare *Fibers) {
 	if l.flags.Load()&stepTaken != 0 {
 		l.flags.And(^uint32(stepTaken))
@@ -26,11 +26,11 @@ func (l *Lane) Drive(spare *Fibers) {
 	}
 }
 
-// DriveOneTask is Drive, but the turn that the driver gives it ends after its first task.
+// DriveOneTask is Drive, but the slice that the driver gives it ends after its first task.
 func (l *Lane) DriveOneTask(spare *Fibers) {
-	l.turn = 1
+	l.sliceSize = 1
 	l.Drive(spare)
-	l.turn = l.config.Turn
+	l.sliceSize = l.config.SliceSize
 }
 
 func (l *Lane) setHolder(f *Fiber) *Fiber {
@@ -39,7 +39,7 @@ func (l *Lane) setHolder(f *Fiber) *Fiber {
 	return f
 }
 
-// runTasks goes from task to task, and from mailbox to mailbox. It returns a suspended fiber whose turn has come,
+// runTasks goes from task to task, and from mailbox to mailbox. It returns a suspended fiber that is to go on,
 // nil when Drive is to end, or f itself after a panic. A task that waits may go on on another lane, so the position
 // is kept in f and its lane, and not in a variable.
 func (f *Fiber) runTasks() (next *Fiber) {
@@ -54,15 +54,15 @@ func (f *Fiber) runTasks() (next *Fiber) {
 	for t := &f.task; ; {
 		l := f.lane
 		box := l.current
-		if box == nil || l.turnLeft == 0 || !box.hasTaskOnHand() && !box.takeInboxIfAny() {
-			if box = l.nextTurn(f); box == nil {
+		if box == nil || l.sliceLeft == 0 || !box.hasTaskOnHand() && !box.takeInboxIfAny() {
+			if box = l.nextSlice(f); box == nil {
 				return nil
 			}
 		}
 		if l.flags.Load() != 0 && !l.checkFlags() {
 			return nil
 		}
-		l.turnLeft--
+		l.sliceLeft--
 		box.pop(t)
 		port := t.port
 		if l.running.Load() != port.owner {
@@ -90,18 +90,18 @@ func (f *Fiber) runTasks() (next *Fiber) {
 	}
 }
 
-// nextTurn returns a mailbox that has a task, or nil when the driver wants its goroutine back.
-func (l *Lane) nextTurn(f *Fiber) *Mailbox {
+// nextSlice returns a mailbox that has a task, or nil when the driver wants its goroutine back.
+func (l *Lane) nextSlice(f *Fiber) *Mailbox {
 	var unfinished *Mailbox
 	if l.current != nil {
-		unfinished = l.endTurn()
+		unfinished = l.endSlice()
 	}
 	box := l.driver.Next(unfinished)
 	if l.fiber != f { // the driver let another goroutine drive the lane while it blocked this one
 		l.setHolder(f)
 	}
 	if box != nil {
-		l.beginTurn(box)
+		l.beginSlice(box)
 		if !box.hasTaskOnHand() {
 			box.takeInbox()
 		}

@@ -13,7 +13,7 @@ import (
 // Fiber is a coroutine that runs a lane. Tasks that never wait run on it back to back at no cost.
 // A task that waits keeps it, and the lane goes on with another.
 //
-// A running fiber owns its fields. Those of a suspended one belong to whoever has the turn of its mailbox.
+// A running fiber owns its fields. Those of a suspended one belong to whoever runs the slice of its mailbox.
 type Fiber struct {
 	Locals
 

@@ -13,7 +13,7 @@ import (
 	"github.com/vertigo/vertigo/internal/executor"
 )
 
-const turn = 4
+const sliceSize = 4
 
 // driver is one lane, with a goroutine for as long as it has work.
 type driver struct {
@@ -28,7 +28,7 @@ type driver struct {
 
 func newDriver(t testing.TB) *driver {
 	d := new(driver)
-	d.lane.Init(d, executor.LaneConfig{Turn: turn, Labels: context.Background()})
+	d.lane.Init(d, executor.LaneConfig{SliceSize: sliceSize, Labels: context.Background()})
 	t.Cleanup(func() {
 		d.driving.Wait()
 		d.fibers.Close()

@@ -8,24 +8,24 @@ import (
 	"github.com/vertigo/vertigo/internal/timer"
 )
 
-// Driver gives a lane its turns. It also decides which goroutine calls Drive.
+// Driver gives a lane its slices. It also decides which goroutine calls Drive.
 type Driver interface {
-	// Next returns the mailbox whose turn it is, or nil to end Drive. It may call Lane.Idle and block.
-	// It is given the last mailbox back if that has tasks left, and must find it another turn.
+	// Next returns the mailbox of the next slice, or nil to end Drive. It may call Lane.Idle and block.
+	// It is given the last mailbox back if that has tasks left, and must find it another slice.
 	Next(unfinished *Mailbox) *Mailbox
 }
 
 // LaneConfig is how a lane runs.
 type LaneConfig struct {
-	// Turn is how many tasks one mailbox runs before the next has its turn.
-	Turn int
+	// SliceSize is how many tasks one mailbox runs before the next has its slice.
+	SliceSize int
 	// OnPool is set for lanes that run on a worker pool.
 	OnPool bool
 	// Stepped lanes run one task for each call of Drive.
 	Stepped bool
 	// Labels has the pprof labels of the lane's tasks.
 	Labels context.Context
-	// Clock, unless it is nil, times a few turns for Lane.Slow.
+	// Clock, unless it is nil, times a few slices for Lane.Slow.
 	Clock timer.Clock
 }
 
@@ -36,7 +36,7 @@ const (
 	stepTaken             // and this Drive has run it
 )
 
-// Lane runs the turns of mailboxes, one task at a time. The fiber that runs it is its holder.
+// Lane runs the slices of mailboxes, one task at a time. The fiber that runs it is its holder.
 type Lane struct {
 	driver Driver
 	config LaneConfig
@@ -47,18 +47,18 @@ type Lane struct {
 	flags   atomic.Uint32
 
 	// The holder owns these.
-	fiber          *Fiber
-	current        *Mailbox
-	turn, turnLeft int
-	ran, sent      uint64        // tasks, ever
-	timed          bool          // the current turn is
-	began          timer.Instant // that turn, when sent was sentBefore
-	sentBefore     uint64
+	fiber                *Fiber
+	current              *Mailbox
+	sliceSize, sliceLeft int
+	ran, sent            uint64        // tasks, ever
+	timed                bool          // the current slice is
+	began                timer.Instant // that slice, when sent was sentBefore
+	sentBefore           uint64
 }
 
 // Init readies the zero Lane for use.
 func (l *Lane) Init(driver Driver, config LaneConfig) {
-	l.driver, l.config, l.turn = driver, config, config.Turn
+	l.driver, l.config, l.sliceSize = driver, config, config.SliceSize
 	if config.Stepped {
 		l.flags.Store(stepping)
 	}
@@ -92,26 +92,26 @@ func (l *Lane) Idle() {
 	}
 }
 
-// Ran returns how many tasks the lane's finished turns have run.
+// Ran returns how many tasks the lane's finished slices have run.
 func (l *Lane) Ran() uint64 { return l.ran }
 
-// MidTurn reports whether a stepped lane must be driven again to finish a turn.
-func (l *Lane) MidTurn() bool { return l.current != nil }
+// MidSlice reports whether a stepped lane must be driven again to finish a slice.
+func (l *Lane) MidSlice() bool { return l.current != nil }
 
-// Slow reports whether the current turn is likely to go on for longer than it takes to wake another lane.
+// Slow reports whether the current slice is likely to go on for longer than it takes to wake another lane.
 func (l *Lane) Slow() bool { return l.current != nil && l.current.slow }
 
 const (
-	// timeEvery is how many turns of a quick mailbox there are to one that reads the clock.
+	// timeEvery is how many slices of a quick mailbox there are to one that reads the clock.
 	timeEvery = 32
-	// A turn is slow if it takes slowTurn, and slowSend for each task that it sends. One that does little but
+	// A slice is slow if it takes slowSlice, and slowSend for each task that it sends. One that does little but
 	// send would only contend with a lane that ran its receivers meanwhile.
-	slowTurn = 20 * time.Microsecond
-	slowSend = 250 * time.Nanosecond
+	slowSlice = 20 * time.Microsecond
+	slowSend  = 250 * time.Nanosecond
 )
 
-func (l *Lane) beginTurn(box *Mailbox) {
-	l.current, l.turnLeft = box, l.turn
+func (l *Lane) beginSlice(box *Mailbox) {
+	l.current, l.sliceLeft = box, l.sliceSize
 	if box.lane.Load() != l {
 		box.lane.Store(l)
 	}
@@ -122,13 +122,13 @@ func (l *Lane) beginTurn(box *Mailbox) {
 	}
 }
 
-// endTurn returns the mailbox if it has tasks left.
-func (l *Lane) endTurn() (unfinished *Mailbox) {
+// endSlice returns the mailbox if it has tasks left.
+func (l *Lane) endSlice() (unfinished *Mailbox) {
 	box := l.current
-	l.current, l.ran = nil, l.ran+uint64(l.turn-l.turnLeft)
+	l.current, l.ran = nil, l.ran+uint64(l.sliceSize-l.sliceLeft)
 	if l.timed {
 		took := time.Duration(l.config.Clock.Now() - l.began)
-		if l.timed, box.slow = false, took >= max(slowTurn, slowSend*time.Duration(l.sent-l.sentBefore)); !box.slow {
+		if l.timed, box.slow = false, took >= max(slowSlice, slowSend*time.Duration(l.sent-l.sentBefore)); !box.slow {
 			box.untimed = timeEvery - 1
 		}
 	}

@@ -6,7 +6,7 @@ import (
 )
 
 // A mailbox is idle, scheduled, or scheduled with more. Exactly one party has a scheduled mailbox: first the
-// sender that found it idle, then its scheduler's queues, then the lane that takes its turn.
+// sender that found it idle, then its scheduler's queues, then the lane that runs its slice.
 //
 //	idle -> scheduled    by a sender, which leaves its task in first, with no lock, and calls Scheduler.Ready
 //	any -> with more     by any other sender, after it has appended to the inbox under mu; if the mailbox
@@ -24,7 +24,7 @@ const (
 
 // Scheduler finds lanes for mailboxes.
 type Scheduler interface {
-	// Ready is given a mailbox that has become scheduled, and must have a lane take its turn. from is the lane
+	// Ready is given a mailbox that has become scheduled, and must have a lane run its slice. from is the lane
 	// of the task that calls it, or nil. It must not block.
 	Ready(box *Mailbox, from *Lane)
 	// Home returns the lane that the mailbox was dealt, where it need not stay.
@@ -42,14 +42,14 @@ type Mailbox struct {
 	// A lightly used mailbox touches only the fields above mu. Whoever has the scheduled mailbox owns those
 	// that are not atomic.
 	state     atomic.Uint32
-	untimed   uint8 // turns until the next that is timed
-	slow      bool  // the last timed turn was
+	untimed   uint8 // slices until the next that is timed
+	slow      bool  // the last timed slice was
 	wakeUps   uint8 // that have gone ahead of the ordinary task that is next
 	burstAt   uint8
 	first     Task // ahead of the queue of its kind; its port is nil if there is none
 	scheduler Scheduler
 
-	lane          atomic.Pointer[Lane] // of its latest turn
+	lane          atomic.Pointer[Lane] // of its latest slice
 	next          *Mailbox             // in a MailboxList
 	rare          *rareFields
 	burst         *burst // being read; it is ahead of queue
@@ -69,7 +69,7 @@ type rareFields struct {
 
 // NewMailbox returns an idle mailbox.
 func NewMailbox(scheduler Scheduler) *Mailbox {
-	m := &Mailbox{scheduler: scheduler, untimed: 1} // a first turn is unlike the rest
+	m := &Mailbox{scheduler: scheduler, untimed: 1} // a first slice is unlike the rest
 	m.lane.Store(scheduler.Home())
 	return m
 }
@@ -77,10 +77,10 @@ func NewMailbox(scheduler Scheduler) *Mailbox {
 // Home returns the lane that the mailbox was dealt.
 func (m *Mailbox) Home() *Lane { return m.scheduler.Home() }
 
-// Lane returns the lane of the mailbox's latest turn.
+// Lane returns the lane of the mailbox's latest slice.
 func (m *Mailbox) Lane() *Lane { return m.lane.Load() }
 
-// Slow reports whether the mailbox's turns take longer than waking a lane does. The caller has the mailbox.
+// Slow reports whether the mailbox's slices take longer than waking a lane does. The caller has the mailbox.
 func (m *Mailbox) Slow() bool { return m.slow }
 
 // Scheduler returns what NewMailbox was given.
@@ -114,7 +114,7 @@ func (m *Mailbox) addToInbox(from *Lane, port *Port, body, meta any, b *burst) {
 	}
 }
 
-// The caller of each method below has the mailbox's turn.
+// The caller of each method below runs the mailbox's slice.
 
 // SetInvoker routes later tasks through invoker; nil runs them directly.
 func (m *Mailbox) SetInvoker(invoker Invoker) {

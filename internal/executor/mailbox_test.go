@@ -61,11 +61,11 @@ func TestUrgentTasksGoFirst(t *testing.T) {
 	})
 }
 
-func TestMailboxesTakeTurns(t *testing.T) {
+func TestMailboxesRunInSlices(t *testing.T) {
 	run(t, func(t *testing.T, d *driver, r *record) {
 		sender, a, b := d.newOwner(), d.newOwner(), d.newOwner()
 		sender.post(func() {
-			for range turn + 1 {
+			for range sliceSize + 1 {
 				a.post(r.task("a"))
 			}
 			b.post(r.task("b"))

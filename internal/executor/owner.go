@@ -28,7 +28,7 @@ type Owner struct {
 	serial        *serialState           // nil unless MakeSerial was called
 	waiting       atomic.Int64           // see Suspended
 	awaitingTasks atomic.Int32           // see AwaitsOwnTasks
-	suspended     container.List[*Fiber] // whoever has the mailbox's turn owns it
+	suspended     container.List[*Fiber] // whoever runs the mailbox's slice owns it
 }
 
 // Init puts the owner on a mailbox. The end of ctx, followed by Interrupt, ends its tasks' waits.
@@ -61,7 +61,7 @@ func (o *Owner) Suspended() (tasks, messages int) {
 	return int(waiting % suspendedMessage), int(waiting / suspendedMessage)
 }
 
-// The caller of each method below has the turn of the owner's mailbox.
+// The caller of each method below runs the slice of the owner's mailbox.
 
 // Interrupt wakes the suspended tasks that wait under the owner's context, so that they see it has ended.
 func (o *Owner) Interrupt() {

@@ -33,7 +33,7 @@ const (
 type Port struct {
 	box     *Mailbox
 	handler Handler
-	owner   *Owner        // whoever has the mailbox's turn reads and writes it
+	owner   *Owner        // whoever runs the mailbox's slice reads and writes it
 	hold    atomic.Uint32 // not zero while tasks are set aside; each Hold gives a new value
 	traits  Traits
 }
@@ -103,5 +103,5 @@ func (p *Port) Release(owner *Owner) {
 	})
 }
 
-// Reown gives the port to a new life of its instance. The caller has the mailbox's turn.
+// Reown gives the port to a new life of its instance. The caller runs the mailbox's slice.
 func (p *Port) Reown(owner *Owner) { p.owner = owner }
