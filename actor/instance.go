@@ -55,7 +55,7 @@ type instanceActor struct {
 	crash       *crash // of the current life
 	history     history
 	backOff     *executor.Signal
-	disposal    *stopping.Request // of a crashed life, while that goes on
+	disposal    *stopping.Request // of a crashed life, while it is being disposed of
 	stopRequest *stopping.Request
 	afterStop   []func()
 }
@@ -114,7 +114,7 @@ func (i *instanceActor) Stop(req *stopping.Request) {
 }
 
 // acceptStop makes req, or one of the instance's own, the one that it stops under. If there is one
-// already, it holds that to the new deadline as well.
+// already, it holds that request to the new deadline as well.
 func (i *instanceActor) acceptStop(req *stopping.Request) (inForce *stopping.Request, first bool) {
 	i.mu.Lock()
 	defer i.mu.Unlock()

@@ -62,7 +62,7 @@ func (c *messageContext) ReceiveTimeout() time.Duration {
 	return t.duration
 }
 
-// timeout returns that of the current life, or nil if it has set none.
+// timeout returns the current life's receive timeout, or nil if it has set none.
 func (i *instanceActor) timeout() *receiveTimeout {
 	if x := i.extras.Load(); x != nil {
 		if t := x.timeout.Load(); t != nil && t.life == i.Life() {

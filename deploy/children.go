@@ -154,7 +154,7 @@ func (o *ownedManager) OnPhase(phase core.Phase, req *stopping.Request) {
 		for _, g := range d.beginStop(req, false) {
 			_ = g.over.Wait(inOrder.Context) // as above
 		}
-		if deadline, _ := req.Context.Deadline(); time.Since(began) > time.Until(deadline) { // this one took the time
+		if deadline, _ := req.Context.Deadline(); time.Since(began) > time.Until(deadline) { // this deployment used up the step
 			end()
 			inOrder, end = req.Part(7, 8)
 		}

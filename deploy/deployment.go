@@ -99,8 +99,8 @@ func (d *Deployment) Undeploy(ctx std.Context) error {
 	return d.stopError(generations)
 }
 
-// awaitStop waits for a stop that has begun. It holds that to the deadline of ctx too, unless it is part
-// of an ancestor's, which is not the caller's to cut short.
+// awaitStop waits for a stop that has begun. It holds the stop to the deadline of ctx too, unless it is part
+// of an ancestor's stop, which is not the caller's to cut short.
 func (d *Deployment) awaitStop(ctx std.Context, generations []*generation, inside bool) error {
 	d.mu.Lock()
 	withAncestor := d.withAncestor
@@ -122,7 +122,7 @@ func (d *Deployment) awaitStop(ctx std.Context, generations []*generation, insid
 }
 
 // markStopping returns the generations to stop, and whether the caller is the first to ask. In a closing runtime it
-// cuts short the Start of a replacement, as that does any other.
+// cuts short the Start of a replacement, as the close does any other Start.
 func (d *Deployment) markStopping(reporting bool) (_ []*generation, first bool) {
 	d.mu.Lock()
 	first = !d.stopping && !d.ended

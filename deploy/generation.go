@@ -135,7 +135,7 @@ func (g *generation) start(ctx std.Context, commit func(*generation) error) erro
 	return errors.Join(err, g.stopError())
 }
 
-// stopError's caller holds the deployment's mutex.
+// stopError joins the errors of the instances' Stop methods. The caller holds the deployment's mutex.
 func (g *generation) stopError() error {
 	if g.stopErrs == nil {
 		return nil

@@ -84,7 +84,7 @@ func (m *Manager) Find(id string) *Deployment {
 	return nil
 }
 
-// admit adds d to the tree and spawns its first generation, unless its parent or the runtime is past that.
+// admit adds d to the tree and spawns its first generation, unless its parent or the runtime admits no more.
 func (m *Manager) admit(d *Deployment, g *generation) error {
 	m.mu.Lock()
 	d.siblings = &m.top

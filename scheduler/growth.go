@@ -23,7 +23,7 @@ func (g *growth) due(length int) bool {
 	return due
 }
 
-// checkQueues logs the queues that keep growing. It looks only at contexts that have said that theirs is long.
+// checkQueues logs the queues that keep growing. It looks only at contexts that have reported a long queue.
 func (w *watchdog) checkQueues() {
 	rt := w.scheduler.rt
 	for _, p := range w.scheduler.pools() {

@@ -85,7 +85,7 @@ func (s *idleSet) stopSearching() (wanted bool) {
 	return s.wanted.Load() && s.wanted.Swap(false)
 }
 
-// pop's caller holds mu.
+// pop claims the topmost loop of the stack that is still idle, or returns nil. The caller holds mu.
 func (s *idleSet) pop() *loop {
 	for last := len(s.stack) - 1; last >= 0; last-- {
 		l := s.stack[last]

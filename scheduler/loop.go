@@ -41,9 +41,9 @@ type loop struct {
 	searching         bool
 	parked            bool              // a goroutine waits on wake
 	borrowed          bool              // see loops.runHere
-	guest             *executor.Mailbox // the borrower's
+	guest             *executor.Mailbox // the mailbox that the borrower runs
 	sharedAt          uint64            // the lane's count of tasks when the loop last let other goroutines run
-	askedAt, askAfter uint64            // that count when it last woke another loop for quick mailboxes, and the least gap
+	askedAt, askAfter uint64            // the lane's count of tasks when the loop last woke another loop for quick mailboxes, and the least gap
 	sharedWasLast     bool              // the last slice was of a lone mailbox from the shared queue, which may go first only every other slice
 	fibers            executor.Fibers
 	loops             *loops
@@ -65,7 +65,7 @@ type loop struct {
 // cacheLine keeps apart fields that different cores write.
 type cacheLine [64]byte
 
-// Next is executor.Driver's.
+// Next implements executor.Driver.
 func (l *loop) Next(unfinished *executor.Mailbox) *executor.Mailbox {
 	if l.borrowed {
 		return l.nextForBorrower(unfinished)

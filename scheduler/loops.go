@@ -19,7 +19,7 @@ type loops struct {
 	balanced bool
 	dealt    atomic.Uint64 // how many times deal has been called
 	closed   atomic.Bool
-	started  atomic.Pointer[[]*loop] // those that have ever run; only they are searched
+	started  atomic.Pointer[[]*loop] // the loops that have ever run; only they are searched
 	starting sync.Mutex              // serialises the writers of started
 	monitor  monitor
 	_        cacheLine

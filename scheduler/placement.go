@@ -37,7 +37,7 @@ func (p *pinnedTo) Home() *executor.Lane { return &p.lane }
 func (p *pinnedTo) Ready(box *executor.Mailbox, from *executor.Lane) {
 	l := (*loop)(p)
 	if from == &l.lane {
-		l.takePinnedInbox() // those have waited longer
+		l.takePinnedInbox() // the mailboxes there have waited longer
 		l.pinned.Push(box)
 		return
 	}

@@ -48,7 +48,7 @@ type pool struct {
 	closed    atomic.Bool
 	holders   int          // guarded by scheduler.mu
 	full      atomic.Bool  // jobs are waiting for a slot; written under mu
-	queued    atomic.Int64 // those, and the ones that wait in a Queue
+	queued    atomic.Int64 // the jobs that wait for a slot or in a Queue
 	rejected  atomic.Uint64
 	growth    growth // the watchdog owns it
 
@@ -63,7 +63,7 @@ type pool struct {
 type job struct {
 	pool      *pool
 	fn        func()
-	queue     *Queue // that it is in, if any
+	queue     *Queue // the Queue that the job is in, if any
 	queued    bool   // it is counted in pool.queued; whoever holds the job owns it
 	helper    core.Helper
 	lane      *onDemandLane

@@ -18,7 +18,7 @@ type stopwatch struct {
 	total   time.Duration
 }
 
-// update follows each change of l.idle. It looks at that itself, so the order of the calls does not matter.
+// update follows each change of l.idle. It reads l.idle itself, so the order of the calls does not matter.
 func (w *stopwatch) update(l *loop) {
 	if w.on.Load() {
 		w.read(l)

@@ -106,7 +106,7 @@ func (b *boot) kill() {
 		_ = b.rt.Close(over) // it says that it was cut short
 	})
 	b.kit.Settle()
-	for _, c := range b.inner.Contexts() { // their futures must not wait for that code
+	for _, c := range b.inner.Contexts() { // their futures must not wait for code that ignores its cancellation
 		c.EnterPhase(core.Abandon, nil)
 	}
 	b.kit.Settle()

@@ -25,7 +25,7 @@ type faults struct {
 	random    *rand.Rand
 	byAddress map[string]*addressFaults
 	crashes   map[string]float64 // the chance, by deployment id
-	commits   float64            // the chance that one fails
+	commits   float64            // the chance that a commit fails
 	closing   bool               // the test function is over, so messages wait only to keep their order
 }
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// overdueAfter is how many steps one may be passed over for. No real scheduler starves a context for ever.
+// overdueAfter is for how many steps a ready step may be passed over. No real scheduler starves a context for ever.
 const overdueAfter = 500
 
 // strategy chooses steps from a seed.

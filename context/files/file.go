@@ -20,7 +20,7 @@ import (
 // File is an open file that closes with its owner, among the close hooks. Its methods may be called from
 // any goroutine.
 type File struct {
-	queue        queue // of all but a stream's reads, which may wait for ever
+	queue        queue // orders every operation but a stream's reads, which may wait for ever
 	file         *os.File
 	writable     bool
 	hasDeadlines bool

@@ -9,7 +9,7 @@ import (
 	"github.com/vertigo/vertigo/internal/stopping"
 )
 
-// endingWith returns ctx, made to end with owner too. A close hook's call outlasts that, so it is left alone.
+// endingWith returns ctx, made to end with owner too. A close hook's call outlasts its owner, so it is left alone.
 func endingWith(ctx std.Context, owner *core.Context) std.Context {
 	if outer, ok := ctx.(*callContext); ok && outer.owner == owner || ctx == owner.Public() || owner.Reached(core.Cancel) {
 		return ctx

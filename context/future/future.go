@@ -59,7 +59,7 @@ func failed[T any](owner *core.Context, err error) *Future[T] {
 // else it blocks the goroutine. If ctx ends first it returns that error and leaves the future as it is.
 // Even if the future has ended, Await lets other tasks run now and then.
 //
-// In an ordered blocking function it fails at once, and leaves the future as it is, if that cannot end before
+// In an ordered blocking function it fails at once, and leaves the future as it is, if the future cannot end before
 // a later call of the same order has run.
 func (f *Future[T]) Await(ctx std.Context) (T, error) {
 	if err := f.await(ctx); err != nil {
@@ -81,7 +81,7 @@ func (f *Future[T]) OnComplete(listener func(T, error)) {
 
 // listen has the listener's task join activity, if that still goes on.
 func (f *Future[T]) listen(listener func(T, error), activity *executor.Activity) {
-	trace := executor.TaskTrace() // that of the task which adds it, not of the one which ends the future
+	trace := executor.TaskTrace() // the trace of the task that adds the listener, not of the one that ends the future
 	f.addListener(func() {
 		defer executor.JoinTrace(trace)()
 		listener(f.value, f.err)

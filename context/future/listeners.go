@@ -72,7 +72,7 @@ func (n *node) notifyLater() {
 	n.queueListeners()
 }
 
-// queueListeners makes sure that a task will call those that are left, if there is a context. The caller holds mu.
+// queueListeners makes sure that a task will call the listeners that are left, if there is a context. The caller holds mu.
 func (n *node) queueListeners() {
 	if n.notifying || n.owner == nil || n.listeners.Len() == 0 {
 		return
@@ -129,7 +129,7 @@ func (s *nesting) callPostponed() {
 	})
 }
 
-// callListeners calls as many as there are now. Whoever adds another sees to that one, so a listener that
+// callListeners calls as many listeners as there are now. Whoever adds another sees to that one, so a listener that
 // adds itself again and again does not keep the loop.
 func (n *node) callListeners() {
 	n.mu.Lock()
@@ -154,7 +154,7 @@ func (n *node) callNextListener() bool {
 		return false
 	}
 	listener := n.listeners.Pop()
-	n.queueListeners() // in case this one waits, or calls runtime.Goexit
+	n.queueListeners() // in case this listener waits, or calls runtime.Goexit
 	n.mu.Unlock()
 	core.Guard(listener, func(panicked error) {
 		if panicked != nil {

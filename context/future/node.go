@@ -21,7 +21,7 @@ const unobservedAfter = 5 * time.Second
 type node struct {
 	owner   *core.Context // nil for a future of no context
 	link    container.Link[core.Resource]
-	queue   *scheduler.Queue // that of the ordered call whose result it is, if any
+	queue   *scheduler.Queue // the queue of the ordered call whose result the future is, if any
 	isCall  bool
 	derived *derivation // set if it ends when other futures do, so that its owner need not end it
 

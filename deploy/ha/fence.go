@@ -21,7 +21,7 @@ func (l *lease) until(intervals int) time.Duration {
 	return time.Until(l.renewed.Load().Add(time.Duration(intervals) * l.group.interval))
 }
 
-// extend notes a renewal. Those by record and by member key may be acknowledged in either order.
+// extend notes a renewal. Writes to the record and to the member key may be acknowledged in either order.
 func (l *lease) extend(sent time.Time) {
 	for last := l.renewed.Load(); sent.After(*last) && !l.renewed.CompareAndSwap(last, &sent); {
 		last = l.renewed.Load()

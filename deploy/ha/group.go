@@ -51,7 +51,7 @@ type Group struct {
 
 	mu      sync.Mutex
 	mayHold bool              // the group has its quorum, and no old member
-	members map[string]member // the others, by id
+	members map[string]member // the other members, by id
 	held    map[string]*lease // by key
 	retries map[string]retry  // by key, after a failure on this node
 }

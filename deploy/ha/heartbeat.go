@@ -42,7 +42,7 @@ func (h *heartbeat) run() {
 	}
 	limit, cancel := h.attempt(context.Background())
 	defer cancel()
-	_ = h.store.stream.Purge(limit, jetstream.WithPurgeSubject(h.store.subject(h.store.memberKey(h.node)))) // another node will, if not
+	_ = h.store.stream.Purge(limit, jetstream.WithPurgeSubject(h.store.subject(h.store.memberKey(h.node)))) // if this fails, another node purges the key
 }
 
 // logChange logs the failure of a beat, unless the last one failed in the same way.
@@ -138,7 +138,7 @@ func (h *heartbeat) readMembers(ctx context.Context) error {
 		if m.changed && !m.revoked && time.Since(m.since) < stopAfter*h.interval {
 			live++
 		} else if time.Since(m.since) > 4*h.leaseTime {
-			_ = h.store.sweep(ctx, e.key, e.revision) // or the next interval does
+			_ = h.store.sweep(ctx, e.key, e.revision) // if this fails, the next interval sweeps the key
 		}
 	}
 	if old == nil && live < h.quorum {

@@ -39,7 +39,7 @@ type lease struct {
 	writeSent atomic.Pointer[time.Time]          // when that write was sent
 	ownStop   atomic.Bool                        // the deployment began to stop before this package or the runtime asked it to
 	cancelled atomic.Bool                        // this package has begun to stop the instances
-	request   atomic.Pointer[wirev1.Replacement] // the latest that was asked of this node
+	request   atomic.Pointer[wirev1.Replacement] // the latest replacement that was asked of this node
 	requested signal
 	due       signal // the record is to be written, or has been changed by another
 
@@ -91,7 +91,7 @@ func (g *Group) acquire(ctx context.Context, r record, first bool) (*lease, erro
 	return l, nil
 }
 
-// hold runs the deployment under a lease that has just been acquired, and gives that back.
+// hold runs the deployment under a lease that has just been acquired, and then gives the lease back.
 func (l *lease) hold() {
 	g, taken, began := l.group, l.record, time.Now()
 	renewing, stopRenewing := context.WithCancel(context.Background())
@@ -110,7 +110,7 @@ func (l *lease) hold() {
 		l.report(nil)
 		err = l.run(fenced, d, taken.request().GetId())
 	}
-	l.cancelInstances() // those whose stop has outlasted the wait for it
+	l.cancelInstances() // any instance whose stop has outlasted the wait for it
 	stopRenewing()
 	<-renewalOver
 

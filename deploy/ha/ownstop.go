@@ -14,7 +14,7 @@ import (
 const settleTimeout = time.Second
 
 // noteOwnStop records that the deployment is stopping or has ended, unless that may be the doing of the runtime or
-// of this package. The caller looks first, because those set their flags before they stop anything.
+// of this package. The caller looks first, because both set their flags before they stop anything.
 func (l *lease) noteOwnStop(stopping bool) {
 	if stopping && !l.cancelled.Load() && !l.group.stopsAll.Load() {
 		l.ownStop.Store(true)
@@ -28,7 +28,7 @@ func isStopping(in core.Observable) bool {
 func keepsRunning(in core.Observable) bool { return !isStopping(in) }
 
 // instancesByToken returns the failover deployments' own instances. One that is between two lives has no context,
-// so the runtime's list of those would not do.
+// so the runtime's list of contexts would not do.
 func (g *Group) instancesByToken() map[uint64][]core.Observable {
 	all, byToken := core.Collection{EachAddress: func(stats.Address) {}}, map[uint64][]core.Observable{}
 	g.rt.Collect(&all)

@@ -43,7 +43,7 @@ func (g *Group) newReplaceCall(name string) (_ *replaceCall, done func()) {
 // isStarting reports whether the caller is one of the deployment's instances, in its Start.
 func (g *Group) isStarting(name string) bool {
 	c := core.Current()
-	if !g.encloses(name, c) || c.Group().Token == 0 { // a child has none of its own
+	if !g.encloses(name, c) || c.Group().Token == 0 { // a child has no token of its own
 		return false
 	}
 	in, ok := c.Supervisor().(core.Observable)

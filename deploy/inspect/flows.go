@@ -32,7 +32,7 @@ type flowRow struct {
 	To        []string `json:"to"`
 	Rate      float64  `json:"rate"`
 	Addresses int      `json:"addresses"`
-	Via       string   `json:"via"` // the first of them, or that which a search has found
+	Via       string   `json:"via"` // the first of the addresses, or the one that a search has found
 
 	via []string
 }

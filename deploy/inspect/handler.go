@@ -25,7 +25,7 @@ func joined(names ...string) string {
 	for _, name := range names {
 		data, err := pageFiles.ReadFile("page/" + name)
 		if err != nil {
-			panic(err) // they are compiled in
+			panic(err) // the files are compiled in
 		}
 		text.Write(data)
 	}

@@ -15,8 +15,8 @@ const (
 	changing         // starting or stopping
 	restarted
 	losing   // it has had dead letters within the last minute
-	refusing // likewise, refusals
-	panicked // likewise
+	refusing // it has had refusals within the last minute
+	panicked // it has had panics within the last minute
 	restarting
 	failed
 	stuck

@@ -13,7 +13,7 @@ const stuckPerPage = 3
 // overview is what one viewer sees: a page of each list, so it is small however large the runtime is.
 type overview struct {
 	At time.Time `json:"at"`
-	// Age is that of the data as it is sent, since the viewer's clock may differ.
+	// Age is how old the data is when it is sent, since the viewer's clock may differ.
 	Age time.Duration `json:"age"`
 	// State is "running", "closing" or "closed".
 	State     string   `json:"state"`

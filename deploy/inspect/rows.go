@@ -12,7 +12,7 @@ import (
 	"github.com/vertigo/vertigo/internal/stats"
 )
 
-// storeWait is how long an answer waits for the store. The page must not go stale because that is slow.
+// storeWait is how long an answer waits for the store. The page must not go stale because the store is slow.
 const storeWait = 700 * time.Millisecond
 
 type addressRow struct {
@@ -48,7 +48,7 @@ type kindRow struct {
 	Kind
 	Key  string  `json:"key"`
 	Rate float64 `json:"rate"` // of commits
-	// MeanCommit is that since the last model, or of all if there has been none since.
+	// MeanCommit is the mean time of the commits since the last model, or of all commits if there has been none since.
 	MeanCommit time.Duration `json:"meanCommit"`
 
 	// These are only for a kind that the viewer has opened.

@@ -65,7 +65,7 @@ type Instance struct {
 type Loop struct {
 	Name      string `json:"name"`
 	Instances int    `json:"instances"`
-	// Queued is the sum of that of its instances and other contexts.
+	// Queued is the sum of what its instances and other contexts have queued.
 	Queued int `json:"queued"`
 	// Busy is how long it has had work since the runtime was first inspected or measured.
 	// Its load is the difference between two snapshots, over the time between them.
@@ -113,7 +113,7 @@ type Server struct {
 	Refused  uint64 `json:"refused"`
 }
 
-// Incident is a blocked task, or the panics or dead letters that happened at one place. Its fields are those of the last.
+// Incident is a blocked task, or the panics or dead letters that happened at one place. Its fields describe the latest.
 type Incident struct {
 	// At is the last time that it happened, and Count how often.
 	At    time.Time `json:"at"`
@@ -130,7 +130,7 @@ type Incident struct {
 	Text string `json:"text"`
 	// ID tells it from the others of its list, from one snapshot to the next. A stuck task has its ID in Blocked.
 	ID uint64 `json:"id"`
-	// Others says that Count includes those of other instances.
+	// Others says that Count includes incidents of other instances.
 	Others bool `json:"others,omitempty"`
 }
 
@@ -149,7 +149,7 @@ type Failure struct {
 type Kind struct {
 	Name     string `json:"name"`
 	Volatile bool   `json:"volatile"`
-	// Shards counts those that this node has, of 128, and Active the keys that are in memory.
+	// Shards counts the shards that this node has, of 128, and Active the keys that are in memory.
 	Shards int `json:"shards"`
 	Active int `json:"active"`
 	// Backlog counts the calls that have been accepted and have not ended.
@@ -161,7 +161,7 @@ type Kind struct {
 	Commits       uint64        `json:"commits"`
 	FailedCommits uint64        `json:"failedCommits"`
 	CommitTime    time.Duration `json:"commitTime"`
-	// SlowestCommit is that of the last minute.
+	// SlowestCommit is the longest of those waits in the last minute.
 	SlowestCommit time.Duration `json:"slowestCommit"`
 }
 
@@ -178,14 +178,14 @@ type Node struct {
 	// QueuedBytes wait to be sent to it, and Unfinished counts the messages for which it has yet to give credit back.
 	QueuedBytes int `json:"queuedBytes"`
 	Unfinished  int `json:"unfinished"`
-	// Credit is that of the address which has the least left.
+	// Credit describes the node's address that has the least credit left.
 	Credit Credit `json:"credit"`
 }
 
 // Credit is the flow control between this node and one address of another: how much of its allowance is in use.
 type Credit struct {
 	Address string `json:"address"`
-	// Messages counts those that are unfinished, and Window is their limit, or zero if only their bytes are limited.
+	// Messages counts the unfinished messages, and Window is their limit, or zero if only their bytes are limited.
 	Messages int `json:"messages"`
 	Window   int `json:"window"`
 	// Used is the share of its messages or of its bytes, whichever is greater. At 1, senders wait or are refused.

@@ -49,20 +49,20 @@ func (v *viewing) endIfLeft(rt *core.Runtime) {
 // model is a reading as the page's rows, each list with what most needs a look first. It does not change once made.
 type model struct {
 	reading
-	rated     bool // there was one before it
+	rated     bool // there was a model before this one
 	verticles []verticleRow
 	addresses []addressRow
 	flows     []flowRow
 	kinds     []kindRow
 	places    []loadRow
 
-	// These are for the next one's rates, and leave out what is idle.
+	// These are for the next model's rates, and leave out what is idle.
 	finished map[*executor.Mailbox]uint64
 	handled  map[string]uint64
 	traffic  []traffic
 }
 
-// interval is the model before the one being made, and the time from that. Without one, every rate is zero.
+// interval is the model before the one being made, and the time since that model. Without one, every rate is zero.
 type interval struct {
 	*model
 	elapsed time.Duration

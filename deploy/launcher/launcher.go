@@ -123,7 +123,7 @@ func Run(ctx context.Context, args []string, verticles Verticles, opts ...Option
 
 func (a *application) cleanUp(code int, timeout time.Duration) int {
 	for _, cleanUp := range slices.Backward(a.atExit) {
-		limit, cancel := context.WithTimeout(context.Background(), timeout) // its own, so that a slow one spoils no other
+		limit, cancel := context.WithTimeout(context.Background(), timeout) // each clean-up has its own, so that a slow one spoils no other
 		var err error
 		core.Guard(func() { err = cleanUp(limit) }, func(panicked error) { err = errors.Join(err, panicked) })
 		cancel()
@@ -215,7 +215,7 @@ func (a *application) newRuntime(cmd *command) (rt *vertigo.Runtime, err error) 
 	return vertigo.New(append(a.runtime, vertigo.WithArgs(cmd.args...))...)
 }
 
-// withCauses adds to the error of a close why each deployment failed, if that is not there already.
+// withCauses adds to the error of a close why each deployment failed, unless the error says so already.
 func withCauses(closeErr error, deployments []*deploy.Deployment) error {
 	errs := []error{closeErr}
 	for _, d := range deployments {

@@ -16,7 +16,7 @@ type Helper struct {
 	onWorker bool
 	owner    atomic.Pointer[Context]
 	work     context.Context // the goroutine owns it
-	queue    any             // likewise
+	queue    any             // the goroutine owns it too
 }
 
 // helpers are by goroutine id.

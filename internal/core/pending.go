@@ -13,7 +13,7 @@ import (
 
 const (
 	// pendingIdleTimeout is how long a stopping context waits for pending work that makes no progress.
-	// Some ends only when it is cancelled, so it cannot wait for all.
+	// Some work ends only when it is cancelled, so a stop cannot wait for all of it.
 	pendingIdleTimeout = 500 * time.Millisecond
 	// pendingRounds is how many steps deep a chain of listeners is followed. Some chains have no end.
 	pendingRounds = 4

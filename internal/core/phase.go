@@ -20,7 +20,7 @@ const (
 	JoinIntake
 	// Flush waits for the messages accepted so far. For a runtime, it waits for the bus to fall quiet.
 	Flush
-	// Children undeploys them.
+	// Children undeploys the child deployments.
 	Children
 	// Unroute takes consumers out of routing, at once.
 	Unroute

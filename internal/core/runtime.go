@@ -21,7 +21,7 @@ type Settings struct {
 	WorkerQueueLimit                int // zero for none
 	LoopTaskLimit, WorkerTaskLimit  time.Duration
 	NoWatchdog, NoTaskChecks        bool
-	Pinned, PlacementChosen         bool // the second says that an option has set the first by name
+	Pinned, PlacementChosen         bool // PlacementChosen says that an option has set Pinned by name
 
 	Args          []string
 	Logger        *slog.Logger

@@ -126,7 +126,7 @@ func (c *Context) Dispose(req *stopping.Request) {
 		if x.work.Wait(limit) != nil {
 			req.Stuck(c, "a blocking call or parallel task")
 		}
-		c.yield() // for the listeners and failures that these left
+		c.yield() // for the listeners and failures that the tasks and calls left
 	}
 	if !c.Reached(Children) {
 		c.EnterPhase(Children, req)

@@ -44,7 +44,7 @@ func uncountTimerCall(f *executor.Fiber) {
 	}
 }
 
-// awaitTimerCalls waits for those that are counted now. Later ones are counted apart, or a chain would have no end.
+// awaitTimerCalls waits for the timers' calls that are counted now. Later ones are counted apart, or a chain would have no end.
 func (c *Context) awaitTimerCalls(req *stopping.Request) {
 	if x := c.extras.Load(); x != nil && x.timerCalls.Load() != nil && req.Overruns(x.timerCalls.Swap(new(executor.Latch)).Wait) {
 		req.Stuck(c, "a timer's call")
@@ -62,7 +62,7 @@ func (c *Context) AwaitTimerCalls(limit context.Context) {
 // with a batch. A handler that waits for a promise or a channel is drained in any case, so it gets ticks for as long
 // as it waits. Other work may be idle for good, and gets them only early on. The caller is a task of c.
 func (c *Context) NeedsTicks(early bool) bool {
-	if c.group.Kind == MultiThreadedWorker { // which lists none
+	if c.group.Kind == MultiThreadedWorker { // such a worker lists no suspended tasks
 		return early && (c.owner.AwaitsOwnTasks() || c.needExtras().pending.Count(pending.Reply) > 0)
 	}
 	for f := range c.owner.SuspendedTasks {

@@ -12,7 +12,7 @@ type Activity struct {
 	onEnded func()       // written before the task ends
 }
 
-// serialState is an owner's. Whoever runs the mailbox's slice owns it.
+// serialState orders an owner's Serial tasks. Whoever runs the mailbox's slice owns it.
 type serialState struct {
 	current  *Activity // it may have ended
 	deferred taskQueue
@@ -36,7 +36,7 @@ func (o *Owner) admit(f *Fiber) bool {
 	if f.task.port.traits&Barrier != 0 && s.deferred.empty() {
 		return true
 	}
-	if joined, _ := f.task.meta.(*Activity); joined != nil { // another's, which must not wait for this owner
+	if joined, _ := f.task.meta.(*Activity); joined != nil { // another owner's activity, which must not wait for this owner
 		f.task.meta = nil
 		joined.EndCall()
 	}
@@ -58,7 +58,7 @@ func (o *Owner) admit(f *Fiber) bool {
 
 func (s *serialState) busy() bool { return s.current != nil && s.current.open.Load() > 0 }
 
-// bringBack's caller runs the mailbox's slice.
+// bringBack queues the deferred tasks again. The caller runs the mailbox's slice.
 func (o *Owner) bringBack() {
 	if s := o.serial; s.lifted || !s.busy() {
 		s.waking.Store(false)
@@ -116,7 +116,7 @@ func (f *Fiber) AfterCalls(fn func()) {
 	f.activity.onEnded = fn
 }
 
-// BeginCall counts a call in the task's activity, and returns that. It returns nil if there is none, or no fiber.
+// BeginCall counts a call in the task's activity, and returns the activity. It returns nil if there is none, or no fiber.
 func (f *Fiber) BeginCall() *Activity {
 	if f == nil || f.activity == nil {
 		return nil
@@ -136,7 +136,7 @@ func (f *Fiber) Adopt(joined *Activity) {
 	}
 }
 
-// Activity returns the task's, or nil if there is none or no fiber.
+// Activity returns the task's activity, or nil if there is none or no fiber.
 func (f *Fiber) Activity() *Activity {
 	if f == nil {
 		return nil

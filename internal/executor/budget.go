@@ -27,7 +27,7 @@ func (f *Fiber) consumeBudget() {
 }
 
 // wakeUpGivesWay reports whether the next urgent task, which must exist, is to let an ordinary one go first.
-// The runtime's own never do, since they order the steps of a start or a stop.
+// The runtime's own tasks never give way, since they order the steps of a start or a stop.
 func (m *Mailbox) wakeUpGivesWay(next *Port) bool {
 	switch {
 	case next.traits&deferrable == 0:

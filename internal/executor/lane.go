@@ -51,8 +51,8 @@ type Lane struct {
 	current              *Mailbox
 	sliceSize, sliceLeft int
 	ran, sent            uint64        // tasks, ever
-	timed                bool          // the current slice is
-	began                timer.Instant // that slice, when sent was sentBefore
+	timed                bool          // the current slice is being timed
+	began                timer.Instant // when the timed slice began, at which time sent was sentBefore
 	sentBefore           uint64
 }
 

@@ -43,8 +43,8 @@ type Mailbox struct {
 	// that are not atomic.
 	state     atomic.Uint32
 	untimed   uint8 // slices until the next that is timed
-	slow      bool  // the last timed slice was
-	wakeUps   uint8 // that have gone ahead of the ordinary task that is next
+	slow      bool  // the last timed slice was slow
+	wakeUps   uint8 // how many wake-ups have gone ahead of the ordinary task that is next
 	burstAt   uint8
 	first     Task // ahead of the queue of its kind; its port is nil if there is none
 	scheduler Scheduler
@@ -131,7 +131,7 @@ func (m *Mailbox) needRare() *rareFields {
 }
 
 func (m *Mailbox) sendToSelf(port *Port, body, meta any) {
-	if m.state.Load()&more != 0 { // that may have been sent before this task, so it goes first
+	if m.state.Load()&more != 0 { // what is in the inbox may have been sent before this task, so it goes first
 		m.takeInbox()
 	}
 	queue := &m.queue

@@ -38,7 +38,7 @@ func NewMulticast(ports []*Port) *Multicast { return &Multicast{ports: ports} }
 
 // Send is Port.Send for every port.
 func (m *Multicast) Send(body, meta any) {
-	if len(m.ports) < minBurstPorts || m.ports[0].box.state.Load() == 0 { // they keep up
+	if len(m.ports) < minBurstPorts || m.ports[0].box.state.Load() == 0 { // too few ports, or their mailboxes keep up
 		for _, p := range m.ports {
 			p.Send(body, meta)
 		}

@@ -76,7 +76,7 @@ func (o *Owner) Idle() bool {
 	return o.box.empty() && !o.box.takeInboxIfAny() && (o.serial == nil || o.serial.deferred.empty())
 }
 
-// SuspendedTasks yields those that Interrupt would wake, other than control tasks.
+// SuspendedTasks yields the tasks that Interrupt would wake, other than control tasks.
 func (o *Owner) SuspendedTasks(yield func(*Fiber) bool) {
 	for f := range o.suspended.All() {
 		if !f.IsControl() && !yield(f) {

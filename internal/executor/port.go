@@ -22,7 +22,7 @@ const (
 	deferrable
 	// Serial tasks do not begin while another of their owner's is unfinished. See Activity.
 	Serial
-	// Barrier tasks among those wait only for the tasks that are deferred ahead of them.
+	// Barrier tasks, if they are also Serial, wait only for the tasks that are deferred ahead of them.
 	Barrier
 
 	// Control tasks are the runtime's own, which user code must not hold up or unwind.
