@@ -15,7 +15,7 @@ const nodePackage = "test/consistency/node"
 
 // The fence is this condition, which each commit has, on its node's own record.
 const (
-	fenceFile = "internal/store/storeclient/outcome.go"
+	fenceFile = "internal/store/storeclient/fence.go"
 	fence     = ".If(l.version)"
 )
 

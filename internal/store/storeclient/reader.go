@@ -2,7 +2,6 @@ package storeclient
 
 import (
 	"context"
-	"iter"
 	"slices"
 	"sync"
 	"time"
@@ -189,62 +188,4 @@ func (c *Client) Scan(ctx context.Context, r storage.Range, maxBytes int) (stora
 // Shards is storage.Backend's.
 func (c *Client) Shards(ctx context.Context, table storage.Table, name string) ([]uint16, error) {
 	return await(ctx, c, func(ctx context.Context) ([]uint16, error) { return c.backend.Shards(ctx, table, name) })
-}
-
-// Pages yields all the keys under a table and a name, some thousands at a time. An error is the last that it yields.
-func (c *Client) Pages(ctx context.Context, table storage.Table, name string) iter.Seq2[[]storage.Key, error] {
-	return func(yield func([]storage.Key, error) bool) {
-		shards, err := c.currentShards(ctx, table, name)
-		if err != nil {
-			yield(nil, err)
-		}
-		for _, shard := range shards {
-			rest := storage.Range{Partition: storage.Partition{Table: table, Name: name, Shard: shard}, Limit: keysPage}
-			for {
-				keys, err := c.Keys(ctx, rest)
-				if !yield(keys, err) || err != nil {
-					return
-				}
-				if len(keys) < keysPage {
-					break
-				}
-				rest = rest.After(keys[keysPage-1])
-			}
-		}
-	}
-}
-
-// Records yields all the records under a table and a name, in order. An error is the last that it yields.
-func (c *Client) Records(ctx context.Context, table storage.Table, name string) iter.Seq2[storage.Entry, error] {
-	return func(yield func(storage.Entry, error) bool) {
-		shards, err := c.currentShards(ctx, table, name)
-		if err != nil {
-			yield(storage.Entry{}, err)
-		}
-		for _, shard := range shards {
-			rest := storage.Range{Partition: storage.Partition{Table: table, Name: name, Shard: shard}, Limit: keysPage}
-			for more := true; more; {
-				page, err := c.Scan(ctx, rest, pageBytes)
-				if err != nil {
-					yield(storage.Entry{}, err)
-					return
-				}
-				for _, e := range page.Entries {
-					if !yield(e, nil) {
-						return
-					}
-					rest = rest.After(e.Key)
-				}
-				more = page.More
-			}
-		}
-	}
-}
-
-// currentShards is Shards once reads see all that has been committed.
-func (c *Client) currentShards(ctx context.Context, table storage.Table, name string) ([]uint16, error) {
-	if err := c.CatchUp(ctx); err != nil {
-		return nil, err
-	}
-	return c.Shards(ctx, table, name)
 }

@@ -1,0 +1,89 @@
+package storeclient
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/vertigo/vertigo/internal/executor"
+	"github.com/vertigo/vertigo/internal/store/storage"
+)
+
+var (
+	// ErrUnknown means that a change may or may not have been applied. After any other error it has not been.
+	ErrUnknown = errors.New("the outcome of the commit is unknown")
+	// ErrLeaseLost means that another node has taken over from this one.
+	ErrLeaseLost = errors.New("this node has lost its lease on the store")
+)
+
+// Change is writes that are applied together or not at all. With none, it only proves that the lease still holds.
+type Change struct {
+	Writes []storage.Write
+	// Chain is nil unless the change depends on others. Then none of its writes may be conditional.
+	Chain *Chain
+	// Span, if it is valid, is linked from the commit's.
+	Span trace.SpanContext
+	// Done is called once, on the committer's goroutine, and must not block. Those of a chain are called in order.
+	Done func(error)
+
+	withdrawn   *atomic.Bool // set by whoever comes first: the committer, or a caller that gives up
+	bookkeeping bool
+}
+
+// awaited reports whether a close waits for the change.
+func (change *Change) awaited() bool { return len(change.Writes) > 0 && !change.bookkeeping }
+
+// Chain is changes of which each builds on the last. Once one has failed, or the lease has ended, so do the rest.
+type Chain struct {
+	Lease *Lease
+	err   error // the committer owns it
+}
+
+// Commit submits writes and waits for them. If ctx ends once they are on their way, the error is ErrUnknown too.
+func (c *Client) Commit(ctx context.Context, writes ...storage.Write) error {
+	return c.CommitThen(ctx, func() {}, writes...)
+}
+
+// CommitThen is Commit, and calls applied as a Change's Done if the writes are, even once the caller has left.
+func (c *Client) CommitThen(ctx context.Context, applied func(), writes ...storage.Write) error {
+	return c.submitAndWait(ctx, &Change{Writes: writes}, applied)
+}
+
+// CommitBookkeeping is Commit for writes that other nodes make up for, such as who owns what. A close does not wait
+// for them, because the last node of a cluster that stops may have no store left.
+func (c *Client) CommitBookkeeping(ctx context.Context, writes ...storage.Write) error {
+	return c.submitAndWait(ctx, &Change{Writes: writes, bookkeeping: true}, func() {})
+}
+
+func (c *Client) submitAndWait(ctx context.Context, change *Change, applied func()) error {
+	var done executor.Signal
+	var outcome error
+	change.Span, change.withdrawn = trace.SpanContextFromContext(ctx), new(atomic.Bool)
+	change.Done = func(err error) {
+		outcome = err
+		if err == nil {
+			applied()
+		}
+		done.Fire()
+	}
+	c.Submit(change)
+	err := done.Wait(ctx)
+	switch {
+	case err == nil:
+		return outcome
+	case change.withdrawn.Swap(true):
+		return fmt.Errorf("%w: %w", ErrUnknown, err)
+	}
+	return err
+}
+
+// CatchUp makes later reads see whatever any node had committed before the call.
+func (c *Client) CatchUp(ctx context.Context) error {
+	if !c.traits.Lags {
+		return nil
+	}
+	return c.Commit(ctx)
+}

@@ -1,0 +1,123 @@
+package storeclient
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/vertigo/vertigo/internal/store/storage"
+	"github.com/vertigo/vertigo/internal/telemetry"
+)
+
+// commitGroup ends each of the changes.
+func (c *Client) commitGroup(changes []*Change) {
+	for tries := 1; ; tries++ {
+		if changes = slices.DeleteFunc(changes, failIfBroken); len(changes) == 0 {
+			return
+		}
+		g := merge(changes)
+		err := c.commitMeasured(g)
+		switch {
+		case errors.Is(err, storage.ErrConflict) && len(g.conditions) > 0 && tries < maxTries:
+			// The others go first, so that contention for one record cannot hold them up.
+			var others []*Change
+			others, changes = splitConditional(g.changes)
+			c.commitGroup(others)
+			changes = c.withoutStale(changes)
+		case c.mayRetry(err, tries):
+			changes = g.changes
+		default:
+			if err == nil && c.traits.CostlyCommits {
+				c.committer.expectReturns(len(g.changes))
+			}
+			for _, change := range g.changes {
+				change.end(err)
+			}
+			changes = nil
+		}
+		for _, change := range g.overtaken {
+			change.end(storage.ErrConflict)
+		}
+	}
+}
+
+func (c *Client) commitMeasured(g *group) error {
+	if len(g.writes) == 1 && c.traits.Exclusive {
+		return nil // no lease to prove
+	}
+	began, span := time.Now(), c.startSpan(g)
+	err := c.commit(g.writes)
+	kind := telemetry.ErrorType(err, telemetry.Cause{Err: storage.ErrConflict, Name: "conflict"},
+		telemetry.Cause{Err: storage.ErrRefused, Name: "refused"}, telemetry.Cause{Err: ErrLeaseLost, Name: "lease_lost"})
+	if span != nil {
+		telemetry.End(span, kind, err)
+	}
+	if metrics := telemetry.MetricsOf(c.rt); metrics != nil {
+		metrics.Committed(len(g.changes), time.Since(began), kind)
+	}
+	if err == nil && g.shortestTTL > 0 {
+		c.sweepIn(g.shortestTTL)
+	}
+	return err
+}
+
+// startSpan returns nil if no change is part of a trace.
+func (c *Client) startSpan(g *group) trace.Span {
+	tracer := telemetry.TracerOf(c.rt)
+	if tracer == nil {
+		return nil
+	}
+	var links []trace.Link
+	for _, change := range g.changes {
+		if change.Span.IsSampled() {
+			links = append(links, trace.Link{SpanContext: change.Span})
+		}
+	}
+	if links == nil {
+		return nil
+	}
+	return tracer.Committing(c.traits.Name, links)
+}
+
+func (change *Change) end(err error) {
+	if err != nil && change.Chain != nil {
+		change.Chain.err = err
+	}
+	change.Done(err)
+}
+
+// failIfBroken ends a change whose chain cannot go on, and reports whether it has.
+func failIfBroken(change *Change) bool {
+	switch chain := change.Chain; {
+	case chain == nil:
+		return false
+	case chain.err != nil:
+		change.end(chain.err)
+	case chain.Lease.Context.Err() != nil:
+		change.end(ErrLeaseLost)
+	default:
+		return false
+	}
+	return true
+}
+
+// withoutStale ends the changes whose conditions no longer hold, and returns the rest.
+func (c *Client) withoutStale(changes []*Change) []*Change {
+	conditions := merge(changes).conditions
+	records, err := c.get(conditions)
+	versions := make(map[storage.Key]uint64, len(records))
+	for i, record := range records {
+		versions[conditions[i]] = record.Version
+	}
+	return slices.DeleteFunc(changes, func(change *Change) bool {
+		stale := err != nil || slices.ContainsFunc(change.Writes, func(w storage.Write) bool {
+			return w.Conditional && versions[w.Key] != w.Version
+		})
+		if stale {
+			change.end(storage.ErrConflict)
+		}
+		return stale
+	})
+}
