@@ -16,7 +16,7 @@ const nodePackage = "test/consistency/node"
 // The fence is this condition, which each commit has, on its node's own record.
 const (
 	fenceFile = "internal/store/storeclient/fence.go"
-	fence     = ".If(l.version)"
+	fence     = ".If(f.version)"
 )
 
 // programs are two builds of the node, since the race detector would only slow the servers.

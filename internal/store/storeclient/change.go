@@ -43,22 +43,22 @@ type Chain struct {
 }
 
 // Commit submits writes and waits for them. If ctx ends once they are on their way, the error is ErrUnknown too.
-func (c *Client) Commit(ctx context.Context, writes ...storage.Write) error {
-	return c.CommitThen(ctx, func() {}, writes...)
+func (m *committer) Commit(ctx context.Context, writes ...storage.Write) error {
+	return m.CommitThen(ctx, func() {}, writes...)
 }
 
 // CommitThen is Commit, and calls applied as a Change's Done if the writes are, even once the caller has left.
-func (c *Client) CommitThen(ctx context.Context, applied func(), writes ...storage.Write) error {
-	return c.submitAndWait(ctx, &Change{Writes: writes}, applied)
+func (m *committer) CommitThen(ctx context.Context, applied func(), writes ...storage.Write) error {
+	return m.submitAndWait(ctx, &Change{Writes: writes}, applied)
 }
 
 // CommitBookkeeping is Commit for writes that other nodes make up for, such as who owns what. A close does not wait
 // for them, because the last node of a cluster that stops may have no store left.
-func (c *Client) CommitBookkeeping(ctx context.Context, writes ...storage.Write) error {
-	return c.submitAndWait(ctx, &Change{Writes: writes, bookkeeping: true}, func() {})
+func (m *committer) CommitBookkeeping(ctx context.Context, writes ...storage.Write) error {
+	return m.submitAndWait(ctx, &Change{Writes: writes, bookkeeping: true}, func() {})
 }
 
-func (c *Client) submitAndWait(ctx context.Context, change *Change, applied func()) error {
+func (m *committer) submitAndWait(ctx context.Context, change *Change, applied func()) error {
 	var done executor.Signal
 	var outcome error
 	change.Span, change.withdrawn = trace.SpanContextFromContext(ctx), new(atomic.Bool)
@@ -69,7 +69,7 @@ func (c *Client) submitAndWait(ctx context.Context, change *Change, applied func
 		}
 		done.Fire()
 	}
-	c.Submit(change)
+	m.Submit(change)
 	err := done.Wait(ctx)
 	switch {
 	case err == nil:
@@ -81,9 +81,9 @@ func (c *Client) submitAndWait(ctx context.Context, change *Change, applied func
 }
 
 // CatchUp makes later reads see whatever any node had committed before the call.
-func (c *Client) CatchUp(ctx context.Context) error {
-	if !c.traits.Lags {
+func (m *committer) CatchUp(ctx context.Context) error {
+	if !m.link.traits.Lags {
 		return nil
 	}
-	return c.Commit(ctx)
+	return m.Commit(ctx)
 }

@@ -2,29 +2,44 @@ package storeclient
 
 import (
 	"encoding/binary"
+	"sync/atomic"
 	"time"
 
 	"github.com/vertigo/vertigo/internal/store/records"
+	"github.com/vertigo/vertigo/internal/store/storage"
+	"github.com/vertigo/vertigo/proto/storev1"
 )
 
-// Stamp returns bytes that no other call returns, on any node. They sort after this client's earlier ones, and
-// after those that its predecessor on the store has committed, whatever the clock has done.
-func (c *Client) Stamp() string {
+// clock is the time of a client's stamps. Any goroutine may advance it, and it never runs back. Each commit stores
+// it in the lease's record, from which the other writers and the next one observe it.
+type clock struct{ latest atomic.Uint64 }
+
+func (c *clock) stamp(l *Lease) string {
 	now := uint64(max(time.Now().UnixNano(), 0))
 	for {
-		last := c.clock.Load()
-		if next := max(last+1, now); c.clock.CompareAndSwap(last, next) {
+		last := c.latest.Load()
+		if next := max(last+1, now); c.latest.CompareAndSwap(last, next) {
 			stamp := binary.BigEndian.AppendUint64(make([]byte, 0, records.StampSize), next)
-			return string(stamp) + c.Lease().ID[:records.StampSize-len(stamp)]
+			return string(stamp) + l.ID[:records.StampSize-len(stamp)]
 		}
 	}
 }
 
 // Clock returns the time of the latest stamp.
-func (c *Client) Clock() uint64 { return c.clock.Load() }
+func (c *clock) Clock() uint64 { return c.latest.Load() }
 
 // Observe makes later stamps sort after those that another writer had made by its clock.
-func (c *Client) Observe(clock uint64) {
-	for last := c.clock.Load(); last < clock && !c.clock.CompareAndSwap(last, clock); last = c.clock.Load() {
+func (c *clock) Observe(other uint64) {
+	for last := c.latest.Load(); last < other && !c.latest.CompareAndSwap(last, other); last = c.latest.Load() {
 	}
+}
+
+// observeWriter decodes a lease's record and observes its clock, since this node may go on with that writer's work.
+func (c *clock) observeWriter(lease string, record storage.Record) (*storev1.Writer, error) {
+	writer, err := records.DecodeWriter(lease, record.Value)
+	if err != nil {
+		return nil, err
+	}
+	c.Observe(writer.GetClock())
+	return writer, nil
 }

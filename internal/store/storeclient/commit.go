@@ -11,26 +11,28 @@ import (
 	"github.com/vertigo/vertigo/internal/telemetry"
 )
 
+// Only the committer's goroutine calls what is in this file.
+
 // commitGroup ends each of the changes.
-func (c *Client) commitGroup(changes []*Change) {
+func (m *committer) commitGroup(changes []*Change) {
 	for tries := 1; ; tries++ {
 		if changes = slices.DeleteFunc(changes, failIfBroken); len(changes) == 0 {
 			return
 		}
 		g := merge(changes)
-		err := c.commitMeasured(g)
+		err := m.commitMeasured(g)
 		switch {
 		case errors.Is(err, storage.ErrConflict) && len(g.conditions) > 0 && tries < maxTries:
 			// The others go first, so that contention for one record cannot hold them up.
 			var others []*Change
 			others, changes = splitConditional(g.changes)
-			c.commitGroup(others)
-			changes = c.withoutStale(changes)
-		case c.mayRetry(err, tries):
+			m.commitGroup(others)
+			changes = m.withoutStale(changes)
+		case m.link.mayRetry(err, tries):
 			changes = g.changes
 		default:
-			if err == nil && c.traits.CostlyCommits {
-				c.committer.expectReturns(len(g.changes))
+			if err == nil && m.link.traits.CostlyCommits {
+				m.expectReturns(len(g.changes))
 			}
 			for _, change := range g.changes {
 				change.end(err)
@@ -43,29 +45,29 @@ func (c *Client) commitGroup(changes []*Change) {
 	}
 }
 
-func (c *Client) commitMeasured(g *group) error {
-	if len(g.writes) == 1 && c.traits.Exclusive {
-		return nil // no lease to prove
+func (m *committer) commitMeasured(g *group) error {
+	if len(g.writes) == 1 && !m.lease.revocable() {
+		return nil
 	}
-	began, span := time.Now(), c.startSpan(g)
-	err := c.commit(g.writes)
+	began, span := time.Now(), m.startSpan(g)
+	err := m.lease.commit(g.writes)
 	kind := telemetry.ErrorType(err, telemetry.Cause{Err: storage.ErrConflict, Name: "conflict"},
 		telemetry.Cause{Err: storage.ErrRefused, Name: "refused"}, telemetry.Cause{Err: ErrLeaseLost, Name: "lease_lost"})
 	if span != nil {
 		telemetry.End(span, kind, err)
 	}
-	if metrics := telemetry.MetricsOf(c.rt); metrics != nil {
+	if metrics := telemetry.MetricsOf(m.link.rt); metrics != nil {
 		metrics.Committed(len(g.changes), time.Since(began), kind)
 	}
 	if err == nil && g.shortestTTL > 0 {
-		c.sweepIn(g.shortestTTL)
+		m.sweeper.sweepIn(g.shortestTTL)
 	}
 	return err
 }
 
 // startSpan returns nil if no change is part of a trace.
-func (c *Client) startSpan(g *group) trace.Span {
-	tracer := telemetry.TracerOf(c.rt)
+func (m *committer) startSpan(g *group) trace.Span {
+	tracer := telemetry.TracerOf(m.link.rt)
 	if tracer == nil {
 		return nil
 	}
@@ -78,7 +80,7 @@ func (c *Client) startSpan(g *group) trace.Span {
 	if links == nil {
 		return nil
 	}
-	return tracer.Committing(c.traits.Name, links)
+	return tracer.Committing(m.link.traits.Name, links)
 }
 
 func (change *Change) end(err error) {
@@ -104,9 +106,9 @@ func failIfBroken(change *Change) bool {
 }
 
 // withoutStale ends the changes whose conditions no longer hold, and returns the rest.
-func (c *Client) withoutStale(changes []*Change) []*Change {
+func (m *committer) withoutStale(changes []*Change) []*Change {
 	conditions := merge(changes).conditions
-	records, err := c.get(conditions)
+	records, err := m.link.get(conditions...)
 	versions := make(map[storage.Key]uint64, len(records))
 	for i, record := range records {
 		versions[conditions[i]] = record.Version

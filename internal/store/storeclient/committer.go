@@ -14,9 +14,15 @@ const (
 	groupBytes  = 8 << 20
 )
 
-// committer commits, in one group, whatever has queued while it committed the last. Its goroutine runs for as long
-// as the queue has changes: whoever finds none running starts it, under mu, and it leaves under mu too.
+// committer commits, in one group, whatever has queued while it committed the last.
+//
+// mu guards the fields below it. One goroutine at a time is the committer's, and owns the lease's record and the
+// chains' errors. Whoever queues a change and finds none active starts one, and that leaves only when it finds the
+// queue empty, both under mu. So no change is left in the queue, and each is ended unless its caller has withdrawn it.
 type committer struct {
+	link    *link
+	lease   lease
+	sweeper *sweeper
 	writing executor.Latch // counts one while writers is not zero
 
 	mu     sync.Mutex
@@ -28,9 +34,12 @@ type committer struct {
 	backlogged     bool // the last group was full, and left changes in the queue
 }
 
+func newCommitter(l *link, under lease, s *sweeper) *committer {
+	return &committer{link: l, lease: under, sweeper: s}
+}
+
 // Submit queues a change, which the caller then leaves alone. It never waits, and never calls Done itself.
-func (c *Client) Submit(change *Change) {
-	m := &c.committer
+func (m *committer) Submit(change *Change) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if change.awaited() {
@@ -43,32 +52,31 @@ func (c *Client) Submit(change *Change) {
 	m.delay.arrive()
 	if !m.active {
 		m.active = true
-		c.rt.Go(role, c.commitQueued)
+		m.link.rt.Go(role, m.commitQueued)
 	}
 }
 
-func (c *Client) commitQueued() {
+func (m *committer) commitQueued() {
 	for {
-		c.rt.Yield()
-		changes := c.takeGroup()
+		m.link.rt.Yield()
+		changes := m.takeGroup()
 		if changes == nil {
 			return
 		}
 		began := time.Now()
-		c.commitGroup(changes)
-		c.committer.awaitReturns(time.Since(began))
+		m.commitGroup(changes)
+		m.awaitReturns(time.Since(began))
 	}
 }
 
 // takeGroup returns nil, and marks the committer as gone, if the queue is empty.
-func (c *Client) takeGroup() (changes []*Change) {
-	m := &c.committer
+func (m *committer) takeGroup() (changes []*Change) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.uncountTaken()
 	room, bytes := groupWrites, 0
-	if c.traits.GroupWrites > 0 {
-		room = min(room, c.traits.GroupWrites-1-len(c.Lease().initial)) // one is the lease's
+	if m.link.traits.GroupWrites > 0 {
+		room = min(room, m.link.traits.GroupWrites-m.lease.ownWrites())
 	}
 	for m.queue.Len() > 0 && bytes < groupBytes {
 		next := m.queue.Items()[0]

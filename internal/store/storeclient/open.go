@@ -12,31 +12,86 @@ import (
 
 // open may be tried again after a failure. Nothing else uses the client until it has succeeded.
 func (c *Client) open() error {
-	if c.backend == nil {
-		backend, err := c.peers.OpenStore(c.ctx)
+	l := c.link
+	if l.backend == nil {
+		backend, err := c.peers.OpenStore(l.ctx)
 		if err != nil {
 			return err
 		}
-		c.backend = backend
-		c.rt.Go(role, func() {
-			<-c.ctx.Done()
-			closeBackend(c.rt, backend)
+		l.attach(backend)
+		l.rt.Go(role, func() {
+			<-l.ctx.Done()
+			closeBackend(l.rt, backend)
 		})
 	}
 	open := c.openShared
-	if c.traits = c.backend.Traits(); c.traits.Exclusive {
+	if l.traits.Exclusive {
 		open = c.openExclusive
 	}
 	if err := open(); err != nil {
 		return err
 	}
-	c.sweepIn(0)
+	c.opened.Store(true)
+	c.sweeper.sweepIn(0)
 	return nil
 }
 
+func (c *Client) openExclusive() error {
+	_, initial, err := readMeta(c.link)
+	if err != nil {
+		return err
+	}
+	sole, err := takeSoleLease(c.link, &c.clock, initial)
+	if err != nil {
+		return err
+	}
+	c.lease = sole
+	c.committer = newCommitter(c.link, sole, c.sweeper)
+	return nil
+}
+
+func (c *Client) openShared() error {
+	id, err := sharedID(c.link)
+	if err != nil {
+		return err
+	}
+	if err := c.announce(id); err != nil {
+		return err
+	}
+	shared := &sharedLease{link: c.link, clock: &c.clock, peers: c.peers, changes: &c.LeaseChanges}
+	shared.begin()
+	c.lease = shared
+	c.committer = newCommitter(c.link, shared, c.sweeper)
+	c.watcher = &watcher{
+		link: c.link, clock: &c.clock, peers: c.peers, changes: &c.LeaseChanges,
+		own: shared, reader: c.reader, committer: c.committer,
+	}
+	// The first stamp must follow those of every earlier writer.
+	if err := c.watcher.readWriters(); err != nil {
+		return err
+	}
+	c.link.rt.Go(role, c.watcher.watch)
+	return nil
+}
+
+// announce fails if a node of the cluster uses a store with another id.
+func (c *Client) announce(id string) error {
+	if c.peers == nil {
+		return nil
+	}
+	other, err := c.peers.AnnounceStore(c.link.ctx, id, true)
+	if other != "" {
+		err = fmt.Errorf("node %s of this cluster uses another store: give every node the same", other)
+	}
+	if err != nil {
+		_, _ = c.peers.AnnounceStore(c.link.ctx, id, false) // which cannot fail
+	}
+	return err
+}
+
 // readMeta returns a new record, and the write that would store it, if the store has none.
-func (c *Client) readMeta() (*storev1.Meta, []storage.Write, error) {
-	found, err := c.get([]storage.Key{records.MetaKey, records.CopyingKey})
+func readMeta(l *link) (*storev1.Meta, []storage.Write, error) {
+	found, err := l.get(records.MetaKey, records.CopyingKey)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -53,60 +108,14 @@ func (c *Client) readMeta() (*storev1.Meta, []storage.Write, error) {
 	return meta, []storage.Write{storage.Put(records.MetaKey, records.Encode(meta)).If(found[0].Version)}, nil
 }
 
-// openExclusive writes nothing, so that a store on a full disk can still be read.
-func (c *Client) openExclusive() (err error) {
-	l := c.newLease()
-	if _, l.initial, err = c.readMeta(); err != nil {
-		return err
-	}
-	found, err := c.get([]storage.Key{l.key})
-	if err != nil {
-		return err
-	}
-	writer, err := c.decodeWriter(l.key.ID, found[0])
-	if err != nil {
-		return err
-	}
-	l.version, l.commits = found[0].Version, writer.GetCommit()
-	c.lease.Store(l)
-	return nil
-}
-
-func (c *Client) openShared() error {
-	id, err := c.sharedID()
-	if err != nil {
-		return err
-	}
-	if c.peers != nil {
-		other, err := c.peers.AnnounceStore(c.ctx, id, true)
-		if other != "" {
-			err = fmt.Errorf("node %s of this cluster uses another store: give every node the same", other)
-		}
-		if err != nil {
-			_, _ = c.peers.AnnounceStore(c.ctx, id, false) // which cannot fail
-			return err
-		}
-	}
-	// The first stamp must follow those of every earlier writer.
-	if err := c.readWriters(); err != nil {
-		return err
-	}
-	c.lease.Store(c.newLease())
-	c.rt.Go(role, c.watch)
-	return nil
-}
-
 // sharedID returns the store's id. Of the nodes that find a new store at once, one gives it its own.
-func (c *Client) sharedID() (string, error) {
+func sharedID(l *link) (string, error) {
 	for tries := 1; ; tries++ {
-		meta, create, err := c.readMeta()
+		meta, create, err := readMeta(l)
 		if err != nil || create == nil {
 			return meta.GetId(), err
 		}
-		ctx, cancel := c.callContext()
-		_, err = c.backend.Commit(ctx, create)
-		cancel()
-		if !c.mayRetry(err, tries) {
+		if _, err = l.tryCommit(create); !l.mayRetry(err, tries) {
 			return meta.GetId(), err
 		}
 	}

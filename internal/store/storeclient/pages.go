@@ -7,6 +7,12 @@ import (
 	"github.com/vertigo/vertigo/internal/store/storage"
 )
 
+// The most that is read at a time of a range that may be long.
+const (
+	keysPage  = 10_000
+	pageBytes = 4 << 20
+)
+
 // Pages yields all the keys under a table and a name, some thousands at a time. An error is the last that it yields.
 func (c *Client) Pages(ctx context.Context, table storage.Table, name string) iter.Seq2[[]storage.Key, error] {
 	return func(yield func([]storage.Key, error) bool) {

@@ -4,10 +4,8 @@ import (
 	"context"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/vertigo/vertigo/internal/container"
-	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/store/storage"
 )
@@ -16,15 +14,16 @@ const (
 	maxReaders = 8
 	// maxLoads is how many keys one call of the backend reads.
 	maxLoads = 128
-	// readPatience is how long a read is retried on a server that fails, which is longer than an election takes.
-	readPatience = 15 * time.Second
-	keysPage     = 10_000
-	// pageBytes is how much Records reads at a time.
-	pageBytes = 4 << 20
 )
 
-// readers run the reads on a few goroutines, which leave, under mu, when they find nothing queued.
-type readers struct {
+// reader runs reads on a few goroutines, so that no event loop blocks.
+//
+// mu guards jobs, loads and running. Whoever queues a job starts a goroutine unless the most are running, and a
+// goroutine leaves only when it finds no job, both under mu. So no job is left without one. A close fails the jobs
+// and does not drop them, so every caller is answered.
+type reader struct {
+	link *link
+
 	mu      sync.Mutex
 	jobs    container.FIFO[func()]
 	loads   []load // a job is queued for each maxLoads of them
@@ -36,18 +35,16 @@ type load struct {
 	done func(storage.Record, error)
 }
 
-// startJob's caller holds the readers' mutex.
-func (c *Client) startJob(job func()) {
-	r := &c.readers
+// startJob's caller holds mu.
+func (r *reader) startJob(job func()) {
 	r.jobs.Push(job)
 	if r.running < maxReaders {
 		r.running++
-		c.rt.Go(role, c.runJobs)
+		r.link.rt.Go(role, r.runJobs)
 	}
 }
 
-func (c *Client) runJobs() {
-	r := &c.readers
+func (r *reader) runJobs() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for r.jobs.Len() > 0 {
@@ -60,21 +57,21 @@ func (c *Client) runJobs() {
 }
 
 // Load reads a record, together with others, and calls done on a goroutine that it must not block. It never waits.
-func (c *Client) Load(key storage.Key, done func(storage.Record, error)) {
-	r := &c.readers
+func (r *reader) Load(key storage.Key, done func(storage.Record, error)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.loads = append(r.loads, load{key, done}); len(r.loads)%maxLoads == 1 {
-		c.startJob(c.runLoads)
+	r.loads = append(r.loads, load{key, done})
+	if len(r.loads)%maxLoads == 1 {
+		r.startJob(r.runLoads)
 	}
 }
 
-func (c *Client) runLoads() {
-	r := &c.readers
+func (r *reader) runLoads() {
 	r.mu.Lock()
 	n := min(len(r.loads), maxLoads)
 	loads := r.loads[:n:n]
-	if r.loads = r.loads[n:]; len(r.loads) == 0 {
+	r.loads = r.loads[n:]
+	if len(r.loads) == 0 {
 		r.loads = nil
 	}
 	r.mu.Unlock()
@@ -83,37 +80,20 @@ func (c *Client) runLoads() {
 	for i := range loads {
 		keys[i] = loads[i].key
 	}
-	records, err := c.get(keys)
-	c.rt.Yield()
+	records, err := r.link.get(keys...)
+	r.link.rt.Yield()
 	for i, l := range loads {
 		switch {
 		case err == nil:
 			l.done(records[i], nil)
-		case n > 1 && c.traits.Exclusive: // one damaged record must not fail the others
-			alone, err := c.get(keys[i : i+1])
+		case n > 1 && r.link.traits.Exclusive: // one damaged record must not fail the others
+			alone, err := r.link.get(keys[i])
 			l.done(append(alone, storage.Record{})[0], err)
 		default:
 			l.done(storage.Record{}, err)
 		}
 	}
 	clear(loads)
-}
-
-// get blocks.
-func (c *Client) get(keys []storage.Key) ([]storage.Record, error) {
-	return retry(c, func(ctx context.Context) ([]storage.Record, error) { return c.backend.Get(ctx, keys) })
-}
-
-func retry[T any](c *Client, read func(context.Context) (T, error)) (result T, err error) {
-	for tries, began := 1, time.Now(); c.ctx.Err() == nil; tries++ {
-		ctx, cancel := c.callContext()
-		result, err = read(ctx)
-		cancel()
-		if err == nil || c.traits.Exclusive || time.Since(began) > readPatience || c.pause(tries) != nil {
-			return result, err
-		}
-	}
-	return result, core.ErrClosed
 }
 
 // result is how a reader hands over to a caller who may have left.
@@ -135,30 +115,30 @@ func (r *result[T]) await(ctx context.Context) (none T, _ error) {
 	return r.value, r.err
 }
 
-func await[T any](ctx context.Context, c *Client, read func(context.Context) (T, error)) (T, error) {
-	r := new(result[T])
-	c.readers.mu.Lock()
-	c.startJob(func() {
-		value, err := retry(c, read)
-		c.rt.Yield()
-		r.set(value, err)
+func await[T any](ctx context.Context, r *reader, read func(context.Context) (T, error)) (T, error) {
+	answer := new(result[T])
+	r.mu.Lock()
+	r.startJob(func() {
+		value, err := retry(r.link, read)
+		r.link.rt.Yield()
+		answer.set(value, err)
 	})
-	c.readers.mu.Unlock()
-	return r.await(ctx)
+	r.mu.Unlock()
+	return answer.await(ctx)
 }
 
 // Get is Load for a caller that waits.
-func (c *Client) Get(ctx context.Context, key storage.Key) (storage.Record, error) {
-	r := new(result[storage.Record])
-	c.Load(key, r.set)
-	return r.await(ctx)
+func (r *reader) Get(ctx context.Context, key storage.Key) (storage.Record, error) {
+	answer := new(result[storage.Record])
+	r.Load(key, answer.set)
+	return answer.await(ctx)
 }
 
 // GetEach is Get for a few keys at once.
-func (c *Client) GetEach(ctx context.Context, keys ...storage.Key) ([]storage.Record, error) {
+func (r *reader) GetEach(ctx context.Context, keys ...storage.Key) ([]storage.Record, error) {
 	results := make([]result[storage.Record], len(keys))
 	for i, key := range keys {
-		c.Load(key, results[i].set)
+		r.Load(key, results[i].set)
 	}
 	records := make([]storage.Record, len(keys))
 	for i := range slices.Backward(keys) { // the last is answered last, so one wait mostly does
@@ -171,21 +151,21 @@ func (c *Client) GetEach(ctx context.Context, keys ...storage.Key) ([]storage.Re
 }
 
 // GetAll is storage.Backend's Get.
-func (c *Client) GetAll(ctx context.Context, keys []storage.Key) ([]storage.Record, error) {
-	return await(ctx, c, func(ctx context.Context) ([]storage.Record, error) { return c.backend.Get(ctx, keys) })
+func (r *reader) GetAll(ctx context.Context, keys []storage.Key) ([]storage.Record, error) {
+	return await(ctx, r, func(ctx context.Context) ([]storage.Record, error) { return r.link.backend.Get(ctx, keys) })
 }
 
 // Keys is storage.Backend's.
-func (c *Client) Keys(ctx context.Context, r storage.Range) ([]storage.Key, error) {
-	return await(ctx, c, func(ctx context.Context) ([]storage.Key, error) { return c.backend.Keys(ctx, r) })
+func (r *reader) Keys(ctx context.Context, of storage.Range) ([]storage.Key, error) {
+	return await(ctx, r, func(ctx context.Context) ([]storage.Key, error) { return r.link.backend.Keys(ctx, of) })
 }
 
 // Scan is storage.Backend's.
-func (c *Client) Scan(ctx context.Context, r storage.Range, maxBytes int) (storage.Page, error) {
-	return await(ctx, c, func(ctx context.Context) (storage.Page, error) { return c.backend.Scan(ctx, r, maxBytes) })
+func (r *reader) Scan(ctx context.Context, of storage.Range, maxBytes int) (storage.Page, error) {
+	return await(ctx, r, func(ctx context.Context) (storage.Page, error) { return r.link.backend.Scan(ctx, of, maxBytes) })
 }
 
 // Shards is storage.Backend's.
-func (c *Client) Shards(ctx context.Context, table storage.Table, name string) ([]uint16, error) {
-	return await(ctx, c, func(ctx context.Context) ([]uint16, error) { return c.backend.Shards(ctx, table, name) })
+func (r *reader) Shards(ctx context.Context, table storage.Table, name string) ([]uint16, error) {
+	return await(ctx, r, func(ctx context.Context) ([]uint16, error) { return r.link.backend.Shards(ctx, table, name) })
 }

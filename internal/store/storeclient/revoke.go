@@ -1,6 +1,7 @@
 package storeclient
 
 import (
+	"context"
 	"maps"
 
 	"google.golang.org/protobuf/proto"
@@ -10,41 +11,41 @@ import (
 )
 
 // probe has the bus try each node that has a lease. Interruptions are told of one that it finds gone.
-func (c *Client) probe() {
-	for _, other := range c.watcher.leases {
-		if node := other.writer.GetNode(); !other.writer.GetRevoked() && c.peers.Knows(node) {
+func (w *watcher) probe() {
+	for _, other := range w.leases {
+		if node := other.writer.GetNode(); !other.writer.GetRevoked() && w.peers.Knows(node) {
 			other.known = true
-			c.peers.Probe(node)
+			w.peers.Probe(node)
 		}
 	}
 }
 
 // revokeLost revokes the leases of the nodes that the bus has lost.
-func (c *Client) revokeLost() {
-	if !c.peers.Connected() {
-		c.watcher.distrust.Store(reconnectRounds)
+func (w *watcher) revokeLost() {
+	if !w.peers.Connected() {
+		w.distrust.Store(reconnectRounds)
 	}
-	for lease, other := range c.watcher.leases {
-		lost := other.known && !other.writer.GetRevoked() && !c.peers.Knows(other.writer.GetNode())
-		if !lost || c.watcher.distrust.Load() > 0 {
+	for lease, other := range w.leases {
+		lost := other.known && !other.writer.GetRevoked() && !w.peers.Knows(other.writer.GetNode())
+		if !lost || w.distrust.Load() > 0 {
 			continue
 		}
-		if latest := c.reread(lease); latest != nil { // it may have committed since the last round
-			c.revoke(lease, latest, "NATS has lost it")
+		if latest := w.reread(lease); latest != nil { // it may have committed since the last round
+			w.revoke(lease, latest, "NATS has lost it")
 		}
 	}
 }
 
 // reread returns nil if the lease has no record, or that cannot be read.
-func (c *Client) reread(lease string) *watched {
-	if c.CatchUp(c.ctx) != nil {
+func (w *watcher) reread(lease string) *watched {
+	if w.committer.CatchUp(w.link.ctx) != nil {
 		return nil
 	}
-	record, err := c.Get(c.ctx, records.WriterKey(lease))
+	record, err := w.reader.Get(w.link.ctx, records.WriterKey(lease))
 	if err != nil || !record.Found {
 		return nil
 	}
-	writer, err := c.decodeWriter(lease, record)
+	writer, err := w.clock.observeWriter(lease, record)
 	if err != nil {
 		return nil
 	}
@@ -52,19 +53,27 @@ func (c *Client) reread(lease string) *watched {
 }
 
 // revoke ends a lease, unless its record has changed. A later round makes up for any failure.
-func (c *Client) revoke(lease string, other *watched, reason string) {
+func (w *watcher) revoke(lease string, other *watched, reason string) {
 	writer := proto.CloneOf(other.writer)
 	writer.Revoked = true
 	switch {
 	case other.writer.GetRevoked():
-	case c.CommitBookkeeping(c.ctx, storage.Put(records.WriterKey(lease), records.Encode(writer)).If(other.version)) == nil:
-		c.rt.Logger.Warn("a node is taken for dead, and loses its keys and locks", "node", writer.GetNode(), "reason", reason)
+	case w.committer.CommitBookkeeping(w.link.ctx, storage.Put(records.WriterKey(lease), records.Encode(writer)).If(other.version)) == nil:
+		w.link.rt.Logger.Warn("a node is taken for dead, and loses its keys and locks", "node", writer.GetNode(), "reason", reason)
 	default: // most often another node was first
-		if latest := c.reread(lease); latest == nil || !latest.writer.GetRevoked() {
+		if latest := w.reread(lease); latest == nil || !latest.writer.GetRevoked() {
 			return
 		}
 	}
-	leases := maps.Clone(c.watcher.leases)
+	leases := maps.Clone(w.leases)
 	leases[lease] = &watched{writer: writer}
-	c.setLeases(leases)
+	w.setLeases(leases)
+}
+
+// leave revokes the client's own lease, so that nobody has to wait out its silence. If it cannot, they do.
+func (w *watcher) leave(limit context.Context) {
+	limit, cancel := context.WithTimeout(limit, renewEvery)
+	defer cancel()
+	w.own.leaving.Store(true)
+	_ = w.committer.Commit(limit)
 }

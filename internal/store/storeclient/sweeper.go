@@ -9,8 +9,10 @@ import (
 const sweepDelay = time.Minute
 
 // sweeper has the backend remove expired records. Its timer is set only while there are such records, so an idle
-// store costs nothing.
+// store costs nothing. mu guards the fields below it.
 type sweeper struct {
+	link *link
+
 	mu      sync.Mutex
 	timer   *time.Timer
 	due     time.Time // zero unless the timer is set
@@ -18,8 +20,7 @@ type sweeper struct {
 }
 
 // sweepIn asks for a sweep a little after d.
-func (c *Client) sweepIn(d time.Duration) {
-	s := &c.sweeper
+func (s *sweeper) sweepIn(d time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	due := time.Now().Add(d).Add(sweepDelay)
@@ -27,27 +28,27 @@ func (c *Client) sweepIn(d time.Duration) {
 	case s.stopped || !s.due.IsZero() && !due.Before(s.due):
 		return
 	case s.timer == nil:
-		s.timer = c.rt.AfterFunc(time.Until(due), func() { c.rt.Go(role, c.sweep) })
+		s.timer = s.link.rt.AfterFunc(time.Until(due), func() { s.link.rt.Go(role, s.sweep) })
 	default:
 		s.timer.Reset(time.Until(due))
 	}
 	s.due = due
 }
 
-func (c *Client) sweep() {
-	c.sweeper.mu.Lock()
-	c.sweeper.due = time.Time{} // first, so that a commit which this sweep misses asks for another
-	c.sweeper.mu.Unlock()
+func (s *sweeper) sweep() {
+	s.mu.Lock()
+	s.due = time.Time{} // first, so that a commit which this sweep misses asks for another
+	s.mu.Unlock()
 	var next time.Duration
 	var err error
 	for next == 0 && err == nil {
-		next, err = retry(c, c.backend.Sweep)
+		next, err = retry(s.link, s.link.backend.Sweep)
 	}
-	if err != nil && c.ctx.Err() == nil {
-		c.rt.Logger.Warn("expired records could not be removed from the store", "error", err)
+	if err != nil && s.link.ctx.Err() == nil {
+		s.link.rt.Logger.Warn("expired records could not be removed from the store", "error", err)
 	}
 	if err != nil || next > 0 {
-		c.sweepIn(max(next, 0))
+		s.sweepIn(max(next, 0))
 	}
 }
 

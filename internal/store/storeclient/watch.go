@@ -6,6 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/vertigo/vertigo/internal/container"
+	"github.com/vertigo/vertigo/internal/peers"
 	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storage"
 	"github.com/vertigo/vertigo/proto/storev1"
@@ -28,8 +30,20 @@ const (
 	keptRounds = 600
 )
 
-// watcher is what a client knows of other leases. Only open and then the watch goroutine write it, under mu.
+// watcher renews a client's shared lease, and knows the other nodes' leases.
+//
+// Only open and then the watch goroutine write leases, under mu, and so they read it without. Other goroutines read
+// only an entry's writer, which never changes. Each round reads every record anew, so what one round misses or fails
+// to revoke the next makes up for.
 type watcher struct {
+	link      *link
+	clock     *clock
+	peers     *peers.Peers // nil outside a cluster
+	changes   *container.Hooks[func()]
+	own       *sharedLease
+	reader    *reader
+	committer *committer
+
 	mu     sync.Mutex
 	leases map[string]*watched
 
@@ -43,7 +57,25 @@ type watched struct {
 	known   bool // the bus has had its node. One that it never had may be in another cluster, or in none
 }
 
-func (w *watcher) holds(lease string) (holds, seen bool) {
+// holds reports whether another lease than the current one may still commit.
+func (w *watcher) holds(ctx context.Context, lease string) (bool, error) {
+	if holds, seen := w.lookUp(lease); seen {
+		return holds, nil
+	}
+	record, err := w.reader.Get(ctx, records.WriterKey(lease))
+	if err == nil && !record.Found && w.link.traits.Lags { // the lease may be too new for this node's view
+		if err = w.committer.CatchUp(ctx); err == nil {
+			record, err = w.reader.Get(ctx, records.WriterKey(lease))
+		}
+	}
+	if err != nil {
+		return false, err
+	}
+	writer, err := w.clock.observeWriter(lease, record)
+	return err == nil && record.Found && !writer.GetRevoked(), err
+}
+
+func (w *watcher) lookUp(lease string) (holds, seen bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	other := w.leases[lease]
@@ -51,14 +83,14 @@ func (w *watcher) holds(lease string) (holds, seen bool) {
 }
 
 // watch runs until the client closes.
-func (c *Client) watch() {
+func (w *watcher) watch() {
 	rounds := time.NewTimer(renewEvery)
 	defer rounds.Stop()
 	interrupted := make(chan struct{}, 1)
-	if c.peers != nil {
-		defer c.peers.Interruptions.Add(func(node string, _ error) {
+	if w.peers != nil {
+		defer w.peers.Interruptions.Add(func(node string, _ error) {
 			if node == "" {
-				c.watcher.distrust.Store(reconnectRounds)
+				w.distrust.Store(reconnectRounds)
 			}
 			select {
 			case interrupted <- struct{}{}:
@@ -66,82 +98,82 @@ func (c *Client) watch() {
 			}
 		})()
 	}
-	for failing := false; c.ctx.Err() == nil; {
+	for failing := false; w.link.ctx.Err() == nil; {
 		var probe <-chan time.Time
-		if c.peers != nil {
+		if w.peers != nil {
 			probe = time.After(probeEvery)
 		}
 		var err error
 		select {
 		case <-rounds.C:
-			if err = c.round(); err != nil && !failing && c.ctx.Err() == nil {
-				c.rt.Logger.Warn("this node's lease on the store could not be renewed", "error", err)
+			if err = w.round(); err != nil && !failing && w.link.ctx.Err() == nil {
+				w.link.rt.Logger.Warn("this node's lease on the store could not be renewed", "error", err)
 			}
 			rounds.Reset(renewEvery)
 			failing = err != nil
 		case <-probe:
-			c.probe()
-			c.revokeLost()
+			w.probe()
+			w.revokeLost()
 		case <-interrupted:
-			c.revokeLost()
-		case <-c.ctx.Done():
+			w.revokeLost()
+		case <-w.link.ctx.Done():
 		}
 	}
 }
 
-func (c *Client) round() error {
-	if err := c.Commit(c.ctx); err != nil {
+func (w *watcher) round() error {
+	if err := w.committer.Commit(w.link.ctx); err != nil {
 		return err
 	}
-	if err := c.readWriters(); err != nil {
+	if err := w.readWriters(); err != nil {
 		return err
 	}
-	if c.watcher.distrust.Load() > 0 {
-		c.watcher.distrust.Add(-1)
+	if w.distrust.Load() > 0 {
+		w.distrust.Add(-1)
 	}
-	for lease, other := range c.watcher.leases {
+	for lease, other := range w.leases {
 		switch revoked := other.writer.GetRevoked(); {
 		case !revoked && other.rounds >= silentRounds:
-			c.revoke(lease, other, "it has been silent")
+			w.revoke(lease, other, "it has been silent")
 		case revoked && other.rounds >= keptRounds:
 			// Its clock lives on in this node's record. If this fails, the next round tries again.
-			_ = c.CommitBookkeeping(c.ctx, storage.Delete(records.WriterKey(lease)))
+			_ = w.committer.CommitBookkeeping(w.link.ctx, storage.Delete(records.WriterKey(lease)))
 		}
 	}
 	return nil
 }
 
 // readWriters brings the watcher up to date with the store, and counts a round.
-func (c *Client) readWriters() error {
+func (w *watcher) readWriters() error {
 	leases := map[string]*watched{}
 	for rest, more := records.Writers, true; more; {
-		page, err := retry(c, func(ctx context.Context) (storage.Page, error) { return c.backend.Scan(ctx, rest, pageBytes) })
+		page, err := w.link.scan(rest)
 		if err != nil {
 			return err
 		}
 		for _, e := range page.Entries {
 			rest = rest.After(e.Key)
-			if c.Lease() != nil && e.Key.ID == c.Lease().ID {
+			if e.Key.ID == w.own.current().ID {
 				continue
 			}
-			if leases[e.Key.ID], err = c.afterRound(e); err != nil {
+			if leases[e.Key.ID], err = w.afterRound(e); err != nil {
 				return err
 			}
 		}
 		more = page.More
 	}
-	c.setLeases(leases)
+	w.setLeases(leases)
 	return nil
 }
 
 // afterRound returns what is known of a lease once a round has read its record.
-func (c *Client) afterRound(e storage.Entry) (*watched, error) {
-	last := c.watcher.leases[e.Key.ID]
+func (w *watcher) afterRound(e storage.Entry) (*watched, error) {
+	last := w.leases[e.Key.ID]
 	if last != nil && last.writer.GetRevoked() { // the record will never change, though a read may lag
 		last.rounds++
 		return last, nil
 	}
-	writer, err := c.decodeWriter(e.Key.ID, e.Record)
+	writer, err := w.clock.observeWriter(e.Key.ID, e.Record)
 	if err != nil {
 		return nil, err
 	}
@@ -155,9 +187,9 @@ func (c *Client) afterRound(e storage.Entry) (*watched, error) {
 	return other, nil
 }
 
-// setLeases tells LeaseChanges if one that held no longer does.
-func (c *Client) setLeases(leases map[string]*watched) {
-	w, ended := &c.watcher, false
+// setLeases tells LeaseChanges if a lease that held no longer does.
+func (w *watcher) setLeases(leases map[string]*watched) {
+	ended := false
 	for lease, last := range w.leases {
 		ended = ended || !last.writer.GetRevoked() && (leases[lease] == nil || leases[lease].writer.GetRevoked())
 	}
@@ -165,6 +197,6 @@ func (c *Client) setLeases(leases map[string]*watched) {
 	w.leases = leases
 	w.mu.Unlock()
 	if ended {
-		c.leasesChanged()
+		tell(w.changes)
 	}
 }

@@ -1,0 +1,108 @@
+package storeclient
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/store/storage"
+)
+
+const (
+	// callTimeout bounds one call of a backend that is reached over a network.
+	callTimeout = 5 * time.Second
+	// readPatience is how long a read is retried on a server that fails, which is longer than an election takes.
+	readPatience = 15 * time.Second
+	maxTries     = 8
+	retryPause   = 20 * time.Millisecond
+	longestPause = 250 * time.Millisecond
+)
+
+// link is what the client's parts share: the backend, and the patience that it is due. Only open writes it, before
+// any part is used.
+type link struct {
+	rt     *core.Runtime
+	ctx    context.Context // of every call of the backend; it ends when the runtime closes
+	cancel context.CancelFunc
+
+	backend storage.Backend
+	traits  storage.Traits
+	patience
+}
+
+// patience is how the client meets a backend's failures. The zero value sets no deadline and repeats nothing, which
+// suits a store in this process: that would only fail in the same way again.
+type patience struct {
+	callTimeout  time.Duration
+	readPatience time.Duration // for which a read that fails is repeated
+	commitTries  int
+}
+
+func patienceFor(traits storage.Traits) patience {
+	if traits.Exclusive {
+		return patience{}
+	}
+	return patience{callTimeout: callTimeout, readPatience: readPatience, commitTries: maxTries}
+}
+
+func newLink(rt *core.Runtime) *link {
+	l := &link{rt: rt}
+	l.ctx, l.cancel = context.WithCancel(context.Background())
+	return l
+}
+
+func (l *link) attach(backend storage.Backend) {
+	l.backend = backend
+	l.traits = backend.Traits()
+	l.patience = patienceFor(l.traits)
+}
+
+// within returns the context of one call of the backend. A timeout of zero is none.
+func (l *link) within(timeout time.Duration) (context.Context, context.CancelFunc) {
+	if timeout == 0 {
+		return l.ctx, func() {}
+	}
+	return context.WithTimeout(l.ctx, timeout)
+}
+
+// retry blocks until a read succeeds, or has had all the patience that it is due.
+func retry[T any](l *link, read func(context.Context) (T, error)) (result T, err error) {
+	for tries, began := 1, time.Now(); l.ctx.Err() == nil; tries++ {
+		ctx, cancel := l.within(l.callTimeout)
+		result, err = read(ctx)
+		cancel()
+		if err == nil || time.Since(began) >= l.readPatience || l.pause(tries) != nil {
+			return result, err
+		}
+	}
+	return result, core.ErrClosed
+}
+
+// get blocks.
+func (l *link) get(keys ...storage.Key) ([]storage.Record, error) {
+	return retry(l, func(ctx context.Context) ([]storage.Record, error) { return l.backend.Get(ctx, keys) })
+}
+
+// scan blocks.
+func (l *link) scan(r storage.Range) (storage.Page, error) {
+	return retry(l, func(ctx context.Context) (storage.Page, error) { return l.backend.Scan(ctx, r, pageBytes) })
+}
+
+// tryCommit blocks for one try.
+func (l *link) tryCommit(writes []storage.Write) (version uint64, _ error) {
+	ctx, cancel := l.within(l.callTimeout)
+	defer cancel()
+	return l.backend.Commit(ctx, writes)
+}
+
+// mayRetry reports whether a commit that was not applied is worth another try, and then pauses.
+// A server that has just restarted, or has a new leader, fails a commit for reasons that pass.
+func (l *link) mayRetry(err error, tries int) bool {
+	final := err == nil || errors.Is(err, storage.ErrRefused) || errors.Is(err, ErrUnknown)
+	return !final && tries < l.commitTries && l.pause(tries) == nil
+}
+
+func (l *link) pause(tries int) error {
+	return core.Sleep(l.ctx, min(retryPause*time.Duration(tries), longestPause))
+}
