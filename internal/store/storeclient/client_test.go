@@ -118,6 +118,32 @@ func TestPagesYieldsEveryKeyOfEveryShard(t *testing.T) {
 	})
 }
 
+func TestRecordsYieldsEveryRecordOfEveryShard(t *testing.T) {
+	runOnBoth(t, func(t *testing.T, f fixture) {
+		writes := make([]storage.Write, 12) // more than one page holds
+		for i := range writes {
+			writes[i] = storage.Put(key(fmt.Sprintf("%02d", i)), make([]byte, storage.MaxValue-i))
+		}
+		writes[len(writes)-1].Key.Shard = 9
+		write(f.store, writes...)
+		seen := 0
+		for e, err := range f.Records(ctx, storage.MapValues, "m") {
+			testutil.OK(t, err)
+			testutil.Equal(t, e.Key, writes[seen].Key)
+			testutil.Equal(t, len(e.Value), len(writes[seen].Value))
+			seen++
+		}
+		testutil.Equal(t, seen, len(writes))
+
+		f.store.FailReads(true)
+		var errs []error
+		for _, err := range f.Records(ctx, storage.MapValues, "m") {
+			errs = append(errs, err)
+		}
+		testutil.Are(t, errs, storetest.ErrInjected)
+	})
+}
+
 func TestExpiredRecordsAreSwept(t *testing.T) {
 	expiring := func(id string, ttl time.Duration) storage.Write {
 		w := put(id, "")
