@@ -26,7 +26,8 @@ type Change struct {
 	Chain *Chain
 	// Span, if it is valid, is linked from the commit's.
 	Span trace.SpanContext
-	// Done is called once, on the committer's goroutine, and must not block. Those of a chain are called in order.
+	// Done is called once, and must not block. A client calls one at a time, in the order in which the changes have
+	// ended, which for a chain is the order of Submit. Later changes may have been committed by then.
 	Done func(error)
 
 	withdrawn   *atomic.Bool // set by whoever comes first: the committer, or a caller that gives up

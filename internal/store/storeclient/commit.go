@@ -16,9 +16,10 @@ import (
 // commitGroup ends each of the changes.
 func (m *committer) commitGroup(changes []*Change) {
 	for tries := 1; ; tries++ {
-		if changes = slices.DeleteFunc(changes, failIfBroken); len(changes) == 0 {
+		if changes = slices.DeleteFunc(changes, m.failIfBroken); len(changes) == 0 {
 			return
 		}
+		m.notifyMeanwhile()
 		g := merge(changes)
 		err := m.commitMeasured(g)
 		switch {
@@ -34,13 +35,14 @@ func (m *committer) commitGroup(changes []*Change) {
 			if err == nil && m.link.traits.CostlyCommits {
 				m.expectReturns(len(g.changes))
 			}
+			m.ended = slices.Grow(m.ended, len(g.changes))
 			for _, change := range g.changes {
-				change.end(err)
+				m.end(change, err)
 			}
 			changes = nil
 		}
 		for _, change := range g.overtaken {
-			change.end(storage.ErrConflict)
+			m.end(change, storage.ErrConflict)
 		}
 	}
 }
@@ -83,22 +85,23 @@ func (m *committer) startSpan(g *group) trace.Span {
 	return tracer.Committing(m.link.traits.Name, links)
 }
 
-func (change *Change) end(err error) {
+// end breaks a failed change's chain at once, since the next group may leave before Done is called.
+func (m *committer) end(change *Change, err error) {
 	if err != nil && change.Chain != nil {
 		change.Chain.err = err
 	}
-	change.Done(err)
+	m.ended = append(m.ended, outcome{change, err})
 }
 
 // failIfBroken ends a change whose chain cannot go on, and reports whether it has.
-func failIfBroken(change *Change) bool {
+func (m *committer) failIfBroken(change *Change) bool {
 	switch chain := change.Chain; {
 	case chain == nil:
 		return false
 	case chain.err != nil:
-		change.end(chain.err)
+		m.end(change, chain.err)
 	case chain.Lease.Context.Err() != nil:
-		change.end(ErrLeaseLost)
+		m.end(change, ErrLeaseLost)
 	default:
 		return false
 	}
@@ -107,6 +110,7 @@ func failIfBroken(change *Change) bool {
 
 // withoutStale ends the changes whose conditions no longer hold, and returns the rest.
 func (m *committer) withoutStale(changes []*Change) []*Change {
+	m.notifyMeanwhile()
 	conditions := merge(changes).conditions
 	records, err := m.link.get(conditions...)
 	versions := make(map[storage.Key]uint64, len(records))
@@ -118,7 +122,7 @@ func (m *committer) withoutStale(changes []*Change) []*Change {
 			return w.Conditional && versions[w.Key] != w.Version
 		})
 		if stale {
-			change.end(storage.ErrConflict)
+			m.end(change, storage.ErrConflict)
 		}
 		return stale
 	})

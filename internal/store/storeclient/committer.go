@@ -16,38 +16,38 @@ const (
 
 // committer commits, in one group, whatever has queued while it committed the last.
 //
-// mu guards the fields below it. One goroutine at a time is the committer's, and owns the lease's record and the
-// chains' errors. Whoever queues a change and finds none active starts one, and that leaves only when it finds the
-// queue empty, both under mu. So no change is left in the queue, and each is ended unless its caller has withdrawn it.
+// mu guards the fields below it. One goroutine at a time is the committer's, and owns ended, the lease's fence and
+// the chains' errors. Whoever queues a change and finds none active starts one, and that resigns only when it finds
+// the queue empty, both under mu. So each change reaches the notifier, unless its caller has withdrawn it.
 type committer struct {
 	link    *link
 	lease   lease
 	sweeper *sweeper
-	writing executor.Latch // counts one while writers is not zero
 
-	mu     sync.Mutex
-	queue  container.FIFO[*Change]
-	active bool
-	// writers counts the awaited changes that are queued or being committed, and taken those of the second sort.
-	writers, taken int
-	delay          commitDelay
-	backlogged     bool // the last group was full, and left changes in the queue
+	writing  executor.Latch // counts the awaited changes, from Submit until their Done has returned
+	notifier notifier
+	ended    []outcome // that the notifier has yet to be given
+
+	mu         sync.Mutex
+	queue      container.FIFO[*Change]
+	active     bool
+	delay      commitDelay
+	backlogged bool // the last group was full, and left changes in the queue
 }
 
 func newCommitter(l *link, under lease, s *sweeper) *committer {
-	return &committer{link: l, lease: under, sweeper: s}
+	m := &committer{link: l, lease: under, sweeper: s}
+	m.notifier.writing = &m.writing
+	return m
 }
 
 // Submit queues a change, which the caller then leaves alone. It never waits, and never calls Done itself.
 func (m *committer) Submit(change *Change) {
+	if change.awaited() {
+		m.writing.Add(1)
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if change.awaited() {
-		m.writers++
-		if m.writers == 1 {
-			m.writing.Add(1)
-		}
-	}
 	m.queue.Push(change)
 	m.delay.arrive()
 	if !m.active {
@@ -65,15 +65,47 @@ func (m *committer) commitQueued() {
 		}
 		began := time.Now()
 		m.commitGroup(changes)
-		m.awaitReturns(time.Since(began))
+		took := time.Since(began)
+		mustNotify := m.handOver() // before resigning, or the next committer's outcomes could overtake these
+		if m.resignIfIdle() {
+			if mustNotify {
+				m.notifier.run() // here, so that a lone caller waits for no further goroutine
+			}
+			return
+		}
+		if mustNotify {
+			m.link.rt.Go(role, m.notifier.run)
+		}
+		m.awaitReturns(took)
 	}
+}
+
+// handOver gives the notifier what has ended, and reports whether the caller must have it run.
+func (m *committer) handOver() bool {
+	ended := m.ended
+	m.ended = nil
+	return m.notifier.add(ended)
+}
+
+// notifyMeanwhile comes before each call of the store within a group, so that what has ended does not wait for it.
+func (m *committer) notifyMeanwhile() {
+	if m.handOver() {
+		m.link.rt.Go(role, m.notifier.run)
+	}
+}
+
+// resignIfIdle marks the committer as gone, and reports true, unless changes are queued or expected.
+func (m *committer) resignIfIdle() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.active = m.queue.Len() > 0 || m.delay.arrived != nil
+	return !m.active
 }
 
 // takeGroup returns nil, and marks the committer as gone, if the queue is empty.
 func (m *committer) takeGroup() (changes []*Change) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.uncountTaken()
 	room, bytes := groupWrites, 0
 	if m.link.traits.GroupWrites > 0 {
 		room = min(room, m.link.traits.GroupWrites-m.lease.ownWrites())
@@ -84,11 +116,11 @@ func (m *committer) takeGroup() (changes []*Change) {
 		if room < 0 && changes != nil {
 			break
 		}
-		if next.awaited() {
-			m.taken++
-		}
 		m.queue.Pop()
 		if next.withdrawn != nil && next.withdrawn.Swap(true) {
+			if next.awaited() {
+				m.writing.Done()
+			}
 			continue
 		}
 		changes = append(changes, next)
@@ -97,17 +129,6 @@ func (m *committer) takeGroup() (changes []*Change) {
 		}
 	}
 	m.backlogged = m.queue.Len() > 0
-	if m.active = changes != nil; !m.active {
-		m.uncountTaken() // they were all withdrawn
-	}
+	m.active = changes != nil
 	return changes
-}
-
-// uncountTaken's caller holds mu.
-func (m *committer) uncountTaken() {
-	m.writers -= m.taken
-	if m.taken > 0 && m.writers == 0 {
-		m.writing.Done()
-	}
-	m.taken = 0
 }

@@ -37,7 +37,8 @@ func (m *committer) expectReturns(changes int) {
 	}
 }
 
-// awaitReturns waits for the expected changes, for at most half the time that the last commit took.
+// awaitReturns waits for the expected changes, for at most half the time that the last commit took. The notifier is
+// telling their callers meanwhile.
 func (m *committer) awaitReturns(took time.Duration) {
 	if m.delay.arrived == nil {
 		return
