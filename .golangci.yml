@@ -77,6 +77,14 @@ linters:
             - github.com/vertigo/vertigo/internal/timer
             - github.com/vertigo/vertigo/internal/packet
           deny: *project
+        reply:
+          list-mode: lax
+          files: ["**/internal/reply/*.go", "!$test"]
+          allow:
+            - github.com/vertigo/vertigo/internal/core
+            - github.com/vertigo/vertigo/internal/executor
+            - github.com/vertigo/vertigo/internal/timer
+          deny: *project
         telemetry:
           list-mode: lax
           files: ["**/internal/{longqueue,telemetry}/*.go", "!$test"]

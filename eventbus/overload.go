@@ -11,9 +11,9 @@ import (
 func (r *receiver) admit(m held, req *request) (timed shed.Work, ok bool) {
 	if r.acceptedSoFar()-r.finished.Load() <= 1 {
 		r.overload.Clear()
-	} else if timed = (shed.Work{Queued: req.began, Began: r.bus.rt.Now(), Deadline: req.deadline}); !r.overload.Admits(timed) {
+	} else if timed = (shed.Work{Queued: req.began, Began: r.bus.rt.Now(), Deadline: req.race.Deadline}); !r.overload.Admits(timed) {
 		if timed.Began >= timed.Deadline {
-			req.giveUp(std.DeadlineExceeded) // its timer may be late
+			req.GiveUp(std.DeadlineExceeded) // its timer may be late
 		}
 		r.bus.undeliverable(r.route.name, m, errTooLate)
 		return timed, false

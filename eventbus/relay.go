@@ -38,7 +38,7 @@ func (s *remoteSide) cancelRelayed(key relayKey) {
 	r := s.relayed[key]
 	s.mu.Unlock()
 	if r != nil {
-		r.state.Or(abandoned)
+		r.race.State.Or(abandoned)
 		r.cancelIfDue()
 	}
 }
@@ -69,7 +69,7 @@ func (s *remoteSide) sendOutcome(node string, id uint64, r *request) {
 	s.mu.Unlock()
 	failure, _ := errors.AsType[*Error](r.err)
 	uneventful := failure != nil && (!failure.Delivered || errors.Is(failure, context.Canceled) || errors.Is(failure, ErrGone))
-	if state := r.state.Load(); state&expired != 0 || state&abandoned != 0 && uneventful {
+	if state := r.race.State.Load(); state&expired != 0 || state&abandoned != 0 && uneventful {
 		return // the requester has its own timer, or has said that it is gone
 	}
 	p := packet.Packet{Kind: packet.AnswerPacket, Address: r.requester.address, Answers: id}

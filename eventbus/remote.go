@@ -155,7 +155,7 @@ func (s *remoteSide) transmit(node string, p *packet.Packet, r *request) error {
 		}
 		s.mu.Lock()
 		s.lastID++
-		p.ID, p.Converses, p.Timeout = s.lastID, r.conversing, max(1, time.Duration(r.deadline-s.bus.rt.Now()))
+		p.ID, p.Converses, p.Timeout = s.lastID, r.conversing, max(1, time.Duration(r.race.Deadline-s.bus.rt.Now()))
 		s.pending[p.ID] = pendingRequest{r, node}
 		s.mu.Unlock()
 		r.track(func() { r.remoteID = p.ID })

@@ -12,7 +12,7 @@ func (r *request) answer(body any, opts []SendOption, next *request) error {
 	at := r.handler
 	var env *envelope
 	if chain := at.bus.outbound.List(); len(chain) > 0 || len(opts) > 0 || next != nil {
-		if r.state.Load()&answered != 0 {
+		if r.race.State.Load()&answered != 0 {
 			return errAnswered
 		}
 		var settings sendSettings
@@ -41,7 +41,7 @@ func (r *request) answer(body any, opts []SendOption, next *request) error {
 // settle ends the request with a reply, if that is still wanted.
 func (r *request) settle(body any, env *envelope, next *request) error {
 	at := &r.requester
-	state := r.state.Or(ended | answered)
+	state := r.race.State.Or(ended | answered)
 	switch {
 	case state&answered != 0:
 		return errAnswered
@@ -74,8 +74,8 @@ func (at *endpoint) converse(asked, next *request, body any, opts []SendOption) 
 		return errNotAsked
 	}
 	err := asked.answer(body, opts, next)
-	if err != nil && next.timers != nil {
-		next.timers.Clear(&next.timeout)
+	if err != nil {
+		next.timeout.Clear()
 	}
 	return err
 }

@@ -11,24 +11,27 @@ import (
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/pending"
+	"github.com/vertigo/vertigo/internal/reply"
 	"github.com/vertigo/vertigo/internal/timer"
 )
 
-// The bits of request.state, which are only ever set.
+// The bits of a request's race.State, which are only ever set.
 const (
-	ended     = 1 << iota // whoever sets it writes the outcome, and no one else does
-	answered              // the consumer has answered, in time or not
-	returned              // the handler is over
-	abandoned             // the requester gave up, which ends it unless it is relayed
-	expired               // it ended because the deadline passed
-	queued                // a receiver has accepted it
-	begun                 // it was given to a handler or to another node
-	refused               // it ended in the queue, and its requester was told so
-	tracked               // there is something for release to release
+	ended = reply.Ended
+	begun = reply.Begun
 )
 
-// request is one wait for a reply. A reply, a failure, the deadline and the requester's cancellation race
-// to set ended; the winner writes the outcome and then tells the requester, exactly once.
+const (
+	answered  = reply.FirstSpare << iota // the consumer has answered, in time or not
+	returned                             // the handler is over
+	abandoned                            // the requester gave up, which ends it unless it is relayed
+	expired                              // it ended because the deadline passed
+	queued                               // a receiver has accepted it
+	refused                              // it ended in the queue, and its requester was told so
+	tracked                              // there is something for release to release
+)
+
+// request is one wait for a reply. Package reply describes the race to end it.
 type request struct {
 	envelope
 	*requestContext
@@ -39,12 +42,11 @@ type request struct {
 	relayed    bool // it stands in for one on another node
 	replyType  bodyType
 	requester  endpoint
-	timers     *timer.Queue
-	timeout    timer.Entry
+	timeout    reply.Timeout
 	began      timer.Instant
 	span       trace.Span         // nil without a tracer
 	activity   *executor.Activity // of the Serial task that may be waiting for then
-	then       func()             // for RequestAsync, called in place of firing done
+	then       func()             // for RequestAsync, called in place of Tell
 
 	// The consumer's task sets this, before it answers, if no Message was made that could still lead here.
 	unshared bool
@@ -69,7 +71,7 @@ func newRequest() *request {
 	return r
 }
 
-// recycle gives r to a later request, if nothing else can reach it: firing done was the last that its
+// recycle gives r to a later request, if nothing else can reach it: Tell was the last that its
 // consumer did with it. Only the requester calls it, and only if the timeout never fired.
 func (r *request) recycle() {
 	if r.err == nil && r.unshared && r.remoteID == 0 {
@@ -82,27 +84,20 @@ func (r *request) recycle() {
 func (r *request) begin(ctx std.Context, requester endpoint, settings *sendSettings) error {
 	from := requester.owner
 	r.requester, r.headers, r.request = requester, settings.headers, r
-	r.began = from.Runtime().Now()
-	r.deadline = r.began.Add(settings.timeout)
-	derived := ctx != from.Public()
-	if derived {
-		if deadline, ok := ctx.Deadline(); ok {
-			r.deadline = min(r.deadline, from.Runtime().InstantOf(deadline))
-		}
-	}
-	r.timers = from.Timeouts()
+	r.began = r.race.Start(ctx, from, settings.timeout)
+	r.timeout.Queue = from.Timeouts()
 	if r.isPending() {
 		r.activity = executor.Current().SerialActivity()
 		from.BeginPending(pending.Call, &r.named, r)
 	}
-	if !r.timers.Set(&r.timeout, r.deadline, r) {
+	if !r.timeout.Set(&r.race, r) {
 		if r.isPending() {
 			from.EndPending(pending.Call, &r.named)
 		}
 		return errSenderGone
 	}
-	if r.then != nil && derived && ctx.Done() != nil {
-		r.track(func() { r.unwatch = from.Runtime().AfterDone(ctx, func() { r.giveUp(ctx.Err()) }) })
+	if r.then != nil && ctx != from.Public() && ctx.Done() != nil {
+		r.track(func() { r.unwatch = from.Runtime().AfterDone(ctx, func() { r.GiveUp(ctx.Err()) }) })
 	}
 	return nil
 }
@@ -110,7 +105,7 @@ func (r *request) begin(ctx std.Context, requester endpoint, settings *sendSetti
 func (r *request) String() string { return fmt.Sprintf("a request to %.200q", r.requester.address) }
 
 // start reports whether the request is still wanted. From then on it counts as delivered.
-func (r *request) start() bool { return r.state.Or(begun)&(ended|abandoned) == 0 }
+func (r *request) start() bool { return r.race.State.Or(begun)&(ended|abandoned) == 0 }
 
 // isPending reports whether the requester's drain waits for r. It does not for one that it only relays.
 func (r *request) isPending() bool { return r.then != nil && !r.relayed }
@@ -120,17 +115,17 @@ func (r *request) OnTimer(closed error) {
 	if closed == nil {
 		closed = std.DeadlineExceeded
 	}
-	r.giveUp(closed)
+	r.GiveUp(closed)
 }
 
-func (r *request) giveUp(why error) {
+func (r *request) GiveUp(why error) {
 	how := uint32(ended | abandoned)
 	if errors.Is(why, std.DeadlineExceeded) {
 		how = ended | expired
 	}
 	delivered := true
 	for {
-		state := r.state.Load()
+		state := r.race.State.Load()
 		if state&ended != 0 {
 			return
 		}
@@ -139,7 +134,7 @@ func (r *request) giveUp(why error) {
 		if delivered = state&(queued|begun) != queued || r.relayed; !delivered {
 			next |= refused
 		}
-		if r.state.CompareAndSwap(state, next) {
+		if r.race.State.CompareAndSwap(state, next) {
 			break
 		}
 	}
@@ -156,11 +151,11 @@ func (r *request) giveUp(why error) {
 
 // refuse ends a request that no handler has seen. It reports whether the requester knows that.
 func (r *request) refuse(cause error) bool {
-	return r.fail(&Error{Address: r.requester.address, Err: cause}) || r.state.Load()&refused != 0
+	return r.fail(&Error{Address: r.requester.address, Err: cause}) || r.race.State.Load()&refused != 0
 }
 
 func (r *request) fail(err *Error) bool {
-	if r.state.Or(ended|answered)&ended != 0 {
+	if r.race.State.Or(ended|answered)&ended != 0 {
 		return false
 	}
 	r.err = err
@@ -175,10 +170,10 @@ func (r *request) fail(err *Error) bool {
 // says more than that the request was over.
 func (r *request) failWith(cause error) bool {
 	overtaken := errors.Is(cause, std.DeadlineExceeded) || errors.Is(cause, std.Canceled)
-	if overtaken && r.requester.owner.Runtime().Now() >= r.deadline {
-		r.giveUp(std.DeadlineExceeded) // the handler saw the deadline before the timer did
+	if overtaken && r.requester.owner.Runtime().Now() >= r.race.Deadline {
+		r.GiveUp(std.DeadlineExceeded) // the handler saw the deadline before the timer did
 	}
-	wasAnswered := r.state.Load()&answered != 0
+	wasAnswered := r.race.State.Load()&answered != 0
 	return r.fail(&Error{Address: r.requester.address, Delivered: true, Err: cause}) || overtaken || wasAnswered
 }
 
@@ -188,10 +183,10 @@ func (r *request) conclude() {
 		r.endMeasure()
 	}
 	if r.then == nil {
-		r.done.Fire()
+		r.race.Tell()
 		return
 	}
-	r.timers.Clear(&r.timeout)
+	r.timeout.Clear()
 	if r.isPending() {
 		defer r.requester.owner.EndPending(pending.Call, &r.named)
 	}
@@ -208,15 +203,7 @@ func (r *request) conclude() {
 // await waits until the request has ended, which it does at the latest when ctx does.
 // It reports whether the timeout was cleared before it could fire.
 func (r *request) await(ctx std.Context) (cleared bool) {
-	from, limit := r.requester.owner, ctx
-	if ctx == from.Public() && r.timers == from.Timers() {
-		limit = std.Background() // the timeout fires when this context ends
-	}
-	if err := r.done.Wait(limit); err != nil {
-		r.giveUp(err)
-		r.done.WaitRegardless()
-	}
-	cleared = r.timers.Clear(&r.timeout)
+	cleared = r.timeout.Await(ctx, r.requester.owner, &r.race, r)
 	if chain := r.requester.bus.inbound.List(); len(chain) > 0 && r.err == nil {
 		r.interceptReply(ctx, chain)
 	}
@@ -225,7 +212,7 @@ func (r *request) await(ctx std.Context) (cleared bool) {
 
 // handlerReturned reports whether this is the first call.
 func (r *request) handlerReturned(mayAnswerLater bool) bool {
-	state := r.state.Or(returned)
+	state := r.race.State.Or(returned)
 	if state&(ended|returned) == 0 && mayAnswerLater {
 		r.deferReply()
 	}
@@ -238,7 +225,7 @@ func (r *request) handlerReturned(mayAnswerLater bool) bool {
 // track runs acquire, which sets something for release to release. The bit is set first and release is called
 // after, so that an end that races with it is never missed.
 func (r *request) track(acquire func()) {
-	r.state.Or(tracked)
+	r.race.State.Or(tracked)
 	r.mu.Lock()
 	acquire()
 	r.mu.Unlock()
@@ -246,7 +233,7 @@ func (r *request) track(acquire func()) {
 }
 
 func (r *request) release() {
-	if r.state.Load()&(tracked|ended) != tracked|ended {
+	if r.race.State.Load()&(tracked|ended) != tracked|ended {
 		return
 	}
 	r.mu.Lock()
@@ -255,7 +242,7 @@ func (r *request) release() {
 		r.unwatch()
 	}
 	if r.remoteID != 0 {
-		r.requester.bus.remote.forget(r.remoteID, r.state.Load()&abandoned != 0)
+		r.requester.bus.remote.forget(r.remoteID, r.race.State.Load()&abandoned != 0)
 	}
 	if r.deferred != nil && r.handler.owner.Detach(&r.deferred.link) {
 		r.handler.owner.EndPending(pending.Reply, &r.deferred.named)

@@ -2,23 +2,19 @@ package eventbus
 
 import (
 	std "context"
-	"sync/atomic"
 	"time"
 
 	"github.com/vertigo/vertigo/internal/core"
-	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/lazyctx"
-	"github.com/vertigo/vertigo/internal/timer"
+	"github.com/vertigo/vertigo/internal/reply"
 )
 
 // requestContext is the part of a request that others may keep, and so is never reused. It is also the context
 // of the request's handler. A standard context with a deadline costs a timer, so one is made only for Done.
 type requestContext struct {
-	state    atomic.Uint32
-	deadline timer.Instant // the requester writes it before it sends
-	handler  *endpoint     // the consumer's task writes it before the handler sees the message
-	done     executor.Signal
-	scope    lazyctx.Scope
+	race    reply.Race
+	handler *endpoint // the consumer's task writes it before the handler sees the message
+	scope   lazyctx.Scope
 }
 
 // cancelled reports whether a request in this state has no further use for its handler's work.
@@ -27,7 +23,7 @@ func cancelled(state uint32) bool {
 }
 
 func (c *requestContext) Deadline() (time.Time, bool) {
-	return c.handler.owner.Runtime().Time(c.deadline), true
+	return c.handler.owner.Runtime().Time(c.race.Deadline), true
 }
 
 // Done sets tracked, so that whoever changes the state later calls release, and then looks at the state itself.
@@ -35,7 +31,7 @@ func (c *requestContext) Deadline() (time.Time, bool) {
 func (c *requestContext) Done() <-chan struct{} {
 	scope := c.scope.Get(func() (std.Context, std.CancelFunc) {
 		deadline, _ := c.Deadline()
-		if c.state.Or(tracked)&expired != 0 {
+		if c.race.State.Or(tracked)&expired != 0 {
 			deadline = time.Time{} // the requester's context may have had an earlier one
 		}
 		return std.WithDeadline(c.handler.owner.Public(), deadline)
@@ -45,13 +41,13 @@ func (c *requestContext) Done() <-chan struct{} {
 }
 
 func (c *requestContext) cancelIfDue() {
-	if cancelled(c.state.Load()) {
+	if cancelled(c.race.State.Load()) {
 		c.scope.Cancel()
 	}
 }
 
 func (c *requestContext) Err() error {
-	if c.scope.Peek() == nil && c.state.Load()&(ended|abandoned) == 0 && !c.handler.owner.Reached(core.Cancel) {
+	if c.scope.Peek() == nil && c.race.State.Load()&(ended|abandoned) == 0 && !c.handler.owner.Reached(core.Cancel) {
 		return nil
 	}
 	c.Done()

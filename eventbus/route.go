@@ -156,7 +156,7 @@ func (r *route) offerLocal(m *outgoing, lastResort bool) error {
 				m.passedOver = true
 			case to.reserve():
 				if m.reply != nil {
-					m.env.request.state.Or(queued)
+					m.env.request.race.State.Or(queued)
 				}
 				to.port.Send(m.body, m.env)
 				return nil

@@ -173,7 +173,7 @@ func (t *target) ask(ctx std.Context, r *request, body any, opts []SendOption) e
 	}
 	m.mayWait = true
 	if to := m.bus.routes.soleReceiver(&t.key); to != nil && to.types == t.types && !to.port.WaitsForCaller() && to.reserve() {
-		r.state.Or(queued)
+		r.race.State.Or(queued)
 		to.port.Send(body, m.env)
 	} else if err := m.route(); err != nil { // r has begun, and so may have ended before it is refused
 		m.bus.undeliverable(t.name, held{body, m.env}, err)

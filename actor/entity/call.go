@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"sync/atomic"
 
 	"go.opentelemetry.io/otel/trace"
 
@@ -14,9 +13,9 @@ import (
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
-	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/packet"
 	"github.com/vertigo/vertigo/internal/pending"
+	"github.com/vertigo/vertigo/internal/reply"
 	"github.com/vertigo/vertigo/internal/telemetry"
 	"github.com/vertigo/vertigo/internal/timer"
 )
@@ -43,33 +42,24 @@ const (
 	opRemind            // whichever reminder is due
 )
 
-// The bits of call.state, which are only ever set, unless another node turns the call away.
-const (
-	begun = 1 << iota // a handler has it, or may have
-	ended             // whoever sets it writes the outcome, and no one else does
-)
-
-// call is one place in an entity's queue. For a request, the end of its turn, its deadline and its requester's
-// cancellation race to set ended; the winner writes the outcome and tells the requester, exactly once.
+// call is one place in an entity's queue. Package reply describes the race to end one that is a request.
 type call struct {
 	// These do not change once it is queued, except that a reminder's turn fills in its own.
-	op       operation
-	relayed  bool // it has come from another node
-	to       *target
-	key      string
-	body     value
-	id       string
-	headers  packet.Headers
-	from     *core.Context // nil if it was stored
-	parent   *turn         // that made it, or nil
-	shard    *shard
-	stored   *storedCall // nil unless it was
-	async    *async      // nil unless its requester does not wait
-	span     trace.Span
-	asked    timer.Instant
-	deadline timer.Instant
-	timers   *timer.Queue // nil unless it has a deadline
-	timeout  timer.Entry
+	op      operation
+	relayed bool // it has come from another node
+	to      *target
+	key     string
+	body    value
+	id      string
+	headers packet.Headers
+	from    *core.Context // nil if it was stored
+	parent  *turn         // that made it, or nil
+	shard   *shard
+	stored  *storedCall // nil unless it was
+	async   *async      // nil unless its requester does not wait
+	span    trace.Span
+	asked   timer.Instant
+	timeout reply.Timeout
 
 	// The shard's mutex guards these.
 	host     *host // which has accepted it, and is to run it
@@ -82,10 +72,11 @@ type call struct {
 
 	turn turn
 
-	state atomic.Uint32
+	race reply.Race // whose Begun is cleared only if another node turns the call away
+
+	// The winner of the race writes these.
 	reply value
 	err   error
-	done  executor.Signal
 }
 
 // async is what a request needs in place of a caller that waits.
@@ -128,22 +119,16 @@ func (c *call) open(ctx std.Context, to *target, key string, opts []eventbus.Sen
 	for _, h := range given.Headers {
 		size += len(h.Name) + len(h.Value) + 8 // with their framing
 	}
-	rt := c.from.Runtime()
 	switch {
 	case size > maxHeaders:
 		return fmt.Errorf("%w: the headers have %d bytes, and the limit is %d", eventbus.ErrTooLarge, size, maxHeaders)
 	case given.LocalOnly:
 		return errors.New("LocalOnly is for the bus: an entity is wherever its key is")
-	default:
-		c.id, c.headers, c.asked = given.ID, given.Headers, rt.Now()
-		c.deadline = c.asked.Add(given.Timeout)
-		if ctx != c.from.Public() {
-			if deadline, ok := ctx.Deadline(); ok {
-				c.deadline = min(c.deadline, rt.InstantOf(deadline))
-			}
-		}
-		return nil
 	}
+	c.id = given.ID
+	c.headers = given.Headers
+	c.asked = c.race.Start(ctx, c.from, given.Timeout)
+	return nil
 }
 
 func (c *call) checkCaller(ctx std.Context) error {
@@ -185,7 +170,7 @@ func (c *call) ask(ctx std.Context) error {
 		return err
 	}
 	c.declareRequest(k)
-	c.shard, c.timers = k.shardOf(c.key), c.from.Timeouts()
+	c.shard, c.timeout.Queue = k.shardOf(c.key), c.from.Timeouts()
 	c.beginTrace(ctx, "request", trace.SpanKindClient)
 	if c.async != nil {
 		c.from.BeginPending(pending.Call, &c.async.named, c)
@@ -193,13 +178,13 @@ func (c *call) ask(ctx std.Context) error {
 			c.watch(ctx)
 		}
 	}
-	if !c.timers.Set(&c.timeout, c.deadline, c) {
-		c.giveUp(errSenderGone)
+	if !c.timeout.Set(&c.race, c) {
+		c.abort(errSenderGone)
 	} else if err := c.shard.submit(c); err != nil {
 		c.end(value{}, c.to.fail(false, err))
 	}
-	if c.async != nil && c.state.Load()&ended != 0 {
-		c.timers.Clear(&c.timeout) // it may have ended before that was set
+	if c.async != nil && c.race.Has(reply.Ended) {
+		c.timeout.Clear() // it may have ended before that was set
 	}
 	return nil
 }
@@ -212,26 +197,17 @@ func (c *call) watch(ctx std.Context) {
 	c.async.unwatch = c.from.Runtime().AfterDone(ctx, func() {
 		set.Lock()
 		defer set.Unlock()
-		c.giveUp(c.interruption(ctx.Err()))
+		c.GiveUp(ctx.Err())
 	})
 }
 
 // await waits until the request has ended, which it does at the latest when ctx does.
 // It reports whether the timeout was cleared before it could fire.
-func (c *call) await(ctx std.Context) (cleared bool) {
-	if ctx == c.from.Public() && c.timers == c.from.Timers() {
-		ctx = std.Background() // the timeout fires when that context ends
-	}
-	if err := c.done.Wait(ctx); err != nil {
-		c.giveUp(c.interruption(err))
-		c.done.WaitRegardless()
-	}
-	return c.timers.Clear(&c.timeout)
-}
+func (c *call) await(ctx std.Context) (cleared bool) { return c.timeout.Await(ctx, c.from, &c.race, c) }
 
 var spareCalls = sync.Pool{New: func() any { return &call{op: opRequest} }}
 
-// recycle gives c to a later request, if nothing else can reach it: firing done was the last that its host did
+// recycle gives c to a later request, if nothing else can reach it: Tell was the last that its host did
 // with it. Only the requester calls it, and only if the timeout never fired.
 func (c *call) recycle() {
 	if c.err == nil && c.turn.unshared && c.to.kind.volatile {
@@ -243,30 +219,30 @@ func (c *call) recycle() {
 // OnTimer is called at the deadline, or when the requester's context closes.
 func (c *call) OnTimer(closed error) {
 	if closed != nil {
-		c.giveUp(errSenderGone)
+		c.abort(errSenderGone)
 	} else {
-		c.giveUp(eventbus.ErrTimeout)
+		c.abort(eventbus.ErrTimeout)
 	}
 }
 
-// giveUp ends the request for its requester. If its turn has not begun, it never will.
-func (c *call) giveUp(cause error) {
-	if state := c.state.Or(ended); state&ended == 0 {
+// GiveUp is abort, for a requester whose context has ended.
+func (c *call) GiveUp(why error) { c.abort(c.interruption(why)) }
+
+// abort ends the request for its requester. If its turn has not begun, it never will.
+func (c *call) abort(cause error) {
+	if won, begun := c.race.End(); won {
 		c.shard.withdraw(c, cause)
-		c.err = c.to.fail(state&begun != 0, cause)
+		c.err = c.to.fail(begun, cause)
 		c.conclude()
 	}
 }
 
-// begin reports whether the call is still wanted.
-func (c *call) begin() bool { return c.state.Or(begun)&ended == 0 }
-
 // end reports false if the request has ended already.
-func (c *call) end(reply value, err error) bool {
-	if c.state.Or(ended)&ended != 0 {
+func (c *call) end(answer value, err error) bool {
+	if won, _ := c.race.End(); !won {
 		return false
 	}
-	c.reply, c.err = reply, err
+	c.reply, c.err = answer, err
 	c.conclude()
 	return true
 }
@@ -280,11 +256,11 @@ func (c *call) conclude() {
 		return
 	}
 	if c.async == nil {
-		c.done.Fire()
+		c.race.Tell()
 		return
 	}
 	defer c.from.EndPending(pending.Call, &c.async.named)
-	c.timers.Clear(&c.timeout)
+	c.timeout.Clear()
 	if c.async.unwatch != nil {
 		c.async.unwatch()
 	}
@@ -296,7 +272,7 @@ func (c *call) answer() {
 	if c.released {
 		defer c.host.countFinished() // read now, since the requester may recycle c
 	}
-	t, delivered := &c.turn, c.state.Load()&begun != 0
+	t, delivered := &c.turn, c.race.Has(reply.Begun)
 	rt := c.shard.kind.rt
 	switch {
 	case c.op != opSend || c.relayed:

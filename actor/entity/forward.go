@@ -9,6 +9,7 @@ import (
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/packet"
 	"github.com/vertigo/vertigo/internal/peers"
+	"github.com/vertigo/vertigo/internal/reply"
 	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/proto/wirev1"
 )
@@ -65,12 +66,12 @@ func (s *shard) forward(c *call, isNew bool) (done bool, err error) {
 	if c.remote == nil {
 		c.remote = new(remote)
 	}
-	if !c.begin() {
+	if !c.race.Begin() {
 		return true, nil // it has been given up
 	}
 	m := &wirev1.EntityMessage{
 		Type: callTypes[c.op], Id: s.callID(c), Entity: s.kind.wireKey(c.key), Epoch: r.epoch, Method: c.to.method,
-		Encoding: int32(c.body.encoding), Body: c.body.data, Once: []byte(c.id), TimeoutNanos: int64(max(c.deadline-s.kind.rt.Now(), 1)),
+		Encoding: int32(c.body.encoding), Body: c.body.data, Once: []byte(c.id), TimeoutNanos: int64(max(c.race.Deadline-s.kind.rt.Now(), 1)),
 	}
 	for kind, key := range c.parent.heldKeys {
 		m.Chain = append(m.Chain, kind.wireKey(key))
@@ -91,7 +92,7 @@ func (s *shard) forward(c *call, isNew bool) (done bool, err error) {
 // notDelivered undoes begin, for a call that the owner has not taken.
 func (c *call) notDelivered() {
 	if !c.remote.doubted {
-		c.state.And(^uint32(begun))
+		c.race.State.And(^uint32(reply.Begun))
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/packet"
+	"github.com/vertigo/vertigo/internal/reply"
 	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/proto/storev1"
 	"github.com/vertigo/vertigo/proto/wirev1"
@@ -42,7 +43,7 @@ func (r *registry) receive(node string, p *packet.Packet) {
 	case k == nil:
 	case m.GetType() == wirev1.EntityMessage_TYPE_CANCEL:
 		if c := k.shardOf(key).findRelayed(node, m.GetId(), key); c != nil {
-			c.giveUp(std.Canceled)
+			c.abort(std.Canceled)
 		}
 	case m.GetType() == wirev1.EntityMessage_TYPE_MAIL && !k.volatile:
 		k.shards[m.GetShard()%records.ShardCount].onMailNotice(key, string(m.GetSender()))
@@ -57,11 +58,12 @@ func (r *registry) relay(node string, k *kind, op operation, m *wirev1.EntityMes
 	c := &call{
 		op: op, relayed: true, to: newTarget(kindIDOf(m.GetEntity()), m.GetMethod()), key: string(m.GetEntity().GetKey()), id: string(m.GetOnce()),
 		body: storedValue(storev1.Encoding(m.GetEncoding()), m.GetBody()), headers: slices.Clone(headers), from: r.rt.Root(),
-		asked: now, deadline: now.Add(time.Duration(m.GetTimeoutNanos())), timers: &r.timers,
+		asked: now, timeout: reply.Timeout{Queue: &r.timers},
 		remote: &remote{node: node, id: m.GetId(), epoch: m.GetEpoch(), chain: m.GetChain()},
 	}
+	c.race.Deadline = now.Add(time.Duration(m.GetTimeoutNanos()))
 	if op == opSend {
-		c.deadline = math.MaxInt64 // its timer only tells it of the runtime's close
+		c.race.Deadline = math.MaxInt64 // its timer only tells it of the runtime's close
 	}
 	r.callers.LoadOrStore(node, true)
 	r.relays.Add(1)
@@ -71,7 +73,7 @@ func (r *registry) relay(node string, k *kind, op operation, m *wirev1.EntityMes
 	}
 	c.shard = k.shardOf(c.key)
 	err := checkKey(c.key)
-	if err == nil && !c.timers.Set(&c.timeout, c.deadline, c) {
+	if err == nil && !c.timeout.Set(&c.race, c) {
 		c.turnAway()
 		return
 	}
@@ -85,10 +87,10 @@ func (r *registry) relay(node string, k *kind, op operation, m *wirev1.EntityMes
 
 // turnAway tells the node that made the call that it has not been accepted here.
 func (c *call) turnAway() {
-	if c.state.Or(ended)&ended == 0 {
+	if won, _ := c.race.End(); won {
 		r := registries.Of(c.from.Runtime())
 		defer r.relays.Done()
-		c.timers.Clear(&c.timeout)
+		c.timeout.Clear()
 		moved := &wirev1.EntityMessage{Type: wirev1.EntityMessage_TYPE_MOVED, Id: c.remote.id, Epoch: c.remote.epoch}
 		_ = sendToNode(r.peers, c.remote.node, moved, nil) // see answerPeer
 	}
@@ -98,7 +100,7 @@ func (c *call) turnAway() {
 func (c *call) answerPeer() {
 	r := registries.Of(c.from.Runtime())
 	defer r.relays.Done()
-	c.timers.Clear(&c.timeout)
+	c.timeout.Clear()
 	p := packet.Packet{Kind: packet.EntityPacket, Answers: c.remote.id}
 	failed, _ := c.err.(*eventbus.Error) //nolint:errorlint // it is the call's own, and not one that a handler met
 	if failed == nil {

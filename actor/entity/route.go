@@ -221,7 +221,7 @@ func (t *routeTimer) OnTimer(closed error) {
 		if closed != nil && !c.relayed {
 			s.unhold(c)
 			s.fail(c, errSenderGone)
-		} else if c.op == opSend && !c.relayed && now >= c.deadline { // which has no timer of its own
+		} else if c.op == opSend && !c.relayed && now >= c.race.Deadline { // which has no timer of its own
 			s.unhold(c)
 			s.fail(c, eventbus.ErrTimeout)
 		}

@@ -56,7 +56,7 @@ func (t *turn) findHandler() (*handler, error) {
 }
 
 func (t *turn) work() shed.Work {
-	return shed.Work{Queued: t.call.asked, Began: t.began, Deadline: t.call.deadline}
+	return shed.Work{Queued: t.call.asked, Began: t.began, Deadline: t.call.race.Deadline}
 }
 
 // handle decodes the body and calls the handler, and returns the state that that leaves.
@@ -69,7 +69,7 @@ func (t *turn) handle(h *handler, state any) (any, error) {
 
 // begin is called just before the handler. From then on the call counts as delivered.
 func (t *turn) begin(h *handler) error {
-	if !t.call.begin() {
+	if !t.call.race.Begin() {
 		return errSenderGone
 	}
 	if kit := t.host.kind.rt.TestScheduler; kit != nil {

@@ -53,7 +53,7 @@ func (c *call) send(ctx std.Context) (err error) {
 
 	limit, cancel := ctx, std.CancelFunc(func() {})
 	if !withTurn || c.id != "" {
-		limit, cancel = std.WithDeadline(ctx, c.from.Runtime().Time(c.deadline))
+		limit, cancel = std.WithDeadline(ctx, c.from.Runtime().Time(c.race.Deadline))
 	}
 	defer cancel()
 	client, err := storeclient.Of(limit, c.from.Runtime())

@@ -111,7 +111,7 @@ func (d Delivery) resolve(ctx std.Context, op operation) error {
 // resolveStuck is the turn of a Retry or a Drop. It holds the key, so no turn of the delivery is under way.
 func (t *turn) resolveStuck() error {
 	c := t.call
-	if !c.begin() {
+	if !c.race.Begin() {
 		return errSenderGone
 	}
 	r := &change.Resolution{Item: string(c.body.data), Drop: c.op == opDrop}

@@ -15,6 +15,7 @@ import (
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/internal/entity/change"
 	"github.com/vertigo/vertigo/internal/lazyctx"
+	"github.com/vertigo/vertigo/internal/reply"
 	"github.com/vertigo/vertigo/internal/timer"
 	"github.com/vertigo/vertigo/proto/wirev1"
 )
@@ -282,7 +283,7 @@ func (t *turn) heldKeys(yield func(kindID, string) bool) {
 		if !yield(at.host.kind.kindID, c.key) {
 			return
 		}
-		if c.relayed && c.state.Load()&ended == 0 && slices.ContainsFunc(c.remote.chain, func(held *wirev1.EntityKey) bool {
+		if c.relayed && !c.race.Has(reply.Ended) && slices.ContainsFunc(c.remote.chain, func(held *wirev1.EntityKey) bool {
 			return !yield(kindIDOf(held), string(held.GetKey()))
 		}) {
 			return
@@ -292,7 +293,7 @@ func (t *turn) heldKeys(yield func(kindID, string) bool) {
 
 // chain yields the turn, that which made its request, and so on, for as long as each still waits for the last.
 func (t *turn) chain(yield func(*turn) bool) {
-	for t != nil && t.state.Load()&returned == 0 && yield(t) && t.call.op == opRequest && t.call.state.Load()&ended == 0 {
+	for t != nil && t.state.Load()&returned == 0 && yield(t) && t.call.op == opRequest && !t.call.race.Has(reply.Ended) {
 		t = t.call.parent
 	}
 }
