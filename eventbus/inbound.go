@@ -89,12 +89,6 @@ func (s *remoteSide) routeInbound(m *outgoing, p *packet.Packet) error {
 		return err
 	}
 	m.body = body
-	if m.env.published && p.AllGroups {
-		if r.broadcast(m) == nil && !m.delivered { // else it has made a dead letter for each that was full
-			return ErrNoHandlers
-		}
-		return nil
-	}
 	full, mayWait := 0, m.env.credit != nil && m.reply == nil && r.waiting.Load() < maxWaitingInbound
 	if r.waiting.Load() == 0 {
 		full, err = r.offerInbound(m)

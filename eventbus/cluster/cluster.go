@@ -82,7 +82,8 @@ type Stats struct {
 	Undelivered uint64
 	// MissedFrames counts the NATS messages, each of one or more of ours, that other nodes sent and that never came.
 	MissedFrames uint64
-	// Malformed counts what came on this node's subjects and could not be understood.
+	// Malformed counts what came on this node's subjects and could not be understood, and the messages of a node
+	// that is refused as too old.
 	Malformed uint64
 }
 

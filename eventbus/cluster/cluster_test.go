@@ -261,7 +261,7 @@ func TestForeignBytesAreCountedAndAForeignClientIsAnswered(t *testing.T) {
 	testutil.Must(double.Handle(n.Ctx, func(_ context.Context, n int) (int, error) { return 2 * n, nil }))
 	inbox, subject := testutil.Must(client.SubscribeSync("vertigo.default.v1.other.in")), "vertigo.default.v1."+n.link.ID()+"."
 	frame := func(e *wirev1.Envelope) []byte {
-		return testutil.Must(proto.Marshal(&wirev1.Frame{Node: "other", Envelopes: []*wirev1.Envelope{e}}))
+		return testutil.Must(proto.Marshal(&wirev1.Frame{Node: "other", FlowControl: true, Envelopes: []*wirev1.Envelope{e}}))
 	}
 	testutil.OK(t, errors.Join(
 		client.Publish(subject+"in", []byte("\xff\xff")), client.Publish(subject+"in", nil), client.Publish(subject+"x", nil),

@@ -54,7 +54,7 @@ func (l *link) Withdraw(ctx context.Context) {
 	}
 	l.mu.Unlock()
 	if l.AwaitAnnounced(ctx) == nil {
-		l.awaitPeers(ctx, func(p *peer) bool { return !p.flowControl || p.acknowledged < d.version || p.drained >= d.version })
+		l.awaitPeers(ctx, func(p *peer) bool { return p.acknowledged < d.version || p.drained >= d.version })
 	}
 }
 

@@ -32,7 +32,7 @@ func FuzzFrames(f *testing.F) {
 
 	for kind := range packet.AnswerPacket + 1 {
 		f.Add(testutil.Must(proto.Marshal(&wirev1.Frame{
-			Node: "n", Sequence: uint64(kind), Table: &wirev1.Table{Routes: []*wirev1.Route{{Address: []byte("a"), Consumers: 1}}, Last: true},
+			Node: "n", FlowControl: true, Sequence: uint64(kind), Table: &wirev1.Table{Routes: []*wirev1.Route{{Address: []byte("a"), Consumers: 1}}, Last: true},
 			Envelopes: []*wirev1.Envelope{
 				envelopeOf(&packet.Packet{Kind: kind, Address: "a", ID: 1, Timeout: 1e6, Body: packet.Encoded{Encoding: "protobuf", Type: "vertigo.wire.v1.Header"}}),
 				envelopeOf(&packet.Packet{Kind: kind, Address: "a", Headers: []packet.Header{{Name: "h"}}, Body: packet.Encoded{Encoding: "json", Data: []byte("{}")}}),

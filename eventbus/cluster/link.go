@@ -45,6 +45,8 @@ type link struct {
 	logging    rate.Sometimes // of undelivered messages
 	closer     sync.Once
 
+	refusalLogging rate.Sometimes // of messages from refused nodes
+
 	// events serialises the changes that are passed on to the bus. It is taken before mu, and guards
 	// what peers have said of their consumers, and the reader.
 	events sync.Mutex
@@ -54,8 +56,9 @@ type link struct {
 	rt          *core.Runtime // set once, with bus, before anything is received
 	bus         packet.LocalBus
 	peers       map[string]*peer
-	due         []*peer // those with something to send
-	refusedSend bool    // a send has been refused for want of room
+	refused     map[string]bool // nodes without flow control; a change needs events too, so either mutex guards a read
+	due         []*peer         // those with something to send
+	refusedSend bool            // a send has been refused for want of room
 	maxPayload  int
 	epochs      uint64 // of credit, over all peers
 	soonArmed   bool
@@ -70,7 +73,9 @@ func newLink(s settings) *link {
 	l := &link{settings: s, id: uuid.NewString(), wake: make(chan struct{}, 1), peers: map[string]*peer{}}
 	l.log = l.logger
 	l.soonTimer = time.NewTimer(math.MaxInt64)
+	l.refused = map[string]bool{}
 	l.logging.Interval = time.Second
+	l.refusalLogging.Interval = time.Second
 	l.alive, l.end = context.WithCancel(context.Background())
 	l.directory = directory{consumers: map[string]packet.Consumers{}, version: 1}
 	return l

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -33,6 +34,9 @@ func (l *link) join(ctx context.Context) error {
 		}
 		if err := l.awaitKnown(ctx); err != nil {
 			return fmt.Errorf("not every node has answered: %w", err)
+		}
+		if err := l.checkNoneRefused(); err != nil {
+			return err
 		}
 		l.mu.Lock()
 		complete := len(l.peers) >= len(listed)-1
@@ -69,7 +73,7 @@ func (l *link) refreshMembership(ctx context.Context) ([]string, error) {
 	var gone []string
 	l.mu.Lock()
 	for _, id := range listed {
-		if id != l.id && namePattern.MatchString(id) {
+		if l.isOtherNode(id) && !l.refused[id] {
 			l.addPeer(id)
 		}
 	}
@@ -84,6 +88,9 @@ func (l *link) refreshMembership(ctx context.Context) ([]string, error) {
 	for _, id := range gone {
 		l.drop(id, ErrUnreachable)
 	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	maps.DeleteFunc(l.refused, func(id string, _ bool) bool { return !slices.Contains(listed, id) })
 	return listed, nil
 }
 
@@ -97,5 +104,8 @@ func (l *link) heartbeat() {
 			l.markDue(p)
 		}
 		l.mu.Unlock()
+		l.turnAwayRefused()
 	}
 }
+
+func (l *link) isOtherNode(id string) bool { return id != l.id && namePattern.MatchString(id) }

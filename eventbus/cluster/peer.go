@@ -9,12 +9,14 @@ import (
 // soon is how long credit and confirmations wait for a frame that is going anyway.
 const soon = 2 * time.Millisecond
 
+// bouncePrefix and a peer's id are the last token of the reply subject of frames to that peer.
+const bouncePrefix = "0="
+
 // peer is another node. The link's mutex guards it, except where said.
 type peer struct {
 	id              string
-	inbox, bounce   string // its subject, and the reply subject of a frame that counts no envelope
+	inbox, bounce   string // the peer's subject, and the reply subject of frames to it
 	lastHeard       time.Time
-	flowControl     bool // it takes part, as nodes of the first release do not
 	silent          bool // it seems to be frozen, and is passed over
 	consumesNothing bool // by its table; see applyTable
 	lagging         bool // it was too slow to acknowledge a table, and is not waited for until it has caught up
@@ -56,7 +58,7 @@ func (l *link) addPeer(id string) *peer {
 	p := l.peers[id]
 	if p == nil {
 		p = &peer{
-			id: id, inbox: l.subject(id, "in"), bounce: l.subject(l.id, "0="+id),
+			id: id, inbox: l.subject(id, "in"), bounce: l.subject(l.id, bouncePrefix+id),
 			lastHeard: time.Now(), sendTable: true, wantsTable: true, queue: sendQueue{window: firstWindow},
 			changed: map[string]bool{}, addresses: map[string]bool{}, accounts: map[creditKey]*account{},
 		}

@@ -26,7 +26,7 @@ const (
 // batch is encoded envelopes that fit in one frame.
 type batch struct {
 	data       []byte
-	epoch      uint64 // of its credit, or zero for a peer without flow control
+	epoch      uint64 // of its credit, or zero if it has no envelopes
 	count      int
 	uncredited int // those of count that no credit accounts for
 }
@@ -76,14 +76,12 @@ func (q *sendQueue) confirmedAll() bool { return q.batches.Len() == 0 && q.uncon
 // mayTake reports whether a batch waits that the window has room for.
 func (q *sendQueue) mayTake() bool { return q.batches.Len() > 0 && q.inFlight < q.window }
 
-// take removes the oldest batch. If it is to be confirmed, that is by the number of the frame that it goes in.
+// take removes the oldest batch. The peer confirms it by the number of the frame that it goes in.
 func (q *sendQueue) take(sequence uint64) *batch {
 	b := q.batches.Pop()
 	q.bytes, q.taken = q.bytes-len(b.data), q.taken+1
-	if b.epoch != 0 {
-		q.unconfirmed.Push(sentFrame{sequence, len(b.data), b.uncredited, time.Now()})
-		q.inFlight += len(b.data)
-	}
+	q.unconfirmed.Push(sentFrame{sequence, len(b.data), b.uncredited, time.Now()})
+	q.inFlight += len(b.data)
 	return b
 }
 

@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"errors"
-	"strconv"
 	"strings"
 	"time"
 
@@ -34,13 +33,11 @@ func (l *link) receive(msg *nats.Msg) {
 		l.receiveFrame(msg.Data)
 		return
 	}
-	count, node, _ := strings.Cut(last, "=")
-	n, err := strconv.Atoi(count)
-	if err != nil || msg.Header.Get("Status") != "503" {
+	node, isBounce := strings.CutPrefix(last, bouncePrefix)
+	if !isBounce || msg.Header.Get("Status") != "503" {
 		l.countMalformed()
 		return
 	}
-	l.countUndelivered(node, n, ErrUnreachable)
 	l.drop(node, ErrUnreachable)
 }
 
@@ -52,14 +49,14 @@ func (l *link) countMalformed() {
 
 func (l *link) receiveFrame(data []byte) {
 	frame, envelopes, err := l.reader.split(data)
-	if err != nil {
+	if err != nil || !l.Knows(frame.GetNode()) && !l.isOtherNode(frame.GetNode()) { // Knows saves matching the name each time
 		l.countMalformed()
 		return
 	}
-	p, interrupted, lost := l.noteFrame(frame, len(envelopes))
-	if p == nil {
+	if l.refuseFrame(frame, len(envelopes)) {
 		return
 	}
+	p, interrupted, lost := l.noteFrame(frame, len(envelopes))
 	if interrupted { // a request or its answer may have been among the lost
 		p.stale = nil
 		l.countUndelivered(p.id, lost, ErrUnreachable)
@@ -77,7 +74,6 @@ func (l *link) receiveFrame(data []byte) {
 	pkt := &l.reader.packet
 	for _, envelope := range envelopes {
 		ok := decodePacket(envelope, pkt)
-		pkt.AllGroups = !frame.GetFlowControl()
 		if ok && frame.GetCreditEpoch() != 0 && isMessage(pkt) {
 			pkt.Account, pkt.Size = l.accountFor(p, creditKeyOf(pkt), frame.GetCreditEpoch()), len(envelope)
 		}
@@ -99,7 +95,7 @@ func (l *link) noteDealtWith(p *peer, frame *wirev1.Frame, envelopes, size int) 
 		p.drained = frame.GetDrained()
 		l.progress.WakeAll()
 	}
-	if envelopes == 0 || !p.flowControl {
+	if envelopes == 0 {
 		return
 	}
 	p.unconfirmed += size
@@ -110,20 +106,14 @@ func (l *link) noteDealtWith(p *peer, frame *wirev1.Frame, envelopes, size int) 
 	}
 }
 
-// noteFrame returns the frame's sender, or nil if it names none, whether frames were lost either way, and how
+// noteFrame returns the frame's sender, whether frames were lost either way, and how
 // many of this node's messages may have been with them.
 func (l *link) noteFrame(frame *wirev1.Frame, envelopes int) (p *peer, interrupted bool, lost int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if p = l.peers[frame.GetNode()]; p == nil {
-		if frame.GetNode() == l.id || !namePattern.MatchString(frame.GetNode()) {
-			l.stats.Malformed++
-			return nil, false, 0
-		}
-		p = l.addPeer(frame.GetNode())
-	}
+	p = l.addPeer(frame.GetNode())
 	p.wasSilent = p.silent
-	p.lastHeard, p.silent, p.flowControl = time.Now(), false, frame.GetFlowControl()
+	p.lastHeard, p.silent = time.Now(), false
 	l.stats.Received += uint64(envelopes)
 
 	// A number that goes back means that the peer had dropped this node, and has added it again.
@@ -133,7 +123,7 @@ func (l *link) noteFrame(frame *wirev1.Frame, envelopes int) (p *peer, interrupt
 		if sequence > p.received && p.received != 0 {
 			l.stats.MissedFrames += sequence - p.received - 1
 		}
-		p.inSync, p.wantsTable, p.missed, p.sendTable = false, true, p.received != 0 || p.flowControl, true
+		p.inSync, p.wantsTable, p.missed, p.sendTable = false, true, true, true
 		l.markDue(p)
 	}
 	interrupted = gap && p.received != 0 || frame.GetMissed()

@@ -74,7 +74,7 @@ func decodePacket(envelope []byte, p *packet.Packet) bool {
 	return err == nil
 }
 
-// appendOrigin appends what every frame has.
+// appendOrigin appends what every frame has. Without flow_control a node of 3dac072 would use none, and a later one would refuse this one.
 func appendOrigin(frame []byte, node string, sequence, epoch uint64) []byte {
 	frame = protowire.AppendString(protowire.AppendTag(frame, nodeField, protowire.BytesType), node)
 	return appendNumber(appendNumber(appendNumber(frame, sequenceField, sequence), flowControlField, 1), epochField, epoch)

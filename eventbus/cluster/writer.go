@@ -3,7 +3,6 @@ package cluster
 import (
 	"cmp"
 	"fmt"
-	"strconv"
 
 	"google.golang.org/protobuf/proto"
 
@@ -37,21 +36,13 @@ func (l *link) Send(node string, pkt packet.Packet) (full bool, err error) {
 		return false, ErrUnreachable
 	case p.consumesNothing && isMessage(&pkt):
 		return false, eventbus.ErrNoHandlers
-	case pkt.Kind == packet.CancelPacket && !p.flowControl:
-		return false, nil // it would not understand
 	}
-	refusable := isMessage(&pkt)
-	credited := refusable && p.flowControl
-	if refusable && p.queue.bytes >= maxQueued ||
-		credited && !p.spending.spend(creditKeyOf(&pkt), pkt.Window, len(envelope)) {
+	credited := isMessage(&pkt)
+	if credited && (p.queue.bytes >= maxQueued || !p.spending.spend(creditKeyOf(&pkt), pkt.Window, len(envelope))) {
 		l.refusedSend = true
 		return true, nil
 	}
-	var epoch uint64
-	if p.flowControl {
-		epoch = p.spending.epoch
-	}
-	p.queue.push(envelope, epoch, credited, l.batchSize())
+	p.queue.push(envelope, p.spending.epoch, credited, l.batchSize())
 	l.stats.Sent++
 	if p.queue.mayTake() {
 		l.markDue(p)
@@ -162,15 +153,9 @@ func (l *link) framesFor(p *peer) (frames []*batch) {
 	return frames
 }
 
-// publish sends one frame. One that fails still takes its number, so that the peer sees the gap.
+// publish sends one frame. One that fails still takes its number, so the peer sees the gap, and writeOff counts the loss.
 func (l *link) publish(p *peer, sequence uint64, b *batch) {
-	count, bounce := 0, p.bounce
-	if b.epoch == 0 && b.count > 0 { // or else credit and confirmations account for them
-		count, bounce = b.count, l.subject(l.id, strconv.Itoa(b.count)+"="+p.id)
-	}
-	if err := l.conn.PublishRequest(p.inbox, bounce, appendOrigin(b.data, l.id, sequence, b.epoch)); err != nil {
-		l.countUndelivered(p.id, count, err)
-	}
+	_ = l.conn.PublishRequest(p.inbox, p.bounce, appendOrigin(b.data, l.id, sequence, b.epoch))
 }
 
 // offerRoom has the bus try again if a send has been refused. The caller holds none of the link's locks but events.

@@ -38,10 +38,8 @@ type Packet struct {
 	Headers []Header
 	Body    Encoded
 
-	// Group is whom a publish is for: one consumer of that group, or if it is empty those in none. With AllGroups,
-	// as from a node that knows of no groups, it is for those in none and for one of each.
-	Group     string
-	AllGroups bool
+	// Group is whom a publish is for: one consumer of that group, or if it is empty those in none.
+	Group string
 
 	// Window is set by a sender, from the Consumers that the packet is for.
 	Window int

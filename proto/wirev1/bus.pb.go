@@ -171,7 +171,7 @@ type Frame struct {
 	Missed bool `protobuf:"varint,7,opt,name=missed,proto3" json:"missed,omitempty"`
 	// Says that this is the sender's last frame.
 	Leaving bool `protobuf:"varint,8,opt,name=leaving,proto3" json:"leaving,omitempty"`
-	// The rest are for flow control, which a node takes part in by setting this in every frame.
+	// The rest are for flow control. Every frame sets this, and the sender of one that does not is refused.
 	FlowControl bool `protobuf:"varint,9,opt,name=flow_control,json=flowControl,proto3" json:"flow_control,omitempty"`
 	// The number of the receiver's last frame that the sender has dealt with.
 	Received uint64 `protobuf:"varint,10,opt,name=received,proto3" json:"received,omitempty"`
@@ -619,7 +619,7 @@ type Envelope struct {
 	Answers uint64 `protobuf:"varint,6,opt,name=answers,proto3" json:"answers,omitempty"`
 	// For an answer, in place of a body.
 	Failure *Failure `protobuf:"bytes,7,opt,name=failure,proto3" json:"failure,omitempty"`
-	// For a publish from a node with flow control: the group of which one consumer gets it, or empty for those in none.
+	// For a publish: the group of which one consumer gets it, or empty for those in none.
 	Group         []byte `protobuf:"bytes,8,opt,name=group,proto3" json:"group,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -13,7 +13,7 @@ import (
 // A request from the node "client", as it is published to another node's subject.
 func Example() {
 	data, err := proto.Marshal(&wirev1.Frame{
-		Node: "client", Sequence: 3,
+		Node: "client", Sequence: 3, FlowControl: true, Received: 2,
 		Envelopes: []*wirev1.Envelope{{
 			Kind:       wirev1.Envelope_KIND_SEND,
 			Address:    []byte("greet"),
