@@ -34,7 +34,7 @@ func main() {
 	s := settings{healthy: 2 * time.Second, patience: 8 * time.Second}
 	flag.DurationVar(&s.duration, "for", 2*time.Minute, "how long to go on; each fault comes at least once")
 	flag.Uint64Var(&s.seed, "seed", 1, "the seed of the faults and the traffic")
-	flag.BoolVar(&s.released, "released", false, "run the released code, which fails")
+	flag.BoolVar(&s.released, "released", false, "run the first release, which fails")
 	names := flag.String("faults", strings.Join(faultNames(), ","), "the faults to choose from")
 	flag.Parse()
 	s.faults = strings.Split(*names, ",")
@@ -56,7 +56,7 @@ func run(out io.Writer, dir string, s settings) (err error) {
 	}
 	var program string
 	if s.released {
-		program, err = build.Released(dir, "test/clustersoak/node", "test/clustersoak/control")
+		program, err = build.FirstReleased(dir, "test/clustersoak/node", "test/clustersoak/control")
 	} else {
 		program, err = build.Current(dir, "test/clustersoak/node", fmt.Sprint("-race=", build.HasRaceDetector()))
 	}

@@ -32,7 +32,7 @@ func TestAShortSoakAccountsForEveryMessage(t *testing.T) {
 	}
 }
 
-// The release does not count what a node held when it was killed. A node may hold nothing just then, so it has ten tries.
+// The first release does not count what a node held when it was killed. A node may hold nothing just then, so it has ten tries.
 func TestTheReleasedCodeFails(t *testing.T) {
 	short.Skip(t, "it starts processes")
 	t.Parallel()

@@ -1,3 +1,3 @@
-// Package compat tests that nodes of the released code and of this tree work in one cluster. It builds the
-// program in ./node against each, and runs them as processes.
+// Package compat tests that nodes of the last release and of this tree work in one cluster, and that those of the
+// first release are refused. It builds the program in ./node against each, and runs them as processes.
 package compat

@@ -63,6 +63,11 @@ func (n *node) startsUnderOneLease(name string) int {
 }
 
 func TestAFailoverRecordOpensWhole(t *testing.T) {
+	bothWays(t, func(t *testing.T, s *site, first, second version) { expectRecordsOpenWhole(t, s, first, second, first) })
+}
+
+// expectRecordsOpenWhole has the first version write records, the second run them, and the third undeploy one.
+func expectRecordsOpenWhole(t *testing.T, s *site, first, second, third version) {
 	settings := map[string]string{
 		"plain":    "1 of loop, pool 0, config null",
 		"grouped":  `3 of loop, pool 0, config {"city":"Zürich","id":9223372036854775809}`,
@@ -70,42 +75,40 @@ func TestAFailoverRecordOpensWhole(t *testing.T) {
 		"threaded": "1 of threaded, pool 5, config null",
 		"brittle":  "1 of loop, pool 0, config null",
 	}
-	bothWays(t, func(t *testing.T, s *site, first, second version) {
-		a, written := s.startMember(first, "a"), map[string]*wirev1.Deployment{}
-		for name := range settings {
-			a.do(command{Do: "deploy", Name: name})
-			written[name] = s.stored(name)
-		}
-		a.close()
+	a, written := s.startMember(first, "a"), map[string]*wirev1.Deployment{}
+	for name := range settings {
+		a.do(command{Do: "deploy", Name: name})
+		written[name] = s.stored(name)
+	}
+	a.close()
 
-		b := s.startMember(second, "b") // it is told nothing, so all that it knows is from the records
-		for name, want := range settings {
-			b.await(control.Serving, name, int(written[name].GetInstances()))
-			testutil.Equal(t, b.await(control.Started, name, 1)[0].Text, want)
-			b.do(command{Do: "deploy", Name: name}) // refused unless its own options equal the stored ones
-			if now := s.stored(name); !proto.Equal(now, written[name]) {
-				t.Errorf("%v was rewritten as %v", written[name], now)
-			}
+	b := s.startMember(second, "b") // it is told nothing, so all that it knows is from the records
+	for name, want := range settings {
+		b.await(control.Serving, name, int(written[name].GetInstances()))
+		testutil.Equal(t, b.await(control.Started, name, 1)[0].Text, want)
+		b.do(command{Do: "deploy", Name: name}) // refused unless its own options equal the stored ones
+		if now := s.stored(name); !proto.Equal(now, written[name]) {
+			t.Errorf("%v was rewritten as %v", written[name], now)
 		}
-		testutil.Has(t, b.call(command{Do: "deploy", Name: "worker", Text: "threaded"}), "other options")
-		b.expect(command{Do: "probe", Name: "grouped", Count: 6}, "1 at once")
+	}
+	testutil.Has(t, b.call(command{Do: "deploy", Name: "worker", Text: "threaded"}), "other options")
+	b.expect(command{Do: "probe", Name: "grouped", Count: 6}, "1 at once")
 
-		b.call(command{Do: "request", Name: "plain", Text: "panic"})
-		for name, want := range map[string]int{"worker": 3, "threaded": 1, "brittle": 1} {
-			if got := b.startsUnderOneLease(name); got != want {
-				t.Errorf("%s started %d times before its panics ended it, want %d", name, got, want)
-			}
+	b.call(command{Do: "request", Name: "plain", Text: "panic"})
+	for name, want := range map[string]int{"worker": 3, "threaded": 1, "brittle": 1} {
+		if got := b.startsUnderOneLease(name); got != want {
+			t.Errorf("%s started %d times before its panics ended it, want %d", name, got, want)
 		}
-		b.expect(command{Do: "request", Name: "plain"}, "b, 0 bytes")
-		testutil.Equal(t, len(b.await(control.Started, "plain", 1)), 1) // it resumed
+	}
+	b.expect(command{Do: "request", Name: "plain"}, "b, 0 bytes")
+	testutil.Equal(t, len(b.await(control.Started, "plain", 1)), 1) // it resumed
 
-		s.startMember(first, "c").do(command{Do: "undeploy", Name: "plain"})
-		b.await(control.Stopped, "plain", 1)
-		s.expectOneHolder("plain")
-	})
+	s.startMember(third, "c").do(command{Do: "undeploy", Name: "plain"})
+	b.await(control.Stopped, "plain", 1)
+	s.expectOneHolder("plain")
 }
 
-func TestOptionsThatTheReleaseLacksSurviveItsHolding(t *testing.T) {
+func TestRecentOptionsSurviveTheReleasesHolding(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	holder := s.startMember(current, "first")

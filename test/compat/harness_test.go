@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"os"
 	"slices"
 	"sync"
@@ -23,8 +24,9 @@ import (
 type version string
 
 const (
-	released version = "released"
-	current  version = "current"
+	firstRelease version = "first"
+	released     version = "released"
+	current      version = "current"
 )
 
 var programDir string
@@ -75,7 +77,7 @@ func newSite(t *testing.T) *site {
 	server := testutil.Must(embedded.Start(t.TempDir(), embedded.Logger(slog.New(slog.DiscardHandler))))
 	lines, output, err := os.Pipe()
 	testutil.OK(t, err)
-	s := &site{t: t, programs: built, url: server.URL(), output: output}
+	s := &site{t: t, programs: maps.Clone(built), url: server.URL(), output: output}
 	var reader sync.WaitGroup
 	reader.Go(func() {
 		for in := bufio.NewScanner(lines); in.Scan(); {

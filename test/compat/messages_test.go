@@ -59,8 +59,7 @@ func TestSendsAndPublishes(t *testing.T) {
 	})
 }
 
-// A released node gives no credit back, so a sender that counted on it would stop at the consumer's
-// capacity, or at 32 MiB.
+// A sender whose credit did not come back would stop at the consumer's capacity, or at 32 MiB.
 func TestTrafficGoesOnPastAnyCredit(t *testing.T) {
 	bothWays(t, func(t *testing.T, s *site, first, second version) {
 		a, b := s.start(first, "a"), s.start(second, "b")
@@ -96,38 +95,28 @@ func TestRequestsFailuresAndConversations(t *testing.T) {
 	})
 }
 
-func TestACancelledRequestDisturbsNothing(t *testing.T) {
+func TestCancellationReachesTheHandlerAndDisturbsNothing(t *testing.T) {
 	bothWays(t, func(t *testing.T, s *site, first, second version) {
 		a, b := s.start(first, "a"), s.start(second, "b")
 		a.expect(command{Do: "cancel", Name: "b"}, "Canceled, delivered true")
-		b.await(control.Holding, "", 1)
+		testutil.Equal(t, b.await(control.Ended, "", 1)[0].Text, "context canceled")
 		a.expect(command{Do: "request", Name: "b"}, "b heard a, 0 bytes") // so b has read whatever a sent before
 		a.expect(command{Do: "stats"}, nothingLost)
 	})
 }
 
-func TestCancellationReachesACurrentHandlerBesideAReleasedNode(t *testing.T) {
-	t.Parallel()
-	s := newSite(t)
-	s.start(released, "old")
-	a, b := s.start(current, "a"), s.start(current, "b")
-	a.expect(command{Do: "cancel", Name: "b"}, "Canceled, delivered true")
-	testutil.Equal(t, b.await(control.Ended, "", 1)[0].Text, "context canceled")
-}
-
-// A released publisher knows no groups and sends to each node, so only on one node can a group share its copy.
 func TestAGroupGetsOneCopy(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	old, a, b := s.start(released, "old"), s.start(current, "a"), s.start(current, "b")
-	for publisher, members := range map[*node][]*node{old: {a, a}, b: {a, a, b}} {
+	for publisher, members := range map[*node][]*node{old: {a, a, b, old}, b: {a, a, b, old}} {
 		news := command{Do: "publish", Name: "news of " + publisher.name, Count: 300}
 		old.do(command{Do: "consume", Name: news.Name})
 		for _, n := range members {
 			n.do(command{Do: "consume", Name: news.Name, Text: "billing"})
 		}
 		publisher.do(news)
-		old.expectAll(news, publisher)
+		s.await("the copies for no group", news.Count, func(e control.Event) bool { return e.Name == news.Name && e.Text == "" })
 		s.await("the group's share", news.Count, func(e control.Event) bool { return e.Name == news.Name && e.Text == "billing" })
 	}
 	sends := command{Do: "send", Name: "jobs", Count: 100}
@@ -140,6 +129,8 @@ func TestAGroupGetsOneCopy(t *testing.T) {
 		n.close() // after which no second copy can come
 	}
 	for _, name := range []string{"news of old", "news of b"} {
+		alone := numbers(slices.DeleteFunc(s.all(control.Got, name), func(e control.Event) bool { return e.Text != "" }))
+		testutil.Are(t, alone, testutil.Count(300)...)
 		shared := numbers(slices.DeleteFunc(s.all(control.Got, name), func(e control.Event) bool { return e.Text == "" }))
 		slices.Sort(shared)
 		if !slices.Equal(shared, testutil.Count(300)) {

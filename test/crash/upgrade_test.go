@@ -16,9 +16,6 @@ import (
 	"github.com/vertigo/vertigo/test/internal/build"
 )
 
-// upgradeFrom is the commit of the last release.
-const upgradeFrom = "3dac07255a2cda46e9e1df9ffe81971e0f30ba5e"
-
 const (
 	clusterSize = 3
 	fewBidders  = 6  // the final checks read every lot in turn, so more load makes them slow
@@ -30,7 +27,7 @@ func TestAnUpgradeAndARollBackLoseNothingAndRepeatNothing(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it builds the last release, and replaces a node nine times")
 	}
-	released, err := build.Commit(t.TempDir(), upgradeFrom, "examples/auction")
+	released, err := build.Commit(t.TempDir(), build.Release, "examples/auction")
 	build.Require(t, err)
 	s := newSite(t, released)
 	front := newBalancer(t, s.addrs...)

@@ -1,4 +1,4 @@
-//go:build !released
+//go:build !firstrelease
 
 package main
 

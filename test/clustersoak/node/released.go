@@ -1,4 +1,4 @@
-//go:build released
+//go:build firstrelease
 
 package main
 
@@ -7,7 +7,7 @@ import (
 	"github.com/vertigo/vertigo/test/clustersoak/control"
 )
 
-// The release has no consumer groups, so nothing is sent to one.
+// The first release has no consumer groups, so nothing is sent to one.
 const lastKind = control.News
 
 var groupOptions []eventbus.ConsumeOption

@@ -16,7 +16,7 @@ import (
 	"github.com/vertigo/vertigo/test/compat/control"
 )
 
-// deployments has every released option, kind and directive in at least one entry.
+// deployments has every option, kind and directive in at least one entry.
 var deployments = map[string][]deploy.Option{
 	"plain":    nil,
 	"grouped":  {deploy.Instances(3), deploy.LoopGroup("tight"), deploy.Config(map[string]any{"city": "Zürich", "id": uint64(1<<63 + 1)})},

@@ -18,8 +18,12 @@ import (
 	"github.com/vertigo/vertigo/internal/testing/short"
 )
 
-// Release is the last released commit, the same as in .ci/api.
-const Release = "65973bfdaa239f2ba4e9087b62d065d4f09408b1"
+const (
+	// Release is the last released commit, the same as in .ci/api.
+	Release = "3dac07255a2cda46e9e1df9ffe81971e0f30ba5e"
+	// firstRelease shares no cluster with this tree, but what it stored still opens.
+	firstRelease = "65973bfdaa239f2ba4e9087b62d065d4f09408b1"
+)
 
 // ErrNoRelease means that git is missing, or that this copy of the code lacks the released commit.
 var ErrNoRelease = errors.New("the released code is not available")
@@ -37,15 +41,23 @@ func Current(dir, pkg string, flags ...string) (string, error) {
 	return compile(root, pkg, filepath.Join(dir, "current.exe"), flags...)
 }
 
-// Released is Current for the released code, with the build tag "released". The program and the packages in
-// with are copied from this tree.
+// Released is Current for the last release. The program and the packages in with are copied from this tree.
 func Released(dir, pkg string, with ...string) (string, error) {
+	return transplant(filepath.Join(dir, "released"), Release, pkg, with)
+}
+
+// FirstReleased is Released for the first release, with the build tag "firstrelease".
+func FirstReleased(dir, pkg string, with ...string) (string, error) {
+	return transplant(filepath.Join(dir, "first"), firstRelease, pkg, with, "-tags=firstrelease")
+}
+
+// transplant builds a program of this tree against a commit, which it extracts into the directory tree.
+func transplant(tree, commit, pkg string, with []string, flags ...string) (string, error) {
 	root, err := ModuleRoot()
 	if err != nil {
 		return "", err
 	}
-	tree := filepath.Join(dir, "released")
-	if err := extract(root, Release, tree); err != nil {
+	if err := extract(root, commit, tree); err != nil {
 		return "", err
 	}
 	for _, path := range append([]string{pkg}, with...) {
@@ -55,7 +67,7 @@ func Released(dir, pkg string, with ...string) (string, error) {
 		}
 	}
 	// With -trimpath the build cache serves the release, whatever its directory.
-	return compile(tree, pkg, filepath.Join(dir, "released.exe"), "-trimpath", "-tags=released")
+	return compile(tree, pkg, tree+".exe", append(flags, "-trimpath")...)
 }
 
 // Commit is Current for a released commit exactly as it was: nothing is copied from this tree.

@@ -1,4 +1,4 @@
-//go:build !released
+//go:build !firstrelease
 
 package main
 
@@ -9,7 +9,7 @@ import (
 	"github.com/vertigo/vertigo/eventbus"
 )
 
-// recentOptions are those that the release lacks.
+// recentOptions are those that the first release lacks.
 var recentOptions = []deploy.Option{deploy.Serial(), deploy.TaskLimit(7 * time.Second), deploy.DrainWait(time.Second)}
 
 func inGroup(name string) eventbus.ConsumeOption { return eventbus.Group(name) }
