@@ -40,6 +40,15 @@ func (c client) next() *wirev1.Frame {
 	return frame
 }
 
+// nextAnswer returns the next frame that has an envelope.
+func (c client) nextAnswer() *wirev1.Frame {
+	for {
+		if frame := c.next(); len(frame.GetEnvelopes()) > 0 {
+			return frame
+		}
+	}
+}
+
 func request(address string, id uint64) []*wirev1.Envelope {
 	return []*wirev1.Envelope{{
 		Kind: wirev1.Envelope_KIND_SEND, Address: []byte(address), Body: &wirev1.Body{Encoding: "json", Data: []byte("1")},
@@ -57,10 +66,7 @@ func TestTheLeastFlowControlKeepsAnswersComing(t *testing.T) {
 	var received uint64
 	for id := uint64(1); id <= 12; id++ { // more than the largest window
 		c.send(&wirev1.Frame{Sequence: id, FlowControl: true, Received: received, Envelopes: request("large", id)})
-		answer := c.next()
-		for len(answer.GetEnvelopes()) == 0 {
-			answer = c.next()
-		}
+		answer := c.nextAnswer()
 		testutil.Equal(t, answer.GetEnvelopes()[0].GetAnswers(), id)
 		received = answer.GetSequence()
 	}
