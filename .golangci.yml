@@ -22,7 +22,7 @@ linters:
       rules:
         leaves:
           list-mode: lax
-          files: ["**/internal/{backoff,config,container,lazyctx,option,packet,reentry,stats,stopping,timer}/*.go", "**/internal/{entity/spread,store/storage}/*.go", "**/proto/*/*.go", "!$test"]
+          files: ["**/internal/{backoff,config,container,lazyctx,option,packet,reentry,stats,stopping,subjects,timer}/*.go", "**/internal/{entity/spread,store/storage}/*.go", "**/proto/*/*.go", "!$test"]
           deny: &project
             - pkg: github.com/vertigo/vertigo
               desc: imports point down the table in docs/architecture.md
@@ -151,6 +151,7 @@ linters:
             - github.com/vertigo/vertigo/internal/backoff
             - github.com/vertigo/vertigo/internal/container
             - github.com/vertigo/vertigo/internal/store/storage
+            - github.com/vertigo/vertigo/internal/subjects
           deny: *project
         peers:
           list-mode: lax

@@ -9,12 +9,12 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-	"sync"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/vertigo/vertigo/internal/subjects"
 	"github.com/vertigo/vertigo/proto/wirev1"
 )
 
@@ -25,16 +25,15 @@ const (
 )
 
 // store is one group's keys in the namespace's bucket. A deposed leader may still answer a read, so no lease
-// is taken on the strength of one but by a compare-and-set.
+// is taken on the strength of a read, but only by a compare-and-set.
 type store struct {
-	conn    *nats.Conn
-	kv      jetstream.KeyValue
-	stream  jetstream.Stream
-	listing sync.Mutex // Info writes to the stream's handle
-	prefix  string
+	conn   *nats.Conn
+	kv     jetstream.KeyValue
+	stream jetstream.Stream
+	prefix string
 }
 
-// entry is a key's latest value. A deleted one has the revision of its delete marker, or zero.
+// entry is a key's latest value. A deleted key has the revision of its delete marker, or zero.
 type entry struct {
 	key      string
 	revision uint64
@@ -46,21 +45,19 @@ func token(name string) string { return base64.RawURLEncoding.EncodeToString([]b
 
 func (s *store) recordKey(name string) string { return s.prefix + recordKeys + token(name) }
 func (s *store) memberKey(node string) string { return s.prefix + memberKeys + node }
-func (s *store) subject(key string) string    { return "$KV." + s.kv.Bucket() + "." + key }
+func (s *store) subject(key string) string    { return subjects.OfKey(s.kv.Bucket(), key) }
 
 // keys lists one kind of key, with those that were deleted, and says as of which revision.
 func (s *store) keys(ctx context.Context, kind string) (keys map[string]bool, asOf uint64, err error) {
-	s.listing.Lock()
-	defer s.listing.Unlock()
-	info, err := s.stream.Info(ctx, jetstream.WithSubjectFilter(s.subject(s.prefix+kind+">")))
+	listed, asOf, err := subjects.Keys(ctx, s.conn, s.kv.Bucket(), s.prefix+kind)
 	if err != nil {
 		return nil, 0, err
 	}
-	keys = make(map[string]bool, len(info.State.Subjects))
-	for subject := range info.State.Subjects {
-		keys[strings.TrimPrefix(subject, s.subject(""))] = true
+	keys = make(map[string]bool, len(listed))
+	for _, key := range listed {
+		keys[key] = true
 	}
-	return keys, info.State.LastSeq, nil
+	return keys, asOf, nil
 }
 
 // ask asks the stream's leader. KeyValue.Get asks any replica, which may not yet have the caller's own write.
@@ -91,7 +88,7 @@ func (s *store) get(ctx context.Context, key string) (entry, error) {
 	return e, err
 }
 
-// next returns the group's first entry after a revision, or one of revision zero. Unlike a watch it keeps no
+// next returns the group's first entry after a revision, or an entry of revision zero. Unlike a watch it keeps no
 // state on a server, and so works again as soon as there is a leader.
 func (s *store) next(ctx context.Context, after uint64) (entry, error) {
 	return s.ask(ctx, fmt.Sprintf(`{"seq":%d,"next_by_subj":"%s>"}`, after+1, s.subject(s.prefix)))

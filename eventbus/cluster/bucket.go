@@ -4,14 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
-	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/subjects"
 )
 
 const (
@@ -22,25 +21,6 @@ const (
 type bucket struct {
 	jetstream.KeyValue
 	stream jetstream.Stream
-
-	listing sync.Mutex // Info writes to the stream's handle
-}
-
-func (b *bucket) prefix() string { return "$KV." + b.Bucket() + "." }
-
-// keys asks the stream's leader, which unlike a listing needs no consumer and is never stale.
-func (b *bucket) keys(ctx context.Context) ([]string, error) {
-	b.listing.Lock()
-	defer b.listing.Unlock()
-	info, err := b.stream.Info(ctx, jetstream.WithSubjectFilter(b.prefix()+">"))
-	if err != nil {
-		return nil, err
-	}
-	var keys []string
-	for subject := range info.State.Subjects {
-		keys = append(keys, strings.TrimPrefix(subject, b.prefix()))
-	}
-	return keys, nil
 }
 
 // NodeID, Conn and Bucket are what package ha needs of a cluster.
@@ -67,7 +47,7 @@ func (l *link) Bucket(ctx context.Context, purpose string, ttl time.Duration) (k
 			err = checkBucket(stream.CachedInfo().Config, config)
 		}
 		if err == nil { // the stream refuses this write, so it only tries the permission
-			probe := &nats.Msg{Subject: "$KV." + config.Bucket + "." + l.id, Header: nats.Header{jetstream.ExpectedStreamHeader: {"none"}}}
+			probe := &nats.Msg{Subject: subjects.OfKey(config.Bucket, l.id), Header: nats.Header{jetstream.ExpectedStreamHeader: {"none"}}}
 			err = l.permitted(ctx, func() error { return l.conn.PublishMsg(probe) })
 		}
 		return err

@@ -18,6 +18,7 @@ import (
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/packet"
+	"github.com/vertigo/vertigo/internal/subjects"
 )
 
 const (
@@ -180,7 +181,7 @@ func (l *link) Close(ctx context.Context) {
 			l.logger().Warn("the node's last messages may not have reached NATS", "error", err)
 			return
 		}
-		_ = l.membership.stream.Purge(limit, jetstream.WithPurgeSubject(l.membership.prefix()+l.id)) // or else the entry expires
+		_ = l.membership.stream.Purge(limit, jetstream.WithPurgeSubject(subjects.OfKey(l.membership.Bucket(), l.id))) // or else the entry expires
 		l.finishReceiving(limit)
 	})
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/subjects"
 )
 
 // Who is in the cluster is for NATS to say. A node keeps an entry in a bucket whose entries expire, and
@@ -66,7 +67,7 @@ func (l *link) refreshMembership(ctx context.Context) ([]string, error) {
 	if _, err := l.membership.Put(ctx, l.id, nil); err != nil {
 		return nil, err
 	}
-	listed, err := l.membership.keys(ctx)
+	listed, _, err := subjects.Keys(ctx, l.conn, l.membership.Bucket(), "")
 	if err != nil {
 		return nil, err
 	}

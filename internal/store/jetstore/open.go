@@ -15,6 +15,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/vertigo/vertigo/internal/store/storage"
+	"github.com/vertigo/vertigo/internal/subjects"
 )
 
 // The first release of nats-server with atomic batches.
@@ -93,7 +94,7 @@ func Open(ctx context.Context, conn *nats.Conn, namespace string) (storage.Backe
 }
 
 func (b *backend) open(ctx context.Context) error {
-	info, err := b.info(ctx, infoRequest{Filter: b.identity()}, maxWait)
+	info, err := b.info(ctx, subjects.Request{Filter: b.identity()}, maxWait)
 	if codeOf(err) == jetstream.JSErrCodeStreamNotFound {
 		return jetstream.ErrStreamNotFound
 	} else if err != nil {

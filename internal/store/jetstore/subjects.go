@@ -11,41 +11,28 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/vertigo/vertigo/internal/store/storage"
+	"github.com/vertigo/vertigo/internal/subjects"
 )
 
 const (
-	// pageOverlap is how far a page of subjects reaches back into the last, which deletions shift meanwhile.
-	pageOverlap = 5000
 	// So many keys in the first bucket suggest 16,000 in all, which is too many for one answer,
 	crowded = 64
 	// and so many suggest 2,000, which leave few shards empty.
 	dense = 8
 )
 
-type infoRequest struct {
-	Filter string `json:"subjects_filter,omitempty"`
-	Offset int    `json:"offset,omitempty"`
-}
-
-type streamInfo struct {
-	jetstream.StreamInfo
-	Total int                 `json:"total"`
-	Limit int                 `json:"limit"`
-	Error *jetstream.APIError `json:"error"`
-}
-
 // info asks a server that takes itself for the leader.
-func (b *backend) info(ctx context.Context, request infoRequest, silence time.Duration) (*streamInfo, error) {
+func (b *backend) info(ctx context.Context, request subjects.Request, silence time.Duration) (*subjects.Page, error) {
 	x, sent := b.begin(), time.Now()
 	defer x.end()
-	if err := x.ask("$JS.API.STREAM.INFO."+b.stream, request); err != nil {
+	if err := x.ask(subjects.InfoSubject(b.stream), request); err != nil {
 		return nil, err
 	}
 	msg, err := x.next(ctx, silence)
 	if err != nil {
 		return nil, err
 	}
-	info := new(streamInfo)
+	info := new(subjects.Page)
 	if err := decode(msg, info, &info.Error); err != nil {
 		return nil, err
 	}
@@ -56,54 +43,37 @@ func (b *backend) info(ctx context.Context, request infoRequest, silence time.Du
 
 // isGone reports whether JetStream says that the stream does not exist, or has lost its first message.
 func (b *backend) isGone(ctx context.Context) bool {
-	info, err := b.info(ctx, infoRequest{Filter: b.identity()}, readSilence)
+	info, err := b.info(ctx, subjects.Request{Filter: b.identity()}, readSilence)
 	return codeOf(err) == jetstream.JSErrCodeStreamNotFound || err == nil && info.Total == 0
 }
 
-// subjects lists, in no order, those that match a filter and have a message, which may be a tombstone. The server
-// visits only those. The answer does not show the stream's identity, so the caller must then read from it.
-func (b *backend) subjects(ctx context.Context, filter string) (all []string, _ error) {
+// subjects lists, in no order, the subjects that match a filter and have a message, which may be a tombstone. The server
+// visits only those. The answer does not show the stream's identity, so the caller must then read from the stream.
+func (b *backend) subjects(ctx context.Context, filter string) ([]string, error) {
 	least := b.seen.Load()
-	for offset := 0; ; {
-		var info *streamInfo
-		if err := b.retry(ctx, func(silence time.Duration) (err error) {
-			if info, err = b.info(ctx, infoRequest{filter, offset}, 2*silence); codeOf(err) == jetstream.JSErrCodeStreamNotFound {
+	all, _, err := subjects.List(filter, func(request subjects.Request) (page *subjects.Page, err error) {
+		err = b.retry(ctx, func(silence time.Duration) (err error) {
+			page, err = b.info(ctx, request, 2*silence)
+			if codeOf(err) == jetstream.JSErrCodeStreamNotFound {
 				return ErrLost
-			} else if err == nil && info.State.LastSeq < least { // the server notes it before it lists
-				_, err = b.latest(ctx) // which tells whether the stream is another
+			}
+			if err == nil && page.State.LastSeq < least { // the server notes LastSeq before it lists
+				_, err = b.latest(ctx) // latest tells whether the stream is another
 				return cmp.Or(err, errBehind)
 			}
 			return err
-		}); err != nil {
-			return nil, err
-		}
-		page := slices.Collect(maps.Keys(info.State.Subjects))
-		if offset == 0 && info.Total <= len(page) {
-			return page, nil
-		}
-		slices.Sort(page) // as the server's pages are
-		if offset == 0 {
-			all = page
-		} else if last := all[len(all)-1]; len(page) == 0 || page[0] > last {
-			offset = max(offset-info.Limit/2, 0)
-			continue
-		} else {
-			all = append(all, slices.DeleteFunc(page, func(subject string) bool { return subject <= last })...)
-		}
-		offset += len(info.State.Subjects)
-		if offset >= info.Total {
-			return all, nil
-		}
-		offset -= min(pageOverlap, info.Limit/2)
-	}
+		})
+		return page, err
+	})
+	return all, err
 }
 
-// candidates returns the keys of those subjects, in no order.
+// candidates returns the keys of the subjects that match a filter, in no order.
 func (b *backend) candidates(ctx context.Context, filter string) ([]storage.Key, error) {
-	subjects, err := b.subjects(ctx, filter)
-	keys := make([]storage.Key, len(subjects))
-	for i := 0; i < len(subjects) && err == nil; i++ {
-		keys[i], err = b.key(subjects[i])
+	listed, err := b.subjects(ctx, filter)
+	keys := make([]storage.Key, len(listed))
+	for i := 0; i < len(listed) && err == nil; i++ {
+		keys[i], err = b.key(listed[i])
 	}
 	return keys, err
 }
