@@ -9,14 +9,14 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/backoff"
 	"github.com/vertigo/vertigo/internal/subjects"
 )
 
-const (
-	attemptTimeout = 2 * time.Second
-	attemptPause   = 200 * time.Millisecond
-)
+const attemptTimeout = 2 * time.Second
+
+// attemptPauses do not grow, since what they wait out is an election of a few seconds.
+var attemptPauses = backoff.Policy{First: 200 * time.Millisecond, Longest: 200 * time.Millisecond}
 
 type bucket struct {
 	jetstream.KeyValue
@@ -60,18 +60,16 @@ func (l *link) Bucket(ctx context.Context, purpose string, ttl time.Duration) (k
 }
 
 // retry returns the last error if no attempt succeeds before ctx ends, or the first that is permanent.
-func retry(ctx context.Context, attempt func(context.Context) error) error {
-	for last := error(nil); ; {
+func retry(ctx context.Context, attempt func(context.Context) error) (last error) {
+	_ = attemptPauses.Retry(ctx, func(int) (done bool) { // the attempt's error says more than that of ctx
 		limit, cancel := context.WithTimeout(ctx, attemptTimeout)
+		defer cancel()
 		err := attempt(limit)
-		cancel()
-		if err == nil || isPermanent(err) {
-			return err
-		} else if ctx.Err() == nil || last == nil {
+		done = err == nil || isPermanent(err)
+		if done || ctx.Err() == nil || last == nil {
 			last = err
 		}
-		if core.Sleep(ctx, attemptPause) != nil {
-			return last
-		}
-	}
+		return done
+	})
+	return last
 }

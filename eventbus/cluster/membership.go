@@ -45,7 +45,7 @@ func (l *link) join(ctx context.Context) error {
 		if complete || try == 1 {
 			break
 		}
-		if err := core.Sleep(ctx, attemptPause); err != nil {
+		if err := core.Sleep(ctx, attemptPauses.Pause(1)); err != nil {
 			return err
 		}
 	}
