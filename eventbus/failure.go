@@ -38,7 +38,7 @@ func (s *remoteSide) FailureOf(err error, delivered bool) *packet.Failure {
 	return p
 }
 
-// appendCarried appends the identities that came with err from other nodes, which this one may not know.
+// appendCarried appends the identities that came with err from other nodes, which this node may not know.
 func appendCarried(identities []string, err error) []string {
 	switch e := err.(type) { //nolint:errorlint // this is the walk, and errors.As would stop at the first
 	case *remoteError:

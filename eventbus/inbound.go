@@ -45,7 +45,7 @@ func (s *remoteSide) receiveMessage(node string, p *packet.Packet) bool {
 	if published {
 		m.group = p.Group
 	}
-	// One allocation for both.
+	// One allocation holds the envelope and the credit.
 	parts := &struct {
 		envelope
 		spent credit
@@ -62,7 +62,7 @@ func (s *remoteSide) receiveMessage(node string, p *packet.Packet) bool {
 		m.env.credit = &parts.spent
 	}
 	if err := s.routeInbound(&m, p); err != nil {
-		if m.body == nil { // it was never decoded
+		if m.body == nil { // the body was never decoded
 			m.body = bytes.Clone(p.Body.Data)
 		}
 		m.refuseInbound(err)
@@ -106,7 +106,7 @@ func (s *remoteSide) routeInbound(m *outgoing, p *packet.Packet) error {
 }
 
 // offerInbound is offer, but a publish for no group goes to every such consumer, unless all are full. It returns
-// how many of those it missed, and calls no hook.
+// how many of those consumers it missed, and calls no hook.
 func (r *route) offerInbound(m *outgoing) (full int, err error) {
 	if !m.fromRemote || !m.env.published || m.group != "" {
 		return 0, r.offer(m)

@@ -31,8 +31,8 @@ type relayKey struct {
 	id   uint64
 }
 
-// cancelRelayed keeps a request from beginning, or ends its handler's context. Its outcome still goes back, so the
-// requester's node deals with a late one as it would with a local handler's.
+// cancelRelayed keeps a request from beginning, or ends its handler's context. The outcome still goes back, so the
+// requester's node deals with a late outcome as it would with a local handler's.
 func (s *remoteSide) cancelRelayed(key relayKey) {
 	s.mu.Lock()
 	r := s.relayed[key]
@@ -43,7 +43,7 @@ func (s *remoteSide) cancelRelayed(key relayKey) {
 	}
 }
 
-// relay returns the local stand-in for the request that p makes, or nil if it makes none or is refused.
+// relay returns the local stand-in for the request that p makes, or nil if p makes none or is refused.
 func (s *remoteSide) relay(node string, p *packet.Packet) *request {
 	if p.ID == 0 {
 		return nil
@@ -124,7 +124,7 @@ func (s *remoteSide) receiveAnswer(node string, p *packet.Packet) {
 	}
 }
 
-// receiveFailure fails r. If that is nil or has ended, the failure is dealt with as a local one would be.
+// receiveFailure fails r. If r is nil or has ended, the failure is dealt with as a local failure would be.
 func (s *remoteSide) receiveFailure(r *request, p *packet.Packet) {
 	cause := s.ErrorOf(p.Failure)
 	switch {

@@ -32,10 +32,10 @@ type remoteSide struct {
 	mu            sync.Mutex
 	lastID        uint64
 	shrinker      container.Shrinker[uint64, pendingRequest]
-	pending       map[uint64]pendingRequest // those that another node is to answer
-	relayed       map[relayKey]*request     // those that are being answered for another node
+	pending       map[uint64]pendingRequest // requests that another node is to answer
+	relayed       map[relayKey]*request     // requests that are being answered for another node
 	relayShrinker container.Shrinker[relayKey, *request]
-	blocked       map[*route]bool // where a send has found no credit, or no room in the queue
+	blocked       map[*route]bool // routes where a send has found no credit, or no room in the queue
 }
 
 type pendingRequest struct {
@@ -112,7 +112,7 @@ func (r *route) offerCluster(set *receiverSet, m *outgoing, lastResort bool) err
 			refusal = err
 		}
 	}
-	if passedSilent && !errors.Is(refusal, ErrFull) { // waiting for one that is full is safer than a silent node
+	if passedSilent && !errors.Is(refusal, ErrFull) { // waiting for a full consumer is safer than a silent node
 		m.passedOver = true
 	}
 	return refusal
@@ -139,7 +139,7 @@ func (s *remoteSide) send(via *route, to remoteConsumers, m *outgoing) error {
 		s.mu.Lock()
 		s.blocked[via] = true
 		s.mu.Unlock()
-		err = s.transmit(to.node, &p, m.env.asking()) // room may have come before that was noted
+		err = s.transmit(to.node, &p, m.env.asking()) // room may have come before the route was noted as blocked
 	}
 	if err == nil {
 		s.bus.routes.countSent(via)
@@ -147,7 +147,7 @@ func (s *remoteSide) send(via *route, to remoteConsumers, m *outgoing) error {
 	return err
 }
 
-// transmit sends a packet, which asks for an answer to r unless that is nil.
+// transmit sends a packet, which asks for an answer to r unless r is nil.
 func (s *remoteSide) transmit(node string, p *packet.Packet, r *request) error {
 	if r != nil {
 		if !r.start() && p.Kind != packet.AnswerPacket {

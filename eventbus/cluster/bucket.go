@@ -46,7 +46,7 @@ func (l *link) Bucket(ctx context.Context, purpose string, ttl time.Duration) (k
 		if err == nil {
 			err = checkBucket(stream.CachedInfo().Config, config)
 		}
-		if err == nil { // the stream refuses this write, so it only tries the permission
+		if err == nil { // the stream refuses this write, so the write only tries the permission
 			probe := &nats.Msg{Subject: subjects.OfKey(config.Bucket, l.id), Header: nats.Header{jetstream.ExpectedStreamHeader: {"none"}}}
 			err = l.permitted(ctx, func() error { return l.conn.PublishMsg(probe) })
 		}

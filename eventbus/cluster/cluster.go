@@ -77,7 +77,7 @@ type Stats struct {
 	Peers     int
 	// Sent and Received count messages and answers.
 	Sent, Received uint64
-	// Undelivered counts those that were accepted here and may have been lost: whatever another node had not
+	// Undelivered counts the messages that were accepted here and may have been lost: whatever another node had not
 	// finished with when it, or a connection, failed. It stays zero while all is well.
 	Undelivered uint64
 	// MissedFrames counts the NATS messages, each of one or more of ours, that other nodes sent and that never came.

@@ -27,7 +27,7 @@ type codecs struct {
 	byType map[reflect.Type]*customCodec
 	byName map[string]*customCodec
 	plans  *xsync.Map[reflect.Type, *plan]
-	log    func() *slog.Logger // the link sets it
+	log    func() *slog.Logger // the link sets log
 }
 
 func newCodecs() codecs {
@@ -120,7 +120,7 @@ func (c *codecs) Encode(body any) (core.Encoded, error) {
 		case p.custom != nil:
 			e.Encoding = p.custom.name
 			e.Data, err = p.custom.encode(body)
-		case p.isProtobuf && message.ProtoReflect().IsValid(): // a nil one goes as JSON's null
+		case p.isProtobuf && message.ProtoReflect().IsValid(): // a nil message goes as JSON's null
 			e.Encoding, e.Type = protobufEncoding, string(proto.MessageName(message))
 			e.Data, err = codec.EncodeProtobuf(message)
 		default:
@@ -149,7 +149,7 @@ func (c *codecs) Decode(e core.Encoded, want reflect.Type) (body any, err error)
 			if custom == nil {
 				return fmt.Errorf("this node has no codec named %.80q", e.Encoding)
 			}
-			body, err = custom.decode(bytes.Clone(e.Data)) // it may keep them, and they are part of a whole frame
+			body, err = custom.decode(bytes.Clone(e.Data)) // the codec may keep the bytes, which are part of a whole frame
 		}
 		if err == nil && body != nil && !reflect.TypeOf(body).AssignableTo(want) {
 			err = fmt.Errorf("it is %T, not %v", body, want)

@@ -14,8 +14,8 @@ import (
 	"github.com/vertigo/vertigo/proto/wirev1"
 )
 
-// directory is this node's addresses as others should know them. Each node is the one authority on its own,
-// so there is nothing to agree on: it sends changes, and the whole when asked. The link's mutex guards it.
+// directory is this node's addresses as others should know them. Each node is the one authority on its own addresses,
+// so there is nothing to agree on: it sends changes, and the whole table when asked. The link's mutex guards the directory.
 type directory struct {
 	consumers map[string]packet.Consumers
 	version   uint64
@@ -111,8 +111,8 @@ func (l *link) releaseWaiters() {
 	}
 }
 
-// knownVersion returns the latest version that every live node has that is not lagging. With no connection no node is live, and
-// they all get the table when it is back. The caller holds mu.
+// knownVersion returns the latest version that every live node has, lagging nodes aside. With no connection no node is live, and
+// they all get the table when the connection is back. The caller holds mu.
 func (l *link) knownVersion() uint64 {
 	known := uint64(math.MaxUint64)
 	if l.stats.Connected && !l.leaving {
@@ -189,9 +189,9 @@ func (l *link) applyTable(p *peer, table *wirev1.Table) {
 	defer l.mu.Unlock()
 	if p.inSync = p.inSync || whole; p.inSync && table.GetVersion() != 0 {
 		p.version, p.drainedAt = table.GetVersion(), p.queue.pushed
-		// A sender that chose the peer a moment ago must not queue a message behind drainedAt, since it may be closing.
+		// A sender that chose the peer a moment ago must not queue a message behind drainedAt, since the peer may be closing.
 		p.consumesNothing = len(p.addresses) == 0
-		l.markDue(p) // to acknowledge it
+		l.markDue(p) // to acknowledge the version
 		l.releaseWaiters()
 	}
 }

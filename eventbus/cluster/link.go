@@ -58,7 +58,7 @@ type link struct {
 	bus         packet.LocalBus
 	peers       map[string]*peer
 	refused     map[string]bool // nodes without flow control; a change needs events too, so either mutex guards a read
-	due         []*peer         // those with something to send
+	due         []*peer         // the peers with something to send
 	refusedSend bool            // a send has been refused for want of room
 	maxPayload  int
 	epochs      uint64 // of credit, over all peers
@@ -83,7 +83,7 @@ func newLink(s settings) *link {
 }
 
 // subject is where a node's frames go if last is "in". With any other last token it is a reply subject,
-// which comes back when the frame reached nobody.
+// on which NATS says that a frame reached nobody.
 func (l *link) subject(node, last string) string {
 	return "vertigo." + l.namespace + ".v1." + node + "." + last
 }
@@ -110,7 +110,7 @@ func (l *link) setConnected(connected bool, cause error) {
 		if !connected && !leaving {
 			lost += l.writeOffAll(p)
 		}
-		p.lastHeard = time.Now() // their silence meanwhile was ours
+		p.lastHeard = time.Now() // a peer's silence meanwhile was this node's fault
 		l.markDue(p)             // the frame's number shows whether any was lost
 	}
 	l.releaseWaiters()
@@ -131,7 +131,7 @@ func (l *link) Attach(rt *core.Runtime, bus packet.LocalBus) error {
 	l.mu.Lock()
 	if l.bus != nil || l.closing {
 		l.mu.Unlock()
-		rt.Cluster = nil // it is not this runtime's to close
+		rt.Cluster = nil // the node is not this runtime's to close
 		return errors.New("cluster: the node is closed, or belongs to another runtime")
 	}
 	l.rt, l.bus = rt, bus
@@ -169,7 +169,7 @@ func (l *link) Close(ctx context.Context) {
 			return
 		}
 
-		defer context.AfterFunc(ctx, l.conn.Close)() // which frees a writer that is stuck
+		defer context.AfterFunc(ctx, l.conn.Close)() // closing frees a writer that is stuck
 		l.work.Wait()
 		bus.Interrupt("", errClosed)
 		if !l.conn.IsConnected() {
@@ -186,7 +186,7 @@ func (l *link) Close(ctx context.Context) {
 	})
 }
 
-// leave sends what is queued, waits until that is confirmed, and then has the writer say that the node leaves. It returns the bus, if there is one.
+// leave sends what is queued, waits until the peers confirm it, and then has the writer say that the node leaves. It returns the bus, if there is one.
 func (l *link) leave(ctx context.Context) packet.LocalBus {
 	l.mu.Lock()
 	l.closing = true

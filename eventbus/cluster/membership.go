@@ -15,7 +15,7 @@ import (
 )
 
 // Who is in the cluster is for NATS to say. A node keeps an entry in a bucket whose entries expire, and
-// is gone once that has expired, or as soon as a frame to it comes back for want of a subscriber.
+// is gone once its entry has expired, or as soon as a frame to it comes back for want of a subscriber.
 const (
 	membershipTTL    = 9 * time.Second
 	membershipPeriod = 2 * time.Second
@@ -24,7 +24,7 @@ const (
 )
 
 func (l *link) join(ctx context.Context) error {
-	// A node that has only just subscribed on another server may seem absent, so those get a second try.
+	// A node that has only just subscribed on another server may seem absent, so absent nodes get a second try.
 	for try := range 2 {
 		var listed []string
 		if err := retry(ctx, func(ctx context.Context) (err error) {

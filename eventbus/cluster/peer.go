@@ -17,9 +17,9 @@ type peer struct {
 	id              string
 	inbox, bounce   string // the peer's subject, and the reply subject of frames to it
 	lastHeard       time.Time
-	silent          bool // it seems to be frozen, and is passed over
-	consumesNothing bool // by its table; see applyTable
-	lagging         bool // it was too slow to acknowledge a table, and is not waited for until it has caught up
+	silent          bool // the peer seems to be frozen, and is passed over
+	consumesNothing bool // by the peer's table; see applyTable
+	lagging         bool // the peer was too slow to acknowledge a table, and is not waited for until it has caught up
 
 	// What is to be sent.
 	due, dueSoon bool
@@ -27,26 +27,26 @@ type peer struct {
 	spending     spending
 	creditsDue   []*account
 	changed      map[string]bool // this node's addresses, since the last table
-	sendTable    bool            // the whole of it
+	sendTable    bool            // the whole table is due
 	wantsTable   bool
 	missed       bool
 	suspects     []string
 	sent         uint64 // the last frame's number
-	drainedAt    uint64 // what queue.taken is once all is sent that was queued before version came
+	drainedAt    uint64 // what queue.taken is once all is sent that was queued before the peer's table reached version
 
 	// What has been received.
 	received     uint64                 // the last frame's number
-	dealtWith    uint64                 // that of the last whose envelopes have all been routed
-	unconfirmed  int                    // bytes, since it was told that
-	inSync       bool                   // its whole table has come, and no frame has been missed since
-	version      uint64                 // of its table
-	acknowledged uint64                 // the version of ours that it has
-	drained      uint64                 // the version of ours before which it has nothing left to send
+	dealtWith    uint64                 // the number of the last frame whose envelopes have all been routed
+	unconfirmed  int                    // bytes received since the peer was last told dealtWith
+	inSync       bool                   // the peer's whole table has come, and no frame has been missed since
+	version      uint64                 // of the peer's table
+	acknowledged uint64                 // the version of our table that the peer has
+	drained      uint64                 // the version of our table before which the peer has nothing left to send
 	accounts     map[creditKey]*account // a cache
 
 	// The link's events mutex guards these.
 	addresses   map[string]bool
-	stale       map[string]bool // while a whole table comes in: those that it has yet to name
+	stale       map[string]bool // while a whole table comes in: the addresses that the table has yet to name
 	lastAccount *account
 	wasSilent   bool // before the frame in hand
 }
@@ -91,7 +91,7 @@ func (l *link) markDueSoon(p *peer) {
 }
 
 // writeOff gives up on what the peer has not finished with, since frames may have been lost, and returns how many
-// messages that is. Some of them may yet be handled.
+// messages it gave up. Some of them may yet be handled.
 func (l *link) writeOff(p *peer) (messages int) {
 	l.epochs++
 	return p.spending.restart(l.epochs) + p.queue.forgetSent()
@@ -128,7 +128,7 @@ func (l *link) Silent(node string) bool {
 	return p != nil && p.silent
 }
 
-// Suspect has every node pass over one that seems to be frozen, until that is heard from again. Package ha calls it.
+// Suspect has every node pass over a node that seems to be frozen, until that node is heard from again. Package ha calls Suspect.
 func (l *link) Suspect(node string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

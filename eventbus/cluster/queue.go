@@ -15,23 +15,23 @@ const (
 	firstWindow = 1 << 20
 	minWindow   = 128 << 10
 	maxWindow   = 4 << 20
-	// allWindows is what all nodes together may have on its way to one. NATS drops a client at 64 MiB.
+	// allWindows is what all nodes together may have on its way to one node. NATS drops a client at 64 MiB.
 	allWindows = 32 << 20
 	growBelow  = 125 * time.Millisecond
 	shrinkOver = 500 * time.Millisecond
-	// confirmBytes is how much a node takes before it says so at once.
+	// confirmBytes is how much a node takes before it confirms at once.
 	confirmBytes = minWindow / 4
 )
 
 // batch is encoded envelopes that fit in one frame.
 type batch struct {
 	data       []byte
-	epoch      uint64 // of its credit, or zero if it has no envelopes
+	epoch      uint64 // of the envelopes' credit, or zero if there are none
 	count      int
-	uncredited int // those of count that no credit accounts for
+	uncredited int // the envelopes that no credit accounts for
 }
 
-// sentFrame is one with envelopes that its peer has yet to confirm.
+// sentFrame is a frame with envelopes that its peer has yet to confirm.
 type sentFrame struct {
 	sequence         uint64
 	size, uncredited int
@@ -56,7 +56,7 @@ func (q *sendQueue) push(envelope []byte, epoch uint64, credited bool, batchSize
 	}
 	if b == nil || b.epoch != epoch || len(b.data)+len(envelope) > batchSize {
 		room := len(envelope)
-		if b != nil && room < batchSize/2 { // one has filled, so this one is likely to
+		if b != nil && room < batchSize/2 { // the last batch has filled, so this batch is likely to
 			room = batchSize
 		}
 		b = &batch{data: make([]byte, 0, room+frameOverhead), epoch: epoch}

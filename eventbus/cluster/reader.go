@@ -57,7 +57,7 @@ func (l *link) receiveFrame(data []byte) {
 		return
 	}
 	p, interrupted, lost := l.noteFrame(frame, len(envelopes))
-	if interrupted { // a request or its answer may have been among the lost
+	if interrupted { // a request or its answer may have been among the lost frames
 		p.stale = nil
 		l.countUndelivered(p.id, lost, ErrUnreachable)
 		l.bus.Interrupt(p.id, ErrUnreachable)
@@ -68,7 +68,7 @@ func (l *link) receiveFrame(data []byte) {
 	if interrupted || frame.GetTable() != nil || len(frame.GetCredits()) > 0 {
 		l.offerRoom()
 	}
-	if p.wasSilent { // a sender may have passed it over, to wait for another
+	if p.wasSilent { // a sender may have passed the peer over, to wait for another
 		l.bus.HasRoom()
 	}
 	pkt := &l.reader.packet
@@ -134,7 +134,7 @@ func (l *link) noteFrame(frame *wirev1.Frame, envelopes int) (p *peer, interrupt
 	for _, credit := range frame.GetCredits() {
 		p.spending.refund(credit)
 	}
-	if frame.GetReceived() <= p.sent { // or else it is of the frames before this node last dropped the peer
+	if frame.GetReceived() <= p.sent { // or else the confirmation is of frames before this node last dropped the peer
 		p.queue.confirm(frame.GetReceived(), p.lastHeard, len(l.peers))
 		l.progress.WakeAll()
 	}

@@ -56,7 +56,7 @@ func (l *link) checkNoneRefused() error {
 // and fails that node's requests. Its senders then get errors, and do not send into the void.
 func (l *link) turnAwayRefused() {
 	for _, node := range l.refusedNodes() {
-		frame, _ := proto.Marshal(&wirev1.Frame{Missed: true, Table: &wirev1.Table{First: true, Last: true}}) // it has no strings
+		frame, _ := proto.Marshal(&wirev1.Frame{Missed: true, Table: &wirev1.Table{First: true, Last: true}}) // the frame has no strings
 		_ = l.conn.Publish(l.subject(node, "in"), appendOrigin(frame, l.id, 0, 0))                            // the next heartbeat tries again
 	}
 }

@@ -59,7 +59,7 @@ func encodePacket(buffer []byte, p *packet.Packet) []byte {
 	if isPlain(p) {
 		return appendPlain(buffer, p)
 	}
-	data, _ := proto.Marshal(envelopeOf(p)) // its only strings are valid UTF-8
+	data, _ := proto.Marshal(envelopeOf(p)) // an envelope's only strings are valid UTF-8
 	return append(buffer, data...)
 }
 
@@ -74,7 +74,8 @@ func decodePacket(envelope []byte, p *packet.Packet) bool {
 	return err == nil
 }
 
-// appendOrigin appends what every frame has. Without flow_control a node of 3dac072 would use none, and a later one would refuse this one.
+// appendOrigin appends what every frame has. Without flow_control a node of 3dac072 would use no flow control,
+// and a later node would refuse the sender.
 func appendOrigin(frame []byte, node string, sequence, epoch uint64) []byte {
 	frame = protowire.AppendString(protowire.AppendTag(frame, nodeField, protowire.BytesType), node)
 	return appendNumber(appendNumber(appendNumber(frame, sequenceField, sequence), flowControlField, 1), epochField, epoch)

@@ -55,7 +55,7 @@ func isMessage(p *packet.Packet) bool {
 	return p.Kind == packet.SendPacket || p.Kind == packet.PublishPacket
 }
 
-// write publishes what is due, until the link ends and it has sent the last.
+// write publishes what is due, until the link ends and it has sent the last frame.
 func (l *link) write() {
 	var due []*peer
 	for ended := false; !ended; {
@@ -67,7 +67,7 @@ func (l *link) write() {
 		case <-l.alive.Done():
 			ended = true
 		}
-		maxPayload := int(l.conn.MaxPayload()) // an account's comes late, and a reload changes it
+		maxPayload := int(l.conn.MaxPayload()) // an account's limit comes late, and a reload changes it
 		l.mu.Lock()
 		l.maxPayload = cmp.Or(maxPayload, l.maxPayload)
 		if lapsed {
@@ -110,7 +110,7 @@ func (l *link) writeTo(p *peer) {
 // framesFor returns what is to go to a peer now, in order. The caller holds mu.
 //
 // Credit goes ahead of answers, so that a requester's next message finds it. Tables go ahead of envelopes, so that
-// a node knows of a consumer before it handles anything sent after that was registered.
+// a node knows of a consumer before it handles anything sent after that consumer was registered.
 func (l *link) framesFor(p *peer) (frames []*batch) {
 	status := &wirev1.Frame{WantsTable: p.wantsTable, Missed: p.missed, Received: p.dealtWith, Suspects: p.suspects}
 	if p.inSync {
@@ -118,7 +118,7 @@ func (l *link) framesFor(p *peer) (frames []*batch) {
 	}
 	p.dueSoon, p.wantsTable, p.missed, p.suspects, p.unconfirmed = false, false, false, nil, 0
 	add := func(frame *wirev1.Frame) {
-		data, _ := proto.Marshal(frame) // its only strings are ids
+		data, _ := proto.Marshal(frame) // a frame's only strings are ids
 		frames = append(frames, &batch{data: data})
 	}
 	size := 0
@@ -135,7 +135,7 @@ func (l *link) framesFor(p *peer) (frames []*batch) {
 		add(&wirev1.Frame{Table: table})
 	}
 	for p.queue.mayTake() {
-		// The first shares a frame with the status, if that is all there is and they fit.
+		// The first batch shares a frame with the status, if the status is all there is and both fit.
 		shares := len(frames) == 1 && frames[0].count == 0 && len(frames[0].data)+len(p.queue.batches.Items()[0].data) <= l.batchSize()
 		if !shares {
 			frames = append(frames, p.queue.take(p.sent+uint64(len(frames))+1))
@@ -153,7 +153,7 @@ func (l *link) framesFor(p *peer) (frames []*batch) {
 	return frames
 }
 
-// publish sends one frame. One that fails still takes its number, so the peer sees the gap, and writeOff counts the loss.
+// publish sends one frame. A frame that fails still takes its number, so the peer sees the gap, and writeOff counts the loss.
 func (l *link) publish(p *peer, sequence uint64, b *batch) {
 	_ = l.conn.PublishRequest(p.inbox, p.bounce, appendOrigin(b.data, l.id, sequence, b.epoch))
 }

@@ -11,7 +11,7 @@ type LocalBus interface {
 	Receive(node string, p *Packet) bool
 	// SetRemote records which consumers of an address a node has, and reports false for a bad address.
 	SetRemote(node, address string, consumers Consumers) bool
-	// Interrupt fails the requests that wait for a node, or for any node if that is empty.
+	// Interrupt fails the requests that wait for a node, or for any node if node is empty.
 	Interrupt(node string, cause error)
 	// HasRoom says that Send, which was full, no longer is.
 	HasRoom()
@@ -27,7 +27,7 @@ const (
 	AnswerPacket
 	// CancelPacket says that the sender no longer waits for the answer to the ID in Answers.
 	CancelPacket
-	// EntityPacket is for package entity, and not for the bus. It needs no credit, and is never refused for room.
+	// EntityPacket is for package entity: package peers keeps it from the bus. It needs no credit, and is never refused for room.
 	EntityPacket
 )
 
@@ -38,7 +38,7 @@ type Packet struct {
 	Headers []Header
 	Body    Encoded
 
-	// Group is whom a publish is for: one consumer of that group, or if it is empty those in none.
+	// Group is whom a publish is for: one consumer of that group, or if Group is empty the consumers in none.
 	Group string
 
 	// Window is set by a sender, from the Consumers that the packet is for.
@@ -52,7 +52,7 @@ type Packet struct {
 	Timeout   time.Duration
 	Converses bool
 
-	// Answers is the ID that an answer is for. One that is a failure has no body.
+	// Answers is the ID that an answer is for. An answer that is a failure has no body.
 	Answers uint64
 	Failure *Failure
 }
@@ -66,7 +66,7 @@ type Consumers struct {
 	Groups []Consumers
 }
 
-// Of returns those in a group, or those in none if that is empty.
+// Of returns the consumers in a group, or those in none if group is empty.
 func (c Consumers) Of(group string) Consumers {
 	if group == "" {
 		for _, g := range c.Groups {
@@ -103,5 +103,5 @@ type Failure struct {
 	Code       int
 	Message    string
 	Delivered  bool
-	Identities []string // of the registered errors that it wraps
+	Identities []string // of the registered errors that the error wraps
 }

@@ -18,7 +18,7 @@ type Link interface {
 	NodeID() string
 	// Connected reports whether this node can reach NATS.
 	Connected() bool
-	// Knows reports whether another node is taken to be in the cluster. One that is not has closed, has
+	// Knows reports whether another node is taken to be in the cluster. A node that is not has closed, has
 	// been found to have no connection, or has been silent for long.
 	Knows(node string) bool
 	// Probe sends a node a frame now, so that it is soon no longer known if it has died.
@@ -30,16 +30,16 @@ type Link interface {
 // Peers are the other nodes of a runtime's cluster. The methods may be called from any goroutine.
 type Peers struct {
 	Link
-	Failures // Join sets it
+	Failures // set by Join
 
-	// Interruptions are told when packets to or from a node, or any node if that is empty, may have been lost.
+	// Interruptions are told when packets to or from a node, or any node if node is empty, may have been lost.
 	// They run on the goroutine that receives, and must not block.
 	Interruptions container.Hooks[func(node string, cause error)]
 	// Receivers are given each packet.EntityPacket likewise, and must not keep it.
 	Receivers container.Hooks[func(node string, p *packet.Packet)]
 
 	mu     sync.Mutex
-	stores map[string]string // the id of each node's store, if it has said
+	stores map[string]string // the id of each node's store, if the node has announced one
 }
 
 var service = core.NewService(func(rt *core.Runtime) *Peers {
@@ -61,7 +61,7 @@ func Of(rt *core.Runtime) *Peers {
 const storePrefix = "\x00vertigo.store."
 
 // AnnounceStore tells the other nodes which store this one uses, or with false that it no longer does. It returns
-// one that uses another, if there is any. Of two nodes that announce at once, at least one sees the other.
+// a node that uses another store, if there is any. Of two nodes that announce at once, at least one sees the other.
 func (p *Peers) AnnounceStore(ctx context.Context, id string, uses bool) (differing string, _ error) {
 	if !uses {
 		p.Announce(storePrefix+id, packet.Consumers{})

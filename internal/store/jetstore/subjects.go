@@ -17,7 +17,7 @@ import (
 const (
 	// So many keys in the first bucket suggest 16,000 in all, which is too many for one answer,
 	crowded = 64
-	// and so many suggest 2,000, which leave few shards empty.
+	// and so many keys there suggest 2,000, which leave few shards empty.
 	dense = 8
 )
 
@@ -79,7 +79,7 @@ func (b *backend) candidates(ctx context.Context, filter string) ([]storage.Key,
 }
 
 // list visits the keys under a filter's prefix, which ends before the bucket. It begins at the bucket *next and
-// advances that, so another call can go on after an error. A server holds up its writes while it lists.
+// advances *next, so another call can go on after an error. A server holds up its writes while it lists.
 func (b *backend) list(ctx context.Context, prefix string, next *int, visit func(storage.Key)) error {
 	for ; *next < buckets; *next++ {
 		keys, err := b.candidates(ctx, prefix+strconv.Itoa(*next)+".*.*")
