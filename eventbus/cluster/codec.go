@@ -109,11 +109,6 @@ func (c *codecs) Encode(body any) (core.Encoded, error) {
 	t := reflect.TypeOf(body)
 	p := c.planFor(t)
 	e.Type = p.name
-	if p.custom == nil {
-		if e.Data = encodeScalar(body); e.Data != nil {
-			return e, nil
-		}
-	}
 	err := guarded("encoding", func() (err error) {
 		message, _ := body.(proto.Message)
 		switch {
@@ -132,11 +127,6 @@ func (c *codecs) Encode(body any) (core.Encoded, error) {
 }
 
 func (c *codecs) Decode(e core.Encoded, want reflect.Type) (body any, err error) {
-	if e.Encoding == jsonEncoding {
-		if body = decodeScalar(e.Data, want); body != nil {
-			return body, nil
-		}
-	}
 	err = guarded("decoding", func() (err error) {
 		switch e.Encoding {
 		case jsonEncoding:

@@ -1,18 +1,14 @@
 package cluster
 
 import (
-	"encoding/json"
-	"fmt"
 	"io"
 	"net"
-	"reflect"
 	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/nats-io/nats.go"
-	"pgregory.net/rapid"
 
 	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
@@ -81,24 +77,4 @@ func TestADiscoveredServerIsVerifiedByTheNameThatLedToIt(t *testing.T) {
 		conn.scanner.established, names = true, append(names, conn.name)
 	}
 	testutil.Are(t, names, "localhost", "localhost", "127.0.0.2", "127.0.0.4")
-}
-
-func TestScalarsAgreeWithEncodingJSON(t *testing.T) {
-	testutil.SeedProperties()
-	rapid.Check(t, func(t *rapid.T) {
-		text := rapid.OneOf(rapid.String(), rapid.StringMatching(`"?[ -~]{0,4}"?`), rapid.StringMatching(`[-+]?[0-9]{0,20}`)).Draw(t, "text")
-		for _, body := range []any{text, rapid.Int().Draw(t, "int"), rapid.Int64().Draw(t, "int64")} {
-			want := testutil.Must(json.Marshal(body))
-			if got := encodeScalar(body); got != nil {
-				testutil.Equal(t, string(got), string(want))
-			}
-			for _, data := range [][]byte{want, []byte(text), fmt.Appendf(nil, `"%s"`, text)} {
-				into := reflect.New(reflect.TypeOf(body))
-				if got := decodeScalar(data, into.Type().Elem()); got != nil {
-					testutil.OK(t, json.Unmarshal(data, into.Interface()))
-					testutil.Equal(t, got, into.Elem().Interface())
-				}
-			}
-		}
-	})
 }
