@@ -24,7 +24,7 @@ var (
 	// ourFrame matches the functions of Vertigo's library, of its engine and of Go's own machinery.
 	ourFrame = regexp.MustCompile(`^(created by )?((runtime|iter|sync|time|testing|internal|context|github\.com/asynkron)[./]|` +
 		regexp.QuoteMeta(reflect.TypeFor[vertigo.Runtime]().PkgPath()) +
-		`(/(actor|actor/actortest|context|context/future|deploy|eventbus|scheduler|internal/(backoff|core|executor|timer|writebuf)))?\.)`)
+		`(/(actor|actor/actortest|context|context/future|deploy|eventbus|scheduler|internal/(backoff|core|executor|reply|timer|writebuf)))?\.)`)
 )
 
 func ownBubble() string {
