@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/vertigo/vertigo/internal/backoff"
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/store/records"
@@ -16,15 +17,16 @@ import (
 )
 
 const (
-	firstPoll   = 2 * time.Millisecond
-	longestPoll = 100 * time.Millisecond
 	// turnTime is how long a free lock is kept for the node whose turn it is, which may have stalled.
 	turnTime = 2 * time.Second
-	// A release that fails is tried again after a pause that doubles from the first to the longest.
-	firstRetry   = 20 * time.Millisecond
-	longestRetry = 5 * time.Second
 	// maxReleaseConflicts bounds one try at a release, which its caller waits for.
 	maxReleaseConflicts = 16
+)
+
+// The test kit replays these pauses, so they have no jitter.
+var (
+	pollPauses    = backoff.Policy{First: 2 * time.Millisecond, Longest: 100 * time.Millisecond}
+	releasePauses = backoff.Policy{First: 20 * time.Millisecond, Longest: 5 * time.Second}
 )
 
 // claim is one caller's attempt at a lock in the store. That caller is at the head of the node's queue, so a record
@@ -97,7 +99,7 @@ func (c *claim) finish(ctx context.Context) {
 
 func (c *claim) acquire(wanted context.Context) error {
 	s := c.stored
-	for tries, conflicts, poll := 0, 0, firstPoll; wanted.Err() == nil; tries++ {
+	for tries, conflicts, polls := 0, 0, 0; wanted.Err() == nil; tries++ {
 		lease := s.client.Lease()
 		granted, err := c.try(wanted, lease, tries > 0)
 		c.contact = s.client.Contact()
@@ -108,8 +110,9 @@ func (c *claim) acquire(wanted context.Context) error {
 			conflicts++
 			_ = s.afterConflict(wanted, conflicts) // the loop looks at wanted
 		case err == nil || errors.Is(err, storeclient.ErrLeaseLost):
-			_ = s.sleep(wanted, poll) // likewise
-			conflicts, poll = 0, min(2*poll, longestPoll)
+			conflicts = 0
+			polls++
+			_ = s.sleep(wanted, pollPauses.Pause(polls)) // likewise
 		default:
 			return notWritten(wanted, err)
 		}
@@ -189,8 +192,8 @@ func (c *claim) release() {
 		return
 	}
 	s.rt.Logger.Warn("a lock could not be released in the store; trying again", "lock", c.key.Name, "error", err)
-	for pause, last := firstRetry, false; err != nil && !errors.Is(err, ErrSchema) && !last; pause = min(2*pause, longestRetry) {
-		last = s.sleep(s.closing, pause) != nil
+	for failures, last := 1, false; err != nil && !errors.Is(err, ErrSchema) && !last; failures++ {
+		last = s.sleep(s.closing, releasePauses.Pause(failures)) != nil
 		// Once it has held the lock, any place among the waiters is a later claim's.
 		err = c.undo(c.token == 0)
 	}

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"math/rand/v2"
 	"sync"
 	"time"
 
+	"github.com/vertigo/vertigo/internal/backoff"
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/stopping"
@@ -86,12 +86,15 @@ func (s *stored) sleep(ctx context.Context, d time.Duration) error {
 	return over.Wait(ctx)
 }
 
-// afterConflict pauses before another try. The pause is random, so that of two nodes in step each wins sometimes.
+// conflictPauses are wholly random, so that of two nodes in step each wins sometimes.
+var conflictPauses = backoff.Policy{First: 2 * time.Millisecond, Longest: 10 * time.Millisecond, Jitter: 1}
+
+// afterConflict pauses before another try, unless the conflict is the first.
 func (s *stored) afterConflict(ctx context.Context, conflicts int) error {
 	if conflicts < 2 {
 		return nil
 	}
-	return s.sleep(ctx, rand.N(time.Duration(min(conflicts, 10))*time.Millisecond))
+	return s.sleep(ctx, conflictPauses.Pause(conflicts-1))
 }
 
 // catchUp is the client's, but never fails with ErrOutcomeUnknown, which would say that the caller has written something.

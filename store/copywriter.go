@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/vertigo/vertigo/internal/backoff"
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storage"
@@ -20,8 +21,9 @@ const (
 	groupWrites = 4096
 	groupBytes  = 4 << 20
 	commitTries = 5
-	retryPause  = 200 * time.Millisecond
 )
+
+var retryPauses = backoff.Policy{First: 200 * time.Millisecond, Longest: 2 * time.Second}
 
 // copyWriter fills a destination. Each of its commits rewrites the marker by compare-and-set. So the marker tells
 // whether a commit was applied, and nothing lands from an earlier copy once a later one has begun.
@@ -116,7 +118,7 @@ func (w *copyWriter) commit(ctx context.Context, proof, marker storage.Write, wr
 		case errors.Is(err, storage.ErrRefused):
 		case w.wasApplied(ctx, proof):
 			return nil
-		case tries < commitTries && core.Sleep(ctx, retryPause<<(tries-1)) == nil:
+		case tries < commitTries && core.Sleep(ctx, retryPauses.Pause(tries)) == nil:
 			continue // a conflict too, which a store may report where there is none
 		case errors.Is(err, storage.ErrConflict):
 			return errors.New("another copy, or a node, has begun to write to the destination")

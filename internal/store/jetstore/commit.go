@@ -111,7 +111,7 @@ func (b *backend) apply(ctx context.Context, c *commit) (uint64, error) {
 		}
 		if !moved {
 			repeats++
-			if !pause(ctx, repeats) {
+			if conflictPauses.Sleep(ctx, repeats) != nil {
 				return 0, conflict
 			}
 		}

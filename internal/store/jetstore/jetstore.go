@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/vertigo/vertigo/internal/backoff"
 	"github.com/vertigo/vertigo/internal/store/storage"
 )
 
@@ -20,8 +21,7 @@ const (
 	// readSilence is how long a read waits for a replica before it asks again, at first.
 	readSilence = 250 * time.Millisecond
 	// maxWait bounds the waits of a call whose context does not. It is longer than an election.
-	maxWait      = 30 * time.Second
-	longestPause = 50 * time.Millisecond
+	maxWait = 30 * time.Second
 	// goneAfter is how long a stream is out of reach before a call asks whether it still exists.
 	goneAfter = time.Second
 )
@@ -33,6 +33,13 @@ var (
 
 	errClosed = errors.New("the store is closed")
 	errBehind = errors.New("the server that answered lacks commits that this node has seen")
+)
+
+var (
+	// retryPauses pace the tries of a call, which every node may be making after a change of leader.
+	retryPauses = backoff.Policy{First: 200 * time.Microsecond, Longest: 50 * time.Millisecond, Jitter: 0.5}
+	// conflictPauses have no jitter, because conflictTries counts on their sum.
+	conflictPauses = backoff.Policy{First: retryPauses.First, Longest: retryPauses.Longest}
 )
 
 type backend struct {
@@ -146,21 +153,17 @@ func (w *wait) after(ctx context.Context, cause error) error {
 		w.checked = time.Now()
 	}
 	w.tries++
-	if w.conn.IsClosed() || time.Since(w.began) > maxWait || !pause(ctx, w.tries/3) {
+	if w.conn.IsClosed() || time.Since(w.began) > maxWait || w.pause(ctx) != nil {
 		return errors.Join(cause, ctx.Err())
 	}
 	return nil
 }
 
-// pause waits for twice as long at each step after zero, and reports whether ctx still lives.
-func pause(ctx context.Context, step int) bool {
-	if step > 0 {
-		timer := time.NewTimer(min(100*time.Microsecond<<min(step, 16), longestPause))
-		defer timer.Stop()
-		select {
-		case <-timer.C:
-		case <-ctx.Done():
-		}
+// pause grows with every third try, since the next may well reach a replica that is up to date.
+func (w *wait) pause(ctx context.Context) error {
+	const replicas = 3
+	if w.tries < replicas {
+		return ctx.Err()
 	}
-	return ctx.Err() == nil
+	return retryPauses.Sleep(ctx, w.tries/replicas)
 }

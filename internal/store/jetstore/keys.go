@@ -57,9 +57,9 @@ func (b *backend) scan(ctx context.Context, s scan) (storage.Page, error) {
 	if !s.atOnce() {
 		return b.scanIndex(ctx, s)
 	}
-	for tries, began := 0, time.Now(); ; tries++ {
+	for tries, began := 1, time.Now(); ; tries++ {
 		page, err := b.largeSnapshot(ctx, filter, s)
-		if !errors.Is(err, errTooMany) || time.Since(began) > maxWait || !pause(ctx, tries) {
+		if !errors.Is(err, errTooMany) || time.Since(began) > maxWait || retryPauses.Sleep(ctx, tries) != nil {
 			return page, err
 		}
 	}

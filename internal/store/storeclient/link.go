@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/vertigo/vertigo/internal/backoff"
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/store/storage"
 )
@@ -15,8 +16,6 @@ const (
 	// readPatience is how long a read is retried on a server that fails, which is longer than an election takes.
 	readPatience = 15 * time.Second
 	maxTries     = 8
-	retryPause   = 20 * time.Millisecond
-	longestPause = 250 * time.Millisecond
 )
 
 // link is what the client's parts share: the backend, and the patience that it is due. Only open writes it, before
@@ -31,19 +30,24 @@ type link struct {
 	patience
 }
 
-// patience is how the client meets a backend's failures. The zero value sets no deadline and repeats nothing, which
-// suits a store in this process: that would only fail in the same way again.
+// patience is how the client meets a backend's failures.
 type patience struct {
 	callTimeout  time.Duration
 	readPatience time.Duration // for which a read that fails is repeated
 	commitTries  int
+	pauses       backoff.Policy
 }
 
 func patienceFor(traits storage.Traits) patience {
-	if traits.Exclusive {
-		return patience{}
+	p := patience{pauses: backoff.Policy{First: 20 * time.Millisecond, Longest: 250 * time.Millisecond}}
+	if traits.Exclusive { // a store in this process needs no deadline, and would only fail in the same way again
+		return p
 	}
-	return patience{callTimeout: callTimeout, readPatience: readPatience, commitTries: maxTries}
+	p.pauses.Jitter = 0.5 // every node meets a server's failure at once
+	p.callTimeout = callTimeout
+	p.readPatience = readPatience
+	p.commitTries = maxTries
+	return p
 }
 
 func newLink(rt *core.Runtime) *link {
@@ -104,5 +108,5 @@ func (l *link) mayRetry(err error, tries int) bool {
 }
 
 func (l *link) pause(tries int) error {
-	return core.Sleep(l.ctx, min(retryPause*time.Duration(tries), longestPause))
+	return core.Sleep(l.ctx, l.pauses.Pause(tries))
 }
