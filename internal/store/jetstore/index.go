@@ -183,9 +183,7 @@ func (b *backend) refresh(ctx context.Context, p storage.Partition, x *index) er
 // readChanges adds some of what has been written since upTo. Such an answer does not say how far its server has
 // come, so this first writes a mark to the partition, which the answer must reach.
 func (b *backend) readChanges(ctx context.Context, p storage.Partition, x *index) error {
-	mark := replacement(b.mark(p))
-	setTTL(mark, markTTL)
-	sequence, err := b.send(ctx, []*nats.Msg{mark})
+	sequence, err := b.writeMark(ctx, p)
 	if err != nil {
 		return err
 	} else if sequence <= x.upTo {
@@ -202,7 +200,7 @@ func (b *backend) readChanges(ctx context.Context, p storage.Partition, x *index
 		return err
 	}
 	for subject, e := range changes.entries {
-		if subject != mark.Subject && e.Found {
+		if subject != b.mark(p) && e.Found {
 			key, err := b.key(subject)
 			if err != nil {
 				return err
@@ -213,4 +211,19 @@ func (b *backend) readChanges(ctx context.Context, p storage.Partition, x *index
 	b.observe(changes.last)
 	x.upTo, x.partial = changes.last, changes.partial
 	return nil
+}
+
+// writeMark returns the mark's sequence. Unlike a commit, a mark can be sent again when its answer is lost.
+func (b *backend) writeMark(ctx context.Context, p storage.Partition) (uint64, error) {
+	mark := replacement(b.mark(p))
+	setTTL(mark, markTTL)
+	for wait := b.newWait(); ; {
+		sequence, err := b.send(ctx, []*nats.Msg{mark})
+		if err == nil || errors.Is(err, storage.ErrRefused) || errors.Is(err, ErrLost) {
+			return sequence, err
+		}
+		if err := wait.after(ctx, err); err != nil {
+			return 0, err
+		}
+	}
 }

@@ -20,6 +20,8 @@ import (
 const (
 	// readSilence is how long a read waits for a replica before it asks again, at first.
 	readSilence = 250 * time.Millisecond
+	// longestSilence is well short of the time for which other nodes let a lease go unrenewed.
+	longestSilence = 2 * time.Second
 	// maxWait bounds the waits of a call whose context does not. It is longer than an election.
 	maxWait = 30 * time.Second
 	// goneAfter is how long a stream is out of reach before a call asks whether it still exists.
@@ -62,7 +64,7 @@ type backend struct {
 }
 
 func (b *backend) Traits() storage.Traits {
-	return storage.Traits{Name: "jetstream", Lags: true, GroupWrites: b.batchLimit, CostlyCommits: true}
+	return storage.Traits{Name: "jetstream", Lags: true, RetriesReads: true, GroupWrites: b.batchLimit, CostlyCommits: true}
 }
 
 // Sweep has nothing to do: the server removes what has expired.
@@ -117,14 +119,14 @@ func (b *backend) observe(sequence uint64) {
 func (b *backend) now() time.Time { return time.Now().Add(time.Duration(b.skew.Load())) }
 
 // retry repeats a read for as long as another server, or a little time, may help. It gives the read longer to
-// answer after each silence.
+// answer after each silence. The client does not repeat reads of this backend, so each step of one must repeat itself.
 func (b *backend) retry(ctx context.Context, read func(silence time.Duration) error) error {
 	for wait, silence := b.newWait(), readSilence; ; {
 		err := read(silence)
 		if err == nil || errors.Is(err, ErrLost) || errors.Is(err, errTooMany) {
 			return err
 		} else if errors.Is(err, errSilence) {
-			silence = min(2*silence, maxWait/8)
+			silence = min(2*silence, longestSilence)
 		}
 		if err := wait.after(ctx, err); err != nil {
 			return err

@@ -64,6 +64,8 @@ type Traits struct {
 	Exclusive bool
 	// Lags says that a read may, for a while, miss what other processes have committed since this backend's last commit.
 	Lags bool
+	// RetriesReads says that a read repeats itself until its context ends, so one that fails is not worth another try.
+	RetriesReads bool
 	// GroupWrites is how many writes a commit may have for sure, or zero for any number.
 	GroupWrites int
 	// CostlyCommits says that much of a commit's time is the same whatever it holds, so a fuller group is worth a wait.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -97,6 +98,30 @@ func TestASharedStoreIsReadAgainForAWhile(t *testing.T) {
 		time.AfterFunc(10*time.Second, func() { f.store.FailReads(false) })
 		testutil.Equal(t, len(testutil.Must(f.GetAll(ctx, []storage.Key{key("a"), key("b")}))), 2)
 	})
+}
+
+// silent is a backend whose Keys waits for as long as it may.
+type silent struct {
+	storage.Backend
+	calls atomic.Int32
+}
+
+func (s *silent) Keys(ctx context.Context, _ storage.Range) ([]storage.Key, error) {
+	s.calls.Add(1)
+	<-ctx.Done()
+	return nil, storetest.ErrInjected
+}
+
+func TestOneLayerRepeatsAReadWithTheSamePatience(t *testing.T) {
+	for retries, calls := range map[bool]int32{false: 3, true: 1} {
+		backend := &silent{Backend: storage.NewMemory()}
+		run(t, storetest.New(backend, storage.Traits{RetriesReads: retries}), func(t *testing.T, f fixture) {
+			began := time.Now()
+			testutil.Is(t, testutil.Err(f.Keys(ctx, storage.Range{})), storetest.ErrInjected)
+			testutil.Equal(t, time.Since(began).Round(time.Second), 15*time.Second)
+			testutil.Equal(t, backend.calls.Load(), calls)
+		})
+	}
 }
 
 func TestPagesYieldsEveryKeyOfEveryShard(t *testing.T) {

@@ -32,10 +32,10 @@ type link struct {
 
 // patience is how the client meets a backend's failures.
 type patience struct {
-	callTimeout  time.Duration
-	readPatience time.Duration // for which a read that fails is repeated
-	commitTries  int
-	pauses       backoff.Policy
+	commitTimeout, readTimeout time.Duration // of one call, or zero for none
+	readPatience               time.Duration // for which a read that fails is repeated
+	commitTries                int
+	pauses                     backoff.Policy
 }
 
 func patienceFor(traits storage.Traits) patience {
@@ -44,9 +44,14 @@ func patienceFor(traits storage.Traits) patience {
 		return p
 	}
 	p.pauses.Jitter = 0.5 // every node meets a server's failure at once
-	p.callTimeout = callTimeout
-	p.readPatience = readPatience
+	p.commitTimeout = callTimeout
 	p.commitTries = maxTries
+	if traits.RetriesReads { // so one call gets all the patience
+		p.readTimeout = readPatience
+	} else {
+		p.readTimeout = callTimeout
+		p.readPatience = readPatience
+	}
 	return p
 }
 
@@ -73,7 +78,7 @@ func (l *link) within(timeout time.Duration) (context.Context, context.CancelFun
 // retry blocks until a read succeeds, or has had all the patience that it is due.
 func retry[T any](l *link, read func(context.Context) (T, error)) (result T, err error) {
 	for tries, began := 1, time.Now(); l.ctx.Err() == nil; tries++ {
-		ctx, cancel := l.within(l.callTimeout)
+		ctx, cancel := l.within(l.readTimeout)
 		result, err = read(ctx)
 		cancel()
 		if err == nil || time.Since(began) >= l.readPatience || l.pause(tries) != nil {
@@ -95,7 +100,7 @@ func (l *link) scan(r storage.Range) (storage.Page, error) {
 
 // tryCommit blocks for one try.
 func (l *link) tryCommit(writes []storage.Write) (version uint64, _ error) {
-	ctx, cancel := l.within(l.callTimeout)
+	ctx, cancel := l.within(l.commitTimeout)
 	defer cancel()
 	return l.backend.Commit(ctx, writes)
 }
