@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	// turnTime is how long a free lock is kept for the node whose turn it is, which may have stalled.
-	turnTime = 2 * time.Second
+	// reservationTime is how long a free lock is kept for the node that is next in line, which may have stalled.
+	reservationTime = 2 * time.Second
 	// maxReleaseConflicts bounds one try at a release, which its caller waits for.
 	maxReleaseConflicts = 16
 )
@@ -43,17 +43,17 @@ type claim struct {
 	acquired executor.Signal
 	released executor.Signal // or the first try has failed
 
-	// These are written before acquired fires.
-	lease     *storeclient.Lease // the last that was written to the record, as holder or waiter, or nil
-	token     uint64             // of the last grant that was written, or zero
-	contact   context.Context    // the client's, as of the last try
-	err       error
-	idleSince time.Time // since when the lock has been kept for idleFor
-	idleFor   turn
+	// The fields below are written before acquired fires.
+	lease         *storeclient.Lease // the last that was written to the record, as holder or waiter, or nil
+	token         uint64             // of the last grant that was written, or zero
+	contact       context.Context    // the client's, as of the last try
+	err           error
+	reserved      reservation // the last that a try has found
+	reservedSince time.Time
 }
 
-// turn is a free lock's wait for one node.
-type turn struct {
+// reservation is a free lock's wait for one node.
+type reservation struct {
 	lease string
 	token uint64
 }
@@ -120,13 +120,13 @@ func (c *claim) acquire(wanted context.Context) error {
 	return core.ErrClosed // a caller that has given up does not look
 }
 
-// try takes the lock if it is this node's turn, and else makes sure that the node is among those that wait.
+// try takes the lock if this node may have it, and else makes sure that the node is among those that wait.
 func (c *claim) try(wanted context.Context, lease *storeclient.Lease, fresh bool) (granted bool, err error) {
 	lock, version, err := c.read(wanted, fresh)
 	if err != nil {
 		return false, err
 	}
-	if granted, err = c.isTurnOf(wanted, lease.ID, lock); err != nil {
+	if granted, err = c.mayTake(wanted, lease.ID, lock); err != nil {
 		return false, err
 	}
 	switch {
@@ -148,8 +148,8 @@ func (c *claim) try(wanted context.Context, lease *storeclient.Lease, fresh bool
 	return granted, nil
 }
 
-// isTurnOf reports whether a lease may take the lock. It drops from lock the holder and the waiters that are gone.
-func (c *claim) isTurnOf(ctx context.Context, lease string, lock *storev1.Lock) (bool, error) {
+// mayTake reports whether a lease may take the lock. It drops from lock the holder and the waiters that are gone.
+func (c *claim) mayTake(ctx context.Context, lease string, lock *storev1.Lock) (bool, error) {
 	if holder := lock.GetHolder(); holder != "" && holder != lease {
 		if gone, err := c.isGone(ctx, holder); !gone {
 			return false, err
@@ -162,12 +162,13 @@ func (c *claim) isTurnOf(ctx context.Context, lease string, lock *storev1.Lock) 
 		} else if gone {
 			continue
 		}
-		if kept := (turn{lock.Waiting[0], lock.GetToken()}); kept != c.idleFor {
-			c.idleFor, c.idleSince = kept, time.Now()
+		if kept := (reservation{lock.Waiting[0], lock.GetToken()}); kept != c.reserved {
+			c.reserved = kept
+			c.reservedSince = time.Now()
 		}
 		// Each node waits for all those ahead of it, so that the next in line is the first to move up.
 		ahead := slices.Index(lock.Waiting, lease)
-		if ahead < 0 || time.Since(c.idleSince) < time.Duration(ahead)*turnTime {
+		if ahead < 0 || time.Since(c.reservedSince) < time.Duration(ahead)*reservationTime {
 			return false, nil
 		}
 		lock.Waiting = lock.Waiting[ahead:]
