@@ -10,7 +10,7 @@ import (
 	"github.com/vertigo/vertigo/proto/storev1"
 )
 
-// maxCatalogs bounds the memory of a program that makes up its maps' names. To forget one costs a commit or a read.
+// maxCatalogs bounds the memory of a program that makes up its maps' names. To forget a catalog costs a commit or a read.
 const maxCatalogs = 4096
 
 // catalogs are what a runtime knows of the shapes of its stored maps.

@@ -15,7 +15,7 @@ var errTooSlow = fmt.Errorf("%w: the key was written %d times while the function
 	ErrBusy, maxLate)
 
 // holdLimit is how long an update's function holds up the other writes to its key. Without a limit, one that waits
-// for such a write would never end. The limit grows each time that it is passed, so that a slow one gets through.
+// for such a write would never end. The limit grows each time that it is passed, so that a slow update gets through.
 type holdLimit struct {
 	longest time.Duration // of the calls that were late
 	late    int

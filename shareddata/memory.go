@@ -24,7 +24,7 @@ type memory struct {
 	rt       *core.Runtime
 	seed     maphash.Seed
 	expiries timer.Queue
-	token    atomic.Uint64 // the latest of any lock, so that an idle one need not be remembered
+	token    atomic.Uint64 // the latest of any lock, so that an idle lock need not be remembered
 	stripes  [stripes]stripe
 }
 
@@ -225,7 +225,7 @@ func unlocked(mu *sync.Mutex, fn func()) {
 	fn()
 }
 
-// keys are those of one instant. They are sorted, so that a run of the test kit can be repeated.
+// keys yields a map's keys as of one instant. They are sorted, so that a run of the test kit can be repeated.
 func (m *memory) keys(_ context.Context, of id) iter.Seq2[string, error] {
 	var keys []string
 	for i := range m.stripes {

@@ -11,7 +11,7 @@ import (
 	"github.com/vertigo/vertigo/proto/storev1"
 )
 
-// asSchema turns an error of package records into this package's. After one the record must not be overwritten.
+// asSchema turns an error of package records into this package's. The record must then be left as it is.
 func asSchema(err error) error {
 	if errors.Is(err, records.ErrNewer) {
 		return fmt.Errorf("%w: a newer release wrote the record; upgrade this program", ErrSchema)

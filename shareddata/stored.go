@@ -30,7 +30,7 @@ type stored struct {
 
 	held    executor.Latch  // the locks that callers have, or are about to
 	running executor.Latch  // the goroutines
-	closing context.Context // ends when those must stop trying again
+	closing context.Context // ends when the goroutines must stop trying again
 	close   context.CancelFunc
 }
 

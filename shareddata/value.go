@@ -33,7 +33,7 @@ func (v value) knownShapes() []*storev1.Shape {
 	return *v.shapes
 }
 
-// same reports whether a function that is given one could not tell it from the other.
+// same reports whether a function that is given either value could not tell it from the other.
 func (v value) same(other value) bool {
 	return v.found == other.found && v.plain == other.plain && v.encoding == other.encoding && bytes.Equal(v.data, other.data)
 }

@@ -55,7 +55,7 @@ func beginCopy(ctx context.Context, dst side) (*copyWriter, error) {
 		return nil, err
 	}
 	if err := dst.checkUnused(ctx, found.writers); err != nil {
-		if !found.marker.Found { // a node came first, and the store is that one's
+		if !found.marker.Found { // a node came first, and the store is that node's
 			err = errors.Join(err, w.commit(ctx, storage.Delete(records.CopyingKey), storage.Delete(records.CopyingKey)))
 		}
 		return nil, err

@@ -86,7 +86,7 @@ func checkWrite(bucket *bbolt.Bucket, key []byte, w *storage.Write) error {
 	return err
 }
 
-// apply replaces a damaged record like any other, so that one cannot fail a whole group of changes.
+// apply replaces a damaged record like any other, so that damage cannot fail a whole group of changes.
 func apply(bucket *bbolt.Bucket, key []byte, w *storage.Write, version, expires uint64) error {
 	if old := stored(bucket.Get(key)); len(old) >= headerSize && old.expires() != 0 {
 		if err := bucket.Tx().Bucket(expiryBucket).Delete(expiryKey(old.expires(), w.Key.Table, key)); err != nil {

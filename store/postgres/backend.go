@@ -70,7 +70,7 @@ func (b *backend) use(ctx context.Context, pool *pgxpool.Pool, fn func(context.C
 	if err == nil || !conn.Conn().IsClosed() || errors.Is(ctx.Err(), context.Canceled) {
 		return err
 	}
-	// What broke one has probably broken the others, and each would fail a call of its own.
+	// What broke one connection has probably broken the others, and each would fail a call of its own.
 	b.readers.Reset()
 	b.writers.Reset()
 	return fmt.Errorf("%w: %w", errLost, err)

@@ -26,8 +26,8 @@ const (
 		SELECT id, item FROM vertigo_records
 		WHERE letter = $1 AND name = $2 AND shard = $3 AND (id, item) >= ($4, $5) AND id < $6 ORDER BY id, item LIMIT $7`
 
-	// This steps from row to row, because a running sum would not stop the server at the limit in bytes. A row past
-	// the page has no value, and says that there is more.
+	// scanSQL steps from row to row, because a running sum would not stop the server at the limit in bytes. A row
+	// past the page has no value, and says that there is more.
 	scanSQL = `
 		WITH RECURSIVE page (place, id, item, version, expires, value, size) AS (
 			(SELECT 1::bigint, id, item, version, expires, value, (length(id) + length(item) + length(value))::bigint
@@ -45,7 +45,7 @@ const (
 			WHERE page.value IS NOT NULL
 		) SELECT id, item, version, value, (extract(epoch FROM expires - clock_timestamp()) * 1000000)::bigint FROM page`
 
-	// These two search the index once for each result. DISTINCT would read every key.
+	// shardsSQL and namesSQL search the index once for each result. DISTINCT would read every key.
 	shardsSQL = `
 		WITH RECURSIVE found (shard) AS (
 			SELECT -1

@@ -65,7 +65,7 @@ func (b *backend) Commit(ctx context.Context, writes []storage.Write) (uint64, e
 	return uint64(version), nil
 }
 
-// commitArguments are those of vertigo_commit, in layout.sql.
+// commitArguments returns the arguments of vertigo_commit, in layout.sql.
 func commitArguments(writes []storage.Write) []any {
 	n := len(writes)
 	sorted := make([]*storage.Write, n)

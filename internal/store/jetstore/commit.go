@@ -16,7 +16,7 @@ import (
 // takes about a second, which is longer than a server is late in removing an expired message.
 const conflictTries = 28
 
-// condition is that of a write. It differs from the server's, which compares a subject's last sequence: a record
+// condition is a write's condition. It differs from the server's, which compares a subject's last sequence: a record
 // that is deleted or has expired has version zero even if a message is still there, and the expirer's copy of a
 // record keeps its version.
 type condition struct {

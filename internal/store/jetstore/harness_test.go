@@ -47,7 +47,7 @@ func get(b storage.Backend, k storage.Key) storage.Record {
 	return testutil.Must(b.Get(ctx, []storage.Key{k}))[0]
 }
 
-// server is an embedded one that can be started again.
+// server is an embedded NATS server that can be started again.
 type server struct {
 	*embedded.Server
 	dir     string

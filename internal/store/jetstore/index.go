@@ -33,11 +33,11 @@ type index struct {
 	upTo    uint64
 	partial bool // it may lack records that have been written again since, until the rest of the changes are read
 
-	users int // these are guarded by the indexes' mutex
+	users int // the indexes' mutex guards users and idle
 	idle  *time.Timer
 }
 
-// indexes are those that are in use, and the large ones that lately were.
+// indexes keeps each index that is in use, and each large index that lately was.
 type indexes struct {
 	mu  sync.Mutex
 	all map[storage.Partition]*index
@@ -154,7 +154,7 @@ func (b *backend) scanIndex(ctx context.Context, s scan) (storage.Page, error) {
 	return w.page(s.Limit, s.maxBytes), err
 }
 
-// keys returns up to count of the index's keys, from one and before another.
+// keys returns up to count of the index's keys, beginning at from and stopping before end.
 func (x *index) keys(from, end storage.Key, count int) (keys []storage.Key) {
 	x.items.AscendRange(item{from.ID, from.Item}, item{end.ID, end.Item}, func(next item) bool {
 		keys = append(keys, storage.Key{Partition: from.Partition, ID: next.id, Item: next.item})

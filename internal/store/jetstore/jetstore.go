@@ -119,7 +119,7 @@ func (b *backend) observe(sequence uint64) {
 func (b *backend) now() time.Time { return time.Now().Add(time.Duration(b.skew.Load())) }
 
 // retry repeats a read for as long as another server, or a little time, may help. It gives the read longer to
-// answer after each silence. The client does not repeat reads of this backend, so each step of one must repeat itself.
+// answer after each silence. The client does not repeat reads of this backend, so each step of a read must repeat itself.
 func (b *backend) retry(ctx context.Context, read func(silence time.Duration) error) error {
 	for wait, silence := b.newWait(), readSilence; ; {
 		err := read(silence)

@@ -35,7 +35,7 @@ func (l layout) barrier() string  { return string(l) + "barrier" }
 
 func (l layout) mark(p storage.Partition) string { return l.partition(p) + "mark" }
 
-// These return prefixes, with their last dots.
+// table, name and partition return prefixes, with their last dots.
 func (l layout) table(t storage.Table) string             { return string(l) + string(rune(t)) + "." }
 func (l layout) name(t storage.Table, name string) string { return l.table(t) + token(name) + "." }
 

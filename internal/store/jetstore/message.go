@@ -75,7 +75,7 @@ type entry struct {
 	storage.Record // which is zero for a tombstone, and for a record that has expired
 	sequence       uint64
 
-	// These are set for a tombstone, and for a record with a TTL.
+	// The fields below are set for a tombstone, and for a record with a TTL.
 	needsExpiry bool // the server would keep the message for ever
 	written     time.Time
 	ttl         time.Duration

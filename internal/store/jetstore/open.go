@@ -21,7 +21,7 @@ import (
 // The first release of nats-server with atomic batches.
 const neededMajor, neededMinor = 2, 12
 
-// defaultBatchLimit is that of a server which does not tell its own.
+// defaultBatchLimit is assumed for a server which does not tell its limit.
 const defaultBatchLimit = 1000
 
 // ErrUnfit means that only an operator can make the server or the stream fit for a store.

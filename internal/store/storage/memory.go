@@ -20,7 +20,7 @@ const (
 type memory struct {
 	mu       sync.RWMutex
 	records  *btree.BTreeG[*entry] // by key
-	expiring *btree.BTreeG[*entry] // those with a TTL, soonest first
+	expiring *btree.BTreeG[*entry] // the records with a TTL, soonest first
 	version  uint64
 }
 

@@ -7,7 +7,7 @@ type Range struct {
 	Partition
 	// ID, unless it is empty, selects the keys that have it.
 	ID string
-	// AfterID and AfterItem select the keys that come after those.
+	// AfterID and AfterItem select the keys that come after the key with that ID and item.
 	AfterID, AfterItem string
 	// BeforeID, unless it is empty, selects the keys whose ID is less.
 	BeforeID string

@@ -39,9 +39,9 @@ type Backend interface {
 	//
 	// The keys of a range with an ID are of one instant, and their values are at least as new.
 	Scan(ctx context.Context, r Range, maxBytes int) (Page, error)
-	// Shards returns, in rising order, those that have records under a table and a name. It may list empty ones too.
+	// Shards returns, in rising order, the shards with records under a table and a name. It may list empty ones too.
 	Shards(ctx context.Context, table Table, name string) ([]uint16, error)
-	// Names returns, in order, those that have records in a table. It may list empty ones too.
+	// Names returns, in order, the names that have records in a table. It may list empty ones too.
 	Names(ctx context.Context, table Table) ([]string, error)
 	// Commit applies all the writes or none, and returns once they are durable. There is at least one, and no two
 	// have the same key. It returns the new version of the first, if that is not a deletion. It keeps no value.

@@ -17,7 +17,7 @@ const (
 // committer commits, in one group, whatever has queued while it committed the last.
 //
 // mu guards the fields below it. One goroutine at a time is the committer's, and owns ended, the lease's fence and
-// the chains' errors. Whoever queues a change and finds none active starts one, and that resigns only when it finds
+// the chains' errors. Whoever queues a change and finds none active starts one, which resigns only when it finds
 // the queue empty, both under mu. So each change reaches the notifier, unless its caller has withdrawn it.
 type committer struct {
 	link    *link

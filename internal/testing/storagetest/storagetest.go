@@ -75,7 +75,7 @@ func Run(t *testing.T, config Config) {
 
 var ctx = context.Background()
 
-// subject is a backend, with calls that stop the test if they fail. Those are for the test's own goroutine.
+// subject is a backend, with calls that stop the test if they fail. Only the test's goroutine may make them.
 type subject struct {
 	storage.Backend
 	t      testutil.TB
