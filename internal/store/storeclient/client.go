@@ -79,7 +79,7 @@ func (o *ownedClient) OnPhase(phase core.Phase, req *stopping.Request) {
 	if o.opened.Load() {
 		limit, stop := req.OrHalfGrace()
 		defer stop()
-		if o.committer.writing.Wait(limit) != nil {
+		if o.writing.Wait(limit) != nil {
 			req.Record("a commit to the store")
 		} else if o.watcher != nil {
 			o.watcher.leave(limit)

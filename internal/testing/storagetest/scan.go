@@ -37,7 +37,7 @@ func (s *subject) scans(r storage.Range, maxBytes int, keys []storage.Key) int {
 		size += got.Size()
 	}
 	full := count > 0 && (count == r.Limit || size >= maxBytes)
-	if count < len(keys) && !(full && page.More) || count == 0 && page.More {
+	if count < len(keys) && (!full || !page.More) || count == 0 && page.More {
 		s.t.Fatalf("in %#v: got %d entries of %d, and %d bytes of %d, with More %v", r, count, len(keys), size, maxBytes, page.More)
 	}
 	return count
