@@ -25,7 +25,7 @@ linters:
           files: ["**/internal/{backoff,config,container,lazyctx,option,packet,reentry,stats,stopping,subjects,timer}/*.go", "**/internal/{entity/spread,store/storage}/*.go", "**/proto/*/*.go", "!$test"]
           deny: &project
             - pkg: github.com/vertigo/vertigo
-              desc: imports point down the table in docs/architecture.md
+              desc: imports point down the table in docs/internals/architecture.md
         codec:
           list-mode: lax
           files: ["**/internal/codec/*.go", "**/internal/codec/*/*.go", "!$test"]

@@ -22,7 +22,7 @@ const (
 
 var jobKey = keyPrefix + "d." + base64.RawURLEncoding.EncodeToString([]byte("job"))
 
-// rawMember uses the store as docs/wire.md says, to stand for a node of another release.
+// rawMember uses the store as docs/internals/wire.md says, to stand for a node of another release.
 type rawMember struct {
 	t    *testing.T
 	conn *nats.Conn

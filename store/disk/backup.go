@@ -16,7 +16,7 @@ import (
 	"github.com/vertigo/vertigo/store"
 )
 
-// The format of a backup is in docs/store-format.md.
+// The format of a backup is in docs/internals/store-format.md.
 const (
 	backupMagic = "vertigo backup\n\x00"
 	endOfBackup = 0 // in the place of a table

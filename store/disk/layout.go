@@ -15,7 +15,7 @@ import (
 	"github.com/vertigo/vertigo/internal/store/storage"
 )
 
-// layout is the version of what this file defines, and docs/store-format.md describes. A further table needs a new one.
+// layout is the version of what this file defines, and docs/internals/store-format.md describes. A further table needs a new one.
 const layout = 1
 
 // Each table has a bucket too. bbolt keeps a small bucket inside the root page, which every commit writes anyway,

@@ -19,7 +19,7 @@ import (
 	"github.com/vertigo/vertigo/test/consistency/control"
 )
 
-// These two are as docs/store-format.md has them.
+// These two are as docs/internals/store-format.md has them.
 const shardCount = 128
 
 func shardOf(key string) uint16 { return uint16(murmur3.StringSum32(key) % shardCount) }

@@ -2,7 +2,7 @@
 //
 // Any replica may answer a read, and so may a leader that has been deposed. So each answer has to show how far
 // its server has come, and is asked for again if that is short of what this backend has already seen.
-// docs/store-format.md describes the layout.
+// docs/internals/store-format.md describes the layout.
 package jetstore
 
 import (

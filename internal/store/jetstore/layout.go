@@ -11,7 +11,7 @@ import (
 	"github.com/vertigo/vertigo/internal/store/storage"
 )
 
-// layoutVersion is the layout that this code reads and writes. docs/store-format.md describes it.
+// layoutVersion is the layout that this code reads and writes. docs/internals/store-format.md describes it.
 const layoutVersion = "1"
 
 const (

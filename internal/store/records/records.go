@@ -1,5 +1,5 @@
 // Package records names, encodes and decodes all that Vertigo stores. It needs no runtime.
-// docs/store-format.md describes the same, and none of it ever changes.
+// docs/internals/store-format.md describes the same, and none of it ever changes.
 package records
 
 import (

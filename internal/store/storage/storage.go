@@ -72,7 +72,7 @@ type Traits struct {
 	CostlyCommits bool
 }
 
-// Table is a kind of record. The values are stored, and so never change. docs/store-format.md describes each.
+// Table is a kind of record. The values are stored, and so never change. docs/internals/store-format.md describes each.
 type Table byte
 
 // The tables.
