@@ -55,12 +55,6 @@ linters:
             - github.com/vertigo/vertigo/internal/executor
             - github.com/vertigo/vertigo/internal/timer
           deny: *project
-        handover:
-          list-mode: lax
-          files: ["**/internal/handover/*.go", "!$test"]
-          allow:
-            - github.com/vertigo/vertigo/internal/container
-          deny: *project
         writebuf-and-core:
           list-mode: lax
           files: ["**/internal/{core,writebuf}/*.go", "!$test"]
@@ -68,7 +62,6 @@ linters:
             - github.com/vertigo/vertigo/internal/container
             - github.com/vertigo/vertigo/internal/executor
             - github.com/vertigo/vertigo/internal/lazyctx
-            - github.com/vertigo/vertigo/internal/handover
             - github.com/vertigo/vertigo/internal/pending
             - github.com/vertigo/vertigo/internal/reentry
             - github.com/vertigo/vertigo/internal/stopping
@@ -87,7 +80,7 @@ linters:
           deny: *project
         telemetry:
           list-mode: lax
-          files: ["**/internal/{longqueue,telemetry}/*.go", "!$test"]
+          files: ["**/internal/telemetry/*.go", "!$test"]
           allow:
             - github.com/vertigo/vertigo/internal/core
             - github.com/vertigo/vertigo/internal/executor

@@ -20,11 +20,17 @@ var (
 	inline  = regexp.MustCompile("`[^`\n]*`")
 	link    = regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`)
 	heading = regexp.MustCompile(`(?m)^#+ (.*)$`)
+	// inFile is a Go file that a page names, and the function that it then names, if any.
+	inFile = regexp.MustCompile("`([\\w/]+\\.go)`(?:: `(?:\\w+\\.)?(\\w+)`)?")
 	// notInAnchor is what a heading loses to become one.
 	notInAnchor = regexp.MustCompile(`[^\w -]`)
 )
 
-func pages() []string { return append(testutil.Must(fs.Glob(project, "docs/*.md")), "README.md") }
+func pages() []string {
+	return slices.Concat(testutil.Must(fs.Glob(project, "docs/*.md")), maintainersPages(), []string{"README.md", "CHANGELOG.md"})
+}
+
+func maintainersPages() []string { return testutil.Must(fs.Glob(project, "docs/internals/*.md")) }
 
 func read(name string) string { return string(testutil.Must(fs.ReadFile(project, name))) }
 
@@ -72,6 +78,24 @@ func TestEveryLinkLeadsToAFileAndItsHeading(t *testing.T) {
 				t.Errorf("%s: %v", page, err)
 			} else if anchor := match[2]; anchor != "" && !slices.Contains(anchorsOf(target), anchor) {
 				t.Errorf("%s: %s has no heading %q", page, target, anchor)
+			}
+		}
+	}
+}
+
+func TestEveryFileAndFunctionThatTheMaintainersPagesNameIsThere(t *testing.T) {
+	var files []string
+	for depth := range 4 {
+		files = append(files, testutil.Must(fs.Glob(project, strings.Repeat("*/", depth)+"*.go"))...)
+	}
+	for _, page := range maintainersPages() {
+		for _, match := range inFile.FindAllStringSubmatch(read(page), -1) {
+			declaration := regexp.MustCompile(`(?m)^func (\(.*?\) )?` + match[2] + `\b`)
+			isNamed := func(file string) bool {
+				return strings.HasSuffix("/"+file, "/"+match[1]) && (match[2] == "" || declaration.MatchString(read(file)))
+			}
+			if !slices.ContainsFunc(files, isNamed) {
+				t.Errorf("%s names %s, which is not there", page, match[0])
 			}
 		}
 	}
