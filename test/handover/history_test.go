@@ -3,6 +3,7 @@ package handover
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -61,14 +62,17 @@ func (h *history) addTurn(t turn) int {
 }
 
 // begin returns the function that records the end of a call.
-func (h *history) begin(key string, o order) func(reply int, err error) {
+func (h *history) begin(from *node, key string, o order) func(reply int, err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	began, seen := time.Now(), h.replied[key]
 	return func(reply int, err error) {
-		h.mayFail("the call "+o.Name, err)
+		what := fmt.Sprintf("the call %q from %s to key %s", o.Name, from.name, key)
+		if !errors.Is(err, context.Canceled) || from.runs() { // a close cancels its own node's sends
+			h.mayFail(what, err)
+		}
 		if took := time.Since(began); h.graceful && took > longestCall {
-			h.t.Errorf("with no fault, the call %s to key %s at %v took %v", o.Name, key, began, took)
+			h.t.Errorf("with no fault, %s at %v took %v", what, began, took)
 		}
 		h.mu.Lock()
 		defer h.mu.Unlock()

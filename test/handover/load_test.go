@@ -90,13 +90,13 @@ func (w *world) call(dice *rand.Rand) {
 
 	switch dice.IntN(5) {
 	case 0:
-		done := w.begin(key, order{})
+		done := w.begin(n, key, order{})
 		done(last.Request(n.ctx(), key, struct{}{}, timeout))
 	case 1:
 		var replies []*future.Future[int]
 		var dones []func(int, error)
 		for _, o := range orders {
-			dones = append(dones, w.begin(key, o))
+			dones = append(dones, w.begin(n, key, o))
 			replies = append(replies, extend.RequestAsync(n.ctx(), key, o, timeout))
 		}
 		for i, reply := range replies {
@@ -104,7 +104,7 @@ func (w *world) call(dice *rand.Rand) {
 		}
 	case 2:
 		for i := 0; i < len(orders) && n.runs(); i++ {
-			done := w.begin(key, orders[i])
+			done := w.begin(n, key, orders[i])
 			done(0, extend.Send(n.ctx(), key, orders[i], timeout))
 		}
 	case 3:
@@ -122,7 +122,7 @@ func (w *world) call(dice *rand.Rand) {
 func (w *world) repeat(dice *rand.Rand, key string, o order, call func(*node, eventbus.SendOption) (int, error)) {
 	for range 3 {
 		n := w.caller(dice)
-		done := w.begin(key, o)
+		done := w.begin(n, key, o)
 		done(call(n, entity.ID(o.Name)))
 		time.Sleep(upTo(dice, brief))
 	}
