@@ -13,6 +13,7 @@ import (
 	"github.com/vertigo/vertigo/context/future"
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/stopping"
+	"github.com/vertigo/vertigo/internal/testing/short"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
 	"github.com/vertigo/vertigo/server"
 )
@@ -42,9 +43,9 @@ func TestCloseLeavesNoConnectionsGoroutine(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r, stacks := newRuntime(t, 2), make([]byte, 16<<20)
-			connect, conns := open(t, r), 500
+			connect, conns := open(t, r), short.Size(500, 50)
 			if name == "HTTP/1.1" {
-				conns = 3000 // enough for their goroutines to queue on net/http's mutex as they end
+				conns = short.Size(3000, 300) // enough for their goroutines to queue on net/http's mutex as they end
 			}
 			for range conns {
 				connect()

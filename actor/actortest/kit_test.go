@@ -19,6 +19,7 @@ import (
 	"github.com/vertigo/vertigo/context/future"
 	"github.com/vertigo/vertigo/deploy"
 	"github.com/vertigo/vertigo/eventbus"
+	"github.com/vertigo/vertigo/internal/testing/short"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
@@ -239,7 +240,7 @@ func TestFaults(t *testing.T) {
 
 func TestMessagesStillDelayedAtTheEndAreHandledInOrder(t *testing.T) {
 	for _, opts := range [][]eventbus.ConsumeOption{nil, {eventbus.MaxInFlight(1)}} {
-		actortest.Explore(t, 20, func(t *testing.T, k *actortest.Kit) {
+		actortest.Explore(t, short.Size(20, 3), func(t *testing.T, k *actortest.Kit) {
 			var seen []string
 			k.Deploy(startFunc(func(ctx *vertigo.Context) error {
 				return testutil.Err(visits.Consume(ctx, func(e eventbus.Event[string]) { seen = append(seen, e.Body()) }, opts...))

@@ -16,6 +16,7 @@ import (
 	"github.com/vertigo/vertigo/context/future"
 	"github.com/vertigo/vertigo/deploy"
 	"github.com/vertigo/vertigo/eventbus"
+	"github.com/vertigo/vertigo/internal/testing/short"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
@@ -164,7 +165,7 @@ var schedules = flag.Int("schedules", 500, "how many schedules each corrected ve
 func TestTheCorrectedVerticlesPass(t *testing.T) {
 	for scenario, test := range planted {
 		t.Run(scenario, func(t *testing.T) {
-			actortest.Explore(t, *schedules, func(t *testing.T, k *actortest.Kit) { test(t, k, true) })
+			actortest.Explore(t, short.Size(*schedules, 50), func(t *testing.T, k *actortest.Kit) { test(t, k, true) })
 		})
 	}
 }
@@ -172,6 +173,7 @@ func TestTheCorrectedVerticlesPass(t *testing.T) {
 // TestExploreSpeed is a benchmark, which cannot be a Benchmark because a bubble needs a *testing.T.
 // It judges nothing but its counts: run it with -v and -schedules to read the rate.
 func TestExploreSpeed(t *testing.T) {
+	short.Skip(t, "it is a benchmark")
 	stage := func(i int) eventbus.Topic[int] { return eventbus.NewTopic[int](strconv.Itoa(i % 3)) }
 	start := time.Now()
 	actortest.Explore(t, *schedules, func(t *testing.T, k *actortest.Kit) {

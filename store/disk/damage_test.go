@@ -14,6 +14,7 @@ import (
 	"go.etcd.io/bbolt"
 
 	"github.com/vertigo/vertigo/internal/store/storage"
+	"github.com/vertigo/vertigo/internal/testing/short"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
 	"github.com/vertigo/vertigo/store"
 	"github.com/vertigo/vertigo/store/disk"
@@ -145,7 +146,7 @@ func TestRandomDamageNeverGivesAWrongAnswer(t *testing.T) {
 	dir, intact := filled(t, records)
 	random := rand.New(rand.NewPCG(1, 1))
 	refused, failed := 0, 0
-	for range 400 {
+	for range short.Size(400, 100) {
 		file := bytes.Clone(intact)
 		page := file[random.IntN(len(file)/pageSize)*pageSize:][:pageSize]
 		at := random.IntN(1 << (4 + random.IntN(9))) // mostly near the start, where the structure is

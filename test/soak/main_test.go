@@ -9,12 +9,13 @@ import (
 	"github.com/vertigo/vertigo"
 	"github.com/vertigo/vertigo/context/future"
 	"github.com/vertigo/vertigo/eventbus"
+	"github.com/vertigo/vertigo/internal/testing/short"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
 func TestAShortSoakAccountsForEveryMessage(t *testing.T) {
 	var out strings.Builder
-	testutil.OK(t, run(&out, time.Second, 1))
+	testutil.OK(t, run(&out, short.Size(time.Second, time.Second/4), 1))
 	testutil.Has(t, out.String(), "handled")
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/vertigo/vertigo/actor/actortest"
 	"github.com/vertigo/vertigo/deploy"
 	"github.com/vertigo/vertigo/internal/testing/child"
+	"github.com/vertigo/vertigo/internal/testing/short"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
@@ -55,7 +56,7 @@ func TestMoneyMovesExactlyOnceAndInOrder(t *testing.T) {
 		t.Run(s.name, func(t *testing.T) {
 			t.Parallel()
 			retried, spread := false, false
-			actortest.Explore(t, *schedules, func(t *testing.T, k *actortest.Kit) {
+			actortest.Explore(t, short.Size(*schedules, 2), func(t *testing.T, k *actortest.Kit) {
 				w := s.play(t, k, noBug)
 				retried = retried || slices.ContainsFunc(w.orders, func(o *order) bool { return o.tries > 1 })
 				spread = spread || w.seen.instances[0] && w.seen.instances[1]
@@ -87,7 +88,7 @@ func TestASeedGivesTheSameHistory(t *testing.T) {
 			t.Parallel()
 			var histories [2][]string
 			for i := range histories {
-				actortest.Explore(t, (*schedules+2)/3, func(t *testing.T, k *actortest.Kit) {
+				actortest.Explore(t, short.Size((*schedules+2)/3, 1), func(t *testing.T, k *actortest.Kit) {
 					histories[i] = append(histories[i], s.play(t, k, noBug).history())
 				})
 			}

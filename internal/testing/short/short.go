@@ -29,7 +29,9 @@ func Size[T any](full, small T) T {
 
 // SkipExamples leaves the named examples out of a short run, since an example cannot skip itself. Call it from TestMain.
 func SkipExamples(names ...string) {
-	flag.Parse()
+	if !flag.Parsed() {
+		flag.Parse()
+	}
 	if !On() {
 		return
 	}
