@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"crypto/rand"
 	"fmt"
 	"maps"
 	"time"
@@ -98,7 +97,7 @@ func (s side) catchUp(ctx context.Context) error {
 	if !s.Traits().Lags {
 		return nil
 	}
-	if _, err := s.Commit(ctx, []storage.Write{storage.Delete(storage.Key{Partition: records.MetaKey.Partition, ID: rand.Text()})}); err != nil {
+	if _, err := s.Commit(ctx, records.CatchUp()); err != nil {
 		return fmt.Errorf("making sure that reads of the %s are current: %w", s.role, err)
 	}
 	return nil

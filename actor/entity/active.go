@@ -17,7 +17,7 @@ const (
 
 var errTooManyReminders = fmt.Errorf("%w: an entity may have %d reminders", eventbus.ErrFull, maxReminders)
 
-// entity is one that is active: in memory, on one host. Its shard's mutex guards it, but for what its turn owns.
+// entity is a key that is active: in memory, on one host. Its shard's mutex guards it, but for what its turn owns.
 //
 // It is busy with one load or turn, or waits for commits or for its host's restart, or is idle. Whatever ends
 // one of those calls advance, under the mutex, and so does whoever queues a call. So no call is left waiting.

@@ -226,9 +226,6 @@ func (r *registry) eachRoute(node string, visit func(*shard)) {
 }
 
 func (r *registry) interrupt(node string, cause error) {
-	if node != "" && !r.peers.Knows(node) {
-		r.callers.Delete(node)
-	}
 	r.eachRoute(node, func(s *shard) {
 		if len(s.route.sent) > 0 {
 			s.interrupt(cause)

@@ -36,7 +36,6 @@ func (k *kind) newPlacement() *placement.Keeper {
 }
 
 func (k *kind) announceOwners(node string, record []byte) {
-	registries.Of(k.rt).callers.Store(node, true)
 	m := &wirev1.EntityMessage{Type: wirev1.EntityMessage_TYPE_PLACEMENT, Entity: k.wireKey(""), Body: record}
 	_ = sendToNode(k.peers, node, m, nil) // or else the node reads the record in time
 }
@@ -121,10 +120,11 @@ func (k *kind) arrivals() map[uint16]uint64 {
 	return epochs
 }
 
-// awaitRelease waits until this node has given up its shards, or hosts the kind again.
+// awaitRelease waits until this node has given up its shards, and those that it was about to get, or hosts the kind again.
 func (k *kind) awaitRelease(ctx std.Context) {
-	for k.ownedShards() > 0 && !k.isHosted() && k.placement.Sync(ctx) == nil {
-		if k.ownedShards() > 0 && core.Sleep(ctx, admissions.First) != nil {
+	isMember := func() bool { return k.ownedShards() > 0 || k.placement.Listed() }
+	for isMember() && !k.isHosted() && k.placement.Sync(ctx) == nil {
+		if isMember() && core.Sleep(ctx, admissions.First) != nil {
 			return
 		}
 	}

@@ -28,9 +28,8 @@ type registry struct {
 	ctx     std.Context // ends as the runtime's close does
 	cancel  std.CancelFunc
 
-	peers   *peers.Peers   // nil outside a cluster
-	relays  executor.Latch // other nodes' calls that have not been answered
-	callers sync.Map       // the ids of the nodes that may send calls here
+	peers  *peers.Peers   // nil outside a cluster
+	relays executor.Latch // other nodes' calls that have not been answered
 
 	mu     sync.Mutex                             // serialises writers
 	byName atomic.Pointer[map[string]kindsOfName] // replaced and never changed, since every call reads it

@@ -65,7 +65,6 @@ func (r *registry) relay(node string, k *kind, op operation, m *wirev1.EntityMes
 	if op == opSend {
 		c.race.Deadline = math.MaxInt64 // its timer only tells it of the runtime's close
 	}
-	r.callers.LoadOrStore(node, true)
 	r.relays.Add(1)
 	if k == nil {
 		c.turnAway()
@@ -154,13 +153,13 @@ func (s *shard) onMailNotice(key, sender string) {
 	s.deliveries.Pump()
 }
 
-// announceClosing lets the nodes that have called this one send elsewhere whatever it has not answered. By now each call
+// announceClosing lets the nodes that may call this one send elsewhere whatever it has not answered. By now each call
 // that was accepted has ended, and no other can be.
 func (r *registry) announceClosing(limit std.Context) {
 	if r.peers == nil || r.relays.Wait(limit) != nil {
 		return
 	}
-	for node := range r.callers.Range {
-		_ = sendToNode(r.peers, node.(string), &wirev1.EntityMessage{Type: wirev1.EntityMessage_TYPE_CLOSING}, nil) // or else its calls are in doubt
+	for _, node := range r.peers.StoreUsers() {
+		_ = sendToNode(r.peers, node, &wirev1.EntityMessage{Type: wirev1.EntityMessage_TYPE_CLOSING}, nil) // or else its calls are in doubt
 	}
 }

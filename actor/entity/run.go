@@ -59,7 +59,7 @@ func (t *turn) work() shed.Work {
 	return shed.Work{Queued: t.call.asked, Began: t.began, Deadline: t.call.race.Deadline}
 }
 
-// handle decodes the body and calls the handler, and returns the state that that leaves.
+// handle decodes the body and calls the handler, and returns the state that the handler leaves.
 func (t *turn) handle(h *handler, state any) (any, error) {
 	f := executor.Current()
 	f.Watcher = t

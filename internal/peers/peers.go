@@ -3,6 +3,8 @@ package peers
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"strings"
 	"sync"
 
@@ -79,6 +81,13 @@ func (p *Peers) AnnounceStore(ctx context.Context, id string, uses bool) (differ
 		}
 	}
 	return "", nil
+}
+
+// StoreUsers returns the other nodes that have announced a store, as each does before it calls an entity.
+func (p *Peers) StoreUsers() []string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Sorted(maps.Keys(p.stores))
 }
 
 // NoteAddress reports whether another node's address is one of this package's, and then takes note of it.

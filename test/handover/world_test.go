@@ -60,7 +60,6 @@ func run(t *testing.T, seed uint64, s script) {
 		defer w.end(s)
 
 		w.take(join, 0)
-		time.Sleep(lag + brief) // a node cannot open a new store until its copy has the first node's Meta record
 		w.restore()
 		time.Sleep(lag + brief)
 		w.load(dice, brief)

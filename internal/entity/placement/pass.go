@@ -22,6 +22,11 @@ func (k *Keeper) pass(ctx context.Context, began timer.Instant) error {
 	if err := k.takeLease(ctx); err != nil {
 		return err
 	}
+	if !k.Listed() && k.config.Shards.Waiting() { // only members are told of a change
+		if err := k.client.CatchUp(ctx); err != nil {
+			return err
+		}
+	}
 	o, version, err := k.read(ctx)
 	if err != nil {
 		return err

@@ -44,7 +44,7 @@ var ErrNoHost = errors.New("no node hosts the kind")
 
 var role = executor.NewRole("entity")
 
-// Shards are a kind's, on this node. No method may call the Keeper, but for Wake, WakeSoon and Alone.
+// Shards are a kind's, on this node. No method may call the Keeper, but for Wake, WakeSoon, Alone and Listed.
 type Shards interface {
 	// Hosted reports whether this node is to have shards.
 	Hosted() bool
@@ -79,7 +79,9 @@ type Config struct {
 type Keeper struct {
 	config Config
 	peers  *peers.Peers // nil outside a cluster
-	alone  atomic.Bool
+
+	// These are as of the last record that the shards have followed.
+	alone, listed atomic.Bool
 
 	// The goroutine owns these.
 	vanished  timer.Instant  // when the last host was first found to be gone, or zero
@@ -110,6 +112,9 @@ func (k *Keeper) Start(ctx context.Context) { k.config.Runtime.Go(role, func() {
 
 // Alone reports whether the record has no other host. If it has, a node that is closing serves until it has handed over.
 func (k *Keeper) Alone() bool { return k.alone.Load() }
+
+// Listed reports whether the record has this node among its members, which may be given shards until they have left.
+func (k *Keeper) Listed() bool { return k.listed.Load() }
 
 // Wake asks for a pass now.
 func (k *Keeper) Wake() {
@@ -154,7 +159,7 @@ func (k *Keeper) run(ctx context.Context) {
 		wakeup := k.beginPass()
 		began := k.config.Runtime.Now()
 		err := k.pass(ctx, began)
-		if errors.Is(err, storage.ErrConflict) { // another node wrote the record first
+		if errors.Is(err, storage.ErrConflict) && k.client != nil { // another node wrote the record first
 			_ = k.client.CatchUp(ctx) // the next pass meets any error too
 			conflicts++
 			if conflicts > quickRetries {
@@ -207,6 +212,7 @@ func (k *Keeper) apply(o *records.Owners, again bool) (applied bool) {
 	}
 	k.revision = o.Revision
 	k.alone.Store(!slices.ContainsFunc(hosts(o, nil), func(m records.Member) bool { return m.Lease != k.lease.ID }))
+	k.listed.Store(slices.ContainsFunc(o.Members, func(m records.Member) bool { return m.Lease == k.lease.ID }))
 	k.client.Observe(o.Clock)
 	k.config.Shards.Follow(o, k.lease)
 	return true

@@ -1,6 +1,7 @@
 package records
 
 import (
+	"crypto/rand"
 	"fmt"
 	"strconv"
 
@@ -24,6 +25,11 @@ var (
 
 // WriterKey is that of a lease's record.
 func WriterKey(lease string) storage.Key { return storage.Key{Partition: Writers.Partition, ID: lease} }
+
+// CatchUp returns writes that change nothing. After their commit, reads see what others had committed before it.
+func CatchUp() []storage.Write {
+	return []storage.Write{storage.Delete(storage.Key{Partition: MetaKey.Partition, ID: rand.Text()})}
+}
 
 // DecodeMeta fails for a store of a newer format.
 func DecodeMeta(data []byte) (*storev1.Meta, error) { return DecodeMetaOf("store", data) }

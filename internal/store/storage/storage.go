@@ -26,7 +26,7 @@ var (
 // Backend keeps records. Its methods block, and may be called from any number of goroutines.
 //
 // A read sees only what is durable. It sees every commit that has returned through the same backend, and every
-// commit that the store has ordered before such a one.
+// commit that the store has ordered before such a one. It never sees less of a record than an earlier read has.
 type Backend interface {
 	Traits() Traits
 	// Get returns a record for each key, in their order. They need not be of one instant. The values are the caller's.

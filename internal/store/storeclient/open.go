@@ -115,7 +115,11 @@ func sharedID(l *link) (string, error) {
 		if err != nil || create == nil {
 			return meta.GetId(), err
 		}
-		if _, err = l.tryCommit(create); !l.mayRetry(err, tries) {
+		_, err = l.tryCommit(create)
+		if errors.Is(err, storage.ErrConflict) && l.traits.Lags {
+			_, _ = l.tryCommit(records.CatchUp()) // so that the next read finds the other node's; else it conflicts again
+		}
+		if !l.mayRetry(err, tries) {
 			return meta.GetId(), err
 		}
 	}
