@@ -98,6 +98,14 @@ func (s *faultyStore) Keys(ctx context.Context, r storage.Range) ([]storage.Key,
 	return s.Backend.Keys(ctx, r)
 }
 
+func (s *faultyStore) Scan(ctx context.Context, r storage.Range, maxBytes int) (storage.Page, error) {
+	s.scans.Add(1)
+	if s.current().read != nil {
+		return storage.Page{}, errDiskBroken
+	}
+	return s.Backend.Scan(ctx, r, maxBytes)
+}
+
 func (s *faultyStore) Shards(ctx context.Context, table storage.Table, name string) ([]uint16, error) {
 	s.scans.Add(1)
 	if s.current().read != nil {

@@ -93,6 +93,12 @@ func (c *countedKeys) Keys(ctx context.Context, r storage.Range) ([]storage.Key,
 	return keys, err
 }
 
+func (c *countedKeys) Scan(ctx context.Context, r storage.Range, maxBytes int) (storage.Page, error) {
+	page, err := c.Backend.Scan(ctx, r, maxBytes)
+	c.listed.Add(int64(len(page.Entries)))
+	return page, err
+}
+
 func TestALongLineBehindAFailingSendIsNotListedForOtherSenders(t *testing.T) {
 	kept := &countedKeys{Backend: storage.NewMemory()}
 	testutil.Run(t, func(t *testing.T, r *testutil.Runtime) {

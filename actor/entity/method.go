@@ -167,7 +167,7 @@ func (m Method[S, Q, R]) RequestAsync(ctx std.Context, key string, body Q, opts 
 		}
 	}}
 	result := promise.Future()
-	if !m.target().kind.volatile { // the reply's unmarshaller is users' code, which the committer must not run
+	if !m.target().kind.volatile { // the reply's unmarshaller is users' code, which would hold up the store's notifier
 		ended, decode, decoded := future.NewPromise[struct{}](owner), c.async.then, result
 		result = future.Then(ended.Future(), func(struct{}) *future.Future[R] { decode(); return decoded })
 		c.async.then = func() { ended.Complete(struct{}{}) }

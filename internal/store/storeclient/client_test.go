@@ -96,7 +96,7 @@ func TestASharedStoreIsReadAgainForAWhile(t *testing.T) {
 		testutil.Is(t, testutil.Err(f.Get(ctx, key("a"))), storetest.ErrInjected)
 		testutil.Is(t, testutil.Err(f.Get(testutil.Within(t, ctx, time.Second), key("a"))), context.DeadlineExceeded)
 		time.AfterFunc(10*time.Second, func() { f.store.FailReads(false) })
-		testutil.Equal(t, len(testutil.Must(f.GetAll(ctx, []storage.Key{key("a"), key("b")}))), 2)
+		testutil.Equal(t, len(testutil.Must(f.GetEach(ctx, key("a"), key("b")))), 2)
 	})
 }
 

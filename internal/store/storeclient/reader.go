@@ -150,11 +150,6 @@ func (r *reader) GetEach(ctx context.Context, keys ...storage.Key) ([]storage.Re
 	return records, nil
 }
 
-// GetAll is storage.Backend's Get.
-func (r *reader) GetAll(ctx context.Context, keys []storage.Key) ([]storage.Record, error) {
-	return await(ctx, r, func(ctx context.Context) ([]storage.Record, error) { return r.link.backend.Get(ctx, keys) })
-}
-
 // Keys is storage.Backend's.
 func (r *reader) Keys(ctx context.Context, of storage.Range) ([]storage.Key, error) {
 	return await(ctx, r, func(ctx context.Context) ([]storage.Key, error) { return r.link.backend.Keys(ctx, of) })
