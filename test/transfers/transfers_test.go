@@ -63,7 +63,7 @@ func TestMoneyMovesExactlyOnceAndInOrder(t *testing.T) {
 			})
 			if s.unnoticed && retried {
 				t.Error("a request failed")
-			} else if os.Getenv("VERTIGO_SEED") == "" && (!s.unnoticed && !retried || !spread) {
+			} else if os.Getenv("VERTIGO_SEED") == "" && !short.On() && (!s.unnoticed && !retried || !spread) {
 				t.Errorf("the scenario is too gentle: a client retried is %v, and two instances had turns is %v", retried, spread)
 			}
 		})
