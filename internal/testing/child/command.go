@@ -23,7 +23,7 @@ const grace = 10 * time.Second
 // ErrShort means that a test which starts a process has not called short.Skip.
 var ErrShort = errors.New("a short run starts no process")
 
-// Pipe, as a Command's Stdout or Stderr, sends that stream to Process.Output.
+// Pipe is a Command's Stdout or Stderr that sends the stream to Process.Output.
 var Pipe io.Writer = new(io.PipeWriter)
 
 // Command says what to run. If the program has the race detector, the first race ends it.
