@@ -89,7 +89,7 @@ func (s *shard) forward(c *call, isNew bool) (done bool, err error) {
 	return true, nil
 }
 
-// notDelivered undoes begin, for a call that the owner has not taken.
+// notDelivered undoes race.Begin, for a call that the owner has not taken.
 func (c *call) notDelivered() {
 	if !c.remote.doubted {
 		c.race.State.And(^uint32(reply.Begun))

@@ -27,12 +27,13 @@ var errOwnerLost = fmt.Errorf("%w: the node that had the entity lost it before i
 //
 // A call is accepted here, or sent to the owner, or held. Whether it can go on depends only on the state below and
 // on whether a turn waits for it, and each change of that state routes the held calls, oldest first. So no call
-// overtakes an earlier one of its sort. None goes to a new owner until the last has answered all that it was sent.
+// overtakes an earlier one of its sort. None goes to a new owner until the old one has answered all that it was sent,
+// or lastOwnerWait has passed.
 type route struct {
 	epoch    uint64
 	owner    records.Member
 	movedAt  timer.Instant
-	promised bool               // to another
+	promised bool               // the record names another node as the next owner
 	lease    *storeclient.Lease // under which this node has it, or last had
 
 	accepted  int // calls that have not ended here
@@ -102,8 +103,8 @@ func (k *kind) checkRemoteRoom() error {
 	return nil
 }
 
-// tryRoute accepts, sends, turns away or refuses a call, and reports false if it has to be held. With isNew, the
-// caller is whoever made it.
+// tryRoute accepts, sends, turns away or refuses a call, and reports false if it has to be held. isNew is as
+// for enqueue.
 func (s *shard) tryRoute(c *call, isNew bool) (done bool, _ error) {
 	r, state := s.route, s.state()
 	admits := state == owned || state == draining && r.admitting && c.awaited() && s.host != nil

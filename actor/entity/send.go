@@ -73,9 +73,9 @@ func (c *call) send(ctx std.Context) (err error) {
 	return c.store(limit, client)
 }
 
-// checkInbox counts the send against the limit of its inbox. empties says that its turn is that of another send.
-func (c *call) checkInbox(ctx std.Context, client *storeclient.Client, empties bool) error {
-	hasRoom, err := registries.Of(c.from.Runtime()).inboxes.Take(ctx, client, c.location(), empties)
+// checkInbox counts the send against the limit of its inbox. fromDelivery says that its turn is that of another send.
+func (c *call) checkInbox(ctx std.Context, client *storeclient.Client, fromDelivery bool) error {
+	hasRoom, err := registries.Of(c.from.Runtime()).inboxes.Take(ctx, client, c.location(), fromDelivery)
 	if err == nil && !hasRoom {
 		return fmt.Errorf("%w: the entity's inbox has %d sends", eventbus.ErrFull, delivery.MaxInbox)
 	}

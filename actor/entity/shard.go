@@ -85,7 +85,8 @@ func (s *shard) submit(c *call) error {
 	return s.enqueue(c, true)
 }
 
-// enqueue queues a call for the shard's host. With isNew, the caller is whoever made it.
+// enqueue queues a call for the shard's host. isNew says that this is the goroutine that made the call,
+// and not one that routes it after a hold.
 func (s *shard) enqueue(c *call, isNew bool) error {
 	h, e := s.host, s.entities[c.key]
 	switch {
@@ -106,7 +107,7 @@ func (s *shard) enqueue(c *call, isNew bool) error {
 
 // needs reports whether c is awaited by a turn that the stop of h waits for.
 func (h *host) needs(c *call) bool {
-	for t := range c.parent.chain {
+	for t := range c.parent.callers {
 		if t.host.stopsWith(h) {
 			return true
 		}

@@ -276,9 +276,9 @@ func (t *turn) holds(kind kindID, key string) bool {
 	return false
 }
 
-// heldKeys yields those of the turn's chain, on other nodes too.
+// heldKeys yields the keys of the turn's callers, on other nodes too.
 func (t *turn) heldKeys(yield func(kindID, string) bool) {
-	for at := range t.chain {
+	for at := range t.callers {
 		c := at.call
 		if !yield(at.host.kind.kindID, c.key) {
 			return
@@ -291,8 +291,8 @@ func (t *turn) heldKeys(yield func(kindID, string) bool) {
 	}
 }
 
-// chain yields the turn, that which made its request, and so on, for as long as each still waits for the last.
-func (t *turn) chain(yield func(*turn) bool) {
+// callers yields the turn, that which made its request, and so on, for as long as each still waits for the last.
+func (t *turn) callers(yield func(*turn) bool) {
 	for t != nil && t.state.Load()&returned == 0 && yield(t) && t.call.op == opRequest && !t.call.race.Has(reply.Ended) {
 		t = t.call.parent
 	}

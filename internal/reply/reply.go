@@ -78,7 +78,7 @@ type Timeout struct {
 	entry timer.Entry
 }
 
-// Set reports false if the queue has closed.
+// Set has the request's OnTimer called at the race's deadline. It reports false if the queue has closed.
 func (t *Timeout) Set(race *Race, request Request) bool { return t.Queue.Set(&t.entry, race.Deadline, request) }
 
 // Clear reports whether the timeout was set, and now never fires.

@@ -1,5 +1,5 @@
 // Package change turns an entity's record, and what a turn has done, into the new record and the writes that store it.
-// It has no lock, clock or store, so all that a commit holds can be read, and tested, here.
+// It has no lock, clock or store, so all that a turn writes can be read, and tested, here.
 package change
 
 import (

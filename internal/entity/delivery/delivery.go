@@ -1,8 +1,8 @@
 // Package delivery finds a shard's stored sends and due reminders, and offers them, in order, for their turns.
 //
-// Nothing here is needed for safety. A send or a reminder stays in the store until the turn that handles it commits, and
-// whoever has the shard next looks there again. What is needed is that none is forgotten, and that no send overtakes
-// an earlier one from its sender to its key. mail.go and schedule.go say how.
+// The store is the truth: a send or a reminder stays there until the turn that handles it commits. This package must
+// see that none is forgotten, that no send is offered twice, and that none overtakes an earlier one from its sender to
+// its key. mail.go, inbox.go and schedule.go say how.
 //
 // Each Item that a Target accepts goes through Admit and Returned, if it has a turn, and always through Ended.
 package delivery
@@ -31,7 +31,7 @@ const (
 var (
 	// AfterFailure is the pauses between the tries of a send or a reminder.
 	AfterFailure = backoff.Policy{First: 100 * time.Millisecond, Longest: time.Minute}
-	// AfterStoreFailure is those while the store fails.
+	// AfterStoreFailure is the pauses between tries while the store fails.
 	AfterStoreFailure = backoff.Policy{First: 100 * time.Millisecond, Longest: 5 * time.Second}
 )
 

@@ -119,7 +119,7 @@ func (in *inbox) hold(send *Item, d time.Duration) {
 	in.passedOver[sender] = true
 }
 
-// beginRead takes the shard's epoch from before the read, since what another owner does meanwhile would not show in that.
+// beginRead is given the epoch from before the read, so that Offer refuses the sends if another node has had the shard since.
 func (in *inbox) beginRead(epoch uint64) {
 	rt := in.queue.kind.Runtime
 	now := rt.Now()

@@ -40,24 +40,24 @@ func (q quota) hasRoom(twice bool) bool { return q.left > 0 || twice && q.leftTw
 
 // Take counts one send to an entity, and reports false if there is no room for it. A sender that empties an inbox may
 // fill another, or its own, to twice the limit, since otherwise a full one that needs to send could never drain.
-func (l *Limiter) Take(ctx context.Context, store Store, to records.Location, empties bool) (bool, error) {
+func (l *Limiter) Take(ctx context.Context, store Store, to records.Location, fromDelivery bool) (bool, error) {
 	had := l.update(to, func(q *quota) {
 		q.left = max(q.left-1, 0)
 		q.leftTwice = max(q.leftTwice-1, 0)
 	})
-	if had.hasRoom(empties) || time.Now().Before(had.fullUntil) {
-		return had.hasRoom(empties), nil
+	if had.hasRoom(fromDelivery) || time.Now().Before(had.fullUntil) {
+		return had.hasRoom(fromDelivery), nil
 	}
 	count, err := countInbox(ctx, store, to)
 	if err != nil {
 		return false, err
 	}
 	counted := quota{left: allowance(MaxInbox - count), leftTwice: allowance(2*MaxInbox - count)}
-	if !counted.hasRoom(empties) {
+	if !counted.hasRoom(fromDelivery) {
 		counted.fullUntil = time.Now().Add(recountAfter)
 	}
 	l.update(to, func(q *quota) { *q = counted })
-	return counted.hasRoom(empties), nil
+	return counted.hasRoom(fromDelivery), nil
 }
 
 // allowance is only half the room, since as much again may be on its way to the store. But it is never so little

@@ -12,10 +12,10 @@ import (
 
 // intent is what one node knows and wants.
 type intent struct {
-	self    records.Member
-	hosts   bool
-	dead    map[records.Member]bool // their leases are over
-	drained [records.ShardCount]bool
+	self        records.Member
+	takesShards bool
+	dead        map[records.Member]bool // their leases are over
+	drained     [records.ShardCount]bool
 }
 
 // hosts returns the members that are to have shards.
@@ -23,17 +23,17 @@ func hosts(o *records.Owners, dead map[records.Member]bool) []records.Member {
 	return slices.DeleteFunc(slices.Clone(o.Members), func(m records.Member) bool { return dead[m] || o.Leaving[m] })
 }
 
-// after returns the record as the node would have it, or nil if that is no change.
-func after(o *records.Owners, want *intent) *records.Owners {
+// nextRecord returns the record as the node would have it, or nil if that is no change.
+func nextRecord(o *records.Owners, want *intent) *records.Owners {
 	n := &records.Owners{Revision: o.Revision + 1, Leaving: maps.Clone(o.Leaving), Shards: o.Shards}
 	n.Members = slices.DeleteFunc(slices.Clone(o.Members), func(m records.Member) bool { return want.dead[m] })
-	if !slices.Contains(n.Members, want.self) && want.hosts {
+	if !slices.Contains(n.Members, want.self) && want.takesShards {
 		n.Members = append(n.Members, want.self)
 	}
 	if len(n.Members) == 0 { // the dead stay listed, which tells callers that a host may come back
 		return nil
 	}
-	n.Leaving[want.self] = !want.hosts
+	n.Leaving[want.self] = !want.takesShards
 
 	promised := make([]records.Member, records.ShardCount)
 	for i, s := range o.Shards {

@@ -25,11 +25,11 @@ type model struct {
 // others, those that drains selects have drained. It checks the rules that every write must keep.
 func (m *model) pass(self records.Member, dead map[records.Member]bool, drains func(shard int) bool) bool {
 	old := m.record
-	want := &intent{self: self, hosts: m.hosting[self], dead: dead}
+	want := &intent{self: self, takesShards: m.hosting[self], dead: dead}
 	for i, s := range old.Shards {
 		want.drained[i] = s.Owner == self && s.Next != self && drains(i)
 	}
-	next := after(old, want)
+	next := nextRecord(old, want)
 	if next == nil {
 		return false
 	}

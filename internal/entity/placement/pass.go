@@ -38,13 +38,13 @@ func (k *Keeper) pass(ctx context.Context, began timer.Instant) error {
 	if err != nil {
 		return err
 	}
-	if next := after(o, want); next != nil {
+	if next := nextRecord(o, want); next != nil {
 		if err := k.write(ctx, o, next, version); err != nil {
 			return err
 		}
 		o = next
 	}
-	if want.hosts || k.config.Shards.Hosted() || slices.Contains(o.Members, want.self) {
+	if want.takesShards || k.config.Shards.Hosted() || slices.Contains(o.Members, want.self) {
 		k.wakeIn(hostPoll)
 	}
 	return cmp.Or(k.config.Shards.Serve(ctx), k.checkHosted(ctx, o, want, began))
@@ -110,12 +110,12 @@ func (k *Keeper) intent(ctx context.Context, o *records.Owners) (*intent, error)
 	}
 	live := hosts(o, want.dead)
 	isMember := slices.Contains(live, want.self)
-	want.hosts = k.config.Shards.Hosted() && !want.dead[want.self]
+	want.takesShards = k.config.Shards.Hosted() && !want.dead[want.self]
 	switch {
 	case k.config.Runtime.Closing(): // the last host keeps its shards, for the work that its runtime is finishing
-		want.hosts = want.hosts && isMember && len(live) == 1
-	case !isMember && want.hosts:
-		want.hosts = k.reaches(live)
+		want.takesShards = want.takesShards && isMember && len(live) == 1
+	case !isMember && want.takesShards:
+		want.takesShards = k.reaches(live)
 	}
 	for i, s := range o.Shards {
 		want.drained[i] = k.config.Shards.Drained(uint16(i), s.Epoch)

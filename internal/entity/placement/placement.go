@@ -44,7 +44,8 @@ var ErrNoHost = errors.New("no node hosts the kind")
 
 var role = executor.NewRole("entity")
 
-// Shards are a kind's, on this node. No method may call the Keeper, but for Wake, WakeSoon, Alone and Listed.
+// Shards is this node's side of a kind's shards, which the Keeper drives.
+// No method may call the Keeper, but for Wake, WakeSoon, Alone and Listed.
 type Shards interface {
 	// Hosted reports whether this node is to have shards.
 	Hosted() bool

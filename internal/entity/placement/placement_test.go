@@ -140,3 +140,15 @@ func TestCallsThatWaitFailIfThereIsNoHostOrTheRecordIsNotOurs(t *testing.T) {
 		testutil.Is(t, host.failures.All()[0], records.ErrSchema)
 	})
 }
+
+func TestANewOwnersStampsFollowThoseOfTheRecordsWriter(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		backend := storage.NewMemory()
+		ahead := &records.Owners{Revision: 1, Clock: uint64(time.Now().Add(time.Hour).UnixNano())}
+		testutil.Must(backend.Commit(t.Context(), []storage.Write{storage.Put(kindKey, ahead.Encode())}))
+		n := startNode(t, backend, true)
+		testutil.OK(t, n.Sync(t.Context()))
+		client := testutil.Must(storeclient.Of(t.Context(), (*core.Context)(n.runtime.Ctx).Runtime()))
+		testutil.Equal(t, client.Clock(), ahead.Clock)
+	})
+}

@@ -66,7 +66,7 @@ func FirstReminder(reminders []*storev1.Reminder) (first *storev1.Reminder) {
 	return first
 }
 
-// FirstDue returns when that one is due.
+// FirstDue returns when FirstReminder is due, or Never.
 func FirstDue(reminders []*storev1.Reminder) int64 {
 	if first := FirstReminder(reminders); first != nil {
 		return first.GetDue()

@@ -86,10 +86,10 @@ func (l Location) Stuck(parked bool, item string) storage.Key {
 	return l.in(storage.Stuck, failingMark+item)
 }
 
-// IsParked reports what Stuck was given for parked.
+// IsParked reports whether a key of the table Stuck is that of a parked delivery.
 func IsParked(stuck storage.Key) bool { return strings.HasPrefix(stuck.Item, parkedMark) }
 
-// StuckItem returns what Stuck was given for item.
+// StuckItem returns the send's item, or the reminder's ID, in a key of the table Stuck.
 func StuckItem(stuck storage.Key) string { return stuck.Item[min(len(parkedMark), len(stuck.Item)):] }
 
 // Handled is the key of the receipt of a call whose ID has had its turn.

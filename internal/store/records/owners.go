@@ -10,7 +10,7 @@ import (
 // Member is a node, for as long as one lease of its holds. The zero value is nobody.
 type Member struct{ Lease, Node string }
 
-// Ownership is one shard's.
+// Ownership is who has a shard, and who is to have it next.
 type Ownership struct {
 	Owner, Next Member
 	// Epoch is the revision in which Owner got the shard.
@@ -20,10 +20,12 @@ type Ownership struct {
 // Owners is a kind's own record. In a store that nodes share, it says who has each shard.
 // A value is never changed once it is shared.
 type Owners struct {
-	Revision, Clock uint64
-	Members         []Member
-	Leaving         map[Member]bool
-	Shards          [ShardCount]Ownership
+	Revision uint64
+	// Clock is that of its writer's stamps, so that a new owner's follow the last one's.
+	Clock   uint64
+	Members []Member
+	Leaving map[Member]bool
+	Shards  [ShardCount]Ownership
 }
 
 // KindKey is that of a kind's own record.

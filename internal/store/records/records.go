@@ -1,5 +1,5 @@
 // Package records names, encodes and decodes all that Vertigo stores. It needs no runtime.
-// docs/internals/store-format.md describes the same, and none of it ever changes.
+// docs/internals/store-format.md describes the same. No key or encoding that has been released may change.
 package records
 
 import (
