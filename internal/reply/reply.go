@@ -79,7 +79,9 @@ type Timeout struct {
 }
 
 // Set has the request's OnTimer called at the race's deadline. It reports false if the queue has closed.
-func (t *Timeout) Set(race *Race, request Request) bool { return t.Queue.Set(&t.entry, race.Deadline, request) }
+func (t *Timeout) Set(race *Race, request Request) bool {
+	return t.Queue.Set(&t.entry, race.Deadline, request)
+}
 
 // Clear reports whether the timeout was set, and now never fires.
 func (t *Timeout) Clear() bool { return t.Queue != nil && t.Queue.Clear(&t.entry) }

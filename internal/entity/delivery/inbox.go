@@ -17,7 +17,7 @@ import (
 const (
 	// maxRead is how many bytes of a key's sends are read at once. Among those, the oldest goes first.
 	maxRead = 4 << 20
-	// heldPage is how many are read at once while a sender is held, so that a long line behind a send that fails
+	// heldPage is how many keys are listed at once while a sender is held, so that a long line behind a send that fails
 	// costs the other senders little.
 	heldPage = 256
 	// batchSize is how many are offered at once.
@@ -193,27 +193,55 @@ func (in *inbox) read(rest storage.Range) (sends []storage.Entry, more bool, _ e
 	q.mu.Lock()
 	passedOver := maps.Clone(in.passedOver)
 	q.mu.Unlock()
-	if len(passedOver) > 0 {
-		rest.Limit = heldPage
-	}
 	for room := maxRead; room > 0; {
-		page, err := q.kind.Store.Scan(context.Background(), rest, room)
-		for _, send := range page.Entries {
-			if !passedOver[records.SenderOf(send.Key.Item)] {
-				sends = append(sends, send)
-				room -= len(send.Key.ID) + len(send.Key.Item) + len(send.Value)
-			}
-		}
-		if err != nil || !page.More {
+		part, isLast, err := in.nextPart(rest, passedOver)
+		if err != nil || part == nil {
 			return sends, false, err
 		}
-		last := page.Entries[len(page.Entries)-1].Key
-		rest = rest.After(last)
-		if passedOver[records.SenderOf(last.Item)] {
-			rest = afterSender(rest, last)
+		page, err := q.kind.Store.Scan(context.Background(), *part, room)
+		for _, send := range page.Entries {
+			rest = rest.After(send.Key)
+			if !passedOver[records.SenderOf(send.Key.Item)] {
+				sends = append(sends, send)
+				room -= send.Size()
+			}
+		}
+		if err != nil || !page.More || isLast && len(page.Entries) == part.Limit {
+			return sends, false, err
 		}
 	}
 	return sends, true, nil
+}
+
+// nextPart returns the first run of sends in a range whose senders are not passed over, or nil. It lists keys to find
+// that, so that no body of the others is read. isLast says that only such others follow.
+func (in *inbox) nextPart(rest storage.Range, passedOver map[string]bool) (part *storage.Range, isLast bool, _ error) {
+	if len(passedOver) == 0 {
+		return &rest, true, nil
+	}
+	if passedOver[records.SenderOf(rest.AfterItem)] {
+		rest = afterSender(rest, storage.Key{ID: rest.AfterID, Item: rest.AfterItem})
+	}
+	isWanted := func(key storage.Key) bool { return !passedOver[records.SenderOf(key.Item)] }
+	for rest.Limit = heldPage; ; {
+		keys, err := in.queue.kind.Store.Keys(context.Background(), rest)
+		first := slices.IndexFunc(keys, isWanted)
+		switch {
+		case err != nil, first < 0 && len(keys) < heldPage:
+			return nil, false, err
+		case first < 0:
+			rest = afterSender(rest, keys[len(keys)-1])
+			continue
+		case first > 0:
+			rest = afterSender(rest, keys[first-1])
+		}
+		end := first
+		for end < len(keys) && isWanted(keys[end]) {
+			end++
+		}
+		rest.Limit = end - first
+		return &rest, len(keys) < heldPage && !slices.ContainsFunc(keys[end:], isWanted), nil
+	}
 }
 
 // deliver offers the sends, a batch at a time, and waits for them to end. It reports false if it was cut short.
