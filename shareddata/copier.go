@@ -136,7 +136,7 @@ func checkSize(size int) error {
 }
 
 // unpack returns the zero V for an absent entry. The second result is for keep.
-func (c *copier[V]) unpack(packed value, history codec.History) (none V, added codec.Stored, err error) {
+func (c *copier[V]) unpack(packed value, history codec.History) (none V, added *codec.Stored, err error) {
 	if !packed.found {
 		return none, added, nil
 	}
@@ -158,8 +158,8 @@ func (c *copier[V]) unpack(packed value, history codec.History) (none V, added c
 }
 
 // keep returns next with the fields of old that another version of the type added.
-func (c *copier[V]) keep(old value, added codec.Stored, next value) (value, error) {
-	if added.Size() == 0 {
+func (c *copier[V]) keep(old value, added *codec.Stored, next value) (value, error) {
+	if added == nil {
 		return next, nil
 	}
 	data, _, err := c.codec.Keep(added, next.data)

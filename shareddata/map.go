@@ -74,7 +74,7 @@ func (m Map[V]) explain(key string, err error) error {
 	return m.handle.explain("map", fmt.Errorf("key %.64q: %w", key, err))
 }
 
-func (m Map[V]) unpack(ctx context.Context, e entries, kept value) (V, codec.Stored, error) {
+func (m Map[V]) unpack(ctx context.Context, e entries, kept value) (V, *codec.Stored, error) {
 	return m.copier.unpack(kept, func(fresh bool) ([]*storev1.Shape, error) { return e.history(ctx, m.handle.id, kept, fresh) })
 }
 
@@ -113,7 +113,7 @@ func (m Map[V]) put(ctx context.Context, key string, v V, opts []WriteOption) er
 func (m Map[V]) putOver(ctx context.Context, e entries, key string, w write) error {
 	var refusal error
 	err := e.update(ctx, entryKey{m.handle.id, key}, w.life, func(kept value) (next value, ok bool) {
-		var added codec.Stored
+		var added *codec.Stored
 		_, added, refusal = m.unpack(ctx, e, kept)
 		if refusal == nil || errors.Is(refusal, ErrSchema) {
 			next, refusal = m.copier.keep(kept, added, w.value)

@@ -31,7 +31,7 @@ type stateType interface {
 // encodedState is a durable entity's state between turns.
 type encodedState struct {
 	data   []byte         // as this host's type writes it
-	added  codec.Stored   // the fields that another version of the type added
+	added  *codec.Stored  // the fields that another version of the type added
 	record *storev1.State // as it is stored, which an upgrade alone does not change; nil until a turn has changed it
 	spare  any            // data, decoded ahead for the next turn, or nil
 }

@@ -166,13 +166,13 @@ func (c *Codec[T]) Copy(data []byte, v *T) (err error) {
 }
 
 // DecodeStored reads a state or a map's value. The result is for Keep.
-func (c *Codec[T]) DecodeStored(encoding Encoding, data []byte, v *T, history History) (_ Stored, err error) {
+func (c *Codec[T]) DecodeStored(encoding Encoding, data []byte, v *T, history History) (_ *Stored, err error) {
 	if err = c.canRead(encoding); err != nil {
-		return Stored{}, err
+		return nil, err
 	}
 	defer recoverInto(&err)
 	if c.Encoding == Protobuf {
-		return Stored{}, c.decodeStoredProtobuf(data, c.newMessage(v), history)
+		return nil, c.decodeStoredProtobuf(data, c.newMessage(v), history)
 	}
 	return c.decodeStoredJSON(data, v, history)
 }

@@ -70,10 +70,10 @@ func (t *Type) decodeBodyJSON(data []byte, into any, history History) error {
 	})
 }
 
-func (t *Type) decodeStoredJSON(data []byte, into any, history History) (Stored, error) {
+func (t *Type) decodeStoredJSON(data []byte, into any, history History) (*Stored, error) {
 	m, err := t.decodeJSON(data, into)
 	if m == nil {
-		return Stored{}, err
+		return nil, err
 	}
 	var set []unknown
 	err = history.judge(func(shapes []*storev1.Shape) (sure bool, _ error) {
@@ -87,7 +87,7 @@ func (t *Type) decodeStoredJSON(data []byte, into any, history History) (Stored,
 		return sure, nil
 	})
 	if err != nil || len(set) == 0 {
-		return Stored{}, err
+		return nil, err
 	}
 	return t.storedWith(m, set, into)
 }

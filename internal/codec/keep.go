@@ -8,20 +8,17 @@ import (
 	"github.com/vertigo/vertigo/internal/codec/layout"
 )
 
-// Stored is a value that has fields which its type lacks. The zero Stored is one that has none.
+// Stored is a value that has fields which its type lacks. A nil *Stored is one that has none.
 type Stored struct {
 	own   []byte // as the type writes it
 	whole []byte // own, with those fields
 }
 
-// Size returns how many bytes it holds.
-func (s Stored) Size() int { return len(s.own) + len(s.whole) }
-
 // storedWith returns the value that was decoded, with those members of its input.
-func (t *Type) storedWith(m *mismatch, kept []unknown, decoded any) (Stored, error) {
+func (t *Type) storedWith(m *mismatch, kept []unknown, decoded any) (*Stored, error) {
 	own, err := marshalJSON(decoded)
 	if err != nil {
-		return Stored{}, err
+		return nil, err
 	}
 	g := graft{pending: map[*jsontree.Value]bool{}}
 	for _, u := range kept {
@@ -31,10 +28,10 @@ func (t *Type) storedWith(m *mismatch, kept []unknown, decoded any) (Stored, err
 	g.value(t.root, m.input, whole)
 	for _, u := range kept {
 		if g.pending[u.member] {
-			return Stored{}, &FieldError{u.at.String(), "is set, and has no place in what this version of the type writes"}
+			return nil, &FieldError{u.at.String(), "is set, and has no place in what this version of the type writes"}
 		}
 	}
-	return Stored{own, whole.Append(nil, nil)}, nil
+	return &Stored{own, whole.Append(nil, nil)}, nil
 }
 
 // graft moves members of some JSON to the same places in what its type writes.
@@ -78,23 +75,23 @@ func isStructField(in *layout.Node, name string) bool {
 
 // Keep returns what to store for next, which is the encoding of a value that was decoded as last and has been changed:
 // next with the fields that the type lacks. It fails if it cannot tell where one of them now belongs.
-func (t *Type) Keep(last Stored, next []byte) ([]byte, Stored, error) {
-	if last.whole == nil {
-		return next, Stored{}, nil
+func (t *Type) Keep(last *Stored, next []byte) ([]byte, *Stored, error) {
+	if last == nil {
+		return next, nil, nil
 	}
 	before, after := jsontree.Parse(last.own), jsontree.Parse(next)
 	m := merge{arrivals: arrivals{}}
 	m.arrivals.note(t.root, before, after)
 	m.value(t.root, new(path), jsontree.Parse(last.whole), before, after)
 	if m.failed != nil {
-		return nil, Stored{}, &FieldError{m.failed.String(), "has fields that another version of the type added, " +
+		return nil, nil, &FieldError{m.failed.String(), "has fields that another version of the type added, " +
 			"and they cannot be kept through this change"}
 	}
 	data := after.Append(nil, nil)
 	if len(data) == len(next) {
-		return next, Stored{}, nil
+		return next, nil, nil
 	}
-	return data, Stored{next, data}, nil
+	return data, &Stored{next, data}, nil
 }
 
 // merge carries unknown members over a change. They stay with a struct that stays in its place, follow an element of a
