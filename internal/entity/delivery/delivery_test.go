@@ -203,6 +203,36 @@ func TestRemindersComeOnTimeAndAgainIfTheyHadNoTurn(t *testing.T) {
 	})
 }
 
+func TestRemindersThatKeepComingDueStarveNoneInTheStore(t *testing.T) {
+	const keys = 1000
+	var queue *shard
+	due := map[string]int64{}
+	tick := func(key string) delivery.Outcome {
+		time.Sleep(time.Millisecond)
+		last, next := due[key], records.DueAt(time.Now().Add(10*time.Millisecond))
+		due[key] = next
+		queue.write(storage.Delete(theShard.At(key).Due(last)), storage.Put(theShard.At(key).Due(next), nil))
+		queue.NoteDue(key, last, next)
+		return delivery.Done
+	}
+	withShard(t, tick, func(t *testing.T, s *shard) {
+		queue = s
+		for i := range keys {
+			key := fmt.Sprint(i)
+			due[key] = records.DueAt(s.began)
+			s.write(storage.Put(theShard.At(key).Due(due[key]), nil))
+		}
+		ticked := map[string]bool{}
+		for _, turn := range s.searchFor(3 * keys * time.Millisecond) {
+			key, _, _ := strings.Cut(turn, "@")
+			ticked[key] = true
+		}
+		testutil.Equal(t, len(ticked), keys)
+		s.epoch.Store(0)
+		time.Sleep(time.Second)
+	})
+}
+
 func TestAFullInboxTakesMoreOnlyFromASenderThatEmptiesOne(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		backend, at := storage.NewMemory(), theShard.At("key")

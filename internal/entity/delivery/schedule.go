@@ -24,6 +24,7 @@ type schedule struct {
 	after    string
 	scanAt   int64
 	scanning bool
+	scanFrom int64 // what scanAt was as the scan began
 }
 
 // NoteDue notes that a commit has moved a key's first reminder from one time to another. Either may be records.Never.
@@ -75,6 +76,7 @@ func (q *Queue) reminderEnded(item *Item, outcome Outcome) {
 func (q *Queue) scanReminders() {
 	s := &q.schedule
 	s.scanning = true
+	s.scanFrom = s.scanAt
 	s.scanAt = records.Never
 	rest := q.shard.All(storage.Due)
 	rest.AfterID, rest.Limit = s.after, maxSoon+1
@@ -119,9 +121,17 @@ func (s *schedule) leave(at int64, after string) {
 	s.scanAt = min(s.scanAt, at)
 }
 
-// takeDue removes the first entry if it is due.
+// unreadFrom returns the time from which the index may have entries that soon lacks.
+func (s *schedule) unreadFrom() int64 {
+	if s.scanning {
+		return min(s.scanAt, s.scanFrom)
+	}
+	return s.scanAt
+}
+
+// takeDue removes the first entry if it is due, and no older one may be waiting in the store.
 func (s *schedule) takeDue(now int64) (d records.Due, ok bool) {
-	if len(s.soon) == 0 || s.soon[0].At > now {
+	if len(s.soon) == 0 || s.soon[0].At > min(now, s.unreadFrom()) {
 		return d, false
 	}
 	d = s.soon[0]
@@ -138,7 +148,7 @@ func (s *schedule) next() int64 {
 	if !s.scanning {
 		at = s.scanAt
 	}
-	if len(s.soon) > 0 {
+	if len(s.soon) > 0 && s.soon[0].At <= s.unreadFrom() { // else a scan comes first
 		at = min(at, s.soon[0].At)
 	}
 	return at
