@@ -29,12 +29,15 @@ type entity struct {
 	calls      int32 // in the queue
 	deliveries int16 // of those calls
 	busy       bool
+	pinned     bool  // it has nothing to do but wait for a reminder that only memory has
 	delivering *call // the stored call that has the key and has not ended its turn, or nil
 
 	// Of the turns that have returned and wait for their commit.
 	unsettled, unsettledBytes int32
 	syncing                   executor.WaitList[struct{}]
 	commitErr                 error // why one was not committed, so that state has what the store has not
+
+	size int32 // of state, as its host has counted it
 
 	// These are written under the host's mutex too.
 	idle      bool
@@ -46,12 +49,16 @@ type entity struct {
 
 // activeState is an active entity's state and reminders: a *durableState or a *volatileState.
 type activeState interface {
-	// The caller of these three holds the shard's mutex.
+	// The caller of these five holds the shard's mutex.
 
 	// load reports whether a turn can begin. If not, it begins a read, and ends the entity's being busy after that.
 	load(*entity) (ready bool)
 	// rest follows the last turn for now.
 	rest() (worthKeeping bool)
+	// pins reports whether something would be lost if the entity left memory for being idle.
+	pins() bool
+	// size returns how many bytes it is known to hold.
+	size() int
 	// drop is called as the state leaves memory.
 	drop(*kind) (lostReminders int)
 

@@ -157,7 +157,7 @@ func TestAHostQueues256MiB(t *testing.T) {
 		}
 		err := f.try("b", "0s")
 		failsWith(t, err, eventbus.ErrFull, false)
-		testutil.Says(t, err, "256 MiB")
+		testutil.Says(t, err, "MaxBytes of 268435456")
 		for _, reply := range waiting {
 			testutil.Is(t, f.outcome(reply), eventbus.ErrTimeout)
 		}

@@ -13,6 +13,9 @@ import (
 	"github.com/vertigo/vertigo/proto/storev1"
 )
 
+// reminderSize is about how much memory a reminder takes.
+const reminderSize = 256
+
 // durableState is a durable entity as its last turn left it, which the store may not have yet. Its turn owns it.
 // The state is kept encoded and each turn decodes its own, so that a failed one leaves nothing to undo.
 type durableState struct {
@@ -67,6 +70,16 @@ func (d *durableState) rest() (worthKeeping bool) {
 		d.state.spare = nil
 	}
 	return d.err == nil
+}
+
+func (d *durableState) pins() bool { return false }
+
+func (d *durableState) size() int {
+	size := len(d.record.State.GetData()) + reminderSize*len(d.record.Reminders)
+	if d.state != nil && d.state.isApart() {
+		size += len(d.state.data)
+	}
+	return size
 }
 
 func (d *durableState) drop(*kind) (lostReminders int) { return 0 }

@@ -12,13 +12,24 @@ import (
 	"github.com/vertigo/vertigo/proto/storev1"
 )
 
-const maxErrorText = 2 << 10
+const (
+	maxErrorText = 2 << 10
+	// maxOverruns is how many of a delivery's turns may run out of time before it is parked.
+	maxOverruns = 3
+)
 
 // matches is errors.Is for a turn's error, whose Is or Unwrap may panic, as those of a nil pointer do.
 // The turn has returned by then, so nothing else would end it and free its key.
 func matches(err, target error) bool {
 	defer func() { _ = recover() }()
 	return errors.Is(err, target)
+}
+
+// refusalIn is errors.As, with the same care. It returns nil if there is none.
+func refusalIn(err error) *eventbus.Failure {
+	defer func() { _ = recover() }()
+	refusal, _ := errors.AsType[*eventbus.Failure](err)
+	return refusal
 }
 
 // recordFailure returns what is to be stored of a send or reminder whose turn has failed, so that it is tried again
@@ -32,9 +43,21 @@ func (t *turn) recordFailure() *change.Failure {
 		t.host.kind.warn("a record that cannot be read holds up a send or reminder", "key", c.key, "error", t.err)
 		return nil
 	}
-	refusal, isRefusal := t.err.(*eventbus.Failure) //nolint:errorlint // one that is wrapped is another entity's refusal
+	refusal := refusalIn(t.err)
 	isHopeless := d.item.Err != nil || t.handler == nil && matches(t.err, ErrIDReused)
-	stuck := &storev1.Stuck{Method: c.to.method, Attempts: d.attempts + 1, Reminder: []byte(d.reminder), Schema: matches(t.err, ErrSchema)}
+	stuck := &storev1.Stuck{
+		Method:    c.to.method,
+		Attempts:  d.attempts + 1,
+		Unhandled: d.unhandled,
+		Overruns:  d.overruns,
+		Reminder:  []byte(d.reminder),
+		Schema:    matches(t.err, ErrSchema),
+	}
+	if t.handler == nil {
+		stuck.Unhandled++
+	} else if t.state.Load()&overdue != 0 {
+		stuck.Overruns++
+	}
 	text := fmt.Sprint(t.err) // which survives a nil pointer
 	if refusal != nil {
 		text = refusal.Message
@@ -43,7 +66,7 @@ func (t *turn) recordFailure() *change.Failure {
 	stuck.Error = []byte(text[:min(len(text), maxErrorText)])
 	failure := &change.Failure{
 		Item:    d.id,
-		Parked:  isRefusal || isPanic(t.err) || isHopeless,
+		Parked:  refusal != nil || isPanic(t.err) || isHopeless || stuck.GetOverruns() >= maxOverruns,
 		Stuck:   stuck,
 		Message: d.item.Message,
 		RetryAt: records.DueAt(time.Now().Add(delivery.AfterFailure.Pause(int(stuck.GetAttempts())))),

@@ -22,11 +22,8 @@ import (
 	"github.com/vertigo/vertigo/internal/timer"
 )
 
-// What a host holds at most, of calls that have not ended.
-const (
-	maxHostCalls = 65_536
-	maxHostBytes = 256 << 20
-)
+// maxHostCalls is how many calls that have not ended a host holds at most.
+const maxHostCalls = 65_536
 
 // handOverWait bounds a stop's wait for the store to record who has its shards next, and for its last calls to leave.
 // Otherwise the end of its lease frees them.
@@ -42,7 +39,13 @@ const handOverWait = 2 * time.Second
 // type would lose fields.
 func (k Kind[S]) Host(ctx *context.Context, opts ...Option) error {
 	h := &host{ctx: (*core.Context)(ctx), settings: settings{
-		id: k.id, state: new(stateOf[S]), handlers: map[string]*handler{}, idleAfter: defaultIdleAfter, maxActive: defaultMaxActive,
+		id:        k.id,
+		state:     new(stateOf[S]),
+		handlers:  map[string]*handler{},
+		idleAfter: defaultIdleAfter,
+		maxActive: defaultMaxActive,
+		maxBytes:  defaultMaxBytes,
+		turnLimit: defaultTurnLimit,
 	}}
 	return k.id.describe(h.start(opts))
 }
@@ -84,6 +87,8 @@ type host struct {
 	accepted, finished atomic.Uint64
 	stored, bytes      atomic.Int64 // of those in between, how many are deliveries, and the size of the others
 	active             atomic.Int64 // entities
+	pinned             atomic.Int64 // of those entities, the volatile ones that only wait for a reminder
+	stateBytes         atomic.Int64 // of their states
 	watchers           atomic.Int32 // how many must be told when finished grows
 
 	mu        sync.Mutex                // taken after any shard's
@@ -162,9 +167,9 @@ func (h *host) backlog() int {
 // hasRoom returns the reason, if any, why the host cannot accept a call that was not stored.
 func (h *host) hasRoom(activates bool) error {
 	switch calls := h.backlog() - int(h.stored.Load()); {
-	case calls >= maxHostCalls || h.bytes.Load() > maxHostBytes:
-		return fmt.Errorf("%w: the host has %d calls or %d MiB queued", eventbus.ErrFull, maxHostCalls, maxHostBytes>>20)
-	case activates && calls >= h.maxActive && h.active.Load() >= int64(h.maxActive) && h.longestIdle() == nil:
+	case calls >= maxHostCalls || h.bytes.Load() > h.maxBytes:
+		return fmt.Errorf("%w: the host has %d calls, or its MaxBytes of %d, queued", eventbus.ErrFull, maxHostCalls, h.maxBytes)
+	case activates && calls+int(h.pinned.Load()) >= h.maxActive && h.active.Load() >= int64(h.maxActive) && h.longestIdle() == nil:
 		return fmt.Errorf("%w: the host has its MaxActive of %d entities, and none is idle", eventbus.ErrFull, h.maxActive)
 	}
 	return nil

@@ -20,7 +20,20 @@ func (h *host) markIdle(e *entity) {
 	}
 }
 
+// pin is markIdle for an entity that must stay in memory.
+func (h *host) pin(e *entity) {
+	if !e.pinned {
+		e.pinned = true
+		h.pinned.Add(1)
+	}
+}
+
+// unmarkIdle undoes markIdle or pin.
 func (h *host) unmarkIdle(e *entity) {
+	if e.pinned {
+		e.pinned = false
+		h.pinned.Add(-1)
+	}
 	if e.idle {
 		h.mu.Lock()
 		defer h.mu.Unlock()
@@ -55,9 +68,14 @@ func (h *host) evict(idleBy timer.Instant) bool {
 	return true
 }
 
-// trim evicts what is over MaxActive.
+// isCrowded reports whether the host is over its MaxActive or its MaxBytes.
+func (h *host) isCrowded() bool {
+	return h.active.Load() > int64(h.maxActive) || h.stateBytes.Load()+h.bytes.Load() > h.maxBytes
+}
+
+// trim evicts idle entities while the host is crowded.
 func (h *host) trim() {
-	for h.active.Load() > int64(h.maxActive) && h.evict(math.MaxInt64) {
+	for h.isCrowded() && h.evict(math.MaxInt64) {
 	}
 }
 

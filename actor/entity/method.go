@@ -120,7 +120,12 @@ func (m Method[S, Q, R]) run(fn func(*Turn[S], Q) (R, error), h *handler, t *tur
 		context turnContext
 	})
 	given.Context, given.Key, given.State = t.enter(&given.context), c.key, state
-	reply, err := fn(&given.Turn, body)
+	var reply R
+	if len(t.host.interceptors) == 0 {
+		reply, err = fn(&given.Turn, body)
+	} else {
+		reply, err = callIntercepted(t, fn, &given.Turn, body)
+	}
 	if given.State == nil {
 		return state, errors.New("the handler set the turn's State to nil; to remove it, call Delete")
 	}
@@ -128,6 +133,19 @@ func (m Method[S, Q, R]) run(fn func(*Turn[S], Q) (R, error), h *handler, t *tur
 		t.reply, err = pack(m.reply, "reply", reply, c.body.encoding != 0)
 	}
 	return given.State, err
+}
+
+// callIntercepted is apart from run so that, with no interceptor, the body and the reply stay on the stack.
+func callIntercepted[S, Q, R any](t *turn, fn func(*Turn[S], Q) (R, error), given *Turn[S], body Q) (none R, _ error) {
+	var reply R
+	err := t.intercept(given, t.host.interceptors, func() (err error) {
+		reply, err = fn(given, body)
+		return err
+	})
+	if err != nil {
+		return none, err
+	}
+	return reply, nil
 }
 
 // Request has the entity take a turn, and waits for the reply, until the timeout or the end of ctx. In a task it
@@ -214,8 +232,8 @@ func (m Method[S, Q, R]) replyTo(c *call) (R, error) {
 // committed with that turn or not at all. From anywhere else it returns once it is stored.
 //
 // If the receiver's turn fails it is tried again, with pauses that grow to a minute, and holds up only its sender's
-// later sends to that key. If it panics, or returns an [*eventbus.Failure] as it is, the send is parked and those go
-// on. [Kind.Stuck] lists both. An entity with about 65,536 sends in its inbox refuses more with eventbus.ErrFull.
+// later sends to that key. If it panics, returns an [*eventbus.Failure], wrapped or not, or thrice runs out of
+// time, the send is parked and those go on. [Kind.Stuck] lists both. An entity with about 65,536 sends in its inbox refuses more with eventbus.ErrFull.
 //
 // A send to a volatile kind is only queued, once its turn has committed if it has one.
 func (m Method[S, Q, R]) Send(ctx std.Context, key string, body Q, opts ...eventbus.SendOption) error {

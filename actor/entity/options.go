@@ -13,6 +13,8 @@ import (
 const (
 	defaultIdleAfter = 2 * time.Minute
 	defaultMaxActive = 1_000_000
+	defaultMaxBytes  = 256 << 20
+	defaultTurnLimit = 30 * time.Second
 )
 
 // Option is a handler or a setting for [Kind.Host].
@@ -25,9 +27,14 @@ type settings struct {
 	handlers  map[string]*handler
 	idleAfter time.Duration
 	maxActive int
+	maxBytes  int64
+	turnLimit time.Duration
+
+	interceptors []interceptor
 }
 
 // IdleAfter sets how long an entity stays in memory after its last turn. The default is 2 minutes.
+// A volatile entity that has a reminder is not idle.
 func IdleAfter(d time.Duration) Option {
 	return func(s *settings) error {
 		s.idleAfter = d
@@ -45,6 +52,31 @@ func MaxActive(n int) Option {
 		s.maxActive = n
 		if n < 1 {
 			return fmt.Errorf("MaxActive must be at least 1, not %d", n)
+		}
+		return nil
+	}
+}
+
+// MaxBytes sets how many bytes the instance keeps in memory, of a durable kind's encoded states and of the bodies of
+// requests that wait. The default is 256 MiB. The entities that have been idle the longest leave first; if the bodies
+// alone are over it, a request fails with eventbus.ErrFull.
+func MaxBytes(n int64) Option {
+	return func(s *settings) error {
+		s.maxBytes = n
+		if n < 1 {
+			return fmt.Errorf("MaxBytes must be at least 1, not %d", n)
+		}
+		return nil
+	}
+}
+
+// TurnLimit sets how long a turn may take. The default is 30 s. A send or a reminder is parked once three of its turns
+// have taken longer.
+func TurnLimit(d time.Duration) Option {
+	return func(s *settings) error {
+		s.turnLimit = d
+		if d <= 0 {
+			return fmt.Errorf("TurnLimit must be positive, not %v", d)
 		}
 		return nil
 	}

@@ -68,7 +68,7 @@ func (t *turn) isRepeat(h *handler) (_ bool, err error) {
 		return false, nil
 	}
 	t.reply = storedValue(receipt.GetEncoding(), receipt.GetReply())
-	return true, nil
+	return true, t.interceptRepeat()
 }
 
 // checkID tells a sender at once that its ID has had another body. It is the receiver that counts the send once.

@@ -17,6 +17,8 @@ import (
 const (
 	// routeTick is how often a shard looks again at the calls that it holds.
 	routeTick = 50 * time.Millisecond
+	// maxRemoteBytes is how much of a kind's bodies may wait for other nodes.
+	maxRemoteBytes = 256 << 20
 	// lastOwnerWait is how long the answers of a shard's last owner are waited for, unless that has fallen silent.
 	lastOwnerWait = time.Second
 )
@@ -97,8 +99,8 @@ func (s *shard) submitRouted(c *call) error {
 }
 
 func (k *kind) checkRemoteRoom() error {
-	if k.remoteCalls.Count() >= maxHostCalls || k.remoteBytes.Load() > maxHostBytes {
-		return fmt.Errorf("%w: %d calls or %d MiB wait for other nodes", eventbus.ErrFull, maxHostCalls, maxHostBytes>>20)
+	if k.remoteCalls.Count() >= maxHostCalls || k.remoteBytes.Load() > maxRemoteBytes {
+		return fmt.Errorf("%w: %d calls or %d MiB wait for other nodes", eventbus.ErrFull, maxHostCalls, maxRemoteBytes>>20)
 	}
 	return nil
 }

@@ -93,7 +93,7 @@ func TestAFailingSendBacksOffAndHoldsUpOnlyItsSender(t *testing.T) {
 			tries, ids[turn.ID()] = append(tries, time.Now()), true
 			testutil.Equal(t, turn.Attempt(), len(tries))
 			if len(tries) < 14 {
-				return fmt.Errorf("another's refusal: %w", &eventbus.Failure{Code: 409})
+				return errors.New("another's refusal")
 			}
 			return nil
 		})

@@ -147,6 +147,7 @@ func (s *shard) advance(e *entity) {
 	if e.busy {
 		return
 	}
+	s.measure(e)
 	c := e.queue.First()
 	if e.unsettled > 0 && (c == nil || c.host != e.host || e.commitErr != nil || e.unsettledBytes > maxUnsettledBytes) {
 		return
@@ -187,11 +188,29 @@ func (s *shard) keepIdle(e *entity) {
 	switch {
 	case h != s.host || !h.runs() || s.state() == elsewhere || e.state == nil || !e.state.rest():
 		s.remove(e)
+	case e.state.pins():
+		h.pin(e)
 	case !e.idle:
 		h.markIdle(e)
-		if h.active.Load() > int64(h.maxActive) {
+		if h.isCrowded() {
 			s.crowded = h
 		}
+	}
+}
+
+// measure brings the host's count of the entity's bytes up to date. The entity is not busy.
+func (s *shard) measure(e *entity) {
+	var size int32
+	if e.state != nil {
+		size = int32(e.state.size())
+	}
+	if size == e.size {
+		return
+	}
+	e.host.stateBytes.Add(int64(size - e.size))
+	e.size = size
+	if e.host.isCrowded() {
+		s.crowded = e.host
 	}
 }
 
@@ -212,6 +231,7 @@ func (s *shard) forget(e *entity) {
 	if e.state != nil {
 		s.forgotten += e.state.drop(s.kind)
 		e.state = nil
+		s.measure(e)
 	}
 }
 

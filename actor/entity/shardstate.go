@@ -11,7 +11,7 @@ import (
 
 // admissions are the pauses for which a shard that is draining holds the calls that turns wait for. They grow, so that
 // the shard does drain.
-var admissions = backoff.Policy{First: 10 * time.Millisecond, Longest: turnLimit / 8}
+var admissions = backoff.Policy{First: 10 * time.Millisecond, Longest: defaultTurnLimit / 8}
 
 // shardState is what a shard is to this node, in one epoch:
 //

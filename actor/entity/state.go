@@ -36,6 +36,12 @@ type encodedState struct {
 	spare  any            // data, decoded ahead for the next turn, or nil
 }
 
+// isApart reports whether data is a second copy beside the record's, as after an upgrade.
+func (e *encodedState) isApart() bool {
+	stored := e.record.GetData()
+	return len(stored) > 0 && len(e.data) > 0 && &stored[0] != &e.data[0]
+}
+
 type stateOf[S any] struct {
 	codec   *codec.Codec[S] // nil for a volatile kind
 	past    history

@@ -22,8 +22,10 @@ type storedCall struct {
 	id       string         // a send's item in its inbox, or a reminder's ID; a reminder's turn fills it in
 	turnID   string
 	attempts uint32 // that have failed before
-	reminder string // its name, if it is one
-	deferred bool   // it waits for room in the mailbox; guarded by the mutex of its host's pacer
+	// Of those attempts, how many did not reach the handler, and how many ran out of time.
+	unhandled, overruns uint32
+	reminder            string // its name, if it is one
+	deferred            bool   // it waits for room in the mailbox; guarded by the mutex of its host's pacer
 
 	failure *change.Failure // that the store has, or is about to; its turn and then its commit own this
 }
@@ -114,6 +116,9 @@ func (t *turn) takeSend() (bool, error) {
 			return false, err
 		}
 	}
+	if err := t.readFailures(); err != nil {
+		return false, err
+	}
 	t.needEffects().stored.Delivered = &change.Delivered{Item: d.id, WasFailing: d.attempts > 0}
 	return true, nil
 }
@@ -130,6 +135,9 @@ func (t *turn) takeReminder() (bool, error) {
 	d.attempts = r.GetAttempts()
 	d.reminder = string(r.GetName())
 	c.to = newTarget(c.shard.kind.kindID, r.GetMethod())
+	if err := t.readFailures(); err != nil {
+		return false, err
+	}
 	message := r.GetMessage()
 	if message == nil {
 		record, err := t.readCurrent(c.location().Body(d.id))
@@ -143,4 +151,17 @@ func (t *turn) takeReminder() (bool, error) {
 	c.fromMessage(r.GetMethod(), message)
 	state.forget(t, d.reminder)
 	return true, nil
+}
+
+// readFailures fills in what the delivery's Stuck record says of its earlier attempts.
+func (t *turn) readFailures() error {
+	d := t.call.stored
+	if d.attempts == 0 {
+		return nil
+	}
+	record, err := t.readCurrent(t.call.location().Stuck(false, d.id))
+	stuck, _ := records.DecodeStuck(record.Value) // it only describes the failures, so a damaged one stops nothing
+	d.unhandled = min(stuck.GetUnhandled(), d.attempts)
+	d.overruns = stuck.GetOverruns()
+	return err
 }

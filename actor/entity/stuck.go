@@ -22,7 +22,7 @@ var errNotStuck = fmt.Errorf("%w: it has been delivered, dropped or replaced", e
 type Delivery struct {
 	// Key and Method are those that it is for. Reminder is its name, or empty for a send.
 	Key, Method, Reminder string
-	// Attempts is how many turns have failed.
+	// Attempts is how many runs of its handler have failed. It is 0 while it waits for a host that can handle it.
 	Attempts int
 	// Parked says that it waits for Retry or Drop. Otherwise it is tried again by itself.
 	Parked bool
@@ -58,7 +58,7 @@ func (id kindID) deliveryOf(entry storage.Entry) Delivery {
 		Key:      entry.Key.ID,
 		Method:   stuck.GetMethod(),
 		Reminder: string(stuck.GetReminder()),
-		Attempts: int(stuck.GetAttempts()),
+		Attempts: int(stuck.GetAttempts() - stuck.GetUnhandled()),
 		Parked:   records.IsParked(entry.Key),
 		kind:     id,
 		item:     records.StuckItem(entry.Key),

@@ -20,19 +20,15 @@ import (
 	"github.com/vertigo/vertigo/proto/wirev1"
 )
 
-// turnLimit is how long a turn may take.
-const turnLimit = 30 * time.Second
-
 var (
 	errTurnEnded      = errors.New("the turn has ended")
 	errInView         = errors.New("a view cannot send, remind, forget or delete")
 	errSetAfterDelete = errors.New("the turn changed its State after Delete, which would drop that; to start afresh, only set the State")
 	errNoTurn         = errors.New("the Turn was not made by a host")
-	errOverdue        = fmt.Errorf("%w: the turn took more than %v, and was discarded", eventbus.ErrTimeout, turnLimit)
 )
 
 // Turn is one call of a handler, and the context for whatever that does. The context ends when the handler returns,
-// after 30 s, or with the host, but not when the requester gives up. A turn that takes longer is discarded and
+// at its [TurnLimit], or with the host, but not when the requester gives up. A turn that takes longer is discarded and
 // logged, and its key stays held until it returns.
 //
 // The methods may be called from any goroutine.
@@ -96,11 +92,11 @@ func (t *Turn[S]) Sync() error {
 	return errNoTurn
 }
 
-// Attempt returns 1 on the first try of a send or reminder, and one more for each that has failed. A try that a
-// crash cut short is not counted. For a request it is 1.
+// Attempt returns 1 on the first try of a send or reminder, and one more for each run of its handler that has failed.
+// A try that a crash cut short is not counted. For a request it is 1.
 func (t *Turn[S]) Attempt() int {
 	if inner := t.inner(); inner != nil && inner.call.stored != nil {
-		return int(inner.call.stored.attempts) + 1
+		return int(inner.call.stored.attempts-inner.call.stored.unhandled) + 1
 	}
 	return 1
 }
@@ -238,21 +234,25 @@ func (t *turn) close(err error) error {
 	if t.timed && !t.host.timers.Clear(&t.limit) {
 		t.unshared = false // the timer's handler has it
 	}
-	if t.handler == nil || now < t.began.Add(turnLimit) {
+	if t.handler == nil || now < t.began.Add(t.host.turnLimit) {
 		return err
 	}
 	t.OnTimer(nil)
 	if isPanic(err) {
 		return err
 	}
-	return errOverdue
+	return t.host.overdueError()
+}
+
+func (h *host) overdueError() error {
+	return fmt.Errorf("%w: the turn took more than %v, and was discarded", eventbus.ErrTimeout, h.turnLimit)
 }
 
 // BeforeWait sets the timer for the turn's limit. On an event loop a turn that never waits does without, since the
 // watchdog reports it if it is slow.
 func (t *turn) BeforeWait() {
 	if !t.timed { // if the timers are closed, so is the turn's context
-		t.timed = t.host.timers.Set(&t.limit, t.began.Add(turnLimit), t)
+		t.timed = t.host.timers.Set(&t.limit, t.began.Add(t.host.turnLimit), t)
 	}
 }
 
@@ -260,9 +260,9 @@ func (t *turn) BeforeWait() {
 func (t *turn) OnTimer(closed error) {
 	if closed == nil && t.state.Or(overdue)&overdue == 0 {
 		c := t.call
-		t.host.kind.rt.Overruns.Add(t.host.ctx.NewIncident(c.to.address, errOverdue))
+		t.host.kind.rt.Overruns.Add(t.host.ctx.NewIncident(c.to.address, t.host.overdueError()))
 		t.host.ctx.Logger().Error("a turn has run out of time, and holds its key until it returns",
-			"address", c.to.address, "key", c.key, "limit", turnLimit)
+			"address", c.to.address, "key", c.key, "limit", t.host.turnLimit)
 	}
 }
 

@@ -55,7 +55,7 @@ func (x *turnContext) use() *turn {
 func (x *turnContext) detach() bool { return x.state.CompareAndSwap(0, detached) }
 
 func (x *turnContext) Deadline() (time.Time, bool) {
-	return x.host.kind.rt.Time(x.began.Add(turnLimit)), true
+	return x.host.kind.rt.Time(x.began.Add(x.host.turnLimit)), true
 }
 
 // Done makes a standard context, which costs a timer, only for the turns that need one.
@@ -68,7 +68,7 @@ func (x *turnContext) Done() <-chan struct{} {
 
 func (x *turnContext) Err() error {
 	t := x.use()
-	if t.scope.Peek() == nil && t.state.Load() == 0 && !x.host.ctx.Reached(core.Cancel) && x.host.kind.rt.Now() < x.began.Add(turnLimit) {
+	if t.scope.Peek() == nil && t.state.Load() == 0 && !x.host.ctx.Reached(core.Cancel) && x.host.kind.rt.Now() < x.began.Add(x.host.turnLimit) {
 		return nil
 	}
 	x.Done()

@@ -46,6 +46,10 @@ func (m *volatileState) load(*entity) (ready bool) { return true }
 
 func (m *volatileState) rest() (worthKeeping bool) { return true }
 
+func (m *volatileState) pins() bool { return len(m.reminders) > 0 }
+
+func (m *volatileState) size() int { return 0 }
+
 func (m *volatileState) drop(k *kind) (lostReminders int) {
 	lostReminders = len(m.reminders)
 	for name := range m.reminders {
@@ -71,7 +75,7 @@ func (m *volatileState) run(t *turn) error {
 			return ErrIDReused
 		}
 		t.reply = first.reply
-		return nil
+		return t.interceptRepeat()
 	}
 	if m.state == nil {
 		m.state = t.host.state.newState()

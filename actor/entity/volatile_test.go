@@ -52,12 +52,13 @@ func TestAVolatileEntityIsForgottenWhenItIsIdleOrMoves(t *testing.T) {
 			runVolatile(t, func(t *testing.T, f *fixture) {
 				d := f.serve(f.reminder, entity.MaxActive(1))
 				testutil.Must(f.add.Request(f.Ctx, "a", "first", entity.ID("x")))
-				f.do("a", "r=3m")
 				switch how {
 				case "idle":
 					time.Sleep(2*time.Minute + 1)
 				case "moved":
+					f.do("a", "r=3m")
 					testutil.OK(t, f.replace(d, f.host(nil)))
+					defer func() { testutil.Has(t, f.Log(), "and its reminders with it") }()
 				default:
 					f.expect("b", "")
 				}
@@ -66,7 +67,6 @@ func TestAVolatileEntityIsForgottenWhenItIsIdleOrMoves(t *testing.T) {
 					time.Sleep(time.Minute)
 					f.expect("a", "second")
 				}
-				testutil.Has(t, f.Log(), "and its reminders with it")
 			})
 		})
 	}

@@ -459,7 +459,11 @@ type Stuck struct {
 	// The name of a reminder.
 	Reminder []byte `protobuf:"bytes,6,opt,name=reminder,proto3" json:"reminder,omitempty"`
 	// A parked send, which has left its inbox.
-	Message       *Message `protobuf:"bytes,7,opt,name=message,proto3" json:"message,omitempty"`
+	Message *Message `protobuf:"bytes,7,opt,name=message,proto3" json:"message,omitempty"`
+	// Of the attempts, how many did not reach the handler.
+	Unhandled uint32 `protobuf:"varint,8,opt,name=unhandled,proto3" json:"unhandled,omitempty"`
+	// How many turns have run out of time since it was last parked.
+	Overruns      uint32 `protobuf:"varint,9,opt,name=overruns,proto3" json:"overruns,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -541,6 +545,20 @@ func (x *Stuck) GetMessage() *Message {
 		return x.Message
 	}
 	return nil
+}
+
+func (x *Stuck) GetUnhandled() uint32 {
+	if x != nil {
+		return x.Unhandled
+	}
+	return 0
+}
+
+func (x *Stuck) GetOverruns() uint32 {
+	if x != nil {
+		return x.Overruns
+	}
+	return 0
 }
 
 // Receipt remembers a call that had an entity.ID.
@@ -646,7 +664,7 @@ const file_storev1_entity_proto_rawDesc = "" +
 	"\battempts\x18\a \x01(\rR\battempts\"2\n" +
 	"\x06Header\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\fR\x04name\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\fR\x05value\"\xdc\x01\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value\"\x96\x02\n" +
 	"\x05Stuck\x12\x16\n" +
 	"\x06method\x18\x01 \x01(\tR\x06method\x12\x1a\n" +
 	"\battempts\x18\x02 \x01(\rR\battempts\x12\x14\n" +
@@ -654,7 +672,9 @@ const file_storev1_entity_proto_rawDesc = "" +
 	"\x04code\x18\x04 \x01(\x03H\x00R\x04code\x88\x01\x01\x12\x16\n" +
 	"\x06schema\x18\x05 \x01(\bR\x06schema\x12\x1a\n" +
 	"\breminder\x18\x06 \x01(\fR\breminder\x123\n" +
-	"\amessage\x18\a \x01(\v2\x19.vertigo.store.v1.MessageR\amessageB\a\n" +
+	"\amessage\x18\a \x01(\v2\x19.vertigo.store.v1.MessageR\amessage\x12\x1c\n" +
+	"\tunhandled\x18\b \x01(\rR\tunhandled\x12\x1a\n" +
+	"\boverruns\x18\t \x01(\rR\boverrunsB\a\n" +
 	"\x05_code\"\x91\x01\n" +
 	"\aReceipt\x12\x16\n" +
 	"\x06digest\x18\x01 \x01(\fR\x06digest\x126\n" +

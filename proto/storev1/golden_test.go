@@ -34,6 +34,7 @@ var golden = map[string]proto.Message{
 		Members: []*storev1.Member{{Lease: "l", Node: "n", Leaving: true}}, Owners: []*storev1.Ownership{{Owner: 1, Next: 1, Epoch: 2}},
 	},
 	"0a016410011a0131": &storev1.Receipt{Digest: []byte("d"), Encoding: storev1.Encoding_ENCODING_JSON, Reply: []byte("1")},
+	"40014802":         &storev1.Stuck{Unhandled: 1, Overruns: 2},
 	"0a0164220166":     &storev1.Receipt{Digest: []byte("d"), Fingerprint: []byte("f")},
 	"080212100a0e0a0a0a016e1201301801200110011a050a016d1200": &storev1.Shapes{
 		Schema: 2, Bodies: map[string]*storev1.Shape{"m": {}},

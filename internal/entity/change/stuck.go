@@ -95,6 +95,7 @@ func (b *builder) retry(r *Resolution) {
 	if r.Parked {
 		stuck := proto.CloneOf(r.Stuck)
 		stuck.Message = nil
+		stuck.Overruns = 0
 		b.removeStuck(true, r.Item)
 		b.putStuck(false, r.Item, stuck)
 	}
