@@ -2,6 +2,7 @@ package entity
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"time"
 
@@ -59,7 +60,9 @@ func (d *durableState) onLoaded(e *entity, record storage.Record, err error) {
 	if err != nil {
 		e.state = nil
 		for c := range e.queue.All() {
-			s.refuse(c, fmt.Errorf("loading the entity: %w", err))
+			if c.op != opRequest || !errors.Is(err, storeclient.ErrUnavailable) { // a request waits until its own deadline
+				s.refuse(c, fmt.Errorf("loading the entity: %w", err))
+			}
 		}
 	}
 	s.advance(e)

@@ -17,6 +17,7 @@ import (
 	"github.com/vertigo/vertigo/internal/packet"
 	"github.com/vertigo/vertigo/internal/reply"
 	"github.com/vertigo/vertigo/internal/store/records"
+	"github.com/vertigo/vertigo/internal/store/storeclient"
 	"github.com/vertigo/vertigo/proto/storev1"
 	"github.com/vertigo/vertigo/proto/wirev1"
 )
@@ -140,17 +141,25 @@ func (s *shard) findRelayed(node string, id uint64, key string) *call {
 	return nil
 }
 
-// onMailNotice notes that a key has mail or, with no key, that some may.
+// onMailNotice follows another node's word that a key has mail or, with no key, that some may. On a store that lags
+// it first makes a commit, or the read could miss the send, which would then wait for the next search.
 func (s *shard) onMailNotice(key, sender string) {
-	switch {
-	case s.state() != owned: // its next owner looks as it begins
+	if s.state() != owned { // its next owner looks as it begins
 		return
-	case key == "":
-		s.deliveries.SearchMail()
-	default:
-		s.deliveries.NoteMail(key, sender)
 	}
-	s.deliveries.Pump()
+	note := func(error) {
+		if key == "" {
+			s.deliveries.SearchMail()
+		} else {
+			s.deliveries.NoteMail(key, sender)
+		}
+		s.deliveries.Pump()
+	}
+	if client := s.kind.client; client.Traits().Lags {
+		client.Submit(&storeclient.Change{Done: note})
+	} else {
+		note(nil)
+	}
 }
 
 // announceClosing lets the nodes that may call this one send elsewhere whatever it has not answered. By now each call

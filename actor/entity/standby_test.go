@@ -72,3 +72,16 @@ func TestANewLeaseCommitsNothingForAShardOfTheOldOne(t *testing.T) {
 		f.expect("cold", "")
 	})
 }
+
+func TestARequestToAColdKeyWaitsForTheStoreUntilItsOwnDeadline(t *testing.T) {
+	view := storetest.Shared(storage.NewMemory())
+	runOn(t, &faultyStore{Backend: view}, durableJournals, func(t *testing.T, f *fixture) {
+		f.serve(nil)
+		view.FailReads(true)
+		time.AfterFunc(40*time.Second, func() { view.FailReads(false) })
+		hasty := f.add.RequestAsync(f.Ctx, "cold", "hasty", eventbus.Timeout(20*time.Second))
+		testutil.Must(f.add.Request(f.Ctx, "cold", "patient", eventbus.Timeout(50*time.Second)))
+		failsWith(t, f.outcome(hasty), eventbus.ErrTimeout, false)
+		f.expect("cold", "patient")
+	})
+}

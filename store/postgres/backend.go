@@ -49,7 +49,9 @@ func newBackend(config *pgxpool.Config) (_ *backend, err error) {
 	return b, nil
 }
 
-func (*backend) Traits() storage.Traits { return storage.Traits{Name: "PostgreSQL"} }
+func (b *backend) Traits() storage.Traits {
+	return storage.Traits{Name: "PostgreSQL", Readers: int(b.readers.Stat().MaxConns())}
+}
 
 // errLost marks the failure of a call whose connection broke.
 var errLost = errors.New("the connection to PostgreSQL was lost")

@@ -202,5 +202,8 @@ func (h *history) checkDeliveries(effects map[string]int) {
 		}
 		slowest = max(slowest, wait)
 	}
+	if h.graceful && slowest > longestCall {
+		h.t.Errorf("a delivery took %v, though nothing failed", slowest)
+	}
 	h.t.Logf("%d calls, %d turns, %d effects; the slowest delivery took %v", len(h.ended), len(h.turns)-1, len(effects), slowest)
 }

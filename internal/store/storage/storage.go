@@ -66,6 +66,8 @@ type Traits struct {
 	Lags bool
 	// RetriesReads says that a read repeats itself until its context ends, so one that fails is not worth another try.
 	RetriesReads bool
+	// Readers is how many reads can run at once, or zero for any number.
+	Readers int
 	// GroupWrites is how many writes a commit may have for sure, or zero for any number.
 	GroupWrites int
 	// CostlyCommits says that much of a commit's time is the same whatever it holds, so a fuller group is worth a wait.

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/vertigo/vertigo"
@@ -112,6 +113,25 @@ func (s *silent) Keys(ctx context.Context, _ storage.Range) ([]storage.Key, erro
 	return nil, storetest.ErrInjected
 }
 
+func TestSlowListingsHoldUpNoLoadAndEndWithTheirCallers(t *testing.T) {
+	for readers, listings := range map[int]int32{0: 6, 4: 3} {
+		backend := &silent{Backend: storage.NewMemory()}
+		run(t, storetest.New(backend, storage.Traits{RetriesReads: true, Readers: readers}), func(t *testing.T, f fixture) {
+			var callers sync.WaitGroup
+			for range 16 {
+				callers.Go(func() {
+					testutil.Is(t, testutil.Err(f.Keys(testutil.Within(t, ctx, 4*time.Second), storage.Range{})), context.DeadlineExceeded)
+				})
+			}
+			synctest.Wait()
+			testutil.Takes(t, 0, func() { testutil.Must(f.Get(ctx, key("a"))) })
+			callers.Wait()
+			time.Sleep(time.Minute)
+			testutil.Equal(t, backend.calls.Load(), listings)
+		})
+	}
+}
+
 func TestOneLayerRepeatsAReadWithTheSamePatience(t *testing.T) {
 	for retries, calls := range map[bool]int32{false: 3, true: 1} {
 		backend := &silent{Backend: storage.NewMemory()}
@@ -165,7 +185,8 @@ func TestRecordsYieldsEveryRecordOfEveryShard(t *testing.T) {
 		for _, err := range f.Records(ctx, storage.MapValues, "m") {
 			errs = append(errs, err)
 		}
-		testutil.Are(t, errs, storetest.ErrInjected)
+		testutil.Equal(t, len(errs), 1)
+		testutil.Is(t, errs[0], storetest.ErrInjected)
 	})
 }
 

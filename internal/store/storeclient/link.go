@@ -3,6 +3,7 @@ package storeclient
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/vertigo/vertigo/internal/backoff"
@@ -17,6 +18,9 @@ const (
 	readPatience = 15 * time.Second
 	maxTries     = 8
 )
+
+// ErrUnavailable marks a read that a server has failed for as long as one is tried. A later one may succeed.
+var ErrUnavailable = errors.New("the store is not answering")
 
 // link is what the client's parts share: the backend, and the patience that it is due. Only open writes it, before
 // any part is used.
@@ -33,7 +37,7 @@ type link struct {
 // patience is how the client meets a backend's failures.
 type patience struct {
 	commitTimeout, readTimeout time.Duration // of one call, or zero for none
-	readPatience               time.Duration // for which a read that fails is repeated
+	repeatsReads               bool          // that fail, for readPatience
 	commitTries                int
 	pauses                     backoff.Policy
 }
@@ -50,7 +54,7 @@ func patienceFor(traits storage.Traits) patience {
 		p.readTimeout = readPatience
 	} else {
 		p.readTimeout = callTimeout
-		p.readPatience = readPatience
+		p.repeatsReads = true
 	}
 	return p
 }
@@ -81,7 +85,10 @@ func retry[T any](l *link, read func(context.Context) (T, error)) (result T, err
 		ctx, cancel := l.within(l.readTimeout)
 		result, err = read(ctx)
 		cancel()
-		if err == nil || time.Since(began) >= l.readPatience || l.pause(tries) != nil {
+		if err != nil && !l.traits.Exclusive && time.Since(began) >= readPatience {
+			return result, fmt.Errorf("%w: %w", ErrUnavailable, err)
+		}
+		if err == nil || !l.repeatsReads || l.pause(tries) != nil {
 			return result, err
 		}
 	}

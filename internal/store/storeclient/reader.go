@@ -11,23 +11,27 @@ import (
 )
 
 const (
-	maxReaders = 8
+	// maxReaders is how many reads run at once, and maxListings how many of those may be of ranges, which can be slow.
+	maxReaders  = 8
+	maxListings = 6
 	// maxLoads is how many keys one call of the backend reads.
 	maxLoads = 128
 )
 
 // reader runs reads on a few goroutines, so that no event loop blocks.
 //
-// mu guards jobs, loads and running. Whoever queues a job starts a goroutine unless the most are running, and a
-// goroutine leaves only when it finds no job, both under mu. So no job is left without one. A close fails the jobs
-// and does not drop them, so every caller is answered.
+// mu guards the fields below it. Whoever queues a job starts a goroutine unless the most are running, and a goroutine
+// leaves only when it finds no job that may begin, both under mu. A listing that may not begin waits for one that is
+// running, whose goroutine then looks again. So no job is left without one. A close fails the jobs and does not drop
+// them, so every caller is answered.
 type reader struct {
 	link *link
 
-	mu      sync.Mutex
-	jobs    container.FIFO[func()]
-	loads   []load // a job is queued for each maxLoads of them
-	running int
+	mu               sync.Mutex
+	loads            []load
+	loadJobs         int // one is counted for each maxLoads of them
+	listings         container.FIFO[func()]
+	running, listing int
 }
 
 type load struct {
@@ -35,25 +39,57 @@ type load struct {
 	done func(storage.Record, error)
 }
 
-// startJob's caller holds mu.
-func (r *reader) startJob(job func()) {
-	r.jobs.Push(job)
+// startReader follows the queueing of a job. The caller holds mu.
+func (r *reader) startReader() {
 	if r.running < maxReaders {
 		r.running++
 		r.link.rt.Go(role, r.runJobs)
 	}
 }
 
+// runJobs lets the two sorts of job take turns, so that neither starves.
 func (r *reader) runJobs() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for r.jobs.Len() > 0 {
-		job := r.jobs.Pop()
-		r.mu.Unlock()
-		job()
-		r.mu.Lock()
+	for ran := true; ran; {
+		loaded := r.runLoadJob()
+		ran = r.runListing() || loaded
 	}
 	r.running--
+}
+
+// runLoadJob and runListing report whether there was a job. They unlock mu while it runs.
+
+func (r *reader) runLoadJob() bool {
+	if r.loadJobs == 0 {
+		return false
+	}
+	r.loadJobs--
+	r.mu.Unlock()
+	defer r.mu.Lock()
+	r.runLoads()
+	return true
+}
+
+// listingRoom leaves one of the backend's readers for loads and for the watcher of leases, if it has more than one.
+func (r *reader) listingRoom() int {
+	if readers := r.link.traits.Readers; readers > 0 {
+		return min(max(readers-1, 1), maxListings)
+	}
+	return maxListings
+}
+
+func (r *reader) runListing() bool {
+	if r.listings.Len() == 0 || r.listing == r.listingRoom() {
+		return false
+	}
+	job := r.listings.Pop()
+	r.listing++
+	r.mu.Unlock()
+	job()
+	r.mu.Lock()
+	r.listing--
+	return true
 }
 
 // Load reads a record, together with others, and calls done on a goroutine that it must not block. It never waits.
@@ -62,7 +98,8 @@ func (r *reader) Load(key storage.Key, done func(storage.Record, error)) {
 	defer r.mu.Unlock()
 	r.loads = append(r.loads, load{key, done})
 	if len(r.loads)%maxLoads == 1 {
-		r.startJob(r.runLoads)
+		r.loadJobs++
+		r.startReader()
 	}
 }
 
@@ -118,11 +155,16 @@ func (r *result[T]) await(ctx context.Context) (none T, _ error) {
 func await[T any](ctx context.Context, r *reader, read func(context.Context) (T, error)) (T, error) {
 	answer := new(result[T])
 	r.mu.Lock()
-	r.startJob(func() {
+	r.listings.Push(func() {
+		if ctx.Err() != nil { // its caller has left
+			answer.set(*new(T), ctx.Err())
+			return
+		}
 		value, err := retry(r.link, read)
 		r.link.rt.Yield()
 		answer.set(value, err)
 	})
+	r.startReader()
 	r.mu.Unlock()
 	return answer.await(ctx)
 }
