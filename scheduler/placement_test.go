@@ -106,19 +106,33 @@ func whereIs(ctx *vertigo.Context) string {
 
 func hogAfterMoving() { time.Sleep(time.Minute) }
 
+// moveInAWait has other block the mover's loop while that waits, and returns the loop. A loop that happens to be
+// searching may steal other first, and then it tries again.
+func moveInAWait(t *testing.T, mover, other *vertigo.Context) (from string) {
+	for range 100 {
+		from = whereIs(mover)
+		testutil.Is(t, other.Post(func() { time.Sleep(1500 * time.Millisecond) }), nil)
+		testutil.Is(t, vertigo.Sleep(mover, time.Second), nil)
+		if whereIs(mover) != from {
+			break
+		}
+		testutil.Is(t, vertigo.Sleep(mover, time.Second), nil)
+	}
+	return from
+}
+
 func TestATaskThatMovesInAWaitIsNamedWhereItRuns(t *testing.T) {
 	var reports testutil.List[scheduler.Blocked]
 	testutil.Run(t, func(t *testing.T, r *testutil.Runtime) {
 		mover, d := r.Instance(deploy.TaskLimit(100 * time.Millisecond))
 		other, _ := r.Instance()
-		var before string
+		movedFrom := make(chan string, 1)
 		testutil.OK(t, mover.Post(func() {
-			before = whereIs(mover)
-			testutil.Is(t, other.Post(func() { time.Sleep(1500 * time.Millisecond) }), nil) // it takes this loop
-			testutil.Is(t, vertigo.Sleep(mover, time.Second), nil)
+			movedFrom <- moveInAWait(t, mover, other)
 			hogAfterMoving()
 		}))
-		time.Sleep(1150 * time.Millisecond)
+		before := <-movedFrom
+		time.Sleep(150 * time.Millisecond)
 		synctest.Wait()
 		now := whereIs(mover)
 		testutil.Equal(t, now != before, true)

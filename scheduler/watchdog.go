@@ -46,8 +46,8 @@ type watchdog struct {
 type watch struct {
 	seen       bool
 	since      time.Time
-	nextReport time.Duration
-	block      *block // nil until it is over its limit
+	nextReport time.Duration // zero until the first
+	block      *block        // nil until it is over its limit
 }
 
 // overdue is a task over its limit.
@@ -116,7 +116,7 @@ func (w *watchdog) check(now time.Time) []overdue {
 	var found []overdue
 	look := func(t *watch, role executor.Role, limit time.Duration, owner *core.Context, goroutine int64, same bool) {
 		if !same || !t.seen {
-			*t = watch{seen: true, since: now, nextReport: limit}
+			*t = watch{seen: true, since: now} // without limit, which may be that of the task before
 			return
 		}
 		running := now.Sub(t.since)
