@@ -129,6 +129,16 @@ linters:
             - github.com/vertigo/vertigo/internal/store/storeclient
             - github.com/vertigo/vertigo/internal/timer
           deny: *project
+        quota:
+          list-mode: lax
+          files: ["**/internal/entity/quota/*.go", "!$test"]
+          allow:
+            - github.com/vertigo/vertigo/internal/core
+            - github.com/vertigo/vertigo/internal/executor
+            - github.com/vertigo/vertigo/internal/store/records
+            - github.com/vertigo/vertigo/internal/store/storage
+            - github.com/vertigo/vertigo/internal/timer
+          deny: *project
         store:
           list-mode: lax
           files: ["${config-path}/store/*.go", "${config-path}/store/*/*.go", "!$test"]

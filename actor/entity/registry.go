@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/vertigo/vertigo/internal/core"
-	"github.com/vertigo/vertigo/internal/entity/delivery"
+	"github.com/vertigo/vertigo/internal/entity/quota"
 	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/peers"
 	"github.com/vertigo/vertigo/internal/stopping"
@@ -23,7 +23,7 @@ var role = executor.NewRole("entity")
 type registry struct {
 	rt      *core.Runtime
 	timers  timer.Queue
-	inboxes delivery.Limiter
+	inboxes quota.Limiter
 	shapes  sync.Map    // from a durable kind's name to its *kindShapes
 	ctx     std.Context // ends as the runtime's close does
 	cancel  std.CancelFunc

@@ -11,7 +11,7 @@ import (
 
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/internal/entity/change"
-	"github.com/vertigo/vertigo/internal/entity/delivery"
+	"github.com/vertigo/vertigo/internal/entity/quota"
 	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storeclient"
@@ -77,7 +77,7 @@ func (c *call) send(ctx std.Context) (err error) {
 func (c *call) checkInbox(ctx std.Context, client *storeclient.Client, fromDelivery bool) error {
 	hasRoom, err := registries.Of(c.from.Runtime()).inboxes.Take(ctx, client, c.location(), fromDelivery)
 	if err == nil && !hasRoom {
-		return fmt.Errorf("%w: the entity's inbox has %d sends", eventbus.ErrFull, delivery.MaxInbox)
+		return fmt.Errorf("%w: the entity's inbox has %d sends", eventbus.ErrFull, quota.MaxInbox)
 	}
 	return err
 }

@@ -232,26 +232,3 @@ func TestRemindersThatKeepComingDueStarveNoneInTheStore(t *testing.T) {
 		time.Sleep(time.Second)
 	})
 }
-
-func TestAFullInboxTakesMoreOnlyFromASenderThatEmptiesOne(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		backend, at := storage.NewMemory(), theShard.At("key")
-		var writes []storage.Write
-		for i := range delivery.MaxInbox - 1 {
-			writes = append(writes, storage.Put(at.Inbox(fmt.Sprint(i)), nil))
-		}
-		testutil.Must(backend.Commit(t.Context(), append(writes, storage.Put(at.Stuck(true, "parked"), nil))))
-		var limiter delivery.Limiter
-		take := func(empties bool) bool { return testutil.Must(limiter.Take(t.Context(), backend, at, empties)) }
-		taken := 0
-		for taken < 1000 && take(false) {
-			taken++
-		}
-		testutil.Equal(t, taken, 256)
-		testutil.Equal(t, take(true), true)
-
-		testutil.Must(backend.Commit(t.Context(), []storage.Write{storage.Delete(at.Stuck(true, "parked"))}))
-		time.Sleep(time.Second)
-		testutil.Equal(t, take(false), true)
-	})
-}

@@ -1,4 +1,5 @@
-package delivery
+// Package quota bounds how many sends an entity may have stored.
+package quota
 
 import (
 	"context"
@@ -20,6 +21,11 @@ const (
 	recountAfter = 50 * time.Millisecond
 	maxQuotas    = 1 << 16
 )
+
+// Store is where inboxes are counted.
+type Store interface {
+	Keys(context.Context, storage.Range) ([]storage.Key, error)
+}
 
 // Limiter bounds inboxes without reading one for each send. For the keys that were sent to lately, it has how many
 // more each may be sent before it is counted again. Sends from other nodes, and those that have not been committed,
