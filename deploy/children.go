@@ -16,10 +16,12 @@ const startGrace = time.Second
 
 // children is the children of one life of an instance, or the deployments that have no parent.
 type children struct {
-	manager *Manager
-	parent  *core.Context
-	members container.List[*Deployment] // guarded by the manager's mutex
-	link    container.Link[core.Resource]
+	manager  *Manager
+	parent   *core.Context
+	members  container.List[*Deployment] // guarded by the manager's mutex, as are byName and shrinker
+	byName   map[string]*namesakes
+	shrinker container.Shrinker[string, *namesakes]
+	link     container.Link[core.Resource]
 }
 
 type childrenKey struct{}

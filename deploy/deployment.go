@@ -17,13 +17,15 @@ import (
 
 // Deployment is the running instances of one verticle. Its methods may be called from any goroutine.
 type Deployment struct {
-	manager  *Manager
-	id       string
-	parent   *core.Context // nil at the top of the tree
-	siblings *children
-	link     container.Link[*Deployment] // guarded by the manager's mutex, as is listed
-	listed   uint64                      // its place in the order of deployment, or zero before it has started
-	admitted uint64                      // orders those that have not
+	manager   *Manager
+	id        string
+	parent    *core.Context // nil at the top of the tree
+	siblings  *children
+	link      container.Link[*Deployment] // guarded by the manager's mutex, as is listed
+	listed    uint64                      // its place in the order of deployment, or zero before it has started
+	admitted  uint64                      // orders those that have not
+	namesakes *namesakes
+	ordinal   int // its place among those
 
 	mu           sync.Mutex
 	current      *generation

@@ -98,9 +98,11 @@ func (m *Manager) admit(d *Deployment, g *generation) error {
 	m.started++
 	m.byID[d.id], d.admitted = d, m.started
 	d.siblings.members.Push(&d.link, d)
+	d.siblings.enrol(d, g.group.Name)
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	m.mu.Unlock()
+	g.group.Lasting = lastingID(d.parent, g.group.Name, d.ordinal)
 	d.current = g
 	g.spawn()
 	return nil
@@ -126,6 +128,7 @@ func (m *Manager) forget(d *Deployment) {
 	defer m.mu.Unlock()
 	m.shrinker.Delete(&m.byID, d.id)
 	d.siblings.members.Remove(&d.link)
+	d.siblings.strike(d)
 }
 
 // encloses reports whether c belongs to d or to a descendant.

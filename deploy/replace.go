@@ -45,6 +45,7 @@ func (d *Deployment) startSuccessor(ctx std.Context, from source, configure inst
 	if err != nil {
 		return nil, err
 	}
+	g.group.Lasting = old.group.Lasting
 	g.group.StandBy(&old.group)
 	if err := d.unlessStopping(g.spawn); err != nil {
 		g.release()

@@ -7,10 +7,11 @@ import (
 )
 
 // Group is what the instances of one deployment have in common. A replacement is a new group with the
-// same ID. The exported fields do not change once an instance exists.
+// same ID and Lasting. The exported fields do not change once an instance exists.
 type Group struct {
 	ID           string // empty outside deployments
 	Name         string // for people: the name deployed, or the verticle's type
+	Lasting      string // 16 bytes that, unlike ID, are the same at each start of a program, and so on each node that runs it
 	Count        int
 	Config       []byte // JSON, or nil
 	Serial       bool
