@@ -1,7 +1,7 @@
 // Bench runs the same workloads on Vertigo, on stock protoactor, and on plain goroutines and channels.
 // The contenders take turns in one process, every count is checked, and it prints medians and ratios.
 //
-//	go run ./test/bench [-rounds N] [-only NAME,...] [-scale F] [-cpuprofile FILE]
+//	go run ./test/bench [-rounds N] [-only NAME,...] [-store NAME,...] [-scale F] [-cpuprofile FILE]
 package main
 
 import (
@@ -21,6 +21,7 @@ type options struct {
 	rounds    int
 	scale     float64
 	only      []string
+	stores    []string
 	contender string
 }
 
@@ -51,17 +52,23 @@ func sections() []section {
 		{[]string{"stored"}, runStored},
 		{[]string{"cluster"}, runCluster},
 		{[]string{"shared"}, runShared},
+		{storeWorkloadNames(), runStoreWorkloads},
 	}
 }
 
 func main() {
 	holdIfAsked()
+	serveIfAsked()
 	var opts options
 	flag.IntVar(&opts.rounds, "rounds", 5, "how many times each contender runs each workload")
 	flag.Float64Var(&opts.scale, "scale", 1, "multiply the length of each run by this")
 	flag.StringVar(&opts.contender, "contender", "", "run the workloads on this contender alone, for profiling")
 	flag.Func("only", "run only these, separated by commas: "+strings.Join(allNames(), ", "), func(list string) error {
 		opts.only = strings.Split(list, ",")
+		return nil
+	})
+	flag.Func("store", "run "+strings.Join(storeWorkloadNames(), ", ")+" only on these: "+strings.Join(storeNames, ", "), func(list string) error {
+		opts.stores = strings.Split(list, ",")
 		return nil
 	})
 	profile := flag.String("cpuprofile", "", "write a CPU profile to this file")
@@ -105,6 +112,11 @@ func run(out io.Writer, opts options) error {
 	for _, name := range opts.only {
 		if !slices.Contains(allNames(), name) {
 			return fmt.Errorf("there is no %q; choose from %s", name, strings.Join(allNames(), ", "))
+		}
+	}
+	for _, name := range opts.stores {
+		if !slices.Contains(storeNames, name) {
+			return fmt.Errorf("there is no store %q; choose from %s", name, strings.Join(storeNames, ", "))
 		}
 	}
 	fmt.Fprintf(out, "%s %s/%s, GOMAXPROCS %d, median of %d\n",

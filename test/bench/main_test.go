@@ -1,6 +1,7 @@
 package main
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -9,6 +10,7 @@ import (
 
 func TestMain(m *testing.M) {
 	holdIfAsked()
+	serveIfAsked()
 	m.Run()
 }
 
@@ -23,10 +25,17 @@ func TestEveryWorkloadRunsAndCounts(t *testing.T) {
 	if err := run(&out, opts); err != nil {
 		t.Fatal(err)
 	}
-	for _, name := range append(workloadNames(), "growth", "overload") {
+	for _, name := range slices.Concat(workloadNames(), storeWorkloadNames(), []string{"growth", "overload"}) {
 		if !strings.Contains(out.String(), name) {
 			t.Errorf("the report lacks %s:\n%s", name, &out)
 		}
+	}
+}
+
+func TestUnknownStoreIsRefused(t *testing.T) {
+	err := run(new(strings.Builder), options{rounds: 1, scale: 1, stores: []string{"tape"}})
+	if err == nil || !strings.Contains(err.Error(), replicatedStore) {
+		t.Fatalf("got %v, want the list of stores", err)
 	}
 }
 

@@ -75,7 +75,10 @@ func offerLoad(load float64, length, after time.Duration) (outcomes []outcome, e
 	}
 
 	outcomes = append(schedule(0, length, load*nominalRate), schedule(length, length+after, recoveryLoad*nominalRate)...)
-	requestOnSchedule(ctx, outcomes)
+	requestOnSchedule(outcomes, func(o *outcome) error {
+		_, err := loaded.Request(ctx, o, eventbus.Timeout(overloadTimeout))
+		return err
+	})
 	for i := range outcomes {
 		if err := outcomes[i].err; err != nil && !errors.Is(err, eventbus.ErrTimeout) && !errors.Is(err, eventbus.ErrFull) {
 			return nil, err
@@ -92,18 +95,21 @@ func schedule(from, until time.Duration, perSecond float64) (requests []outcome)
 }
 
 // requestOnSchedule makes each request when it is due, however many are unanswered, and fills in its outcome.
-func requestOnSchedule(ctx context.Context, requests []outcome) {
+// It returns the longest that it fell behind.
+func requestOnSchedule(requests []outcome, request func(*outcome) error) (late time.Duration) {
 	var callers sync.WaitGroup
 	began := time.Now()
 	for i := range requests {
 		o := &requests[i]
 		time.Sleep(o.due - time.Since(began))
+		late = max(late, time.Since(began)-o.due)
 		callers.Go(func() {
-			_, o.err = loaded.Request(ctx, o, eventbus.Timeout(overloadTimeout))
+			o.err = request(o)
 			o.ended = time.Since(began)
 		})
 	}
 	callers.Wait()
+	return late
 }
 
 func successRate(outcomes []outcome, from, until time.Duration) float64 {
