@@ -43,6 +43,7 @@ func TestAFullInboxRefusesSendsAndLosesNone(t *testing.T) {
 		accepted := 0
 		for accepted < 1000 && f.add.Send(f.Ctx, "a", strconv.Itoa(accepted)) == nil {
 			accepted++
+			synctest.Wait() // for a count that it has begun
 		}
 		failsWith(t, f.add.Send(f.Ctx, "a", "x"), eventbus.ErrFull, false)
 		testutil.Equal(t, accepted >= 300, true)

@@ -43,6 +43,7 @@ func init() { registries = core.NewService(newRegistry) } // whose hooks lead ba
 func newRegistry(rt *core.Runtime) *registry {
 	r := &registry{rt: rt}
 	r.timers.Init(rt)
+	r.inboxes.Init(rt)
 	r.byName.Store(new(map[string]kindsOfName))
 	r.ctx, r.cancel = std.WithCancel(std.Background())
 	rt.Collectors.Add(r.collect)

@@ -1,13 +1,19 @@
-// Package quota bounds how many sends an entity may have stored.
+// Package quota bounds how many sends an entity may have stored, without reading its inbox for each.
+//
+// A key that is sent little only moves a tally. One that is sent more gets an estimate: its last count, and what this
+// node has sent since. Counts run in the background, one at a time for a key, with pauses many times their length.
+// Only a count refuses a send, since an estimate does not see what has been delivered. Sends from other nodes, and
+// those that have not been committed, are not seen until a later count.
 package quota
 
 import (
 	"context"
-	"hash/maphash"
-	"slices"
+	"maps"
+	"strings"
 	"sync"
-	"time"
 
+	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storage"
 )
@@ -15,91 +21,107 @@ import (
 const (
 	// MaxInbox is about how many sends, waiting or parked, a key may have.
 	MaxInbox = 65_536
-	// uncountedSends is how many a key is sent before its inbox is counted, so that most never are.
-	uncountedSends = 256
-	// recountAfter is how long a full inbox is taken to be so.
-	recountAfter = 50 * time.Millisecond
-	maxQuotas    = 1 << 16
+	// maxEstimates is how many keys have one.
+	maxEstimates = 1 << 14
 )
 
-// Store is where inboxes are counted.
+var role = executor.NewRole("entity")
+
+// Store is where inboxes are counted. Its calls return once the runtime has closed.
 type Store interface {
 	Keys(context.Context, storage.Range) ([]storage.Key, error)
 }
 
-// Limiter bounds inboxes without reading one for each send. For the keys that were sent to lately, it has how many
-// more each may be sent before it is counted again. Sends from other nodes, and those that have not been committed,
-// are not seen until then. The zero value is ready, for any goroutine.
+// Limiter bounds the inboxes to which a runtime sends. After Init it is for any goroutine.
 type Limiter struct {
-	mu     sync.Mutex
-	seed   maphash.Seed
-	quotas map[uint64]quota
+	rt *core.Runtime
+
+	mu        sync.Mutex // guards the estimates' fields too
+	tallies   *tallies
+	estimates map[records.Location]*estimate
 }
 
-type quota struct {
-	left      int // for most senders
-	leftTwice int // for those that may fill the inbox to twice the limit
-	fullUntil time.Time
-}
-
-func (q quota) hasRoom(twice bool) bool { return q.left > 0 || twice && q.leftTwice > 0 }
+// Init comes before any other call.
+func (l *Limiter) Init(rt *core.Runtime) { l.rt = rt }
 
 // Take counts one send to an entity, and reports false if there is no room for it. A sender that empties an inbox may
 // fill another, or its own, to twice the limit, since otherwise a full one that needs to send could never drain.
+//
+// It waits for a count only if the inbox may be full.
 func (l *Limiter) Take(ctx context.Context, store Store, to records.Location, fromDelivery bool) (bool, error) {
-	had := l.update(to, func(q *quota) {
-		q.left = max(q.left-1, 0)
-		q.leftTwice = max(q.leftTwice-1, 0)
-	})
-	if had.hasRoom(fromDelivery) || time.Now().Before(had.fullUntil) {
-		return had.hasRoom(fromDelivery), nil
+	limit := MaxInbox
+	if fromDelivery {
+		limit *= 2
 	}
-	count, err := countInbox(ctx, store, to)
-	if err != nil {
-		return false, err
-	}
-	counted := quota{left: allowance(MaxInbox - count), leftTwice: allowance(2*MaxInbox - count)}
-	if !counted.hasRoom(fromDelivery) {
-		counted.fullUntil = time.Now().Add(recountAfter)
-	}
-	l.update(to, func(q *quota) { *q = counted })
-	return counted.hasRoom(fromDelivery), nil
-}
-
-// allowance is only half the room, since as much again may be on its way to the store. But it is never so little
-// that each send to a nearly full inbox reads all of it.
-func allowance(room int) int {
-	if room <= 0 {
-		return 0
-	}
-	return max(room/2, uncountedSends)
-}
-
-// update returns the quota as it was.
-func (l *Limiter) update(of records.Location, edit func(*quota)) quota {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.quotas == nil || len(l.quotas) >= maxQuotas {
-		l.seed = maphash.MakeSeed()
-		l.quotas = map[uint64]quota{}
+	e := l.estimates[to]
+	if e == nil {
+		if l.tallies == nil {
+			l.tallies = new(tallies)
+		}
+		if !l.tallies.add(to) {
+			return true, nil
+		}
+		e = l.addEstimate(to)
 	}
-	hash := maphash.Comparable(l.seed, of)
-	had, known := l.quotas[hash]
-	if !known {
-		had = quota{left: uncountedSends, leftTwice: uncountedSends}
+	for waited := false; !e.admits(limit); waited = true {
+		if e.counted >= limit && (waited || l.rt.Now() < e.freshUntil) {
+			return false, nil
+		}
+		l.startCount(store, e)
+		err := e.waiters.Wait(ctx, &l.mu, struct{}{})
+		if err == nil {
+			err = e.err
+		}
+		if err != nil {
+			return false, err
+		}
 	}
-	now := had
-	edit(&now)
-	l.quotas[hash] = now
-	return had
+	e.sent++
+	if e.wantsCount(limit) && l.rt.Now() >= e.freshUntil {
+		l.startCount(store, e)
+	}
+	return true, nil
 }
 
-func countInbox(ctx context.Context, store Store, of records.Location) (int, error) {
-	waiting, err := store.Keys(ctx, of.All(storage.Inboxes))
-	if err != nil {
-		return 0, err
+// addEstimate makes room if need be, at the cost of the inboxes that are far from full. The caller holds mu.
+func (l *Limiter) addEstimate(of records.Location) *estimate {
+	if len(l.estimates) >= maxEstimates {
+		maps.DeleteFunc(l.estimates, func(_ records.Location, e *estimate) bool {
+			return !e.counting && e.counted+e.sent < MaxInbox/2
+		})
+		maps.DeleteFunc(l.estimates, func(_ records.Location, e *estimate) bool {
+			return !e.counting && len(l.estimates) > maxEstimates*3/4 // its tally soon brings it back
+		})
 	}
-	stuck, err := store.Keys(ctx, of.All(storage.Stuck))
-	parked := slices.DeleteFunc(stuck, func(key storage.Key) bool { return !records.IsParked(key) })
-	return len(waiting) + len(parked), err
+	if l.estimates == nil {
+		l.estimates = map[records.Location]*estimate{}
+	}
+	of.Key = strings.Clone(of.Key) // which may be part of something large
+	e := &estimate{of: of}
+	l.estimates[of] = e
+	return e
+}
+
+// startCount does nothing if one is running, whose end wakes the waiters under mu. The caller holds mu.
+func (l *Limiter) startCount(store Store, e *estimate) {
+	if e.counting {
+		return
+	}
+	e.counting = true
+	sentBefore := e.sent
+	began := l.rt.Now()
+	l.rt.Go(role, func() {
+		count, err := countInbox(store, e.of)
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		e.counting = false
+		e.err = err
+		e.pace(began, l.rt.Now())
+		if err == nil {
+			e.correct(count, sentBefore)
+		}
+		e.waiters.WakeAll()
+	})
 }
