@@ -27,27 +27,47 @@ func (k *Keeper) pass(ctx context.Context, began timer.Instant) error {
 			return err
 		}
 	}
-	o, version, err := k.read(ctx)
+	record, err := k.client.Get(ctx, k.config.Key)
 	if err != nil {
 		return err
 	}
+	o, want, err := k.reconcile(ctx, record)
+	if err != nil {
+		return err
+	}
+	if want.takesShards || k.config.Shards.Hosted() || slices.Contains(o.Members, want.self) {
+		k.poll()
+	}
+	return cmp.Or(k.config.Shards.Serve(ctx), k.checkHosted(ctx, o, want, began))
+}
+
+// reconcile has the shards follow the record, and writes what this node wants changed. It returns the record as it then is.
+func (k *Keeper) reconcile(ctx context.Context, record storage.Record) (*records.Owners, *intent, error) {
+	last := k.settled
+	if k.isStillSettled(ctx, record) {
+		return last.owners, last.want, nil
+	}
+	k.settled = nil
+	o, err := records.DecodeOwners(record.Value)
+	if err != nil {
+		return nil, nil, err
+	}
 	if !k.apply(o, true) {
-		return storage.ErrConflict // the read lags behind a notice
+		return nil, nil, storage.ErrConflict // the read lags behind a notice
 	}
 	want, err := k.intent(ctx, o)
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
-	if next := nextRecord(o, want); next != nil {
-		if err := k.write(ctx, o, next, version); err != nil {
-			return err
-		}
-		o = next
+	for i, s := range o.Shards {
+		want.drained[i] = k.config.Shards.Drained(uint16(i), s.Epoch)
 	}
-	if want.takesShards || k.config.Shards.Hosted() || slices.Contains(o.Members, want.self) {
-		k.wakeIn(hostPoll)
+	next := nextRecord(o, want)
+	if next != nil {
+		return next, want, k.write(ctx, o, next, record.Version)
 	}
-	return cmp.Or(k.config.Shards.Serve(ctx), k.checkHosted(ctx, o, want, began))
+	k.settle(record, o, want)
+	return o, want, nil
 }
 
 // takeLease opens the store if need be, and notes the lease that this node has now.
@@ -67,13 +87,12 @@ func (k *Keeper) takeLease(ctx context.Context) error {
 	return nil
 }
 
-func (k *Keeper) read(ctx context.Context) (_ *records.Owners, version uint64, _ error) {
+func (k *Keeper) read(ctx context.Context) (*records.Owners, error) {
 	record, err := k.client.Get(ctx, k.config.Key)
 	if err != nil {
-		return nil, 0, err
+		return nil, err
 	}
-	o, err := records.DecodeOwners(record.Value)
-	return o, record.Version, err
+	return records.DecodeOwners(record.Value)
 }
 
 func (k *Keeper) write(ctx context.Context, old, next *records.Owners, version uint64) error {
@@ -96,6 +115,7 @@ func (k *Keeper) write(ctx context.Context, old, next *records.Owners, version u
 	return nil
 }
 
+// intent leaves out which shards have drained.
 func (k *Keeper) intent(ctx context.Context, o *records.Owners) (*intent, error) {
 	want := &intent{self: records.Member{Lease: k.lease.ID}, dead: map[records.Member]bool{}}
 	if k.peers != nil {
@@ -116,9 +136,6 @@ func (k *Keeper) intent(ctx context.Context, o *records.Owners) (*intent, error)
 		want.takesShards = want.takesShards && isMember && len(live) == 1
 	case !isMember && want.takesShards:
 		want.takesShards = k.reaches(live)
-	}
-	for i, s := range o.Shards {
-		want.drained[i] = k.config.Shards.Drained(uint16(i), s.Epoch)
 	}
 	return want, nil
 }
@@ -153,7 +170,7 @@ func (k *Keeper) checkHosted(ctx context.Context, o *records.Owners, want *inten
 	if err := k.client.CatchUp(ctx); err != nil {
 		return err
 	}
-	latest, _, err := k.read(ctx)
+	latest, err := k.read(ctx)
 	if err == nil && latest.Revision == o.Revision {
 		shards.FailWaiting(began, ErrNoHost)
 	}

@@ -53,6 +53,7 @@ type Shards interface {
 	// Calls never overlap, nor go back to an earlier revision.
 	Follow(*records.Owners, *storeclient.Lease)
 	// Drained reports whether a shard that this node has in that epoch has no call left, and will take none.
+	// Wake is to be called when that becomes so.
 	Drained(index uint16, epoch uint64) bool
 	// Serve opens those that Follow has given to this node. It may wait.
 	Serve(context.Context) error
@@ -87,6 +88,7 @@ type Keeper struct {
 	// The goroutine owns these.
 	vanished  timer.Instant  // when the last host was first found to be gone, or zero
 	unreached records.Member // the host for which this node last stood by
+	settled   *settled       // nil unless the last pass left nothing to do
 
 	// applying is taken before any lock of the shards'. The goroutine alone writes client and lease.
 	applying sync.Mutex
@@ -98,6 +100,7 @@ type Keeper struct {
 	wakeup  *executor.Signal // that the goroutine waits on, or will after its pass
 	timer   timer.Entry
 	due     timer.Instant
+	asked   bool   // for the next pass, by more than the poll
 	passes  uint64 // that have begun
 	err     error  // of the last
 	syncing executor.WaitList[uint64]
@@ -121,16 +124,29 @@ func (k *Keeper) Listed() bool { return k.listed.Load() }
 func (k *Keeper) Wake() {
 	k.mu.Lock()
 	defer k.mu.Unlock()
+	k.asked = true
 	k.wakeup.Fire()
 }
 
 // WakeSoon asks for a pass on behalf of calls that wait for an owner.
-func (k *Keeper) WakeSoon() { k.wakeIn(waitPoll) }
-
-func (k *Keeper) wakeIn(d time.Duration) {
+func (k *Keeper) WakeSoon() {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if due := k.config.Runtime.Now().Add(d); k.due == 0 || due < k.due {
+	k.asked = true
+	k.wakeBy(k.config.Runtime.Now().Add(waitPoll))
+}
+
+// poll asks for a pass at the next beat. A runtime's keepers all have the same, so that their reads go together.
+func (k *Keeper) poll() {
+	const beat = timer.Instant(hostPoll)
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.wakeBy((k.config.Runtime.Now()/beat + 1) * beat)
+}
+
+// wakeBy sets the timer, unless it is set for earlier. The caller holds mu.
+func (k *Keeper) wakeBy(due timer.Instant) {
+	if k.due == 0 || due < k.due {
 		k.due = due
 		k.config.Timers.Clear(&k.timer)
 		k.config.Timers.Set(&k.timer, due, k.wakeup)
@@ -141,6 +157,7 @@ func (k *Keeper) wakeIn(d time.Duration) {
 func (k *Keeper) Sync(ctx context.Context) error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
+	k.asked = true
 	k.wakeup.Fire()
 	if err := k.syncing.Wait(ctx, &k.mu, k.passes+1); err != nil {
 		return err
@@ -157,7 +174,10 @@ func (k *Keeper) Notice(record []byte) {
 
 func (k *Keeper) run(ctx context.Context) {
 	for conflicts := 0; ctx.Err() == nil; {
-		wakeup := k.beginPass()
+		wakeup, asked := k.beginPass()
+		if asked {
+			k.settled = nil
+		}
 		began := k.config.Runtime.Now()
 		err := k.pass(ctx, began)
 		if errors.Is(err, storage.ErrConflict) && k.client != nil { // another node wrote the record first
@@ -177,20 +197,22 @@ func (k *Keeper) run(ctx context.Context) {
 	}
 }
 
-// beginPass returns the signal that asks for the next.
-func (k *Keeper) beginPass() *executor.Signal {
+// beginPass returns the signal that asks for the next, and whether more than the poll has asked for this one.
+func (k *Keeper) beginPass() (_ *executor.Signal, asked bool) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.config.Timers.Clear(&k.timer)
 	k.due = 0
 	k.passes++
 	k.wakeup = new(executor.Signal)
-	return k.wakeup
+	asked = k.asked
+	k.asked = false
+	return k.wakeup, asked
 }
 
 func (k *Keeper) passFailed(began timer.Instant, err error) {
 	k.config.Warn("the owners of the kind's keys could not be read or written", "error", err)
-	k.wakeIn(hostPoll)
+	k.poll()
 	if k.client == nil || errors.Is(err, records.ErrSchema) { // which no wait will mend
 		k.config.Shards.FailWaiting(began, err)
 	}

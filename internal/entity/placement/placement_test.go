@@ -28,6 +28,7 @@ type node struct {
 	store   *storetest.Node
 
 	hosted, busy, waiting atomic.Bool
+	visits                atomic.Int64 // to the shards
 	failures              testutil.List[error]
 
 	mu              sync.Mutex
@@ -56,6 +57,7 @@ func (n *node) Waiting() bool { return n.waiting.Load() }
 func (n *node) FailWaiting(_ timer.Instant, cause error) { n.failures.Add(cause) }
 
 func (n *node) Follow(o *records.Owners, lease *storeclient.Lease) {
+	n.visits.Add(1)
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.owned, n.promised = map[uint16]bool{}, map[uint16]bool{}
@@ -68,6 +70,7 @@ func (n *node) Follow(o *records.Owners, lease *storeclient.Lease) {
 }
 
 func (n *node) Drained(index uint16, _ uint64) bool {
+	n.visits.Add(1)
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	return n.promised[index] && !n.busy.Load()
@@ -150,5 +153,26 @@ func TestANewOwnersStampsFollowThoseOfTheRecordsWriter(t *testing.T) {
 		testutil.OK(t, n.Sync(t.Context()))
 		client := testutil.Must(storeclient.Of(t.Context(), (*core.Context)(n.runtime.Ctx).Runtime()))
 		testutil.Equal(t, client.Clock(), ahead.Clock)
+	})
+}
+
+func TestAnIdleKeeperLeavesItsShardsAloneAndSeesAnUnannouncedChangeInASecond(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		backend := storage.NewMemory()
+		n := startNode(t, backend, true)
+		testutil.Are(t, serving(2500*time.Millisecond, n), records.ShardCount)
+		n.visits.Store(0)
+		testutil.Are(t, serving(time.Minute, n), records.ShardCount)
+		testutil.Equal(t, n.visits.Load(), 0)
+
+		read := func() *records.Owners {
+			return testutil.Must(records.DecodeOwners(testutil.Must(backend.Get(t.Context(), []storage.Key{kindKey}))[0].Value))
+		}
+		changed := read()
+		changed.Revision++
+		changed.Shards[0] = records.Ownership{}
+		testutil.Must(backend.Commit(t.Context(), []storage.Write{storage.Put(kindKey, changed.Encode())}))
+		testutil.Are(t, serving(time.Second, n), records.ShardCount)
+		testutil.Equal(t, read().Shards[0].Epoch, changed.Revision+1)
 	})
 }
