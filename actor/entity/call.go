@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"go.opentelemetry.io/otel/trace"
 
@@ -16,6 +17,7 @@ import (
 	"github.com/vertigo/vertigo/internal/packet"
 	"github.com/vertigo/vertigo/internal/pending"
 	"github.com/vertigo/vertigo/internal/reply"
+	"github.com/vertigo/vertigo/internal/store/storeclient"
 	"github.com/vertigo/vertigo/internal/telemetry"
 	"github.com/vertigo/vertigo/internal/timer"
 )
@@ -70,7 +72,9 @@ type call struct {
 	remote   *remote
 	link     container.Link[*call] // in the entity's queue, or else among the shard's answers
 
-	turn turn
+	turn    turn
+	ticket  *storeclient.Ticket    // nil unless it has met a congested store; its task owns it
+	onAbort atomic.Pointer[func()] // ends what its task waits for before the handler, if its requester gives up
 
 	race reply.Race // whose Begun is cleared only if another node turns the call away
 
@@ -232,6 +236,10 @@ func (c *call) GiveUp(why error) { c.abort(c.interruption(why)) }
 func (c *call) abort(cause error) {
 	if won, begun := c.race.End(); won {
 		c.shard.withdraw(c, cause)
+		stop := c.onAbort.Load()
+		if stop != nil {
+			(*stop)()
+		}
 		c.err = c.to.fail(begun, cause)
 		c.conclude()
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/vertigo/vertigo/internal/shed"
 	"github.com/vertigo/vertigo/internal/stopping"
 	"github.com/vertigo/vertigo/internal/store/shapes"
+	"github.com/vertigo/vertigo/internal/store/storeclient"
 	"github.com/vertigo/vertigo/internal/timer"
 )
 
@@ -78,6 +79,7 @@ type host struct {
 	successor *core.Group   // whose take-over it stands, or stood, by for; guarded by the kind's mutex
 	phase     atomic.Uint32 // a hostState
 	overload  shed.Estimate
+	gate      storeclient.Gate
 	pacer     pacer
 	catalog   *shapes.Catalog // its kind's; nil if that is volatile
 	shapes    *shapes.Entry   // its own; nil if its types have no fields
@@ -252,6 +254,7 @@ func (h *host) OnPhase(phase core.Phase, req *stopping.Request) {
 				h.set(to)
 			}
 		})
+		h.recallWaiting()
 		return moved
 	}
 	wait := h.flush

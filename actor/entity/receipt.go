@@ -4,8 +4,11 @@ import (
 	"bytes"
 	std "context"
 	"crypto/sha256"
+	"errors"
 
+	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/internal/codec"
+	"github.com/vertigo/vertigo/internal/reply"
 	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storage"
 	"github.com/vertigo/vertigo/internal/store/storeclient"
@@ -57,7 +60,7 @@ func (t *turn) isRepeat(h *handler) (_ bool, err error) {
 	s.mu.Unlock()
 	index := 0
 	if receipt == nil {
-		receipt, index, err = firstReceipt(t.host.ctx.Public(), s.kind.client, keys...)
+		receipt, index, err = t.readReceipt(keys)
 	}
 	switch {
 	case receipt == nil || err != nil:
@@ -69,6 +72,26 @@ func (t *turn) isRepeat(h *handler) (_ bool, err error) {
 	}
 	t.reply = storedValue(receipt.GetEncoding(), receipt.GetReply())
 	return true, t.interceptRepeat()
+}
+
+// readReceipt is firstReceipt for as long as the turn's requester waits, if it has one.
+func (t *turn) readReceipt(keys []storage.Key) (*storev1.Receipt, int, error) {
+	c, k := t.call, t.host.kind
+	if c.op != opRequest {
+		return firstReceipt(t.host.ctx.Public(), k.client, keys...)
+	}
+	ctx, cancel := std.WithDeadline(t.host.ctx.Public(), k.rt.Time(c.race.Deadline))
+	defer cancel()
+	c.onAbort.Store((*func())(&cancel))
+	if c.race.Has(reply.Ended) { // before that was stored
+		return nil, 0, errSenderGone
+	}
+	receipt, index, err := firstReceipt(ctx, k.client, keys...)
+	t.began = k.rt.Now() // a wait for the store is no part of its TurnLimit
+	if errors.Is(err, std.DeadlineExceeded) && ctx.Err() != nil {
+		err = eventbus.ErrTimeout
+	}
+	return receipt, index, err
 }
 
 // checkID tells a sender at once that its ID has had another body. It is the receiver that counts the send once.

@@ -20,7 +20,10 @@ type turns host
 func (ts *turns) Run(body, _ any) {
 	h, c := (*host)(ts), body.(*call)
 	if !h.runs() {
-		c.shard.putBack(c)
+		h.putBack(c)
+		return
+	}
+	if !h.admit(c) {
 		return
 	}
 	t := &c.turn
@@ -120,6 +123,8 @@ func (t *turn) changedInView() error {
 // finish ends the turn, and lets the key's next one begin.
 func (t *turn) finish(err error) {
 	t.err = t.close(err)
+	h, ticket := t.host, t.call.ticket // read now, since the requester may recycle the call
+	defer h.leaveGate(ticket)
 	t.entity.state.finish(t)
 }
 

@@ -23,6 +23,7 @@ func (w Work) queuedLong() bool { return w.Began-w.Queued > (w.Deadline-w.Queued
 // Estimate is for one queue. The zero value refuses nothing. Racing updates may lose one, which does no harm.
 type Estimate struct {
 	needed atomic.Int64 // the longest of the recent times, or zero unless the queue is overloaded
+	ended  atomic.Int64 // when the last piece did, of those that have mattered
 }
 
 // Admits reports whether work that has reached the front should begin.
@@ -43,11 +44,16 @@ func (e *Estimate) Ended(w Work, clock timer.Clock) {
 	}
 	now := clock.Now()
 	took := int64(now - w.Began)
+	since := int64(now) - e.ended.Swap(int64(now))
 	switch {
 	case now >= w.Deadline && w.queuedLong(): // it may have been cut short
 		e.needed.Store(max(needed, 2*took, 1))
 	case needed > 0:
-		e.needed.Store(max(needed-needed/16, took, 1))
+		fade := needed / 16
+		if since < took { // pieces that overlap count as one, or those of a batch would wipe out its longest
+			fade = int64(float64(fade) * float64(max(since, 0)) / float64(max(took, 1)))
+		}
+		e.needed.Store(max(needed-fade, took, 1))
 	}
 }
 

@@ -30,3 +30,14 @@ func TestOnlyAQueueThatHasMissedADeadlineRefusesAndOnlyWhatHasTooLittleLeft(t *t
 	e.Clear()
 	check(900, true)
 }
+
+func TestABatchIsRememberedByItsLongestPiece(t *testing.T) {
+	var e shed.Estimate
+	e.Admits(shed.Work{Began: 1000, Deadline: 1000})
+	for began := range timer.Instant(100) {
+		e.Ended(shed.Work{Began: 700 + began, Deadline: 1000}, stoppedClock{now: 900})
+	}
+	if e.Admits(shed.Work{Began: 800, Deadline: 1000}) {
+		t.Error("a piece was admitted with no more time than the longest took")
+	}
+}

@@ -30,12 +30,25 @@ type Change struct {
 	// ended, which for a chain is the order of Submit. Later changes may have been committed by then.
 	Done func(error)
 
-	withdrawn   *atomic.Bool // set by whoever comes first: the committer, or a caller that gives up
-	bookkeeping bool
+	withdrawn *atomic.Bool // set by whoever comes first: the committer, or a caller that gives up
+	urgency   urgency
+	weight    int64
+	ticket    *Ticket // with which its caller has entered, or nil
 }
 
+// urgency says what a change need not wait for. A close waits only for ordinary ones.
+type urgency uint8
+
+const (
+	ordinary urgency = iota
+	// ahead joins the next group, whatever has queued. Its Done still follows those of the changes that ended before it.
+	ahead
+	// vital is ahead, and the committer itself calls its Done.
+	vital
+)
+
 // awaited reports whether a close waits for the change.
-func (change *Change) awaited() bool { return len(change.Writes) > 0 && !change.bookkeeping }
+func (change *Change) awaited() bool { return len(change.Writes) > 0 && change.urgency == ordinary }
 
 // Chain is changes of which each builds on the last. Once one has failed, or the lease has ended, so do the rest.
 type Chain struct {
@@ -45,18 +58,23 @@ type Chain struct {
 
 // Commit submits writes and waits for them. If ctx ends once they are on their way, the error is ErrUnknown too.
 func (m *committer) Commit(ctx context.Context, writes ...storage.Write) error {
-	return m.CommitThen(ctx, func() {}, writes...)
+	return m.commitThrough(ctx, &m.plainCallers, func() {}, writes)
 }
 
 // CommitThen is Commit, and calls applied as a Change's Done if the writes are, even once the caller has left.
 func (m *committer) CommitThen(ctx context.Context, applied func(), writes ...storage.Write) error {
-	return m.submitAndWait(ctx, &Change{Writes: writes}, applied)
+	return m.commitThrough(ctx, &m.thenCallers, applied, writes)
 }
 
 // CommitBookkeeping is Commit for writes that other nodes make up for, such as who owns what. A close does not wait
-// for them, because the last node of a cluster that stops may have no store left.
+// for them, because the last node of a cluster that stops may have no store left. They overtake the queue.
 func (m *committer) CommitBookkeeping(ctx context.Context, writes ...storage.Write) error {
-	return m.submitAndWait(ctx, &Change{Writes: writes, bookkeeping: true}, func() {})
+	return m.submitAndWait(ctx, &Change{Writes: writes, urgency: ahead}, func() {})
+}
+
+// commitVital is CommitBookkeeping for the watcher, on which the lease depends.
+func (m *committer) commitVital(writes ...storage.Write) error {
+	return m.submitAndWait(m.link.ctx, &Change{Writes: writes, urgency: vital}, func() {})
 }
 
 func (m *committer) submitAndWait(ctx context.Context, change *Change, applied func()) error {
@@ -70,7 +88,11 @@ func (m *committer) submitAndWait(ctx context.Context, change *Change, applied f
 		}
 		done.Fire()
 	}
+	ticket := change.ticket
 	m.Submit(change)
+	if ticket != nil {
+		m.Leave(ticket)
+	}
 	err := done.Wait(ctx)
 	switch {
 	case err == nil:
@@ -81,10 +103,11 @@ func (m *committer) submitAndWait(ctx context.Context, change *Change, applied f
 	return err
 }
 
-// CatchUp makes later reads see whatever any node had committed before the call.
+// CatchUp makes later reads see whatever any node had committed before the call. It does not wait for changes that
+// are only queued.
 func (m *committer) CatchUp(ctx context.Context) error {
 	if !m.link.traits.Lags {
 		return nil
 	}
-	return m.Commit(ctx)
+	return m.CommitBookkeeping(ctx)
 }

@@ -114,7 +114,7 @@ func (s *silent) Keys(ctx context.Context, _ storage.Range) ([]storage.Key, erro
 }
 
 func TestSlowListingsHoldUpNoLoadAndEndWithTheirCallers(t *testing.T) {
-	for readers, listings := range map[int]int32{0: 6, 4: 3} {
+	for readers, listings := range map[int]int32{0: 6, 4: 2} {
 		backend := &silent{Backend: storage.NewMemory()}
 		run(t, storetest.New(backend, storage.Traits{RetriesReads: true, Readers: readers}), func(t *testing.T, f fixture) {
 			var callers sync.WaitGroup

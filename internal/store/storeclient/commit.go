@@ -61,6 +61,9 @@ func (m *committer) commitMeasured(g *group) error {
 	if metrics := telemetry.MetricsOf(m.link.rt); metrics != nil {
 		metrics.Committed(len(g.changes), time.Since(began), kind)
 	}
+	if err == nil {
+		m.measure(g.changes, time.Since(began))
+	}
 	if err == nil && g.shortestTTL > 0 {
 		m.sweeper.sweepIn(g.shortestTTL)
 	}
@@ -89,6 +92,10 @@ func (m *committer) startSpan(g *group) trace.Span {
 func (m *committer) end(change *Change, err error) {
 	if err != nil && change.Chain != nil {
 		change.Chain.err = err
+	}
+	if change.urgency == vital {
+		change.Done(err)
+		return
 	}
 	m.ended = append(m.ended, outcome{change, err})
 }

@@ -23,6 +23,9 @@ type committer struct {
 	link    *link
 	lease   lease
 	sweeper *sweeper
+	*window
+	// Those of Commit and of CommitThen wait apart, so that a flood of sends holds up no lock or shared map.
+	plainCallers, thenCallers callers
 
 	writing  executor.Latch // counts the awaited changes, from Submit until their Done has returned
 	notifier notifier
@@ -30,25 +33,33 @@ type committer struct {
 
 	mu         sync.Mutex
 	queue      container.FIFO[*Change]
+	urgent     container.FIFO[*Change] // those that are not ordinary
 	active     bool
 	delay      commitDelay
 	backlogged bool // the last group was full, and left changes in the queue
 }
 
 func newCommitter(l *link, under lease, s *sweeper) *committer {
-	m := &committer{link: l, lease: under, sweeper: s}
+	m := &committer{link: l, lease: under, sweeper: s, window: newWindow(l)}
 	m.notifier.writing = &m.writing
 	return m
 }
 
 // Submit queues a change, which the caller then leaves alone. It never waits, and never calls Done itself.
+// A caller that may submit without bound heeds Congested.
 func (m *committer) Submit(change *Change) {
 	if change.awaited() {
 		m.writing.Add(1)
 	}
+	change.weight = weigh(change.Writes)
+	m.submitted(change.weight)
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.queue.Push(change)
+	if change.urgency == ordinary {
+		m.queue.Push(change)
+	} else {
+		m.urgent.Push(change)
+	}
 	m.delay.arrive()
 	if !m.active {
 		m.active = true
@@ -59,13 +70,15 @@ func (m *committer) Submit(change *Change) {
 func (m *committer) commitQueued() {
 	for {
 		m.link.rt.Yield()
-		changes := m.takeGroup()
+		changes, weight := m.takeGroup()
 		if changes == nil {
+			m.groupEnded(weight)
 			return
 		}
 		began := time.Now()
 		m.commitGroup(changes)
 		took := time.Since(began)
+		m.groupEnded(weight)
 		mustNotify := m.handOver() // before resigning, or the next committer's outcomes could overtake these
 		if m.resignIfIdle() {
 			if mustNotify {
@@ -98,25 +111,34 @@ func (m *committer) notifyMeanwhile() {
 func (m *committer) resignIfIdle() bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.active = m.queue.Len() > 0 || m.delay.arrived != nil
+	m.active = m.queue.Len() > 0 || m.urgent.Len() > 0 || m.delay.arrived != nil
 	return !m.active
 }
 
-// takeGroup returns nil, and marks the committer as gone, if the queue is empty.
-func (m *committer) takeGroup() (changes []*Change) {
+// takeGroup returns nil, and marks the committer as gone, if the queue is empty. weight includes the changes that have
+// been withdrawn. A group is no more than the window holds, so that an urgent change never waits long for one.
+func (m *committer) takeGroup() (changes []*Change, weight int64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	room, bytes := groupWrites, 0
 	if m.link.traits.GroupWrites > 0 {
 		room = min(room, m.link.traits.GroupWrites-m.lease.ownWrites())
 	}
-	for m.queue.Len() > 0 && bytes < groupBytes {
-		next := m.queue.Items()[0]
+	for most := 2 * m.limit.Load(); bytes < groupBytes && (weight < most || changes == nil); {
+		from := &m.urgent
+		if from.Len() == 0 {
+			from = &m.queue
+		}
+		if from.Len() == 0 {
+			break
+		}
+		next := from.Items()[0]
 		room -= len(next.Writes)
 		if room < 0 && changes != nil {
 			break
 		}
-		m.queue.Pop()
+		from.Pop()
+		weight += next.weight
 		if next.withdrawn != nil && next.withdrawn.Swap(true) {
 			if next.awaited() {
 				m.writing.Done()
@@ -130,5 +152,5 @@ func (m *committer) takeGroup() (changes []*Change) {
 	}
 	m.backlogged = m.queue.Len() > 0
 	m.active = changes != nil
-	return changes
+	return changes, weight
 }

@@ -2,6 +2,7 @@ package storeclient_test
 
 import (
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -22,6 +23,8 @@ func runSlow(t *testing.T, costly bool, took time.Duration, test func(*testing.T
 				return apply()
 			})
 		}
+		testutil.OK(t, f.Commit(ctx, put("large", strings.Repeat("x", 1<<20)))) // which opens the window
+		f.setUp++
 		test(t, f)
 	})
 }

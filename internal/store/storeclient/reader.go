@@ -2,6 +2,7 @@ package storeclient
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 
@@ -41,55 +42,52 @@ type load struct {
 
 // startReader follows the queueing of a job. The caller holds mu.
 func (r *reader) startReader() {
-	if r.running < maxReaders {
+	reads, _ := r.room()
+	if r.running < reads {
 		r.running++
 		r.link.rt.Go(role, r.runJobs)
 	}
+}
+
+// room returns how many reads may run at once, and how many of those may be listings. As far as the backend has the
+// readers, one is left for the watcher and the fence, which read for themselves, and one of the rest for loads.
+func (r *reader) room() (reads, listings int) {
+	reads = r.link.traits.Readers
+	switch {
+	case reads == 0:
+		return maxReaders, maxListings
+	case reads > 2:
+		reads = min(reads-1, maxReaders)
+	}
+	return reads, min(max(reads-1, 1), maxListings)
 }
 
 // runJobs lets the two sorts of job take turns, so that neither starves.
 func (r *reader) runJobs() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	_, listingRoom := r.room()
 	for ran := true; ran; {
-		loaded := r.runLoadJob()
-		ran = r.runListing() || loaded
+		ran = false
+		if r.loadJobs > 0 {
+			r.loadJobs--
+			r.runUnlocked(r.runLoads)
+			ran = true
+		}
+		if r.listings.Len() > 0 && r.listing < listingRoom {
+			r.listing++
+			r.runUnlocked(r.listings.Pop())
+			r.listing--
+			ran = true
+		}
 	}
 	r.running--
 }
 
-// runLoadJob and runListing report whether there was a job. They unlock mu while it runs.
-
-func (r *reader) runLoadJob() bool {
-	if r.loadJobs == 0 {
-		return false
-	}
-	r.loadJobs--
+func (r *reader) runUnlocked(job func()) {
 	r.mu.Unlock()
 	defer r.mu.Lock()
-	r.runLoads()
-	return true
-}
-
-// listingRoom leaves one of the backend's readers for loads and for the watcher of leases, if it has more than one.
-func (r *reader) listingRoom() int {
-	if readers := r.link.traits.Readers; readers > 0 {
-		return min(max(readers-1, 1), maxListings)
-	}
-	return maxListings
-}
-
-func (r *reader) runListing() bool {
-	if r.listings.Len() == 0 || r.listing == r.listingRoom() {
-		return false
-	}
-	job := r.listings.Pop()
-	r.listing++
-	r.mu.Unlock()
 	job()
-	r.mu.Lock()
-	r.listing--
-	return true
 }
 
 // Load reads a record, together with others, and calls done on a goroutine that it must not block. It never waits.
@@ -153,6 +151,10 @@ func (r *result[T]) await(ctx context.Context) (none T, _ error) {
 }
 
 func await[T any](ctx context.Context, r *reader, read func(context.Context) (T, error)) (T, error) {
+	return outlast(ctx, func() (T, error) { return awaitOnce(ctx, r, read) })
+}
+
+func awaitOnce[T any](ctx context.Context, r *reader, read func(context.Context) (T, error)) (T, error) {
 	answer := new(result[T])
 	r.mu.Lock()
 	r.listings.Push(func() {
@@ -169,15 +171,36 @@ func await[T any](ctx context.Context, r *reader, read func(context.Context) (T,
 	return answer.await(ctx)
 }
 
-// Get is Load for a caller that waits.
+// outlast repeats a read that the store was unavailable for, until the deadline of ctx. A caller with no deadline gets
+// ErrUnavailable, since it might otherwise wait for ever.
+func outlast[T any](ctx context.Context, read func() (T, error)) (T, error) {
+	for {
+		value, err := read()
+		if !errors.Is(err, ErrUnavailable) {
+			return value, err
+		}
+		_, ends := ctx.Deadline()
+		if !ends {
+			return value, err
+		}
+	}
+}
+
+// Get is Load for a caller that waits. While the store is down it waits until the deadline of ctx, if that has one.
 func (r *reader) Get(ctx context.Context, key storage.Key) (storage.Record, error) {
-	answer := new(result[storage.Record])
-	r.Load(key, answer.set)
-	return answer.await(ctx)
+	return outlast(ctx, func() (storage.Record, error) {
+		answer := new(result[storage.Record])
+		r.Load(key, answer.set)
+		return answer.await(ctx)
+	})
 }
 
 // GetEach is Get for a few keys at once.
 func (r *reader) GetEach(ctx context.Context, keys ...storage.Key) ([]storage.Record, error) {
+	return outlast(ctx, func() ([]storage.Record, error) { return r.getEachOnce(ctx, keys) })
+}
+
+func (r *reader) getEachOnce(ctx context.Context, keys []storage.Key) ([]storage.Record, error) {
 	results := make([]result[storage.Record], len(keys))
 	for i, key := range keys {
 		r.Load(key, results[i].set)

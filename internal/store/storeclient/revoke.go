@@ -38,13 +38,14 @@ func (w *watcher) revokeLost() {
 
 // reread returns nil if the lease has no record, or that cannot be read.
 func (w *watcher) reread(lease string) *watched {
-	if w.committer.CatchUp(w.link.ctx) != nil {
+	if w.link.traits.Lags && w.committer.commitVital() != nil {
 		return nil
 	}
-	record, err := w.reader.Get(w.link.ctx, records.WriterKey(lease))
-	if err != nil || !record.Found {
+	found, err := w.link.get(records.WriterKey(lease))
+	if err != nil || !found[0].Found {
 		return nil
 	}
+	record := found[0]
 	writer, err := w.clock.observeWriter(lease, record)
 	if err != nil {
 		return nil
@@ -58,7 +59,7 @@ func (w *watcher) revoke(lease string, other *watched, reason string) {
 	writer.Revoked = true
 	switch {
 	case other.writer.GetRevoked():
-	case w.committer.CommitBookkeeping(w.link.ctx, storage.Put(records.WriterKey(lease), records.Encode(writer)).If(other.version)) == nil:
+	case w.committer.commitVital(storage.Put(records.WriterKey(lease), records.Encode(writer)).If(other.version)) == nil:
 		w.link.rt.Logger.Warn("a node is taken for dead, and loses its keys and locks", "node", writer.GetNode(), "reason", reason)
 	default: // most often another node was first
 		if latest := w.reread(lease); latest == nil || !latest.writer.GetRevoked() {

@@ -122,7 +122,7 @@ func (w *watcher) watch() {
 }
 
 func (w *watcher) round() error {
-	if err := w.committer.Commit(w.link.ctx); err != nil {
+	if err := w.committer.commitVital(); err != nil {
 		return err
 	}
 	if err := w.readWriters(); err != nil {
@@ -137,7 +137,7 @@ func (w *watcher) round() error {
 			w.revoke(lease, other, "it has been silent")
 		case revoked && other.rounds >= keptRounds:
 			// Its clock lives on in this node's record. If this fails, the next round tries again.
-			_ = w.committer.CommitBookkeeping(w.link.ctx, storage.Delete(records.WriterKey(lease)))
+			_ = w.committer.commitVital(storage.Delete(records.WriterKey(lease)))
 		}
 	}
 	return nil

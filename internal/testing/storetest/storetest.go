@@ -37,6 +37,18 @@ func Slow(d time.Duration) Fault {
 	}
 }
 
+// Cost is how long a commit takes: once, for each write after the lease's, and for each byte of their values.
+type Cost struct{ Commit, Write, Byte time.Duration }
+
+// Fault only makes a commit take its time.
+func (c Cost) Fault(writes []storage.Write, apply func() error) error {
+	took := c.Commit
+	for _, w := range writes[1:] {
+		took += c.Write + c.Byte*time.Duration(len(w.Value))
+	}
+	return Slow(took)(writes, apply)
+}
+
 // Node is one runtime's view of a backend. If its traits say that it lags, it does so as far as they allow: a
 // record that it has read stays as it was until the node's next commit. That of its lease does so until its next try.
 type Node struct {
