@@ -42,10 +42,12 @@ func onEachStore(t *testing.T, compile func(string) (programs, error), test func
 }
 
 // shortTrial has each fault once.
-func shortTrial(t *testing.T, p programs, store string, faults ...string) error {
+func shortTrial(t *testing.T, p programs, s settings) error {
 	dir := t.TempDir()
 	t.Cleanup(func() { showLogs(t, dir) })
-	return runTrial(t.Output(), dir, p, settings{store: store, seed: 1, faults: faults, pause: 150 * time.Millisecond})
+	s.seed = 1
+	s.pause = 150 * time.Millisecond
+	return runTrial(t.Output(), dir, p, s)
 }
 
 func showLogs(t *testing.T, dir string) {
@@ -58,10 +60,10 @@ func showLogs(t *testing.T, dir string) {
 
 func TestAShortRunIsConsistent(t *testing.T) {
 	onEachStore(t, buildPrograms, func(t *testing.T, p programs, store string) {
-		testutil.OK(t, shortTrial(t, p, store, slices.DeleteFunc(faultNames(), func(name string) bool {
+		testutil.OK(t, shortTrial(t, p, settings{store: store, faults: slices.DeleteFunc(faultNames(), func(name string) bool {
 			// On JetStream, cut-store cuts that same link.
 			return name == "kill-all" || name == "kill-with-leader" || name == "cut-nats" && store == onJetStream
-		})...))
+		})}))
 	})
 }
 
@@ -71,7 +73,7 @@ func TestTheCheckFailsWithoutFencing(t *testing.T) {
 		// A server may drop a commit that is held for long, which then does no harm.
 		var err error
 		for tries := 0; tries < 5 && !errors.Is(err, check.ErrNotLinearizable); tries++ {
-			err = shortTrial(t, p, store, "late-commit")
+			err = shortTrial(t, p, settings{store: store, faults: []string{"late-commit"}, unfenced: true})
 			fmt.Fprintln(t.Output(), "the check says:", err)
 		}
 		testutil.Is(t, err, check.ErrNotLinearizable)

@@ -122,8 +122,11 @@ func (t *trial) audit() error {
 			}
 		}
 	}
+	if t.unfenced {
+		return nil // the reads show the harm, and sums that a late commit has spoilt would be awaited in vain
+	}
 	// They must stay right, or a send or reminder that is about to count again would pass.
-	if err := eventually("the wallets are right", func() error { return t.checkWallets(n, history) }); err != nil {
+	if err := eventually("the wallets and chores are right", func() error { return t.checkSums(n, history) }); err != nil {
 		return err
 	}
 	time.Sleep(time.Second)
@@ -132,7 +135,15 @@ func (t *trial) audit() error {
 	} else if stuck.Value > 0 {
 		return fmt.Errorf("%d sends or reminders are stuck", stuck.Value)
 	}
-	return t.checkWallets(n, history)
+	return t.checkSums(n, history)
+}
+
+func (t *trial) checkSums(n *node, history []check.Op) error {
+	a, err := t.clients.insist(n, control.Call{Action: control.ReadBooks})
+	if err != nil {
+		return err
+	}
+	return errors.Join(t.checkWallets(n, history), check.Chores(history, *a.Books))
 }
 
 func (t *trial) checkWallets(n *node, history []check.Op) error {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 
+	"github.com/vertigo/vertigo/test/consistency/chores"
 	"github.com/vertigo/vertigo/test/consistency/control"
 )
 
@@ -34,6 +35,9 @@ var workloads = [...]struct {
 	}},
 	{"reminders", func(c *client) control.Call {
 		return control.Call{Action: control.Remind, Key: c.wallet(), N: c.Int64N(2000), Once: true}
+	}},
+	{"chores", func(c *client) control.Call {
+		return control.Call{Action: control.Order, Order: chores.RandomOrder(c.Rand), Once: true}
 	}},
 	{"maps", func(c *client) control.Call {
 		return control.Call{Key: c.key("entry", 2), Action: pick(c.Rand,

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"math/rand/v2"
 	"strconv"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"github.com/vertigo/vertigo/deploy"
 	"github.com/vertigo/vertigo/shareddata"
 	"github.com/vertigo/vertigo/store/disk"
+	"github.com/vertigo/vertigo/test/consistency/chores"
 )
 
 // tally is the state of a payer, or of its payee. One store serves all the rounds.
@@ -43,12 +45,17 @@ type stored struct {
 	visited  int64
 	inDoubt  int64 // visits that may have counted
 	topToken uint64
+	orders   orders
 }
 
-// cashier hosts the tallies. Payments and their credits are numbered, so each must find the one before it and no other.
+// cashier hosts the chores and the tallies. Payments and their credits are numbered, so each must find the one before it and no other.
 type cashier struct{ counts *accounting }
 
 func (c cashier) Start(ctx *vertigo.Context) error {
+	err := chores.Host(ctx)
+	if err != nil {
+		return err
+	}
 	return tallies.Host(ctx, entity.IdleAfter(20*time.Millisecond),
 		pay.Handle(func(t *entity.Turn[tally], p payment) (none, error) {
 			err := errors.Join(credit.Send(t, "to "+t.Key, p.Number), remind.Remind(t, t.ID(), time.Now().Add(5*time.Millisecond), none{}))
@@ -120,12 +127,13 @@ func (r *round) visit(*rand.Rand, *ticket) {
 }
 
 // auditStore has one more runtime finish the sends and reminders, and checks that each payment had one of each.
+// Then it audits the chores.
 func (b *accounting) auditStore() (err error) {
 	kept, err := disk.Open(b.stored.dir)
 	if err != nil {
 		return err
 	}
-	rt, err := vertigo.New(vertigo.WithStore(kept))
+	rt, err := vertigo.New(vertigo.WithStore(kept), vertigo.WithLogger(slog.New(logReader{counts: b})))
 	if err != nil {
 		return errors.Join(err, kept.Close())
 	}
@@ -148,5 +156,5 @@ func (b *accounting) auditStore() (err error) {
 			}
 		}
 	}
-	return nil
+	return b.stored.orders.audit(rt.Context())
 }

@@ -24,6 +24,11 @@ const (
 	cancelledRequest
 	cancelledReply
 	durableTurn
+	hotSend
+	slowTurn
+	flakySend
+	parkedSend
+	burstReminder
 	lockedVisit
 	bridgeAnswered
 	eventStreamed
@@ -45,6 +50,11 @@ var eventNames = [eventKinds]string{
 	cancelledRequest:   "requests cancelled and logged",
 	cancelledReply:     "kept requests cancelled and logged",
 	durableTurn:        "payments, each a durable turn with a send and a reminder",
+	hotSend:            "sends in bursts to hot keys",
+	slowTurn:           "sends with slow turns",
+	flakySend:          "sends that fail for a while",
+	parkedSend:         "sends that are parked",
+	burstReminder:      "reminders set in bursts",
 	lockedVisit:        "additions to a stored counter under a lock",
 	bridgeAnswered:     "requests over the bridge that called HTTP",
 	eventStreamed:      "server-sent events",

@@ -59,7 +59,7 @@ func runRound(b *accounting, placement scheduler.Placement, seed uint64, lifetim
 	for id, act := range []func(*rand.Rand, *ticket){
 		r.send, r.send, r.send, r.publish, r.publish, r.browse, r.meddle, r.meddle,
 		r.overload, r.dawdle, r.uploadHalf, r.neverRead, r.takeTurn, r.takeTurn, r.save, r.save, r.interrupt, r.abandon,
-		r.payAs(0), r.payAs(1), r.visit, r.askOverBridge, r.watchClock,
+		r.payAs(0), r.payAs(1), r.orderChores, r.visit, r.askOverBridge, r.watchClock,
 	} {
 		r.traffic.Go(func() {
 			random := rand.New(rand.NewPCG(seed, uint64(id)))

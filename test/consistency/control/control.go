@@ -1,7 +1,11 @@
 // Package control is what the consistency test and its processes say to each other, as lines of JSON.
 package control
 
-import "time"
+import (
+	"time"
+
+	"github.com/vertigo/vertigo/test/consistency/chores"
+)
 
 // CounterKind is the name of the kind whose entities are a Counter.
 const CounterKind = "counter"
@@ -18,6 +22,8 @@ const (
 	Remind    Action = "remind"     // sets a reminder of a wallet's, for N milliseconds from now
 	Statement Action = "statement"  // gives a Wallet
 	ListStuck Action = "list-stuck" // gives as Value how many of the wallets' deliveries are stuck
+	Order     Action = "order"      // places an Order of chores
+	ReadBooks Action = "read-books" // gives the Books of the chores
 )
 
 // Calls of shared data. A map's values are the IDs of the calls that wrote them, and zero means none.
@@ -45,6 +51,7 @@ type Call struct {
 	N       int64         `json:",omitempty"`
 	Once    bool          `json:",omitempty"` // it has an entity.ID
 	Mark    string        `json:",omitempty"` // text for an Add to store, by which its commit can be told on the wire
+	Order   chores.Order  `json:",omitzero"`
 	Timeout time.Duration `json:",omitempty"`
 }
 
@@ -62,10 +69,11 @@ const (
 type Answer struct {
 	ID      int64
 	Outcome Outcome
-	Error   string  `json:",omitempty"`
-	Value   int64   `json:",omitempty"`
-	Node    string  `json:",omitempty"`
-	Wallet  *Wallet `json:",omitempty"`
+	Error   string        `json:",omitempty"`
+	Value   int64         `json:",omitempty"`
+	Node    string        `json:",omitempty"`
+	Wallet  *Wallet       `json:",omitempty"`
+	Books   *chores.Books `json:",omitempty"`
 	// Shared says that a lock was granted again while this call held it, and that this node had not lost its lease.
 	Shared bool `json:",omitempty"`
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/vertigo/vertigo"
 	"github.com/vertigo/vertigo/actor/entity"
 	"github.com/vertigo/vertigo/eventbus"
+	"github.com/vertigo/vertigo/test/consistency/chores"
 	"github.com/vertigo/vertigo/test/consistency/control"
 )
 
@@ -53,6 +54,7 @@ func (h *host) Start(ctx *vertigo.Context) error {
 		// Wallets leave memory at each lull, so that loads race with sends and reminders.
 		wallets.Host(ctx, entity.IdleAfter(100*time.Millisecond), transfer.Handle(onTransfer), deposit.Handle(onDeposit),
 			note.Handle(onNote), setAlarm.Handle(onSetAlarm), ring.Handle(onRing), statement.View(onStatement)),
+		chores.Host(ctx),
 	)
 }
 
@@ -130,6 +132,11 @@ func callEntity(ctx context.Context, c control.Call) control.Answer {
 	case control.Statement:
 		a.Wallet = new(control.Wallet)
 		*a.Wallet, err = statement.Request(ctx, c.Key, none{}, options...)
+	case control.Order:
+		err = c.Order.Place(ctx, options...)
+	case control.ReadBooks:
+		a.Books = new(chores.Books)
+		*a.Books, err = chores.ReadBooks(ctx, options...)
 	case control.ListStuck:
 		for _, err = range wallets.Stuck(ctx) {
 			a.Value++

@@ -114,7 +114,8 @@ func perform(ctx context.Context, c control.Call) control.Answer {
 	switch c.Action {
 	case control.CPU:
 		return usedCPU()
-	case control.Add, control.Read, control.Transfer, control.Note, control.Remind, control.Statement, control.ListStuck:
+	case control.Add, control.Read, control.Transfer, control.Note, control.Remind, control.Statement, control.ListStuck,
+		control.Order, control.ReadBooks:
 		return callEntity(ctx, c)
 	case control.Lock:
 		return holdLock(ctx, c)
