@@ -2,6 +2,7 @@ package entity_test
 
 import (
 	"context"
+	"errors"
 	"strconv"
 	"strings"
 	"sync"
@@ -10,7 +11,9 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/vertigo/vertigo/actor"
 	"github.com/vertigo/vertigo/actor/entity"
+	"github.com/vertigo/vertigo/deploy"
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/internal/store/storage"
 	"github.com/vertigo/vertigo/internal/testing/short"
@@ -189,10 +192,10 @@ func TestCallsWaitForAStalledStoreUntilTheirOwnDeadlines(t *testing.T) {
 
 func TestAStopFinishesTheCallsThatWaitForTheStore(t *testing.T) {
 	runDurable(t, func(t *testing.T, f *fixture) {
-		third := journalsOf(entity.NewKind[journal]("diary"))
-		d := f.Deploy(third.host(nil))
+		diaries := journalsOf(entity.NewKind[journal]("diary"))
+		d := f.Deploy(diaries.host(nil))
 		_, resume := f.congest()
-		waiting := third.add.RequestAsync(f.Ctx, "k", "line")
+		waiting := diaries.add.RequestAsync(f.Ctx, "k", "line")
 		synctest.Wait()
 		time.AfterFunc(time.Second, resume)
 		f.undeploy(d)
@@ -202,11 +205,11 @@ func TestAStopFinishesTheCallsThatWaitForTheStore(t *testing.T) {
 
 func TestCallsThatWaitForTheStoreEndWithTheirHost(t *testing.T) {
 	runDurable(t, func(t *testing.T, f *fixture) {
-		third := journalsOf(entity.NewKind[journal]("diary"))
-		d := f.Deploy(third.host(nil))
+		diaries := journalsOf(entity.NewKind[journal]("diary"))
+		d := f.Deploy(diaries.host(nil))
 		_, resume := f.congest()
 		defer resume()
-		waiting := third.add.RequestAsync(f.Ctx, "k", "line", eventbus.Timeout(time.Hour))
+		waiting := diaries.add.RequestAsync(f.Ctx, "k", "line", eventbus.Timeout(time.Hour))
 		synctest.Wait()
 		if d.Undeploy(testutil.Within(t, context.Background(), time.Second)) == nil {
 			t.Error("the stop did not wait for the call")
@@ -228,5 +231,24 @@ func TestARequestWithAnIDWaitsOutAStoreThatIsDown(t *testing.T) {
 		testutil.Takes(t, 0, func() { f.expect("k", "0s") }) // so its read no longer holds the key
 		time.AfterFunc(40*time.Second, func() { shared.FailReads(false) })
 		testutil.Equal(t, f.do("k", "2ms", entity.ID("patient"), eventbus.Timeout(50*time.Second)), 2)
+	})
+}
+
+func TestCallsThatWaitForTheStoreOutliveACrashOfTheirHost(t *testing.T) {
+	runDurable(t, func(t *testing.T, f *fixture) {
+		diaries := journalsOf(entity.NewKind[journal]("diary"))
+		crash := entity.NewMethod[string, int](diaries.kind, "crash")
+		panics := crash.View(func(_ *journalTurn, reason string) (int, error) { panic(reason) })
+		f.Deploy(diaries.host(nil, panics), deploy.Supervise(actor.Restart(5, time.Minute)))
+		_, resume := f.congest()
+		first := diaries.add.RequestAsync(f.Ctx, "k", "first")
+		second := diaries.add.RequestAsync(f.Ctx, "k", "second")
+		synctest.Wait()
+		crash.RequestAsync(f.Ctx, "other", "a crash")
+		time.Sleep(time.Second)
+		testutil.Equal(t, len(f.Panics.All()), 1)
+		resume()
+		testutil.OK(t, errors.Join(f.outcome(first), f.outcome(second)))
+		testutil.Equal(t, testutil.Must(diaries.read.Request(f.Ctx, "k", struct{}{})), "first second")
 	})
 }

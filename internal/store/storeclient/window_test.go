@@ -140,3 +140,28 @@ func TestTheQueueIsBoundedInBytesAndTheCongestionEnds(t *testing.T) {
 		testutil.Equal(t, f.Congested(), false)
 	})
 }
+
+func TestCallersOfAStoreThatKeepsUpAreNotHeldBack(t *testing.T) {
+	for _, latency := range []time.Duration{time.Millisecond, 200 * time.Millisecond} {
+		run(t, exclusive(), func(t *testing.T, f fixture) {
+			f.store.Always(storetest.Cost{Commit: latency, Write: 5 * time.Microsecond}.Fault)
+			const callers = 1000
+			round := func() {
+				var committed sync.WaitGroup
+				for i := range callers {
+					committed.Go(func() { testutil.OK(t, f.Commit(ctx, put(strconv.Itoa(i), ""))) })
+				}
+				committed.Wait()
+			}
+			for range 8 { // in which the window opens
+				round()
+			}
+			before := len(f.sizes())
+			round()
+			groups := f.sizes()[before:]
+			if len(groups) > 2 {
+				t.Errorf("with commits of %v, the callers were split into groups of %v", latency, groups)
+			}
+		})
+	}
+}
