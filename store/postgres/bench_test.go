@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/vertigo/vertigo/internal/store/storage"
+	"github.com/vertigo/vertigo/internal/testing/storagetest"
 	"github.com/vertigo/vertigo/internal/testing/testpostgres"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
@@ -61,6 +62,39 @@ func BenchmarkList(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
 				testutil.OK(b, list())
+			}
+		})
+	}
+}
+
+func BenchmarkDrain(b *testing.B) {
+	server := testpostgres.New(b)
+	storagetest.BenchmarkDrain(b, func(b *testing.B) storage.Backend { return open(b, server.Database(b)) })
+}
+
+// BenchmarkSearchForMail lists the inboxes of 200 kinds that have a million sends, and again once those are deleted
+// and before any vacuum.
+func BenchmarkSearchForMail(b *testing.B) {
+	url := testpostgres.New(b).Database(b)
+	backend := open(b, url)
+	conn := connect(b, url)
+	conn.run("ALTER TABLE vertigo_records SET (autovacuum_enabled = false)")
+	for _, step := range []struct{ name, sql string }{
+		{"stored", `INSERT INTO vertigo_records (letter, name, shard, id, item, value, version)
+			SELECT 'i', (i / 5000)::text::bytea, i % 128, 'key', i::text::bytea, 'value', 1 FROM generate_series(0, 999999) AS i`},
+		{"deleted", "DELETE FROM vertigo_records WHERE letter = 'i'"},
+		{"vacuumed", "VACUUM ANALYZE vertigo_records"},
+	} {
+		conn.run(step.sql)
+		b.Run(step.name+"/names", func(b *testing.B) {
+			testutil.Must(backend.Names(ctx, storage.Inboxes)) // which marks the index's dead entries
+			for b.Loop() {
+				testutil.Must(backend.Names(ctx, storage.Inboxes))
+			}
+		})
+		b.Run(step.name+"/shards", func(b *testing.B) {
+			for b.Loop() {
+				testutil.Must(backend.Shards(ctx, storage.Inboxes, "7"))
 			}
 		})
 	}

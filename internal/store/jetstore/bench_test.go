@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/vertigo/vertigo/internal/store/storage"
+	"github.com/vertigo/vertigo/internal/testing/storagetest"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
@@ -56,4 +58,37 @@ func commitBare(b *testing.B, conn *nats.Conn, records int) {
 		}
 	}
 	b.ReportMetric(float64(b.N*records)/b.Elapsed().Seconds(), "records/s")
+}
+
+func BenchmarkDrain(b *testing.B) {
+	storagetest.BenchmarkDrain(b, func(b *testing.B) storage.Backend { return loneStore(b).open() })
+}
+
+// BenchmarkSearchForMail lists the names and shards of the inboxes of 200 kinds.
+func BenchmarkSearchForMail(b *testing.B) {
+	backend, stored := loneStore(b).open(), 0
+	for _, count := range []int{0, 200_000, 1_000_000} {
+		b.Run("sends="+strconv.Itoa(count), func(b *testing.B) {
+			var keys []storage.Key
+			for ; stored < count; stored++ {
+				p := storage.Partition{Table: storage.Inboxes, Name: strconv.Itoa(stored % 200), Shard: uint16(stored % 127)}
+				keys = append(keys, storage.Key{Partition: p, ID: strconv.Itoa(stored)})
+			}
+			putAll(backend, keys)
+			began := time.Now()
+			testutil.Must(backend.Names(ctx, storage.Inboxes))
+			b.Log("the first listing of names took", time.Since(began))
+			b.Run("names", func(b *testing.B) {
+				for b.Loop() {
+					testutil.Must(commit(backend, put("lease", "")))
+					testutil.Equal(b, len(testutil.Must(backend.Names(ctx, storage.Inboxes))), min(count, 200))
+				}
+			})
+			b.Run("shards", func(b *testing.B) {
+				for b.Loop() {
+					testutil.Must(backend.Shards(ctx, storage.Inboxes, "7"))
+				}
+			})
+		})
+	}
 }

@@ -7,16 +7,16 @@ import (
 	"time"
 
 	"github.com/google/btree"
-	"github.com/nats-io/nats.go"
 
 	"github.com/vertigo/vertigo/internal/store/storage"
 )
 
 const (
-	// An index of more keys than largeIndex is kept for indexIdle, since listing them anew costs more than a mark.
-	largeIndex = 2000
+	// An index that has had more keys than largeIndex is kept for indexIdle, until it is down to smallIndex, since
+	// listing them anew costs more than a mark.
+	largeIndex = 1000
+	smallIndex = 64
 	indexIdle  = 30 * time.Second
-	markTTL    = time.Minute
 )
 
 type item struct{ id, item string }
@@ -27,13 +27,15 @@ func (a item) less(b item) bool { return a.id < b.id || a.id == b.id && a.item <
 // as much as all of them. In the buckets before listed, it has every record that was written up to the sequence
 // upTo and is still there, and may have others.
 type index struct {
-	turn    chan struct{} // whoever has filled it owns the next four fields
+	turn    chan struct{} // whoever has filled it owns the next five fields
 	items   *btree.BTreeG[item]
 	listed  int
 	upTo    uint64
 	partial bool // it may lack records that have been written again since, until the rest of the changes are read
+	large   bool
 
-	users int // the indexes' mutex guards users and idle
+	users int             // the indexes' mutex guards users, idle and long
+	long  map[string]bool // the IDs that had more keys than smallIndex when they were last read
 	idle  *time.Timer
 }
 
@@ -54,7 +56,8 @@ func (s *indexes) use(ctx context.Context, p storage.Partition, fn func(*index) 
 	}
 	defer func() { <-x.turn }()
 	err, keep := fn(x), indexIdle
-	if x.items.Len() <= largeIndex {
+	x.large = x.items.Len() > largeIndex || x.large && x.items.Len() > smallIndex
+	if !x.large {
 		x.clear()
 		keep = 0
 	}
@@ -68,6 +71,27 @@ func (s *indexes) has(p storage.Partition) bool {
 	return s.all[p] != nil
 }
 
+// isLong reports whether a range with an ID is better read by its index. A server takes as long to find that an
+// ID has too many records for one answer as to list them.
+func (s *indexes) isLong(r storage.Range) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	x := s.all[r.Partition]
+	return x != nil && x.long[r.ID]
+}
+
+// noteLength is for whoever has the index to itself.
+func (s *indexes) noteLength(x *index, id string) {
+	isLong := len(x.keys(storage.Key{ID: id}, storage.Key{ID: id + "\x00"}, smallIndex+1)) > smallIndex
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if isLong {
+		x.long[id] = true
+	} else {
+		delete(x.long, id)
+	}
+}
+
 func (x *index) clear() { x.items, x.listed = btree.NewG(32, item.less), 0 }
 
 func (s *indexes) acquire(p storage.Partition) *index {
@@ -78,7 +102,7 @@ func (s *indexes) acquire(p storage.Partition) *index {
 	}
 	x := s.all[p]
 	if x == nil {
-		x = &index{turn: make(chan struct{}, 1)}
+		x = &index{turn: make(chan struct{}, 1), long: map[string]bool{}}
 		x.clear()
 		s.all[p] = x
 	}
@@ -118,40 +142,50 @@ func (s *indexes) close() {
 	s.all = nil
 }
 
-// scanIndex reads as many of a partition's subjects as it takes to find enough that are not tombstones.
+// scanIndex returns a page that is of no one instant.
 func (b *backend) scanIndex(ctx context.Context, s scan) (storage.Page, error) {
 	w := s.window()
 	err := b.indexes.use(ctx, s.Partition, func(x *index) error {
 		if err := b.refresh(ctx, s.Partition, x); err != nil {
 			return err
 		}
-		for from := w.from; !w.cut; {
-			count := readSubjects
-			if s.Limit > 0 {
-				count = min(max(s.Limit+1-w.entries.Len(), 32), count) // one past the limit shows that there is more
-			}
-			keys := x.keys(from, w.end, count)
-			if keys == nil {
-				break
-			}
-			found := make(map[storage.Key]bool, len(keys))
-			if err := b.readInto(ctx, w, keys, func(key storage.Key, e entry) { found[key] = e.Found }); err != nil {
-				return err
-			}
-			for _, key := range keys {
-				if !found[key] && w.covers(key) {
-					x.items.Delete(item{key.ID, key.Item}) // a later write of the key comes after upTo
-				}
-			}
-			from = keys[len(keys)-1]
-			from.Item += "\x00"
-		}
-		return nil
+		return b.readIndexed(ctx, x, w, func(entry) {})
 	})
 	if err == nil && w.entries.Len() == 0 {
 		_, err = b.latest(ctx) // a listing does not show the stream's identity
 	}
 	return w.page(s.Limit, s.maxBytes), err
+}
+
+// readIndexed reads as many of a partition's subjects as it takes to fill the window, and calls visit for each that
+// has a message.
+func (b *backend) readIndexed(ctx context.Context, x *index, w *window, visit func(entry)) error {
+	for from := w.from; !w.cut; {
+		count := readSubjects
+		if w.limit > 0 {
+			count = min(max(w.limit+1-w.entries.Len(), 32), count) // one past the limit shows that there is more
+		}
+		keys := x.keys(from, w.end, count)
+		if keys == nil {
+			break
+		}
+		found := make(map[storage.Key]bool, len(keys))
+		err := b.readInto(ctx, w, keys, func(key storage.Key, e entry) {
+			found[key] = e.Found
+			visit(e)
+		})
+		if err != nil {
+			return err
+		}
+		for _, key := range keys {
+			if !found[key] && w.covers(key) {
+				x.items.Delete(item{key.ID, key.Item}) // a later write of the key comes after upTo
+			}
+		}
+		from = keys[len(keys)-1]
+		from.Item += "\x00"
+	}
+	return nil
 }
 
 // keys returns up to count of the index's keys, beginning at from and stopping before end.
@@ -180,50 +214,19 @@ func (b *backend) refresh(ctx context.Context, p storage.Partition, x *index) er
 	return err
 }
 
-// readChanges adds some of what has been written since upTo. Such an answer does not say how far its server has
-// come, so this first writes a mark to the partition, which the answer must reach.
+// readChanges applies some of what has been written since upTo.
 func (b *backend) readChanges(ctx context.Context, p storage.Partition, x *index) error {
-	sequence, err := b.writeMark(ctx, p)
+	changes, err := b.markedChanges(ctx, b.partition(p), p, x.upTo, func(key storage.Key, found bool) {
+		if found {
+			x.items.ReplaceOrInsert(item{key.ID, key.Item})
+		} else {
+			x.items.Delete(item{key.ID, key.Item})
+		}
+	})
 	if err != nil {
 		return err
-	} else if sequence <= x.upTo {
-		return ErrLost
 	}
-	var changes *answer
-	if err := b.retry(ctx, func(silence time.Duration) (err error) {
-		request := directRequest{NextFor: b.partition(p) + ">", From: x.upTo + 1, Batch: changeCount, MaxBytes: changeBytes}
-		if changes, err = b.direct(ctx, request, silence); err == nil && !changes.partial && changes.last < sequence {
-			return errBehind
-		}
-		return err
-	}); err != nil {
-		return err
-	}
-	for subject, e := range changes.entries {
-		if subject != b.mark(p) && e.Found {
-			key, err := b.key(subject)
-			if err != nil {
-				return err
-			}
-			x.items.ReplaceOrInsert(item{key.ID, key.Item})
-		}
-	}
-	b.observe(changes.last)
-	x.upTo, x.partial = changes.last, changes.partial
+	x.upTo = changes.last
+	x.partial = changes.partial
 	return nil
-}
-
-// writeMark returns the mark's sequence. Unlike a commit, a mark can be sent again when its answer is lost.
-func (b *backend) writeMark(ctx context.Context, p storage.Partition) (uint64, error) {
-	mark := replacement(b.mark(p))
-	setTTL(mark, markTTL)
-	for wait := b.newWait(); ; {
-		sequence, err := b.send(ctx, []*nats.Msg{mark})
-		if err == nil || errors.Is(err, storage.ErrRefused) || errors.Is(err, ErrLost) {
-			return sequence, err
-		}
-		if err := wait.after(ctx, err); err != nil {
-			return 0, err
-		}
-	}
 }

@@ -54,8 +54,9 @@ type backend struct {
 	seen atomic.Uint64 // the highest sequence that is known to be committed
 	skew atomic.Int64  // how far the server's clock is ahead, in nanoseconds
 
-	expirer expirer
-	indexes indexes
+	expirer  expirer
+	indexes  indexes
+	censuses sync.Map // from a storage.Table to its *census
 
 	mu     sync.Mutex // guards closed, and is held to add to calls
 	closed bool

@@ -49,7 +49,7 @@ func (b *backend) scan(ctx context.Context, s scan) (storage.Page, error) {
 		filter = b.partition(s.Partition) + "*." + token(s.ID) + ".*"
 	}
 	// Most partitions fit in one answer. One that has an index, or has needed a second page, is unlikely to.
-	if s.atOnce() || !s.keysOnly && s.AfterID == "" && !b.indexes.has(s.Partition) {
+	if s.atOnce() && !b.indexes.isLong(s.Range) || !s.atOnce() && !s.keysOnly && s.AfterID == "" && !b.indexes.has(s.Partition) {
 		if page, err := b.smallSnapshot(ctx, filter, s); !errors.Is(err, errTooMany) {
 			return page, err
 		}
@@ -58,7 +58,7 @@ func (b *backend) scan(ctx context.Context, s scan) (storage.Page, error) {
 		return b.scanIndex(ctx, s)
 	}
 	for tries, began := 1, time.Now(); ; tries++ {
-		page, err := b.largeSnapshot(ctx, filter, s)
+		page, err := b.largeSnapshot(ctx, filter, s, tries)
 		if !errors.Is(err, errTooMany) || time.Since(began) > maxWait || retryPauses.Sleep(ctx, tries) != nil {
 			return page, err
 		}
@@ -93,51 +93,60 @@ func (b *backend) smallSnapshot(ctx context.Context, filter string, s scan) (sto
 }
 
 // largeSnapshot returns a page of one instant. After errTooMany it is worth another try.
-func (b *backend) largeSnapshot(ctx context.Context, filter string, s scan) (storage.Page, error) {
+func (b *backend) largeSnapshot(ctx context.Context, filter string, s scan, tries int) (storage.Page, error) {
 	roomy := s // so that records are at hand to take the place of those that are deleted meanwhile
-	roomy.Limit = 0
-	roomy.maxBytes = max(s.maxBytes, s.maxBytes+readBytes) // the sum may overflow
+	if s.Limit > 0 {
+		roomy.Limit = max(s.Limit, s.Limit+(s.Limit/8+8)<<min(2*(tries-1), 16)) // each sum may overflow
+	}
+	roomy.maxBytes = max(s.maxBytes, s.maxBytes+readBytes)
 	w := roomy.window()
-	if err := b.fill(ctx, filter, w); err != nil {
+	if err := b.fill(ctx, filter, s.Range, w); err != nil {
 		return storage.Page{}, err
 	}
 	page := w.page(s.Limit, s.maxBytes)
-	if page.More && len(page.Entries) == 0 {
+	if page.More && (len(page.Entries) == 0 || s.keysOnly && len(page.Entries) < s.Limit) { // Keys cannot say that there is more
 		return storage.Page{}, errTooMany
 	}
 	return page, nil
 }
 
-// fill reads the subjects a few at a time, and then, in one answer, all that has been written to them since it
-// began. That leaves the window as of the instant of that answer.
-func (b *backend) fill(ctx context.Context, filter string, w *window) error {
+// fill reads the index's subjects a few at a time, and then, in one answer, all that has been written to the filter's
+// since the index was refreshed. That leaves the window as of the instant of that answer.
+func (b *backend) fill(ctx context.Context, filter string, r storage.Range, w *window) error {
 	began := time.Now()
-	start, err := b.latest(ctx)
+	_, err := b.latest(ctx) // so the index is refreshed to an instant after began
 	if err != nil {
 		return err
 	}
-	keys, err := b.candidates(ctx, filter)
+	var since, newest uint64
+	var readAt time.Time
+	err = b.indexes.use(ctx, r.Partition, func(x *index) error {
+		err := b.refresh(ctx, r.Partition, x)
+		if err != nil {
+			return err
+		}
+		defer b.indexes.noteLength(x, r.ID)
+		since = x.upTo
+		readAt = time.Now()
+		return b.readIndexed(ctx, x, w, func(e entry) { newest = max(newest, e.sequence) })
+	})
 	if err != nil {
 		return err
 	}
-	slices.SortFunc(keys, storage.Key.Compare)
-	var newest uint64
-	err = b.readInto(ctx, w, keys, func(_ storage.Key, e entry) { newest = max(newest, e.sequence) })
+	if newest <= since && time.Since(began) < tombstoneTTL {
+		return nil // the records are as they were at that sequence
+	}
+	changes, err := b.changesSince(ctx, filter, since, newest)
 	if err != nil {
 		return err
 	}
-	if newest <= start.upTo && time.Since(began) < tombstoneTTL {
-		return nil // the records are as they were at the start
-	}
-	changes, err := b.changesSince(ctx, filter, start.upTo, newest)
-	if err != nil {
-		return err
-	}
-	if err := b.showAll(w, changes); err != nil || time.Since(began) < tombstoneTTL {
+	err = b.showAll(w, changes)
+	if err != nil || time.Since(readAt) < tombstoneTTL {
 		return err
 	}
 	// A record may have been deleted since it was read, and its tombstone have expired.
-	if keys, err = b.candidates(ctx, filter); err != nil {
+	keys, err := b.candidates(ctx, filter)
+	if err != nil {
 		return err
 	}
 	left := make(map[storage.Key]bool, len(keys))

@@ -19,6 +19,8 @@ const (
 	lowShards = 128
 	// buckets divide a partition by a hash, so that a large one can be listed a part at a time.
 	buckets = 256
+	// markToken ends the subject of a partition's mark.
+	markToken = "mark"
 )
 
 // layout is the prefix of a store's subjects, with its last dot.
@@ -33,7 +35,7 @@ func (l layout) all() string      { return string(l) + ">" }
 func (l layout) identity() string { return string(l) + "identity" }
 func (l layout) barrier() string  { return string(l) + "barrier" }
 
-func (l layout) mark(p storage.Partition) string { return l.partition(p) + "mark" }
+func (l layout) mark(p storage.Partition) string { return l.partition(p) + markToken }
 
 // table, name and partition return prefixes, with their last dots.
 func (l layout) table(t storage.Table) string             { return string(l) + string(rune(t)) + "." }

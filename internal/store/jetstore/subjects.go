@@ -124,14 +124,3 @@ func (b *backend) Shards(ctx context.Context, table storage.Table, name string) 
 		return slices.Sorted(maps.Keys(shards)), err
 	})
 }
-
-func (b *backend) Names(ctx context.Context, table storage.Table) ([]string, error) {
-	return call(ctx, b, func() ([]string, error) {
-		names := map[string]bool{}
-		err := b.list(ctx, b.table(table)+"*.*.*.", new(int), func(key storage.Key) { names[key.Name] = true })
-		if err == nil {
-			_, err = b.latest(ctx)
-		}
-		return slices.Sorted(maps.Keys(names)), err
-	})
-}
