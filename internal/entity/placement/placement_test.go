@@ -172,6 +172,7 @@ func TestAnIdleKeeperLeavesItsShardsAloneAndSeesAnUnannouncedChangeInASecond(t *
 		changed.Revision++
 		changed.Shards[0] = records.Ownership{}
 		testutil.Must(backend.Commit(t.Context(), []storage.Write{storage.Put(kindKey, changed.Encode())}))
+		testutil.Must(n.store.Commit(t.Context(), records.CatchUp())) // until then its reads lag
 		testutil.Are(t, serving(time.Second, n), records.ShardCount)
 		testutil.Equal(t, read().Shards[0].Epoch, changed.Revision+1)
 	})

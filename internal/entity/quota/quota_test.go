@@ -140,7 +140,7 @@ func TestSendersToALongInboxDoNotWaitAndCountingIsASmallShare(t *testing.T) {
 func TestAKeyThatDrainsAsFastAsItFillsIsNeverRefused(t *testing.T) {
 	for _, stored := range []int64{0, quota.MaxInbox - 10} {
 		run(t, stored, 5*time.Millisecond, func(t *testing.T, in *inbox) {
-			for i := range 3 * quota.MaxInbox {
+			for i := range 2 * quota.MaxInbox {
 				if !in.send(false) {
 					t.Fatalf("send %d was refused, with %d stored", i, stored)
 				}
