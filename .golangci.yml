@@ -110,11 +110,19 @@ linters:
             - github.com/vertigo/vertigo/internal/backoff
             - github.com/vertigo/vertigo/internal/container
             - github.com/vertigo/vertigo/internal/core
+            - github.com/vertigo/vertigo/internal/entity/room
             - github.com/vertigo/vertigo/internal/executor
             - github.com/vertigo/vertigo/internal/store/records
             - github.com/vertigo/vertigo/internal/store/storage
             - github.com/vertigo/vertigo/internal/timer
             - github.com/vertigo/vertigo/proto/storev1
+          deny: *project
+        room:
+          list-mode: lax
+          files: ["**/internal/entity/room/*.go", "!$test"]
+          allow:
+            - github.com/vertigo/vertigo/internal/container
+            - github.com/vertigo/vertigo/internal/executor
           deny: *project
         placement:
           list-mode: lax

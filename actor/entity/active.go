@@ -28,6 +28,7 @@ type entity struct {
 	queue      container.List[*call]
 	calls      int32 // in the queue
 	deliveries int16 // of those calls
+	blocked    int16 // of those calls, the requests that wait for mail
 	busy       bool
 	pinned     bool  // it has nothing to do but wait for a reminder that only memory has
 	delivering *call // the stored call that has the key and has not ended its turn, or nil
@@ -37,7 +38,8 @@ type entity struct {
 	syncing                   executor.WaitList[struct{}]
 	commitErr                 error // why one was not committed, so that state has what the store has not
 
-	size int32 // of state, as its host has counted it
+	size     int32 // of state, as its host has counted it
+	loadRoom int32 // that it has of its host's
 
 	// These are written under the host's mutex too.
 	idle      bool
@@ -52,7 +54,7 @@ type activeState interface {
 	// The caller of these five holds the shard's mutex.
 
 	// load reports whether a turn can begin. If not, it begins a read, and ends the entity's being busy after that.
-	load(*entity) (ready bool)
+	load(e *entity, next *call) (ready bool)
 	// rest follows the last turn for now.
 	rest() (worthKeeping bool)
 	// pins reports whether something would be lost if the entity left memory for being idle.

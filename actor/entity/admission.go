@@ -56,7 +56,7 @@ func (h *host) skipsGate(c *call) bool {
 // hasNoTurnFor reports whether the call will end without reaching its handler.
 func (h *host) hasNoTurnFor(c *call) bool {
 	if c.isStored() {
-		return !h.delivers() || c.shard.state() != owned
+		return !h.delivers() || c.shard.state() != owned // or it is one of the few that a stop or a move waits for
 	}
 	return c.race.Has(reply.Ended)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/entity/delivery"
 	"github.com/vertigo/vertigo/internal/packet"
 	"github.com/vertigo/vertigo/internal/pending"
 	"github.com/vertigo/vertigo/internal/reply"
@@ -70,7 +71,11 @@ type call struct {
 	released bool   // its host has ended it, and counts it until it is answered
 	number   uint64 // among its shard's, if that has a route
 	remote   *remote
-	link     container.Link[*call] // in the entity's queue, or else among the shard's answers
+	// A request with a mailUpTo waits for its sender's sends that were stamped by then.
+	mailUpTo  uint64
+	waiter    *delivery.Waiter
+	hasWaited bool
+	link      container.Link[*call] // in the entity's queue, or else among the shard's answers
 
 	turn    turn
 	ticket  *storeclient.Ticket    // nil unless it has met a congested store; its task owns it

@@ -7,7 +7,9 @@ import (
 	"time"
 
 	"github.com/vertigo/vertigo/internal/entity/change"
+	"github.com/vertigo/vertigo/internal/entity/delivery"
 	"github.com/vertigo/vertigo/internal/store/records"
+	"github.com/vertigo/vertigo/internal/store/storage"
 	"github.com/vertigo/vertigo/internal/store/storeclient"
 	"github.com/vertigo/vertigo/internal/timer"
 	"github.com/vertigo/vertigo/proto/storev1"
@@ -31,17 +33,22 @@ type commit struct {
 func (t *turn) commit(state *durableState) {
 	c, e, s := t.call, t.entity, t.call.shard
 	m := t.newCommit(state)
-	if c.isStored() {
-		s.deliveries.Returned(c.stored.item, c.outcome())
-	}
+	c.judge()
 
 	s.mu.Lock()
+	if c.isStored() {
+		s.deliveries.Returned(c.stored.item, c.stored.outcome)
+		s.pump = true
+	}
 	e.delivering = nil
+	e.keepLoadRoom(0)
 	// On a shared store, even a turn that writes nothing must prove that this node still has the key.
 	if len(m.Writes) == 0 && e.unsettled == 0 && e.commitErr == nil && s.kind.client.Traits().Exclusive {
 		s.mu.Unlock()
 		t.afterOutcome(nil)
-		m.noteDue()
+		if m.movesDue() {
+			s.updateDeliveries(m.noteDue)
+		}
 		s.finish(c)
 		return
 	}
@@ -81,6 +88,9 @@ func (t *turn) newCommit(state *durableState) *commit {
 	}
 
 	m.Change = storeclient.Change{Writes: result.Writes, Chain: &state.chain, Done: m.settle}
+	if d := t.call.stored; d != nil && d.marked && len(m.Writes) > 0 {
+		m.Writes = append(m.Writes, storage.Delete(t.call.location().Mark(d.id)))
+	}
 	if len(m.Writes) > 0 && !t.host.shapes.IsStored() {
 		m.Writes = append(m.Writes, t.host.shapes.Write())
 		m.hasShapes = true
@@ -141,8 +151,10 @@ func (m *commit) settle(err error) {
 		e.commitErr = cmp.Or(e.commitErr, err)
 		t.err = err
 		if c.isStored() {
-			c.stored.failure = nil
+			c.stored.outcome = delivery.StoreFailed
 		}
+	} else if m.movesDue() {
+		m.noteDue()
 	}
 	m.forgetReceipt()
 	e.unsettledBytes -= m.size
@@ -158,7 +170,6 @@ func (m *commit) noteCommitted() {
 	s := m.turn.call.shard
 	s.failing.Add(m.failing)
 	s.parked.Add(m.parked)
-	m.noteDue()
 	if m.hasShapes {
 		m.turn.host.shapes.NoteStored()
 	}
@@ -175,13 +186,15 @@ func (m *commit) forgetReceipt() {
 	}
 }
 
-// noteDue tells the deliveries when the entity's first reminder is due, if that has changed, or if they have just taken
-// the entity off their schedule for this turn.
+// movesDue reports whether the entity's first reminder has changed, or has just been taken off the schedule for this turn.
+func (m *commit) movesDue() bool {
+	c := m.turn.call
+	return m.due != m.dueBefore || c.op == opRemind && (m.turn.err == nil || c.stored.failure != nil)
+}
+
+// noteDue's caller holds the shard's mutex.
 func (m *commit) noteDue() {
 	c := m.turn.call
-	wasTaken := c.op == opRemind && (m.turn.err == nil || c.stored.failure != nil)
-	if m.due != m.dueBefore || wasTaken {
-		c.shard.deliveries.NoteDue(c.key, m.dueBefore, m.due)
-		c.shard.deliveries.Pump()
-	}
+	c.shard.deliveries.NoteDue(c.key, m.dueBefore, m.due, c.op == opRemind)
+	c.shard.pump = true
 }

@@ -2,7 +2,6 @@ package entity
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"time"
 
@@ -25,48 +24,14 @@ type durableState struct {
 	err    error // why its record cannot be used
 	record change.Entity
 	state  *encodedState // that of record, upgraded and checked, or nil until a turn needs it
+	// resolved says that a Retry or a Drop has had its turn, and may not have been committed.
+	resolved bool
 
 	receipts map[string]*storev1.Receipt // that wait for their commit, by Item; guarded by the shard's mutex
 }
 
 // durable is for a turn of a durable kind.
 func (t *turn) durable() *durableState { return t.entity.state.(*durableState) }
-
-func (d *durableState) load(e *entity) (ready bool) {
-	if d.loaded {
-		return true
-	}
-	s := e.shard
-	d.chain.Lease = s.kind.client.Lease()
-	if s.route != nil { // its turns can commit only for as long as the shard is this node's
-		d.chain.Lease = s.route.lease
-	}
-	s.kind.client.Load(s.id.At(e.key).Entity(), func(record storage.Record, err error) { d.onLoaded(e, record, err) })
-	return false
-}
-
-func (d *durableState) onLoaded(e *entity, record storage.Record, err error) {
-	if record.Found {
-		var stored *storev1.Entity
-		if stored, d.err = records.DecodeEntity(record.Value); d.err == nil {
-			d.record = change.Entity{State: stored.GetState(), Reminders: stored.GetReminders()}
-		}
-	}
-	s := e.shard
-	s.mu.Lock()
-	defer s.unlockAndAnswer()
-	d.loaded = true
-	e.busy = false
-	if err != nil {
-		e.state = nil
-		for c := range e.queue.All() {
-			if c.op != opRequest || !errors.Is(err, storeclient.ErrUnavailable) { // a request waits until its own deadline
-				s.refuse(c, fmt.Errorf("loading the entity: %w", err))
-			}
-		}
-	}
-	s.advance(e)
-}
 
 func (d *durableState) rest() (worthKeeping bool) {
 	if d.state != nil {
@@ -90,6 +55,7 @@ func (d *durableState) drop(*kind) (lostReminders int) { return 0 }
 func (d *durableState) run(t *turn) error {
 	c := t.call
 	if c.resolvesStuck() {
+		d.resolved = true
 		return t.resolveStuck()
 	}
 	if c.isStored() {
@@ -119,6 +85,7 @@ func (d *durableState) runHandler(t *turn, h *handler) (err error) {
 	}
 	state, err := of.decode(d.state)
 	if err == nil {
+		t.noteBegun()
 		state, err = t.handle(h, state)
 	}
 	if err != nil || h.view && t.host.kind.rt.TestScheduler == nil {

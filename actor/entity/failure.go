@@ -44,7 +44,8 @@ func (t *turn) recordFailure() *change.Failure {
 		return nil
 	}
 	refusal := refusalIn(t.err)
-	isHopeless := d.item.Err != nil || t.handler == nil && matches(t.err, ErrIDReused)
+	isFatal := t.err == errFatal //nolint:errorlint // wrapped, it is a handler's
+	isHopeless := isFatal || d.item.Err != nil || t.handler == nil && matches(t.err, ErrIDReused)
 	stuck := &storev1.Stuck{
 		Method:    c.to.method,
 		Attempts:  d.attempts + 1,
@@ -53,7 +54,7 @@ func (t *turn) recordFailure() *change.Failure {
 		Reminder:  []byte(d.reminder),
 		Schema:    matches(t.err, ErrSchema),
 	}
-	if t.handler == nil {
+	if t.handler == nil && !isFatal {
 		stuck.Unhandled++
 	} else if t.state.Load()&overdue != 0 {
 		stuck.Overruns++

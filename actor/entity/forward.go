@@ -73,6 +73,11 @@ func (s *shard) forward(c *call, isNew bool) (done bool, err error) {
 		Type: callTypes[c.op], Id: s.callID(c), Entity: s.kind.wireKey(c.key), Epoch: r.epoch, Method: c.to.method,
 		Encoding: int32(c.body.encoding), Body: c.body.data, Once: []byte(c.id), TimeoutNanos: int64(max(c.race.Deadline-s.kind.rt.Now(), 1)),
 	}
+	if c.op == opRequest && !s.kind.volatile {
+		m.Sender = []byte(c.sender())
+		m.Clock = s.kind.registry.client.Load().Clock()
+		m.Mail = s.kind.registry.post.lastNumber(r.owner.Node)
+	}
 	for kind, key := range c.parent.heldKeys {
 		m.Chain = append(m.Chain, kind.wireKey(key))
 	}
@@ -158,19 +163,6 @@ func (s *shard) interrupt(cause error) {
 	s.tickIn(routeTick)
 }
 
-// notifyOwner tells another node that a key of its shard has mail or, with no key, that some may.
-func (s *shard) notifyOwner(key, sender string) {
-	r, k := s.route, s.kind
-	r.notified = key != ""
-	if r.owner.Node == "" {
-		r.notified = true
-		k.placement.WakeSoon()
-	} else if k.peers != nil {
-		m := &wirev1.EntityMessage{Type: wirev1.EntityMessage_TYPE_MAIL, Entity: s.kind.wireKey(key), Shard: uint32(s.id.Index), Sender: []byte(sender)}
-		_ = sendToNode(k.peers, r.owner.Node, m, nil) // or else it finds the mail when it next looks
-	}
-}
-
 // receiveAnswer ends the call with that id, or with a nil packet holds it, as turned away in that epoch. It takes the
 // shard's mutex.
 func (r *registry) receiveAnswer(node string, id uint64, p *packet.Packet, epoch uint64) {
@@ -226,6 +218,7 @@ func (r *registry) eachRoute(node string, visit func(*shard)) {
 }
 
 func (r *registry) interrupt(node string, cause error) {
+	r.post.forget(node)
 	r.eachRoute(node, func(s *shard) {
 		if len(s.route.sent) > 0 {
 			s.interrupt(cause)

@@ -70,7 +70,11 @@ func (h *host) evict(idleBy timer.Instant) bool {
 
 // isCrowded reports whether the host is over its MaxActive or its MaxBytes.
 func (h *host) isCrowded() bool {
-	return h.active.Load() > int64(h.maxActive) || h.stateBytes.Load()+h.bytes.Load() > h.maxBytes
+	bytes := h.stateBytes.Load() + h.bytes.Load()
+	if k := h.kind; !k.volatile {
+		bytes += k.deliveries.Bytes() / max(k.members.Load(), 1)
+	}
+	return h.active.Load() > int64(h.maxActive) || bytes > h.maxBytes
 }
 
 // trim evicts idle entities while the host is crowded.

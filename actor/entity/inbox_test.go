@@ -79,7 +79,9 @@ func TestAFullInboxDrainsThoughItsHandlerSendsToIt(t *testing.T) {
 		}
 		padded.padding.Store(0) // the next count is not due yet, and the last one found it full
 		f.serve(func(turn *journalTurn, _ string) error { return f.add.Send(turn, turn.Key, "y") })
-		f.expect("a", strings.TrimSpace(strings.Repeat("x ", accepted)+strings.Repeat("y ", accepted)))
+		synctest.Wait()
+		lines := f.linesFor(f.Ctx, "a")
+		testutil.Are(t, []int{strings.Count(lines, "x"), strings.Count(lines, "y")}, accepted, accepted)
 	})
 }
 

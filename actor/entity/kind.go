@@ -2,6 +2,7 @@ package entity
 
 import (
 	std "context"
+	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -26,33 +27,37 @@ import (
 // kind is one kind's entities and hosts in a runtime. A key's hash picks its shard, and each shard has one host.
 type kind struct {
 	kindID
-	rt      *core.Runtime
-	index   uint64              // in the registry
-	client  *storeclient.Client // set, under mu, before any host joins; nil if the kind is volatile
-	timers  *timer.Queue
-	tracer  *telemetry.Tracer
-	metrics *telemetry.Metrics
-	logging rate.Sometimes // for what may happen to every key at once
-	shards  [records.ShardCount]shard
-	hosted  atomic.Bool
-	commits stats.CommitTimes
+	rt       *core.Runtime
+	registry *registry
+	index    uint64              // in the registry
+	client   *storeclient.Client // set, under mu, before any host joins; nil if the kind is volatile
+	timers   *timer.Queue
+	tracer   *telemetry.Tracer
+	metrics  *telemetry.Metrics
+	logging  rate.Sometimes // for what may happen to every key at once
+	shards   [records.ShardCount]shard
+	hosted   atomic.Bool
+	commits  stats.CommitTimes
 
-	deliveries delivery.Kind
+	deliveries     delivery.Kind
+	members        atomic.Int64 // how many hosts share those
+	seeksReminders atomic.Bool  // the next search is to list them
 
 	placement   *placement.Keeper // nil unless its keys may be on other nodes
 	peers       *peers.Peers      // nil outside a cluster
 	remoteCalls executor.Latch    // the calls that its shards hold, or have sent to other nodes
 	remoteBytes atomic.Int64
 
-	mu                     sync.Mutex // taken before any shard's
-	hosts                  []*host    // that have not ended, oldest first
-	searching, searchAgain bool
+	mu    sync.Mutex // taken before any shard's
+	hosts []*host    // that have not ended, oldest first
 }
 
 func newKind(rt *core.Runtime, id kindID) *kind {
-	k := &kind{kindID: id, rt: rt, timers: &registries.Of(rt).timers, tracer: telemetry.TracerOf(rt), metrics: telemetry.MetricsOf(rt)}
+	r := registries.Of(rt)
+	k := &kind{kindID: id, rt: rt, registry: r, timers: &r.timers, tracer: telemetry.TracerOf(rt), metrics: telemetry.MetricsOf(rt)}
 	k.logging.First, k.logging.Interval = 10, time.Second
 	k.deliveries = delivery.Kind{Runtime: rt, Timers: k.timers, Warn: k.warn}
+	k.deliveries.Init()
 	if isShared(rt, id) {
 		k.peers = peers.Of(rt)
 		k.placement = k.newPlacement()
@@ -83,6 +88,9 @@ func (k *kind) load(ctx std.Context) error {
 	client, err := k.openStore(ctx)
 	if err != nil {
 		return err
+	}
+	for i := range k.shards {
+		k.shards[i].suspectUpTo(client.Crashed())
 	}
 	key := records.KindKey(k.name, false)
 	record, err := client.Get(ctx, key)
@@ -179,7 +187,7 @@ func (k *kind) change(edit func()) {
 	var answers []*call
 	defer func() { // once no lock is held, since a listener may call back in
 		for i := 0; i < len(k.shards) && !k.volatile; i++ {
-			k.shards[i].deliveries.Pump()
+			k.shards[i].updateDeliveries(func() {})
 		}
 		for _, c := range answers {
 			c.answer()
@@ -195,6 +203,7 @@ func (k *kind) change(edit func()) {
 			members = append(members, h)
 		}
 	}
+	k.shareMemory(members)
 	wasHosted := k.hosted.Swap(len(members) > 0)
 	owners := make([]*host, records.ShardCount)
 	for i := range k.shards {
@@ -213,4 +222,14 @@ func (k *kind) change(edit func()) {
 	if len(members) > 0 && !k.volatile && k.ownedShards() > 0 {
 		k.beginSearch()
 	}
+}
+
+// shareMemory gives the deliveries their part of the hosts' MaxBytes.
+func (k *kind) shareMemory(members []*host) {
+	var sum int64
+	for _, h := range members {
+		sum += min(h.maxBytes, math.MaxInt64/4/records.ShardCount)
+	}
+	k.deliveries.SetMaxBytes(sum)
+	k.members.Store(int64(len(members)))
 }

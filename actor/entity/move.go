@@ -33,7 +33,7 @@ func (s *shard) assign(h *host) {
 		s.deliveries.RetryNow()
 	}
 	if s.route != nil && (h == nil || s.unserved) {
-		s.drain()
+		s.beginDrain()
 	}
 }
 

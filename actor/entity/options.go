@@ -58,8 +58,8 @@ func MaxActive(n int) Option {
 }
 
 // MaxBytes sets how many bytes the instance keeps in memory, of a durable kind's encoded states and of the bodies of
-// requests that wait. The default is 256 MiB. The entities that have been idle the longest leave first; if the bodies
-// alone are over it, a request fails with eventbus.ErrFull.
+// calls that wait. The default is 256 MiB. The entities that have been idle the longest leave first, and sends wait in
+// the store. If the bodies of requests alone are over it, a request fails with eventbus.ErrFull.
 func MaxBytes(n int64) Option {
 	return func(s *settings) error {
 		s.maxBytes = n

@@ -3,26 +3,17 @@ package entity
 import (
 	std "context"
 	"errors"
-	"time"
 
 	"github.com/vertigo/vertigo/internal/core"
-	"github.com/vertigo/vertigo/internal/entity/delivery"
 	"github.com/vertigo/vertigo/internal/entity/placement"
 	"github.com/vertigo/vertigo/internal/store/records"
-	"github.com/vertigo/vertigo/internal/store/storage"
 	"github.com/vertigo/vertigo/internal/store/storeclient"
 	"github.com/vertigo/vertigo/internal/timer"
 	"github.com/vertigo/vertigo/proto/wirev1"
 )
 
-// mailPoll is how often a host looks for sends that it was not told of.
-const mailPoll = 3 * time.Second
-
 // placedShards is a kind's shards as package placement sees them. shardstate.go takes each through a hand-over.
-type placedShards struct {
-	kind         *kind
-	mailSearched timer.Instant // the placement's goroutine owns it
-}
+type placedShards struct{ kind *kind }
 
 func (k *kind) newPlacement() *placement.Keeper {
 	return placement.New(placement.Config{
@@ -45,6 +36,8 @@ func (p *placedShards) Hosted() bool { return p.kind.isHosted() }
 func (p *placedShards) Waiting() bool { return p.kind.remoteCalls.Count() > 0 }
 
 func (p *placedShards) Follow(o *records.Owners, lease *storeclient.Lease) {
+	client, _ := storeclient.Of(p.kind.registry.ctx, p.kind.rt) // it is open, since there is a lease
+	p.kind.registry.useClient(client)
 	for i := range p.kind.shards {
 		p.kind.shards[i].follow(o.Shards[i], lease)
 	}
@@ -66,19 +59,7 @@ func (p *placedShards) FailWaiting(madeBy timer.Instant, cause error) {
 	}
 }
 
-// Serve also looks for mail now and then, since a notice of it may have been lost.
-func (p *placedShards) Serve(ctx std.Context) error {
-	k := p.kind
-	if err := k.serveArrivals(ctx); err != nil || k.volatile {
-		return err
-	}
-	now := k.rt.Now()
-	if now < p.mailSearched.Add(mailPoll) || k.ownedShards() == 0 {
-		return nil
-	}
-	p.mailSearched = now
-	return k.searchIn(storage.Inboxes, (*delivery.Queue).SearchMail)
-}
+func (p *placedShards) Serve(ctx std.Context) error { return p.kind.serveArrivals(ctx) }
 
 // serveArrivals begins to serve the shards that this node has been given.
 func (k *kind) serveArrivals(ctx std.Context) error {
@@ -86,9 +67,13 @@ func (k *kind) serveArrivals(ctx std.Context) error {
 	if len(epochs) == 0 {
 		return nil
 	}
+	k.registry.resumeSenders()
 	if !k.volatile {
 		// Their last owners' commits come before the record's, and later reads must see them.
 		if err := k.client.CatchUp(ctx); err != nil {
+			return err
+		}
+		if err := searchMail(ctx, []*kind{k}, false); err != nil { // now, or their first requests would each read an inbox
 			return err
 		}
 		if err := k.countStuck(ctx, func(index uint16) bool { return epochs[index] != 0 }); err != nil {
@@ -99,8 +84,6 @@ func (k *kind) serveArrivals(ctx std.Context) error {
 		k.shards[index].serve(epoch)
 	}
 	if !k.volatile {
-		k.mu.Lock()
-		defer k.mu.Unlock()
 		k.beginSearch()
 	}
 	return nil

@@ -9,6 +9,7 @@ import (
 
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/entity/quota"
+	"github.com/vertigo/vertigo/internal/entity/room"
 	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/peers"
 	"github.com/vertigo/vertigo/internal/stopping"
@@ -30,6 +31,11 @@ type registry struct {
 
 	peers  *peers.Peers   // nil outside a cluster
 	relays executor.Latch // other nodes' calls that have not been answered
+	post   post
+	client atomic.Pointer[storeclient.Client] // of a store that is shared, once any shard has an owner
+
+	searcher searcher
+	suspects room.Gate // for those that run; see suspect.go
 
 	mu     sync.Mutex                             // serialises writers
 	byName atomic.Pointer[map[string]kindsOfName] // replaced and never changed, since every call reads it
@@ -44,6 +50,8 @@ func newRegistry(rt *core.Runtime) *registry {
 	r := &registry{rt: rt}
 	r.timers.Init(rt)
 	r.inboxes.Init(rt)
+	r.searcher.registry = r
+	r.suspects.Init(suspectsAtOnce, r.start)
 	r.byName.Store(new(map[string]kindsOfName))
 	r.ctx, r.cancel = std.WithCancel(std.Background())
 	rt.Collectors.Add(r.collect)
@@ -55,6 +63,16 @@ func newRegistry(rt *core.Runtime) *registry {
 		r.cancel()
 	}
 	return r
+}
+
+// start runs fn on a goroutine.
+func (r *registry) start(fn func()) { r.rt.Go(role, fn) }
+
+// useClient notes the client of a shared store. When a lease ends, its holder may not have handed all its sends over.
+func (r *registry) useClient(client *storeclient.Client) {
+	if r.client.CompareAndSwap(nil, client) {
+		client.LeaseChanges.Add(r.resumeSenders)
+	}
 }
 
 // isShared reports whether the kind's keys may be on other nodes.

@@ -17,7 +17,6 @@ import (
 	"github.com/vertigo/vertigo/internal/packet"
 	"github.com/vertigo/vertigo/internal/reply"
 	"github.com/vertigo/vertigo/internal/store/records"
-	"github.com/vertigo/vertigo/internal/store/storeclient"
 	"github.com/vertigo/vertigo/proto/storev1"
 	"github.com/vertigo/vertigo/proto/wirev1"
 )
@@ -33,6 +32,12 @@ func (r *registry) receive(node string, p *packet.Packet) {
 		r.rt.DeadLetters.Add(core.DeadLetter{Address: "entities of node " + node, Body: bytes.Clone(p.Body.Data), Reason: err})
 		return
 	}
+	if client := r.client.Load(); client != nil {
+		client.Observe(m.GetClock())
+	}
+	if r.post.receive(node, &m) {
+		r.doubtMail()
+	}
 	k, key := r.find(kindIDOf(m.GetEntity())), string(m.GetEntity().GetKey())
 	switch op := slices.Index(callTypes, m.GetType()); {
 	case op >= 0:
@@ -47,7 +52,7 @@ func (r *registry) receive(node string, p *packet.Packet) {
 			c.abort(std.Canceled)
 		}
 	case m.GetType() == wirev1.EntityMessage_TYPE_MAIL && !k.volatile:
-		k.shards[m.GetShard()%records.ShardCount].onMailNotice(key, string(m.GetSender()))
+		k.shards[m.GetShard()%records.ShardCount].receiveMail(&m)
 	case m.GetType() == wirev1.EntityMessage_TYPE_PLACEMENT:
 		k.placement.Notice(m.GetBody())
 	}
@@ -60,7 +65,7 @@ func (r *registry) relay(node string, k *kind, op operation, m *wirev1.EntityMes
 		op: op, relayed: true, to: newTarget(kindIDOf(m.GetEntity()), m.GetMethod()), key: string(m.GetEntity().GetKey()), id: string(m.GetOnce()),
 		body: storedValue(storev1.Encoding(m.GetEncoding()), m.GetBody()), headers: slices.Clone(headers), from: r.rt.Root(),
 		asked: now, timeout: reply.Timeout{Queue: &r.timers},
-		remote: &remote{node: node, id: m.GetId(), epoch: m.GetEpoch(), chain: m.GetChain()},
+		remote: &remote{node: node, id: m.GetId(), epoch: m.GetEpoch(), chain: m.GetChain(), sender: string(m.GetSender())},
 	}
 	c.race.Deadline = now.Add(time.Duration(m.GetTimeoutNanos()))
 	if op == opSend {
@@ -139,27 +144,6 @@ func (s *shard) findRelayed(node string, id uint64, key string) *call {
 		}
 	}
 	return nil
-}
-
-// onMailNotice follows another node's word that a key has mail or, with no key, that some may. On a store that lags
-// it first makes a commit, or the read could miss the send, which would then wait for the next search.
-func (s *shard) onMailNotice(key, sender string) {
-	if s.state() != owned { // its next owner looks as it begins
-		return
-	}
-	note := func(error) {
-		if key == "" {
-			s.deliveries.SearchMail()
-		} else {
-			s.deliveries.NoteMail(key, sender)
-		}
-		s.deliveries.Pump()
-	}
-	if client := s.kind.client; client.Traits().Lags {
-		client.Submit(&storeclient.Change{Done: note})
-	} else {
-		note(nil)
-	}
 }
 
 // announceClosing lets the nodes that may call this one send elsewhere whatever it has not answered. By now each call

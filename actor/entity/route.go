@@ -28,20 +28,19 @@ var errOwnerLost = fmt.Errorf("%w: the node that had the entity lost it before i
 // route is where a shard's calls go, if the store is shared. The shard's mutex guards it.
 //
 // A call is accepted here, or sent to the owner, or held. Whether it can go on depends only on the state below and
-// on whether a turn waits for it, and each change of that state routes the held calls, oldest first. So no call
+// on whether a turn waits for it or its key is busy, and each change of that state routes the held calls, oldest first. So no call
 // overtakes an earlier one of its sort. None goes to a new owner until the old one has answered all that it was sent,
 // or lastOwnerWait has passed.
 type route struct {
 	epoch    uint64
 	owner    records.Member
 	movedAt  timer.Instant
+	learned  uint64             // the time of this node's stamps as it learned of the epoch
 	promised bool               // the record names another node as the next owner
 	lease    *storeclient.Lease // under which this node has it, or last had
 
-	accepted  int // calls that have not ended here
-	admitted  int // while it drains, how often held calls have been let in
-	admitAt   timer.Instant
-	admitting bool
+	accepted int // calls that have not ended here
+	drain    drain
 
 	calls     uint64 // numbered so far
 	held      container.List[*call]
@@ -51,7 +50,7 @@ type route struct {
 	sentEpoch uint64
 	rejects   rejection
 	stalled   bool // the owner could not be reached a moment ago
-	notified  bool // an owner has been told of mail
+	posted    bool // mail has been, or was to be, which each later owner must look for
 	timer     timer.Entry
 	ticking   bool
 }
@@ -74,6 +73,7 @@ type remote struct {
 	node      string
 	id, epoch uint64
 	chain     []*wirev1.EntityKey
+	sender    string // empty if that node names none
 }
 
 // awaited reports whether a turn waits for the call.
@@ -109,12 +109,12 @@ func (k *kind) checkRemoteRoom() error {
 // for enqueue.
 func (s *shard) tryRoute(c *call, isNew bool) (done bool, _ error) {
 	r, state := s.route, s.state()
-	admits := state == owned || state == draining && r.admitting && c.awaited() && s.host != nil
+	admits := state == owned || state == draining && s.letsIn(c)
 	if c.relayed {
 		switch epoch := c.remote.epoch; {
 		case epoch > r.epoch:
 			return false, nil
-		case epoch < r.epoch || state == elsewhere || state == drained || state == draining && !c.awaited():
+		case epoch < r.epoch || state == elsewhere || state == drained || state == draining && r.drain.strict && !c.awaited():
 			c.turnAway()
 			return true, nil
 		case admits && !c.awaited() && s.kind.rt.Closing() && s.kind.placement.Alone(): // other nodes' calls are intake too
@@ -206,7 +206,7 @@ func (s *shard) tickIn(d time.Duration) {
 	}
 	at := s.kind.rt.Now().Add(d)
 	if s.state() == draining {
-		at = min(at, r.admitAt)
+		at = min(at, r.drain.admitAt)
 	}
 	s.kind.timers.Clear(&r.timer)
 	r.ticking = s.kind.timers.Set(&r.timer, at, (*routeTimer)(s))
@@ -235,13 +235,13 @@ func (t *routeTimer) OnTimer(closed error) {
 	if len(r.sent) > 0 && r.sentEpoch != r.epoch && (now >= r.movedAt.Add(lastOwnerWait) || s.kind.peers.Silent(r.sentTo)) {
 		s.interrupt(errOwnerLost)
 	}
-	if r.admitting = s.state() == draining && now >= r.admitAt; r.admitting {
-		r.admitted++
-		r.admitAt = now.Add(admissions.Pause(r.admitted + 1))
+	r.ticking = false
+	r.stalled = false
+	if s.state() == draining {
+		s.tickDrain(now)
+	} else {
+		s.routeHeld()
 	}
-	r.ticking, r.stalled = false, false
-	s.routeHeld()
-	r.admitting = false
 	if !r.held.Empty() {
 		s.kind.placement.WakeSoon()
 	}

@@ -142,8 +142,8 @@ func (t *turn) afterOutcome(err error) {
 		return
 	}
 	if r := x.stored.Resolved; r != nil && records.SenderOf(r.Item) != "" {
-		t.call.shard.deliveries.Unblock(t.call.key, records.SenderOf(r.Item))
-		t.call.shard.deliveries.Pump()
+		s := t.call.shard
+		s.updateDeliveries(func() { s.deliveries.Resolved(t.call.key, r.Item) })
 	}
 	for _, c := range x.sends {
 		c.afterSendCommitted()

@@ -10,6 +10,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/vertigo/vertigo/eventbus"
+	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/entity/change"
 	"github.com/vertigo/vertigo/internal/entity/quota"
 	"github.com/vertigo/vertigo/internal/executor"
@@ -113,8 +114,8 @@ func (c *call) store(ctx std.Context, client *storeclient.Client) error {
 
 // toStore stamps the send, and returns it as it goes in its inbox. derivedID is from its turn's nextSendID.
 func (c *call) toStore(client *storeclient.Client, derivedID string) change.Send {
-	c.stored = &storedCall{id: c.sender(client) + client.Stamp()}
-	send := change.Send{To: c.location(), Item: c.stored.id, Message: c.message(derivedID)}
+	c.stored = &storedCall{id: c.sender() + client.Stamp(), message: c.message(derivedID)}
+	send := change.Send{To: c.location(), Item: c.stored.id, Message: c.stored.message}
 	if c.id != "" {
 		send.Sent = &change.Receipt{Key: send.To.Sent(c.to.method, c.id), Record: newReceipt(c.to.body, c.body.data)}
 	}
@@ -123,21 +124,30 @@ func (c *call) toStore(client *storeclient.Client, derivedID string) change.Send
 
 type senderKey struct{}
 
-// sender names whose sends keep their order: an entity, an instance through its restarts, or another context.
-func (c *call) sender(client *storeclient.Client) string {
-	var name string
-	switch from := c.from; {
+// sender names whose sends keep their order: an entity, a verticle's instance, or another context.
+func (c *call) sender() string {
+	switch {
+	case c.relayed:
+		return c.remote.sender
 	case c.parent != nil:
-		name = records.Digest("entity", c.parent.host.kind.name, c.parent.call.key)
-	case from.Supervisor() != nil:
-		name = records.Digest("instance", from.Group().ID, strconv.Itoa(from.Index()))
-	case from == from.Runtime().Root() && client.Traits().Exclusive: // the same after a restart
-		name = records.Digest("runtime")
-	default:
-		own, _ := from.Values().LoadOrStore(senderKey{}, records.Digest(rand.Text()))
-		name = own.(string)
+		return records.Digest("entity", c.parent.host.kind.name, c.parent.call.key)[:records.SenderSize]
 	}
-	return name[:records.SenderSize]
+	name, known := c.from.Values().Load(senderKey{})
+	if !known {
+		name, _ = c.from.Values().LoadOrStore(senderKey{}, senderOf(c.from)[:records.SenderSize])
+	}
+	return name.(string)
+}
+
+// senderOf returns a name that is the same after a restart, where there is one.
+func senderOf(from *core.Context) string {
+	switch rt := from.Runtime(); {
+	case from.Supervisor() != nil:
+		return records.Digest("instance", from.Group().Lasting, strconv.Itoa(from.Index()))
+	case from == rt.Root() && !storeclient.IsShared(rt):
+		return records.Digest("runtime")
+	}
+	return records.Digest(rand.Text())
 }
 
 // sendVolatile queues a send to a volatile kind.
@@ -150,7 +160,7 @@ func (c *call) sendVolatile() error {
 	return c.shard.submit(c)
 }
 
-// afterSendCommitted tells the receiver of a send, or queues one that is not stored.
+// afterSendCommitted hands a send to its receiver, or queues one that is not stored.
 func (c *call) afterSendCommitted() {
 	rt := c.from.Runtime()
 	if c.to.kind.volatile {
@@ -161,14 +171,6 @@ func (c *call) afterSendCommitted() {
 		s := k.shardOf(c.key)
 		s.mu.Lock()
 		defer s.unlockAndAnswer()
-		switch s.state() {
-		case owned:
-			s.deliveries.NoteMail(c.key, records.SenderOf(c.stored.id))
-			s.pump = true
-		case elsewhere:
-			s.notifyOwner(c.key, records.SenderOf(c.stored.id))
-		default: // its next owner is told
-			s.route.notified = true
-		}
+		s.handOver(c)
 	}
 }

@@ -26,14 +26,15 @@ type shard struct {
 	id              records.Shard
 	failing, parked atomic.Int32
 	stateWord       atomic.Uint32 // a shardState
+	suspects        atomic.Uint64 // see suspectUpTo
 	route           *route        // nil unless its kind has a placement
-	deliveries      delivery.Queue
 
-	mu       sync.Mutex
-	host     *host // which accepts its calls, or nil; written under the kind's mutex too
-	unserved bool  // host is leaving, and no other is there to take over
-	entities map[string]*entity
-	peak     int // the most that entities has held
+	mu         sync.Mutex
+	deliveries delivery.Queue
+	host       *host // which accepts its calls, or nil; written under the kind's mutex too
+	unserved   bool  // host is leaving, and no other is there to take over
+	entities   map[string]*entity
+	peak       int // the most that entities has held
 
 	// What unlockAndAnswer has to do.
 	answers   container.List[*call]
@@ -52,14 +53,14 @@ func (s *shard) init(k *kind, index uint16) {
 	}
 }
 
-// unlockAndAnswer unlocks mu, and then does what may run users' code or need another shard.
+// unlockAndAnswer pumps the deliveries, unlocks mu, and then does what may run users' code or need another shard.
 func (s *shard) unlockAndAnswer() {
-	answers, crowded, forgotten, pump := s.answers, s.crowded, s.forgotten, s.pump
-	s.answers, s.crowded, s.forgotten, s.pump = container.List[*call]{}, nil, 0, false
-	s.mu.Unlock()
-	if pump {
+	if s.pump {
 		s.deliveries.Pump()
 	}
+	answers, crowded, forgotten := s.answers, s.crowded, s.forgotten
+	s.answers, s.crowded, s.forgotten, s.pump = container.List[*call]{}, nil, 0, false
+	s.mu.Unlock()
 	if crowded != nil {
 		crowded.trim()
 	}
@@ -101,6 +102,7 @@ func (s *shard) enqueue(c *call, isNew bool) error {
 	if e != nil && e.delivering != nil {
 		e.host.expedite(e.delivering)
 	}
+	s.followMail(c)
 	s.advance(s.push(e, c))
 	return nil
 }
@@ -131,12 +133,17 @@ func (s *shard) push(e *entity, c *call) *entity {
 		s.route.accepted++
 	}
 	c.entity, c.queued = e, true
-	e.queue.Push(&c.link, c)
+	if c.isStored() && e.calls == int32(e.blocked) { // so that advance need not pass them all
+		e.queue.PushFront(&c.link, c)
+	} else {
+		e.queue.Push(&c.link, c)
+	}
 	e.count(c, 1)
 	return e
 }
 
 func (s *shard) pop(c *call) {
+	s.stopWaiting(c)
 	c.queued = false
 	c.entity.queue.Remove(&c.link)
 	c.entity.count(c, -1)
@@ -148,7 +155,7 @@ func (s *shard) advance(e *entity) {
 		return
 	}
 	s.measure(e)
-	c := e.queue.First()
+	c := s.nextCall(e)
 	if e.unsettled > 0 && (c == nil || c.host != e.host || e.commitErr != nil || e.unsettledBytes > maxUnsettledBytes) {
 		return
 	}
@@ -157,6 +164,7 @@ func (s *shard) advance(e *entity) {
 		e.commitErr = nil
 	}
 	if c == nil {
+		e.keepLoadRoom(0)
 		s.keepIdle(e)
 		return
 	}
@@ -170,7 +178,7 @@ func (s *shard) advance(e *entity) {
 	if e.state == nil {
 		e.state = s.kind.newState()
 	}
-	if !e.state.load(e) {
+	if !e.state.load(e, c) {
 		return
 	}
 	s.pop(c)
@@ -186,6 +194,7 @@ func (s *shard) advance(e *entity) {
 func (s *shard) keepIdle(e *entity) {
 	h := e.host
 	switch {
+	case e.blocked > 0:
 	case h != s.host || !h.runs() || s.state() == elsewhere || e.state == nil || !e.state.rest():
 		s.remove(e)
 	case e.state.pins():
@@ -228,6 +237,7 @@ func (s *shard) deactivate(e *entity) {
 }
 
 func (s *shard) forget(e *entity) {
+	e.keepLoadRoom(0)
 	if e.state != nil {
 		s.forgotten += e.state.drop(s.kind)
 		e.state = nil
@@ -256,8 +266,7 @@ func (s *shard) finish(c *call) {
 func (s *shard) release(c *call) {
 	if c.isStored() {
 		c.host.uncount(c)
-		s.deliveries.Ended(c.stored.item, c.outcome())
-		s.pump = true
+		s.deliveryEnded(c)
 	} else {
 		c.host.countLoad(c, -1)
 		c.released = true
@@ -270,6 +279,7 @@ func (s *shard) release(c *call) {
 func (s *shard) refuse(c *call, cause error) {
 	s.pop(c)
 	c.turn.err = cause
+	c.judge()
 	s.release(c)
 }
 

@@ -2,16 +2,10 @@ package entity
 
 import (
 	"fmt"
-	"time"
 
-	"github.com/vertigo/vertigo/internal/backoff"
 	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storeclient"
 )
-
-// admissions are the pauses for which a shard that is draining holds the calls that turns wait for. They grow, so that
-// the shard does drain.
-var admissions = backoff.Policy{First: 10 * time.Millisecond, Longest: defaultTurnLimit / 8}
 
 // shardState is what a shard is to this node, in one epoch:
 //
@@ -25,7 +19,7 @@ const (
 	owned shardState = iota // as every shard is, where the store is not shared
 	elsewhere
 	arriving // the record gives it to this node, which has yet to catch up
-	draining // it takes only the calls that running turns wait for
+	draining // it takes few calls; see drain.go
 	drained  // it has no calls, and the record is about to give it to another
 )
 
@@ -35,7 +29,9 @@ func (s *shard) state() shardState { return shardState(s.stateWord.Load()) }
 func (s *shard) setState(t shardState) { s.stateWord.Store(uint32(t)) }
 
 // delivers reports whether stored sends and reminders have turns. The caller holds the mutex.
-func (s *shard) delivers() bool { return s.state() == owned && s.host.delivers() }
+func (s *shard) delivers() bool {
+	return (s.state() == owned || s.state() == draining && s.route.drain.sparing) && s.host.delivers()
+}
 
 func (k *kind) ownedShards() (n int) {
 	for i := range k.shards {
@@ -58,16 +54,22 @@ func (s *shard) follow(o records.Ownership, lease *storeclient.Lease) {
 	}
 	if moved {
 		r.epoch, r.owner, r.rejects, r.movedAt = o.Epoch, o.Owner, rejectsNone, s.kind.rt.Now()
+		client := s.kind.registry.client.Load()
+		r.learned = client.Clock()
 		if mine {
 			r.lease = lease
+			s.suspectUpTo(0)
+			if o.Orphaned {
+				s.suspectUpTo(client.Now())
+			}
 			s.setState(arriving)
 			s.kind.placement.Wake()
-		} else if r.notified { // the notice may have gone to the last owner
-			s.notifyOwner("", "")
+		} else if r.posted {
+			s.postAgain()
 		}
 	}
 	if r.promised = o.Next != o.Owner; r.promised {
-		s.drain()
+		s.beginDrain()
 	}
 	if moved || s.state() != before {
 		s.routeHeld()
@@ -83,39 +85,13 @@ func (s *shard) serve(epoch uint64) {
 	}
 	s.setState(owned)
 	if s.host == nil || s.unserved || s.route.promised {
-		s.drain()
+		s.beginDrain()
 	}
 	s.routeHeld()
 	s.pump = true
 }
 
 // The caller of each method below holds the mutex.
-
-// drain begins to give the shard up.
-func (s *shard) drain() {
-	if s.state() == owned {
-		s.setState(draining)
-		s.route.admitted = 0
-		s.route.admitAt = s.kind.rt.Now().Add(admissions.First)
-		s.checkDrained()
-	}
-}
-
-// callEnded notes that a call which the shard had accepted has ended, or is no longer its own.
-func (s *shard) callEnded() {
-	if s.route != nil {
-		s.route.accepted--
-		s.checkDrained()
-	}
-}
-
-func (s *shard) checkDrained() {
-	if s.state() == draining && s.route.accepted == 0 {
-		s.setState(drained)
-		s.kind.placement.Wake()
-		s.tickIn(0) // which turns away what it holds for other nodes
-	}
-}
 
 // abandon forgets the shard. After a hand-over it has no calls. After a lost lease, those that have not begun wait
 // for the next owner, and the rest cannot commit.

@@ -8,6 +8,8 @@ import (
 	"github.com/vertigo/vertigo/internal/entity/change"
 	"github.com/vertigo/vertigo/internal/entity/delivery"
 	"github.com/vertigo/vertigo/internal/store/records"
+	"github.com/vertigo/vertigo/internal/store/storage"
+	"github.com/vertigo/vertigo/proto/storev1"
 )
 
 // Stored sends and reminders become calls here. Package delivery finds them, and is told how each has ended.
@@ -18,8 +20,9 @@ var errSkipped = errors.New("the delivery was put off")
 // storedCall is what a call has if it is a send or a reminder that is stored, or about to be. A volatile entity's
 // reminder has one too, for its name.
 type storedCall struct {
-	item     *delivery.Item // nil until the call is offered
-	id       string         // a send's item in its inbox, or a reminder's ID; a reminder's turn fills it in
+	item     *delivery.Item   // nil until the call is offered
+	id       string           // a send's item in its inbox, or a reminder's ID; a reminder's turn fills it in
+	message  *storev1.Message // of a send that is about to be stored
 	turnID   string
 	attempts uint32 // that have failed before
 	// Of those attempts, how many did not reach the handler, and how many ran out of time.
@@ -27,34 +30,49 @@ type storedCall struct {
 	reminder            string // its name, if it is one
 	deferred            bool   // it waits for room in the mailbox; guarded by the mutex of its host's pacer
 
-	failure *change.Failure // that the store has, or is about to; its turn and then its commit own this
+	// Its turn and then its commit own these.
+	failure *change.Failure // that the store has, or is about to
+	outcome delivery.Outcome
+	marked  bool    // the store has a mark of it
+	permit  *permit // nil unless it has run as a suspect
 }
 
-// deliveryTarget is a shard as its deliveries see it. Each method takes the shard's mutex.
+// deliveryTarget is a shard as its deliveries see it.
 type deliveryTarget shard
 
-func (t *deliveryTarget) Delivers() (epoch uint64, ok bool) {
+func (t *deliveryTarget) Update(edit func()) { (*shard)(t).updateDeliveries(edit) }
+
+// Delivers goes on with what an accepted request waits for, since a stop or a move waits for that request.
+func (t *deliveryTarget) Delivers(awaited bool) bool {
 	s := (*shard)(t)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.epoch(), s.delivers()
+	return s.delivers() || awaited && s.host != nil && (s.state() == owned || s.state() == draining)
 }
 
-func (t *deliveryTarget) Offer(epoch uint64, items []*delivery.Item) bool {
+func (t *deliveryTarget) Offer(item *delivery.Item) (isNext bool) {
 	s := (*shard)(t)
-	calls := make([]*call, len(items))
-	for i, item := range items {
-		calls[i] = s.callFor(item)
-	}
+	e := s.entities[item.Key]
+	isNext = e == nil || !e.busy && e.calls == int32(e.blocked)
+	s.advance(s.push(e, s.callFor(item)))
+	return isNext
+}
+
+// updateDeliveries calls edit under the mutex, and pumps them.
+func (s *shard) updateDeliveries(edit func()) {
 	s.mu.Lock()
 	defer s.unlockAndAnswer()
-	if !s.delivers() || s.epoch() != epoch {
-		return false
+	edit()
+	s.pump = true
+}
+
+// deliveryEnded's caller holds the mutex.
+func (s *shard) deliveryEnded(c *call) {
+	d := c.stored
+	d.permit.release(s.kind.timers)
+	if c.op == opDeliver && (d.outcome == delivery.Skipped || d.outcome == delivery.StoreFailed) {
+		s.waitAnew(c.entity)
 	}
-	for _, c := range calls {
-		s.advance(s.push(s.entities[c.key], c))
-	}
-	return true
+	s.deliveries.Ended(d.item, d.outcome)
+	s.pump = true
 }
 
 func (s *shard) callFor(item *delivery.Item) *call {
@@ -69,9 +87,14 @@ func (s *shard) callFor(item *delivery.Item) *call {
 	return c
 }
 
-// outcome says how a stored call's turn, or its commit, has ended.
-func (c *call) outcome() delivery.Outcome {
-	d, err := c.stored, c.turn.err
+// judge notes how the turn of a call that was stored has ended. It may run the methods of a handler's error.
+func (c *call) judge() {
+	if c.isStored() {
+		c.stored.outcome = c.stored.outcomeOf(c.turn.err)
+	}
+}
+
+func (d *storedCall) outcomeOf(err error) delivery.Outcome {
 	switch {
 	case err == nil:
 		return delivery.Done
@@ -91,7 +114,7 @@ func (c *call) outcome() delivery.Outcome {
 func (t *turn) takeDelivery() (bool, error) {
 	t.host.dequeued()
 	switch {
-	case !t.host.delivers() || t.call.shard.state() != owned:
+	case !t.mayDeliver():
 		return false, errSkipped
 	case t.call.op == opRemind:
 		return t.takeReminder()
@@ -99,28 +122,60 @@ func (t *turn) takeDelivery() (bool, error) {
 	return t.takeSend()
 }
 
+// mayDeliver takes the shard's mutex.
+func (t *turn) mayDeliver() bool {
+	c, s := t.call, t.call.shard
+	item := c.stored.item
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	c.stored.marked = item.Marked
+	isServed := s.state() == owned || s.state() == draining && !s.route.drain.strict && !s.route.drain.busy[c.key]
+	return (item.IsReminder() || s.deliveries.MayBegin(item)) && (item.Awaited || isServed && t.host.delivers())
+}
+
+// noteBegun lets another delivery start, now that this turn's handler is about to.
+func (t *turn) noteBegun() {
+	if c := t.call; c.isStored() {
+		c.shard.updateDeliveries(func() { c.shard.deliveries.Begun(c.stored.item) })
+	}
+}
+
 // takeSend has the turn remove the send from its inbox.
 func (t *turn) takeSend() (bool, error) {
-	c, d := t.call, t.call.stored
-	switch admission := c.shard.deliveries.Admit(d.item); {
-	case admission == delivery.CutShort:
-		return false, errSkipped
-	case admission == delivery.PassedOver:
-		return false, nil
-	case d.item.Err != nil:
+	d := t.call.stored
+	if d.item.Err != nil {
 		return false, d.item.Err
 	}
 	if d.attempts > 0 {
-		record, err := t.readCurrent(c.location().Inbox(d.id))
-		if !record.Found { // it has been dropped since it was read
+		if isThere, err := t.readFailedSend(); !isThere {
 			return false, err
 		}
 	}
-	if err := t.readFailures(); err != nil {
+	if err := t.screen(records.TimeOf(d.id)); err != nil {
 		return false, err
 	}
 	t.needEffects().stored.Delivered = &change.Delivered{Item: d.id, WasFailing: d.attempts > 0}
 	return true, nil
+}
+
+// readFailedSend reports false if the send has been dropped since it was read. Its last try has been committed, so it
+// waits for the key's earlier turns only if one of those may be the Drop.
+func (t *turn) readFailedSend() (isThere bool, err error) {
+	d, at, state := t.call.stored, t.call.location(), t.durable()
+	ctx := t.host.ctx.Public()
+	if state.resolved {
+		err = t.sync(ctx)
+		state.resolved = err != nil
+	}
+	var found []storage.Record
+	if err == nil {
+		found, err = t.host.kind.client.GetEach(ctx, at.Inbox(d.id), at.Stuck(false, d.id))
+	}
+	if err != nil {
+		return false, fmt.Errorf("%w: %w", errSkipped, err)
+	}
+	d.noteFailures(found[1])
+	return found[0].Found, nil
 }
 
 // takeReminder makes the call that of the entity's first reminder, and has the turn remove that.
@@ -135,7 +190,14 @@ func (t *turn) takeReminder() (bool, error) {
 	d.attempts = r.GetAttempts()
 	d.reminder = string(r.GetName())
 	c.to = newTarget(c.shard.kind.kindID, r.GetMethod())
-	if err := t.readFailures(); err != nil {
+	if d.attempts > 0 {
+		record, err := t.readCurrent(c.location().Stuck(false, d.id))
+		if err != nil {
+			return false, err
+		}
+		d.noteFailures(record)
+	}
+	if err := t.screen(uint64(r.GetDue()) * uint64(time.Microsecond)); err != nil {
 		return false, err
 	}
 	message := r.GetMessage()
@@ -153,15 +215,9 @@ func (t *turn) takeReminder() (bool, error) {
 	return true, nil
 }
 
-// readFailures fills in what the delivery's Stuck record says of its earlier attempts.
-func (t *turn) readFailures() error {
-	d := t.call.stored
-	if d.attempts == 0 {
-		return nil
-	}
-	record, err := t.readCurrent(t.call.location().Stuck(false, d.id))
+// noteFailures fills in what the delivery's Stuck record says of its earlier attempts.
+func (d *storedCall) noteFailures(record storage.Record) {
 	stuck, _ := records.DecodeStuck(record.Value) // it only describes the failures, so a damaged one stops nothing
 	d.unhandled = min(stuck.GetUnhandled(), d.attempts)
 	d.overruns = stuck.GetOverruns()
-	return err
 }

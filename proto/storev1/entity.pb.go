@@ -633,6 +633,61 @@ func (x *Receipt) GetFingerprint() []byte {
 	return nil
 }
 
+// Mark says that a send or a reminder, which a process that died had left, is about to run. Its turn removes it.
+type Mark struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How many earlier marks of it were left behind.
+	Deaths uint32 `protobuf:"varint,1,opt,name=deaths,proto3" json:"deaths,omitempty"`
+	// The lease of the runtime that runs it.
+	Lease         string `protobuf:"bytes,2,opt,name=lease,proto3" json:"lease,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Mark) Reset() {
+	*x = Mark{}
+	mi := &file_storev1_entity_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Mark) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Mark) ProtoMessage() {}
+
+func (x *Mark) ProtoReflect() protoreflect.Message {
+	mi := &file_storev1_entity_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Mark.ProtoReflect.Descriptor instead.
+func (*Mark) Descriptor() ([]byte, []int) {
+	return file_storev1_entity_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Mark) GetDeaths() uint32 {
+	if x != nil {
+		return x.Deaths
+	}
+	return 0
+}
+
+func (x *Mark) GetLease() string {
+	if x != nil {
+		return x.Lease
+	}
+	return ""
+}
+
 var File_storev1_entity_proto protoreflect.FileDescriptor
 
 const file_storev1_entity_proto_rawDesc = "" +
@@ -680,7 +735,10 @@ const file_storev1_entity_proto_rawDesc = "" +
 	"\x06digest\x18\x01 \x01(\fR\x06digest\x126\n" +
 	"\bencoding\x18\x02 \x01(\x0e2\x1a.vertigo.store.v1.EncodingR\bencoding\x12\x14\n" +
 	"\x05reply\x18\x03 \x01(\fR\x05reply\x12 \n" +
-	"\vfingerprint\x18\x04 \x01(\fR\vfingerprint*N\n" +
+	"\vfingerprint\x18\x04 \x01(\fR\vfingerprint\"4\n" +
+	"\x04Mark\x12\x16\n" +
+	"\x06deaths\x18\x01 \x01(\rR\x06deaths\x12\x14\n" +
+	"\x05lease\x18\x02 \x01(\tR\x05lease*N\n" +
 	"\bEncoding\x12\x18\n" +
 	"\x14ENCODING_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rENCODING_JSON\x10\x01\x12\x15\n" +
@@ -699,7 +757,7 @@ func file_storev1_entity_proto_rawDescGZIP() []byte {
 }
 
 var file_storev1_entity_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_storev1_entity_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_storev1_entity_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_storev1_entity_proto_goTypes = []any{
 	(Encoding)(0),    // 0: vertigo.store.v1.Encoding
 	(*Entity)(nil),   // 1: vertigo.store.v1.Entity
@@ -709,6 +767,7 @@ var file_storev1_entity_proto_goTypes = []any{
 	(*Header)(nil),   // 5: vertigo.store.v1.Header
 	(*Stuck)(nil),    // 6: vertigo.store.v1.Stuck
 	(*Receipt)(nil),  // 7: vertigo.store.v1.Receipt
+	(*Mark)(nil),     // 8: vertigo.store.v1.Mark
 }
 var file_storev1_entity_proto_depIdxs = []int32{
 	2, // 0: vertigo.store.v1.Entity.state:type_name -> vertigo.store.v1.State
@@ -738,7 +797,7 @@ func file_storev1_entity_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_storev1_entity_proto_rawDesc), len(file_storev1_entity_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   7,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

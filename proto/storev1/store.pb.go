@@ -88,7 +88,9 @@ type Writer struct {
 	// Set by the node that has taken over, or by the writer as it leaves.
 	Revoked bool `protobuf:"varint,3,opt,name=revoked,proto3" json:"revoked,omitempty"`
 	// The writer's id on the bus, or empty outside a cluster.
-	Node          string `protobuf:"bytes,4,opt,name=node,proto3" json:"node,omitempty"`
+	Node string `protobuf:"bytes,4,opt,name=node,proto3" json:"node,omitempty"`
+	// In a store that one process has at a time: set by each commit but the last of a runtime that closes.
+	Running       bool `protobuf:"varint,5,opt,name=running,proto3" json:"running,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -149,6 +151,13 @@ func (x *Writer) GetNode() string {
 		return x.Node
 	}
 	return ""
+}
+
+func (x *Writer) GetRunning() bool {
+	if x != nil {
+		return x.Running
+	}
+	return false
 }
 
 // Kind describes a kind of entity. Without this record it has 128 shards.
@@ -302,7 +311,9 @@ type Ownership struct {
 	Owner uint32 `protobuf:"varint,1,opt,name=owner,proto3" json:"owner,omitempty"`
 	Next  uint32 `protobuf:"varint,2,opt,name=next,proto3" json:"next,omitempty"`
 	// The revision in which the owner got it.
-	Epoch         uint64 `protobuf:"varint,3,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Epoch uint64 `protobuf:"varint,3,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	// The last owner before this one did not give it up, but lost its lease.
+	Orphaned      bool `protobuf:"varint,4,opt,name=orphaned,proto3" json:"orphaned,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -358,6 +369,13 @@ func (x *Ownership) GetEpoch() uint64 {
 	return 0
 }
 
+func (x *Ownership) GetOrphaned() bool {
+	if x != nil {
+		return x.Orphaned
+	}
+	return false
+}
+
 var File_storev1_store_proto protoreflect.FileDescriptor
 
 const file_storev1_store_proto_rawDesc = "" +
@@ -365,12 +383,13 @@ const file_storev1_store_proto_rawDesc = "" +
 	"\x13storev1/store.proto\x12\x10vertigo.store.v1\".\n" +
 	"\x04Meta\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x0e\n" +
-	"\x02id\x18\x02 \x01(\tR\x02id\"d\n" +
+	"\x02id\x18\x02 \x01(\tR\x02id\"~\n" +
 	"\x06Writer\x12\x16\n" +
 	"\x06commit\x18\x01 \x01(\x04R\x06commit\x12\x14\n" +
 	"\x05clock\x18\x02 \x01(\x04R\x05clock\x12\x18\n" +
 	"\arevoked\x18\x03 \x01(\bR\arevoked\x12\x12\n" +
-	"\x04node\x18\x04 \x01(\tR\x04node\"\xb9\x01\n" +
+	"\x04node\x18\x04 \x01(\tR\x04node\x12\x18\n" +
+	"\arunning\x18\x05 \x01(\bR\arunning\"\xb9\x01\n" +
 	"\x04Kind\x12\x16\n" +
 	"\x06shards\x18\x01 \x01(\rR\x06shards\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x04R\brevision\x12\x14\n" +
@@ -380,11 +399,12 @@ const file_storev1_store_proto_rawDesc = "" +
 	"\x06Member\x12\x14\n" +
 	"\x05lease\x18\x01 \x01(\tR\x05lease\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12\x18\n" +
-	"\aleaving\x18\x03 \x01(\bR\aleaving\"K\n" +
+	"\aleaving\x18\x03 \x01(\bR\aleaving\"g\n" +
 	"\tOwnership\x12\x14\n" +
 	"\x05owner\x18\x01 \x01(\rR\x05owner\x12\x12\n" +
 	"\x04next\x18\x02 \x01(\rR\x04next\x12\x14\n" +
-	"\x05epoch\x18\x03 \x01(\x04R\x05epochB0Z.github.com/vertigo/vertigo/proto/storev1b\x06proto3"
+	"\x05epoch\x18\x03 \x01(\x04R\x05epoch\x12\x1a\n" +
+	"\borphaned\x18\x04 \x01(\bR\borphanedB0Z.github.com/vertigo/vertigo/proto/storev1b\x06proto3"
 
 var (
 	file_storev1_store_proto_rawDescOnce sync.Once

@@ -38,7 +38,8 @@ const (
 	EntityMessage_TYPE_MOVED EntityMessage_Type = 5
 	// The sender no longer waits for its call with this id.
 	EntityMessage_TYPE_CANCEL EntityMessage_Type = 6
-	// The key has a stored send, from this sender. With no key, some keys of the shard may.
+	// The key has a stored send, from this sender. With no key, some keys of the shard may. If the send was stored
+	// in this epoch, the body may be its record, and once is then its item in the inbox.
 	EntityMessage_TYPE_MAIL EntityMessage_Type = 7
 	// The body is the kind's record in the store, which the sender has just changed.
 	EntityMessage_TYPE_PLACEMENT EntityMessage_Type = 8
@@ -120,8 +121,13 @@ type EntityMessage struct {
 	// The time left until the deadline.
 	TimeoutNanos int64 `protobuf:"varint,10,opt,name=timeout_nanos,json=timeoutNanos,proto3" json:"timeout_nanos,omitempty"`
 	// The entities whose turns wait for the call, nearest first.
-	Chain         []*EntityKey `protobuf:"bytes,11,rep,name=chain,proto3" json:"chain,omitempty"`
-	Sender        []byte       `protobuf:"bytes,12,opt,name=sender,proto3" json:"sender,omitempty"`
+	Chain []*EntityKey `protobuf:"bytes,11,rep,name=chain,proto3" json:"chain,omitempty"`
+	// Of a stored send. A request waits for the stored sends of its sender's that were stamped by clock.
+	Sender []byte `protobuf:"bytes,12,opt,name=sender,proto3" json:"sender,omitempty"`
+	Clock  uint64 `protobuf:"varint,13,opt,name=clock,proto3" json:"clock,omitempty"`
+	// The number of this TYPE_MAIL, or for a call that of the last one, among those to the receiver. After a gap the
+	// receiver looks in the store. Zero is for a sender that numbers none, and whose TYPE_MAIL has no body.
+	Mail          uint64 `protobuf:"varint,14,opt,name=mail,proto3" json:"mail,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -240,6 +246,20 @@ func (x *EntityMessage) GetSender() []byte {
 	return nil
 }
 
+func (x *EntityMessage) GetClock() uint64 {
+	if x != nil {
+		return x.Clock
+	}
+	return 0
+}
+
+func (x *EntityMessage) GetMail() uint64 {
+	if x != nil {
+		return x.Mail
+	}
+	return 0
+}
+
 // EntityKey names an entity or, with no key, its kind.
 type EntityKey struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -305,7 +325,7 @@ var File_wirev1_entity_proto protoreflect.FileDescriptor
 
 const file_wirev1_entity_proto_rawDesc = "" +
 	"\n" +
-	"\x13wirev1/entity.proto\x12\x0fvertigo.wire.v1\"\xb8\x04\n" +
+	"\x13wirev1/entity.proto\x12\x0fvertigo.wire.v1\"\xe2\x04\n" +
 	"\rEntityMessage\x127\n" +
 	"\x04type\x18\x01 \x01(\x0e2#.vertigo.wire.v1.EntityMessage.TypeR\x04type\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\x04R\x02id\x122\n" +
@@ -319,7 +339,9 @@ const file_wirev1_entity_proto_rawDesc = "" +
 	"\rtimeout_nanos\x18\n" +
 	" \x01(\x03R\ftimeoutNanos\x120\n" +
 	"\x05chain\x18\v \x03(\v2\x1a.vertigo.wire.v1.EntityKeyR\x05chain\x12\x16\n" +
-	"\x06sender\x18\f \x01(\fR\x06sender\"\xb2\x01\n" +
+	"\x06sender\x18\f \x01(\fR\x06sender\x12\x14\n" +
+	"\x05clock\x18\r \x01(\x04R\x05clock\x12\x12\n" +
+	"\x04mail\x18\x0e \x01(\x04R\x04mail\"\xb2\x01\n" +
 	"\x04Type\x12\x14\n" +
 	"\x10TYPE_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fTYPE_REQUEST\x10\x01\x12\r\n" +

@@ -27,12 +27,11 @@ var (
 )
 
 var (
-	errDamaged = errors.New("the store is damaged")
 	errForeign = errors.New(storeFile + " is not a Vertigo store")
 )
 
 func damaged(format string, args ...any) error {
-	return fmt.Errorf("%w: %s", errDamaged, fmt.Sprintf(format, args...))
+	return fmt.Errorf("%w: %s", storage.ErrDamaged, fmt.Sprintf(format, args...))
 }
 
 // dataBuckets returns the names of all the buckets but the store's own.

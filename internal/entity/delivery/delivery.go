@@ -1,19 +1,21 @@
-// Package delivery finds a shard's stored sends and due reminders, and offers them, in order, for their turns.
+// Package delivery offers a shard's stored sends and due reminders for their turns: fairly, and in bounded memory.
 //
 // The store is the truth: a send or a reminder stays there until the turn that handles it commits. This package must
 // see that none is forgotten, that no send is offered twice, and that none overtakes an earlier one from its sender to
-// its key. mail.go, inbox.go and schedule.go say how.
+// its key. A send is handed over as it commits. It is read back only if that did not happen, or there was no room.
 //
-// Each Item that a Target accepts goes through Admit and Returned, if it has a turn, and always through Ended.
+// Reminders and inboxes take turns, as do the inboxes of a shard (mail.go) and the senders of an inbox (inbox.go).
+// A key is offered one send at a time. Only a few keys of a shard may be starting, which means on their way to a
+// handler, so a backlog waits here or in the store. A handler that takes long holds up nothing but its own key.
+//
+// Each Item that is offered goes through Begun and Returned, if it gets so far, and always through Ended.
 package delivery
 
 import (
 	"context"
-	"sync"
 	"time"
 
 	"github.com/vertigo/vertigo/internal/backoff"
-	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storage"
@@ -22,10 +24,9 @@ import (
 )
 
 const (
-	// maxAtOnce is how many of a shard's inboxes are emptied at once, and how many of its reminders have a turn.
-	maxAtOnce = 16
-	// longestSleep bounds how late a reminder is after the wall clock has jumped forward.
-	longestSleep = time.Hour
+	// maxStarting is how many of a shard's keys may be starting in their turn, and maxFresh how many more at once.
+	maxStarting = 16
+	maxFresh    = 2
 )
 
 var (
@@ -39,32 +40,29 @@ var role = executor.NewRole("entity")
 
 // Store is what deliveries need of the store's client.
 type Store interface {
+	CatchUp(context.Context) error
 	Keys(context.Context, storage.Range) ([]storage.Key, error)
-	Scan(ctx context.Context, r storage.Range, maxBytes int) (storage.Page, error)
+	Load(storage.Key, func(storage.Record, error))
 }
 
-// Kind is what the queues of a kind's shards have in common.
-type Kind struct {
-	Runtime *core.Runtime
-	Timers  *timer.Queue
-	// Store is set before any Target delivers.
-	Store Store
-	// Warn logs trouble that may last.
-	Warn func(message string, args ...any)
-}
-
-// Target is the shard that runs the turns. The queue holds no lock while it calls one of these.
+// Target is the shard that runs the turns. Its mutex guards the Queue, and is held in each call but that of Update.
 type Target interface {
-	// Delivers reports whether the shard takes items now. Its epoch changes whenever another node may have had it.
-	// Whoever makes this true calls Pump.
-	Delivers() (epoch uint64, ok bool)
-	// Offer queues all the items for their turns, in order, or reports false if the shard does not deliver in that epoch.
-	Offer(epoch uint64, items []*Item) bool
+	// Update calls edit under the mutex, and then Pump.
+	Update(edit func())
+	// Delivers reports whether the shard takes items now, or with awaited those of a key for whose sends a request
+	// waits. Whoever makes this true calls Pump.
+	Delivers(awaited bool) bool
+	// Offer queues an item for its turn, and reports false if that has to wait for another of its key's.
+	Offer(*Item) (isNext bool)
 }
 
 // Item is a send, or whichever reminder of a key is due.
 type Item struct {
 	Key string
+	// Fresh says that its key had no backlog, so that it need not wait for those of other keys.
+	Fresh bool
+	// Awaited says that a request waits for it, or for another of its key's sends.
+	Awaited bool
 
 	// A send has these. ID is its item in the inbox. If its record cannot be read, Err says why, and Message has the
 	// record for its body.
@@ -72,11 +70,16 @@ type Item struct {
 	Message *storev1.Message
 	Err     error
 
-	batch *batch
+	// Marked is for the Target's own use, until the item has ended.
+	Marked bool
+
+	line  *line // nil for a reminder
+	slot  *int  // a reminder's
+	bytes int64 // that it has of its kind's room
 }
 
 // IsReminder is false for a send.
-func (it *Item) IsReminder() bool { return it.batch == nil }
+func (it *Item) IsReminder() bool { return it.line == nil }
 
 // Outcome is how an item's turn has ended.
 type Outcome uint8
@@ -97,20 +100,20 @@ const (
 	StoreFailed
 )
 
-// Queue is one shard's deliveries. Its methods take its mutex, and may be called under the shard's, but for Pump.
-// A call of any that notes something is followed by one of Pump, which begins whatever has become possible.
+// Queue is one shard's deliveries. The caller of each method holds the Target's mutex, and calls Pump before it
+// unlocks that. Only Pump calls Offer or lets a Waiter go on, so the other methods never call back.
 type Queue struct {
 	kind   *Kind
 	shard  records.Shard
 	target Target
 
-	mu        sync.Mutex // taken after the shard's
-	mail      mail
-	schedule  schedule
-	reminding int // items that have not ended
+	mail            mail
+	schedule        schedule
+	starting, fresh int  // the slots that are taken
+	remindersNext   bool // whose turn it is, if inboxes wait too
 
-	faults      int // of the store, in a row
-	pausedUntil timer.Instant
+	faults      int           // of the store, in a row
+	pausedUntil timer.Instant // zero unless it is paused
 	timer       timer.Entry
 	timerAt     timer.Instant // zero unless the timer is set
 }
@@ -123,45 +126,54 @@ func (q *Queue) Init(kind *Kind, shard records.Shard, target Target) {
 	q.schedule.scanAt = records.Never
 }
 
-// Pump begins whatever deliveries are due and have room.
+// Pump begins whatever has become possible.
 func (q *Queue) Pump() {
-	for {
-		epoch, ok := q.target.Delivers()
-		if !ok {
-			return
-		}
-		due := q.begin(epoch)
-		if len(due) == 0 || q.target.Offer(epoch, due) {
-			return
-		}
-		for _, item := range due {
-			q.Ended(item, Skipped)
-		}
+	for q.wakeWaiter() || q.stepUrgent() || q.step() {
 	}
 }
 
-// begin starts the reads that are due, and returns the reminders to offer.
-func (q *Queue) begin(epoch uint64) []*Item {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	now := q.kind.Runtime.Now()
-	if now < q.pausedUntil {
-		q.wakeAt(q.pausedUntil)
-		return nil
+// step begins one thing that waits its turn, and reports false if there is none.
+func (q *Queue) step() bool {
+	if q.isPaused() || !q.target.Delivers(false) {
+		return false
 	}
-	q.readInboxes(epoch)
-	wall := time.Now()
-	due, next := q.takeReminders(wall.UnixMicro())
-	if next != records.Never {
-		q.wakeAt(now.Add(min(time.UnixMicro(next).Sub(wall), longestSleep)))
+	q.searchIfDue()
+	q.remindersNext = !q.remindersNext
+	if q.remindersNext {
+		return q.offerReminder() || q.stepReady()
 	}
-	return due
+	return q.stepReady() || q.offerReminder()
+}
+
+// MayBegin reports false for a send that must be Skipped, because it is behind one that has had no outcome.
+func (q *Queue) MayBegin(send *Item) bool {
+	in := send.line.inbox
+	return !in.interrupted && !in.removed
+}
+
+// Begun is called as an item's handler is, and lets another key start.
+func (q *Queue) Begun(item *Item) {
+	if item.IsReminder() {
+		free(&item.slot)
+	} else if in := item.line.inbox; in.offered == item {
+		in.starting = false
+		free(&in.slot)
+		in.review()
+	}
+}
+
+// Returned is called after an item's turn, with the outcome that its commit is to have. The key's next send may then
+// be offered.
+func (q *Queue) Returned(item *Item, outcome Outcome) {
+	if item.IsReminder() {
+		free(&item.slot)
+	} else {
+		item.line.inbox.returned(item, outcome)
+	}
 }
 
 // Ended notes the last of an item: its turn's commit has ended, or it has had no turn.
 func (q *Queue) Ended(item *Item, outcome Outcome) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
 	switch outcome {
 	case Done, Failed, Parked:
 		q.faults = 0
@@ -172,54 +184,57 @@ func (q *Queue) Ended(item *Item, outcome Outcome) {
 	if item.IsReminder() {
 		q.reminderEnded(item, outcome)
 	} else {
-		item.batch.sendEnded(outcome)
+		item.line.inbox.ended(item, outcome)
 	}
 }
 
-// RetryNow ends the pauses, since a new host may succeed where the last one failed. A search of the store follows.
+// RetryNow ends the pauses, since a new host may succeed where the last one failed.
 func (q *Queue) RetryNow() {
-	q.mu.Lock()
-	defer q.mu.Unlock()
 	q.faults = 0
 	q.pausedUntil = 0
-	for _, in := range q.mail.inboxes {
-		clear(in.held)
+	q.mail.searchAfter = 0
+	for _, in := range q.sortedInboxes() {
+		in.endHolds()
 	}
 }
 
-// Reset forgets what the queue knows of the store, as the shard goes to another node.
+// Reset forgets what the queue knows of the store, as the shard goes to another node. No Waiter is left by then.
 func (q *Queue) Reset() {
-	q.mu.Lock()
-	defer q.mu.Unlock()
 	q.forgetMail()
-	q.schedule.soon = nil
-	q.schedule.scanAt = records.Never
+	q.schedule.forget()
 }
 
-// update runs edit under the mutex, and then pumps.
-func (q *Queue) update(edit func()) {
-	q.mu.Lock()
-	edit()
-	q.mu.Unlock()
-	q.Pump()
+// take returns the slot that it has taken of those counted.
+func take(count *int) *int {
+	*count++
+	return count
 }
 
-// queueTimer is a Queue as the handler of its timer.
-type queueTimer Queue
-
-func (t *queueTimer) OnTimer(closed error) {
-	if closed == nil {
-		(*Queue)(t).update(func() { t.timerAt = 0 })
+// free gives up a slot, if there is one.
+func free(slot **int) {
+	if *slot != nil {
+		**slot--
+		*slot = nil
 	}
 }
 
-func (q *Queue) warnOfRead(err error) {
-	if err != nil && !q.kind.Runtime.Closing() {
-		q.kind.Warn("stored sends or reminders could not be read, and are tried again", "error", err)
+func (q *Queue) isPaused() bool {
+	if q.pausedUntil != 0 && q.kind.Runtime.Now() >= q.pausedUntil {
+		q.pausedUntil = 0
 	}
+	if q.pausedUntil != 0 {
+		q.wakeAt(q.pausedUntil)
+	}
+	return q.pausedUntil != 0
 }
 
-// The caller of each method below holds the mutex.
+// storeFailed pauses the deliveries. Those that were under way together count as one failure.
+func (q *Queue) storeFailed() {
+	if !q.isPaused() {
+		q.faults++
+		q.pausedUntil = q.kind.Runtime.Now().Add(AfterStoreFailure.Pause(q.faults))
+	}
+}
 
 func (q *Queue) wakeAt(at timer.Instant) {
 	at = max(at, 1)
@@ -230,24 +245,40 @@ func (q *Queue) wakeAt(at timer.Instant) {
 	}
 }
 
-// storeFailed pauses the deliveries. Those that were under way together count as one failure.
-func (q *Queue) storeFailed() {
-	if now := q.kind.Runtime.Now(); now >= q.pausedUntil {
-		q.faults++
-		q.pausedUntil = now.Add(AfterStoreFailure.Pause(q.faults))
+// queueTimer is a Queue as the handler of its timer.
+type queueTimer Queue
+
+func (t *queueTimer) OnTimer(closed error) {
+	if closed == nil {
+		t.target.Update(func() { t.timerAt = 0 })
 	}
 }
 
-// list reads some keys on another goroutine, and then calls done under the mutex.
-func (q *Queue) list(r storage.Range, done func(keys []storage.Key, ok bool)) {
+// list reads some keys on another goroutine, and then calls done under the mutex. With catchUp it sees all that any
+// node had committed before the call.
+func (q *Queue) list(r storage.Range, catchUp bool, done func([]storage.Key, error)) {
 	q.kind.Runtime.Go(role, func() {
-		keys, err := q.kind.Store.Keys(context.Background(), r)
+		var keys []storage.Key
+		var err error
+		if catchUp {
+			err = q.kind.Store.CatchUp(context.Background())
+		}
+		if err == nil {
+			keys, err = q.kind.Store.Keys(context.Background(), r)
+		}
 		q.warnOfRead(err)
-		q.update(func() {
-			done(keys, err == nil)
+		q.target.Update(func() {
 			if err != nil {
 				q.storeFailed()
 			}
+			done(keys, err)
 		})
 	})
+}
+
+// warnOfRead's caller holds no lock.
+func (q *Queue) warnOfRead(err error) {
+	if err != nil && !q.kind.Runtime.Closing() {
+		q.kind.Warn("stored sends or reminders could not be read, and are tried again", "error", err)
+	}
 }

@@ -1,288 +1,314 @@
 package delivery
 
 import (
-	"context"
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/vertigo/vertigo/internal/executor"
-	"github.com/vertigo/vertigo/internal/store/records"
-	"github.com/vertigo/vertigo/internal/store/storage"
-	"github.com/vertigo/vertigo/internal/timer"
-	"github.com/vertigo/vertigo/proto/storev1"
+	"github.com/vertigo/vertigo/internal/container"
 )
 
-const (
-	// maxRead is how many bytes of a key's sends are read at once. Among those, the oldest goes first.
-	maxRead = 4 << 20
-	// heldPage is how many keys are listed at once while a sender is held, so that a long line behind a send that fails
-	// costs the other senders little.
-	heldPage = 256
-	// batchSize is how many are offered at once.
-	batchSize = 64
-)
+// healthyTurns is how many sends of other senders go before each retry of one that has failed.
+const healthyTurns = 16
 
-// inbox is one key's stored sends. One goroutine at a time reads it, always from its start and only once the turns of
-// the last read have ended. So none is delivered twice, or ahead of an earlier one from its sender.
-// The queue's mutex guards the fields.
+// inbox is what memory has of one key's stored sends, in a line for each sender. If it is trusted, a sender with no
+// line has no send. Every change ends with review, which queues it if it has a step to take. So none is left waiting.
 type inbox struct {
-	queue          *Queue
-	key            string
-	ready, reading bool
-	held           map[string]timer.Instant // until when, for each sender whose send has failed
-	passedOver     map[string]bool          // the senders that this read leaves out, even if they are no longer held
-	timer          timer.Entry
+	queue   *Queue
+	key     string
+	removed bool
+	found   bool // by a search, and has yet to start
+	slot    *int // that it has taken, or nil
+	list    *container.List[*inbox]
+	link    container.Link[*inbox]
+
+	lines             map[string]*line
+	healthy, retrying container.List[*line] // have a send to offer, in turn
+	unread            container.List[*line] // have none until the store has been listed
+	sinceRetry        int
+	held, waiters     int
+
+	sends   map[string]*Item // of the lines, and those that have been offered and have not ended
+	bytes   int64            // that those have of the kind's room
+	open    int              // that have been offered and have not ended
+	offered *Item            // whose turn has not returned, or nil
+	// starting says that the turn of offered is its key's next, and has not begun.
+	starting bool
+	// interrupted says that a send has had no outcome. No other is offered until all that are open have ended.
+	interrupted bool
+	faulted     bool // the store has failed it since its last send ended well
+	served      bool // a send has been offered
+
+	trustedAt uint64 // the number of its kind's doubts at which it was trusted
+	sweep     sweep
+	listings  uint32 // that have begun
+	listing   bool
+	loading   bool
+	loaded    *line // whose first send the last load was for
+	batch     int   // how many bodies it reads at once
 }
 
-// batch is sends that were offered together.
-type batch struct {
-	inbox    *inbox
-	open     executor.Latch
-	cutShort bool // one has stayed in the store, so the rest must too; guarded by the queue's mutex
+func (in *inbox) isTrusted() bool { return in.trustedAt == in.queue.kind.doubts.Load() }
+
+// distrust notes that a sender with no line may have a send.
+func (in *inbox) distrust() {
+	in.trustedAt = 0
+	in.sweep.doubts = 0
+	in.sweep.wanted = true
 }
 
-// Admission is whether a send that has reached the head of its key's queue is to have its turn.
-type Admission uint8
-
-// The admissions.
-const (
-	Admitted Admission = iota
-	// PassedOver is for a send behind one of its sender's that has failed. It ends as Done, and is read again later.
-	PassedOver
-	// CutShort is for a send behind one that has had no outcome. It ends as Skipped.
-	CutShort
-)
-
-// Admit is called before the turn of a send.
-func (q *Queue) Admit(send *Item) Admission {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	switch {
-	case send.batch.cutShort:
-		return CutShort
-	case send.batch.inbox.passedOver[records.SenderOf(send.ID)]:
-		return PassedOver
+// touch returns a sender's line, which is unread if the inbox may have missed a send.
+func (in *inbox) touch(sender string) *line {
+	l := in.line(sender)
+	if !in.isTrusted() {
+		l.markUnread()
+		in.sweep.wanted = in.sweep.wanted || in.sweep.doubts != in.queue.kind.doubts.Load()
 	}
-	return Admitted
+	return l
 }
 
-// Returned is called after an item's turn, with the outcome that its commit is to have, and before the key's next turn
-// begins. It keeps a send that has failed from being overtaken.
-func (q *Queue) Returned(item *Item, outcome Outcome) {
-	if item.IsReminder() || outcome == Done || outcome == Parked {
+func (in *inbox) line(sender string) *line {
+	l := in.lines[sender]
+	if l != nil {
+		return l
+	}
+	if in.lines == nil {
+		in.lines = map[string]*line{}
+		in.sends = map[string]*Item{}
+	}
+	l = &line{inbox: in, sender: strings.Clone(sender)}
+	in.lines[l.sender] = l
+	in.queue.kind.entries.Add(1)
+	return l
+}
+
+func (in *inbox) moveTo(list *container.List[*inbox]) {
+	m := &in.queue.mail
+	if in.list == list {
 		return
 	}
-	q.mu.Lock()
-	defer q.mu.Unlock()
+	if in.list != nil {
+		in.list.Remove(&in.link)
+	}
+	if in.list == &m.empty {
+		m.empties--
+	}
+	in.list = list
+	if list != nil {
+		list.Push(&in.link, in)
+	}
+	if list == &m.empty {
+		m.empties++
+	}
+}
+
+func (in *inbox) noteStarted() {
+	if in.found {
+		in.found = false
+		in.queue.mail.found--
+	}
+}
+
+func (in *inbox) hasSend() bool { return !in.healthy.Empty() || !in.retrying.Empty() }
+
+func (in *inbox) mayOffer() bool {
+	return in.hasSend() && in.offered == nil && !in.loading && !in.interrupted
+}
+
+// mustMakeWay reports whether the inbox is to leave memory once it has used up what it has listed.
+func (in *inbox) mustMakeWay() bool {
+	return in.served && in.waiters == 0 && in.held == 0 && in.sweep.after == "" && in.queue.kind.isCrowded()
+}
+
+// review queues the inbox if it has a step to take, and removes it if it is of no more use.
+func (in *inbox) review() {
+	q := in.queue
+	if in.removed {
+		return
+	}
+	if in.mayOffer() || in.mayList() {
+		if in.slot != nil || in.waiters > 0 {
+			in.moveTo(&q.mail.urgent)
+		} else {
+			in.moveTo(&q.mail.ready)
+		}
+		return
+	}
+	in.moveTo(nil)
+	if in.listing || in.loading || in.starting {
+		return
+	}
+	free(&in.slot)
+	switch {
+	case in.open > 0 || in.hasSend():
+	case in.sweep.wanted || !in.unread.Empty(): // and it may not list, so it is making way
+		q.removeInbox(in)
+		q.Overflow()
+	case len(in.lines) == 0:
+		q.retire(in)
+	case in.held > 0 && q.kind.holdsTooMany():
+		q.evictHeld(in)
+	}
+}
+
+// step begins what the inbox was queued for.
+func (in *inbox) step() {
+	in.moveTo(nil)
+	in.noteStarted()
+	if in.mayList() {
+		in.beginListing()
+	}
+	if !in.mayOffer() {
+		in.review()
+		return
+	}
+	l := in.nextLine()
+	if l.sends[0].Message == nil {
+		in.beginLoad(l)
+	} else {
+		in.offer(l)
+	}
+}
+
+// nextLine prefers the line that was loaded for, whose body may have more room than one that waits is allowed.
+func (in *inbox) nextLine() *line {
+	loaded := in.loaded
+	in.loaded = nil
+	switch {
+	case loaded != nil && loaded.hasSend():
+		return loaded
+	case in.healthy.Empty(), !in.retrying.Empty() && in.sinceRetry >= healthyTurns:
+		return in.retrying.First()
+	}
+	return in.healthy.First()
+}
+
+func (in *inbox) offer(l *line) {
+	q, send := in.queue, l.sends[0]
+	if l.failing || in.retrying.Empty() {
+		in.sinceRetry = 0
+	} else {
+		in.sinceRetry++
+	}
+	send.Fresh = in.slot == &q.fresh
+	send.Awaited = in.waiters > 0
+	l.sends[0] = nil
+	l.sends = l.sends[1:]
+	l.open++
+	in.open++
+	in.offered = send
+	in.starting = true
+	in.served = true
+	l.moveTo(nil) // so that it goes behind the others
+	l.review()
+	if !q.target.Offer(send) {
+		q.Begun(send)
+	}
+}
+
+// returned sees that the line's later sends wait if this one stays in the store.
+func (in *inbox) returned(send *Item, outcome Outcome) {
+	l := send.line
+	if in.offered == send {
+		in.offered = nil
+		in.starting = false
+		free(&in.slot)
+	}
+	switch outcome {
+	case Done, Parked:
+		l.failing = false
+	case Failed, Unreadable:
+		l.failed = send
+	case Skipped, StoreFailed:
+		in.interrupted = true
+	}
+	l.review()
+}
+
+// ended puts a send that stays in the store back in its line. Its body is read anew, which shows whether it is still there.
+func (in *inbox) ended(send *Item, outcome Outcome) {
+	l, attempts := send.line, int(send.Message.GetAttempts())
+	isInterrupted := outcome == Skipped || outcome == StoreFailed
+	if in.offered == send {
+		in.returned(send, outcome)
+	}
+	l.open--
+	in.open--
+	if l.failed == send {
+		l.failed = nil
+	}
+	l.drop(send)
+	if in.removed {
+		return
+	}
+	if outcome != Done && outcome != Parked {
+		l.add(send.ID)
+	}
 	switch outcome {
 	case Failed:
-		item.batch.inbox.hold(item, AfterFailure.Pause(int(item.Message.GetAttempts())+1))
+		l.hold(AfterFailure.Pause(attempts + 1))
 	case Unreadable:
-		item.batch.inbox.hold(item, AfterFailure.Longest)
+		l.hold(AfterFailure.Longest)
 	default:
-		item.batch.cutShort = true
 	}
+	in.faulted = outcome == StoreFailed || in.faulted && outcome == Skipped
+	wasInterrupted := in.interrupted
+	in.interrupted = (wasInterrupted || isInterrupted) && in.open > 0
+	if wasInterrupted && !in.interrupted && in.waiters > 0 {
+		in.eachLine((*line).review)
+	}
+	l.review()
 }
 
-// OnTimer ends the first of the pauses of the senders that are held.
-func (in *inbox) OnTimer(closed error) {
-	if closed == nil {
-		in.queue.update(func() { in.queue.inboxOf(in.key).wake() })
-	}
-}
-
-// The caller of sendEnded, wake, hold, beginRead and endRead holds the queue's mutex.
-
-func (b *batch) sendEnded(outcome Outcome) {
-	if outcome == Skipped || outcome == StoreFailed {
-		b.cutShort = true
-	}
-	b.open.Done()
-}
-
-// wake has the inbox read once more.
-func (in *inbox) wake() {
-	if !in.ready && !in.reading {
-		in.queue.mail.ready.Push(in)
-	}
-	in.ready = true
-}
-
-func (in *inbox) hold(send *Item, d time.Duration) {
-	if in.held == nil {
-		in.held = map[string]timer.Instant{}
-	}
-	sender := records.SenderOf(send.ID)
-	in.held[sender] = in.queue.kind.Runtime.Now().Add(d)
-	in.passedOver[sender] = true
-}
-
-// beginRead is given the epoch from before the read, so that Offer refuses the sends if another node has had the shard since.
-func (in *inbox) beginRead(epoch uint64) {
-	rt := in.queue.kind.Runtime
-	now := rt.Now()
-	maps.DeleteFunc(in.held, func(_ string, until timer.Instant) bool { return until <= now })
-	in.ready = false
-	in.reading = true
-	in.passedOver = map[string]bool{}
-	for sender := range in.held {
-		in.passedOver[sender] = true
-	}
-	rt.Go(role, func() {
-		complete, err := in.deliverAll(epoch)
-		in.queue.warnOfRead(err)
-		in.queue.update(func() { in.endRead(complete, err) })
-	})
-}
-
-func (in *inbox) endRead(complete bool, err error) {
-	q := in.queue
-	if err != nil {
-		q.storeFailed()
-	}
-	again := in.ready || !complete
-	in.ready = false
-	in.reading = false
-	in.passedOver = nil
-	q.mail.reading--
-	q.kind.Timers.Clear(&in.timer)
-	switch {
-	case again:
-		in.wake()
-	case len(in.held) > 0:
-		q.kind.Timers.Set(&in.timer, slices.Min(slices.Collect(maps.Values(in.held))), in)
-	default:
-		q.removeInbox(in)
-	}
-}
-
-// deliverAll delivers what the inbox has now, and reports false if it has to be read again. If that is too much to
-// read at once it goes on with the next sender, so that one with a long line holds up no other.
-func (in *inbox) deliverAll(epoch uint64) (complete bool, err error) {
-	rest := in.queue.shard.At(in.key).All(storage.Inboxes)
-	for complete = true; ; complete = false {
-		sends, more, err := in.read(rest)
-		if err != nil {
-			return false, err
-		}
-		if more {
-			rest = afterSender(rest, sends[len(sends)-1].Key)
-		}
-		slices.SortFunc(sends, func(a, b storage.Entry) int {
-			return strings.Compare(records.StampOf(a.Key.Item), records.StampOf(b.Key.Item))
+func (in *inbox) endHolds() {
+	if in.held > 0 {
+		in.eachLine(func(l *line) {
+			l.endHold()
+			l.review()
 		})
-		if !in.deliver(epoch, sends) {
-			return false, nil
-		}
-		if !more {
-			return complete, nil
-		}
 	}
 }
 
-func afterSender(r storage.Range, of storage.Key) storage.Range {
-	of.Item = records.SenderOf(of.Item) + records.LastItem
-	return r.After(of)
+// eachLine goes through them in an order that is the same from one run to the next.
+func (in *inbox) eachLine(visit func(*line)) {
+	for _, sender := range slices.Sorted(maps.Keys(in.lines)) {
+		visit(in.lines[sender])
+	}
 }
 
-// read returns about maxRead of the sends in a range, without those of the senders that are passed over.
-func (in *inbox) read(rest storage.Range) (sends []storage.Entry, more bool, _ error) {
-	q := in.queue
-	q.mu.Lock()
-	passedOver := maps.Clone(in.passedOver)
-	q.mu.Unlock()
-	for room := maxRead; room > 0; {
-		part, isLast, err := in.nextPart(rest, passedOver)
-		if err != nil || part == nil {
-			return sends, false, err
+// upcoming yields, in about the order of their turns, the first few sends of a line and of those that follow it.
+func (in *inbox) upcoming(first *line, most int, yield func(*Item) bool) {
+	lines := []*line{first}
+	others := &in.healthy
+	if first.failing {
+		others = &in.retrying
+	}
+	for l := range others.All() {
+		if len(lines) == most {
+			break
 		}
-		page, err := q.kind.Store.Scan(context.Background(), *part, room)
-		for _, send := range page.Entries {
-			rest = rest.After(send.Key)
-			if !passedOver[records.SenderOf(send.Key.Item)] {
-				sends = append(sends, send)
-				room -= send.Size()
+		if l != first {
+			lines = append(lines, l)
+		}
+	}
+	for place := range max(most/len(lines), 1) {
+		for _, l := range lines {
+			if place < len(l.sends) && !yield(l.sends[place]) {
+				return
 			}
 		}
-		if err != nil || !page.More || isLast && len(page.Entries) == part.Limit {
-			return sends, false, err
-		}
-	}
-	return sends, true, nil
-}
-
-// nextPart returns the first run of sends in a range whose senders are not passed over, or nil. It lists keys to find
-// that, so that no body of the others is read. isLast says that only such others follow.
-func (in *inbox) nextPart(rest storage.Range, passedOver map[string]bool) (part *storage.Range, isLast bool, _ error) {
-	if len(passedOver) == 0 {
-		return &rest, true, nil
-	}
-	if passedOver[records.SenderOf(rest.AfterItem)] {
-		rest = afterSender(rest, storage.Key{ID: rest.AfterID, Item: rest.AfterItem})
-	}
-	isWanted := func(key storage.Key) bool { return !passedOver[records.SenderOf(key.Item)] }
-	for rest.Limit = heldPage; ; {
-		keys, err := in.queue.kind.Store.Keys(context.Background(), rest)
-		first := slices.IndexFunc(keys, isWanted)
-		switch {
-		case err != nil, first < 0 && len(keys) < heldPage:
-			return nil, false, err
-		case first < 0:
-			rest = afterSender(rest, keys[len(keys)-1])
-			continue
-		case first > 0:
-			rest = afterSender(rest, keys[first-1])
-		}
-		end := first
-		for end < len(keys) && isWanted(keys[end]) {
-			end++
-		}
-		rest.Limit = end - first
-		return &rest, len(keys) < heldPage && !slices.ContainsFunc(keys[end:], isWanted), nil
 	}
 }
 
-// deliver offers the sends, a batch at a time, and waits for them to end. It reports false if it was cut short.
-func (in *inbox) deliver(epoch uint64, sends []storage.Entry) bool {
-	q := in.queue
-	for len(sends) > 0 {
-		b := &batch{inbox: in}
-		var items []*Item
-		items, sends = b.take(sends)
-		b.open.Add(len(items))
-		if !q.target.Offer(epoch, items) {
-			return false
-		}
-		_ = b.open.Wait(context.Background()) // every item ends, at the latest with its host
-		q.mu.Lock()
-		cutShort := b.cutShort
-		q.mu.Unlock()
-		if cutShort {
-			return false
-		}
+// Upcoming returns some of the sends that are to follow one that has been offered: fewer, the more keys have mail.
+func (q *Queue) Upcoming(send *Item, mostOfKind int) (sends []*Item) {
+	most := min(mostOfKind/int(max(q.kind.inboxes.Load(), 1)), longestBatch)
+	if send.IsReminder() || most == 0 {
+		return nil
 	}
-	return true
-}
-
-// take returns the batch's items, which are the first sends whose senders are not passed over.
-func (b *batch) take(sends []storage.Entry) (items []*Item, rest []storage.Entry) {
-	in := b.inbox
-	var taken []storage.Entry
-	in.queue.mu.Lock()
-	for ; len(sends) > 0 && len(taken) < batchSize; sends = sends[1:] {
-		if !in.passedOver[records.SenderOf(sends[0].Key.Item)] {
-			taken = append(taken, sends[0])
-		}
-	}
-	in.queue.mu.Unlock()
-	for _, send := range taken {
-		item := &Item{Key: in.key, ID: send.Key.Item, batch: b}
-		if item.Message, item.Err = records.DecodeMessage(send.Value); item.Err != nil {
-			item.Message = &storev1.Message{Body: send.Value}
-		}
-		items = append(items, item)
-	}
-	return items, sends
+	send.line.inbox.upcoming(send.line, most, func(next *Item) bool {
+		sends = append(sends, next)
+		return true
+	})
+	return sends
 }

@@ -45,6 +45,7 @@ func nextRecord(o *records.Owners, want *intent) *records.Owners {
 		s.Next = next
 		isFree := want.dead[s.Owner] || s.Owner == (records.Member{}) && next != s.Owner
 		if isFree || s.Owner == want.self && want.drained[i] {
+			s.Orphaned = want.dead[s.Owner] || s.Orphaned && s.Owner == (records.Member{})
 			s.Owner = next
 			s.Epoch = n.Revision
 		}

@@ -40,6 +40,17 @@ func PutReceipt(key storage.Key, receipt *storev1.Receipt) storage.Write {
 	return storage.Write{Key: key, Value: Encode(receipt), TTL: receiptLife}
 }
 
+// DecodeMark reads the record of a delivery that was about to run.
+func DecodeMark(data []byte) (*storev1.Mark, error) {
+	mark := new(storev1.Mark)
+	return mark, decodeOpen(data, mark, "the mark")
+}
+
+// PutMark returns the write of a mark. It expires in case its delivery is dropped, or runs where nothing looks for marks.
+func PutMark(key storage.Key, mark *storev1.Mark) storage.Write {
+	return storage.Write{Key: key, Value: Encode(mark), TTL: receiptLife}
+}
+
 func asSchema(err error) error {
 	if err == nil {
 		return nil

@@ -1,6 +1,7 @@
 package records
 
 import (
+	"encoding/binary"
 	"strings"
 
 	"github.com/twmb/murmur3"
@@ -69,6 +70,13 @@ func SenderOf(item string) string { return item[:max(len(item)-StampSize, 0)] }
 // StampOf returns the stamp in a send's item.
 func StampOf(item string) string { return item[len(SenderOf(item)):] }
 
+// TimeOf returns the time of the stamp in a send's item, by its writer's clock.
+func TimeOf(item string) uint64 {
+	var time [timeSize]byte
+	copy(time[:], StampOf(item))
+	return binary.BigEndian.Uint64(time[:])
+}
+
 // LastItem comes after the item of any send. After a sender, it comes after all of that one's.
 var LastItem = strings.Repeat("\xff", SenderSize+StampSize+1)
 
@@ -96,6 +104,9 @@ func StuckItem(stuck storage.Key) string { return stuck.Item[min(len(parkedMark)
 func (l Location) Handled(method, id string) storage.Key {
 	return l.in(storage.Receipts, "h"+Digest(method, id))
 }
+
+// Mark is the key of the record which says that a send, by its item, or a reminder, by its ID, was about to run.
+func (l Location) Mark(item string) storage.Key { return l.in(storage.Receipts, "m"+item) }
 
 // Sent is the key of the receipt of a send with that ID, which may not have had its turn.
 func (l Location) Sent(method, id string) storage.Key {

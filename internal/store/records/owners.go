@@ -15,6 +15,8 @@ type Ownership struct {
 	Owner, Next Member
 	// Epoch is the revision in which Owner got the shard.
 	Epoch uint64
+	// Orphaned says that the owner before it died.
+	Orphaned bool
 }
 
 // Owners is a kind's own record. In a store that nodes share, it says who has each shard.
@@ -60,7 +62,7 @@ func DecodeOwners(data []byte) (*Owners, error) {
 		if int(max(s.GetOwner(), s.GetNext())) >= len(byPlace) {
 			return nil, fmt.Errorf("%w: the kind's own record is damaged: a shard's owner is no member", ErrSchema)
 		}
-		o.Shards[i] = Ownership{byPlace[s.GetOwner()], byPlace[s.GetNext()], s.GetEpoch()}
+		o.Shards[i] = Ownership{byPlace[s.GetOwner()], byPlace[s.GetNext()], s.GetEpoch(), s.GetOrphaned()}
 	}
 	return o, nil
 }
@@ -74,7 +76,8 @@ func (o *Owners) Encode() []byte {
 		places[m] = uint32(i + 1)
 	}
 	for _, s := range o.Shards {
-		stored.Owners = append(stored.Owners, &storev1.Ownership{Owner: places[s.Owner], Next: places[s.Next], Epoch: s.Epoch})
+		ownership := &storev1.Ownership{Owner: places[s.Owner], Next: places[s.Next], Epoch: s.Epoch, Orphaned: s.Orphaned}
+		stored.Owners = append(stored.Owners, ownership)
 	}
 	return Encode(stored)
 }

@@ -21,6 +21,8 @@ var (
 	ErrConflict = errors.New("a record has changed since it was read")
 	// ErrRefused means that a commit was not applied, and never will be, for a reason that a retry would meet too.
 	ErrRefused = errors.New("the store refused the commit")
+	// ErrDamaged means that a read has met bytes that are not what was written, and that a retry would too.
+	ErrDamaged = errors.New("the store is damaged")
 )
 
 // Backend keeps records. Its methods block, and may be called from any number of goroutines.

@@ -29,10 +29,11 @@ type Client struct {
 	*reader
 	clock
 
-	// open sets the next three fields, and then opened.
+	// open sets the next four fields, and then opened.
 	*committer
 	lease   lease
 	watcher *watcher // nil unless the store is shared
+	crashed uint64
 	opened  atomic.Bool
 }
 
@@ -83,6 +84,8 @@ func (o *ownedClient) OnPhase(phase core.Phase, req *stopping.Request) {
 			req.Record("a commit to the store")
 		} else if o.watcher != nil {
 			o.watcher.leave(limit)
+		} else {
+			(*Client)(o).noteClosed(limit)
 		}
 	}
 	o.link.cancel()

@@ -63,6 +63,11 @@ func (c *Client) Records(ctx context.Context, table storage.Table, name string) 
 	}
 }
 
+// Names is storage.Backend's.
+func (c *Client) Names(ctx context.Context, table storage.Table) ([]string, error) {
+	return await(ctx, c.reader, func(ctx context.Context) ([]string, error) { return c.link.backend.Names(ctx, table) })
+}
+
 // currentShards is Shards once reads see all that has been committed.
 func (c *Client) currentShards(ctx context.Context, table storage.Table, name string) ([]uint16, error) {
 	if err := c.CatchUp(ctx); err != nil {

@@ -2,6 +2,7 @@ package storeclient
 
 import (
 	"context"
+	"sync/atomic"
 
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/store/records"
@@ -12,11 +13,14 @@ import (
 // soleLease is the lease on a store that no other process can use. Nobody revokes it, and a commit that has
 // returned cannot land later, so one read of the record settles any doubt.
 //
-// lease never changes. The committer owns the other fields.
+// lease never changes. A close sets closing, and the committer alone writes the other fields.
 type soleLease struct {
 	lease   *Lease
 	fence   fence
 	initial []storage.Write // what a new store needs, which goes with the first commit that is applied
+
+	wasRunning       bool // the last writer, by its record
+	running, closing atomic.Bool
 }
 
 // takeSoleLease writes nothing, so that a store on a full disk can still be read.
@@ -29,7 +33,7 @@ func takeSoleLease(l *link, c *clock, initial []storage.Write) (*soleLease, erro
 	c.Observe(writer.GetClock())
 	f.version = record.Version
 	f.commits = writer.GetCommit()
-	return &soleLease{lease: newLease(l), fence: f, initial: initial}, nil
+	return &soleLease{lease: newLease(l), fence: f, initial: initial, wasRunning: writer.GetRunning()}, nil
 }
 
 func (s *soleLease) current() *Lease { return s.lease }
@@ -46,12 +50,13 @@ func (s *soleLease) commit(writes []storage.Write) error {
 		return core.ErrClosed
 	}
 	f.commits++
-	err := f.try(new(storev1.Writer), append(writes, s.initial...))
+	err := f.try(&storev1.Writer{Running: !s.closing.Load()}, append(writes, s.initial...))
 	if err != nil {
 		err = s.findOut(err)
 	}
 	if err == nil {
 		s.initial = nil
+		s.running.Store(true)
 	}
 	return err
 }
