@@ -7,8 +7,8 @@ import (
 	"sync/atomic"
 
 	"github.com/petermattis/goid"
-	"github.com/puzpuzpuz/xsync/v4"
 
+	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/executor"
 )
 
@@ -21,7 +21,7 @@ func init() {
 }
 
 // plainThreads has the goroutines that some test scheduler started, other than those that drive a lane.
-var plainThreads = xsync.NewMap[int64, *thread]()
+var plainThreads container.SyncMap[int64, *thread]
 
 // testScheduler runs a runtime one step at a time. Whatever could run registers a step and blocks; once every
 // goroutine in the bubble is blocked, the kit takes one step. So the only order is the strategy's.

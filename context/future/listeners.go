@@ -5,7 +5,6 @@ import (
 	"sync/atomic"
 
 	"github.com/petermattis/goid"
-	"github.com/puzpuzpuz/xsync/v4"
 
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
@@ -23,8 +22,8 @@ type nesting struct {
 }
 
 var (
-	nestings  = xsync.NewMap[int64, *nesting]() // by goroutine id
-	postponed atomic.Int64                      // over all goroutines, to save Await the look-up
+	nestings  container.SyncMap[int64, *nesting] // by goroutine id
+	postponed atomic.Int64                       // over all goroutines, to save Await the look-up
 )
 
 func (n *node) addListener(listener func(), activity *executor.Activity) {

@@ -7,13 +7,13 @@ import (
 	"log/slog"
 	"reflect"
 
-	"github.com/puzpuzpuz/xsync/v4"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
 
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/internal/codec"
+	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/packet"
 )
@@ -26,12 +26,12 @@ const (
 type codecs struct {
 	byType map[reflect.Type]*customCodec
 	byName map[string]*customCodec
-	plans  *xsync.Map[reflect.Type, *plan]
+	plans  *container.SyncMap[reflect.Type, *plan]
 	log    func() *slog.Logger // the link sets log
 }
 
 func newCodecs() codecs {
-	return codecs{byType: map[reflect.Type]*customCodec{}, byName: map[string]*customCodec{}, plans: xsync.NewMap[reflect.Type, *plan]()}
+	return codecs{byType: map[reflect.Type]*customCodec{}, byName: map[string]*customCodec{}, plans: new(container.SyncMap[reflect.Type, *plan])}
 }
 
 type customCodec struct {

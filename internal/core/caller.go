@@ -5,8 +5,8 @@ import (
 	"sync/atomic"
 
 	"github.com/petermattis/goid"
-	"github.com/puzpuzpuz/xsync/v4"
 
+	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/executor"
 )
 
@@ -20,7 +20,7 @@ type Helper struct {
 }
 
 // helpers are by goroutine id.
-var helpers = xsync.NewMap[int64, *Helper]()
+var helpers container.SyncMap[int64, *Helper]
 
 // outsider stands for any goroutine that has no mark. It never changes.
 var outsider Helper

@@ -5,11 +5,12 @@ import (
 	"sync/atomic"
 
 	"github.com/petermattis/goid"
-	"github.com/puzpuzpuz/xsync/v4"
+
+	"github.com/vertigo/vertigo/internal/container"
 )
 
 // fibers is global because goroutines are: a task of one runtime may wait on another runtime.
-var fibers = xsync.NewMap[int64, *Fiber]()
+var fibers container.SyncMap[int64, *Fiber]
 
 // recent is a cache of fibers, by the low bits of their goroutine ids, because every send asks for its own.
 // A slot is written only after a miss, and when its fiber ends.

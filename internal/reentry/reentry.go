@@ -3,12 +3,13 @@ package reentry
 
 import (
 	"github.com/petermattis/goid"
-	"github.com/puzpuzpuz/xsync/v4"
+
+	"github.com/vertigo/vertigo/internal/container"
 )
 
 // Guard keeps, for each goroutine, the keys of the calls that it is in.
 type Guard[K comparable] struct {
-	inside *xsync.Map[int64, *call[K]]
+	inside *container.SyncMap[int64, *call[K]]
 }
 
 type call[K comparable] struct {
@@ -17,7 +18,7 @@ type call[K comparable] struct {
 }
 
 // NewGuard returns a guard that no goroutine is in.
-func NewGuard[K comparable]() Guard[K] { return Guard[K]{xsync.NewMap[int64, *call[K]]()} }
+func NewGuard[K comparable]() Guard[K] { return Guard[K]{new(container.SyncMap[int64, *call[K]])} }
 
 // Enter notes a call until Leave. It returns how many calls the goroutine was in, and how many of those had that key.
 func (g Guard[K]) Enter(key K) (depth, sameKey int) {
