@@ -33,6 +33,7 @@ var faults = []fault{
 	{"rolling", func(t *trial, _ int) error { return t.site.restartInTurn() }},
 	{"kill-all", (*trial).killAll},
 	{"kill-with-leader", (*trial).killWithLeader},
+	{"poison", (*trial).poison},
 }
 
 func faultNames() (names []string) {

@@ -24,6 +24,7 @@ type trial struct {
 	clients   *clients
 	random    *rand.Rand
 	spareKeys int
+	poisons   int64 // messages sent that kill a node
 }
 
 // runTrial leaves its logs and its history in dir.

@@ -67,7 +67,7 @@ func (b Books) Check(ordered map[Sort]int64) error {
 	done := map[Sort]int64{}
 	parked := map[Sort]int64{}
 	for sort, n := range ordered {
-		if sort == Doomed {
+		if sort == Doomed || sort == Fatal {
 			parked[sort] = n
 		} else {
 			done[sort] = n

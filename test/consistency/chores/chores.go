@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"os"
 	"strconv"
 	"time"
 
@@ -24,7 +25,11 @@ const (
 	Flaky    Sort = "flaky"    // fails at a hot key for a while, and holds up its sender's later sends
 	Doomed   Sort = "doomed"   // is refused at a hot key, and so parked
 	Reminder Sort = "reminder" // many at once, of the key that takes the order
+	Fatal    Sort = "fatal"    // ends the process that runs it at a hot key, until it is parked
 )
+
+// FatalStatus is the exit status of a process that has run a Fatal chore.
+const FatalStatus = 86
 
 const (
 	senders  = 8
@@ -64,6 +69,9 @@ func RandomOrder(random *rand.Rand) Order {
 	return order
 }
 
+// FatalOrder returns an order that RandomOrder never does. Its sender's later chores wait behind it.
+func FatalOrder() Order { return Order{Sender: key("sender", 0), Sort: Fatal, Count: 1} }
+
 // Place returns once the order has committed.
 func (o Order) Place(ctx context.Context, opts ...eventbus.SendOption) error {
 	_, err := place.Request(ctx, o.Sender, o, opts...)
@@ -96,13 +104,14 @@ var (
 	work   = entity.NewMethod[chore, none](sheets, "work")
 	remind = entity.NewMethod[chore, none](sheets, string(Reminder))
 	refuse = entity.NewMethod[none, none](sheets, string(Doomed))
+	die    = entity.NewMethod[none, none](sheets, string(Fatal))
 	look   = entity.NewMethod[none, sheet](sheets, "look")
 )
 
 // Host has a verticle do the chores.
 func Host(ctx *vertigo.Context) error {
 	return sheets.Host(ctx, place.Handle(onPlace), work.Handle(onWork), remind.Handle(onRemind), refuse.Handle(onRefuse),
-		look.View(func(t *turn, _ none) (sheet, error) { return *t.State, nil }))
+		die.Handle(onDie), look.View(func(t *turn, _ none) (sheet, error) { return *t.State, nil }))
 }
 
 func key(role string, i int) string { return role + "-" + strconv.Itoa(i) }
@@ -132,6 +141,8 @@ func makeChore(t *turn, sort Sort) error {
 		return remind.Remind(t, strconv.Itoa(serial), c.NotBefore, c)
 	case Doomed:
 		return refuse.Send(t, to, none{})
+	case Fatal:
+		return die.Send(t, to, none{})
 	case Flaky:
 		c.NotBefore = time.Now().Add(flakyFor)
 	case Slow:
@@ -161,6 +172,11 @@ func onRemind(t *turn, c chore) (none, error) {
 	if time.Now().Before(c.NotBefore) {
 		t.State.Early++
 	}
+	return none{}, nil
+}
+
+func onDie(*turn, none) (none, error) {
+	os.Exit(FatalStatus)
 	return none{}, nil
 }
 
