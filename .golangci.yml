@@ -22,7 +22,7 @@ linters:
       rules:
         leaves:
           list-mode: lax
-          files: ["**/internal/{backoff,config,container,lazyctx,option,packet,reentry,stats,stopping,subjects,timer}/*.go", "**/internal/{entity/spread,store/storage}/*.go", "**/proto/*/*.go", "!$test"]
+          files: ["**/internal/{backoff,config,container,lazyctx,option,packet,stats,stopping,subjects,timer}/*.go", "**/internal/{entity/spread,store/storage}/*.go", "**/proto/*/*.go", "!$test"]
           deny: &project
             - pkg: github.com/vertigo/vertigo
               desc: imports point down the table in docs/internals/architecture.md
@@ -42,7 +42,7 @@ linters:
           deny: *project
         executor:
           list-mode: lax
-          files: ["**/internal/{executor,shed}/*.go", "!$test"]
+          files: ["**/internal/{executor,reentry,shed}/*.go", "!$test"]
           allow:
             - github.com/vertigo/vertigo/internal/container
             - github.com/vertigo/vertigo/internal/timer

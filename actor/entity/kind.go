@@ -90,7 +90,7 @@ func (k *kind) load(ctx std.Context) error {
 		return err
 	}
 	for i := range k.shards {
-		k.shards[i].suspectUpTo(client.Crashed())
+		k.shards[i].crashed.Store(client.Crashed())
 	}
 	key := records.KindKey(k.name, false)
 	record, err := client.Get(ctx, key)

@@ -70,10 +70,11 @@ func (k *kind) serveArrivals(ctx std.Context) error {
 	k.registry.resumeSenders()
 	if !k.volatile {
 		// Their last owners' commits come before the record's, and later reads must see them.
+		doubts, _ := k.deliveries.Doubts()
 		if err := k.client.CatchUp(ctx); err != nil {
 			return err
 		}
-		if err := searchMail(ctx, []*kind{k}, false); err != nil { // now, or their first requests would each read an inbox
+		if err := k.resolveDoubts(ctx, doubts); err != nil { // now, or their first requests would each read an inbox
 			return err
 		}
 		if err := k.countStuck(ctx, func(index uint16) bool { return epochs[index] != 0 }); err != nil {

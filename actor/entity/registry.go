@@ -72,6 +72,7 @@ func (r *registry) start(fn func()) { r.rt.Go(role, fn) }
 func (r *registry) useClient(client *storeclient.Client) {
 	if r.client.CompareAndSwap(nil, client) {
 		client.LeaseChanges.Add(r.resumeSenders)
+		r.start(func() { r.pollMail(client) })
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/entity/delivery"
 	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storage"
@@ -16,19 +17,19 @@ import (
 
 // A runtime finds out here which shards have something stored, so that the empty ones read nothing.
 
-// searchEvery is how often it looks for sends that it was not told of, if its store is shared, or tries again.
-const searchEvery = 3 * time.Second
+// mailPoll is how often it looks for sends that it was not told of, if its store is shared.
+const mailPoll = 3 * time.Second
 
 // searcher runs one search at a time for all of a runtime's kinds. Whoever wants one and finds none running starts a
 // goroutine, which ends only when it finds none wanted, both under mu. The mutex is taken after any other.
 type searcher struct {
 	registry *registry
+	// The goroutine owns these two.
+	failures int
+	retry    timer.Entry
 
 	mu              sync.Mutex
 	running, wanted bool
-	polls           bool // the next is also for the kinds that have no doubt
-	timer           timer.Entry
-	timerSet        bool
 }
 
 // doubtMail notes that the store may have sends of which this node was not told.
@@ -61,86 +62,89 @@ func (s *searcher) begin() {
 	}
 }
 
+func (s *searcher) run() {
+	r := s.registry
+	for s.take() {
+		kinds := r.durableKinds()
+		err := search(r.ctx, kinds)
+		if err == nil || r.rt.Closing() {
+			s.failures = 0
+			continue
+		}
+		s.failures++
+		kinds[0].warn("the stored sends and reminders could not be listed", "error", err)
+		r.timers.Clear(&s.retry)
+		r.timers.Set(&s.retry, r.rt.Now().Add(delivery.AfterStoreFailure.Pause(s.failures)), s)
+	}
+}
+
 func (s *searcher) OnTimer(closed error) {
-	s.mu.Lock()
-	s.timerSet = false
-	s.polls = true
-	s.mu.Unlock()
 	if closed == nil {
 		s.begin()
 	}
 }
 
-func (s *searcher) run() {
-	r := s.registry
-	for wanted, polls := s.take(); wanted; wanted, polls = s.take() {
-		kinds := slices.DeleteFunc(slices.Clone(r.kinds()), func(k *kind) bool { return k.volatile || !k.isHosted() })
-		err := searchMail(r.ctx, kinds, polls)
-		for _, k := range kinds {
-			err = errors.Join(err, k.searchReminders(r.ctx))
-		}
-		if err != nil && !r.rt.Closing() {
-			kinds[0].warn("the stored sends and reminders could not be listed", "error", err)
-		}
-		if err != nil || len(kinds) > 0 && storeclient.IsShared(r.rt) {
-			s.setTimer()
-		}
-	}
-}
-
-func (s *searcher) take() (wanted, polls bool) {
+func (s *searcher) take() (wanted bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.running = s.wanted && !s.registry.rt.Closing()
-	polls = s.polls
 	s.wanted = false
-	s.polls = false
-	return s.running, polls
+	return s.running
 }
 
-func (s *searcher) setTimer() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if r := s.registry; !s.timerSet {
-		s.timerSet = r.timers.Set(&s.timer, r.rt.Now().Add(searchEvery), s)
-	}
+// durableKinds returns those that this node hosts.
+func (r *registry) durableKinds() []*kind {
+	return slices.DeleteFunc(slices.Clone(r.kinds()), func(k *kind) bool { return k.volatile || !k.isHosted() })
 }
 
-// searchMail resolves the doubts of kinds that have their client. With polls it also looks for the others' sends.
-func searchMail(ctx std.Context, kinds []*kind, polls bool) error {
+// search resolves the kinds' doubts, and finds the reminders of those that seek them.
+func search(ctx std.Context, kinds []*kind) (err error) {
 	doubts := map[*kind]uint64{}
 	for _, k := range kinds {
 		if count, open := k.deliveries.Doubts(); open {
 			doubts[k] = count
 		}
 	}
-	if len(kinds) == 0 || len(doubts) == 0 && !polls {
-		return nil
-	}
-	client := kinds[0].client
 	if len(doubts) > 0 {
-		if err := client.CatchUp(ctx); err != nil {
+		if err := kinds[0].client.CatchUp(ctx); err != nil {
 			return err
 		}
 	}
-	withMail, err := client.Names(ctx, storage.Inboxes)
-	if err != nil {
-		return err
-	}
 	for _, k := range kinds {
-		var failure error
-		switch _, hasMail := slices.BinarySearch(withMail, k.name); {
-		case hasMail && doubts[k] > 0:
-			failure = k.searchIn(ctx, storage.Inboxes, (*delivery.Queue).Overflow)
-		case hasMail && polls:
-			failure = k.searchIn(ctx, storage.Inboxes, (*delivery.Queue).Search)
+		if doubts[k] > 0 {
+			err = errors.Join(err, k.resolveDoubts(ctx, doubts[k]))
 		}
-		if failure == nil {
-			k.deliveries.Resolve(doubts[k])
-		}
-		err = errors.Join(err, failure)
+		err = errors.Join(err, k.searchReminders(ctx))
 	}
 	return err
+}
+
+// resolveDoubts is given how many there were before the caller caught up with the store.
+func (k *kind) resolveDoubts(ctx std.Context, doubts uint64) error {
+	err := k.searchIn(ctx, storage.Inboxes, (*delivery.Queue).Overflow)
+	if err == nil {
+		k.deliveries.Resolve(doubts)
+	}
+	return err
+}
+
+// pollMail runs until the runtime closes. It finds a send whose hand-over was the last, and was lost.
+func (r *registry) pollMail(client *storeclient.Client) {
+	for core.Sleep(r.ctx, mailPoll) == nil {
+		kinds := r.durableKinds()
+		if len(kinds) == 0 {
+			continue
+		}
+		withMail, err := client.Names(r.ctx, storage.Inboxes)
+		for _, k := range kinds {
+			if _, hasMail := slices.BinarySearch(withMail, k.name); hasMail {
+				err = errors.Join(err, k.searchIn(r.ctx, storage.Inboxes, (*delivery.Queue).Search))
+			}
+		}
+		if err != nil && !r.rt.Closing() {
+			kinds[0].warn("the stored sends could not be listed", "error", err)
+		}
+	}
 }
 
 func (k *kind) searchReminders(ctx std.Context) error {

@@ -26,7 +26,7 @@ type shard struct {
 	id              records.Shard
 	failing, parked atomic.Int32
 	stateWord       atomic.Uint32 // a shardState
-	suspects        atomic.Uint64 // see suspectUpTo
+	crashed         atomic.Uint64 // when a process that had it was last found dead, by the store's clock, or zero
 	route           *route        // nil unless its kind has a placement
 
 	mu         sync.Mutex

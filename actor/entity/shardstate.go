@@ -54,14 +54,10 @@ func (s *shard) follow(o records.Ownership, lease *storeclient.Lease) {
 	}
 	if moved {
 		r.epoch, r.owner, r.rejects, r.movedAt = o.Epoch, o.Owner, rejectsNone, s.kind.rt.Now()
-		client := s.kind.registry.client.Load()
-		r.learned = client.Clock()
+		r.learned = s.kind.registry.client.Load().Clock()
 		if mine {
 			r.lease = lease
-			s.suspectUpTo(0)
-			if o.Orphaned {
-				s.suspectUpTo(client.Now())
-			}
+			s.crashed.Store(o.Crashed)
 			s.setState(arriving)
 			s.kind.placement.Wake()
 		} else if r.posted {
@@ -119,11 +115,4 @@ func (s *shard) takeBack(c *call) {
 	c.host.uncount(c)
 	s.callEnded()
 	s.hold(c)
-}
-
-func (s *shard) epoch() uint64 {
-	if s.route == nil {
-		return 0
-	}
-	return s.route.epoch
 }

@@ -44,9 +44,6 @@ func (p *permit) release(timers *timer.Queue) {
 	}
 }
 
-// suspectUpTo makes suspects of what was sent, or fell due, by that time of the store's clock. Zero is for nothing.
-func (s *shard) suspectUpTo(clock uint64) { s.suspects.Store(clock) }
-
 // screen precedes the handler of a delivery that was sent, or fell due, at that time.
 func (t *turn) screen(at uint64) error {
 	c, k := t.call, t.host.kind
@@ -54,7 +51,7 @@ func (t *turn) screen(at uint64) error {
 	if err := k.client.NoteRunning(ctx); err != nil {
 		return fmt.Errorf("%w: %w", errSkipped, err)
 	}
-	if upTo := c.shard.suspects.Load(); upTo == 0 || at > upTo || c.stored.marked {
+	if crashed := c.shard.crashed.Load(); crashed == 0 || at > crashed || c.stored.marked {
 		return nil
 	}
 	err := t.mark()
@@ -78,16 +75,16 @@ func (t *turn) mark() error {
 	if err != nil {
 		return err
 	}
-	lease := k.client.Lease().ID
-	deaths := deathsIn(found[0], lease)
+	crashed := c.shard.crashed.Load()
+	deaths := deathsIn(found[0], crashed)
 	if deaths >= maxDeaths {
 		c.stored.marked = true
 		return errFatal
 	}
-	writes := []storage.Write{records.PutMark(keys[0], &storev1.Mark{Deaths: deaths, Lease: lease})}
+	writes := []storage.Write{records.PutMark(keys[0], &storev1.Mark{Deaths: deaths, Crashed: crashed})}
 	var marked []*delivery.Item
 	for i := 0; deaths == 0 && i < len(following) && !found[i+1].Found; i++ {
-		writes = append(writes, records.PutMark(keys[i+1], &storev1.Mark{Lease: lease}))
+		writes = append(writes, records.PutMark(keys[i+1], &storev1.Mark{Crashed: crashed}))
 		marked = append(marked, following[i])
 	}
 	if err := t.commitMarks(writes, deaths); err != nil {
@@ -106,9 +103,10 @@ func (t *turn) mark() error {
 func (t *turn) commitMarks(writes []storage.Write, deaths uint32) error {
 	k, ctx := t.host.kind, t.host.ctx.Public()
 	amount, wait := int64(suspectsAtOnce), suspectWait
-	if deaths == 0 {
+	switch deaths {
+	case 0:
 		amount = int64(len(writes))
-	} else if deaths == maxDeaths-1 {
+	case maxDeaths - 1:
 		wait = lastTryWait
 	}
 	p := &permit{gate: &k.registry.suspects}
@@ -122,13 +120,13 @@ func (t *turn) commitMarks(writes []storage.Write, deaths uint32) error {
 	return err
 }
 
-// deathsIn returns how many a delivery has seen, by its mark. One under this node's lease is of a try that was put off.
-func deathsIn(record storage.Record, lease string) uint32 {
+// deathsIn returns how many a delivery has seen, by its mark. One made since the last crash is of a try that was put off.
+func deathsIn(record storage.Record, crashed uint64) uint32 {
 	mark, err := records.DecodeMark(record.Value)
 	switch {
 	case !record.Found || err != nil:
 		return 0
-	case mark.GetLease() == lease:
+	case mark.GetCrashed() == crashed:
 		return mark.GetDeaths()
 	}
 	return mark.GetDeaths() + 1
@@ -139,7 +137,7 @@ func (s *shard) followingSuspects(item *delivery.Item) (suspects []*delivery.Ite
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, send := range s.deliveries.Upcoming(item, suspectsAtOnce) {
-		if !send.Marked && records.TimeOf(send.ID) <= s.suspects.Load() {
+		if !send.Marked && records.TimeOf(send.ID) <= s.crashed.Load() {
 			suspects = append(suspects, send)
 		}
 	}

@@ -636,10 +636,10 @@ func (x *Receipt) GetFingerprint() []byte {
 // Mark says that a send or a reminder, which a process that died had left, is about to run. Its turn removes it.
 type Mark struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// How many earlier marks of it were left behind.
+	// How many times a process has died while it was marked.
 	Deaths uint32 `protobuf:"varint,1,opt,name=deaths,proto3" json:"deaths,omitempty"`
-	// The lease of the runtime that runs it.
-	Lease         string `protobuf:"bytes,2,opt,name=lease,proto3" json:"lease,omitempty"`
+	// The crashed of the Writer, or of the shard's Ownership, as it was marked. A later one means one more death.
+	Crashed       uint64 `protobuf:"varint,2,opt,name=crashed,proto3" json:"crashed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -681,11 +681,11 @@ func (x *Mark) GetDeaths() uint32 {
 	return 0
 }
 
-func (x *Mark) GetLease() string {
+func (x *Mark) GetCrashed() uint64 {
 	if x != nil {
-		return x.Lease
+		return x.Crashed
 	}
-	return ""
+	return 0
 }
 
 var File_storev1_entity_proto protoreflect.FileDescriptor
@@ -735,10 +735,10 @@ const file_storev1_entity_proto_rawDesc = "" +
 	"\x06digest\x18\x01 \x01(\fR\x06digest\x126\n" +
 	"\bencoding\x18\x02 \x01(\x0e2\x1a.vertigo.store.v1.EncodingR\bencoding\x12\x14\n" +
 	"\x05reply\x18\x03 \x01(\fR\x05reply\x12 \n" +
-	"\vfingerprint\x18\x04 \x01(\fR\vfingerprint\"4\n" +
+	"\vfingerprint\x18\x04 \x01(\fR\vfingerprint\"8\n" +
 	"\x04Mark\x12\x16\n" +
-	"\x06deaths\x18\x01 \x01(\rR\x06deaths\x12\x14\n" +
-	"\x05lease\x18\x02 \x01(\tR\x05lease*N\n" +
+	"\x06deaths\x18\x01 \x01(\rR\x06deaths\x12\x18\n" +
+	"\acrashed\x18\x02 \x01(\x04R\acrashed*N\n" +
 	"\bEncoding\x12\x18\n" +
 	"\x14ENCODING_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rENCODING_JSON\x10\x01\x12\x15\n" +

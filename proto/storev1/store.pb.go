@@ -90,7 +90,9 @@ type Writer struct {
 	// The writer's id on the bus, or empty outside a cluster.
 	Node string `protobuf:"bytes,4,opt,name=node,proto3" json:"node,omitempty"`
 	// In a store that one process has at a time: set by each commit but the last of a runtime that closes.
-	Running       bool `protobuf:"varint,5,opt,name=running,proto3" json:"running,omitempty"`
+	Running bool `protobuf:"varint,5,opt,name=running,proto3" json:"running,omitempty"`
+	// In such a store: when a writer was last found to have died, by the next one's clock, or zero.
+	Crashed       uint64 `protobuf:"varint,6,opt,name=crashed,proto3" json:"crashed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -158,6 +160,13 @@ func (x *Writer) GetRunning() bool {
 		return x.Running
 	}
 	return false
+}
+
+func (x *Writer) GetCrashed() uint64 {
+	if x != nil {
+		return x.Crashed
+	}
+	return 0
 }
 
 // Kind describes a kind of entity. Without this record it has 128 shards.
@@ -312,8 +321,8 @@ type Ownership struct {
 	Next  uint32 `protobuf:"varint,2,opt,name=next,proto3" json:"next,omitempty"`
 	// The revision in which the owner got it.
 	Epoch uint64 `protobuf:"varint,3,opt,name=epoch,proto3" json:"epoch,omitempty"`
-	// The last owner before this one did not give it up, but lost its lease.
-	Orphaned      bool `protobuf:"varint,4,opt,name=orphaned,proto3" json:"orphaned,omitempty"`
+	// When an owner of it was last found dead, by a writer's clock, or zero.
+	Crashed       uint64 `protobuf:"varint,4,opt,name=crashed,proto3" json:"crashed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -369,11 +378,11 @@ func (x *Ownership) GetEpoch() uint64 {
 	return 0
 }
 
-func (x *Ownership) GetOrphaned() bool {
+func (x *Ownership) GetCrashed() uint64 {
 	if x != nil {
-		return x.Orphaned
+		return x.Crashed
 	}
-	return false
+	return 0
 }
 
 var File_storev1_store_proto protoreflect.FileDescriptor
@@ -383,13 +392,14 @@ const file_storev1_store_proto_rawDesc = "" +
 	"\x13storev1/store.proto\x12\x10vertigo.store.v1\".\n" +
 	"\x04Meta\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x0e\n" +
-	"\x02id\x18\x02 \x01(\tR\x02id\"~\n" +
+	"\x02id\x18\x02 \x01(\tR\x02id\"\x98\x01\n" +
 	"\x06Writer\x12\x16\n" +
 	"\x06commit\x18\x01 \x01(\x04R\x06commit\x12\x14\n" +
 	"\x05clock\x18\x02 \x01(\x04R\x05clock\x12\x18\n" +
 	"\arevoked\x18\x03 \x01(\bR\arevoked\x12\x12\n" +
 	"\x04node\x18\x04 \x01(\tR\x04node\x12\x18\n" +
-	"\arunning\x18\x05 \x01(\bR\arunning\"\xb9\x01\n" +
+	"\arunning\x18\x05 \x01(\bR\arunning\x12\x18\n" +
+	"\acrashed\x18\x06 \x01(\x04R\acrashed\"\xb9\x01\n" +
 	"\x04Kind\x12\x16\n" +
 	"\x06shards\x18\x01 \x01(\rR\x06shards\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x04R\brevision\x12\x14\n" +
@@ -399,12 +409,12 @@ const file_storev1_store_proto_rawDesc = "" +
 	"\x06Member\x12\x14\n" +
 	"\x05lease\x18\x01 \x01(\tR\x05lease\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12\x18\n" +
-	"\aleaving\x18\x03 \x01(\bR\aleaving\"g\n" +
+	"\aleaving\x18\x03 \x01(\bR\aleaving\"e\n" +
 	"\tOwnership\x12\x14\n" +
 	"\x05owner\x18\x01 \x01(\rR\x05owner\x12\x12\n" +
 	"\x04next\x18\x02 \x01(\rR\x04next\x12\x14\n" +
-	"\x05epoch\x18\x03 \x01(\x04R\x05epoch\x12\x1a\n" +
-	"\borphaned\x18\x04 \x01(\bR\borphanedB0Z.github.com/vertigo/vertigo/proto/storev1b\x06proto3"
+	"\x05epoch\x18\x03 \x01(\x04R\x05epoch\x12\x18\n" +
+	"\acrashed\x18\x04 \x01(\x04R\acrashedB0Z.github.com/vertigo/vertigo/proto/storev1b\x06proto3"
 
 var (
 	file_storev1_store_proto_rawDescOnce sync.Once

@@ -194,7 +194,7 @@ func (q *Queue) stepUrgent() bool {
 	switch {
 	case in == nil:
 		return false
-	case q.target.Delivers(in.waiters > 0) && !(in.faulted && q.isPaused()):
+	case q.target.Delivers(in.waiters > 0) && (!in.faulted || !q.isPaused()):
 		in.step()
 	default:
 		free(&in.slot)

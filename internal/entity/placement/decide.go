@@ -16,6 +16,7 @@ type intent struct {
 	takesShards bool
 	dead        map[records.Member]bool // their leases are over
 	drained     [records.ShardCount]bool
+	now         uint64 // by the store's clock
 }
 
 // hosts returns the members that are to have shards.
@@ -43,9 +44,11 @@ func nextRecord(o *records.Owners, want *intent) *records.Owners {
 	for i, next := range spread.Even(promised, hosts(n, nil)) {
 		s := &n.Shards[i]
 		s.Next = next
+		if want.dead[s.Owner] {
+			s.Crashed = want.now
+		}
 		isFree := want.dead[s.Owner] || s.Owner == (records.Member{}) && next != s.Owner
 		if isFree || s.Owner == want.self && want.drained[i] {
-			s.Orphaned = want.dead[s.Owner] || s.Orphaned && s.Owner == (records.Member{})
 			s.Owner = next
 			s.Epoch = n.Revision
 		}

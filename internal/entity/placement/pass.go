@@ -62,6 +62,7 @@ func (k *Keeper) reconcile(ctx context.Context, record storage.Record) (*records
 	for i, s := range o.Shards {
 		want.drained[i] = k.config.Shards.Drained(uint16(i), s.Epoch)
 	}
+	want.now = k.client.Now()
 	next := nextRecord(o, want)
 	if next != nil {
 		return next, want, k.write(ctx, o, next, record.Version)
@@ -115,7 +116,7 @@ func (k *Keeper) write(ctx context.Context, old, next *records.Owners, version u
 	return nil
 }
 
-// intent leaves out which shards have drained.
+// intent leaves out the time, and which shards have drained.
 func (k *Keeper) intent(ctx context.Context, o *records.Owners) (*intent, error) {
 	want := &intent{self: records.Member{Lease: k.lease.ID}, dead: map[records.Member]bool{}}
 	if k.peers != nil {

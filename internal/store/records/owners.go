@@ -15,8 +15,8 @@ type Ownership struct {
 	Owner, Next Member
 	// Epoch is the revision in which Owner got the shard.
 	Epoch uint64
-	// Orphaned says that the owner before it died.
-	Orphaned bool
+	// Crashed is when an owner of it was last found dead, by a writer's clock, or zero.
+	Crashed uint64
 }
 
 // Owners is a kind's own record. In a store that nodes share, it says who has each shard.
@@ -62,7 +62,7 @@ func DecodeOwners(data []byte) (*Owners, error) {
 		if int(max(s.GetOwner(), s.GetNext())) >= len(byPlace) {
 			return nil, fmt.Errorf("%w: the kind's own record is damaged: a shard's owner is no member", ErrSchema)
 		}
-		o.Shards[i] = Ownership{byPlace[s.GetOwner()], byPlace[s.GetNext()], s.GetEpoch(), s.GetOrphaned()}
+		o.Shards[i] = Ownership{byPlace[s.GetOwner()], byPlace[s.GetNext()], s.GetEpoch(), s.GetCrashed()}
 	}
 	return o, nil
 }
@@ -76,7 +76,7 @@ func (o *Owners) Encode() []byte {
 		places[m] = uint32(i + 1)
 	}
 	for _, s := range o.Shards {
-		ownership := &storev1.Ownership{Owner: places[s.Owner], Next: places[s.Next], Epoch: s.Epoch, Orphaned: s.Orphaned}
+		ownership := &storev1.Ownership{Owner: places[s.Owner], Next: places[s.Next], Epoch: s.Epoch, Crashed: s.Crashed}
 		stored.Owners = append(stored.Owners, ownership)
 	}
 	return Encode(stored)

@@ -29,11 +29,10 @@ type Client struct {
 	*reader
 	clock
 
-	// open sets the next four fields, and then opened.
+	// open sets the next three fields, and then opened.
 	*committer
 	lease   lease
 	watcher *watcher // nil unless the store is shared
-	crashed uint64
 	opened  atomic.Bool
 }
 

@@ -28,6 +28,9 @@ func (c *clock) stamp(l *Lease) string {
 // Clock returns the time of the latest stamp.
 func (c *clock) Clock() uint64 { return c.latest.Load() }
 
+// Now returns a time that is no earlier than any stamp so far, nor than the time of day.
+func (c *clock) Now() uint64 { return max(c.Clock(), uint64(max(time.Now().UnixNano(), 1))) }
+
 // Observe makes later stamps sort after those that another writer had made by its clock.
 func (c *clock) Observe(other uint64) {
 	for last := c.latest.Load(); last < other && !c.latest.CompareAndSwap(last, other); last = c.latest.Load() {

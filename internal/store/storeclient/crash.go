@@ -2,7 +2,6 @@ package storeclient
 
 import (
 	"context"
-	"time"
 
 	"github.com/vertigo/vertigo/internal/store/records"
 )
@@ -10,12 +9,14 @@ import (
 // The lease's record in an exclusive store says whether its writer is running. Each commit sets that, and a close
 // clears it, so the next writer can tell that the last one died. In a shared store a lease that is revoked says so.
 
-// Crashed returns zero unless the store is exclusive and its last writer died. Then it is Now as the client opened.
+// Crashed returns when the writer of an exclusive store was last found to have died, by the clock, or else zero.
 // A reboot in the test kit is not a death, since no handler causes it.
-func (c *Client) Crashed() uint64 { return c.crashed }
-
-// Now returns a time of the clock that is no earlier than any stamp so far, nor than the time of day.
-func (c *Client) Now() uint64 { return max(c.Clock(), uint64(max(time.Now().UnixNano(), 1))) }
+func (c *Client) Crashed() uint64 {
+	if sole, isSole := c.lease.(*soleLease); isSole {
+		return sole.crashed
+	}
+	return 0
+}
 
 // NoteRunning sees that a death from now on will be known as one. It commits only if the client never has.
 func (c *Client) NoteRunning(ctx context.Context) error {

@@ -45,9 +45,6 @@ func (c *Client) openExclusive() error {
 	if err != nil {
 		return err
 	}
-	if sole.wasRunning && c.link.rt.TestScheduler == nil {
-		c.crashed = c.Now()
-	}
 	c.lease = sole
 	c.committer = newCommitter(c.link, sole, c.sweeper)
 	return nil

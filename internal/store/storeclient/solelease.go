@@ -19,7 +19,7 @@ type soleLease struct {
 	fence   fence
 	initial []storage.Write // what a new store needs, which goes with the first commit that is applied
 
-	wasRunning       bool // the last writer, by its record
+	crashed          uint64 // see Client.Crashed; it never changes
 	running, closing atomic.Bool
 }
 
@@ -33,7 +33,11 @@ func takeSoleLease(l *link, c *clock, initial []storage.Write) (*soleLease, erro
 	c.Observe(writer.GetClock())
 	f.version = record.Version
 	f.commits = writer.GetCommit()
-	return &soleLease{lease: newLease(l), fence: f, initial: initial, wasRunning: writer.GetRunning()}, nil
+	s := &soleLease{lease: newLease(l), fence: f, initial: initial, crashed: writer.GetCrashed()}
+	if writer.GetRunning() && l.rt.TestScheduler == nil {
+		s.crashed = max(c.Now(), s.crashed+1)
+	}
+	return s, nil
 }
 
 func (s *soleLease) current() *Lease { return s.lease }
@@ -50,7 +54,7 @@ func (s *soleLease) commit(writes []storage.Write) error {
 		return core.ErrClosed
 	}
 	f.commits++
-	err := f.try(&storev1.Writer{Running: !s.closing.Load()}, append(writes, s.initial...))
+	err := f.try(&storev1.Writer{Running: !s.closing.Load(), Crashed: s.crashed}, append(writes, s.initial...))
 	if err != nil {
 		err = s.findOut(err)
 	}
