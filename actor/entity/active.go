@@ -6,6 +6,7 @@ import (
 
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/internal/container"
+	"github.com/vertigo/vertigo/internal/entity/room"
 	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/timer"
 )
@@ -38,8 +39,9 @@ type entity struct {
 	syncing                   executor.WaitList[struct{}]
 	commitErr                 error // why one was not committed, so that state has what the store has not
 
-	size     int32 // of state, as its host has counted it
-	loadRoom int32 // that it has of its host's
+	size      int32         // of state, as its host has counted it
+	loadRoom  int32         // that it has of its host's, or has asked for
+	needsRoom *room.Request // nil unless it waits for that
 
 	// These are written under the host's mutex too.
 	idle      bool
@@ -54,7 +56,7 @@ type activeState interface {
 	// The caller of these five holds the shard's mutex.
 
 	// load reports whether a turn can begin. If not, it begins a read, and ends the entity's being busy after that.
-	load(e *entity, next *call) (ready bool)
+	load(*entity) (ready bool)
 	// rest follows the last turn for now.
 	rest() (worthKeeping bool)
 	// pins reports whether something would be lost if the entity left memory for being idle.

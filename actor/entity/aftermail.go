@@ -40,7 +40,7 @@ func (s *shard) waitsForMail(c *call) bool {
 		return false
 	}
 	s.pump = true
-	c.waiter = s.deliveries.Await(c.key, c.sender(), c.mailUpTo, func() {
+	c.waiter = s.deliveries.Await(c.key, c.sender(s.kind.client), c.mailUpTo, c.awaited(), func() {
 		s.stopWaiting(c)
 		c.hasWaited = true
 		s.advance(c.entity)

@@ -41,7 +41,7 @@ func (t *turn) commit(state *durableState) {
 		s.pump = true
 	}
 	e.delivering = nil
-	e.keepLoadRoom(0)
+	e.freeLoadRoom()
 	// On a shared store, even a turn that writes nothing must prove that this node still has the key.
 	if len(m.Writes) == 0 && e.unsettled == 0 && e.commitErr == nil && s.kind.client.Traits().Exclusive {
 		s.mu.Unlock()

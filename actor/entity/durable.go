@@ -25,7 +25,8 @@ type durableState struct {
 	record change.Entity
 	state  *encodedState // that of record, upgraded and checked, or nil until a turn needs it
 	// resolved says that a Retry or a Drop has had its turn, and may not have been committed.
-	resolved bool
+	resolved  bool
+	largeBody int32 // the size of a reminder's body for which there was no room, or zero
 
 	receipts map[string]*storev1.Receipt // that wait for their commit, by Item; guarded by the shard's mutex
 }

@@ -2,12 +2,15 @@ package entity_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/vertigo/vertigo"
@@ -154,7 +157,7 @@ func TestLargeStatesAreLoadedAFewAtATime(t *testing.T) {
 			calls.Go(func() { testutil.Is(t, f.try(strconv.Itoa(key), "1s"), nil) })
 		}
 		calls.Wait()
-		testutil.Equal(t, most, 9)
+		testutil.Equal(t, most, 10)
 	})
 }
 
@@ -184,5 +187,77 @@ func TestADamagedSendIsParkedAndListed(t *testing.T) {
 		testutil.Says(t, stuck.Err, "damaged")
 		testutil.OK(t, stuck.Drop(f.Ctx))
 		testutil.Equal(t, f.disk.leftOver(), 0)
+	})
+}
+
+// Turns that have all the room for large values must hold up no small one, nor a large one that they wait for.
+func TestLargeSlowTurnsHoldUpNothingSmallAndDoNotDeadlock(t *testing.T) {
+	t.Parallel()
+	for _, large := range []string{"send", "state", "reminder"} {
+		t.Run(large, func(t *testing.T) {
+			runDurable(t, func(t *testing.T, f *fixture) { fillRoom(t, f, large) })
+		})
+	}
+}
+
+func fillRoom(t *testing.T, f *fixture, large string) {
+	const keys = 14
+	padding := strings.Repeat(" ", 400<<10)
+	later := entity.NewMethod[string, struct{}](f.kind, "later")
+	d := f.serve(func(turn *journalTurn, _ string) error {
+		switch large {
+		case "reminder":
+			return later.Remind(turn, "it", fromNow(time.Minute), padding)
+		case "state":
+			turn.State.Lines = []string{padding}
+			return later.Send(turn, turn.Key, "")
+		}
+		return later.Send(turn, turn.Key, padding)
+	})
+	testutil.Must(f.add.Request(f.Ctx, "child", padding))
+	for key := range keys {
+		f.do(strconv.Itoa(key), "")
+	}
+	f.undeploy(d)
+	time.Sleep(time.Minute)
+
+	var counts struct{ running, most, done atomic.Int64 }
+	f.serve(nil, entity.MaxBytes(1<<20), later.Handle(func(turn *journalTurn, _ string) (struct{}, error) {
+		counts.most.Store(max(counts.most.Load(), counts.running.Add(1)))
+		defer counts.running.Add(-1)
+		defer counts.done.Add(1)
+		return struct{}{}, errors.Join(vertigo.Sleep(turn, 10*time.Second), testutil.Err(f.read.Request(turn, "child", struct{}{})))
+	}))
+	time.Sleep(5 * time.Second)
+	testutil.Takes(t, 0, func() {
+		testutil.OK(t, f.add.Send(f.Ctx, "small", "x"))
+		testutil.Equal(t, f.linesFor(f.Ctx, "small"), "x")
+	})
+	f.read.RequestAsync(f.Ctx, "child", struct{}{}) // which waits for room, ahead of the turns' requests
+	time.Sleep(20 * time.Second)
+	testutil.Equal(t, len(f.stuck()), 0)
+	testutil.Are(t, []int64{counts.done.Load(), counts.most.Load()}, keys, 10)
+}
+
+func TestASendThatATurnWaitsForNeedsNoRoom(t *testing.T) {
+	runDurable(t, func(t *testing.T, f *fixture) {
+		const keys = 14
+		padding := strings.Repeat(" ", 400<<10)
+		for key := range keys {
+			testutil.OK(t, f.act.Send(f.Ctx, strconv.Itoa(key), "first"))
+			testutil.OK(t, f.act.Send(f.Ctx, strconv.Itoa(key), padding))
+		}
+		var asked atomic.Int64
+		f.serve(func(turn *journalTurn, line string) error {
+			child := "child of " + turn.Key
+			if line == "first" {
+				return errors.Join(f.add.Send(turn, child, padding[:200<<10]), f.add.Send(turn, child, padding[:200<<10]))
+			}
+			lines, err := f.add.Request(turn, child, "")
+			asked.Add(int64(lines))
+			return err
+		}, entity.MaxBytes(1<<20))
+		synctest.Wait()
+		testutil.Equal(t, asked.Load(), 3*keys)
 	})
 }

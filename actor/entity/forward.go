@@ -74,8 +74,9 @@ func (s *shard) forward(c *call, isNew bool) (done bool, err error) {
 		Encoding: int32(c.body.encoding), Body: c.body.data, Once: []byte(c.id), TimeoutNanos: int64(max(c.race.Deadline-s.kind.rt.Now(), 1)),
 	}
 	if c.op == opRequest && !s.kind.volatile {
-		m.Sender = []byte(c.sender())
-		m.Clock = s.kind.registry.client.Load().Clock()
+		client := s.kind.registry.client.Load()
+		m.Sender = []byte(c.sender(client))
+		m.Clock = client.Clock()
 		m.Mail = s.kind.registry.post.lastNumber(r.owner.Node)
 	}
 	for kind, key := range c.parent.heldKeys {

@@ -14,7 +14,6 @@ import (
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
-	"github.com/vertigo/vertigo/internal/entity/room"
 	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/option"
 	"github.com/vertigo/vertigo/internal/shed"
@@ -82,7 +81,7 @@ type host struct {
 	overload  shed.Estimate
 	gate      storeclient.Gate
 	pacer     pacer
-	loads     room.Gate       // see load.go
+	loads     loads
 	catalog   *shapes.Catalog // its kind's; nil if that is volatile
 	shapes    *shapes.Entry   // its own; nil if its types have no fields
 
@@ -133,7 +132,7 @@ func (h *host) start(opts []Option) (err error) {
 		return errors.New("the instance hosts it already; give all its handlers to one call of Host")
 	}
 	h.timers = h.ctx.Timers()
-	h.loads.Init(max(h.maxBytes/2, leastLoadRoom), h.kind.registry.start)
+	h.loads.init(h.maxBytes, h.kind.registry.start)
 	h.ctx.OpenPort(&h.port, (*turns)(h), executor.Message)
 	var crashed *host
 	if instance := h.ctx.Supervisor(); instance != nil {

@@ -134,3 +134,27 @@ func TestOnlyBusyKeysWaitWhileANodeJoins(t *testing.T) {
 		testutil.Equal(t, strings.Count(strings.Join(owners, " "), "second") > 70, true)
 	})
 }
+
+func TestAVerticleIsAnotherSenderOnEachNodeAndTheSameOnItsSuccessor(t *testing.T) {
+	onVirtualSite(t, func(t *testing.T, s *virtualSite) {
+		host := s.node()
+		host.Deploy(s.host(func(_ *journalTurn, line string) error {
+			if line == "fails" {
+				return errRefusal
+			}
+			return nil
+		}))
+		send := func(from *testutil.Runtime, line string) {
+			ctx, _ := from.Instance()
+			testutil.OK(t, s.act.Send(ctx, "a", line))
+		}
+		first := s.node()
+		send(first, "fails")
+		send(s.node(), "beside")
+		testutil.OK(t, first.Close(context.Background()))
+		time.Sleep(time.Second)
+		send(s.node(), "behind")
+		time.Sleep(time.Minute)
+		testutil.Equal(t, testutil.Must(s.read.Request(host.Ctx, "a", struct{}{})), "beside")
+	})
+}

@@ -114,7 +114,7 @@ func (c *call) store(ctx std.Context, client *storeclient.Client) error {
 
 // toStore stamps the send, and returns it as it goes in its inbox. derivedID is from its turn's nextSendID.
 func (c *call) toStore(client *storeclient.Client, derivedID string) change.Send {
-	c.stored = &storedCall{id: c.sender() + client.Stamp(), message: c.message(derivedID)}
+	c.stored = &storedCall{id: c.sender(client) + client.Stamp(), message: c.message(derivedID)}
 	send := change.Send{To: c.location(), Item: c.stored.id, Message: c.stored.message}
 	if c.id != "" {
 		send.Sent = &change.Receipt{Key: send.To.Sent(c.to.method, c.id), Record: newReceipt(c.to.body, c.body.data)}
@@ -125,7 +125,7 @@ func (c *call) toStore(client *storeclient.Client, derivedID string) change.Send
 type senderKey struct{}
 
 // sender names whose sends keep their order: an entity, a verticle's instance, or another context.
-func (c *call) sender() string {
+func (c *call) sender(client *storeclient.Client) string {
 	switch {
 	case c.relayed:
 		return c.remote.sender
@@ -134,20 +134,26 @@ func (c *call) sender() string {
 	}
 	name, known := c.from.Values().Load(senderKey{})
 	if !known {
-		name, _ = c.from.Values().LoadOrStore(senderKey{}, senderOf(c.from)[:records.SenderSize])
+		name, _ = c.from.Values().LoadOrStore(senderKey{}, senderOf(c.from, client.Place())[:records.SenderSize])
 	}
 	return name.(string)
 }
 
-// senderOf returns a name that is the same after a restart, where there is one.
-func senderOf(from *core.Context) string {
-	switch rt := from.Runtime(); {
+// senderOf returns a name that is the same after a restart, where there is one. place is the node's.
+func senderOf(from *core.Context, place uint32) string {
+	var name []string
+	switch {
 	case from.Supervisor() != nil:
-		return records.Digest("instance", from.Group().Lasting, strconv.Itoa(from.Index()))
-	case from == rt.Root() && !storeclient.IsShared(rt):
-		return records.Digest("runtime")
+		name = []string{"instance", from.Group().Lasting, strconv.Itoa(from.Index())}
+	case from == from.Runtime().Root():
+		name = []string{"runtime"}
+	default:
+		name = []string{rand.Text()}
 	}
-	return records.Digest(rand.Text())
+	if place > 0 {
+		name = append(name, strconv.Itoa(int(place)))
+	}
+	return records.Digest(name...)
 }
 
 // sendVolatile queues a send to a volatile kind.

@@ -102,6 +102,9 @@ func (s *shard) enqueue(c *call, isNew bool) error {
 	if e != nil && e.delivering != nil {
 		e.host.expedite(e.delivering)
 	}
+	if e != nil && e.needsRoom != nil && c.awaited() {
+		e.needsRoom.Force()
+	}
 	s.followMail(c)
 	s.advance(s.push(e, c))
 	return nil
@@ -164,7 +167,7 @@ func (s *shard) advance(e *entity) {
 		e.commitErr = nil
 	}
 	if c == nil {
-		e.keepLoadRoom(0)
+		e.freeLoadRoom()
 		s.keepIdle(e)
 		return
 	}
@@ -178,7 +181,7 @@ func (s *shard) advance(e *entity) {
 	if e.state == nil {
 		e.state = s.kind.newState()
 	}
-	if !e.state.load(e, c) {
+	if !e.state.load(e) {
 		return
 	}
 	s.pop(c)
@@ -237,7 +240,7 @@ func (s *shard) deactivate(e *entity) {
 }
 
 func (s *shard) forget(e *entity) {
-	e.keepLoadRoom(0)
+	e.freeLoadRoom()
 	if e.state != nil {
 		s.forgotten += e.state.drop(s.kind)
 		e.state = nil

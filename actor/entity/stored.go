@@ -68,7 +68,7 @@ func (s *shard) updateDeliveries(edit func()) {
 func (s *shard) deliveryEnded(c *call) {
 	d := c.stored
 	d.permit.release(s.kind.timers)
-	if c.op == opDeliver && (d.outcome == delivery.Skipped || d.outcome == delivery.StoreFailed) {
+	if c.op == opDeliver && d.outcome.IsVoid() {
 		s.waitAnew(c.entity)
 	}
 	s.deliveries.Ended(d.item, d.outcome)
@@ -104,6 +104,8 @@ func (d *storedCall) outcomeOf(err error) delivery.Outcome {
 		return delivery.Failed
 	case matches(err, records.ErrNewer), d.id == "" && matches(err, ErrSchema): // the entity's record, for a reminder
 		return delivery.Unreadable
+	case err == errPutOff: //nolint:errorlint // it is not wrapped
+		return delivery.PutOff
 	case err == errSkipped || err == errHostGone: //nolint:errorlint // wrapped, it comes with the store's failure
 		return delivery.Skipped
 	}
@@ -202,7 +204,7 @@ func (t *turn) takeReminder() (bool, error) {
 	}
 	message := r.GetMessage()
 	if message == nil {
-		record, err := t.readCurrent(c.location().Body(d.id))
+		record, err := t.readBody(d.id)
 		if err != nil {
 			return false, err
 		}

@@ -21,9 +21,8 @@ const (
 	maxDeaths = 3
 	// suspectsAtOnce is how many run together.
 	suspectsAtOnce = 256
-	// Other suspects wait only so long for a slow turn, and longer for one that has its last try.
+	// suspectWait is how long the others wait for a slow turn, unless that is its last try.
 	suspectWait = 50 * time.Millisecond
-	lastTryWait = 5 * time.Second
 )
 
 var errFatal = fmt.Errorf("the process has died %d times while the handler ran", maxDeaths)
@@ -55,8 +54,8 @@ func (t *turn) screen(at uint64) error {
 		return nil
 	}
 	err := t.mark()
-	t.began = k.rt.Now()               // the wait is not the handler's
-	if err != nil && err != errFatal { //nolint:errorlint // it is not wrapped
+	t.began = k.rt.Now()                                   // the wait is not the handler's
+	if err != nil && err != errFatal && err != errPutOff { //nolint:errorlint // they are not wrapped
 		return fmt.Errorf("%w: %w", errSkipped, err)
 	}
 	return err
@@ -107,10 +106,10 @@ func (t *turn) commitMarks(writes []storage.Write, deaths uint32) error {
 	case 0:
 		amount = int64(len(writes))
 	case maxDeaths - 1:
-		wait = lastTryWait
+		wait = t.host.turnLimit
 	}
 	p := &permit{gate: &k.registry.suspects}
-	if err := p.gate.Wait(ctx, amount); err != nil {
+	if err := t.awaitBriefly(p.gate, amount); err != nil {
 		return err
 	}
 	p.amount.Store(amount)

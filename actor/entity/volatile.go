@@ -42,7 +42,7 @@ func (a *volatileReminder) OnTimer(closed error) {
 	}
 }
 
-func (m *volatileState) load(*entity, *call) (ready bool) { return true }
+func (m *volatileState) load(*entity) (ready bool) { return true }
 
 func (m *volatileState) rest() (worthKeeping bool) { return true }
 

@@ -35,7 +35,7 @@ var golden = map[string]proto.Message{
 	},
 	"0a016410011a0131": &storev1.Receipt{Digest: []byte("d"), Encoding: storev1.Encoding_ENCODING_JSON, Reply: []byte("1")},
 	"40014802":         &storev1.Stuck{Unhandled: 1, Overruns: 2},
-	"28013007":         &storev1.Writer{Running: true, Crashed: 7},
+	"280130073802":     &storev1.Writer{Running: true, Crashed: 7, Place: 2},
 	"2007":             &storev1.Ownership{Crashed: 7},
 	"08021007":         &storev1.Mark{Deaths: 2, Crashed: 7},
 	"0a0164220166":     &storev1.Receipt{Digest: []byte("d"), Fingerprint: []byte("f")},

@@ -92,7 +92,9 @@ type Writer struct {
 	// In a store that one process has at a time: set by each commit but the last of a runtime that closes.
 	Running bool `protobuf:"varint,5,opt,name=running,proto3" json:"running,omitempty"`
 	// In such a store: when a writer was last found to have died, by the next one's clock, or zero.
-	Crashed       uint64 `protobuf:"varint,6,opt,name=crashed,proto3" json:"crashed,omitempty"`
+	Crashed uint64 `protobuf:"varint,6,opt,name=crashed,proto3" json:"crashed,omitempty"`
+	// In a cluster: a number from 1 that no other live node has, and that the next node to start takes over.
+	Place         uint32 `protobuf:"varint,7,opt,name=place,proto3" json:"place,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -165,6 +167,13 @@ func (x *Writer) GetRunning() bool {
 func (x *Writer) GetCrashed() uint64 {
 	if x != nil {
 		return x.Crashed
+	}
+	return 0
+}
+
+func (x *Writer) GetPlace() uint32 {
+	if x != nil {
+		return x.Place
 	}
 	return 0
 }
@@ -392,14 +401,15 @@ const file_storev1_store_proto_rawDesc = "" +
 	"\x13storev1/store.proto\x12\x10vertigo.store.v1\".\n" +
 	"\x04Meta\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x0e\n" +
-	"\x02id\x18\x02 \x01(\tR\x02id\"\x98\x01\n" +
+	"\x02id\x18\x02 \x01(\tR\x02id\"\xae\x01\n" +
 	"\x06Writer\x12\x16\n" +
 	"\x06commit\x18\x01 \x01(\x04R\x06commit\x12\x14\n" +
 	"\x05clock\x18\x02 \x01(\x04R\x05clock\x12\x18\n" +
 	"\arevoked\x18\x03 \x01(\bR\arevoked\x12\x12\n" +
 	"\x04node\x18\x04 \x01(\tR\x04node\x12\x18\n" +
 	"\arunning\x18\x05 \x01(\bR\arunning\x12\x18\n" +
-	"\acrashed\x18\x06 \x01(\x04R\acrashed\"\xb9\x01\n" +
+	"\acrashed\x18\x06 \x01(\x04R\acrashed\x12\x14\n" +
+	"\x05place\x18\a \x01(\rR\x05place\"\xb9\x01\n" +
 	"\x04Kind\x12\x16\n" +
 	"\x06shards\x18\x01 \x01(\rR\x06shards\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x04R\brevision\x12\x14\n" +

@@ -10,6 +10,7 @@ type Waiter struct {
 	line    *line  // nil once it has passed
 	upTo    uint64 // the time of the latest stamp that it waits for
 	listing uint32 // that must have covered the line
+	ofTurn  bool
 	pass    func() // nil once it has been cancelled
 	link    container.Link[*Waiter]
 }
@@ -27,7 +28,8 @@ func (q *Queue) MayHaveMail(key string) bool {
 
 // Await returns nil if the turn of each of a sender's sends to a key, up to a stamp of that time, has returned, or if
 // they are stuck. Otherwise Pump calls pass once that is so. If the commit of such a turn then fails, the caller asks again.
-func (q *Queue) Await(key, sender string, upTo uint64, pass func()) *Waiter {
+// ofTurn says that a turn waits for the request. It may have the room that those sends need, so they do without.
+func (q *Queue) Await(key, sender string, upTo uint64, ofTurn bool, pass func()) *Waiter {
 	in := q.mail.inboxes[key]
 	if in == nil {
 		in = q.newInbox(key)
@@ -36,12 +38,16 @@ func (q *Queue) Await(key, sender string, upTo uint64, pass func()) *Waiter {
 	}
 	l := in.touch(sender)
 	defer l.review()
-	w := &Waiter{line: l, upTo: upTo, listing: l.wanted, pass: pass}
+	w := &Waiter{line: l, upTo: upTo, listing: l.wanted, ofTurn: ofTurn, pass: pass}
 	if !l.holdsUp(w) {
 		return nil
 	}
 	l.waiters.Push(&w.link, w)
 	in.waiters++
+	if ofTurn {
+		in.turnsWaiting++
+		in.needsRoom.Force()
+	}
 	return w
 }
 
@@ -98,4 +104,7 @@ func (l *line) removeWaiter(w *Waiter) {
 	w.line = nil
 	l.waiters.Remove(&w.link)
 	l.inbox.waiters--
+	if w.ofTurn {
+		l.inbox.turnsWaiting--
+	}
 }

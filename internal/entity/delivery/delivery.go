@@ -34,6 +34,7 @@ var (
 	AfterFailure = backoff.Policy{First: 100 * time.Millisecond, Longest: time.Minute}
 	// AfterStoreFailure is the pauses between tries while the store fails.
 	AfterStoreFailure = backoff.Policy{First: 100 * time.Millisecond, Longest: 5 * time.Second}
+	afterPutOff       = backoff.Policy{First: time.Second, Longest: time.Second, Jitter: 0.9}
 )
 
 var role = executor.NewRole("entity")
@@ -98,7 +99,12 @@ const (
 	Skipped
 	// StoreFailed means that it is as it was, because a read or the commit failed.
 	StoreFailed
+	// PutOff means that its handler could not begin yet, and that it has let its key go until the next try.
+	PutOff
 )
+
+// IsVoid reports whether the item is as it was before it was offered, through no fault of its own.
+func (o Outcome) IsVoid() bool { return o == Skipped || o == StoreFailed || o == PutOff }
 
 // Queue is one shard's deliveries. The caller of each method holds the Target's mutex, and calls Pump before it
 // unlocks that. Only Pump calls Offer or lets a Waiter go on, so the other methods never call back.

@@ -141,7 +141,7 @@ func TestAWaiterPassesAfterItsSendersEarlierSendsOrOnceTheyAreStuck(t *testing.T
 		s.kind.Doubt()
 		s.Update(func() {
 			for _, sender := range []string{"a", "b", "c"} {
-				s.queue.Await("key", senderOf(sender), s.stamps, func() { s.turns.Add(sender + " passes") })
+				s.queue.Await("key", senderOf(sender), s.stamps, false, func() { s.turns.Add(sender + " passes") })
 			}
 		})
 		s.store("key", 0, "a3")
@@ -156,7 +156,7 @@ func TestRandomTraffic(t *testing.T) {
 		done, sent := map[string]int{}, map[string]int{}
 		outcomeOf := func(name string) delivery.Outcome {
 			time.Sleep(time.Duration(turnDice.IntN(300)) * time.Microsecond)
-			if outcome := delivery.Outcome(turnDice.IntN(100)); outcome > delivery.Parked && outcome <= delivery.StoreFailed || outcome == delivery.Failed {
+			if outcome := delivery.Outcome(turnDice.IntN(100)); outcome > delivery.Parked && outcome <= delivery.PutOff || outcome == delivery.Failed {
 				return outcome
 			}
 			line, number, _ := strings.Cut(name, "-")

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/vertigo/vertigo/internal/container"
+	"github.com/vertigo/vertigo/internal/entity/room"
 )
 
 // healthyTurns is how many sends of other senders go before each retry of one that has failed.
@@ -27,6 +28,7 @@ type inbox struct {
 	unread            container.List[*line] // have none until the store has been listed
 	sinceRetry        int
 	held, waiters     int
+	turnsWaiting      int // of those waiters, how many a turn waits for
 
 	sends   map[string]*Item // of the lines, and those that have been offered and have not ended
 	bytes   int64            // that those have of the kind's room
@@ -44,8 +46,9 @@ type inbox struct {
 	listings  uint32 // that have begun
 	listing   bool
 	loading   bool
-	loaded    *line // whose first send the last load was for
-	batch     int   // how many bodies it reads at once
+	needsRoom *room.Request // for a body that it has had to drop, or nil
+	loaded    *line         // whose first send the last load was for
+	batch     int           // how many bodies it reads at once
 }
 
 func (in *inbox) isTrusted() bool { return in.trustedAt == in.queue.kind.doubts.Load() }
@@ -219,7 +222,7 @@ func (in *inbox) returned(send *Item, outcome Outcome) {
 		l.failing = false
 	case Failed, Unreadable:
 		l.failed = send
-	case Skipped, StoreFailed:
+	case Skipped, PutOff, StoreFailed:
 		in.interrupted = true
 	}
 	l.review()
@@ -228,7 +231,6 @@ func (in *inbox) returned(send *Item, outcome Outcome) {
 // ended puts a send that stays in the store back in its line. Its body is read anew, which shows whether it is still there.
 func (in *inbox) ended(send *Item, outcome Outcome) {
 	l, attempts := send.line, int(send.Message.GetAttempts())
-	isInterrupted := outcome == Skipped || outcome == StoreFailed
 	if in.offered == send {
 		in.returned(send, outcome)
 	}
@@ -246,14 +248,18 @@ func (in *inbox) ended(send *Item, outcome Outcome) {
 	}
 	switch outcome {
 	case Failed:
+		l.failing = true
 		l.hold(AfterFailure.Pause(attempts + 1))
 	case Unreadable:
+		l.failing = true
 		l.hold(AfterFailure.Longest)
+	case PutOff:
+		l.hold(afterPutOff.Pause(1))
 	default:
 	}
 	in.faulted = outcome == StoreFailed || in.faulted && outcome == Skipped
 	wasInterrupted := in.interrupted
-	in.interrupted = (wasInterrupted || isInterrupted) && in.open > 0
+	in.interrupted = (wasInterrupted || outcome.IsVoid()) && in.open > 0
 	if wasInterrupted && !in.interrupted && in.waiters > 0 {
 		in.eachLine((*line).review)
 	}

@@ -54,13 +54,12 @@ func (l *line) keep(id string, m *storev1.Message) bool {
 		quarters = forFresh
 	}
 	isOverShare := len(l.sends) > 0 && in.bytes+size > kind.inboxBytes()
-	if l.isUnread() || l.isWaiting() || isOverShare || in.mustMakeWay() || !kind.tryTake(size, quarters) {
+	if l.isUnread() || l.isWaiting() || isOverShare || in.mustMakeWay() || !tryTake(kind.gateFor(size), size, quarters) {
 		return false
 	}
 	send := l.add(id)
 	send.Message = m
-	send.bytes = size
-	in.bytes += size
+	in.count(send, size)
 	return true
 }
 
@@ -83,7 +82,7 @@ func (l *line) drop(send *Item) {
 	in := l.inbox
 	delete(in.sends, send.ID)
 	in.queue.kind.entries.Add(-1)
-	in.queue.kind.bodies.Give(send.bytes)
+	in.queue.kind.gateFor(send.bytes).Give(send.bytes)
 	in.bytes -= send.bytes
 	send.bytes = 0
 }
@@ -100,12 +99,11 @@ func (l *line) dropFrom(place int) {
 	l.markUnread()
 }
 
-// hold keeps only the ID of the send that has failed, since there may be a great many such lines.
+// hold keeps only the ID of the send that is to be tried again, since there may be a great many such lines.
 func (l *line) hold(d time.Duration) {
 	kind := l.inbox.queue.kind
 	l.endHold()
 	l.dropFrom(1)
-	l.failing = true
 	l.pause = &hold{line: l}
 	l.inbox.held++
 	kind.held.Add(1)

@@ -11,6 +11,9 @@ import (
 	"github.com/vertigo/vertigo/proto/storev1"
 )
 
+// A body's size is known only once it has been read. One that does not fit then is dropped, and is read again once it
+// has room. So a small send never waits for room behind large ones.
+
 // How many bodies an inbox reads at once, before it has seen their size and at most.
 const (
 	firstBatch   = 8
@@ -24,16 +27,16 @@ type body struct {
 	err    error
 }
 
-// beginLoad reads the body of a line's first send once there is room, and those that follow if there is room for them too.
+// beginLoad reads the body of a line's first send, and those that follow as far as there is room.
 func (in *inbox) beginLoad(l *line) {
 	q := in.queue
 	in.loading = true
-	if q.kind.bodies.Take(unknownSize, func() { q.target.Update(func() { in.load(l) }) }) {
+	if q.kind.reads.Take(unknownSize, func() { q.target.Update(func() { in.load(l) }) }) == nil {
 		in.load(l)
 	}
 }
 
-// load has room for one body.
+// load has room to read one body.
 func (in *inbox) load(l *line) {
 	q := in.queue
 	var bodies []body
@@ -42,7 +45,7 @@ func (in *inbox) load(l *line) {
 			if send.Message != nil {
 				return true
 			}
-			hasRoom := bodies == nil || q.kind.tryTake(unknownSize, forReadingAhead)
+			hasRoom := bodies == nil || tryTake(&q.kind.reads, unknownSize, forReadingAhead)
 			if hasRoom {
 				bodies = append(bodies, body{send: send})
 			}
@@ -50,7 +53,7 @@ func (in *inbox) load(l *line) {
 		})
 	}
 	if bodies == nil {
-		q.kind.bodies.Give(unknownSize)
+		q.kind.reads.Give(unknownSize)
 		in.loading = false
 		in.review()
 		return
@@ -80,22 +83,16 @@ func (in *inbox) endLoad(first *line, bodies []body) {
 	}
 	q.warnOfRead(failure)
 	q.target.Update(func() {
-		var kept, largest int64
+		in.loading = false
+		in.loaded = first
 		for _, b := range bodies {
-			size := in.takeBody(b)
-			kept += size
-			largest = max(largest, size)
+			in.takeBody(b, first)
 		}
-		q.kind.bodies.Give(int64(len(bodies))*unknownSize - kept)
-		if largest > 0 {
-			in.batch = int(min(max(q.kind.inboxBytes()/largest, 1), longestBatch))
-		}
+		q.kind.reads.Give(int64(len(bodies)) * unknownSize)
 		if failure != nil {
 			in.faulted = true
 			q.storeFailed()
 		}
-		in.loading = false
-		in.loaded = first
 		in.review()
 	})
 }
@@ -103,28 +100,79 @@ func (in *inbox) endLoad(first *line, bodies []body) {
 // hasFailed reports whether the read is worth another try.
 func (b body) hasFailed() bool { return b.err != nil && !errors.Is(b.err, storage.ErrDamaged) }
 
-// takeBody returns how much room the send keeps.
-func (in *inbox) takeBody(b body) int64 {
-	send, l := b.send, b.send.line
-	switch {
-	case in.sends[send.ID] != send || b.hasFailed():
-		return 0
-	case b.err != nil:
-		send.Message = new(storev1.Message)
-		send.Err = fmt.Errorf("%w: %w", records.ErrSchema, b.err)
-	case !b.record.Found: // it has had its turn, or has been dropped
+// decode returns a message in any case, so that the send can be parked.
+func (b body) decode() (*storev1.Message, error) {
+	if b.err != nil {
+		return new(storev1.Message), fmt.Errorf("%w: %w", records.ErrSchema, b.err)
+	}
+	m, err := records.DecodeMessage(b.record.Value)
+	if err != nil {
+		m = &storev1.Message{Body: b.record.Value}
+	}
+	return m, err
+}
+
+// takeBody gives a send its body if there is room. The next send of the line first waits for that.
+func (in *inbox) takeBody(b body, first *line) {
+	send, l, kind := b.send, b.send.line, in.queue.kind
+	if in.sends[send.ID] != send || b.hasFailed() {
+		return
+	}
+	if b.err == nil && !b.record.Found { // it has had its turn, or has been dropped
 		l.sends = slices.DeleteFunc(l.sends, func(other *Item) bool { return other == send })
 		l.drop(send)
 		l.failing = l.failing && l.isWaiting()
 		l.place()
-		return 0
-	default:
-		send.Message, send.Err = records.DecodeMessage(b.record.Value)
-		if send.Err != nil {
-			send.Message = &storev1.Message{Body: b.record.Value}
-		}
+		return
 	}
-	send.bytes = sizeOf(send.Message)
-	in.bytes += send.bytes
-	return send.bytes
+	m, err := b.decode()
+	size := sizeOf(m)
+	gate, isNext := kind.gateFor(size), l == first && l.sends[0] == send
+	in.batch = int(min(max(kind.inboxBytes()/size, 1), longestBatch))
+	switch {
+	case send.bytes > 0: // it has waited for its room
+	case isNext && in.turnsWaiting > 0:
+		gate.Give(-size)
+	case isNext && gate.TakeNow(size), tryTake(gate, size, forKeeping):
+	case isNext:
+		in.awaitRoom(send, size)
+		return
+	default:
+		in.batch = 1
+		return
+	}
+	send.Message = m
+	send.Err = err
+	if send.bytes == 0 {
+		in.count(send, size)
+	}
+}
+
+// awaitRoom lets other keys start meanwhile, unless too many wait already.
+func (in *inbox) awaitRoom(send *Item, size int64) {
+	q, gate := in.queue, in.queue.kind.gateFor(size)
+	granted := func() {
+		in.loading = false
+		in.needsRoom = nil
+		if in.sends[send.ID] == send {
+			in.count(send, size)
+		} else {
+			gate.Give(size)
+		}
+		in.review()
+	}
+	in.loading = true
+	if !q.kind.isCrowded() {
+		free(&in.slot)
+	}
+	in.needsRoom = gate.Take(size, func() { q.target.Update(granted) })
+	if in.needsRoom == nil {
+		granted()
+	}
+}
+
+// count notes the room that has been taken for a send.
+func (in *inbox) count(send *Item, size int64) {
+	send.bytes = size
+	in.bytes += size
 }

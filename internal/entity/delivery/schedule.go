@@ -89,7 +89,7 @@ func (q *Queue) offerReminder() bool {
 	now := wall.UnixMicro()
 	for len(s.fresh) > 0 && s.fresh[0].At <= now {
 		d := s.fresh.pop()
-		if q.fresh < maxFresh && q.kind.tryTake(turnSize, forFresh) {
+		if q.fresh < maxFresh && tryTake(&q.kind.small, turnSize, forFresh) {
 			s.soon.remove(d)
 			q.startReminder(d.Key, &q.fresh)
 			return true
@@ -124,13 +124,14 @@ func (q *Queue) takeReminderRoom() bool {
 		s.granted = false
 		return granted
 	}
-	s.asking = !q.kind.bodies.Take(turnSize, func() {
+	request := q.kind.small.Take(turnSize, func() {
 		q.target.Update(func() {
 			s.asking = false
 			s.granted = true
 		})
 	})
-	return !s.asking
+	s.asking = request != nil
+	return request == nil
 }
 
 func (q *Queue) startReminder(key string, slots *int) {
@@ -143,10 +144,12 @@ func (q *Queue) startReminder(key string, slots *int) {
 // reminderEnded keeps the key in the schedule if its turn has changed nothing, and so no NoteDue has come.
 func (q *Queue) reminderEnded(item *Item, outcome Outcome) {
 	free(&item.slot)
-	q.kind.bodies.Give(turnSize)
+	q.kind.small.Give(turnSize)
 	switch outcome {
 	case Unreadable:
 		q.schedule.soon.insert(records.Due{At: time.Now().Add(AfterFailure.Longest).UnixMicro(), Key: item.Key})
+	case PutOff:
+		q.schedule.soon.insert(records.Due{At: time.Now().Add(afterPutOff.Pause(1)).UnixMicro(), Key: item.Key})
 	case Skipped, StoreFailed:
 		q.schedule.soon.insert(records.Due{At: time.Now().UnixMicro(), Key: item.Key})
 	default:

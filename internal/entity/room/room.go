@@ -20,12 +20,15 @@ type Gate struct {
 	waiters     atomic.Int32
 
 	mu      sync.Mutex
-	waiting container.FIFO[waiter]
+	waiting container.List[*Request]
 }
 
-type waiter struct {
+// Request is a place in a gate's queue.
+type Request struct {
+	gate    *Gate
 	amount  int64
 	granted func()
+	link    container.Link[*Request]
 }
 
 // Init readies a zero Gate. start runs a function on another goroutine.
@@ -46,37 +49,57 @@ func (g *Gate) Limit() int64 { return g.limit.Load() }
 // Used returns how much of it is taken.
 func (g *Gate) Used() int64 { return g.used.Load() }
 
-// Take reports whether it has taken the room. If not it takes that later, and then calls granted on another goroutine.
+// Take returns nil if it has taken the room. If not it takes that later, and then calls granted on another goroutine.
 // More than the limit is granted once nothing else is taken.
-func (g *Gate) Take(amount int64, granted func()) bool {
-	if g.waiters.Load() == 0 && g.take(amount) {
-		return true
+func (g *Gate) Take(amount int64, granted func()) *Request {
+	if g.TakeNow(amount) {
+		return nil
 	}
+	r := &Request{gate: g, amount: amount, granted: granted}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.waiting.Push(waiter{amount, granted})
+	g.waiting.Push(&r.link, r)
 	g.waiters.Add(1)
 	g.grant()
-	return false
+	return r
 }
+
+// TakeNow takes the room if that is free and nobody waits.
+func (g *Gate) TakeNow(amount int64) bool { return g.waiters.Load() == 0 && g.take(amount) }
 
 // Wait is Take for a caller that waits. If it returns an error, it has no room.
 func (g *Gate) Wait(ctx context.Context, amount int64) error {
 	var granted executor.Signal
-	var oneHasEnded atomic.Bool // of the wait and the grant; the second gives the room back
-	if g.Take(amount, func() {
-		if oneHasEnded.Swap(true) {
-			g.Give(amount)
-		}
-		granted.Fire()
-	}) {
+	r := g.Take(amount, granted.Fire)
+	if r == nil {
 		return nil
 	}
 	err := granted.Wait(ctx)
-	if err != nil && oneHasEnded.Swap(true) {
-		g.Give(amount)
+	if err != nil && r.leave() {
+		return err
 	}
-	return err
+	return nil
+}
+
+// Force grants a request now, whatever the limit, if it still waits. It takes nil too.
+func (r *Request) Force() {
+	if r != nil && r.leave() {
+		r.gate.Give(-r.amount)
+		r.gate.start(r.granted)
+	}
+}
+
+// leave reports false if the request has been granted.
+func (r *Request) leave() bool {
+	g := r.gate
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if !g.waiting.Remove(&r.link) {
+		return false
+	}
+	g.waiters.Add(-1)
+	g.grant()
+	return true
 }
 
 // TryTake takes the room, ahead of any waiter, unless more than ceiling would then be taken.
@@ -107,8 +130,9 @@ func (g *Gate) take(amount int64) bool { return g.TryTake(amount, max(g.limit.Lo
 // grant's caller holds mu.
 func (g *Gate) grant() {
 	var granted []func()
-	for g.waiting.Len() > 0 && g.take(g.waiting.Items()[0].amount) {
-		granted = append(granted, g.waiting.Pop().granted)
+	for r := g.waiting.First(); r != nil && g.take(r.amount); r = g.waiting.First() {
+		granted = append(granted, r.granted)
+		g.waiting.Remove(&r.link)
 		g.waiters.Add(-1)
 	}
 	if granted == nil {

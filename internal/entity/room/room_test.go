@@ -1,6 +1,7 @@
 package room_test
 
 import (
+	"context"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -15,7 +16,7 @@ func TestRoomIsGrantedInOrder(t *testing.T) {
 	var order []string
 	gate.Init(10, func(fn func()) { later = append(later, fn) })
 	take := func(name string, amount int64) bool {
-		return gate.Take(amount, func() { order = append(order, name) })
+		return gate.Take(amount, func() { order = append(order, name) }) == nil
 	}
 	give := func(amount int64) []string {
 		gate.Give(amount)
@@ -45,7 +46,7 @@ func TestNobodyIsLeftWaitingAndTheLimitHolds(t *testing.T) {
 		users.Go(func() {
 			for range 2000 {
 				granted := make(chan struct{})
-				if !gate.Take(1, func() { close(granted) }) {
+				if gate.Take(1, func() { close(granted) }) != nil {
 					<-granted
 				}
 				testutil.Equal(t, inside.Add(1) <= 3, true)
@@ -56,4 +57,20 @@ func TestNobodyIsLeftWaitingAndTheLimitHolds(t *testing.T) {
 	}
 	users.Wait()
 	testutil.Equal(t, gate.Used(), 0)
+}
+
+func TestARequestCanBeForcedOrGivenUp(t *testing.T) {
+	var gate room.Gate
+	var granted testutil.List[string]
+	gate.Init(1, func(fn func()) { fn() })
+	testutil.OK(t, gate.Wait(t.Context(), 1))
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	testutil.Is(t, gate.Wait(ended, 1), context.Canceled)
+	request := gate.Take(5, func() { granted.Add("forced") })
+	request.Force()
+	request.Force()
+	gate.Give(1)
+	testutil.Are(t, granted.All(), "forced")
+	testutil.Equal(t, gate.Used(), 5)
 }

@@ -29,10 +29,11 @@ type Client struct {
 	*reader
 	clock
 
-	// open sets the next three fields, and then opened.
+	// open sets the next four fields, and then opened.
 	*committer
 	lease   lease
 	watcher *watcher // nil unless the store is shared
+	place   uint32
 	opened  atomic.Bool
 }
 

@@ -70,6 +70,9 @@ func (c *Client) openShared() error {
 	if err := c.watcher.readWriters(); err != nil {
 		return err
 	}
+	if c.peers != nil {
+		c.takePlace(shared)
+	}
 	c.link.rt.Go(role, c.watcher.watch)
 	return nil
 }

@@ -22,7 +22,7 @@ var errRolledBack = fmt.Errorf("%w: the store has lost commits that it acknowled
 // sharedLease is a node's lease on a store that others use too. Any of them may revoke it, which the next commit
 // finds out, and the node then goes on under a new one. No commit is reported to have failed while it can still land.
 //
-// The committer owns fence, and alone writes lease and inTouch. A close sets leaving.
+// The committer owns fence, and alone writes lease and inTouch. Open sets place, and a close leaving.
 type sharedLease struct {
 	link    *link
 	clock   *clock
@@ -32,6 +32,7 @@ type sharedLease struct {
 	fence   *fence // of the current lease
 	lease   atomic.Pointer[Lease]
 	inTouch atomic.Pointer[contact]
+	place   atomic.Uint32
 	leaving atomic.Bool // the next commit is to end the lease
 }
 
@@ -89,7 +90,7 @@ func (s *sharedLease) commit(writes []storage.Write) error {
 }
 
 func (s *sharedLease) try(writes []storage.Write) error {
-	writer := &storev1.Writer{Revoked: s.leaving.Load()}
+	writer := &storev1.Writer{Revoked: s.leaving.Load(), Place: s.place.Load()}
 	if s.peers != nil {
 		writer.Node = s.peers.NodeID()
 	}
