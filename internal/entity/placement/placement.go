@@ -33,6 +33,9 @@ import (
 const (
 	// hostPoll is how often a host reads the record, in case a notice of its change was lost.
 	hostPoll = time.Second
+	// For each keepersPerPoll that a runtime has, they read one hostPoll less often, up to longestPoll of those.
+	keepersPerPoll = 64
+	longestPoll    = 5
 	// waitPoll is how often the record is read while calls wait for an owner.
 	waitPoll = 100 * time.Millisecond
 	// quickRetries is how many conflicts in a row need no pause. A store that has lost commits gives them for ever.
@@ -41,6 +44,8 @@ const (
 
 // ErrNoHost is the cause that FailWaiting is given if no node hosts the kind.
 var ErrNoHost = errors.New("no node hosts the kind")
+
+var keepers = core.NewService(func(*core.Runtime) *atomic.Int64 { return new(atomic.Int64) })
 
 var role = executor.NewRole("entity")
 
@@ -79,8 +84,9 @@ type Config struct {
 // Keeper keeps a kind's record, and this node's shards, in line with each other. One goroutine makes passes over
 // them: at once if woken, and otherwise when the timer says. A wake-up during a pass leads to another, so none is lost.
 type Keeper struct {
-	config Config
-	peers  *peers.Peers // nil outside a cluster
+	config  Config
+	peers   *peers.Peers  // nil outside a cluster
+	running *atomic.Int64 // how many keepers its runtime has started
 
 	// These are as of the last record that the shards have followed.
 	alone, listed atomic.Bool
@@ -108,11 +114,14 @@ type Keeper struct {
 
 // New returns a Keeper that does nothing until Start.
 func New(config Config) *Keeper {
-	return &Keeper{config: config, peers: peers.Of(config.Runtime), wakeup: new(executor.Signal)}
+	return &Keeper{config: config, peers: peers.Of(config.Runtime), running: keepers.Of(config.Runtime), wakeup: new(executor.Signal)}
 }
 
 // Start makes passes until ctx ends.
-func (k *Keeper) Start(ctx context.Context) { k.config.Runtime.Go(role, func() { k.run(ctx) }) }
+func (k *Keeper) Start(ctx context.Context) {
+	k.running.Add(1)
+	k.config.Runtime.Go(role, func() { k.run(ctx) })
+}
 
 // Alone reports whether the record has no other host. If it has, a node that is closing serves until it has handed over.
 func (k *Keeper) Alone() bool { return k.alone.Load() }
@@ -138,7 +147,7 @@ func (k *Keeper) WakeSoon() {
 
 // poll asks for a pass at the next beat. A runtime's keepers all have the same, so that their reads go together.
 func (k *Keeper) poll() {
-	const beat = timer.Instant(hostPoll)
+	beat := timer.Instant(hostPoll) * timer.Instant(min(1+k.running.Load()/keepersPerPoll, longestPoll))
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.wakeBy((k.config.Runtime.Now()/beat + 1) * beat)
