@@ -75,6 +75,8 @@ type call struct {
 	mailUpTo  uint64
 	waiter    *delivery.Waiter
 	hasWaited bool
+	look      *look                 // nil unless it is queued, and its receipts have been looked for
+	isNew     bool                  // its ID has no receipt; its turn reads this
 	link      container.Link[*call] // in the entity's queue, or else among the shard's answers
 
 	turn    turn

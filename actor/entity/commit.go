@@ -19,7 +19,6 @@ import (
 type commit struct {
 	storeclient.Change
 	turn            *turn
-	state           *durableState
 	submitted       timer.Instant
 	size            int32
 	hasShapes       bool            // it stores those of its host
@@ -54,10 +53,7 @@ func (t *turn) commit(state *durableState) {
 	}
 	defer s.unlockAndAnswer()
 	if m.receipt != nil {
-		if state.receipts == nil {
-			state.receipts = map[string]*storev1.Receipt{}
-		}
-		state.receipts[m.receipt.Key.Item] = m.receipt.Record
+		s.noteReceipt(m.receipt)
 	}
 	e.busy = false
 	e.unsettled++
@@ -73,7 +69,6 @@ func (t *turn) newCommit(state *durableState) *commit {
 	result := change.Apply(t.call.location(), state.record, &x)
 	m := &commit{
 		turn:      t,
-		state:     state,
 		receipt:   x.Handled,
 		dueBefore: records.FirstDue(state.record.Reminders),
 		due:       records.FirstDue(result.Entity.Reminders),
@@ -156,7 +151,9 @@ func (m *commit) settle(err error) {
 	} else if m.movesDue() {
 		m.noteDue()
 	}
-	m.forgetReceipt()
+	if m.receipt != nil {
+		delete(s.receipts, nameOf(m.receipt.Key))
+	}
 	e.unsettledBytes -= m.size
 	e.unsettled--
 	if e.unsettled == 0 {
@@ -172,17 +169,6 @@ func (m *commit) noteCommitted() {
 	s.parked.Add(m.parked)
 	if m.hasShapes {
 		m.turn.host.shapes.NoteStored()
-	}
-}
-
-// forgetReceipt's caller holds the shard's mutex.
-func (m *commit) forgetReceipt() {
-	if m.receipt == nil {
-		return
-	}
-	delete(m.state.receipts, m.receipt.Key.Item)
-	if len(m.state.receipts) == 0 {
-		m.state.receipts = nil
 	}
 }
 

@@ -27,8 +27,6 @@ type durableState struct {
 	// resolved says that a Retry or a Drop has had its turn, and may not have been committed.
 	resolved  bool
 	largeBody int32 // the size of a reminder's body for which there was no room, or zero
-
-	receipts map[string]*storev1.Receipt // that wait for their commit, by Item; guarded by the shard's mutex
 }
 
 // durable is for a turn of a durable kind.
@@ -68,7 +66,7 @@ func (d *durableState) run(t *turn) error {
 	if err = cmp.Or(err, d.err); err != nil {
 		return err
 	}
-	if c.id != "" && !h.view {
+	if c.id != "" && !c.isNew && !h.view {
 		if repeated, err := t.isRepeat(h); repeated || err != nil {
 			return err
 		}

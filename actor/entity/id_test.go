@@ -4,10 +4,13 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strconv"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/vertigo/vertigo/actor/entity"
+	"github.com/vertigo/vertigo/context/future"
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/internal/store/storage"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
@@ -168,4 +171,33 @@ func TestTheIDsOfSendsAndRemindersFollowFromTheirTurn(t *testing.T) {
 	all := slices.Concat(slices.Collect(maps.Values(first)), slices.Collect(maps.Values(other)))
 	slices.Sort(all)
 	testutil.Equal(t, len(slices.Compact(all)), 20)
+}
+
+func TestAnIDCountsOnceThoughItsRepeatOvertakesIt(t *testing.T) {
+	runDurable(t, func(t *testing.T, f *fixture) {
+		f.serve(sleeper)
+		for range 3 {
+			testutil.OK(t, f.act.Send(f.Ctx, "a", "1s"))
+		}
+		first := f.add.RequestAsync(f.Ctx, "a", "once", entity.ID("x")) // which waits for those sends
+		synctest.Wait()
+		repeat := testutil.Must(f.add.Request(f.NewContext(), "a", "once", entity.ID("x")))
+		testutil.Equal(t, testutil.Must(first.Await(f.Ctx)), repeat)
+		f.expect("a", "1s once 1s 1s")
+	})
+}
+
+func TestTheIDsOfOneKeysRequestsAreLookedForTogether(t *testing.T) {
+	runDurable(t, func(t *testing.T, f *fixture) {
+		f.serve(sleeper)
+		f.begin("a", "1s")
+		var last *future.Future[int]
+		for i := range 100 {
+			last = f.add.RequestAsync(f.Ctx, "a", "x", entity.ID(strconv.Itoa(i)))
+		}
+		synctest.Wait()
+		before := f.disk.reads.Load()
+		testutil.Equal(t, testutil.Must(last.Await(f.Ctx)), 101)
+		testutil.Equal(t, f.disk.reads.Load(), before)
+	})
 }

@@ -45,18 +45,24 @@ func firstReceipt(ctx std.Context, client *storeclient.Client, keys ...storage.K
 	return nil, 0, err
 }
 
+// receiptKeys returns where a turn looks for its call's ID.
+func (c *call) receiptKeys() []storage.Key {
+	at := c.location()
+	handled := at.Handled(c.to.method, c.id)
+	if c.isStored() { // of two sends that have raced with one ID, the first to arrive counts
+		return []storage.Key{handled}
+	}
+	return []storage.Key{handled, records.SentOf(handled)}
+}
+
 // isRepeat reports whether the call's ID has had its turn, and then takes that one's reply. It fails if the ID has had
 // another body, even in a send that still waits. A receipt leaves memory only once the store has it, so one of the
 // two looks finds it.
 func (t *turn) isRepeat(h *handler) (_ bool, err error) {
 	c, s := t.call, t.call.shard
-	at := c.location()
-	keys := []storage.Key{at.Handled(c.to.method, c.id)}
-	if !c.isStored() { // of two sends that have raced with one ID, the first to arrive counts
-		keys = append(keys, at.Sent(c.to.method, c.id))
-	}
+	keys := c.receiptKeys()
 	s.mu.Lock()
-	receipt := t.durable().receipts[keys[0].Item]
+	receipt := s.receipts[nameOf(keys[0])]
 	s.mu.Unlock()
 	index := 0
 	if receipt == nil {

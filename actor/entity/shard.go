@@ -11,6 +11,7 @@ import (
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/entity/delivery"
 	"github.com/vertigo/vertigo/internal/store/records"
+	"github.com/vertigo/vertigo/proto/storev1"
 )
 
 const (
@@ -35,6 +36,9 @@ type shard struct {
 	unserved   bool  // host is leaving, and no other is there to take over
 	entities   map[string]*entity
 	peak       int // the most that entities has held
+
+	looks    map[receiptName]*look
+	receipts map[receiptName]*storev1.Receipt // that wait for their commit
 
 	// What unlockAndAnswer has to do.
 	answers   container.List[*call]
@@ -142,11 +146,13 @@ func (s *shard) push(e *entity, c *call) *entity {
 		e.queue.Push(&c.link, c)
 	}
 	e.count(c, 1)
+	s.beginLook(c)
 	return e
 }
 
 func (s *shard) pop(c *call) {
 	s.stopWaiting(c)
+	s.endLook(c)
 	c.queued = false
 	c.entity.queue.Remove(&c.link)
 	c.entity.count(c, -1)
@@ -184,6 +190,11 @@ func (s *shard) advance(e *entity) {
 	if !e.state.load(e) {
 		return
 	}
+	if c.look != nil && !c.look.ended {
+		e.busy = false // since the call may yet be given up
+		return
+	}
+	c.isNew = s.endLook(c)
 	s.pop(c)
 	if c.isStored() {
 		e.delivering = c

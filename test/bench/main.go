@@ -50,6 +50,7 @@ func sections() []section {
 		{[]string{"volatile"}, runVolatile},
 		{[]string{"durable"}, runDurable},
 		{[]string{"stored"}, runStored},
+		{[]string{"large"}, runLarge},
 		{[]string{"cluster"}, runCluster},
 		{[]string{"shared"}, runShared},
 		{storeWorkloadNames(), runStoreWorkloads},

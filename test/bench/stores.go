@@ -45,6 +45,7 @@ var storeWorkloads = []struct {
 	{"backlog", singleStores, runBacklog},
 	{"heap", singleStores, runHeap},
 	{"kinds", singleStores, runIdleKinds},
+	{"pgx", []string{postgresStore}, runPgx},
 }
 
 func storeWorkloadNames() []string {

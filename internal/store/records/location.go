@@ -110,5 +110,11 @@ func (l Location) Mark(item string) storage.Key { return l.in(storage.Receipts, 
 
 // Sent is the key of the receipt of a send with that ID, which may not have had its turn.
 func (l Location) Sent(method, id string) storage.Key {
-	return l.in(storage.Receipts, "s"+Digest(method, id))
+	return SentOf(l.Handled(method, id))
+}
+
+// SentOf is Sent for the same ID as a key from Handled.
+func SentOf(handled storage.Key) storage.Key {
+	handled.Item = "s" + handled.Item[1:]
+	return handled
 }

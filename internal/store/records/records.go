@@ -58,7 +58,7 @@ func decodeOpen(data []byte, into proto.Message, what string) error {
 
 // Digest is the SHA-256 of the parts, each after its length.
 func Digest(parts ...string) string {
-	var data []byte
+	data := make([]byte, 0, 256) // on the stack
 	for _, part := range parts {
 		data = binary.BigEndian.AppendUint32(data, uint32(len(part)))
 		data = append(data, part...)
