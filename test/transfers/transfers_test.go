@@ -104,7 +104,7 @@ func TestASeedGivesTheSameHistory(t *testing.T) {
 // planted has what the audit says of each bug.
 var planted = map[bug]string{
 	creditByRequest:  "money is not conserved",
-	creditOutOfTurn:  "money is not conserved",
+	creditOutOfTurn:  ", and that got", // a credit comes twice, or out of order once its wallet has another instance
 	feeByTimer:       "has 0 reminders counted",
 	retryWithoutID:   "happened 2 times",
 	depositWithoutID: "teller sent ada",
