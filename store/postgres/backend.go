@@ -25,6 +25,7 @@ type backend struct {
 	// Commits have a pool of their own, so that no number of reads delays the renewal of a lease.
 	readers, writers *pgxpool.Pool
 	cutSockets       context.CancelFunc
+	schema           string // quoted; open sets it, before any other call
 
 	mu     sync.RWMutex // every call shares it; Close has it alone
 	closed bool
@@ -57,7 +58,7 @@ func (b *backend) Traits() storage.Traits {
 var errLost = errors.New("the connection to PostgreSQL was lost")
 
 // use lends fn a connection.
-func (b *backend) use(ctx context.Context, pool *pgxpool.Pool, fn func(context.Context, *pgx.Conn) error) error {
+func (b *backend) use(ctx context.Context, pool *pgxpool.Pool, fn func(*session) error) error {
 	b.mu.RLock()
 	defer b.mu.RUnlock()
 	if b.closed {
@@ -68,7 +69,16 @@ func (b *backend) use(ctx context.Context, pool *pgxpool.Pool, fn func(context.C
 		return err
 	}
 	defer conn.Release()
-	err = fn(ctx, conn.Conn())
+	s := sessionOf(conn.Conn().PgConn())
+	s.conn = conn.Conn()
+	err = s.enter(ctx, b.schema)
+	if err == nil {
+		err = fn(s)
+	}
+	// Through a pooler the isolation level is the database's. A transaction that fails so has lost to one that succeeded.
+	for codeOf(err) == serializationFailure && ctx.Err() == nil {
+		err = fn(s)
+	}
 	if err == nil || !conn.Conn().IsClosed() || errors.Is(ctx.Err(), context.Canceled) {
 		return err
 	}
@@ -78,13 +88,18 @@ func (b *backend) use(ctx context.Context, pool *pgxpool.Pool, fn func(context.C
 	return fmt.Errorf("%w: %w", errLost, err)
 }
 
-// read is use for what is safe to repeat. It tries a new connection if the one from the pool turns out to be dead.
-func (b *backend) read(ctx context.Context, fn func(context.Context, *pgx.Conn) error) error {
+// repeatable is use for what is safe to repeat. It tries a new connection if the one from the pool turns out to be dead.
+func (b *backend) repeatable(ctx context.Context, fn func(*session) error) error {
 	err := b.use(ctx, b.readers, fn)
 	if errors.Is(err, errLost) && ctx.Err() == nil {
 		err = b.use(ctx, b.readers, fn)
 	}
 	return err
+}
+
+// read may call fn more than once.
+func (b *backend) read(ctx context.Context, q query, fn func(pgx.Rows) error) error {
+	return b.repeatable(ctx, func(s *session) error { return s.query(ctx, q, fn) })
 }
 
 func (b *backend) Close() error {

@@ -1,9 +1,13 @@
 package postgres_test
 
 import (
+	"crypto/rand"
 	"fmt"
 	"strconv"
 	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
 
 	"github.com/vertigo/vertigo/internal/store/storage"
 	"github.com/vertigo/vertigo/internal/testing/storagetest"
@@ -26,7 +30,7 @@ func BenchmarkCommit(b *testing.B) {
 			}
 			for b.Loop() {
 				testutil.Must(conn.Exec(ctx, `INSERT INTO bare SELECT * FROM unnest($1::bytea[], $2::bytea[])
-					ON CONFLICT (key) DO UPDATE SET value = excluded.value`, keys, values))
+					ON CONFLICT (key) DO UPDATE SET value = excluded.value`, pgx.QueryExecModeCacheStatement, keys, values))
 			}
 			report(b)
 		})
@@ -95,6 +99,49 @@ func BenchmarkSearchForMail(b *testing.B) {
 		b.Run(step.name+"/shards", func(b *testing.B) {
 			for b.Loop() {
 				testutil.Must(backend.Shards(ctx, storage.Inboxes, "7"))
+			}
+		})
+	}
+}
+
+// BenchmarkCalls has the commits and reads of 64 callers on hot keys, with and without IDs.
+func BenchmarkCalls(b *testing.B) {
+	server := testpostgres.New(b)
+	b.Run("direct", func(b *testing.B) { benchmarkCalls(b, server.Database) })
+	b.Run("pooled", func(b *testing.B) { benchmarkCalls(b, server.Pooler(b, 4).Database) })
+}
+
+func benchmarkCalls(b *testing.B, newDatabase func(testing.TB) string) {
+	const callers = 64
+	backend := open(b, newDatabase(b))
+	state := make([]byte, 256)
+	lease := storage.Put(storage.Key{Partition: storage.Partition{Table: storage.Writers}, ID: "node"}, nil).If(0)
+	receipt := func(caller int) storage.Key {
+		partition := storage.Partition{Table: storage.Receipts, Name: home.Name, Shard: uint16(caller)}
+		return storage.Key{Partition: partition, ID: strconv.Itoa(caller), Item: rand.Text()}
+	}
+	for _, withIDs := range []bool{false, true} {
+		b.Run(fmt.Sprint("commit/IDs=", withIDs), func(b *testing.B) {
+			for b.Loop() {
+				writes := []storage.Write{lease}
+				for i := range callers {
+					writes = append(writes, storage.Put(key(strconv.Itoa(i)), state))
+					if withIDs {
+						writes = append(writes, storage.Write{Key: receipt(i), Value: state[:32], TTL: time.Hour})
+					}
+				}
+				lease.Version = testutil.Must(backend.Commit(ctx, writes))
+			}
+		})
+	}
+	for _, n := range []int{2, 128} {
+		b.Run(fmt.Sprint("missing/", n), func(b *testing.B) {
+			var keys []storage.Key
+			for i := range n {
+				keys = append(keys, receipt(i/2))
+			}
+			for b.Loop() {
+				testutil.Must(backend.Get(ctx, keys))
 			}
 		})
 	}

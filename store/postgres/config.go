@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"strconv"
 	"strings"
 	"time"
 
@@ -56,38 +57,42 @@ func parseURL(url string) (*pgxpool.Config, error) {
 	if conn.RuntimeParams["application_name"] == "" {
 		conn.RuntimeParams["application_name"] = "vertigo"
 	}
-	conn.DefaultQueryExecMode = pgx.QueryExecModeCacheStatement
+	conn.DefaultQueryExecMode = pgx.QueryExecModeExec // which prepares nothing
 	conn.ValidateConnect = checkServer
-	config.AfterConnect = prepareConnection
+	conn.OnNotice = noteCancelledWait
 	return config, nil
 }
 
-// prepareConnection overrides the database's defaults. Every statement has one good plan, by the index, and a
-// connection keeps the plan that it made while the table was small.
-func prepareConnection(ctx context.Context, conn *pgx.Conn) error {
-	ctx, cancel := context.WithTimeout(ctx, conn.Config().ConnectTimeout)
-	defer cancel()
-	return conn.PgConn().Exec(ctx, `
-		SET default_transaction_isolation = 'read committed';
-		SET plan_cache_mode = force_generic_plan;
-		SET enable_seqscan = off;
-		SET enable_bitmapscan = off;
-		SET enable_sort = off;
-		SET max_parallel_workers_per_gather = 0;
-		SET jit = off`).Close()
+// takeSearchPath removes the URL's search path from what a connection starts with, since a pooler refuses it there.
+func takeSearchPath(config *pgxpool.Config) string {
+	path := config.ConnConfig.RuntimeParams["search_path"]
+	delete(config.ConnConfig.RuntimeParams, "search_path")
+	return path
+}
+
+// serverColumns are what judgeServer takes.
+const serverColumns = "pg_is_in_recovery(), current_setting('fsync')"
+
+func judgeServer(row [][]byte) error {
+	switch {
+	case string(row[0]) == "t":
+		return errors.New("the server is a standby, and the store needs the primary")
+	case string(row[1]) != "on":
+		return errors.New("the server has fsync off, so it could lose what it acknowledges: turn that on")
+	}
+	return nil
 }
 
 // checkServer runs for each connection, since a restart or a failover may change the answer. If the URL has several
 // hosts, an error moves on to the next.
 func checkServer(ctx context.Context, conn *pgconn.PgConn) error {
-	result := conn.ExecParams(ctx, "SELECT pg_is_in_recovery(), current_setting('fsync')", nil, nil, nil, nil).Read()
-	switch {
-	case result.Err != nil:
+	result := conn.ExecParams(ctx, "SELECT "+serverColumns+", pg_backend_pid()", nil, nil, nil, nil).Read()
+	if result.Err != nil {
 		return result.Err
-	case string(result.Rows[0][0]) == "t":
-		return errors.New("the server is a standby, and the store needs the primary")
-	case string(result.Rows[0][1]) != "on":
-		return errors.New("the server has fsync off, so it could lose what it acknowledges: turn that on")
 	}
-	return nil
+	row := result.Rows[0]
+	// A pooler greets a client with a process ID of its own making, since no one process will serve it.
+	pooled := string(row[2]) != strconv.FormatUint(uint64(conn.PID()), 10)
+	conn.CustomData()[sessionKey] = &session{pooled: pooled, prepared: map[string]string{}}
+	return judgeServer(row)
 }

@@ -22,8 +22,12 @@ func TestMain(m *testing.M) {
 
 func TestConformance(t *testing.T) {
 	server := testpostgres.New(t)
+	testConformance(t, server.Database)
+}
+
+func testConformance(t *testing.T, newDatabase func(testing.TB) string) {
 	storagetest.Run(t, storagetest.Config{New: func(t *testing.T) func() (storage.Backend, error) {
-		url := server.Database(t)
+		url := newDatabase(t)
 		return func() (storage.Backend, error) {
 			s, err := postgres.Open(t.Context(), url)
 			if err != nil {
@@ -69,7 +73,7 @@ type administrator struct {
 }
 
 func connect(t testing.TB, url string) administrator {
-	conn, err := pgx.Connect(ctx, url)
+	conn, err := pgx.Connect(ctx, url+"&default_query_exec_mode=exec") // which a pooler takes too
 	testutil.OK(t, err)
 	t.Cleanup(func() { _ = conn.Close(ctx) }) // the server may have gone
 	return administrator{conn, t}
@@ -101,6 +105,8 @@ func TestServer(t *testing.T) {
 		{"OtherLayouts", testOtherLayouts},
 		{"Layout1", testLayout1},
 		{"Schemas", testSchemas},
+		{"FirstSchema", testFirstSchema},
+		{"StoreFurtherAlongThePath", testStoreFurtherAlongThePath},
 		{"Rights", testRights},
 		{"WrongPassword", testWrongPassword},
 		{"OneRoundTrip", testOneRoundTrip},

@@ -62,27 +62,6 @@ const (
 		) SELECT name FROM found WHERE name IS NOT NULL`
 )
 
-// keyColumns is keys as the arrays that a statement takes.
-type keyColumns struct {
-	letters           []byte
-	shards            []int32
-	names, ids, items [][]byte
-}
-
-func newKeyColumns(n int) *keyColumns {
-	return &keyColumns{make([]byte, n), make([]int32, n), make([][]byte, n), make([][]byte, n), make([][]byte, n)}
-}
-
-func (c *keyColumns) set(i int, key storage.Key) {
-	c.letters[i], c.shards[i] = byte(key.Table), int32(key.Shard)
-	c.names[i], c.ids[i], c.items[i] = []byte(key.Name), []byte(key.ID), []byte(key.Item)
-}
-
-// arguments returns the columns and then the rest.
-func (c *keyColumns) arguments(rest ...any) []any {
-	return append([]any{pgtype.FlatArray[byte](c.letters), c.names, c.shards, c.ids, c.items}, rest...)
-}
-
 // duration converts microseconds. The result is at least 1 ns.
 func duration(microseconds int64) time.Duration {
 	return max(time.Duration(min(max(microseconds, 0), math.MaxInt64/1000))*time.Microsecond, 1)
@@ -99,15 +78,16 @@ func found(value []byte, version int64, left pgtype.Int8) storage.Record {
 
 func (b *backend) Get(ctx context.Context, keys []storage.Key) (records []storage.Record, err error) {
 	columns := newKeyColumns(len(keys))
-	for i, key := range keys {
-		columns.set(i, key)
+	ownRecords := true
+	for _, key := range keys {
+		columns.add(key)
+		ownRecords = ownRecords && hasOneWriter(key)
 	}
-	err = b.read(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+	err = b.read(ctx, query{getSQL, columns.parameters(), ownRecords}, func(rows pgx.Rows) error {
 		records = make([]storage.Record, len(keys))
 		var place, version int64
 		var value []byte
 		var left pgtype.Int8
-		rows, _ := conn.Query(ctx, getSQL, columns.arguments()...) // the rows have the error too
 		_, err := pgx.ForEachRow(rows, []any{&place, &version, &value, &left}, func() error {
 			records[place-1] = found(value, version, left)
 			return nil
@@ -120,20 +100,25 @@ func (b *backend) Get(ctx context.Context, keys []storage.Key) (records []storag
 	return records, nil
 }
 
-func list[T any](ctx context.Context, b *backend, scan pgx.RowToFunc[T], sql string, arguments ...any) (all []T, err error) {
-	err = b.read(ctx, func(ctx context.Context, conn *pgx.Conn) (err error) {
-		rows, _ := conn.Query(ctx, sql, arguments...) // the rows have the error too
+func list[T any](ctx context.Context, b *backend, scan pgx.RowToFunc[T], sql string, parameters ...parameter) (all []T, err error) {
+	err = b.read(ctx, query{sql: sql, parameters: parameters}, func(rows pgx.Rows) (err error) {
 		all, err = pgx.CollectRows(rows, scan)
 		return err
 	})
-	return all, err
+	if err != nil {
+		return nil, err
+	}
+	return all, nil
 }
 
-// rangeArguments returns the first seven of keysSQL and scanSQL.
-func rangeArguments(r storage.Range) []any {
+// rangeParameters returns the first seven of keysSQL and scanSQL.
+func rangeParameters(r storage.Range) []parameter {
 	from, beforeID := r.Bounds()
-	limit := pgtype.Int8{Int64: int64(r.Limit), Valid: r.Limit > 0}
-	return []any{byte(r.Table), []byte(r.Name), int32(r.Shard), []byte(from.ID), []byte(from.Item), []byte(beforeID), limit}
+	limit := parameter{oid: pgtype.Int8OID}
+	if r.Limit > 0 {
+		limit = bigint(r.Limit)
+	}
+	return []parameter{letter(r.Table), bytea(r.Name), integer(r.Shard), bytea(from.ID), bytea(from.Item), bytea(beforeID), limit}
 }
 
 func (b *backend) Keys(ctx context.Context, r storage.Range) ([]storage.Key, error) {
@@ -141,7 +126,7 @@ func (b *backend) Keys(ctx context.Context, r storage.Range) ([]storage.Key, err
 		var id, item []byte
 		err := row.Scan(&id, &item)
 		return storage.Key{Partition: r.Partition, ID: string(id), Item: string(item)}, err
-	}, keysSQL, rangeArguments(r)...)
+	}, keysSQL, rangeParameters(r)...)
 }
 
 func (b *backend) Scan(ctx context.Context, r storage.Range, maxBytes int) (storage.Page, error) {
@@ -154,7 +139,7 @@ func (b *backend) Scan(ctx context.Context, r storage.Range, maxBytes int) (stor
 		}
 		key := storage.Key{Partition: r.Partition, ID: string(id), Item: string(item)}
 		return storage.Entry{Key: key, Record: found(value, version, left)}, nil
-	}, scanSQL, append(rangeArguments(r), int64(maxBytes))...)
+	}, scanSQL, append(rangeParameters(r), bigint(maxBytes))...)
 	if err != nil {
 		return storage.Page{}, err
 	}
@@ -165,12 +150,12 @@ func (b *backend) Scan(ctx context.Context, r storage.Range, maxBytes int) (stor
 }
 
 func (b *backend) Shards(ctx context.Context, table storage.Table, name string) ([]uint16, error) {
-	return list(ctx, b, pgx.RowTo[uint16], shardsSQL, byte(table), []byte(name))
+	return list(ctx, b, pgx.RowTo[uint16], shardsSQL, letter(table), bytea(name))
 }
 
 func (b *backend) Names(ctx context.Context, table storage.Table) ([]string, error) {
 	return list(ctx, b, func(row pgx.CollectableRow) (string, error) {
 		name, err := pgx.RowTo[[]byte](row)
 		return string(name), err
-	}, namesSQL, byte(table))
+	}, namesSQL, letter(table))
 }

@@ -8,17 +8,18 @@ import (
 	"strings"
 	"time"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/vertigo/vertigo/internal/store/storage"
 )
 
-const (
-	commitSQL = "CALL vertigo_commit($1, $2, $3, $4, $5, $6, $7, $8, NULL)"
-	sweepSQL  = "CALL vertigo_sweep(NULL, NULL)"
+var (
+	commitProcedure = procedure{"vertigo_commit", "($1, $2, $3, $4, $5, $6, $7, $8, %s)"}
+	sweepProcedure  = procedure{"vertigo_sweep", "(%s, NULL)"}
+)
 
+const (
 	commitTries = 3
 	// sweepPause is the wait for expired records that another node has locked.
 	sweepPause = 100 * time.Millisecond
@@ -26,8 +27,9 @@ const (
 
 // The server's error codes.
 const (
-	undefinedTable = "42P01"
-	deadlock       = "40P01"
+	undefinedTable       = "42P01"
+	serializationFailure = "40001"
+	deadlock             = "40P01"
 )
 
 // refusals begin the codes of errors that come before a commit and that a retry would meet too: bad data, a
@@ -44,11 +46,12 @@ func codeOf(err error) string {
 }
 
 func (b *backend) Commit(ctx context.Context, writes []storage.Write) (uint64, error) {
-	arguments := commitArguments(writes)
+	parameters := commitParameters(writes)
 	var version int64
-	err := b.use(ctx, b.writers, func(ctx context.Context, conn *pgx.Conn) (err error) {
+	err := b.use(ctx, b.writers, func(s *session) (err error) {
 		for range commitTries { // commits cannot deadlock with each other, but can with somebody's own transaction
-			if err = conn.QueryRow(ctx, commitSQL, arguments...).Scan(&version); codeOf(err) != deadlock {
+			err = s.call(ctx, commitProcedure, parameters, &version)
+			if codeOf(err) != deadlock {
 				break
 			}
 		}
@@ -65,37 +68,38 @@ func (b *backend) Commit(ctx context.Context, writes []storage.Write) (uint64, e
 	return uint64(version), nil
 }
 
-// commitArguments returns the arguments of vertigo_commit, in layout.sql.
-func commitArguments(writes []storage.Write) []any {
+// commitParameters returns the arguments of vertigo_commit, in layout.sql.
+func commitParameters(writes []storage.Write) []parameter {
 	n := len(writes)
 	sorted := make([]*storage.Write, n)
+	size := 0
 	for i := range writes {
 		sorted[i] = &writes[i]
+		size += len(writes[i].Value)
 	}
 	slices.SortFunc(sorted, func(a, b *storage.Write) int { return a.Key.Compare(b.Key) })
-	keys, values := newKeyColumns(n), make([][]byte, n)
-	ttls, expected := make(pgtype.FlatArray[pgtype.Int8], n), make(pgtype.FlatArray[pgtype.Int8], n)
-	for i, w := range sorted {
-		keys.set(i, w.Key)
-		switch {
-		case w.Delete:
-		case w.Value == nil:
-			values[i] = []byte{}
-		default:
-			values[i] = w.Value
+	keys := newKeyColumns(n)
+	values := newArray(pgtype.ByteaArrayOID, pgtype.ByteaOID, n, size)
+	ttls := newArray(pgtype.Int8ArrayOID, pgtype.Int8OID, n, 8*n)
+	expected := newArray(pgtype.Int8ArrayOID, pgtype.Int8OID, n, 8)
+	for _, w := range sorted {
+		keys.add(w.Key)
+		if w.Delete {
+			values.addNull()
+		} else {
+			addBytes(&values, w.Value)
 		}
-		ttls[i] = pgtype.Int8{Int64: w.TTL.Microseconds() + 1, Valid: w.TTL != 0} // rounded up
-		expected[i] = pgtype.Int8{Int64: int64(w.Version), Valid: w.Conditional}
+		ttls.addBigint(w.TTL.Microseconds()+1, w.TTL != 0) // rounded up
+		expected.addBigint(int64(w.Version), w.Conditional)
 	}
-	return keys.arguments(values, ttls, expected)
+	return keys.parameters(values, ttls, expected)
 }
 
 func (b *backend) Sweep(ctx context.Context) (time.Duration, error) {
 	var removed int64
 	var wait pgtype.Int8
-	switch err := b.read(ctx, func(ctx context.Context, conn *pgx.Conn) error {
-		return conn.QueryRow(ctx, sweepSQL).Scan(&removed, &wait)
-	}); {
+	err := b.repeatable(ctx, func(s *session) error { return s.call(ctx, sweepProcedure, nil, &removed, &wait) })
+	switch {
 	case err != nil:
 		return 0, err
 	case !wait.Valid:

@@ -25,10 +25,15 @@ func isInDoubt(t *testing.T, err error) {
 func testCrossingCommits(t *testing.T, url string) {
 	admin := connect(t, url)
 	admin.run("ALTER DATABASE " + admin.Config().Database + " SET default_transaction_isolation = serializable")
+	admin.run("ALTER DATABASE " + admin.Config().Database + " SET deadlock_timeout = '1h'")
+	crossCommits(t, url)
+}
+
+func crossCommits(t *testing.T, url string) {
 	const nodes = 4
 	var running sync.WaitGroup
 	for node := range nodes {
-		b, random := open(t, url+"&deadlock_timeout=1h"), rand.New(rand.NewPCG(1, uint64(node)))
+		b, random := open(t, url), rand.New(rand.NewPCG(1, uint64(node)))
 		ctx := testutil.Within(t, ctx, testutil.Patience)
 		running.Go(func() {
 			for round := range 50 {

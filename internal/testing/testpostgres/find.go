@@ -62,12 +62,17 @@ func New(t testing.TB, settings ...string) *Server {
 	if err != nil {
 		t.Fatal(err)
 	}
+	s.closeAfter(t)
+	return s
+}
+
+func (s *Server) closeAfter(t testing.TB) {
 	t.Cleanup(func() {
-		if err := s.Close(); err != nil {
+		err := s.Close()
+		if err != nil {
 			t.Error(err)
 		}
 	})
-	return s
 }
 
 // Database is NewDatabase for a test.

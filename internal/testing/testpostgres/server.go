@@ -73,23 +73,18 @@ func (s *Server) command(program string, args ...string) child.Command {
 	}
 }
 
+// writeFile makes a file in the server's directory, for its account to read.
+func (s *Server) writeFile(name, text string) error {
+	return errors.Join(os.WriteFile(s.path(name), []byte(text), 0o600), s.account.own(s.path(name)))
+}
+
 func (s *Server) initialize() error {
-	file := s.path("password")
-	if err := errors.Join(os.WriteFile(file, []byte(s.password), 0o600), s.account.own(file), s.account.own(s.dir)); err != nil {
+	err := errors.Join(s.writeFile("password", s.password), s.account.own(s.dir))
+	if err != nil {
 		return err
 	}
-	var output child.Log
-	initdb := s.command("initdb", "--no-sync", "--no-locale", "--encoding=UTF8", "--auth=scram-sha-256",
-		"--username="+superuser, "--pwfile="+file)
-	initdb.Stdout, initdb.Stderr = &output, &output
-	p, err := initdb.Start()
-	if err == nil {
-		err = p.Stop(5 * patience)
-	}
-	if err != nil {
-		return fmt.Errorf("initdb in %s: %w\n%s", s.dir, err, &output)
-	}
-	return nil
+	return s.runTool("initdb", "--no-sync", "--no-locale", "--encoding=UTF8", "--auth=scram-sha-256",
+		"--username="+superuser, "--pwfile="+s.path("password"))
 }
 
 // startOnFreePort picks from below the ports of outgoing connections, so that none takes it during a restart.
