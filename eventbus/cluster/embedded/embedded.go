@@ -3,12 +3,14 @@
 package embedded
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
 	"net/url"
 	"path/filepath"
+	"sync/atomic"
 	"time"
 
 	natsserver "github.com/nats-io/nats-server/v2/server"
@@ -26,8 +28,15 @@ const (
 
 // Server is a running NATS server. Its methods may be called from any goroutine.
 type Server struct {
-	server *natsserver.Server
-	dir    *dataDir
+	set     *settings // constant once Start has returned
+	dir     *dataDir
+	url     string
+	cancel  context.CancelFunc
+	stopped chan struct{}
+
+	// Only supervise writes these, once Start has returned.
+	current atomic.Pointer[instance]
+	fault   atomic.Pointer[error]
 }
 
 // Option is a setting for Start.
@@ -38,10 +47,15 @@ type settings struct {
 	logger  *slog.Logger
 }
 
+func (s *settings) isClustered() bool { return s.options.Cluster.Port != 0 }
+
 // Start starts a server that keeps its data in dir, and blocks until it accepts connections. It listens on
 // loopback and a free port unless told otherwise. The directory is created if need be and must be the
 // server's own; on Linux, macOS and the BSDs, one that another server is using is refused.
 // JetStream syncs each write to disk before it acknowledges it.
+//
+// A server whose disk has failed a write restarts by itself once it can write again. One of a cluster that starts on
+// an empty directory takes the place of the server that was at its address.
 func Start(dir string, opts ...Option) (*Server, error) {
 	s, err := start(dir, opts)
 	if err != nil {
@@ -60,35 +74,22 @@ func start(dir string, opts []Option) (*Server, error) {
 		return nil, err
 	}
 	set.options.ServerName = data.serverName
-	s, err := serve(set)
+	s := &Server{set: set, dir: data, stopped: make(chan struct{})}
+	first, err := s.serve()
 	if err != nil {
 		return nil, errors.Join(err, data.release())
 	}
-	return &Server{s, data}, nil
-}
+	s.current.Store(first)
+	s.url = first.server.ClientURL()
 
-func serve(set *settings) (*natsserver.Server, error) {
-	s, err := natsserver.NewServer(&set.options)
-	if err != nil {
-		return nil, err
-	}
-	log := &logAdapter{logger: set.logger, fatal: make(chan error, 1), started: time.Now(), down: map[string]bool{}}
-	s.SetLogger(log, false, false)
-	s.Start()
-	for deadline := time.Now().Add(startTimeout); err == nil && !s.ReadyForConnections(50*time.Millisecond); {
-		select {
-		case err = <-log.fatal:
-		default:
-			if time.Now().After(deadline) {
-				err = errors.New("the server did not become ready")
-			}
-		}
-	}
-	if err != nil {
-		s.Shutdown()
-		s.WaitForShutdown()
-	}
-	return s, err
+	// A restart keeps the port, which clients know, and the size limit, which NATS would derive from the room that is left.
+	set.options.Port = first.port
+	set.options.JetStreamMaxStore = first.maxStore
+
+	ctx, cancel := context.WithCancel(context.Background())
+	s.cancel = cancel
+	go s.supervise(ctx)
+	return s, nil
 }
 
 func settingsOf(dir string, opts []Option) (*settings, error) {
@@ -127,11 +128,21 @@ func settingsOf(dir string, opts []Option) (*settings, error) {
 func isLoopback(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }
 
 // URL returns what to give cluster.Connect. It holds no credentials.
-func (s *Server) URL() string { return s.server.ClientURL() }
+func (s *Server) URL() string { return s.url }
+
+// Err returns why the server can store nothing at present, such as a full disk, or nil. It does not block.
+// The server recovers by itself once its disk takes writes again.
+func (s *Server) Err() error {
+	fault := s.fault.Load()
+	if fault == nil {
+		return nil
+	}
+	return *fault
+}
 
 // Close stops the server and blocks until it has. Closing again does nothing.
 func (s *Server) Close() error {
-	s.server.Shutdown()
-	s.server.WaitForShutdown()
+	s.cancel()
+	<-s.stopped
 	return s.dir.release()
 }

@@ -16,6 +16,9 @@ const (
 	routeCreated = "Route connection created (%s)" // after the address that was dialled
 )
 
+// writeFailed ends the format with which a file store, a stream or a Raft group says that it has stopped for good.
+const writeFailed = "ritical write error: %v"
+
 // startGrace is how long after a start it is no error that a peer cannot be reached: a cluster's servers never start
 // at the same instant. The server dials again each second, so one that stays down is logged after it.
 const startGrace = 5 * time.Second
@@ -25,6 +28,7 @@ type logAdapter struct {
 	logger  *slog.Logger
 	fatal   chan error
 	started time.Time
+	failed  chan error // has the first write error after which JetStream writes no more
 
 	mu   sync.Mutex
 	down map[string]bool // the addresses, and the names that did not resolve, that have been logged as unreachable
@@ -51,6 +55,12 @@ func (l *logAdapter) Warnf(format string, args ...any) {
 }
 
 func (l *logAdapter) Errorf(format string, args ...any) {
+	if strings.HasSuffix(format, writeFailed) && len(args) > 0 {
+		cause, ok := args[len(args)-1].(error)
+		if ok {
+			offer(l.failed, cause)
+		}
+	}
 	if strings.HasPrefix(format, routeFailed) && len(args) > 0 {
 		if err, ok := args[len(args)-1].(error); ok {
 			if peer := peerOf(err); time.Since(l.started) >= startGrace && l.mark(peer, true) {
@@ -64,8 +74,12 @@ func (l *logAdapter) Errorf(format string, args ...any) {
 
 func (l *logAdapter) Fatalf(format string, args ...any) {
 	l.Errorf(format, args...)
+	offer(l.fatal, fmt.Errorf(format, args...))
+}
+
+func offer(first chan<- error, err error) {
 	select {
-	case l.fatal <- fmt.Errorf(format, args...):
+	case first <- err:
 	default:
 	}
 }

@@ -12,6 +12,6 @@ import (
 func TestJetStreamSyncsEachWrite(t *testing.T) {
 	short.Skip(t, "it starts a NATS server")
 	s := testutil.Must(Start(t.TempDir(), Logger(slog.New(slog.DiscardHandler))))
-	testutil.Equal(t, s.server.JetStreamConfig().SyncAlways, true)
+	testutil.Equal(t, s.current.Load().server.JetStreamConfig().SyncAlways, true)
 	testutil.OK(t, s.Close())
 }

@@ -71,11 +71,14 @@ func (b *backend) send(ctx context.Context, messages []*nats.Msg) (uint64, error
 	}
 	for wait := b.newWait(); ; {
 		last, err := b.sendOnce(ctx, messages)
+		if errors.Is(err, errUnanswered) || errors.Is(err, nats.ErrNoResponders) && !errors.Is(err, errNotTaken) {
+			return 0, errors.Join(err, b.faults.explain(ctx, wait.began))
+		}
 		if !errors.Is(err, errNotTaken) {
 			return last, err
 		}
 		if err := wait.after(ctx, err); err != nil {
-			return 0, refuseIfLost(err)
+			return 0, refuseIfFinal(err)
 		}
 	}
 }
@@ -160,6 +163,7 @@ func (b *backend) outcome(ctx context.Context, x *exchange, connection uint64) (
 		reply, err := x.next(ctx, silence)
 		if err != nil {
 			silence = commitSilence
+			b.faults.ask()
 			if ctx.Err() != nil || time.Since(began) > maxWait {
 				return 0, err
 			} else if b.conn.PublishMsg(barrier) != nil {

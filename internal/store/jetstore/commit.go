@@ -73,7 +73,7 @@ func (b *backend) commit(ctx context.Context, c *commit) (last uint64, err error
 		_, err = b.check(ctx, c.conditions)
 	}
 	if err != nil {
-		return 0, refuseIfLost(err)
+		return 0, refuseIfFinal(err)
 	}
 	if last, err = b.apply(ctx, c); !errors.Is(err, storage.ErrConflict) && !errors.Is(err, storage.ErrRefused) {
 		b.expireLater(c.needsExpiry...)
@@ -84,9 +84,9 @@ func (b *backend) commit(ctx context.Context, c *commit) (last uint64, err error
 	return last, err
 }
 
-// refuseIfLost is for an error after which nothing can be applied.
-func refuseIfLost(err error) error {
-	if errors.Is(err, ErrLost) {
+// refuseIfFinal is for an error after which nothing can be applied.
+func refuseIfFinal(err error) error {
+	if errors.Is(err, ErrLost) || errors.Is(err, errFault) {
 		return fmt.Errorf("%w: %w", storage.ErrRefused, err)
 	}
 	return err
@@ -105,7 +105,7 @@ func (b *backend) apply(ctx context.Context, c *commit) (uint64, error) {
 		}
 		moved, err := b.check(ctx, c.conditions)
 		if errors.Is(err, ErrLost) {
-			return 0, refuseIfLost(err)
+			return 0, refuseIfFinal(err)
 		} else if err != nil || tries == conflictTries {
 			return 0, conflict
 		}

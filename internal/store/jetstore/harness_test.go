@@ -81,11 +81,20 @@ func freeAddresses(t testing.TB, n int) []string {
 }
 
 func startServers(t testing.TB, n int) []*server {
+	dirs := make([]string, n)
+	for i := range dirs {
+		dirs[i] = t.TempDir()
+	}
+	return startServersIn(t, dirs...)
+}
+
+func startServersIn(t testing.TB, dirs ...string) []*server {
 	testbroker.Require(t)
+	n := len(dirs)
 	addresses := freeAddresses(t, 2*n)
 	servers := make([]*server, n)
 	for i := range servers {
-		s := &server{dir: t.TempDir(), options: []embedded.Option{embedded.Listen(addresses[n+i]), embedded.Logger(slog.New(slog.DiscardHandler))}}
+		s := &server{dir: dirs[i], options: []embedded.Option{embedded.Listen(addresses[n+i]), embedded.Logger(slog.New(slog.DiscardHandler))}}
 		if n > 1 {
 			s.options = append(s.options, embedded.Cluster(addresses[i], addresses[:n]...))
 		}

@@ -54,6 +54,9 @@ type backend struct {
 	seen atomic.Uint64 // the highest sequence that is known to be committed
 	skew atomic.Int64  // how far the server's clock is ahead, in nanoseconds
 
+	mirrored atomic.Bool // a mirror has answered a read
+	faults   faultWatch
+
 	expirer  expirer
 	indexes  indexes
 	censuses sync.Map // from a storage.Table to its *census
@@ -79,6 +82,7 @@ func (b *backend) Close() error {
 		b.calls.Wait()
 		b.stopExpirer()
 		b.indexes.close()
+		b.faults.close()
 		_ = b.sub.Unsubscribe() // it fails only if the connection has closed
 	})
 	return nil
@@ -90,6 +94,7 @@ func call[T any](ctx context.Context, b *backend, fn func() (T, error)) (none T,
 	var result T
 	var failure error
 	done := make(chan struct{})
+	began := time.Now()
 	b.mu.Lock()
 	if b.closed {
 		b.mu.Unlock()
@@ -107,6 +112,7 @@ func call[T any](ctx context.Context, b *backend, fn func() (T, error)) (none T,
 		}
 	case <-ctx.Done():
 		err = fmt.Errorf("%w: %w", errSilence, ctx.Err())
+		err = errors.Join(err, b.faults.since(began))
 	}
 	return none, fmt.Errorf("the JetStream stream %s: %w", b.stream, err)
 }
@@ -149,6 +155,10 @@ func (b *backend) newWait() *wait {
 
 // after pauses after a try that has failed, or returns why there is to be no other.
 func (w *wait) after(ctx context.Context, cause error) error {
+	fault := w.faults.verdict(w.began)
+	if fault != nil {
+		return fault
+	}
 	if time.Since(w.checked) > goneAfter {
 		if w.isGone(ctx) {
 			return ErrLost
@@ -157,7 +167,7 @@ func (w *wait) after(ctx context.Context, cause error) error {
 	}
 	w.tries++
 	if w.conn.IsClosed() || time.Since(w.began) > maxWait || w.pause(ctx) != nil {
-		return errors.Join(cause, ctx.Err())
+		return errors.Join(cause, ctx.Err(), w.faults.since(w.began))
 	}
 	return nil
 }

@@ -87,7 +87,11 @@ func Open(ctx context.Context, conn *nats.Conn, namespace string) (storage.Backe
 	}
 	b := &backend{replies: replies, layout: layoutOf(namespace), stream: StreamName(namespace)}
 	b.expirer.init()
-	if err := b.open(ctx); err != nil {
+	err = b.faults.start(conn, namespace)
+	if err == nil {
+		err = b.open(ctx)
+	}
+	if err != nil {
 		return nil, errors.Join(err, b.Close())
 	}
 	return b, nil

@@ -19,9 +19,16 @@ const (
 	readSubjects = 320
 	// readBytes bounds an answer, since a server drops a client for which too much is queued.
 	readBytes = 2 << 20
+	// mirrorTries is how many answers from mirrors a read takes before it pauses.
+	mirrorTries = 16
+	// overflowTries is how often a read doubts errTooMany, which may be a mirror's.
+	overflowTries = 4
 )
 
-var errTooMany = errors.New("too many records for one answer")
+var (
+	errTooMany = errors.New("too many records for one answer")
+	errMirror  = errors.New("no server of the stream answers, but only its mirror")
+)
 
 type directRequest struct {
 	LastFor  []string `json:"multi_last,omitempty"`
@@ -40,7 +47,28 @@ type answer struct {
 	partial  bool             // more would have matched
 }
 
-func (b *backend) direct(ctx context.Context, request directRequest, silence time.Duration) (*answer, error) {
+// direct returns an answer of the stream's own. NATS gives each request to a replica or a mirror at random, and a mirror
+// may keep what the stream has removed. So direct asks again at once when a mirror answers.
+//
+// Answers without a message do not name their stream, and are safe from anywhere: callers take an empty one as that
+// of a replica that lags, and errTooMany only sends them a slower way.
+func (b *backend) direct(ctx context.Context, request directRequest, silence time.Duration) (a *answer, err error) {
+	overflows := 0
+	for range mirrorTries {
+		a, err = b.directOnce(ctx, request, silence)
+		switch {
+		case errors.Is(err, errMirror):
+			b.mirrored.Store(true)
+		case errors.Is(err, errTooMany) && b.mirrored.Load() && overflows < overflowTries:
+			overflows++
+		default:
+			return a, err
+		}
+	}
+	return nil, err
+}
+
+func (b *backend) directOnce(ctx context.Context, request directRequest, silence time.Duration) (*answer, error) {
 	x := b.begin()
 	defer x.end()
 	if err := x.ask("$JS.API.DIRECT.GET."+b.stream, request); err != nil {
@@ -62,6 +90,8 @@ func (b *backend) direct(ctx context.Context, request directRequest, silence tim
 			return a, nil
 		case status != "" && status != statusEnd:
 			return nil, fmt.Errorf("a read failed with %s %s", status, msg.Header.Get("Description"))
+		case status == "" && msg.Header.Get("Nats-Stream") != b.stream:
+			return nil, fmt.Errorf("%w: %.200q", errMirror, msg.Header.Get("Nats-Stream"))
 		case msg.Header.Get("Nats-Last-Sequence") != strconv.FormatUint(a.last, 10): // each names the one before
 			return nil, errors.New("part of an answer was lost")
 		case status == statusEnd:
