@@ -88,6 +88,12 @@ linters:
             - github.com/vertigo/vertigo/internal/stopping
             - github.com/vertigo/vertigo/internal/timer
           deny: *project
+        diskfiles:
+          list-mode: lax
+          files: ["**/internal/store/{boltfile,guardfs}/*.go", "!$test"]
+          allow:
+            - github.com/vertigo/vertigo/internal/store/storage
+          deny: *project
         storeclient:
           list-mode: lax
           files: ["**/internal/store/{shapes,storeclient}/*.go", "!$test"]

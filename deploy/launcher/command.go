@@ -49,7 +49,7 @@ func Cluster[T eventbus.Transport, O any](connect func(url string, opts ...O) (T
 }
 
 // Data adds the flag -data, whose directory is given to open. The store becomes the runtime's, or is closed if the
-// start fails. Write launcher.Data(disk.Open): that way only the programs that ask for it link bbolt.
+// start fails. Write launcher.Data(disk.Open): that way only the programs that ask for it link Pebble.
 func Data(open func(dir string) (store.Store, error)) Option {
 	return func(a *application) { a.openStore = open }
 }

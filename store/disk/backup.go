@@ -2,6 +2,7 @@ package disk
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
@@ -10,16 +11,15 @@ import (
 	"io"
 	"os"
 
-	"go.etcd.io/bbolt"
+	"github.com/cockroachdb/pebble/v2"
 
-	"github.com/vertigo/vertigo/internal/store/storage"
 	"github.com/vertigo/vertigo/store"
 )
 
 // The format of a backup is in docs/internals/store-format.md.
 const (
 	backupMagic = "vertigo backup\n\x00"
-	endOfBackup = 0 // in the place of a table
+	endOfBackup = noTable // in the place of a table
 	bufferSize  = 256 << 10
 )
 
@@ -89,13 +89,25 @@ func (b *backend) spool(ctx context.Context, dir string) (*spool, error) {
 	}
 	// Where an open file can be removed, not even a kill leaves it behind.
 	s := &spool{ctx: ctx, file: f, unlinked: os.Remove(f.Name()) == nil}
-	err = b.view(func(tx *bbolt.Tx) error {
-		return writeRecords(tx, bufio.NewWriterSize(f, bufferSize), func() error {
+	err = b.read(func(v *view) error {
+		_, err := f.Seek(0, io.SeekStart) // a read may be repeated
+		if err != nil {
+			return err
+		}
+		err = writeRecords(v, bufio.NewWriterSize(f, bufferSize), func() error {
 			if b.closing.Load() {
 				return errClosed
 			}
 			return ctx.Err()
 		})
+		if err != nil {
+			return err
+		}
+		size, err := f.Seek(0, io.SeekCurrent)
+		if err != nil {
+			return err
+		}
+		return f.Truncate(size)
 	})
 	if err == nil {
 		_, err = f.Seek(0, io.SeekStart)
@@ -108,26 +120,32 @@ func (b *backend) spool(ctx context.Context, dir string) (*spool, error) {
 }
 
 // writeRecords looks only at some of w's errors, since a bufio.Writer repeats its first.
-func writeRecords(tx *bbolt.Tx, w *bufio.Writer, stopped func() error) error {
-	head := binary.BigEndian.AppendUint32([]byte(backupMagic), layout)
-	_, _ = w.Write(binary.BigEndian.AppendUint64(head, tx.Bucket(storeBucket).Sequence()))
-	for _, table := range storage.Tables {
-		err := tx.Bucket([]byte{byte(table)}).ForEach(func(key, record []byte) error {
-			if err := stored(record).checkHeader(key); err != nil {
-				return err
-			}
-			if err := errors.Join(stored(record).checkValue(key), stopped()); err != nil {
-				return err
-			}
-			head = binary.BigEndian.AppendUint16(append(head[:0], byte(table)), uint16(len(key)))
-			head = append(binary.BigEndian.AppendUint32(head, uint32(len(record))), key...)
-			_, _ = w.Write(head)
-			_, err := w.Write(record)
-			return err
-		})
+func writeRecords(v *view, w *bufio.Writer, stopped func() error) error {
+	v.since = nil // or the keys of every commit would stay in memory until the end
+	head := binary.BigEndian.AppendUint32([]byte(backupMagic), backupLayout)
+	_, _ = w.Write(binary.BigEndian.AppendUint64(head, v.version))
+	it, err := v.snapshot.NewIter(&pebble.IterOptions{LowerBound: []byte{noTable + 1}})
+	if err != nil {
+		return explain(err)
+	}
+	defer func() { _ = it.Close() }() // its error is that of Error
+	for it.First(); it.Valid(); it.Next() {
+		record, err := recordAt(it)
+		err = cmp.Or(err, stopped())
 		if err != nil {
 			return err
 		}
+		key := it.Key()
+		head = binary.BigEndian.AppendUint16(append(head[:0], key[0]), uint16(len(key)-1))
+		head = append(binary.BigEndian.AppendUint32(head, uint32(len(record))), key[1:]...)
+		_, _ = w.Write(head)
+		_, err = w.Write(record)
+		if err != nil {
+			return err
+		}
+	}
+	if it.Error() != nil {
+		return explain(it.Error())
 	}
 	_ = w.WriteByte(endOfBackup)
 	return w.Flush()

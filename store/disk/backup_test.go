@@ -8,10 +8,13 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/iotest"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/vertigo/vertigo/internal/store/storage"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
@@ -30,7 +33,7 @@ func restored(t *testing.T, backup []byte) store.Store {
 	t.Helper()
 	dir := filepath.Join(t.TempDir(), "restored")
 	testutil.OK(t, disk.Restore(dir, bytes.NewReader(backup)))
-	testutil.Are(t, filesIn(dir), "store.db")
+	testutil.Are(t, filesIn(dir), "store.data", "store.db")
 	return open(t, dir)
 }
 
@@ -65,33 +68,31 @@ func counted(t *testing.T, s store.Store) int {
 }
 
 func TestBackupIsOfOneInstant(t *testing.T) {
-	for _, openStore := range []func(string) (store.Store, error){disk.Open, disk.OpenUnreserved} {
-		s := testutil.Must(openStore(t.TempDir()))
-		commit(t, s, puts(0, 2000)...)
-		var committed atomic.Int64
-		committed.Store(int64(testutil.Must(grow(s, 2000))))
-		var writer sync.WaitGroup
-		writer.Go(func() {
-			for range 150 {
-				committed.Store(int64(testutil.Must(grow(s, int(committed.Load())))))
-			}
-		})
-		least, backups := make([]int, 4), make([][]byte, 4)
-		for i := range backups {
-			least[i] = int(committed.Load())
-			backups[i] = backUp(t, s)
+	s := open(t, t.TempDir())
+	commit(t, s, puts(0, 2000)...)
+	var committed atomic.Int64
+	committed.Store(int64(testutil.Must(grow(s, 2000))))
+	var writer sync.WaitGroup
+	writer.Go(func() {
+		for range 150 {
+			committed.Store(int64(testutil.Must(grow(s, int(committed.Load())))))
 		}
-		writer.Wait()
-		testutil.OK(t, s.Close())
-		for i, backup := range backups {
-			testutil.Equal(t, counted(t, restored(t, backup)) >= least[i], true)
-		}
+	})
+	least, backups := make([]int, 4), make([][]byte, 4)
+	for i := range backups {
+		least[i] = int(committed.Load())
+		backups[i] = backUp(t, s)
+	}
+	writer.Wait()
+	testutil.OK(t, s.Close())
+	for i, backup := range backups {
+		testutil.Equal(t, counted(t, restored(t, backup)) >= least[i], true)
 	}
 }
 
 func TestStalledBackupHoldsUpNeitherCommitsNorClose(t *testing.T) {
 	dir := t.TempDir()
-	s := testutil.Must(disk.OpenUnreserved(dir))
+	s := open(t, dir)
 	commit(t, s, puts(0, 2000)...)
 	r, w := io.Pipe()
 	go func() { _ = w.CloseWithError(disk.Backup(ctx, s, w)) }()
@@ -99,12 +100,12 @@ func TestStalledBackupHoldsUpNeitherCommitsNorClose(t *testing.T) {
 	testutil.Must(r.Read(first))
 
 	done := make(chan error)
-	go func() { // the file grows enough to be mapped again
+	go func() {
 		done <- errors.Join(testutil.Err(s.Backend().Commit(ctx, puts(2000, 10_000))), s.Close())
 	}()
 	testutil.OK(t, testutil.Receive(t, done))
 	holds(t, restored(t, append(first, testutil.Must(io.ReadAll(r))...)), 2000)
-	testutil.Are(t, filesIn(dir), "store.db")
+	testutil.Are(t, filesIn(dir), "store.data", "store.db")
 }
 
 type writerFunc func([]byte) (int, error)
@@ -131,7 +132,7 @@ func TestBackupFailures(t *testing.T) {
 	testutil.Says(t, disk.Backup(ctx, nil, io.Discard), "nil")
 	testutil.OK(t, s.Close())
 	testutil.Says(t, disk.Backup(ctx, s, io.Discard), "closed")
-	testutil.Are(t, filesIn(dir), "store.db")
+	testutil.Are(t, filesIn(dir), "store.data", "store.db")
 }
 
 func TestBadBackupLeavesNothing(t *testing.T) {
@@ -157,9 +158,32 @@ func TestBadBackupLeavesNothing(t *testing.T) {
 
 func TestRestoreRefusesADirectoryWithAStore(t *testing.T) {
 	backup := backUp(t, open(t, t.TempDir()))
-	dir, file := filled(t, 3)
+	dir := filled(t, 3)
 	testutil.Says(t, disk.Restore(dir, bytes.NewReader(backup)), "already has a store")
-	open(t, dir)
+	s := open(t, dir)
 	testutil.Says(t, disk.Restore(dir, bytes.NewReader(backup)), "in use")
-	untouched(t, dir, file)
+	holds(t, s, 3)
+}
+
+func TestBackupCarriesATableThatItDoesNotKnow(t *testing.T) {
+	s := open(t, t.TempDir())
+	for _, table := range []storage.Table{'Z', 0xff} {
+		k := storage.Key{Partition: storage.Partition{Table: table, Name: "new"}, ID: "a"}
+		testutil.Equal(t, testutil.Must(get(s, k)).Found, false)
+		testutil.Are(t, testutil.Must(s.Backend().Names(ctx, table)))
+		commit(t, s, storage.Put(k, []byte("kept")))
+		copied := restored(t, backUp(t, s))
+		testutil.Equal(t, string(testutil.Must(get(copied, k)).Value), "kept")
+		testutil.Are(t, testutil.Must(copied.Backend().Names(ctx, table)), "new")
+	}
+}
+
+func TestBackupOfADamagedStoreFails(t *testing.T) {
+	dir := filled(t, 2000)
+	for path, content := range contents(vfs.Default, dir) {
+		if strings.HasSuffix(path, ".sst") && len(content) > 10_000 {
+			testutil.OK(t, os.WriteFile(path, []byte(flip(content, len(content)/2, 0)), 0o600))
+		}
+	}
+	testutil.Is(t, disk.Backup(ctx, open(t, dir), io.Discard), storage.ErrDamaged)
 }

@@ -1,11 +1,14 @@
 package disk_test
 
 import (
+	"crypto/sha256"
+	"encoding/binary"
 	"fmt"
 	"math/rand/v2"
 	"os"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/vertigo/vertigo/internal/store/storage"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
@@ -49,12 +52,48 @@ func BenchmarkStore(b *testing.B) {
 						}
 						version = commit(b, s, writes...)
 					}
-					b.ReportMetric(float64(testutil.Must(os.Stat(fileIn(dir))).Size())/float64(keys), "file-B/key")
 				})
 			}
 			b.Run("get", func(b *testing.B) {
 				for b.Loop() {
 					testutil.Must(get(s, entity(rand.IntN(keys)).Key))
+				}
+			})
+			b.Run("ids=128", func(b *testing.B) { // turns on hot keys, each with two misses and a receipt
+				misses := make([]storage.Key, 256)
+				for b.Loop() {
+					writes = append(writes[:0], writer.If(version))
+					for i := range 128 {
+						receipt := entity(i).Key
+						receipt.Table = storage.Receipts
+						id := sha256.Sum256(binary.AppendUvarint(nil, rand.Uint64()))
+						receipt.Item = "s" + string(id[:])
+						misses[2*i] = receipt
+						receipt.Item = "h" + string(id[:])
+						misses[2*i+1] = receipt
+						writes = append(writes, entity(i), storage.Write{Key: receipt, Value: id[:8], TTL: time.Hour})
+					}
+					testutil.Must(s.Backend().Get(ctx, misses))
+					version = commit(b, s, writes...)
+				}
+			})
+			b.Run("hot=128", func(b *testing.B) {
+				for b.Loop() {
+					writes = append(writes[:0], writer.If(version))
+					for i := range 128 {
+						writes = append(writes, entity(i))
+					}
+					version = commit(b, s, writes...)
+				}
+			})
+			b.Run("queue", func(b *testing.B) { // one is added, and the head is listed and deleted
+				inbox := storage.Range{Partition: storage.Partition{Table: storage.Inboxes}, Limit: 1}
+				send := func(i int) storage.Write {
+					return storage.Put(storage.Key{Partition: inbox.Partition, ID: "a", Item: fmt.Sprintf("%09d", i)}, state)
+				}
+				commit(b, s, send(0))
+				for i := 1; b.Loop(); i++ {
+					commit(b, s, send(i), storage.Delete(testutil.Must(s.Backend().Keys(ctx, inbox))[0]))
 				}
 			})
 			testutil.OK(b, s.Close())

@@ -4,10 +4,6 @@ package disk
 import (
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-
-	"go.etcd.io/bbolt"
 
 	"github.com/vertigo/vertigo/internal/store/storage"
 	"github.com/vertigo/vertigo/store"
@@ -15,83 +11,62 @@ import (
 
 // Open returns the store in dir, and creates the directory and an empty store if need be.
 //
-// It fails at once if the store is open already, in this process or another. It refuses a file that is truncated,
+// It fails at once if the store is open already, in this process or another. It refuses a store that is truncated,
 // damaged, not a store, or from a newer version, and leaves that as it is. It does not read the whole store, so
 // damage to a record fails the calls that come upon it.
+//
+// It migrates a store of layout 1, which takes time and room in proportion, and logs its progress to [log/slog.Default].
 func Open(dir string) (store.Store, error) {
-	b, err := open(dir, addressReserve)
+	b, err := lockAndOpen(dir)
 	if err != nil {
 		return nil, fmt.Errorf("disk: opening the store in %q: %w", dir, err)
 	}
 	return storage.AsStore(b), nil
 }
 
-func open(path string, reserve int64) (_ *backend, err error) {
+func lockAndOpen(path string) (*backend, error) {
 	dir, err := lockDirectory(path)
 	if err != nil {
 		return nil, err
 	}
-	defer func() {
-		if err != nil {
-			err = errors.Join(err, dir.unlock())
-		}
-	}()
-	if err := createIfAbsent(dir); err != nil {
-		return nil, err
+	b, err := open(dir, standardSizes)
+	if err != nil {
+		return nil, errors.Join(err, dir.unlock())
 	}
-	f, err := openFile(dir.file(storeFile), reserve, false)
+	return b, nil
+}
+
+func open(dir *directory, sizes sizes) (*backend, error) {
+	err := prepare(dir, sizes)
 	if err != nil {
 		return nil, err
 	}
-	// The process that made the file may have been killed before it synced the name.
-	if err := syncDirectory(dir.path); err != nil {
-		return nil, errors.Join(err, f.close())
+	// The process that made the store may have been killed before it synced the name.
+	err = dir.sync()
+	if err != nil {
+		return nil, err
 	}
-	dir.removeSpools()
-	return &backend{dir: dir, reserve: reserve, file: f}, nil
+	e, err := openEngine(dir, sizes, history{})
+	if err != nil {
+		return nil, err
+	}
+	dir.removeTemporary()
+	return &backend{dir: dir, sizes: sizes, engine: e}, nil
 }
 
-func createIfAbsent(dir *directory) error {
-	if found, err := dir.has(storeFile); found || err != nil {
-		return err
-	}
-	switch found, err := dir.has(restoringFile); {
+// prepare sees to it that the directory has a store of the present layout.
+func prepare(dir *directory, sizes sizes) error {
+	names, err := dir.list()
+	switch {
 	case err != nil:
 		return err
-	case found: // an empty store would pass for the restored one
-		return fmt.Errorf("a restore was interrupted: restore again, or remove %s to begin with an empty store", restoringFile)
+	case names.has(storeFile):
+		return migrateIfOld(dir, sizes)
+	case names.has(restoringFile): // an empty store would pass for the restored one
+		return fmt.Errorf("a restore was interrupted: restore again, or remove %s and %s to begin with an empty store",
+			restoringFile, dataDirectory)
+	case names.has(oldFile):
+		return storage.Damaged("%s is missing, though %s shows that there was a store", storeFile, oldFile)
 	}
-	return create(dir, creatingFile, func(*bbolt.DB) error { return nil })
-}
-
-// create builds a store under a temporary name and then renames it, so that the store's file is never incomplete.
-func create(dir *directory, temporary string, populate func(*bbolt.DB) error) (err error) {
-	path := dir.file(temporary)
-	defer func() {
-		if err != nil {
-			_ = os.Remove(path) // the next attempt overwrites it otherwise
-		}
-	}()
-	if err := os.Truncate(path, 0); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	options := boltOptions()
-	options.NoSync = true
-	db, err := bbolt.Open(path, 0o600, options)
-	if err != nil {
-		return err
-	}
-	if err = db.Update(createLayout); err == nil {
-		err = populate(db)
-	}
-	if err == nil {
-		err = db.Sync()
-	}
-	if err := errors.Join(err, db.Close(), dir.syncParents()); err != nil {
-		return err
-	}
-	if err := os.Rename(path, dir.file(storeFile)); err != nil {
-		return err
-	}
-	return syncDirectory(dir.path)
+	return build(dir, sizes, creatingFile, func(*loader) error { return nil })
 }

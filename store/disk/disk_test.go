@@ -3,14 +3,18 @@ package disk_test
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
+	"runtime/debug"
+	"slices"
 	"sync"
 	"testing"
 
 	"go.uber.org/goleak"
 
 	"github.com/vertigo/vertigo/internal/store/storage"
+	"github.com/vertigo/vertigo/internal/testing/short"
 	"github.com/vertigo/vertigo/internal/testing/storagetest"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
 	"github.com/vertigo/vertigo/store"
@@ -19,6 +23,7 @@ import (
 
 func TestMain(m *testing.M) {
 	testutil.SeedProperties()
+	slog.SetDefault(slog.New(slog.DiscardHandler))
 	goleak.VerifyTestMain(m)
 }
 
@@ -103,7 +108,7 @@ func TestConforms(t *testing.T) {
 func TestOpenCreatesTheDirectory(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "a", "b")
 	commit(t, open(t, dir), puts(0, 1)...)
-	testutil.Are(t, filesIn(dir), "store.db")
+	testutil.Are(t, filesIn(dir), "store.data", "store.db")
 	testutil.Says(t, testutil.Err(disk.Open("")), "name is empty")
 	testutil.Says(t, testutil.Err(disk.Open(fileIn(dir))), "store.db")
 }
@@ -114,7 +119,7 @@ func TestOpenClearsWhatAKilledProcessLeft(t *testing.T) {
 		testutil.OK(t, os.WriteFile(filepath.Join(dir, name), []byte("half"), 0o600))
 	}
 	holds(t, open(t, dir), 0)
-	testutil.Are(t, filesIn(dir), "notes", "store.db")
+	testutil.Are(t, filesIn(dir), "notes", "store.data", "store.db")
 }
 
 func TestOneOfManyOpensWins(t *testing.T) {
@@ -149,4 +154,22 @@ func TestWriteBeyondTheLimitsIsRefused(t *testing.T) {
 		testutil.Says(t, err, want)
 	}
 	holds(t, s, 0)
+}
+
+// stride is how many of the points of failure a test passes for each that it tries.
+func stride() int {
+	info, ok := debug.ReadBuildInfo()
+	if short.On() || ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		return 11
+	}
+	return 1
+}
+
+// filled returns the directory of a closed store with n records.
+func filled(t *testing.T, n int) string {
+	dir := t.TempDir()
+	s := open(t, dir)
+	commit(t, s, puts(0, n)...)
+	testutil.OK(t, s.Close())
+	return dir
 }

@@ -54,7 +54,7 @@ func fillUp(t *testing.T, dir string, cause error) (_ store.Store, records int) 
 	testutil.OK(t, s.Close())
 	s = open(t, dir)
 	testutil.Equal(t, counted(t, s), records)
-	testutil.Is(t, testutil.Err(s.Backend().Commit(ctx, puts(0, 2*records))), cause)
+	testutil.Is(t, testutil.Err(s.Backend().Commit(ctx, puts(0, 20*records))), cause)
 	return s, records
 }
 
@@ -80,7 +80,7 @@ func TestFileSizeLimit(t *testing.T) {
 	testutil.Is(t, testutil.Err(disk.Open(childDir)), syscall.EFBIG)
 	testutil.Are(t, filesIn(childDir))
 
-	limit(300_000)
+	limit(100_000)
 	s, records := fillUp(t, childDir, syscall.EFBIG)
 	testutil.OK(t, s.Close())
 	limit(0) // not even an overwrite works, as on a full file system that copies on write
@@ -102,11 +102,11 @@ func TestFullFileSystem(t *testing.T) {
 		runChild(t, cmd)
 		return
 	}
-	if err := syscall.Mount("tmpfs", childDir, "tmpfs", 0, "size=1m"); err != nil {
+	if err := syscall.Mount("tmpfs", childDir, "tmpfs", 0, "size=2m"); err != nil {
 		t.Skipf("a tmpfs cannot be mounted: %v", err)
 	}
 	dir, other := filepath.Join(childDir, "data"), filepath.Join(childDir, "other")
-	testutil.OK(t, os.WriteFile(other, make([]byte, 600<<10), 0o600))
+	testutil.OK(t, os.WriteFile(other, make([]byte, 1400<<10), 0o600))
 	s, records := fillUp(t, dir, syscall.ENOSPC)
 	backup := backUp(t, s)
 	testutil.Equal(t, counted(t, restored(t, backup)), records)

@@ -3,86 +3,48 @@ package disk
 import (
 	"bytes"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"hash/crc32"
 	"math"
 	"strings"
 	"time"
 
-	"go.etcd.io/bbolt"
-
 	"github.com/vertigo/vertigo/internal/store/storage"
 )
 
-// layout is the version of what this file defines, and docs/internals/store-format.md describes. A further table needs a new one.
-const layout = 1
-
-// Each table has a bucket too. bbolt keeps a small bucket inside the root page, which every commit writes anyway,
-// so the Writer record and the version counter cost no page of their own.
-var (
-	storeBucket  = []byte("vertigo") // its sequence is the version of the last commit
-	layoutKey    = []byte("layout")
-	expiryBucket = []byte("expiry")
+// The versions of what docs/internals/store-format.md describes. A further table needs no new one.
+const (
+	boltLayout   = 1 // the records are in store.db, a bbolt file
+	pebbleLayout = 2 // they are in Pebble, and store.db only says so
+	backupLayout = 1
 )
 
-var (
-	errForeign = errors.New(storeFile + " is not a Vertigo store")
+// Where store.db has its layout.
+const (
+	storeBucket = "vertigo"
+	layoutKey   = "layout"
 )
 
-func damaged(format string, args ...any) error {
-	return fmt.Errorf("%w: %s", storage.ErrDamaged, fmt.Sprintf(format, args...))
-}
+// A record's key begins with its table, and the store's own keys with what is no table.
+const (
+	noTable      = 0
+	versionKey   = "\x00v" // has the version of the last commit
+	expiryPrefix = "\x00x"
+	pastExpiries = "\x00y"
 
-// dataBuckets returns the names of all the buckets but the store's own.
-func dataBuckets() [][]byte {
-	names := [][]byte{expiryBucket}
-	for _, table := range storage.Tables {
-		names = append(names, []byte{byte(table)})
-	}
-	return names
-}
+	// maxKey is bbolt's limit, so that a backup restores under layout 1.
+	maxKey = 32 << 10
+)
 
-func createLayout(tx *bbolt.Tx) error {
-	for _, name := range append(dataBuckets(), storeBucket) {
-		if _, err := tx.CreateBucket(name); err != nil {
-			return err
-		}
-	}
-	return tx.Bucket(storeBucket).Put(layoutKey, binary.BigEndian.AppendUint32(nil, layout))
-}
-
-func checkLayout(tx *bbolt.Tx) error {
-	own := tx.Bucket(storeBucket)
-	if own == nil {
-		return fmt.Errorf("%w, but another program's bbolt file", errForeign)
-	}
-	if err := checkLayoutVersion(own.Get(layoutKey)); err != nil {
-		return err
-	}
-	for _, name := range dataBuckets() {
-		if tx.Bucket(name) == nil {
-			return damaged("it lacks the bucket %q", name)
-		}
-	}
-	return nil
-}
-
-func checkLayoutVersion(encoded []byte) error {
+func decodeLayout(encoded []byte, newest uint32) (uint32, error) {
 	if len(encoded) != 4 || binary.BigEndian.Uint32(encoded) == 0 {
-		return damaged("it has no layout version")
+		return 0, storage.Damaged("it has no layout version")
 	}
-	if version := binary.BigEndian.Uint32(encoded); version > layout {
-		return fmt.Errorf("it has layout %d, and this program reads up to %d: upgrade the program", version, layout)
+	layout := binary.BigEndian.Uint32(encoded)
+	if layout > newest {
+		return 0, fmt.Errorf("it has layout %d, and this program reads up to %d: upgrade the program", layout, newest)
 	}
-	return nil
-}
-
-func tableBucket(tx *bbolt.Tx, table storage.Table) (*bbolt.Bucket, error) {
-	if bucket := tx.Bucket([]byte{byte(table)}); bucket != nil {
-		return bucket, nil
-	}
-	return nil, fmt.Errorf("there is no table %q", byte(table))
+	return layout, nil
 }
 
 // A string in a key is escaped and terminated, so that keys sort as storage.Key.Compare has them.
@@ -100,22 +62,36 @@ func cutString(encoded []byte) (s string, rest []byte) {
 	return strings.ReplaceAll(string(before), escapedZero, "\x00"), rest
 }
 
+func appendName(to []byte, table storage.Table, name string) []byte {
+	return appendString(append(to, byte(table)), name)
+}
+
 func appendPartition(to []byte, p storage.Partition) []byte {
-	return binary.BigEndian.AppendUint16(appendString(to, p.Name), p.Shard)
+	return binary.BigEndian.AppendUint16(appendName(to, p.Table, p.Name), p.Shard)
 }
 
 func appendKey(to []byte, key storage.Key) []byte {
 	return append(appendString(appendPartition(to, key.Partition), key.ID), key.Item...)
 }
 
-// expiryKey is a record's entry in the index of those that have a TTL.
-func expiryKey(expires uint64, table storage.Table, key []byte) []byte {
-	entry := binary.BigEndian.AppendUint64(make([]byte, 0, 9+len(key)), expires)
-	return append(append(entry, byte(table)), key...)
+// pastPrefix returns the least key that is greater than all with a prefix, which must not be all 0xff.
+func pastPrefix(prefix []byte) []byte {
+	for prefix[len(prefix)-1] == 0xff {
+		prefix = prefix[:len(prefix)-1]
+	}
+	past := bytes.Clone(prefix)
+	past[len(past)-1]++
+	return past
 }
 
-func splitExpiryKey(entry []byte) (expires uint64, table storage.Table, key []byte) {
-	return binary.BigEndian.Uint64(entry), storage.Table(entry[8]), entry[9:]
+// appendExpiry appends a record's entry in the index of those that have a TTL.
+func appendExpiry(to []byte, expires uint64, key []byte) []byte {
+	return append(binary.BigEndian.AppendUint64(append(to, expiryPrefix...), expires), key...)
+}
+
+func splitExpiry(entry []byte) (expires uint64, key []byte) {
+	entry = entry[len(expiryPrefix):]
+	return binary.BigEndian.Uint64(entry), entry[8:]
 }
 
 // now is in nanoseconds since 1970. Unsigned, it has room for the longest TTL on top.
@@ -126,11 +102,11 @@ func until(expires uint64) time.Duration {
 	return time.Duration(min(expires-min(expires, now()), math.MaxInt64))
 }
 
-// stored is a record as bbolt has it: a header and then the value. bbolt has no checksums of its own for these.
-// The key and the value each have one, so that a listing need not read the values.
+// stored is a record as both layouts and a backup have it: a header and then the value. Its checksums go with it
+// from the commit to the reader, through Pebble's memory, compactions and backups.
 type stored []byte
 
-// The offsets in a record. It begins with the checksum of the key and the rest of the header.
+// The offsets in a record. It begins with the checksum of the key, less its table, and the rest of the header.
 const (
 	valueSumAt = 4
 	versionAt  = 8
@@ -140,35 +116,39 @@ const (
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-func newStored(key, value []byte, version, expires uint64) stored {
-	s := make(stored, headerSize, headerSize+len(value))
+// fill writes a record into s, which has exactly the room.
+func (s stored) fill(key, value []byte, version, expires uint64) {
 	binary.BigEndian.PutUint32(s[valueSumAt:], crc32.Checksum(value, castagnoli))
 	binary.BigEndian.PutUint64(s[versionAt:], version)
 	binary.BigEndian.PutUint64(s[expiresAt:], expires)
 	binary.BigEndian.PutUint32(s, s.headerSum(key))
-	return append(s, value...)
+	copy(s.value(), value)
 }
 
 func (s stored) headerSum(key []byte) uint32 {
-	return crc32.Update(crc32.Checksum(key, castagnoli), castagnoli, s[valueSumAt:headerSize])
+	return crc32.Update(crc32.Checksum(key[1:], castagnoli), castagnoli, s[valueSumAt:headerSize])
 }
 
 func (s stored) version() uint64 { return binary.BigEndian.Uint64(s[versionAt:]) }
 func (s stored) expires() uint64 { return binary.BigEndian.Uint64(s[expiresAt:]) }
 func (s stored) value() []byte   { return s[headerSize:] }
 
-// checkHeader comes before any other use of s.
-func (s stored) checkHeader(key []byte) error {
-	if len(s) < headerSize || len(s) > headerSize+storage.MaxValue || len(key) > bbolt.MaxKeySize ||
-		binary.BigEndian.Uint32(s) != s.headerSum(key) {
-		return damaged("the key %q fails its checksum", key[:min(len(key), 100)])
+// check comes before any other use of s.
+func (s stored) check(key []byte) error {
+	if len(s) < headerSize || binary.BigEndian.Uint32(s) != s.headerSum(key) {
+		return storage.Damaged("the key %.100q fails its checksum", key)
+	}
+	if binary.BigEndian.Uint32(s[valueSumAt:]) != crc32.Checksum(s.value(), castagnoli) {
+		return storage.Damaged("the value of the key %q fails its checksum", key)
 	}
 	return nil
 }
 
-func (s stored) checkValue(key []byte) error {
-	if binary.BigEndian.Uint32(s[valueSumAt:]) != crc32.Checksum(s.value(), castagnoli) {
-		return damaged("the value of the key %q fails its checksum", key)
+// record copies the value.
+func (s stored) record() storage.Record {
+	record := storage.Record{Found: true, Value: bytes.Clone(s.value()), Version: s.version()}
+	if s.expires() != 0 {
+		record.TTL = max(until(s.expires()), 1)
 	}
-	return nil
+	return record
 }

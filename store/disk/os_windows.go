@@ -8,9 +8,6 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-// addressReserve is nothing, because here bbolt makes the file as large as its mapping.
-const addressReserve = 0
-
 // lock holds a file that nobody else can open, and that goes when the process does.
 func lock(dir string) (unlock func() error, _ error) {
 	path := filepath.Join(dir, "store.lock")
@@ -27,9 +24,6 @@ func lock(dir string) (unlock func() error, _ error) {
 	}
 	return func() error { return windows.CloseHandle(handle) }, nil
 }
-
-// syncDirectory does nothing: a directory that os.Open returns cannot be flushed.
-func syncDirectory(string) error { return nil }
 
 func isFull(err error) bool {
 	return errors.Is(err, windows.ERROR_DISK_FULL) || errors.Is(err, windows.ERROR_HANDLE_DISK_FULL)

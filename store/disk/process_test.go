@@ -112,7 +112,7 @@ func TestKillDuringCreationLeavesAStoreThatOpens(t *testing.T) {
 		s := open(t, dir)
 		commit(t, s, puts(0, 1)...)
 		holds(t, s, 1)
-		testutil.Are(t, filesIn(dir), "store.db")
+		testutil.Are(t, filesIn(dir), "store.data", "store.db")
 	}
 }
 

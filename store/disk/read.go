@@ -1,69 +1,28 @@
 package disk
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"encoding/binary"
 	"math"
 
-	"go.etcd.io/bbolt"
-
 	"github.com/vertigo/vertigo/internal/store/storage"
 )
 
-// seek moves to the first record at or after key, if there is one, and checks its header. Unless that is key itself,
-// it checks the record before too: a search that a damaged key has misled ends beside that key, or out of order,
-// and must not pass for proof that there is no record.
-func seek(c *bbolt.Cursor, key []byte) ([]byte, stored, error) {
-	found, record := c.Seek(key)
-	if found != nil {
-		if err := stored(record).checkHeader(found); err != nil || bytes.Equal(found, key) {
-			return found, record, err
-		}
-	}
-	back := c.Prev
-	if found == nil {
-		back = c.Last
-	}
-	before, previous := back()
-	if before != nil {
-		if err := stored(previous).checkHeader(before); err != nil {
-			return nil, nil, err
-		}
-	}
-	if before != nil && bytes.Compare(before, key) >= 0 || found != nil && bytes.Compare(found, key) < 0 {
-		return nil, nil, damaged("the keys around %q are out of order", key)
-	}
-	if before == nil {
-		c.First()
-	} else {
-		c.Next()
-	}
-	return found, record, nil
-}
-
-// lookUp returns nil if there is no record.
-func lookUp(bucket *bbolt.Bucket, key []byte) (stored, error) {
-	found, record, err := seek(bucket.Cursor(), key)
-	if err != nil || !bytes.Equal(found, key) {
-		return nil, err
-	}
-	return record, nil
-}
-
 func (b *backend) Get(_ context.Context, keys []storage.Key) ([]storage.Record, error) {
 	records := make([]storage.Record, len(keys))
-	err := b.view(func(tx *bbolt.Tx) error {
-		var encoded []byte
+	err := b.read(func(v *view) error {
+		f := finder{view: v}
+		defer f.close()
+		encoded := make([]byte, 0, 128)
 		for i, key := range keys {
-			bucket, err := tableBucket(tx, key.Table)
+			encoded = appendKey(encoded[:0], key)
+			s, err := f.find(encoded)
 			if err != nil {
 				return err
 			}
-			encoded = appendKey(encoded[:0], key)
-			if records[i], err = get(bucket, encoded); err != nil {
-				return err
+			records[i] = storage.Record{}
+			if s != nil {
+				records[i] = s.record()
 			}
 		}
 		return nil
@@ -74,106 +33,98 @@ func (b *backend) Get(_ context.Context, keys []storage.Key) ([]storage.Record, 
 	return records, nil
 }
 
-func get(bucket *bbolt.Bucket, key []byte) (storage.Record, error) {
-	s, err := lookUp(bucket, key)
-	if s == nil {
-		return storage.Record{}, err
-	}
-	return s.record(key)
-}
-
-// record copies the value out of the file, and checks it.
-func (s stored) record(key []byte) (storage.Record, error) {
-	record := storage.Record{Found: true, Value: bytes.Clone(s.value()), Version: s.version()}
-	if s.expires() != 0 {
-		record.TTL = max(until(s.expires()), 1)
-	}
-	return record, s.checkValue(key)
-}
-
-// list collects what scan finds in a table.
-func list[T any](b *backend, table storage.Table, scan func(*bbolt.Cursor) ([]T, error)) (found []T, _ error) {
-	err := b.view(func(tx *bbolt.Tx) error {
-		bucket, err := tableBucket(tx, table)
-		if err == nil {
-			found, err = scan(bucket.Cursor())
-		}
-		return err
+// list returns what collect finds before the key end.
+func list[T any](b *backend, end []byte, collect func(*cursor) (T, error)) (T, error) {
+	var found, none T
+	err := b.read(func(v *view) error {
+		return v.scan(end, func(c *cursor) (err error) {
+			found, err = collect(c)
+			return err
+		})
 	})
 	if err != nil {
-		return nil, err
+		return none, err
 	}
 	return found, nil
 }
 
-// walk visits a range's records, whatever its limit, until visit returns false. It has checked their headers.
-func walk(c *bbolt.Cursor, r storage.Range, visit func(key storage.Key, encoded []byte, s stored) bool) error {
+// span is a storage.Range, less its limit, in encoded keys.
+type span struct {
+	partition  storage.Partition
+	start, end []byte
+	idAt       int
+}
+
+func spanOf(r storage.Range) span {
 	from, beforeID := r.Bounds()
 	prefix := appendPartition(nil, r.Partition)
-	encoded, s, err := seek(c, appendKey(nil, from))
-	for err == nil && bytes.HasPrefix(encoded, prefix) {
-		id, item := cutString(encoded[len(prefix):])
-		if id >= beforeID || !visit(storage.Key{Partition: r.Partition, ID: id, Item: string(item)}, encoded, s) {
-			break
-		}
-		if encoded, s = c.Next(); encoded != nil {
-			err = s.checkHeader(encoded)
-		}
+	s := span{partition: r.Partition, start: appendKey(nil, from), idAt: len(prefix)}
+	if r.ID == "" && r.BeforeID == "" {
+		s.end = pastPrefix(prefix)
+	} else {
+		s.end = appendString(prefix, beforeID)
 	}
-	return err
+	return s
+}
+
+func (s span) decode(key []byte) storage.Key {
+	id, item := cutString(key[s.idAt:])
+	return storage.Key{Partition: s.partition, ID: id, Item: string(item)}
 }
 
 func (b *backend) Keys(_ context.Context, r storage.Range) ([]storage.Key, error) {
-	return list(b, r.Table, func(c *bbolt.Cursor) (keys []storage.Key, _ error) {
-		err := walk(c, r, func(key storage.Key, _ []byte, _ stored) bool {
-			keys = append(keys, key)
-			return len(keys) != r.Limit
-		})
-		return keys, err
+	s := spanOf(r)
+	return list(b, s.end, func(c *cursor) (keys []storage.Key, _ error) {
+		for found := c.seek(s.start); found; found = c.next() {
+			keys = append(keys, s.decode(c.key()))
+			if len(keys) == r.Limit {
+				break
+			}
+		}
+		return keys, nil
 	})
 }
 
 func (b *backend) Scan(_ context.Context, r storage.Range, maxBytes int) (storage.Page, error) {
-	pager := storage.Pager{Limit: r.Limit, MaxBytes: maxBytes}
-	entries, err := list(b, r.Table, func(c *bbolt.Cursor) ([]storage.Entry, error) {
-		var damage error
-		err := walk(c, r, func(key storage.Key, encoded []byte, s stored) bool {
-			if !pager.Admit() {
-				return false
+	s := spanOf(r)
+	return list(b, s.end, func(c *cursor) (storage.Page, error) {
+		pager := storage.Pager{Limit: r.Limit, MaxBytes: maxBytes}
+		for found := c.seek(s.start); found && pager.Admit(); found = c.next() {
+			record, err := recordAt(c.it)
+			if err != nil {
+				return storage.Page{}, err
 			}
-			var record storage.Record
-			record, damage = s.record(encoded)
-			pager.Add(storage.Entry{Key: key, Record: record})
-			return damage == nil
-		})
-		return pager.Entries, cmp.Or(err, damage)
+			pager.Add(storage.Entry{Key: s.decode(c.key()), Record: record.record()})
+		}
+		return pager.Page, nil
 	})
-	return storage.Page{Entries: entries, More: pager.More}, err
 }
 
 func (b *backend) Shards(_ context.Context, table storage.Table, name string) ([]uint16, error) {
-	prefix := appendString(nil, name)
-	return list(b, table, func(c *bbolt.Cursor) (shards []uint16, _ error) {
-		for next := 0; next <= math.MaxUint16; next = int(shards[len(shards)-1]) + 1 {
-			key, _, err := seek(c, binary.BigEndian.AppendUint16(prefix, uint16(next)))
-			if err != nil || !bytes.HasPrefix(key, prefix) {
-				return shards, err
-			}
-			shards = append(shards, binary.BigEndian.Uint16(key[len(prefix):]))
+	prefix := appendName(nil, table, name)
+	return list(b, pastPrefix(prefix), func(c *cursor) (shards []uint16, _ error) {
+		next := 0
+		for next <= math.MaxUint16 && c.seek(binary.BigEndian.AppendUint16(prefix, uint16(next))) {
+			shard := binary.BigEndian.Uint16(c.key()[len(prefix):])
+			shards = append(shards, shard)
+			next = int(shard) + 1
 		}
 		return shards, nil
 	})
 }
 
 func (b *backend) Names(_ context.Context, table storage.Table) ([]string, error) {
-	return list(b, table, func(c *bbolt.Cursor) (names []string, _ error) {
-		for next := ""; ; next = names[len(names)-1] + "\x00" {
-			key, _, err := seek(c, appendString(nil, next))
-			if err != nil || key == nil {
-				return names, err
-			}
-			name, _ := cutString(key)
+	var end []byte
+	if table < math.MaxUint8 {
+		end = []byte{byte(table) + 1}
+	}
+	return list(b, end, func(c *cursor) (names []string, _ error) {
+		next := ""
+		for table != noTable && c.seek(appendName(nil, table, next)) {
+			name, _ := cutString(c.key()[1:])
 			names = append(names, name)
+			next = name + "\x00"
 		}
+		return names, nil
 	})
 }

@@ -9,16 +9,7 @@ import (
 	"fmt"
 	"io"
 
-	"go.etcd.io/bbolt"
-
 	"github.com/vertigo/vertigo/internal/store/storage"
-)
-
-const (
-	// restoreBatch is how many bytes of records are held in memory before they are written.
-	restoreBatch = 4 << 20
-	// restoreFill leaves room in each page for its records to grow a little.
-	restoreFill = 0.9
 )
 
 var (
@@ -48,29 +39,28 @@ func restore(path string, r io.Reader) (err error) {
 			dir.removeCreated()
 		}
 	}()
-	switch found, err := dir.has(storeFile); {
-	case err != nil:
-		return err
-	case found:
-		return errors.New("the directory already has a store")
-	}
-	return create(dir, restoringFile, func(db *bbolt.DB) error { return load(db, bufio.NewReaderSize(r, bufferSize)) })
+	return restoreInto(dir, standardSizes, r)
 }
 
-func load(db *bbolt.DB, r io.Reader) error {
-	sum := sha256.New()
-	summed := io.TeeReader(r, sum)
-	version, err := readHead(summed)
-	for more := true; more && err == nil; {
-		err = db.Update(func(tx *bbolt.Tx) (err error) {
-			more, err = loadBatch(tx, summed)
-			return errors.Join(err, tx.Bucket(storeBucket).SetSequence(version))
-		})
-	}
+func restoreInto(dir *directory, sizes sizes, r io.Reader) error {
+	names, err := dir.list()
 	if err != nil {
 		return err
 	}
-	switch rest, err := io.ReadAll(io.LimitReader(r, sha256.Size+1)); {
+	if names.has(storeFile) {
+		return errors.New("the directory already has a store")
+	}
+	return build(dir, sizes, restoringFile, func(l *loader) error { return loadBackup(l, bufio.NewReaderSize(r, bufferSize)) })
+}
+
+func loadBackup(l *loader, r io.Reader) error {
+	sum := sha256.New()
+	err := loadRecords(l, io.TeeReader(r, sum))
+	if err != nil {
+		return err
+	}
+	rest, err := io.ReadAll(io.LimitReader(r, sha256.Size+1))
+	switch {
 	case err != nil:
 		return err
 	case len(rest) < sha256.Size:
@@ -99,54 +89,48 @@ func readHead(r io.Reader) (version uint64, _ error) {
 	if !ok {
 		return 0, errors.New("this is not a backup from disk.Backup")
 	}
-	return binary.BigEndian.Uint64(head[4:]), checkLayoutVersion(head[:4])
+	_, err = decodeLayout(head[:4], backupLayout)
+	return binary.BigEndian.Uint64(head[4:]), err
 }
 
-func loadBatch(tx *bbolt.Tx, r io.Reader) (more bool, _ error) {
-	var expiring [][]byte
-	for size := 0; size < restoreBatch; {
-		table, key, record, err := readRecord(r)
-		if err != nil {
-			return false, err
-		}
-		if table == endOfBackup {
-			return false, index(tx, expiring)
-		}
-		bucket, err := tableBucket(tx, table)
-		if err != nil {
-			return false, fmt.Errorf("%w: %w", errBackupDamaged, err)
-		}
-		bucket.FillPercent = restoreFill
-		if err := bucket.Put(key, record); err != nil {
-			return false, err
-		}
-		if record.expires() != 0 {
-			expiring = append(expiring, expiryKey(record.expires(), table, key))
-		}
-		size += len(key) + len(record)
+func loadRecords(l *loader, r io.Reader) (err error) {
+	l.version, err = readHead(r)
+	if err != nil {
+		return err
 	}
-	return true, index(tx, expiring)
+	for {
+		key, record, err := readRecord(r)
+		if err != nil || key == nil {
+			return err
+		}
+		if record.check(key) != nil {
+			return fmt.Errorf("%w: a record fails its checksum", errBackupDamaged)
+		}
+		err = l.add(key, record)
+		if err != nil {
+			return err
+		}
+	}
 }
 
-func readRecord(r io.Reader) (table storage.Table, key []byte, record stored, _ error) {
-	first, err := readBytes(r, 1)
-	if err != nil || first[0] == endOfBackup {
-		return endOfBackup, nil, nil, err
+// readRecord returns no key at the end of the records.
+func readRecord(r io.Reader) (key []byte, record stored, _ error) {
+	table, err := readBytes(r, 1)
+	if err != nil || table[0] == endOfBackup {
+		return nil, nil, err
 	}
 	sizes, err := readBytes(r, 6)
 	if err != nil {
-		return 0, nil, nil, err
+		return nil, nil, err
 	}
-	keySize, size := int(binary.BigEndian.Uint16(sizes)), binary.BigEndian.Uint32(sizes[2:])
+	keySize := int(binary.BigEndian.Uint16(sizes))
+	size := binary.BigEndian.Uint32(sizes[2:])
 	if size > headerSize+storage.MaxValue {
-		return 0, nil, nil, fmt.Errorf("%w: a record claims %d bytes", errBackupDamaged, size)
+		return nil, nil, fmt.Errorf("%w: a record claims %d bytes", errBackupDamaged, size)
 	}
 	both, err := readBytes(r, keySize+int(size))
 	if err != nil {
-		return 0, nil, nil, err
+		return nil, nil, err
 	}
-	if key, record = both[:keySize], both[keySize:]; record.checkHeader(key) != nil || record.checkValue(key) != nil {
-		return 0, nil, nil, fmt.Errorf("%w: a record fails its checksum", errBackupDamaged)
-	}
-	return storage.Table(first[0]), key, record, nil
+	return append(table, both[:keySize]...), both[keySize:], nil
 }

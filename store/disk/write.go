@@ -1,13 +1,10 @@
 package disk
 
 import (
-	"bytes"
 	"context"
+	"errors"
 	"fmt"
-	"slices"
 	"time"
-
-	"go.etcd.io/bbolt"
 
 	"github.com/vertigo/vertigo/internal/store/storage"
 )
@@ -15,147 +12,131 @@ import (
 const (
 	// sweepLimit keeps a sweep about as long as a large commit, since commits wait for it.
 	sweepLimit = 1000
-	// fill is how full a page is left when it is split. Keys tend to come in rising order, and bbolt's half would
-	// then stay half.
-	fill = 0.75
+	// usualKey is the room that is set aside for each key of a commit.
+	usualKey = 64
 )
 
-func (b *backend) Commit(_ context.Context, writes []storage.Write) (version uint64, _ error) {
-	// bbolt splits a page only as it commits, so many new keys for one page take quadratic time unless they are in order.
-	sorted := make([]*storage.Write, len(writes))
-	for i := range writes {
-		sorted[i] = &writes[i]
-	}
-	slices.SortFunc(sorted, func(a, b *storage.Write) int { return a.Key.Compare(b.Key) })
-	err := b.update(func(tx *bbolt.Tx) (err error) {
-		if version, err = tx.Bucket(storeBucket).NextSequence(); err != nil {
-			return err
-		}
-		if err := eachWrite(tx, sorted, checkWrite); err != nil {
-			return err
-		}
-		var expiring [][]byte
-		err = eachWrite(tx, sorted, func(bucket *bbolt.Bucket, key []byte, w *storage.Write) error {
-			var expires uint64
-			if w.TTL > 0 && !w.Delete {
-				expires = now() + uint64(w.TTL)
-				expiring = append(expiring, expiryKey(expires, w.Key.Table, key))
-			}
-			return apply(bucket, key, w, version, expires)
-		})
-		if err != nil {
-			return err
-		}
-		return index(tx, expiring)
-	})
-	if err != nil {
-		return 0, err
-	}
-	return version, nil
-}
-
-// eachWrite gives fn each write's bucket and key. The key is valid during the call.
-func eachWrite(tx *bbolt.Tx, writes []*storage.Write, fn func(*bbolt.Bucket, []byte, *storage.Write) error) (err error) {
-	var bucket *bbolt.Bucket
-	var key []byte
-	for i, w := range writes {
-		if i == 0 || w.Key.Table != writes[i-1].Key.Table {
-			if bucket, err = tableBucket(tx, w.Key.Table); err != nil {
+func (b *backend) Commit(_ context.Context, writes []storage.Write) (uint64, error) {
+	return b.update(func(c *change) error {
+		c.keys = make([]byte, 0, len(writes)*usualKey)
+		c.added.keys = make([][]byte, 0, len(writes))
+		key := make([]byte, 0, usualKey)
+		for i := range writes {
+			key = appendKey(key[:0], writes[i].Key)
+			err := c.write(key, &writes[i])
+			if err != nil {
 				return err
 			}
 		}
-		key = appendKey(key[:0], w.Key)
-		if err := fn(bucket, key, w); err != nil {
-			return err
-		}
-	}
-	return nil
+		return nil
+	})
 }
 
-func checkWrite(bucket *bbolt.Bucket, key []byte, w *storage.Write) error {
-	if len(w.Value) > storage.MaxValue {
+func checkLimits(key []byte, w *storage.Write) error {
+	switch {
+	case w.Key.Table == noTable:
+		return fmt.Errorf("there is no table %q", byte(noTable))
+	case len(key) > maxKey:
+		return fmt.Errorf("a key of %d bytes is too large", len(key))
+	case len(w.Value) > storage.MaxValue:
 		return fmt.Errorf("a value has %d bytes, and the limit is %d", len(w.Value), storage.MaxValue)
 	}
-	if !w.Conditional {
-		return nil
-	}
-	old, err := lookUp(bucket, key)
-	if err == nil && (old == nil && w.Version != 0 || old != nil && old.version() != w.Version) {
-		return storage.ErrConflict
-	}
-	return err
+	return nil
 }
 
-// apply replaces a damaged record like any other, so that damage cannot fail a whole group of changes.
-func apply(bucket *bbolt.Bucket, key []byte, w *storage.Write, version, expires uint64) error {
-	if old := stored(bucket.Get(key)); len(old) >= headerSize && old.expires() != 0 {
-		if err := bucket.Tx().Bucket(expiryBucket).Delete(expiryKey(old.expires(), w.Key.Table, key)); err != nil {
+// write reads the old record only for a condition, or where one TTL may replace another time after time, which a
+// receipt's does not. Any other entry that it leaves in the index of TTLs is dropped by a sweep.
+func (c *change) write(key []byte, w *storage.Write) error {
+	err := checkLimits(key, w)
+	if err != nil {
+		return err
+	}
+	if w.Conditional {
+		err := c.checkVersion(key, w.Version)
+		if err != nil {
 			return err
 		}
-	}
-	if w.Delete {
-		return bucket.Delete(key)
-	}
-	bucket.FillPercent = fill
-	return bucket.Put(key, newStored(key, w.Value, version, expires))
-}
-
-func index(tx *bbolt.Tx, entries [][]byte) error {
-	slices.SortFunc(entries, bytes.Compare)
-	for _, entry := range entries {
-		bucket := tx.Bucket(expiryBucket)
-		bucket.FillPercent = fill
-		if err := bucket.Put(entry, nil); err != nil {
-			return err
+	} else if w.TTL > 0 && w.Key.Table != storage.Receipts {
+		old, err := c.find(key)
+		if err == nil { // damage must not fail a whole group of changes
+			c.unindex(key, old)
 		}
+	}
+	switch {
+	case w.Delete:
+		c.delete(key)
+	case w.TTL > 0:
+		c.put(key, w.Value, now()+uint64(w.TTL))
+	default:
+		c.put(key, w.Value, 0)
 	}
 	return nil
 }
 
-func (b *backend) Sweep(context.Context) (next time.Duration, _ error) {
-	look := func(tx *bbolt.Tx) error {
-		next = -1
-		if entry, _ := tx.Bucket(expiryBucket).Cursor().First(); entry != nil {
-			expires, _, _ := splitExpiryKey(entry)
-			next = until(expires)
-		}
-		return nil
+func (c *change) checkVersion(key []byte, version uint64) error {
+	old, err := c.find(key)
+	if err != nil {
+		return err
 	}
-	if err := b.view(look); err != nil || next != 0 {
+	if old == nil && version != 0 || old != nil && old.version() != version {
+		return storage.ErrConflict
+	}
+	c.unindex(key, old)
+	return nil
+}
+
+// Sweep looks first as a reader, so that one with nothing to do works on a full disk and holds up no commit.
+func (b *backend) Sweep(context.Context) (next time.Duration, _ error) {
+	var hasWork bool
+	err := b.read(func(v *view) (err error) {
+		next, err = v.expired(1, func(_, _ []byte) { hasWork = true })
+		return err
+	})
+	if err != nil || !hasWork {
 		return next, err
 	}
-	if err := b.update(removeExpired); err != nil {
-		return 0, err
-	}
-	err := b.view(look)
+	_, err = b.update(func(c *change) (err error) {
+		next, err = c.view.expired(sweepLimit, func(entry, key []byte) {
+			c.delete(entry)
+			if key != nil {
+				c.delete(key)
+			}
+		})
+		return err
+	})
 	return next, err
 }
 
-func removeExpired(tx *bbolt.Tx) error {
-	expiry, limit := tx.Bucket(expiryBucket), now()
-	var due [][]byte
-	c := expiry.Cursor()
-	for entry, _ := c.First(); entry != nil && len(due) < sweepLimit; entry, _ = c.Next() {
-		if expires, _, _ := splitExpiryKey(entry); expires > limit {
-			break
-		}
-		due = append(due, entry)
-	}
-	for _, entry := range due {
-		expires, table, key := splitExpiryKey(entry)
-		bucket, err := tableBucket(tx, table)
-		if err != nil {
-			return damaged("the index of TTLs is wrong: %v", err)
-		}
-		// The index has no checksums, so the record must agree with it.
-		if record := stored(bucket.Get(key)); len(record) >= headerSize && record.expires() == expires {
-			if err := bucket.Delete(key); err != nil {
+// expired visits up to limit entries that can go from the head of the index of TTLs, and returns what Sweep does.
+// An entry comes with the key of its record, unless that has been replaced or deleted since, or is damaged.
+func (v *view) expired(limit int, visit func(entry, key []byte)) (next time.Duration, _ error) {
+	f := finder{view: v}
+	defer f.close()
+	next = -1
+	err := v.scan([]byte(pastExpiries), func(c *cursor) error {
+		for found := c.seek([]byte(expiryPrefix)); found; found = c.next() {
+			expires, key := splitExpiry(c.key())
+			record, err := f.find(key)
+			if err != nil && !errors.Is(err, storage.ErrDamaged) {
 				return err
 			}
+			isCurrent := err == nil && record != nil && record.expires() == expires
+			left := until(expires)
+			switch {
+			case isCurrent && left > 0:
+				next = left
+				return nil
+			case limit == 0:
+				next = 0
+				return nil
+			case isCurrent:
+				visit(c.key(), key)
+			default:
+				visit(c.key(), nil)
+			}
+			limit--
 		}
-		if err := expiry.Delete(entry); err != nil {
-			return err
-		}
-	}
-	return nil
+		return nil
+	})
+	return next, err
 }

@@ -16,7 +16,7 @@ const module = "github.com/vertigo/vertigo"
 var askedFor = map[string][]string{
 	"github.com/nats-io/nats.go":               {"eventbus/cluster", "eventbus/cluster/embedded", "deploy/ha"},
 	"github.com/nats-io/nats-server/v2/server": {"eventbus/cluster/embedded"},
-	"go.etcd.io/bbolt":                         {"store/disk"},
+	"github.com/cockroachdb/pebble/v2":         {"store/disk"},
 	"github.com/jackc/pgx/v5":                  {"store/postgres"},
 	"github.com/coder/websocket":               {"eventbus/bridge"},
 }

@@ -1,0 +1,132 @@
+package disk
+
+import (
+	"bytes"
+
+	"github.com/cockroachdb/pebble/v2"
+)
+
+const (
+	// gapWork is how many steps over what is deleted make a range worth remembering.
+	gapWork = 32
+	// jumpWork is what jumping a gap costs, in steps.
+	jumpWork = 8
+)
+
+// cursor goes forward through a view's keys, up to an end. It uses the gaps, and adds to them.
+type cursor struct {
+	view  *view
+	it    *pebble.Iterator
+	end   []byte
+	from  []byte // room for next
+	steps int    // that Pebble had taken by the last look
+}
+
+// scan calls fn with a cursor for the keys before end, or for all if that is nil.
+func (v *view) scan(end []byte, fn func(*cursor) error) error {
+	it, err := v.snapshot.NewIter(&pebble.IterOptions{UpperBound: end})
+	if err != nil {
+		return explain(err)
+	}
+	err = fn(&cursor{view: v, it: it, end: end})
+	closeErr := it.Close()
+	if closeErr != nil { // which is that of a seek, so the keys have ended early
+		return explain(closeErr)
+	}
+	return err
+}
+
+// key is valid until the cursor moves.
+func (c *cursor) key() []byte { return c.it.Key() }
+
+// next seeks, because Pebble's Next would step over each old version of a key that is often written.
+func (c *cursor) next() bool {
+	c.from = append(append(c.from[:0], c.key()...), 0)
+	return c.seek(c.from)
+}
+
+// seek moves to the first key at or after start, and reports whether there is one. If not, the cursor must not move
+// again, or an error would be lost.
+func (c *cursor) seek(start []byte) bool {
+	found, jumps := c.jumpTo(start)
+	steps := c.it.Stats().ForwardStepCount[pebble.InternalIterCall]
+	work := steps - c.steps + jumps*jumpWork
+	c.steps = steps
+	reached := c.end
+	if found {
+		reached = c.key()
+	}
+	if work >= gapWork && reached != nil && c.it.Error() == nil {
+		c.view.gaps.add(c.view, bytes.Clone(start), bytes.Clone(reached))
+	}
+	return found
+}
+
+func (c *cursor) jumpTo(from []byte) (found bool, jumps int) {
+	for c.end == nil || bytes.Compare(from, c.end) < 0 {
+		ahead, ok := c.view.gaps.next(from)
+		var limit []byte
+		switch {
+		case !ok:
+		case ahead.version > c.view.version: // it is of no use, but the one after it may be
+			limit = ahead.to
+		case bytes.Compare(ahead.from, from) > 0:
+			limit = ahead.from
+		default:
+			from = ahead.to
+			jumps++
+			continue
+		}
+		if c.end != nil && bytes.Compare(limit, c.end) >= 0 {
+			limit = nil
+		}
+		state := c.it.SeekGEWithLimit(from, limit)
+		if state != pebble.IterAtLimit {
+			return state == pebble.IterValid, jumps
+		}
+		from = limit
+	}
+	return false, jumps
+}
+
+// recordAt returns the record at which an iterator stands, checked. It is valid until that moves.
+func recordAt(it *pebble.Iterator) (stored, error) {
+	value, err := it.ValueAndErr()
+	if err != nil {
+		return nil, explain(err)
+	}
+	return value, stored(value).check(it.Key())
+}
+
+// finder looks up keys in a view. Unlike Pebble's Get, it asks the Bloom filters of the last level too, which has most
+// of the keys, and it sets up its search only once.
+type finder struct {
+	view *view
+	it   *pebble.Iterator // once it is needed
+}
+
+// find returns nil if there is no record. The record is valid until the next call.
+func (f *finder) find(key []byte) (stored, error) {
+	if f.it == nil {
+		it, err := f.view.snapshot.NewIter(&pebble.IterOptions{UseL6Filters: true})
+		if err != nil {
+			return nil, explain(err)
+		}
+		f.it = it
+	}
+	if f.it.SeekPrefixGE(key) {
+		return recordAt(f.it)
+	}
+	err := f.it.Error()
+	if err != nil {
+		f.close() // Pebble does not promise that it recovers
+	}
+	return nil, explain(err)
+}
+
+func (f *finder) close() {
+	if f.it != nil {
+		_ = f.it.Close() // find has returned its error
+		f.it = nil
+	}
+}
