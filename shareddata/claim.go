@@ -19,15 +19,12 @@ import (
 const (
 	// reservationTime is how long a free lock is kept for the node that is next in line, which may have stalled.
 	reservationTime = 2 * time.Second
-	// maxReleaseConflicts bounds one try at a release, which its caller waits for.
-	maxReleaseConflicts = 16
+	// noticePatience is how long a node that expects a notice waits for it, since it may be lost.
+	noticePatience = 500 * time.Millisecond
 )
 
-// The test kit replays these pauses, so they have no jitter.
-var (
-	pollPauses    = backoff.Policy{First: 2 * time.Millisecond, Longest: 100 * time.Millisecond}
-	releasePauses = backoff.Policy{First: 20 * time.Millisecond, Longest: 5 * time.Second}
-)
+// pollPauses are for a node that nobody will tell. The test kit replays them, so they have no jitter.
+var pollPauses = backoff.Policy{First: 2 * time.Millisecond, Longest: 100 * time.Millisecond}
 
 // claim is one caller's attempt at a lock in the store. That caller is at the head of the node's queue, so a record
 // that names this node's lease as its holder is left over from a release that failed.
@@ -37,7 +34,7 @@ var (
 type claim struct {
 	stored   *stored
 	key      storage.Key
-	passOn   func() // the node's queue
+	queue    lockQueue
 	giveUp   context.CancelFunc
 	oneEnded atomic.Bool
 	acquired executor.Signal
@@ -48,6 +45,7 @@ type claim struct {
 	token         uint64             // of the last grant that was written, or zero
 	contact       context.Context    // the client's, as of the last try
 	err           error
+	ahead         string      // the lease that is to have the lock just before this node, as of the last try
 	reserved      reservation // the last that a try has found
 	reservedSince time.Time
 }
@@ -58,8 +56,9 @@ type reservation struct {
 	token uint64
 }
 
-func (s *stored) newClaim(name string, passOn func()) *claim {
-	c := &claim{stored: s, key: records.LockKey(name), passOn: passOn}
+func (s *stored) newClaim(name string, queue lockQueue) *claim {
+	c := &claim{stored: s, key: records.LockKey(name), queue: queue}
+	c.takeKeptPlace()
 	var wanted context.Context
 	wanted, c.giveUp = context.WithCancel(s.closing)
 	s.held.Add(1)
@@ -99,20 +98,30 @@ func (c *claim) finish(ctx context.Context) {
 
 func (c *claim) acquire(wanted context.Context) error {
 	s := c.stored
-	for tries, conflicts, polls := 0, 0, 0; wanted.Err() == nil; tries++ {
+	defer s.notices.forget(c.key.Name)
+	fresh := false
+	told := false
+	for conflicts, polls := 0, 0; wanted.Err() == nil; {
+		notice := s.notices.expect(c.key.Name) // before the read, so that no release falls between the two
 		lease := s.client.Lease()
-		granted, err := c.try(wanted, lease, tries > 0)
+		granted, err := c.try(wanted, lease, fresh)
 		c.contact = s.client.Contact()
+		mayHaveLagged := told && s.client.Traits().Lags
+		fresh = true
+		told = false
 		switch {
 		case granted && lease.Context.Err() == nil && lease == s.client.Lease():
 			return nil
+		case errors.Is(err, errBelowFloor), err == nil && mayHaveLagged:
 		case errors.Is(err, storage.ErrConflict):
 			conflicts++
+			fresh = conflicts > 1                  // the client has most often read the other node's write, in judging the conflict
 			_ = s.afterConflict(wanted, conflicts) // the loop looks at wanted
 		case err == nil || errors.Is(err, storeclient.ErrLeaseLost):
 			conflicts = 0
 			polls++
-			_ = s.sleep(wanted, pollPauses.Pause(polls)) // likewise
+			told = c.awaitNotice(wanted, notice, polls)
+			fresh = !told // a read has most often caught up with a notice, and to make sure costs a commit
 		default:
 			return notWritten(wanted, err)
 		}
@@ -120,20 +129,37 @@ func (c *claim) acquire(wanted context.Context) error {
 	return core.ErrClosed // a caller that has given up does not look
 }
 
+// awaitNotice waits until it is time for another try, and reports whether a notice has said so.
+func (c *claim) awaitNotice(wanted context.Context, notice *executor.Signal, polls int) bool {
+	pause := pollPauses.Pause(polls)
+	if c.stored.notices.nodeOf(wanted, c.ahead) != "" {
+		pause = noticePatience
+	}
+	timer := c.stored.rt.AfterFunc(pause, notice.Fire)
+	_ = notice.Wait(wanted) // the caller looks at wanted
+	return timer.Stop()
+}
+
 // try takes the lock if this node may have it, and else makes sure that the node is among those that wait.
 func (c *claim) try(wanted context.Context, lease *storeclient.Lease, fresh bool) (granted bool, err error) {
+	c.ahead = ""
 	lock, version, err := c.read(wanted, fresh)
 	if err != nil {
 		return false, err
 	}
-	if granted, err = c.mayTake(wanted, lease.ID, lock); err != nil {
+	wasHolder := lock.GetHolder() == lease.ID
+	granted, err = c.mayTake(wanted, lease.ID, lock)
+	if err != nil {
 		return false, err
 	}
 	switch {
 	case granted:
-		lock.Token, lock.Holder, lock.Waiting = lock.GetToken()+1, lease.ID, without(lock.GetWaiting(), lease.ID)
+		lock.Token = max(lock.GetToken(), c.stored.floor.known.Load()) + 1
+		lock.Holder = lease.ID
+		lock.Waiting = without(lock.GetWaiting(), lease.ID)
 	case slices.Contains(lock.GetWaiting(), lease.ID):
 		c.lease = lease
+		c.ahead = aheadOf(lease.ID, lock)
 		return false, nil
 	default:
 		lock.Waiting = append(lock.Waiting, lease.ID)
@@ -142,10 +168,25 @@ func (c *claim) try(wanted context.Context, lease *storeclient.Lease, fresh bool
 		return false, err
 	}
 	c.lease = lease
-	if granted {
-		c.token = lock.GetToken()
+	if !granted {
+		c.ahead = aheadOf(lease.ID, lock)
+		if wasHolder {
+			c.stored.notices.tellNext(c.key.Name, lock)
+		}
+		return false, nil
 	}
-	return granted, nil
+	c.token = lock.GetToken()
+	c.stored.sweeper.sweepIn(firstSweep)
+	err = c.stored.floor.check(wanted, c.token)
+	return err == nil, err
+}
+
+// aheadOf returns the lease that a waiting one follows.
+func aheadOf(lease string, lock *storev1.Lock) string {
+	if place := slices.Index(lock.GetWaiting(), lease); place > 0 {
+		return lock.GetWaiting()[place-1]
+	}
+	return lock.GetHolder()
 }
 
 // mayTake reports whether a lease may take the lock. It drops from lock the holder and the waiters that are gone.
@@ -180,49 +221,6 @@ func (c *claim) mayTake(ctx context.Context, lease string, lock *storev1.Lock) (
 func (c *claim) isGone(ctx context.Context, lease string) (bool, error) {
 	holds, err := c.stored.client.Holds(ctx, lease)
 	return err == nil && !holds, err
-}
-
-// release passes the node's queue on after one try, and goes on trying by itself. Its writes are conditional and
-// name its own token, so a late one cannot undo a later grant.
-func (c *claim) release() {
-	s := c.stored
-	err := c.undo(true)
-	c.passOn()
-	c.released.Fire()
-	if err == nil {
-		return
-	}
-	s.rt.Logger.Warn("a lock could not be released in the store; trying again", "lock", c.key.Name, "error", err)
-	for failures, last := 1, false; err != nil && !errors.Is(err, ErrSchema) && !last; failures++ {
-		last = s.sleep(s.closing, releasePauses.Pause(failures)) != nil
-		// Once it has held the lock, any place among the waiters is a later claim's.
-		err = c.undo(c.token == 0)
-	}
-}
-
-// undo takes the claim's grant out of the record and, if asked to, its place among the waiters.
-func (c *claim) undo(waiter bool) error {
-	for conflicts := 0; c.lease != nil; conflicts++ {
-		lock, version, err := c.read(context.Background(), conflicts > 0)
-		if err != nil {
-			return err
-		}
-		switch {
-		case lock.GetHolder() == c.lease.ID && lock.GetToken() == c.token:
-			lock.Holder = ""
-		case waiter && slices.Contains(lock.GetWaiting(), c.lease.ID):
-			lock.Waiting = without(lock.GetWaiting(), c.lease.ID)
-		default:
-			return nil // a read sees this node's own commits, so it is not there
-		}
-		if err = c.commit(lock, version); !errors.Is(err, storage.ErrConflict) {
-			return err
-		}
-		if c.stored.afterConflict(c.stored.closing, conflicts) != nil || conflicts == maxReleaseConflicts {
-			return err
-		}
-	}
-	return nil
 }
 
 func (c *claim) read(ctx context.Context, fresh bool) (*storev1.Lock, uint64, error) {

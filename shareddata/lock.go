@@ -38,14 +38,15 @@ func (l Lock) Do(ctx context.Context, fn func(ctx context.Context, token uint64)
 	if err != nil {
 		return l.handle.explain("lock", err)
 	}
+	queue := lockQueue{m, l.handle.id, p}
 	if inStore == nil {
-		defer m.leaveLock(l.handle.id, p)
+		defer queue.leave()
 		return l.call(ctx, p, nil, m.token.Add(1), fn)
 	}
 
-	c := inStore.newClaim(l.handle.name, func() { m.leaveLock(l.handle.id, p) })
+	c := inStore.newClaim(l.handle.name, queue)
 	defer func() {
-		m.endReentry(l.handle.id, p)
+		queue.endReentry()
 		c.finish(ctx)
 	}()
 	if err := c.await(ctx); err != nil {
@@ -89,15 +90,28 @@ func (m *memory) enterLock(ctx context.Context, lock id) (*ticket, error) {
 	return s.locks.enter(ctx, lock, 0)
 }
 
-// endReentry lets a caller ask again while its ticket still waits for the release in the store.
-func (m *memory) endReentry(lock id, p *ticket) {
-	s := m.lock(lock.name)
-	defer s.mu.Unlock()
-	p.goroutine = 0
+// lockQueue is a node's queue for a lock, as the caller at its head sees it.
+type lockQueue struct {
+	memory *memory
+	lock   id
+	head   *ticket
 }
 
-func (m *memory) leaveLock(lock id, p *ticket) {
-	s := m.lock(lock.name)
+// endReentry lets a caller ask again while its ticket still waits for the release in the store.
+func (q lockQueue) endReentry() {
+	s := q.memory.lock(q.lock.name)
 	defer s.mu.Unlock()
-	s.locks.leave(lock, p)
+	q.head.goroutine = 0
+}
+
+func (q lockQueue) hasWaiters() bool {
+	s := q.memory.lock(q.lock.name)
+	defer s.mu.Unlock()
+	return s.locks.byKey[q.lock].waiting > 0
+}
+
+func (q lockQueue) leave() {
+	s := q.memory.lock(q.lock.name)
+	defer s.mu.Unlock()
+	s.locks.leave(q.lock, q.head)
 }

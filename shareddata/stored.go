@@ -27,6 +27,11 @@ type stored struct {
 	values   table[value]
 	counters table[int64]
 	catalogs catalogs
+	floor    lockFloor
+	sweeper  lockSweeper
+	notices  lockNotices
+	// keptPlaces has, by a lock's name, the *claim that has kept a place in line. Whoever removes it undoes the place.
+	keptPlaces sync.Map
 
 	held    executor.Latch  // the locks that callers have, or are about to
 	running executor.Latch  // the goroutines
@@ -39,6 +44,9 @@ var stores = core.NewService(func(rt *core.Runtime) *stored {
 	s.closing, s.close = context.WithCancel(context.Background())
 	s.values = table[value]{stored: s, decode: decodeValue, encode: encodeValue}
 	s.counters = table[int64]{stored: s, decode: decodeCounter, encode: encodeCounter}
+	s.floor.stored = s
+	s.sweeper.stored = s
+	s.notices.stored = s
 	return s
 })
 
@@ -66,6 +74,7 @@ func (s *stored) OnPhase(phase core.Phase, req *stopping.Request) {
 	defer stop()
 	core.WaitBriefly(&s.held)
 	s.close()
+	s.sweeper.stop()
 	if s.running.Wait(limit) != nil {
 		req.Record("a write of shared data")
 	}

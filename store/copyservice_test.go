@@ -10,10 +10,12 @@ import (
 	"github.com/vertigo/vertigo/actor/entity"
 	"github.com/vertigo/vertigo/eventbus/cluster"
 	"github.com/vertigo/vertigo/eventbus/cluster/embedded"
+	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storage"
 	"github.com/vertigo/vertigo/internal/testing/testbroker"
 	"github.com/vertigo/vertigo/internal/testing/testpostgres"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
+	"github.com/vertigo/vertigo/proto/storev1"
 	"github.com/vertigo/vertigo/shareddata"
 	"github.com/vertigo/vertigo/store"
 	"github.com/vertigo/vertigo/store/disk"
@@ -113,17 +115,22 @@ func TestServiceMovesFromDiskAndBack(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			first, second, third := onDisk(t), newPlace(t), onDisk(t)
 			tokens := []uint64{serve(t, first, 1)}
+			floor := records.Encode(&storev1.LockFloor{Format: 1, Token: 1000})
+			swept := first.open()
+			commit(swept, storage.Put(records.LockFloorKey, floor))
+			testutil.OK(t, swept.Close())
 			testutil.OK(t, copyBetween(t, second, first))
 			testutil.Says(t, copyBetween(t, second, first), "already holds data")
 			tokens = append(tokens, serve(t, second, 2))
 			testutil.OK(t, copyBetween(t, third, second))
 			tokens = append(tokens, serve(t, third, 3))
-			if tokens[0] >= tokens[1] || tokens[1] >= tokens[2] {
+			if tokens[1] <= 1000 || tokens[1] >= tokens[2] {
 				t.Errorf("the lock's tokens were %v, which do not rise", tokens)
 			}
 
 			last := third.open()
 			defer func() { testutil.OK(t, last.Close()) }()
+			testutil.Equal(t, string(get(last, records.LockFloorKey).Value), string(floor))
 			if left := get(last, key(storage.MapValues, "carts", "1")).TTL; left < 30*time.Minute || left > 2*time.Hour {
 				t.Errorf("a TTL of an hour is now %v", left)
 			}

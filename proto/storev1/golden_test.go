@@ -48,6 +48,7 @@ var golden = map[string]proto.Message{
 	},
 	"08011005":                   &storev1.Counter{Format: 1, Value: -3},
 	"080110071a0161220162220163": &storev1.Lock{Format: 1, Token: 7, Holder: "a", Waiting: []string{"b", "c"}},
+	"0801100718e807":             &storev1.LockFloor{Format: 1, Token: 7, NextSweep: 1000},
 }
 
 func TestVersion1IsPinned(t *testing.T) {

@@ -148,12 +148,12 @@ func (x *Counter) GetValue() int64 {
 	return 0
 }
 
-// Lock is a lock that has ever been asked for. It is never deleted, so that its token never falls.
+// Lock is a lock that has been asked for lately. It may be removed once it is unused and its token is at most the LockFloor's.
 type Lock struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// 1, with the same meaning as a MapValue's.
 	Format uint32 `protobuf:"varint,1,opt,name=format,proto3" json:"format,omitempty"`
-	// That of the latest grant. The first is 1.
+	// That of the latest grant.
 	Token uint64 `protobuf:"varint,2,opt,name=token,proto3" json:"token,omitempty"`
 	// The id of the holder's lease. The lock is free if this is empty, or if that lease is over.
 	Holder string `protobuf:"bytes,3,opt,name=holder,proto3" json:"holder,omitempty"`
@@ -221,6 +221,70 @@ func (x *Lock) GetWaiting() []string {
 	return nil
 }
 
+// LockFloor stands for all the Lock records that have been removed. It is never deleted.
+type LockFloor struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// 1, with the same meaning as a MapValue's.
+	Format uint32 `protobuf:"varint,1,opt,name=format,proto3" json:"format,omitempty"`
+	// No removed record had a higher token, and each grant's is higher. It never falls.
+	Token uint64 `protobuf:"varint,2,opt,name=token,proto3" json:"token,omitempty"`
+	// When unused records are next to be removed, in nanoseconds since 1970.
+	NextSweep     int64 `protobuf:"varint,3,opt,name=next_sweep,json=nextSweep,proto3" json:"next_sweep,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LockFloor) Reset() {
+	*x = LockFloor{}
+	mi := &file_storev1_shared_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LockFloor) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LockFloor) ProtoMessage() {}
+
+func (x *LockFloor) ProtoReflect() protoreflect.Message {
+	mi := &file_storev1_shared_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LockFloor.ProtoReflect.Descriptor instead.
+func (*LockFloor) Descriptor() ([]byte, []int) {
+	return file_storev1_shared_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *LockFloor) GetFormat() uint32 {
+	if x != nil {
+		return x.Format
+	}
+	return 0
+}
+
+func (x *LockFloor) GetToken() uint64 {
+	if x != nil {
+		return x.Token
+	}
+	return 0
+}
+
+func (x *LockFloor) GetNextSweep() int64 {
+	if x != nil {
+		return x.NextSweep
+	}
+	return 0
+}
+
 var File_storev1_shared_proto protoreflect.FileDescriptor
 
 const file_storev1_shared_proto_rawDesc = "" +
@@ -238,7 +302,12 @@ const file_storev1_shared_proto_rawDesc = "" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\x04R\x05token\x12\x16\n" +
 	"\x06holder\x18\x03 \x01(\tR\x06holder\x12\x18\n" +
-	"\awaiting\x18\x04 \x03(\tR\awaitingB0Z.github.com/vertigo/vertigo/proto/storev1b\x06proto3"
+	"\awaiting\x18\x04 \x03(\tR\awaiting\"X\n" +
+	"\tLockFloor\x12\x16\n" +
+	"\x06format\x18\x01 \x01(\rR\x06format\x12\x14\n" +
+	"\x05token\x18\x02 \x01(\x04R\x05token\x12\x1d\n" +
+	"\n" +
+	"next_sweep\x18\x03 \x01(\x03R\tnextSweepB0Z.github.com/vertigo/vertigo/proto/storev1b\x06proto3"
 
 var (
 	file_storev1_shared_proto_rawDescOnce sync.Once
@@ -252,15 +321,16 @@ func file_storev1_shared_proto_rawDescGZIP() []byte {
 	return file_storev1_shared_proto_rawDescData
 }
 
-var file_storev1_shared_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_storev1_shared_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_storev1_shared_proto_goTypes = []any{
-	(*MapValue)(nil), // 0: vertigo.store.v1.MapValue
-	(*Counter)(nil),  // 1: vertigo.store.v1.Counter
-	(*Lock)(nil),     // 2: vertigo.store.v1.Lock
-	(Encoding)(0),    // 3: vertigo.store.v1.Encoding
+	(*MapValue)(nil),  // 0: vertigo.store.v1.MapValue
+	(*Counter)(nil),   // 1: vertigo.store.v1.Counter
+	(*Lock)(nil),      // 2: vertigo.store.v1.Lock
+	(*LockFloor)(nil), // 3: vertigo.store.v1.LockFloor
+	(Encoding)(0),     // 4: vertigo.store.v1.Encoding
 }
 var file_storev1_shared_proto_depIdxs = []int32{
-	3, // 0: vertigo.store.v1.MapValue.encoding:type_name -> vertigo.store.v1.Encoding
+	4, // 0: vertigo.store.v1.MapValue.encoding:type_name -> vertigo.store.v1.Encoding
 	1, // [1:1] is the sub-list for method output_type
 	1, // [1:1] is the sub-list for method input_type
 	1, // [1:1] is the sub-list for extension type_name
@@ -280,7 +350,7 @@ func file_storev1_shared_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_storev1_shared_proto_rawDesc), len(file_storev1_shared_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   3,
+			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -45,21 +45,24 @@ const (
 	EntityMessage_TYPE_PLACEMENT EntityMessage_Type = 8
 	// The sender is closing. It has answered each call that it accepted, and accepts no more.
 	EntityMessage_TYPE_CLOSING EntityMessage_Type = 9
+	// The body is the name of a shared lock that is free, and for which the receiver is next in line. It has no entity.
+	EntityMessage_TYPE_LOCK_FREE EntityMessage_Type = 10
 )
 
 // Enum value maps for EntityMessage_Type.
 var (
 	EntityMessage_Type_name = map[int32]string{
-		0: "TYPE_UNSPECIFIED",
-		1: "TYPE_REQUEST",
-		2: "TYPE_SEND",
-		3: "TYPE_RETRY",
-		4: "TYPE_DROP",
-		5: "TYPE_MOVED",
-		6: "TYPE_CANCEL",
-		7: "TYPE_MAIL",
-		8: "TYPE_PLACEMENT",
-		9: "TYPE_CLOSING",
+		0:  "TYPE_UNSPECIFIED",
+		1:  "TYPE_REQUEST",
+		2:  "TYPE_SEND",
+		3:  "TYPE_RETRY",
+		4:  "TYPE_DROP",
+		5:  "TYPE_MOVED",
+		6:  "TYPE_CANCEL",
+		7:  "TYPE_MAIL",
+		8:  "TYPE_PLACEMENT",
+		9:  "TYPE_CLOSING",
+		10: "TYPE_LOCK_FREE",
 	}
 	EntityMessage_Type_value = map[string]int32{
 		"TYPE_UNSPECIFIED": 0,
@@ -72,6 +75,7 @@ var (
 		"TYPE_MAIL":        7,
 		"TYPE_PLACEMENT":   8,
 		"TYPE_CLOSING":     9,
+		"TYPE_LOCK_FREE":   10,
 	}
 )
 
@@ -325,7 +329,7 @@ var File_wirev1_entity_proto protoreflect.FileDescriptor
 
 const file_wirev1_entity_proto_rawDesc = "" +
 	"\n" +
-	"\x13wirev1/entity.proto\x12\x0fvertigo.wire.v1\"\xe2\x04\n" +
+	"\x13wirev1/entity.proto\x12\x0fvertigo.wire.v1\"\xf6\x04\n" +
 	"\rEntityMessage\x127\n" +
 	"\x04type\x18\x01 \x01(\x0e2#.vertigo.wire.v1.EntityMessage.TypeR\x04type\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\x04R\x02id\x122\n" +
@@ -341,7 +345,7 @@ const file_wirev1_entity_proto_rawDesc = "" +
 	"\x05chain\x18\v \x03(\v2\x1a.vertigo.wire.v1.EntityKeyR\x05chain\x12\x16\n" +
 	"\x06sender\x18\f \x01(\fR\x06sender\x12\x14\n" +
 	"\x05clock\x18\r \x01(\x04R\x05clock\x12\x12\n" +
-	"\x04mail\x18\x0e \x01(\x04R\x04mail\"\xb2\x01\n" +
+	"\x04mail\x18\x0e \x01(\x04R\x04mail\"\xc6\x01\n" +
 	"\x04Type\x12\x14\n" +
 	"\x10TYPE_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fTYPE_REQUEST\x10\x01\x12\r\n" +
@@ -354,7 +358,9 @@ const file_wirev1_entity_proto_rawDesc = "" +
 	"\vTYPE_CANCEL\x10\x06\x12\r\n" +
 	"\tTYPE_MAIL\x10\a\x12\x12\n" +
 	"\x0eTYPE_PLACEMENT\x10\b\x12\x10\n" +
-	"\fTYPE_CLOSING\x10\t\"M\n" +
+	"\fTYPE_CLOSING\x10\t\x12\x12\n" +
+	"\x0eTYPE_LOCK_FREE\x10\n" +
+	"\"M\n" +
 	"\tEntityKey\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x1a\n" +
 	"\bvolatile\x18\x02 \x01(\bR\bvolatile\x12\x10\n" +

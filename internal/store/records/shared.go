@@ -23,6 +23,9 @@ func LockKey(name string) storage.Key {
 	return storage.Key{Partition: storage.Partition{Table: storage.Locks, Name: name}, ID: "lock"}
 }
 
+// LockFloorKey is that of the record which outlasts those of locks. No lock has its name, which is empty.
+var LockFloorKey = storage.Key{Partition: storage.Partition{Table: storage.Locks}, ID: "floor"}
+
 // DecodeMapValue reads an entry of a map.
 func DecodeMapValue(record storage.Record) (*storev1.MapValue, error) {
 	return decodeIfFound(record, new(storev1.MapValue))
@@ -36,6 +39,11 @@ func DecodeCounter(record storage.Record) (*storev1.Counter, error) {
 // DecodeLock reads a lock.
 func DecodeLock(record storage.Record) (*storev1.Lock, error) {
 	return decodeIfFound(record, new(storev1.Lock))
+}
+
+// DecodeLockFloor reads the locks' floor.
+func DecodeLockFloor(record storage.Record) (*storev1.LockFloor, error) {
+	return decodeIfFound(record, new(storev1.LockFloor))
 }
 
 func decodeIfFound[R versioned](record storage.Record, into R) (R, error) {
