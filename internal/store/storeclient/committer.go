@@ -68,6 +68,7 @@ func (m *committer) Submit(change *Change) {
 }
 
 func (m *committer) commitQueued() {
+	growStack()
 	for {
 		m.link.rt.Yield()
 		changes, weight := m.takeGroup()

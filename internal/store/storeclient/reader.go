@@ -17,22 +17,23 @@ const (
 	maxListings = 6
 	// maxLoads is how many keys one call of the backend reads.
 	maxLoads = 128
+	// leastLoads is how many must wait for a call to begin beside one that is under way. A call costs far more than a key.
+	leastLoads = 32
 )
 
 // reader runs reads on a few goroutines, so that no event loop blocks.
 //
 // mu guards the fields below it. Whoever queues a job starts a goroutine unless the most are running, and a goroutine
-// leaves only when it finds no job that may begin, both under mu. A listing that may not begin waits for one that is
+// leaves only when it finds no job that may begin, both under mu. A job that may not begin waits for one that is
 // running, whose goroutine then looks again. So no job is left without one. A close fails the jobs and does not drop
 // them, so every caller is answered.
 type reader struct {
 	link *link
 
-	mu               sync.Mutex
-	loads            []load
-	loadJobs         int // one is counted for each maxLoads of them
-	listings         container.FIFO[func()]
-	running, listing int
+	mu                        sync.Mutex
+	loads                     []load
+	listings                  container.FIFO[func()]
+	running, listing, loading int
 }
 
 type load struct {
@@ -64,14 +65,17 @@ func (r *reader) room() (reads, listings int) {
 
 // runJobs lets the two sorts of job take turns, so that neither starves.
 func (r *reader) runJobs() {
+	growStack()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	_, listingRoom := r.room()
 	for ran := true; ran; {
 		ran = false
-		if r.loadJobs > 0 {
-			r.loadJobs--
-			r.runUnlocked(r.runLoads)
+		loads := r.takeLoads()
+		if loads != nil {
+			r.loading++
+			r.runUnlocked(func() { r.runLoads(loads) })
+			r.loading--
 			ran = true
 		}
 		if r.listings.Len() > 0 && r.listing < listingRoom {
@@ -95,22 +99,27 @@ func (r *reader) Load(key storage.Key, done func(storage.Record, error)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.loads = append(r.loads, load{key, done})
-	if len(r.loads)%maxLoads == 1 {
-		r.loadJobs++
+	if len(r.loads) == 1 && r.loading == 0 || len(r.loads)%leastLoads == 0 {
 		r.startReader()
 	}
 }
 
-func (r *reader) runLoads() {
-	r.mu.Lock()
+// takeLoads returns nil if they are to wait. The caller holds mu.
+func (r *reader) takeLoads() []load {
 	n := min(len(r.loads), maxLoads)
+	if n == 0 || n < leastLoads && r.loading > 0 {
+		return nil
+	}
 	loads := r.loads[:n:n]
 	r.loads = r.loads[n:]
 	if len(r.loads) == 0 {
 		r.loads = nil
 	}
-	r.mu.Unlock()
+	return loads
+}
 
+func (r *reader) runLoads(loads []load) {
+	n := len(loads)
 	keys := make([]storage.Key, n)
 	for i := range loads {
 		keys[i] = loads[i].key
