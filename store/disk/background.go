@@ -66,7 +66,7 @@ func (b *background) compacted(info pebble.CompactionInfo) {
 // failed hears of a compaction, which holds Pebble's lock, or of the reading of statistics, which holds none and
 // starts again as soon as this returns. A flush only writes, and so never hears of a failure.
 func (b *background) failed(err error) {
-	if b.fs.Err() == nil {
+	if b.fs.Err() == nil && !errors.Is(err, guardfs.ErrClosing) {
 		b.reported.Do(func() {
 			slog.Error("the disk store cannot read one of its files", "dir", b.path, "error", explain(err))
 		})
@@ -83,7 +83,10 @@ func (b *background) failed(err error) {
 }
 
 // stop comes before Pebble's Close.
-func (b *background) stop() { close(b.stopping) }
+func (b *background) stop() {
+	close(b.stopping)
+	b.fs.StopCompactions()
+}
 
 // resume lets Pebble try again after a compaction has failed.
 func (b *background) resume() {

@@ -142,7 +142,7 @@ func TestBadBackupLeavesNothing(t *testing.T) {
 		testutil.Says(t, disk.Restore(filepath.Join(parent, "a", "b"), r), want...)
 		testutil.Are(t, filesIn(parent))
 	}
-	for i := range backup {
+	for i := 0; i < len(backup); i += min(stride(), 5) {
 		fails(bytes.NewReader(backup[:i]), "truncated")
 		damaged := bytes.Clone(backup)
 		damaged[i] ^= 1

@@ -97,36 +97,3 @@ func recordAt(it *pebble.Iterator) (stored, error) {
 	}
 	return value, stored(value).check(it.Key())
 }
-
-// finder looks up keys in a view. Unlike Pebble's Get, it asks the Bloom filters of the last level too, which has most
-// of the keys, and it sets up its search only once.
-type finder struct {
-	view *view
-	it   *pebble.Iterator // once it is needed
-}
-
-// find returns nil if there is no record. The record is valid until the next call.
-func (f *finder) find(key []byte) (stored, error) {
-	if f.it == nil {
-		it, err := f.view.snapshot.NewIter(&pebble.IterOptions{UseL6Filters: true})
-		if err != nil {
-			return nil, explain(err)
-		}
-		f.it = it
-	}
-	if f.it.SeekPrefixGE(key) {
-		return recordAt(f.it)
-	}
-	err := f.it.Error()
-	if err != nil {
-		f.close() // Pebble does not promise that it recovers
-	}
-	return nil, explain(err)
-}
-
-func (f *finder) close() {
-	if f.it != nil {
-		_ = f.it.Close() // find has returned its error
-		f.it = nil
-	}
-}

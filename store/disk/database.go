@@ -25,7 +25,7 @@ type sizes struct {
 	manifest int64  // Open reads all of it
 }
 
-var standardSizes = sizes{memtable: 8 << 20, cache: 48 << 20, manifest: 1 << 20}
+var standardSizes = sizes{memtable: 16 << 20, cache: 64 << 20, manifest: 1 << 20}
 
 type mode int
 
@@ -57,6 +57,8 @@ func openDatabase(fs *guardfs.FS, path string, sizes sizes, mode mode) (*databas
 		CacheSize:           sizes.cache,
 		MemTableSize:        sizes.memtable,
 		MaxManifestFileSize: sizes.manifest,
+		// Compactions begin at half so many overlapping tables. Each rewrites a whole level, since keys are scattered.
+		L0CompactionThreshold: maxOverlap / 2,
 		// Pebble would wait for ever for a compaction that damage stops. keepPace waits instead.
 		L0StopWritesThreshold: math.MaxInt32,
 	}

@@ -4,18 +4,24 @@ import (
 	"context"
 	"encoding/binary"
 	"math"
+	"slices"
 
 	"github.com/vertigo/vertigo/internal/store/storage"
 )
 
 func (b *backend) Get(_ context.Context, keys []storage.Key) ([]storage.Record, error) {
 	records := make([]storage.Record, len(keys))
+	order := make([]int, len(keys))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortFunc(order, func(i, j int) int { return keys[i].Compare(keys[j]) })
 	err := b.read(func(v *view) error {
 		f := finder{view: v}
 		defer f.close()
 		encoded := make([]byte, 0, 128)
-		for i, key := range keys {
-			encoded = appendKey(encoded[:0], key)
+		for _, i := range order {
+			encoded = appendKey(encoded[:0], keys[i])
 			s, err := f.find(encoded)
 			if err != nil {
 				return err

@@ -11,13 +11,17 @@ import (
 // file is one that Pebble appends to, from one goroutine at a time.
 type file struct {
 	vfs.File
-	fs        *FS
-	witnessed bool   // it is a log or a MANIFEST
-	written   prefix // kept up if it is witnessed
-	named     bool   // its entry in the directory has been synced
+	fs           *FS
+	witnessed    bool   // it is a log or a MANIFEST
+	written      prefix // kept up if it is witnessed
+	ofCompaction bool
+	named        bool // its entry in the directory has been synced
 }
 
 func (f *file) Write(p []byte) (int, error) {
+	if f.ofCompaction && f.fs.closing.Load() {
+		return 0, ErrClosing
+	}
 	if isManifest(f.written.name) {
 		f.fs.adoptOrphans()
 	}

@@ -19,11 +19,18 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
+// compactionCategory is what Pebble gives Create for the tables of a compaction.
+const compactionCategory = "pebble-compaction"
+
+// ErrClosing ends a compaction. It is no failure of the file system.
+var ErrClosing = errors.New("the store is closing")
+
 // FS guards one directory, for one opening of Pebble. It is safe for concurrent use.
 type FS struct {
 	vfs.FS
 	dir     string
 	failure atomic.Pointer[error] // set once
+	closing atomic.Bool
 
 	mu      sync.Mutex // guards what follows, and is held while the witness is written
 	witness witness
@@ -103,6 +110,9 @@ func (fs *FS) Committed(version uint64) {
 	fs.writeWitness(latestCopy)
 }
 
+// StopCompactions makes the next write of each fail with [ErrClosing], since Pebble's Close waits for them.
+func (fs *FS) StopCompactions() { fs.closing.Store(true) }
+
 // Close comes after Pebble's. After a failure it frees the room of the tables that were written in vain.
 func (fs *FS) Close() {
 	fs.mu.Lock()
@@ -150,7 +160,7 @@ func isManifest(name string) bool { return strings.HasPrefix(name, "MANIFEST-") 
 func isTable(name string) bool    { return strings.HasSuffix(name, ".sst") }
 
 // openForWriting returns a file that leads nowhere if open fails.
-func (fs *FS) openForWriting(path string, open func() (vfs.File, error)) (vfs.File, error) {
+func (fs *FS) openForWriting(path string, open func() (vfs.File, error)) (*file, error) {
 	f := &file{fs: fs, written: prefix{name: fs.PathBase(path)}}
 	f.witnessed = isLog(f.written.name) || isManifest(f.written.name)
 	fs.change(func() error {
@@ -171,7 +181,7 @@ func (fs *FS) openForWriting(path string, open func() (vfs.File, error)) (vfs.Fi
 // Create implements vfs.FS.
 func (fs *FS) Create(path string, category vfs.DiskWriteCategory) (vfs.File, error) {
 	fs.forget(path)
-	return fs.openForWriting(path, func() (vfs.File, error) {
+	f, err := fs.openForWriting(path, func() (vfs.File, error) {
 		if isTable(path) {
 			fs.mu.Lock()
 			fs.orphans = append(fs.orphans, path)
@@ -179,6 +189,8 @@ func (fs *FS) Create(path string, category vfs.DiskWriteCategory) (vfs.File, err
 		}
 		return fs.FS.Create(path, category)
 	})
+	f.ofCompaction = category == compactionCategory
+	return f, err
 }
 
 // ReuseForWrite implements vfs.FS.
