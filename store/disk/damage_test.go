@@ -109,11 +109,7 @@ func TestDamageInAnyFileNeverGivesAWrongAnswer(t *testing.T) {
 
 // Pebble by itself would take it for the torn end of a crash.
 func TestDamageInTheLastCommitIsRefused(t *testing.T) {
-	fs := holding(t, nil)
-	s := openOn(t, fs)
-	commit(t, s, puts(0, 1)...)
-	files := contents(fs, "/")
-	testutil.OK(t, s.Close())
+	files := script{commits: [][]storage.Write{puts(0, 1)}}.killed(t)
 	for path, content := range files {
 		files[path] = strings.Replace(content, "value-000000", "value-000001", 1)
 	}

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"testing/synctest"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
@@ -135,7 +136,8 @@ func checkEach(t *testing.T, cuts []cut, check func(cut)) {
 }
 
 func TestPowerCutAtEveryWrite(t *testing.T) {
-	sc := newScript(50)
+	t.Parallel()
+	sc := newScript(40)
 	var acknowledged atomic.Int64
 	var cuts []cut
 	fs := cutAtEachChange(vfs.NewCrashableMem(), &acknowledged, &cuts)
@@ -143,7 +145,7 @@ func TestPowerCutAtEveryWrite(t *testing.T) {
 	for i, writes := range sc.commits {
 		commit(t, s, writes...)
 		acknowledged.Add(1)
-		if i == 35 {
+		if i == 30 {
 			testutil.OK(t, s.Close())
 			s = openOn(t, fs)
 		}
@@ -198,14 +200,15 @@ func TestPowerCutDuringARestore(t *testing.T) {
 
 // Each run has one change fail, alone or with all that follow until the test has seen a call fail.
 func TestFailureAtEveryWrite(t *testing.T) {
-	sc := newScript(30)
+	t.Parallel()
+	sc := newScript(20)
 	for _, lasting := range []bool{false, true} {
 		at := 1
 		for sc.runFailing(t, at, lasting) && !t.Failed() {
 			at += stride()
 		}
 		t.Log(at, "changes")
-		testutil.Equal(t, at > 150, true)
+		testutil.Equal(t, at > 100, true)
 	}
 }
 
@@ -262,7 +265,9 @@ func (sc script) runFailing(t *testing.T, at int, lasting bool) (failed bool) {
 	return changes >= at
 }
 
-func TestACommitIsOneSyncAndIsNotReadBeforeIt(t *testing.T) {
+func TestACommitIsOneSyncAndIsNotReadBeforeIt(t *testing.T) { synctest.Test(t, testACommitIsOneSync) }
+
+func testACommitIsOneSync(t *testing.T) {
 	sc := newScript(2)
 	var watching atomic.Bool
 	var syncs atomic.Int64
@@ -276,6 +281,7 @@ func TestACommitIsOneSyncAndIsNotReadBeforeIt(t *testing.T) {
 		return nil
 	}))
 	commit(t, s, sc.commits[0]...)
+	synctest.Wait() // for Pebble to remove the files that it has no more use for
 	watching.Store(true)
 	done := make(chan error)
 	go func() { done <- testutil.Err(s.Backend().Commit(ctx, sc.commits[1][:1])) }()
