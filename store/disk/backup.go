@@ -9,7 +9,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
+	"syscall"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -26,7 +28,7 @@ const (
 // Backup writes to w the records of a store from [Open], as they were at one instant during the call, while commits
 // go on. It fails if a record is damaged. The caller syncs and closes w.
 //
-// It first copies the records to a temporary file in the store's directory, or in [os.TempDir] if that is full. So a
+// It first copies the records to a temporary file in the store's directory, or in [os.TempDir] if that is full or read-only. So a
 // slow w holds up neither commits nor the store's Close. The end of ctx stops it, though not within a call of w.
 //
 // Backup blocks. In a verticle, call it through future.Blocking.
@@ -46,7 +48,7 @@ func backUp(ctx context.Context, from store.Store, w io.Writer) error {
 		return fmt.Errorf("it is a %s store, and not one from disk.Open", from.Backend().Traits().Name)
 	}
 	s, err := b.spool(ctx, b.dir.path)
-	if isFull(err) {
+	if isFull(err) || errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS) {
 		s, err = b.spool(ctx, os.TempDir())
 	}
 	if err != nil {

@@ -147,3 +147,29 @@ func TestADamagedTableIsKeptAndHangsNothing(t *testing.T) {
 	testutil.OK(t, s.Close())
 	testutil.Equal(t, contents(fs, "/")[table] == files[table], true)
 }
+
+func TestATableInThePlaceOfAnotherOfItsSizeIsRefused(t *testing.T) {
+	tableOf := func(record int) (files map[string]string, newest string) {
+		fs := holding(t, nil)
+		s := openOn(t, fs)
+		commit(t, s, storage.Put(key(record), []byte("value")))
+		testutil.OK(t, s.Close())
+		files = contents(fs, "/")
+		for path := range files {
+			if strings.HasSuffix(path, ".sst") {
+				newest = max(newest, path)
+			}
+		}
+		return files, newest
+	}
+	mine, table := tableOf(1)
+	others, other := tableOf(2)
+	testutil.Equal(t, len(others[other]), len(mine[table]))
+	_, err := openOrUntouched(t, with(mine, table, others[other]))
+	testutil.Is(t, err, storage.ErrDamaged)
+}
+
+func TestAMigrationsDraftIsNotTakenForAnEmptyStore(t *testing.T) {
+	_, err := openOrUntouched(t, map[string]string{"/store.db.migrating": "a draft"})
+	testutil.Says(t, err, "store.db is missing")
+}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"math"
+	"strings"
 	"syscall"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -76,6 +77,12 @@ func openDatabase(fs *guardfs.FS, path string, sizes sizes, mode mode) (*databas
 	if fs.Err() != nil {
 		return nil, db.close()
 	}
+	if mode == reading {
+		err = db.checkTables(path, options)
+	}
+	if err != nil {
+		return nil, cmp.Or(db.close(), err)
+	}
 	return db, nil
 }
 
@@ -134,7 +141,8 @@ func explain(err error) error {
 	if err == nil || fromSystem && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	return storage.Damaged("%v", err)
+	cause, _, _ := strings.Cut(err.Error(), "\n") // the rest is Pebble's own
+	return storage.Damaged("%s", cause)
 }
 
 // quietLogger drops Pebble's remarks. Its errors come as events too.

@@ -65,6 +65,8 @@ func prepare(dir *directory, sizes sizes) error {
 	case names.has(restoringFile): // an empty store would pass for the restored one
 		return fmt.Errorf("a restore was interrupted: restore again, or remove %s and %s to begin with an empty store",
 			restoringFile, dataDirectory)
+	case names.has(migratingFile):
+		return storage.Damaged("%s is missing, though %s shows that there was a store", storeFile, migratingFile)
 	case names.has(oldFile):
 		return storage.Damaged("%s is missing, though %s shows that there was a store", storeFile, oldFile)
 	}

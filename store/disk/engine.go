@@ -75,7 +75,7 @@ func openEngine(dir *directory, sizes sizes, past history) (*engine, error) {
 			return nil, errors.Join(err, e.close())
 		}
 	}
-	slog.Warn("the disk store is read-only until its disk takes writes again", "dir", dir.path, "error", e.readOnly)
+	slog.Warn("the disk store is read-only until its disk takes writes again", "dir", dir.path, "error", e.readOnly.Error())
 	return e, nil
 }
 

@@ -22,7 +22,7 @@ func (f *file) Write(p []byte) (int, error) {
 	if f.ofCompaction && f.fs.closing.Load() {
 		return 0, ErrClosing
 	}
-	if isManifest(f.written.name) {
+	if isManifest(f.written.name) && f.fs.Err() == nil { // after a failure the write goes nowhere
 		f.fs.adoptOrphans()
 	}
 	if f.witnessed {
