@@ -35,12 +35,12 @@ type background struct {
 	count   int       // of the times that the slot was freed
 	busy    bool      // the slot is taken
 	denied  bool      // since the slot was taken
-	paused  bool      // a compaction has failed since the last flush
+	paused  bool      // until the first write, or Open would wait for compactions; and from a failed one to the next flush
 	failure error     // of the last compaction
 }
 
 func newBackground(fs *guardfs.FS, path string) *background {
-	b := &background{fs: fs, path: path, stopping: make(chan struct{})}
+	b := &background{fs: fs, path: path, stopping: make(chan struct{}), paused: true}
 	b.ended.L = &b.mu
 	b.flushed.Store(true)
 	return b

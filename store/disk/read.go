@@ -9,13 +9,19 @@ import (
 	"github.com/vertigo/vertigo/internal/store/storage"
 )
 
-func (b *backend) Get(_ context.Context, keys []storage.Key) ([]storage.Record, error) {
-	records := make([]storage.Record, len(keys))
-	order := make([]int, len(keys))
+// inOrder returns the places of n keys, by key. Pebble then begins each search near the end of the last.
+func inOrder(n int, keyAt func(int) *storage.Key) []int {
+	order := make([]int, n)
 	for i := range order {
 		order[i] = i
 	}
-	slices.SortFunc(order, func(i, j int) int { return keys[i].Compare(keys[j]) })
+	slices.SortFunc(order, func(i, j int) int { return keyAt(i).Compare(*keyAt(j)) })
+	return order
+}
+
+func (b *backend) Get(_ context.Context, keys []storage.Key) ([]storage.Record, error) {
+	records := make([]storage.Record, len(keys))
+	order := inOrder(len(keys), func(i int) *storage.Key { return &keys[i] })
 	err := b.read(func(v *view) error {
 		f := finder{view: v}
 		defer f.close()

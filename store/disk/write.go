@@ -21,7 +21,7 @@ func (b *backend) Commit(_ context.Context, writes []storage.Write) (uint64, err
 		c.keys = make([]byte, 0, len(writes)*usualKey)
 		c.added.keys = make([][]byte, 0, len(writes))
 		key := make([]byte, 0, usualKey)
-		for i := range writes {
+		for _, i := range inOrder(len(writes), func(i int) *storage.Key { return &writes[i].Key }) {
 			key = appendKey(key[:0], writes[i].Key)
 			err := c.write(key, &writes[i])
 			if err != nil {
