@@ -69,16 +69,21 @@ func (r *reader) runJobs() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	_, listingRoom := r.room()
+	hasLoaded := false
 	for ran := true; ran; {
 		ran = false
-		loads := r.takeLoads()
-		if loads != nil {
+		loads := r.takeLoads(hasLoaded)
+		hasLoaded = loads != nil
+		if hasLoaded {
 			r.loading++
 			r.runUnlocked(func() { r.runLoads(loads) })
 			r.loading--
 			ran = true
 		}
 		if r.listings.Len() > 0 && r.listing < listingRoom {
+			if len(r.loads) > 0 { // which may have waited for this goroutine
+				r.startReader()
+			}
 			r.listing++
 			r.runUnlocked(r.listings.Pop())
 			r.listing--
@@ -104,10 +109,10 @@ func (r *reader) Load(key storage.Key, done func(storage.Record, error)) {
 	}
 }
 
-// takeLoads returns nil if they are to wait. The caller holds mu.
-func (r *reader) takeLoads() []load {
+// takeLoads returns nil if they are to wait, which is only until some call ends. The caller holds mu.
+func (r *reader) takeLoads(hasLoaded bool) []load {
 	n := min(len(r.loads), maxLoads)
-	if n == 0 || n < leastLoads && r.loading > 0 {
+	if n == 0 || n < leastLoads && r.loading > 0 && !hasLoaded {
 		return nil
 	}
 	loads := r.loads[:n:n]
