@@ -31,7 +31,7 @@ type Server struct {
 	set     *settings // constant once Start has returned
 	dir     *dataDir
 	url     string
-	cancel  context.CancelFunc
+	cancel  *context.CancelFunc // a pointer, so that Server stays comparable
 	stopped chan struct{}
 
 	// Only supervise writes these, once Start has returned.
@@ -87,7 +87,7 @@ func start(dir string, opts []Option) (*Server, error) {
 	set.options.JetStreamMaxStore = first.maxStore
 
 	ctx, cancel := context.WithCancel(context.Background())
-	s.cancel = cancel
+	s.cancel = &cancel
 	go s.supervise(ctx)
 	return s, nil
 }
@@ -142,7 +142,7 @@ func (s *Server) Err() error {
 
 // Close stops the server and blocks until it has. Closing again does nothing.
 func (s *Server) Close() error {
-	s.cancel()
+	(*s.cancel)()
 	<-s.stopped
 	return s.dir.release()
 }
