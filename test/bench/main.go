@@ -39,6 +39,8 @@ func sections() []section {
 	return []section{
 		{workloadNames(), runWorkloads},
 		{[]string{"neighbour"}, runNeighbour},
+		{[]string{"sleepers"}, runSleepers},
+		{[]string{"bystander"}, runBystander},
 		{[]string{"latency"}, runLatency},
 		{[]string{"metrics"}, runMetrics},
 		{[]string{"footprint"}, runFootprint},

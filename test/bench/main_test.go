@@ -25,7 +25,7 @@ func TestEveryWorkloadRunsAndCounts(t *testing.T) {
 	if err := run(&out, opts); err != nil {
 		t.Fatal(err)
 	}
-	for _, name := range slices.Concat(workloadNames(), storeWorkloadNames(), []string{"growth", "overload"}) {
+	for _, name := range slices.Concat(workloadNames(), storeWorkloadNames(), []string{"growth", "overload", "sleepers", "bystander"}) {
 		if !strings.Contains(out.String(), name) {
 			t.Errorf("the report lacks %s:\n%s", name, &out)
 		}

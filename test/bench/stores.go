@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/vertigo/vertigo"
 	"github.com/vertigo/vertigo/deploy"
@@ -33,7 +34,7 @@ var (
 	brokerCounts = map[string]int{postgresStore: 1, jetStreamStore: 1, replicatedStore: 3}
 )
 
-// storeWorkloads measure stored work. Each runs on its usual stores, unless -store names others.
+// storeWorkloads need a store or its servers. Each runs on its usual stores, unless -store names others.
 var storeWorkloads = []struct {
 	name  string
 	usual []string
@@ -46,6 +47,7 @@ var storeWorkloads = []struct {
 	{"heap", singleStores, runHeap},
 	{"kinds", singleStores, runIdleKinds},
 	{"pgx", []string{postgresStore}, runPgx},
+	{"sql", []string{postgresStore}, runSQL},
 }
 
 func storeWorkloadNames() []string {
@@ -59,9 +61,7 @@ func storeWorkloadNames() []string {
 func runStoreWorkloads(out io.Writer, opts options) error {
 	for _, name := range storeNames {
 		err := runOnStore(out, opts, name)
-		if errors.Is(err, testpostgres.ErrNotInstalled) && len(opts.stores) == 0 {
-			fmt.Fprintln(out, "stored work on PostgreSQL is not measured:", err)
-		} else if err != nil {
+		if err != nil {
 			return err
 		}
 	}
@@ -71,6 +71,7 @@ func runStoreWorkloads(out io.Writer, opts options) error {
 // runOnStore starts the store's servers once, and only if a workload needs them.
 func runOnStore(out io.Writer, opts options, name string) error {
 	chosen := storeWorkloads[:0:0]
+	var names []string
 	for _, w := range storeWorkloads {
 		stores := opts.stores
 		if len(stores) == 0 {
@@ -78,12 +79,13 @@ func runOnStore(out io.Writer, opts options, name string) error {
 		}
 		if opts.wants(w.name) && slices.Contains(stores, name) {
 			chosen = append(chosen, w)
+			names = append(names, w.name)
 		}
 	}
 	if len(chosen) == 0 {
 		return nil
 	}
-	return withServers(name, func(s *servers) error {
+	err := withServers(name, func(s *servers) error {
 		for _, w := range chosen {
 			err := w.run(out, opts, s)
 			if err != nil {
@@ -92,6 +94,11 @@ func runOnStore(out io.Writer, opts options, name string) error {
 		}
 		return nil
 	})
+	if errors.Is(err, testpostgres.ErrNotInstalled) && len(opts.stores) == 0 {
+		fmt.Fprintf(out, "skipped %s on PostgreSQL: %v\n", strings.Join(names, ", "), err)
+		return nil
+	}
+	return err
 }
 
 // servers are what one sort of store needs.

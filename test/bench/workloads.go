@@ -99,6 +99,8 @@ type contender interface {
 	skew(*trial)
 	// probe starts an actor that passes what it is sent to seen.
 	probe(t *trial, seen func(*ball)) (send func(*ball))
+	// scatter starts an actor for each handler, and a sender. On send, the sender gives each a ball, in order.
+	scatter(t *trial, handlers []func(*ball)) (send func())
 	close() error
 }
 
@@ -128,11 +130,13 @@ type entrant struct {
 	make func() (contender, error)
 }
 
+const oneGroup = "one-group"
+
 var contenders = []entrant{
 	{"channels", newChannels},
 	{"protoactor", newStock},
 	{"vertigo", func() (contender, error) { return newVerticles("") }},
-	{"one-group", func() (contender, error) { return newVerticles("bench") }},
+	{oneGroup, func() (contender, error) { return newVerticles("bench") }},
 }
 
 func workloadNames() []string {
