@@ -37,6 +37,7 @@ func defaults() core.Settings {
 
 // WithEventLoops sets the number of event loops, up to 65,536. The default is twice GOMAXPROCS.
 // Unless [WithPlacement] is given too it means scheduler.Pinned, so that the program can know who shares a loop.
+// With scheduler.Balanced it is the least number, since loops are added while others are blocked.
 func WithEventLoops(n int) Option {
 	return func(s *core.Settings) error {
 		s.Loops = n

@@ -25,7 +25,7 @@ func (s *loops) runHere(box *executor.Mailbox) {
 	l.resume()
 }
 
-func (l *loop) nextForBorrower(unfinished *executor.Mailbox) (box *executor.Mailbox) {
+func (l *loop) nextGuest(unfinished *executor.Mailbox) (box *executor.Mailbox) {
 	if unfinished != nil {
 		l.pushBalanced(unfinished)
 	}

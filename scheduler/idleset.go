@@ -3,6 +3,8 @@ package scheduler
 import (
 	"sync"
 	"sync/atomic"
+
+	"github.com/vertigo/vertigo/internal/container"
 )
 
 // A loop is idle or awake, and an awake one may be searching: looking for work that is not in its own queues.
@@ -19,11 +21,19 @@ import (
 type idleSet struct {
 	searching atomic.Int32
 	wanted    atomic.Bool
-	listed    atomic.Int32 // the length of stack; written under mu
+	listed    atomic.Int32 // how many loops the stacks have; written under mu
 
-	// A loop that is woken by name stays in the stack until it is found there, so that pinned work takes no lock.
-	mu    sync.Mutex
-	stack []*loop // the last to fall idle is the first woken, so few are in use
+	// The last loop to fall idle is the first woken, so few are in use, and added ones can end. A loop that is woken by
+	// name stays in its stack until it is found there, so that pinned work takes no lock.
+	mu              sync.Mutex
+	standing, added container.List[*loop]
+}
+
+func (s *idleSet) stackOf(l *loop) *container.List[*loop] {
+	if l.added != nil {
+		return &s.added
+	}
+	return &s.standing
 }
 
 // add makes a loop idle.
@@ -35,10 +45,19 @@ func (s *idleSet) add(l *loop) {
 	}
 	s.mu.Lock()
 	if !l.listed.Swap(true) {
-		s.stack = append(s.stack, l)
-		s.listed.Store(int32(len(s.stack)))
+		s.stackOf(l).PushFront(&l.idleLink, l)
+		s.listed.Add(1)
 	}
 	s.mu.Unlock()
+}
+
+// remove forgets an awake loop that has ended.
+func (s *idleSet) remove(l *loop) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.added.Remove(&l.idleLink) {
+		s.listed.Add(-1)
+	}
 }
 
 // claim makes a loop awake, and reports false if it already was.
@@ -85,16 +104,21 @@ func (s *idleSet) stopSearching() (wanted bool) {
 	return s.wanted.Load() && s.wanted.Swap(false)
 }
 
-// pop claims the topmost loop of the stack that is still idle, or returns nil. The caller holds mu.
+// pop claims the topmost loop that is still idle, a standing one if it can, or returns nil. The caller holds mu.
 func (s *idleSet) pop() *loop {
-	for last := len(s.stack) - 1; last >= 0; last-- {
-		l := s.stack[last]
-		s.stack = s.stack[:last]
-		s.listed.Store(int32(last))
+	for {
+		l := s.standing.First()
+		if l == nil {
+			l = s.added.First()
+		}
+		if l == nil {
+			return nil
+		}
+		s.stackOf(l).Remove(&l.idleLink)
+		s.listed.Add(-1)
 		l.listed.Store(false)
 		if s.claim(l) {
 			return l
 		}
 	}
-	return nil
 }

@@ -6,12 +6,13 @@ import (
 	"runtime"
 	"sync/atomic"
 
+	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/executor"
 )
 
 const (
 	loopSlice = 64
-	// sharedBatch is how many mailboxes a loop takes from the shared queue at once.
+	// sharedBatch is how many mailboxes a loop takes from the shared queue at once, unless tasks are known to block.
 	sharedBatch = 32
 	// shareEvery is how many tasks a loop runs before it offers its processor to other goroutines. Go would let a
 	// busy loop keep one for 10 ms, and there are more loops than processors.
@@ -27,6 +28,8 @@ const (
 //	parked      with nothing found, it is in the idleSet and waits on wake
 //	ended       in place of parked, once the loops are closed; a later task starts it again, so none is refused
 //
+// That is a standing loop. One that was added while others were blocked ends for good: see addedLoops.
+//
 // A mailbox in ready needs no wake-up, since the loop is awake and parks only when that is empty; if the loop is
 // stuck in a task, the monitor moves it. One in pinnedInbox or the shared queue is put there before its sender
 // looks for an idle loop, and the loop looks at both after it has become idle: see idleSet.
@@ -41,12 +44,14 @@ type loop struct {
 	searching         bool
 	parked            bool              // a goroutine waits on wake
 	borrowed          bool              // see loops.runHere
-	guest             *executor.Mailbox // the mailbox that the borrower runs
+	guest             *executor.Mailbox // the mailbox that the borrower runs, or an added loop's first
 	sharedAt          uint64            // the lane's count of tasks when the loop last let other goroutines run
 	askedAt, askAfter uint64            // the lane's count of tasks when the loop last woke another loop for quick mailboxes, and the least gap
 	sharedWasLast     bool              // the last slice was of a lone mailbox from the shared queue, which may go first only every other slice
 	fibers            executor.Fibers
 	loops             *loops
+	added             *addition // nil for a standing loop
+	name              string
 	role              executor.Role
 	wake              chan struct{}
 	started           bool
@@ -56,6 +61,8 @@ type loop struct {
 	_     cacheLine
 
 	idle, listed atomic.Bool // see idleSet
+	idleLink     container.Link[*loop]
+	watched      atomic.Bool // see monitor
 	pinnedInbox  sharedQueue
 	busy         stopwatch
 	watch        watch  // the watchdog owns it
@@ -67,39 +74,67 @@ type cacheLine [64]byte
 
 // Next implements executor.Driver.
 func (l *loop) Next(unfinished *executor.Mailbox) *executor.Mailbox {
-	if l.borrowed {
-		return l.nextForBorrower(unfinished)
+	if l.borrowed || l.guest != nil {
+		return l.nextGuest(unfinished)
+	}
+	if l.added != nil && l.endsTrial(unfinished) {
+		return nil
 	}
 	box := l.nextQueued(unfinished)
 	for box == nil {
-		if box = l.search(); box != nil {
+		box = l.search()
+		if box != nil {
 			break
 		}
 		l.lane.Idle()
-		if l.loops.closed.Load() {
+		if l.loops.closed.Load() || l.becomeIdle(true) && !l.park() {
 			return nil
-		}
-		if l.becomeIdle(true) {
-			<-l.wake
 		}
 		box = l.nextQueued(nil)
 	}
-	if l.searching {
-		l.searching = false
-		if l.loops.idle.stopSearching() {
-			l.loops.wakeOne()
-		}
-	}
+	l.stopSearching()
 	if !l.ready.empty() {
-		l.loops.monitor.start()
+		l.loops.monitor.watch(l)
 		if box.Slow() || l.mayAskForHelp() {
-			l.loops.wakeOne()
+			l.askForHelp(box.Slow())
 		}
 	}
 	if !l.loops.shared.empty() {
 		l.loops.wakeOne()
 	}
 	return box
+}
+
+// park waits to be woken, and reports false if the loop is to end instead.
+func (l *loop) park() bool {
+	if l.added != nil {
+		return l.parkAdded()
+	}
+	<-l.wake
+	return true
+}
+
+func (l *loop) stopSearching() {
+	if !l.searching {
+		return
+	}
+	l.searching = false
+	if l.loops.idle.stopSearching() {
+		l.loops.wakeOne()
+	}
+}
+
+// askForHelp has other loops take ready mailboxes. Where tasks block, a thief would only strand half of them behind
+// its own slow slice, so they all go where each finds a loop for itself.
+func (l *loop) askForHelp(slow bool) {
+	blocking := slow && l.loops.added.len() > 0
+	if !blocking && l.added == nil {
+		l.loops.wakeOne()
+		return
+	}
+	var boxes executor.MailboxList
+	l.ready.steal(&boxes, blocking)
+	l.loops.pushAllShared(&boxes)
 }
 
 // mayAskForHelp spaces out the wake-ups for quick mailboxes. One costs as much as a hundred quick tasks, and a
@@ -129,7 +164,11 @@ func (l *loop) nextQueued(unfinished *executor.Mailbox) *executor.Mailbox {
 				l.loops.shared.push(taken.Pop())
 			}
 		}
-		l.loops.shared.take(&taken, min(sharedBatch, l.ready.room()))
+		batch := sharedBatch
+		if l.loops.added.len() > 0 {
+			batch = 1
+		}
+		l.loops.shared.take(&taken, min(batch, l.ready.room()))
 		if taken.Len() == 1 && (sharedFirst || unfinished == nil && l.pinned.Len() == 0 && l.ready.empty()) {
 			l.sharedWasLast = true
 			if unfinished != nil {
@@ -184,10 +223,10 @@ func (l *loop) pushAll(boxes *executor.MailboxList) {
 	}
 }
 
-// search steals half of another loop's ready mailboxes, and returns the first or nil.
+// search steals half of a standing loop's ready mailboxes, and returns the first or nil.
 func (l *loop) search() *executor.Mailbox {
 	others := l.loops.startedLoops()
-	if !l.loops.balanced || len(others) == 1 {
+	if !l.loops.balanced || len(others) == 1 && others[0] == l {
 		return nil
 	}
 	var stolen executor.MailboxList

@@ -12,7 +12,8 @@ type Placement uint8
 
 const (
 	// Balanced lets an instance move between its slices: to follow whoever sends to it, to share out work, or to
-	// get away from a loop that is blocked. Its tasks still run one at a time, in order.
+	// get away from a loop that is blocked. Its tasks still run one at a time, in order. Loops are added while others
+	// are blocked, so a task that blocks holds up only its own instance.
 	Balanced Placement = iota
 	// Pinned deals each instance a loop in rotation, which it keeps for life.
 	Pinned
@@ -55,17 +56,19 @@ func (d *dealtTo) Home() *executor.Lane { return d.home }
 
 // Ready puts the mailbox on its sender's loop, and wakes nobody unless the sender is slow to finish.
 func (d *dealtTo) Ready(box *executor.Mailbox, from *executor.Lane) {
+	var l *loop
 	if from != nil {
-		if l, ok := from.Driver().(*loop); ok && l.loops == d.loops {
-			l.pushBalanced(box)
-			d.loops.monitor.start()
-			if from.Slow() {
-				d.loops.wakeOne()
-			}
-			return
-		}
+		l, _ = from.Driver().(*loop)
 	}
-	d.loops.pushShared(box)
+	if l == nil || l.loops != d.loops || l.added != nil && from.Slow() {
+		d.loops.pushShared(box)
+		return
+	}
+	l.pushBalanced(box)
+	d.loops.monitor.watch(l)
+	if from.Slow() {
+		d.loops.wakeOne()
+	}
 }
 
 func (d *dealtTo) RunHere(box *executor.Mailbox) { d.loops.runHere(box) }

@@ -60,7 +60,7 @@ func newScheduler(rt *core.Runtime) core.Scheduler {
 
 func (s *scheduler) collect(into *core.Collection) {
 	for _, l := range s.loopsInUse() {
-		into.Loops = append(into.Loops, core.LoopStats{Name: l.role.Name(), Lane: &l.lane, Busy: l.busy.read(l)})
+		into.Loops = append(into.Loops, core.LoopStats{Name: l.name, Added: l.added != nil, Lane: &l.lane, Busy: l.busy.read(l)})
 	}
 	for _, p := range s.pools() {
 		into.Pools = append(into.Pools, stats.Pool(p.stats()))
@@ -116,10 +116,12 @@ func (s *scheduler) ReleaseLoopGroup(name string) {
 
 // loopsInUse leaves out the groups' loops that no group has been dealt.
 func (s *scheduler) loopsInUse() []*loop {
-	if dealt := min(s.groupLoops.dealt.Load(), uint64(len(s.groupLoops.all))); dealt > 0 && s.groupLoops != s.loops {
-		return slices.Concat(s.loops.all, s.groupLoops.all[:dealt])
+	var ofGroups []*loop
+	if s.groupLoops != s.loops {
+		dealt := min(s.groupLoops.dealt.Load(), uint64(len(s.groupLoops.all)))
+		ofGroups = s.groupLoops.all[:dealt]
 	}
-	return s.loops.all
+	return slices.Concat(s.loops.all, ofGroups, s.loops.added.list())
 }
 
 // dealLoop takes the next loop in rotation.

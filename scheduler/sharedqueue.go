@@ -13,6 +13,7 @@ type sharedQueue struct {
 
 	mu    sync.Mutex
 	boxes executor.MailboxList
+	takes uint32
 }
 
 func (q *sharedQueue) empty() bool { return !q.filled.Load() }
@@ -26,9 +27,19 @@ func (q *sharedQueue) push(box *executor.Mailbox) {
 	q.mu.Unlock()
 }
 
+func (q *sharedQueue) pushAll(boxes *executor.MailboxList) {
+	q.mu.Lock()
+	for boxes.Len() > 0 {
+		q.boxes.Push(boxes.Pop())
+	}
+	q.filled.Store(q.boxes.Len() > 0)
+	q.mu.Unlock()
+}
+
 // take moves up to limit mailboxes, oldest first.
 func (q *sharedQueue) take(into *executor.MailboxList, limit int) {
 	q.mu.Lock()
+	q.takes++
 	for range min(limit, q.boxes.Len()) {
 		into.Push(q.boxes.Pop())
 	}
@@ -36,4 +47,11 @@ func (q *sharedQueue) take(into *executor.MailboxList, limit int) {
 		q.filled.Store(false)
 	}
 	q.mu.Unlock()
+}
+
+// countTakes returns how many times take has been called. The count wraps around.
+func (q *sharedQueue) countTakes() uint32 {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.takes
 }

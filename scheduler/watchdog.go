@@ -28,6 +28,8 @@ type Blocked struct {
 const (
 	checksPerLimit = 4
 	minCheckPeriod = time.Millisecond
+	// maxLogged is how many tasks one check logs with their stacks. A database that stalls can block thousands.
+	maxLogged = 16
 )
 
 // watchdog samples the loops and pools. Tasks read no clock: it notices that one has not changed.
@@ -114,7 +116,7 @@ func (w *watchdog) run() {
 
 func (w *watchdog) check(now time.Time) []overdue {
 	var found []overdue
-	look := func(t *watch, role executor.Role, limit time.Duration, owner *core.Context, goroutine int64, same bool) {
+	look := func(t *watch, where string, limit time.Duration, owner *core.Context, goroutine int64, same bool) {
 		if !same || !t.seen {
 			*t = watch{seen: true, since: now} // without limit, which may be that of the task before
 			return
@@ -123,7 +125,7 @@ func (w *watchdog) check(now time.Time) []overdue {
 		if running < limit {
 			return
 		}
-		o := overdue{Blocked{Where: role.Name(), For: running, Limit: limit}, owner, goroutine, t, running >= t.nextReport}
+		o := overdue{Blocked{Where: where, For: running, Limit: limit}, owner, goroutine, t, running >= t.nextReport}
 		if o.reportNow {
 			t.nextReport = 2 * running
 		}
@@ -134,7 +136,7 @@ func (w *watchdog) check(now time.Time) []overdue {
 	}
 	for _, l := range w.scheduler.loopsInUse() {
 		owner, goroutine, same := probe(&l.lane)
-		look(&l.watch, l.role, taskLimit(owner, w.scheduler.rt.LoopTaskLimit), owner, goroutine, same)
+		look(&l.watch, l.name, taskLimit(owner, w.scheduler.rt.LoopTaskLimit), owner, goroutine, same)
 	}
 	for _, p := range w.scheduler.pools() {
 		for _, j := range p.runningJobs() {
@@ -143,7 +145,7 @@ func (w *watchdog) check(now time.Time) []overdue {
 			if j.lane != nil {
 				limit = taskLimit(owner, limit)
 			}
-			look(&j.watch, p.role, limit, owner, goroutine, same)
+			look(&j.watch, p.role.Name(), limit, owner, goroutine, same)
 		}
 	}
 	return found
@@ -178,28 +180,39 @@ func (j *job) probe() (owner *core.Context, goroutine int64, same bool) {
 
 func (w *watchdog) report(found []overdue) {
 	rt := w.scheduler.rt
+	due := 0
 	for _, o := range found {
-		o.Stack = o.watch.block.stack
 		if !o.reportNow {
 			continue
 		}
-		if rt.OnBlocked == nil {
+		due++
+		o.Stack = o.watch.block.stack
+		switch {
+		case rt.OnBlocked != nil:
+			w.callHandler(o.Blocked)
+		case due <= maxLogged:
 			rt.Logger.Warn("a task is blocking its goroutine", "where", o.Where, "verticle", o.Verticle,
 				"deployment", o.DeploymentID, "for", o.For, "limit", o.Limit, "stack", o.Stack)
-			continue
 		}
-		// On a goroutine of its own, so that not even Goexit in the handler ends the watchdog.
-		returned := make(chan struct{})
-		rt.Go(watchdogRole, func() {
-			new(core.Helper).Enter(rt, false)
-			defer core.Leave()
-			core.Guard(func() { rt.OnBlocked(stats.Blocked(o.Blocked)) }, func(panicked error) {
-				defer close(returned)
-				if panicked != nil {
-					rt.Root().Report(panicked)
-				}
-			})
-		})
-		<-returned
 	}
+	if rt.OnBlocked == nil && due > maxLogged {
+		rt.Logger.Warn("more tasks are blocking their goroutines", "count", due-maxLogged)
+	}
+}
+
+// callHandler uses a goroutine of its own, so that not even Goexit in the handler ends the watchdog.
+func (w *watchdog) callHandler(blocked Blocked) {
+	rt := w.scheduler.rt
+	returned := make(chan struct{})
+	rt.Go(watchdogRole, func() {
+		new(core.Helper).Enter(rt, false)
+		defer core.Leave()
+		core.Guard(func() { rt.OnBlocked(stats.Blocked(blocked)) }, func(panicked error) {
+			defer close(returned)
+			if panicked != nil {
+				rt.Root().Report(panicked)
+			}
+		})
+	})
+	<-returned
 }

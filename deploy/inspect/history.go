@@ -28,7 +28,7 @@ type sample struct {
 	DeadLetters uint64    `json:"deadLetters"`
 	Backlog     int       `json:"backlog"`
 
-	busy []time.Duration // by loop
+	busy map[string]time.Duration // by loop; only the last two samples keep it
 }
 
 // losses are an address's refusals and dead letters, and when each count last grew.
@@ -106,14 +106,19 @@ func (h *history) record() {
 		}
 	}}
 	h.rt.Collect(&collected)
-	s := sample{time.Now(), total.Handled, total.Refused, h.rt.DeadLetters.Log.Total(), total.Backlog,
-		convert(collected.Loops, func(l core.LoopStats) time.Duration { return l.Busy })}
+	s := sample{time.Now(), total.Handled, total.Refused, h.rt.DeadLetters.Log.Total(), total.Backlog, map[string]time.Duration{}}
+	for _, l := range collected.Loops {
+		s.busy[l.Name] = l.Busy
+	}
 
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	samples := append(h.recorded.samples, s)
 	for len(samples) > 2 && s.At.Sub(samples[1].At) >= historySpan { // a rate needs the sample before it
 		samples = slices.Delete(samples, 0, 1)
+	}
+	if len(samples) > 2 {
+		samples[len(samples)-3].busy = nil
 	}
 	h.recorded.samples, h.recorded.losses = samples, lost
 }
@@ -138,13 +143,14 @@ func (h *history) read() recorded {
 }
 
 // load returns the share of the last period for which a loop had work.
-func (p recorded) load(loop int) float64 {
+func (p recorded) load(loop string) float64 {
 	n := len(p.samples)
 	if n < 2 || !p.closedAt.IsZero() {
 		return 0
 	}
 	before, now := p.samples[n-2], p.samples[n-1]
-	if loop >= min(len(before.busy), len(now.busy)) || !now.At.After(before.At) {
+	_, sampled := now.busy[loop]
+	if !sampled || !now.At.After(before.At) {
 		return 0
 	}
 	return min(1, float64(now.busy[loop]-before.busy[loop])/float64(now.At.Sub(before.At)))

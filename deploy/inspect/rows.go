@@ -132,8 +132,8 @@ type loadRow struct {
 }
 
 func (m *model) addLoads(p recorded) {
-	for i, l := range m.Loops {
-		m.places = append(m.places, loadRow{Name: l.Name, Load: p.load(i), Queued: l.Queued})
+	for _, l := range m.Loops {
+		m.places = append(m.places, loadRow{Name: l.Name, Load: p.load(l.Name), Queued: l.Queued})
 	}
 	for _, pool := range m.Pools {
 		m.places = append(m.places, loadRow{Name: "pool-" + pool.Name, Load: float64(pool.Running) / float64(max(pool.Size, 1)), Queued: pool.Queued, Pool: &pool})

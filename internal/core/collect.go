@@ -56,8 +56,10 @@ func (s *Collection) AddMailbox(port *executor.Port, h stats.Mailbox) {
 // LoopStats are one event loop's.
 type LoopStats struct {
 	Name string
-	Lane *executor.Lane
-	Busy time.Duration
+	// Added is set for a loop that stands in while others are blocked, and will end.
+	Added bool
+	Lane  *executor.Lane
+	Busy  time.Duration
 }
 
 // Generation is the instances of one group.

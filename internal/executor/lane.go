@@ -45,6 +45,7 @@ type Lane struct {
 	holder  atomic.Int64 // its goroutine id, or 0
 	running atomic.Pointer[Owner]
 	flags   atomic.Uint32
+	retired atomic.Bool
 
 	// The holder owns these.
 	fiber                *Fiber
@@ -91,6 +92,9 @@ func (l *Lane) Idle() {
 		l.fiber.owner, l.fiber.task = nil, Task{}
 	}
 }
+
+// Retire says that the lane will run no more slices.
+func (l *Lane) Retire() { l.retired.Store(true) }
 
 // Ran returns how many tasks the lane's finished slices have run.
 func (l *Lane) Ran() uint64 { return l.ran }

@@ -77,8 +77,14 @@ func NewMailbox(scheduler Scheduler) *Mailbox {
 // Home returns the lane that the mailbox was dealt.
 func (m *Mailbox) Home() *Lane { return m.scheduler.Home() }
 
-// Lane returns the lane of the mailbox's latest slice.
-func (m *Mailbox) Lane() *Lane { return m.lane.Load() }
+// Lane returns the lane of the mailbox's latest slice, or its home if that lane has retired.
+func (m *Mailbox) Lane() *Lane {
+	l := m.lane.Load()
+	if l.retired.Load() {
+		return m.Home()
+	}
+	return l
+}
 
 // Slow reports whether the mailbox's slices take longer than waking a lane does. The caller has the mailbox.
 func (m *Mailbox) Slow() bool { return m.slow }

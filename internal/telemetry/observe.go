@@ -60,6 +60,7 @@ var (
 		{"vertigo.restarts", "{restart}", "Restarts of instances.", true, func(w runtimeStats) int64 { return int64(w.rt.Restarts.Load()) }},
 		{"vertigo.panics", "{panic}", "Panics and failures of background work.", true,
 			func(w runtimeStats) int64 { return int64(w.rt.Panics.Total()) }},
+		{"vertigo.loops.added", "{loop}", "Event loops that stand in while others are blocked.", false, runtimeStats.addedLoops},
 		{"vertigo.blocked", "{task}", "Tasks that are over their time limit.", false, func(w runtimeStats) int64 { return int64(len(w.collected.Stuck)) }},
 	}
 )
@@ -67,6 +68,15 @@ var (
 type runtimeStats struct {
 	rt        *core.Runtime
 	collected *core.Collection
+}
+
+func (s runtimeStats) addedLoops() (n int64) {
+	for _, l := range s.collected.Loops {
+		if l.Added {
+			n++
+		}
+	}
+	return n
 }
 
 func (s runtimeStats) instances() (n int64) {
@@ -199,10 +209,18 @@ func (o *observer) read() (readings []reading) {
 	for _, server := range s.Servers {
 		add(readingsOf(o, serverMetrics, server, o.metrics.server(server.Address, server.Protocol)))
 	}
+	queuedOnAdded := 0 // in one series, since added loops are many and their names never come again
 	for _, l := range s.Loops {
+		if l.Added {
+			queuedOnAdded += s.Queued[l.Lane]
+			continue
+		}
 		name, busy := metric.WithAttributes(attribute.String("vertigo.loop.name", l.Name)), l.Busy.Seconds()
 		add(readingsOf(o, loopMetrics, s.Queued[l.Lane], name))
 		add([]reading{{true, func(to metric.Observer) { to.ObserveFloat64(o.busy, busy, name) }}})
+	}
+	if queuedOnAdded > 0 {
+		add(readingsOf(o, loopMetrics, queuedOnAdded, metric.WithAttributes(attribute.String("vertigo.loop.name", "loop-added"))))
 	}
 	return readings
 }
