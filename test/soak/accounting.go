@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/vertigo/vertigo"
 	"github.com/vertigo/vertigo/eventbus"
@@ -14,7 +15,8 @@ import (
 type ticket struct {
 	sender, number int
 	panics, waits  bool
-	hasty          bool // its timeout is meant to pass
+	hasty          bool          // its timeout is meant to pass
+	blocks         time.Duration // how long a blocker is to block
 	outstanding    atomic.Int32
 }
 

@@ -32,6 +32,9 @@ const (
 	lockedVisit
 	bridgeAnswered
 	eventStreamed
+	blockedInSleep
+	blockedOnMutex
+	blockedOnChannel
 	eventKinds
 )
 
@@ -58,6 +61,9 @@ var eventNames = [eventKinds]string{
 	lockedVisit:        "additions to a stored counter under a lock",
 	bridgeAnswered:     "requests over the bridge that called HTTP",
 	eventStreamed:      "server-sent events",
+	blockedInSleep:     "tasks blocked in time.Sleep",
+	blockedOnMutex:     "tasks blocked on a mutex that another instance held",
+	blockedOnChannel:   "tasks blocked on a channel",
 }
 
 type eventCounts [eventKinds]atomic.Int64

@@ -1,7 +1,8 @@
 // Soak runs runtimes, one after another and under each placement in turn, with mixed traffic, overload, panics,
-// replacements, undeploys, stalled clients, entities with backlogs of slow and failing work, shared data on the same
-// disk store, the bridge and streams of events, and closes each in the middle of it. It fails unless every message and
-// turn is accounted for, all other work has a result or is logged as cancelled, and no goroutine is left.
+// replacements, undeploys, handlers that block, stalled clients, entities with backlogs of slow and failing work,
+// shared data on the same disk store, the bridge and streams of events, and closes each in the middle of it. It fails
+// unless every message and turn is accounted for, all other work has a result or is logged as cancelled, and no
+// goroutine is left.
 //
 //	go run -race ./test/soak -for 10m
 package main

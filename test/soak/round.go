@@ -32,9 +32,11 @@ type round struct {
 	client                             *http.Client
 	workers                            []*deploy.Deployment
 	fronts, readers, serials, cashiers *deploy.Deployment
+	blockers                           *deploy.Deployment
 
-	traffic sync.WaitGroup
-	open    sync.RWMutex // held for reading by a publish, which the close waits for
+	obstacles obstacles
+	traffic   sync.WaitGroup
+	open      sync.RWMutex // held for reading by a publish, which the close waits for
 }
 
 func runRound(b *accounting, placement scheduler.Placement, seed uint64, lifetime time.Duration) error {
@@ -50,20 +52,23 @@ func runRound(b *accounting, placement scheduler.Placement, seed uint64, lifetim
 	closing, beginClose := context.WithTimeout(context.Background(), lifetime)
 	defer beginClose()
 	r := &round{accounting: b, ctx: rt.Context(), closing: closing, client: &http.Client{Transport: &http.Transport{}}}
+	r.obstacles.gate = make(chan struct{}, gateWidth)
 	defer r.client.CloseIdleConnections()
 	if err := r.deploy(seed); err != nil {
 		return errors.Join(err, rt.Close(context.Background()))
 	}
 
+	quiet := planLull(seed, lifetime)
 	closed := make(chan struct{})
 	for id, act := range []func(*rand.Rand, *ticket){
 		r.send, r.send, r.send, r.publish, r.publish, r.browse, r.meddle, r.meddle,
 		r.overload, r.dawdle, r.uploadHalf, r.neverRead, r.takeTurn, r.takeTurn, r.save, r.save, r.interrupt, r.abandon,
-		r.payAs(0), r.payAs(1), r.orderChores, r.visit, r.askOverBridge, r.watchClock,
+		r.payAs(0), r.payAs(1), r.orderChores, r.visit, r.askOverBridge, r.watchClock, r.blockInBurst,
 	} {
 		r.traffic.Go(func() {
 			random := rand.New(rand.NewPCG(seed, uint64(id)))
 			for number := 1; ; number++ {
+				quiet.wait()
 				select {
 				case <-closed:
 					return
@@ -83,6 +88,14 @@ func runRound(b *accounting, placement scheduler.Placement, seed uint64, lifetim
 	close(closed)
 	r.traffic.Wait()
 	return errors.Join(err, r.checkNothingIsHeld())
+}
+
+// rest sleeps, but not once the close has begun.
+func (r *round) rest(d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-r.closing.Done():
+	}
 }
 
 func (r *round) newWorker() *worker { return &worker{counts: r.accounting} }
@@ -111,6 +124,8 @@ func (r *round) deploy(seed uint64) error {
 	check(deploy.Verticle(r.ctx, func() bottleneck { return bottleneck{r.accounting} }))
 	check(deploy.Func(r.ctx, r.startLookUps))
 	r.cashiers = check(deploy.Verticle(r.ctx, r.newCashier, deploy.Instances(2), deploy.Supervise(actor.Restart(1000, 50*time.Millisecond))))
+	check(deploy.Func(r.ctx, r.startRelay))
+	r.blockers = check(r.deployBlockers())
 	r.serials = check(deploy.Verticle(r.ctx, r.newSerial, deploy.Serial()))
 	r.readers = check(deploy.Verticle(r.ctx, r.newReader, deploy.Instances(readers)))
 	r.fronts = check(deploy.Verticle(r.ctx, func() front { return front{r.accounting, addr} }, deploy.Instances(2)))
