@@ -24,6 +24,7 @@ type Timer struct {
 	// Stop and the task that calls fn both take live under mu, so for After exactly one of them wins.
 	mu             sync.Mutex
 	live           bool
+	afterDrain     bool   // it was set once the drain had ended, as in Stop; written before the first tick
 	drainTicks     uint32 // since the instance began to stop
 	calling        bool   // a call is queued or unfinished
 	due, calledFor timer.Instant
@@ -37,6 +38,7 @@ func (c *Context) After(d time.Duration, fn func()) *Timer {
 
 // Every runs fn as a task once per period, at a fixed rate, until the timer is stopped or the instance
 // stops. During the drain it ticks only while a task awaits a promise or a request is kept, so that a batch is still flushed.
+// One that is set in a verticle's Stop ticks until Stop returns.
 // It skips the ticks that fall due while its last call is unfinished.
 // On an event loop, fn must not block. Every panics if the period is not positive.
 func (c *Context) Every(period time.Duration, fn func()) *Timer {
@@ -54,7 +56,10 @@ func (c *Context) startTimer(delay, period time.Duration, fn func()) *Timer {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if period > 0 && !t.owner.Attach(&t.link, (*timerEvents)(t), core.EndTicks|core.Cancel) {
-		return t
+		t.afterDrain = true
+		if !t.owner.Attach(&t.link, (*timerEvents)(t), core.Cancel) {
+			return t
+		}
 	}
 	t.due = t.owner.Runtime().Now().Add(delay)
 	t.setLive(t.owner.Timers().Set(&t.entry, t.due, (*timerEvents)(t)))
@@ -129,7 +134,7 @@ func (t *timerEvents) call() {
 		defer t.mu.Unlock()
 		t.calling = false
 	}()
-	if t.period == 0 || !t.owner.Reached(core.EndIntake) || t.neededInDrain() {
+	if t.period == 0 || t.afterDrain || !t.owner.Reached(core.EndIntake) || t.neededInDrain() {
 		t.owner.RunTimerCall(t, t.fn)
 	}
 }
