@@ -52,6 +52,9 @@ func (b *Bus) quiet(limit std.Context) bool {
 		return false
 	}
 
+	if b.remote.outside.Wait(limit) != nil {
+		return false
+	}
 	var passed executor.Latch
 	for _, c := range b.rt.Contexts() {
 		c.AwaitTimerCalls(limit)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/packet"
 	"github.com/vertigo/vertigo/internal/peers"
 )
@@ -27,7 +28,8 @@ type Transport interface {
 
 // remoteSide is the bus's end of a cluster.
 type remoteSide struct {
-	bus *Bus
+	bus     *Bus
+	outside executor.Latch // counts the pending requests of outside code, which no instance's drain waits for
 
 	mu            sync.Mutex
 	lastID        uint64
@@ -41,6 +43,7 @@ type remoteSide struct {
 type pendingRequest struct {
 	request *request
 	node    string
+	outside bool
 }
 
 // remoteConsumers are one node's consumers of an address.
@@ -153,10 +156,14 @@ func (s *remoteSide) transmit(node string, p *packet.Packet, r *request) error {
 		if !r.start() && p.Kind != packet.AnswerPacket {
 			return errRequesterGone
 		}
+		outside := r.isFromOutside()
+		if outside {
+			s.outside.Add(1)
+		}
 		s.mu.Lock()
 		s.lastID++
 		p.ID, p.Converses, p.Timeout = s.lastID, r.conversing, max(1, time.Duration(r.race.Deadline-s.bus.rt.Now()))
-		s.pending[p.ID] = pendingRequest{r, node}
+		s.pending[p.ID] = pendingRequest{r, node, outside}
 		s.mu.Unlock()
 		r.track(func() { r.remoteID = p.ID })
 	}
@@ -170,12 +177,20 @@ func (s *remoteSide) transmit(node string, p *packet.Packet, r *request) error {
 	return err
 }
 
+// isFromOutside reports whether no instance's task is behind r. The requester calls it.
+func (r *request) isFromOutside() bool {
+	return !r.relayed && (r.requester.owner.Supervisor() == nil || core.Current() == nil)
+}
+
 // forget ends the wait for an answer. With cancel, the node that was asked is told.
 func (s *remoteSide) forget(id uint64, cancel bool) {
 	s.mu.Lock()
 	waiting, ok := s.pending[id]
 	s.shrinker.Delete(&s.pending, id)
 	s.mu.Unlock()
+	if waiting.outside {
+		defer s.outside.Done()
+	}
 	if ok && cancel {
 		_, _ = s.bus.rt.Cluster.Send(waiting.node, packet.Packet{Kind: packet.CancelPacket, Answers: id}) // or its deadline ends it
 	}
