@@ -71,7 +71,7 @@ func interruption(from *core.Context, err error) error {
 	switch {
 	case errors.Is(err, std.DeadlineExceeded):
 		return ErrTimeout
-	case from.Reached(core.Cancel):
+	case from.Err() != nil: // not Reached, since Done wakes a waiter just before the phase is recorded
 		return errSenderGone
 	}
 	return err
