@@ -81,7 +81,7 @@ func (s source) one() (actor.Verticle, error) {
 
 // several makes n verticles, no two of which share their state.
 func (s source) several(n int) (verticles []actor.Verticle, err error) {
-	core.Guard(func() {
+	core.GuardHook(func() {
 		seen := map[actor.Verticle]bool{}
 		for range n {
 			var verticle actor.Verticle

@@ -54,7 +54,7 @@ type DeadLetter struct {
 	Reason error
 }
 
-// OnDeadLetter adds a hook for dead letters. It runs on whichever goroutine finds one, so it must be safe
+// OnDeadLetter adds a hook for dead letters. Whichever goroutine finds one waits for it, so it must be safe
 // for concurrent use and must not block or wait. With no hook, dead letters are logged, one a second at most.
 // So is one that a hook makes while it deals with another of the same address.
 func (b *Bus) OnDeadLetter(hook func(DeadLetter)) (remove func()) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/reentry"
 )
 
@@ -26,7 +27,8 @@ func (w Way) String() string { return [...]string{"send", "publish", "request", 
 
 // Interceptor sees a message on its way. It passes the message on by returning nil, and may wait first.
 // An error stops the message: its sender or requester gets that error, and where there is none to tell,
-// the message is a dead letter. It must not keep the Delivery.
+// the message is a dead letter. A panic stops it in the same way, and is a failure of the instance in which it
+// happens. It must not keep the Delivery.
 //
 // It runs in the sender's call or the receiver's task, so it must be safe for concurrent use and must not block.
 // While an inbound one waits, later messages overtake its own, unless the consumer has MaxInFlight(1).
@@ -99,7 +101,7 @@ func interceptGuarded(ctx std.Context, from *core.Context, chain []*Interceptor,
 	if depth >= maxInterceptorDepth {
 		return nil, errInterceptorLoop
 	}
-	core.Guard(func() { err = intercept(ctx, chain, &d) }, func(panicked error) {
+	core.GuardHook(func() { err = intercept(ctx, chain, &d) }, func(panicked error) {
 		if panicked != nil {
 			err = panicked
 			from.FailLater(panicked)
@@ -107,6 +109,10 @@ func interceptGuarded(ctx std.Context, from *core.Context, chain []*Interceptor,
 	})
 	return d.headers, err
 }
+
+// brokenOff stands for the envelope of a task whose inbound interceptor has panicked, so that receiver.Failed
+// knows that no handler saw the message.
+type brokenOff struct{ env *envelope }
 
 func (at *endpoint) interceptInbound(chain []*Interceptor, body any, env *envelope) (*envelope, error) {
 	var changed envelope
@@ -119,7 +125,14 @@ func (at *endpoint) interceptInbound(chain []*Interceptor, body any, env *envelo
 	} else if changed.request != nil {
 		d.way = Requested
 	}
+	returned := false
+	defer func() {
+		if !returned { // the panic goes on, to the handler of panics and the supervision policy
+			executor.Current().SetCurrentMessage(body, brokenOff{env})
+		}
+	}()
 	err := intercept(at.contextFor(env), chain, &d)
+	returned = true
 	changed.headers = d.headers
 	return &changed, err
 }

@@ -161,8 +161,14 @@ func (r *receiver) runSlow(c *Consumer, m held) {
 	}
 }
 
-// Failed settles the message whose handler panicked.
+// Failed settles the message whose handler or inbound interceptor panicked.
 func (r *receiver) Failed(body, meta any, err error) {
+	stopped, byInterceptor := meta.(brokenOff)
+	if byInterceptor {
+		r.bus.undeliverable(r.route.name, held{body, stopped.env}, err)
+		r.finish(stopped.env, r.consumer.Load().finishFlags()|unhandled)
+		return
+	}
 	env, _ := meta.(*envelope)
 	if env == resumeMarker {
 		return

@@ -125,7 +125,7 @@ func (a *application) cleanUp(code int, timeout time.Duration) int {
 	for _, cleanUp := range slices.Backward(a.atExit) {
 		limit, cancel := context.WithTimeout(context.Background(), timeout) // each clean-up has its own, so that a slow one spoils no other
 		var err error
-		core.Guard(func() { err = cleanUp(limit) }, func(panicked error) { err = errors.Join(err, panicked) })
+		core.GuardHook(func() { err = cleanUp(limit) }, func(panicked error) { err = errors.Join(err, panicked) })
 		cancel()
 		if err != nil {
 			code = a.fail(max(code, ExitFailed), err)
@@ -169,7 +169,7 @@ func (a *application) run(ctx context.Context, cmd *command) int {
 		file.Started(rt.Context().Logger())
 	}
 	if err != nil {
-		return a.fail(ExitNotStarted, errors.Join(err, closeRuntime()))
+		return a.fail(exitCode(ExitNotStarted, err, file), errors.Join(err, closeRuntime()))
 	}
 	fmt.Fprintf(a.stderr, "%s: %s is running\n", program(), cmd.name)
 	select {
@@ -186,9 +186,18 @@ func (a *application) run(ctx context.Context, cmd *command) int {
 		file.Ended(rt.Context().Logger())
 	}
 	if err := withCauses(err, deployments); err != nil {
-		return a.fail(ExitFailed, err)
+		return a.fail(exitCode(ExitFailed, err, file), err)
 	}
 	return ExitClean
+}
+
+// exitCode returns usual, unless err comes of a wrong value in the configuration file, which may be nil.
+// Only the verticle knows the types, so such a value is not found until it reads the file.
+func exitCode(usual int, err error, file *config.File) int {
+	if file != nil && file.Caused(err) {
+		return ExitUsage
+	}
+	return usual
 }
 
 // newRuntime closes the store that it has opened, unless it returns a runtime.

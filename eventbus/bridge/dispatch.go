@@ -112,7 +112,7 @@ func (s *socket) post(fn func(), done func(failure error)) {
 		core.Guard(fn, func(panicked error) {
 			defer done(panicked)
 			if panicked != nil {
-				s.owner.Report(panicked)
+				s.owner.ReportHarmless(panicked)
 			}
 		})
 	})

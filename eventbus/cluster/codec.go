@@ -75,6 +75,12 @@ func guarded(doing string, convert func() error) (err error) {
 	return err
 }
 
+// callCodec runs a function that was given to WithCodec, as a hook. Other bodies are spared the goroutine that this takes.
+func callCodec[In, Out any](convert func(In) (Out, error), in In) (out Out, err error) {
+	core.GuardHook(func() { out, err = convert(in) }, func(panicked error) { err = cmp.Or(panicked, err) })
+	return out, err
+}
+
 // plan is how the bodies of one type travel. It never changes.
 type plan struct {
 	name       string
@@ -114,7 +120,7 @@ func (c *codecs) Encode(body any) (core.Encoded, error) {
 		switch {
 		case p.custom != nil:
 			e.Encoding = p.custom.name
-			e.Data, err = p.custom.encode(body)
+			e.Data, err = callCodec(p.custom.encode, body)
 		case p.isProtobuf && message.ProtoReflect().IsValid(): // a nil message goes as JSON's null
 			e.Encoding, e.Type = protobufEncoding, string(proto.MessageName(message))
 			e.Data, err = codec.EncodeProtobuf(message)
@@ -139,7 +145,7 @@ func (c *codecs) Decode(e core.Encoded, want reflect.Type) (body any, err error)
 			if custom == nil {
 				return fmt.Errorf("this node has no codec named %.80q", e.Encoding)
 			}
-			body, err = custom.decode(bytes.Clone(e.Data)) // the codec may keep the bytes, which are part of a whole frame
+			body, err = callCodec(custom.decode, bytes.Clone(e.Data)) // the codec may keep the bytes, which are part of a whole frame
 		}
 		if err == nil && body != nil && !reflect.TypeOf(body).AssignableTo(want) {
 			err = fmt.Errorf("it is %T, not %v", body, want)

@@ -60,13 +60,18 @@ func TestClientOptionsCannotTurnReconnectingOff(t *testing.T) {
 	testutil.Equal(t, n.link.Stats().Connected, true)
 }
 
-func TestANodeStillHearsAfterACodecEndsItsGoroutine(t *testing.T) {
-	a, b := pair(t, cluster.WithCodec("celsius", func(celsius) ([]byte, error) { return nil, nil }, func([]byte) (celsius, error) {
-		runtime.Goexit() // as t.Fatal does
-		return celsius{}, nil
-	}))
+type fatalBody struct{}
+
+func (*fatalBody) UnmarshalJSON([]byte) error {
+	runtime.Goexit() // as t.Fatal does
+	return nil
+}
+
+func TestANodeStillHearsAfterABodyEndsItsGoroutine(t *testing.T) {
+	a, b := pair(t)
 	got := collect(b)
-	testutil.Is(t, testutil.Err(echoes(a, b, "fatal", celsius{})), cluster.ErrUnreachable)
+	testutil.Must(eventbus.NewAddress[fatalBody, int]("fatal").Consume(b.Ctx, func(eventbus.Message[fatalBody, int]) {}))
+	testutil.Is(t, testutil.Err(eventbus.NewAddress[int, int]("fatal").Request(a.Ctx, 1)), cluster.ErrUnreachable)
 	testutil.OK(t, numbers.Send(a.Ctx, 1))
 	testutil.Equal(t, <-got, 1)
 	testutil.Has(t, b.Log(), "broken off")

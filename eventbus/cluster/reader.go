@@ -10,7 +10,7 @@ import (
 	"github.com/vertigo/vertigo/proto/wirev1"
 )
 
-// resubscribe replaces a subscription whose goroutine a codec or a hook has ended with runtime.Goexit.
+// resubscribe replaces a subscription whose goroutine a body's own decoder has ended with runtime.Goexit.
 // The node would otherwise look alive and hear nothing. The frames in hand are lost.
 func (l *link) resubscribe(dead *nats.Subscription, cause error) {
 	l.logger().Error("receiving from other nodes was broken off", "error", errors.Join(cause, l.subscribe(), dead.Unsubscribe()))

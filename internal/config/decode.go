@@ -24,10 +24,10 @@ func (f *File) Decode(into any) error {
 	}
 	p := f.planFor(pointer.Type())
 	if p.err != nil {
-		return p.err
+		return f.refuse(pointer.Type(), p.err)
 	}
 	if err := json.Unmarshal(p.json, into); err != nil {
-		return f.locate(err, pointer.Type())
+		return f.refuse(pointer.Type(), f.locate(err, pointer.Type()))
 	}
 	return nil
 }

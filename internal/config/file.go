@@ -30,9 +30,10 @@ type File struct {
 	root *value
 	json []byte
 
-	mu      sync.Mutex // also guards the flags of every member
-	plans   map[reflect.Type]plan
-	started bool // Started has been called
+	mu       sync.Mutex // also guards the flags of every member
+	plans    map[reflect.Type]plan
+	refusals map[reflect.Type]string // the text of the latest error of decoding into each type
+	started  bool                    // Started has been called
 }
 
 // Load reads a .json, .yaml or .yml file. Its errors name the file and, where there is one, the line.
@@ -51,7 +52,10 @@ func Load(path string) (*File, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	return &File{path: path, root: root, json: root.appendJSON(nil, nil), plans: map[reflect.Type]plan{}}, nil
+	return &File{
+		path: path, root: root, json: root.appendJSON(nil, nil),
+		plans: map[reflect.Type]plan{}, refusals: map[reflect.Type]string{},
+	}, nil
 }
 
 func readText(path string) ([]byte, error) {

@@ -57,7 +57,7 @@ func (d *DeadLetters) callHooks(hooks []*func(DeadLetter), letter DeadLetter) bo
 			_ = ContextOf(f.Owner()).Call(func() error { (*hook)(letter); return nil }) // Call reports a panic
 			continue
 		}
-		Guard(func() { (*hook)(letter) }, func(panicked error) {
+		Isolate(func() { (*hook)(letter) }, func(panicked error) {
 			if panicked != nil {
 				d.rt.root.Report(panicked)
 			}

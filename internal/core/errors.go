@@ -30,6 +30,7 @@ type PanicError struct {
 	Stack string
 
 	reported atomic.Bool
+	harmless atomic.Bool // see Context.ReportHarmless
 }
 
 // Error gives the value and then the stack.

@@ -77,11 +77,26 @@ func (c *Context) Report(err error) {
 		c.Logger().Error("a task failed", "error", err)
 		return
 	}
-	Guard(func() { handler(err) }, func(panicked error) {
+	GuardHook(func() { handler(err) }, func(panicked error) {
 		if panicked != nil {
 			c.Logger().Error("the panic handler failed", "error", panicked, "handling", err)
 		}
 	})
+}
+
+// ReportHarmless is Report for what Guard has caught, if that must not fail the instance. runtime.Goexit goes on to
+// end the task, but is then kept from the supervision policy as a recovered panic is.
+func (c *Context) ReportHarmless(panicked error) {
+	caught, ok := errors.AsType[*PanicError](panicked)
+	if ok {
+		caught.harmless.Store(true)
+	}
+	c.Report(panicked)
+}
+
+func isHarmless(err error) bool {
+	caught, ok := errors.AsType[*PanicError](err)
+	return ok && caught.harmless.Load()
 }
 
 // PanicHandler returns the context's own handler, or nil.

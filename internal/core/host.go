@@ -19,7 +19,7 @@ func ContextOf(owner *executor.Owner) *Context {
 
 func (h *host) Panicked(value any, supervised bool, settle func(error)) {
 	c, err := (*Context)(h), newPanicError(value)
-	if supervised {
+	if supervised && !isHarmless(err) {
 		c.Fail(err, func() { settle(err) })
 		return
 	}

@@ -22,8 +22,9 @@ func NewGuard[K comparable]() Guard[K] { return Guard[K]{new(container.SyncMap[i
 
 // Enter notes a call until Leave. It returns how many calls the goroutine was in, and how many of those had that key.
 func (g Guard[K]) Enter(key K) (depth, sameKey int) {
-	outer, _ := g.inside.Load(goid.Get())
-	g.inside.Store(goid.Get(), &call[K]{key, outer})
+	caller := Caller()
+	outer, _ := g.inside.Load(caller)
+	g.inside.Store(caller, &call[K]{key, outer})
 	for ; outer != nil; outer = outer.outer {
 		depth++
 		if outer.key == key {
@@ -35,9 +36,31 @@ func (g Guard[K]) Enter(key K) (depth, sameKey int) {
 
 // Leave undoes the goroutine's latest Enter.
 func (g Guard[K]) Leave() {
-	if latest, _ := g.inside.Load(goid.Get()); latest.outer != nil {
-		g.inside.Store(goid.Get(), latest.outer)
+	caller := Caller()
+	latest, _ := g.inside.Load(caller)
+	if latest.outer != nil {
+		g.inside.Store(caller, latest.outer)
 	} else {
-		g.inside.Delete(goid.Get())
+		g.inside.Delete(caller)
 	}
+}
+
+// standIns has, by goroutine id, the blocked caller whose calls that goroutine continues.
+var standIns container.SyncMap[int64, int64]
+
+// Caller identifies the calling goroutine, or the one that it stands in for.
+func Caller() int64 {
+	id := goid.Get()
+	caller, standsIn := standIns.Load(id)
+	if standsIn {
+		return caller
+	}
+	return id
+}
+
+// StandIn makes every guard take the calling goroutine for caller, which must stay blocked until end is called.
+func StandIn(caller int64) (end func()) {
+	id := goid.Get()
+	standIns.Store(id, caller)
+	return func() { standIns.Delete(id) }
 }
