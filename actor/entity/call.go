@@ -50,6 +50,7 @@ type call struct {
 	// These do not change once it is queued, except that a reminder's turn fills in its own.
 	op      operation
 	relayed bool // it has come from another node
+	passed  bool // it is a send that a turn's commit has passed on
 	to      *target
 	key     string
 	body    value

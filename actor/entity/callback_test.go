@@ -13,6 +13,8 @@ import (
 
 	"github.com/vertigo/vertigo"
 	"github.com/vertigo/vertigo/actor/entity"
+	"github.com/vertigo/vertigo/deploy"
+	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
@@ -133,5 +135,63 @@ func TestAStatesMarshallerCannotHoldItsKey(t *testing.T) {
 				testutil.OK(t, testutil.Err(set.Request(f.Ctx, "a", false)))
 			})
 		})
+	}
+}
+
+func TestAnInterceptorCannotHoldItsKey(t *testing.T) {
+	for _, when := range []string{"before", "after"} {
+		t.Run(when, func(t *testing.T) {
+			eachMischief(t, func(t *testing.T, f *fixture, mischief func()) {
+				f.serve(func(*journalTurn, string) error { return nil }, entity.Intercept(func(_ context.Context, call entity.Call, next func() error) error {
+					if call.Method != "act" {
+						return next()
+					}
+					if when == "before" {
+						mischief()
+					} else {
+						defer mischief()
+					}
+					return next()
+				}))
+				if strings.HasSuffix(t.Name(), "call_back_in") {
+					f.do("a", "kept")
+					return
+				}
+				testutil.Says(t, f.try("a", "lost"), "journal.act")
+				f.expect("a", "")
+				testutil.Equal(t, f.Panics.Len(), 1)
+			})
+		})
+	}
+}
+
+type exitingError struct{}
+
+func (exitingError) Error() string {
+	runtime.Goexit()
+	return ""
+}
+
+func TestAnErrorWhoseMethodExitsParksItsDelivery(t *testing.T) {
+	eachDelivery(t, func(t *testing.T, f *fixture, deliver func(script) *deploy.Deployment) {
+		deliver(func(*journalTurn, string) error { return exitingError{} })
+		testutil.Equal(t, f.onlyStuck().Parked, true)
+		f.expect("a", "later")
+	})
+}
+
+func TestAMarshallerThatExitsAsATurnsSendLeavesTheNodeMakesADeadLetter(t *testing.T) {
+	s := newSite(t, durableJournals)
+	far := entity.NewVolatileKind[int]("far")
+	take := entity.NewMethod[hooked, int](far, "take")
+	s.node().Deploy(func(ctx *vertigo.Context) error {
+		return far.Host(ctx, take.Handle(func(*entity.Turn[int], hooked) (int, error) { return 0, nil }))
+	})
+	bad := hookedAt(t, "marshal", runtime.Goexit)
+	near := s.hostNode("near", func(turn *journalTurn, _ string) error { return take.Send(turn, "a", bad) })
+	for i := range 2 { // the first is held until the key's owner is known
+		testutil.Equal(t, testutil.Must(s.act.Request(near.Ctx, "a", "x")), i+1)
+		letter := near.Dead.Await(t, "a dead letter", func(eventbus.DeadLetter) bool { return near.Dead.Len() > i })
+		testutil.Says(t, letter.Reason, "Goexit")
 	}
 }

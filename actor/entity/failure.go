@@ -32,6 +32,18 @@ func refusalIn(err error) *eventbus.Failure {
 	return refusal
 }
 
+// tryMethodsOf calls those of a turn's error, if the runtime will. One that calls runtime.Goexit does so here, where that
+// fails the turn as a panic would, and not later, with the key held or on the store's notifier.
+func (t *turn) tryMethodsOf(err error) {
+	k := t.host.kind
+	if t.call.op == opRequest && k.tracer == nil && k.metrics == nil {
+		return
+	}
+	matches(err, errSkipped)
+	_ = refusalIn(err)
+	_ = fmt.Sprint(err)
+}
+
 // recordFailure returns what is to be stored of a send or reminder whose turn has failed, so that it is tried again
 // or parked. It returns nil if the delivery is to stay as it is.
 func (t *turn) recordFailure() *change.Failure {

@@ -3,6 +3,7 @@ package entity
 import (
 	"bytes"
 	"errors"
+	"fmt"
 
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/internal/codec"
@@ -42,6 +43,25 @@ func sendToNode(to *peers.Peers, node string, m *wirev1.EntityMessage, headers p
 	return err
 }
 
+func (c *call) encodeBody() error {
+	encoded, err := c.to.encodeBody(c.body.given)
+	if err == nil {
+		c.body = encoded
+	}
+	return err
+}
+
+// encodeBodyApart is encodeBody for a goroutine of the runtime's, which a marshaller's runtime.Goexit must not end.
+func (c *call) encodeBodyApart() error {
+	result := make(chan error, 1)
+	go func() {
+		err := fmt.Errorf("%w: the body's marshaller called runtime.Goexit", eventbus.ErrType)
+		defer func() { result <- err }()
+		err = c.encodeBody()
+	}()
+	return <-result
+}
+
 // The caller of each of the shard's methods below holds its mutex.
 
 // forward is tryRoute for a call of this node's to a shard that is elsewhere.
@@ -55,9 +75,10 @@ func (s *shard) forward(c *call, isNew bool) (done bool, err error) {
 		err = s.kind.checkRemoteRoom()
 	}
 	if err == nil && c.body.encoding == 0 { // a volatile kind's passes by reference unless it has to travel
-		var encoded value
-		if encoded, err = c.to.encodeBody(c.body.given); err == nil {
-			c.body = encoded
+		if isNew && !c.passed {
+			err = c.encodeBody()
+		} else {
+			err = c.encodeBodyApart()
 		}
 	}
 	if err != nil {

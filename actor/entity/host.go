@@ -35,9 +35,11 @@ const handOverWait = 2 * time.Second
 // the instances that host the kind, and moves to another only once its turn and commit have ended. In a cluster
 // the keys are spread over the nodes that host the kind, and Host waits until this one is listed among them.
 //
+// On a multi-threaded worker, turns of different keys run in parallel on its pool, and may block. Each key still has
+// one at a time, but handlers must guard the verticle's own fields.
+//
 // A stop finishes the requests that the instance has accepted, and leaves stored sends and reminders stored.
-// Host refuses a multi-threaded worker, a durable kind in a runtime with no store, and a state, body or reply whose
-// type would lose fields.
+// Host refuses a durable kind in a runtime with no store, and a state, body or reply whose type would lose fields.
 func (k Kind[S]) Host(ctx *context.Context, opts ...Option) error {
 	h := &host{ctx: (*core.Context)(ctx), settings: settings{
 		id:        k.id,
@@ -68,7 +70,7 @@ const (
 	gone
 )
 
-// host is one life of an instance, as it serves one kind.
+// host is one life of an instance, as it serves one kind. Its tasks may run in parallel, so they own none of its fields.
 type host struct {
 	settings
 	kind      *kind
@@ -82,6 +84,7 @@ type host struct {
 	gate      storeclient.Gate
 	pacer     pacer
 	loads     loads
+	followUps followUps
 	catalog   *shapes.Catalog // its kind's; nil if that is volatile
 	shapes    *shapes.Entry   // its own; nil if its types have no fields
 
@@ -106,11 +109,8 @@ type hostKey kindID
 
 func (h *host) start(opts []Option) (err error) {
 	id := h.id
-	switch {
-	case h.ctx == nil:
+	if h.ctx == nil {
 		return core.ErrNilContext
-	case h.ctx.Group().Kind == core.MultiThreadedWorker:
-		return errors.New("a multi-threaded worker cannot host it, because its tasks overlap; use several instances")
 	}
 	if err = cmp.Or(checkName("kind", id.name), option.Apply(&h.settings, opts)); err != nil {
 		return err
@@ -133,7 +133,7 @@ func (h *host) start(opts []Option) (err error) {
 	}
 	h.timers = h.ctx.Timers()
 	h.loads.init(h.maxBytes, h.kind.registry.start)
-	h.ctx.OpenPort(&h.port, (*turns)(h), executor.Message)
+	h.ctx.OpenPort(&h.port, (*turns)(h), executor.Message|executor.Overlapping)
 	var crashed *host
 	if instance := h.ctx.Supervisor(); instance != nil {
 		crashed, _ = instance.Handover().Claim(hostKey(id)).(*host)
@@ -156,6 +156,8 @@ func (h *host) start(opts []Option) (err error) {
 func (h *host) is(state hostState) bool { return hostState(h.phase.Load()) == state }
 
 func (h *host) set(state hostState) { h.phase.Store(uint32(state)) }
+
+func (h *host) isParallel() bool { return h.ctx.Group().Kind == core.MultiThreadedWorker }
 
 // runs reports whether the host begins turns.
 func (h *host) runs() bool { return h.is(serving) || h.is(leaving) }

@@ -40,7 +40,6 @@ func TestHostRefusesWhatCannotWork(t *testing.T) {
 		} {
 			testutil.Says(t, testutil.Err(deploy.Func(f.Ctx, f.host(nil, option))), says, `"journal"`)
 		}
-		testutil.Says(t, testutil.Err(deploy.Func(f.Ctx, f.host(nil), deploy.MultiThreadedWorker())), "multi-threaded")
 		testutil.Says(t, testutil.Err(deploy.Func(f.Ctx, volatileJournals.host(nil, entity.Schema(1, upgrade)))), "no Schema")
 		testutil.Says(t, entity.NewKind[int](strings.Repeat("x", 101)).Host(f.Ctx), "name of a kind")
 		testutil.Says(t, f.kind.Host(nil), "nil")
@@ -67,19 +66,28 @@ func TestOnlyADurableKindNeedsAStore(t *testing.T) {
 func eachHost(t *testing.T, test func(*testing.T, *fixture, []deploy.Option)) {
 	t.Helper()
 	t.Parallel()
-	for name, opts := range map[string][]deploy.Option{"loop": nil, "worker": {deploy.Worker()}, "serial": {deploy.Serial()}} {
+	for name, opts := range map[string][]deploy.Option{
+		"loop": nil, "worker": {deploy.Worker()}, "serial": {deploy.Serial()}, "multi-threaded": {deploy.MultiThreadedWorker()},
+	} {
 		t.Run(name, func(t *testing.T) { runDurable(t, func(t *testing.T, f *fixture) { test(t, f, opts) }) })
 	}
 }
 
 func TestEachKeyBelongsToOneInstanceWhoseFieldsNeedNoLock(t *testing.T) {
 	eachHost(t, func(t *testing.T, f *fixture, opts []deploy.Option) {
+		var mu sync.Mutex
 		var owned testutil.List[map[string]int]
 		d := f.Deploy(func(ctx *vertigo.Context) error {
 			turns := map[string]int{}
 			owned.Add(turns)
 			return f.host(func(turn *journalTurn, _ string) error {
-				turns[turn.Key]++
+				if ctx.Kind() == vertigo.MultiThreadedWorker {
+					mu.Lock()
+					turns[turn.Key]++
+					mu.Unlock()
+				} else {
+					turns[turn.Key]++
+				}
 				testutil.Equal(t, vertigo.FromContext(turn), ctx)
 				return turn.Sync()
 			})(ctx)

@@ -28,13 +28,24 @@ func (ts *turns) Run(body, _ any) {
 	}
 	t := &c.turn
 	t.call, t.host, t.entity, t.began = c, h, c.entity, h.kind.rt.Now()
-	t.finish(t.entity.state.run(t))
+	err := t.entity.state.run(t)
+	if err != nil {
+		t.tryMethodsOf(err)
+	}
+	t.finish(err)
 }
 
 // Failed ends a turn that panicked.
 func (ts *turns) Failed(body, _ any, err error) {
-	if t := &body.(*call).turn; t.state.Load()&returned == 0 { // else it was a listener, called as the reply left
-		t.finish(err)
+	h, t := (*host)(ts), &body.(*call).turn
+	if t.state.Load()&returned != 0 { // it was a listener, called as the reply left
+		return
+	}
+	defer t.finish(err)
+	// The policy is applied only after this. By then another thread could have begun the key's next turn in the life that ends.
+	instance := h.ctx.Supervisor()
+	if h.isParallel() && instance != nil && !instance.Resumes() {
+		h.OnPhase(core.Crash, nil)
 	}
 }
 
@@ -81,7 +92,7 @@ func (t *turn) begin(h *handler) error {
 		}
 	}
 	t.handler = h
-	if t.host.ctx.Group().Kind == core.Worker {
+	if t.host.ctx.Group().Kind != core.EventLoop {
 		t.BeforeWait()
 	}
 	return nil
@@ -153,9 +164,6 @@ func (t *turn) afterOutcome(err error) {
 		ctx = trace.ContextWithSpan(ctx, t.span)
 	}
 	for _, fn := range x.afterCommit {
-		if !t.host.ctx.Post(func() { fn(ctx) }) {
-			t.host.ctx.Logger().Warn("the host ended before a function given to AfterCommit could run",
-				"address", t.call.to.address, "key", t.call.key)
-		}
+		t.host.followUp(followUp{fn: fn, ctx: ctx, address: t.call.to.address, key: t.entity.key})
 	}
 }

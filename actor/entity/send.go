@@ -170,6 +170,7 @@ func (c *call) sendVolatile() error {
 func (c *call) afterSendCommitted() {
 	rt := c.from.Runtime()
 	if c.to.kind.volatile {
+		c.passed = true
 		if err := c.sendVolatile(); err != nil {
 			c.deadLetter(rt, err)
 		}

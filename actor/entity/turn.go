@@ -71,6 +71,8 @@ func (t *Turn[S]) Delete() {
 
 // AfterCommit has fn run as a task of the host once the turn has committed, in the order of the turns. It runs at
 // most once: not if the turn fails, nor if the host or the process ends first. What must happen needs a Send.
+// On a multi-threaded worker it may overlap the key's later turns, but begins only once the key's last such function
+// has returned or waits.
 func (t *Turn[S]) AfterCommit(fn func(std.Context)) {
 	if fn == nil {
 		panic("entity: the function given to AfterCommit is nil")

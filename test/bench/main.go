@@ -50,6 +50,7 @@ func sections() []section {
 		{[]string{"http"}, runHTTP},
 		{[]string{"bridge"}, runBridge},
 		{[]string{"volatile"}, runVolatile},
+		{[]string{"turns"}, runTurns},
 		{[]string{"durable"}, runDurable},
 		{[]string{"stored"}, runStored},
 		{[]string{"large"}, runLarge},
