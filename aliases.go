@@ -41,7 +41,7 @@ func Current() *Context { return context.Current() }
 // FromContext returns the context that ctx derives from, or nil.
 func FromContext(ctx std.Context) *Context { return context.FromContext(ctx) }
 
-// OnLoop reports whether the caller is a task on an event loop, and so must not block.
+// OnLoop reports whether the caller is a task on an event loop.
 func OnLoop() bool { return context.OnLoop() }
 
 // OnWorker reports whether the caller is a task or a blocking function on a worker pool.

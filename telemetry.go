@@ -18,7 +18,7 @@ func WithMeterProvider(provider metric.MeterProvider) Option {
 }
 
 // WithTracerProvider turns on spans for sending, handling, blocking calls and HTTP requests. They start and
-// end on event loops, so the provider must not block: export with a batcher.
+// end in tasks, so a provider that blocks holds up each message: export with a batcher.
 func WithTracerProvider(provider trace.TracerProvider) Option {
 	return func(s *core.Settings) error {
 		telemetry.SettingsIn(s).Tracers = provider

@@ -13,8 +13,7 @@ import (
 
 // Adopt makes a verticle of an existing protoactor actor, to be deployed onto a loop or a pool. It gets
 // Started, Restarting, Stopping and Stopped as usual. The deployment's policy supervises it, and
-// vertigo.Current gives its context. Its Receive runs as a task, and so on an event loop must not block:
-// deploy one that waits on protoactor's futures as a worker.
+// vertigo.Current gives its context. Its Receive runs as a task.
 func Adopt(a protoactor.Actor) Verticle {
 	if a == nil {
 		return instance.Invalid{Err: errors.New("the adopted actor is nil")}

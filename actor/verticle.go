@@ -19,22 +19,22 @@ func init() { instance.New = newInstance }
 
 // Verticle is an actor: state that one context's tasks use without locks.
 type Verticle interface {
-	// Start runs as the first task of a new context. It may wait, and its consumers and timers work meanwhile,
-	// but on an event loop it must not block. An error fails the deployment.
+	// Start runs as the first task of a new context. It may wait, and its consumers and timers work meanwhile.
+	// An error fails the deployment.
 	Start(*context.Context) error
 }
 
 // Stopper is a verticle with something to do at the end. A Stop method of any other type fails the deployment.
 type Stopper interface {
 	// Stop runs as a task once the consumers have drained, unless Start failed or the instance is
-	// restarting. It may send and wait with ctx, which ends by the stop's deadline, but on an event loop must not block.
+	// restarting. It may send and wait with ctx, which ends by the stop's deadline.
 	Stop(ctx std.Context) error
 }
 
 // Receiver is a verticle that takes messages sent to its PID, and the Terminated of what it watches.
 // For any other verticle those messages are dead letters.
 type Receiver interface {
-	// Receive runs as a task, in order with the verticle's others. It may wait but, on an event loop, must not block.
+	// Receive runs as a task, in order with the verticle's others. It may wait.
 	Receive(protoactor.Context)
 }
 

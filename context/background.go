@@ -10,8 +10,8 @@ import (
 
 var backgroundRole = executor.NewRole("background")
 
-// Spawn runs fn as a task that the instance owns: it may use the verticle's state and wait but, on an event
-// loop, must not block. When the instance begins to stop, fn's context is cancelled and fn is waited for. An error,
+// Spawn runs fn as a task that the instance owns: it may use the verticle's state and wait.
+// When the instance begins to stop, fn's context is cancelled and fn is waited for. An error,
 // other than that cancellation, is treated as a panic. On a closed context fn does not run, and that is logged.
 func (c *Context) Spawn(fn func(std.Context) error) {
 	c.background(fn, c.inner().Enqueue, func(err error) { c.inner().Fail(err, nil) })

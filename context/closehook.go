@@ -10,7 +10,7 @@ import (
 
 // OnClose adds a clean-up, and returns the function that removes it. Hooks run newest first, as tasks,
 // after Stop, a failed Start or a crash. A hook may send and wait with the context that it is given,
-// which ends by the stop's deadline, but on an event loop must not block. Its error is logged.
+// which ends by the stop's deadline. Its error is logged.
 // On a closed context, OnClose runs the hook itself.
 func (c *Context) OnClose(hook func(std.Context) error) (remove func()) {
 	if hook == nil {

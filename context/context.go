@@ -19,7 +19,8 @@ import (
 // Context runs tasks one at a time, in order, and owns what is created with it. It is also a standard
 // context, cancelled when its instance ends. Its methods may be called from any goroutine.
 //
-// A task may wait, as with [Sleep], which suspends only that task. On an event loop it must not block.
+// A task may wait, as with [Sleep], which suspends only that task. One that blocks, as with time.Sleep, holds up the
+// other tasks of its context; if that is pinned or in a loop group, it holds up its loop too.
 type Context core.Context
 
 func (c *Context) inner() *core.Context { return (*core.Context)(c) }
@@ -28,7 +29,7 @@ func (c *Context) inner() *core.Context { return (*core.Context)(c) }
 type Kind uint8
 
 const (
-	// EventLoop contexts share a loop with others, so their tasks must not block.
+	// EventLoop contexts take turns on the runtime's loops.
 	EventLoop = Kind(core.EventLoop)
 	// Worker contexts run on a worker pool, one task at a time. Their tasks may block.
 	Worker = Kind(core.Worker)
@@ -71,7 +72,7 @@ func FromContext(ctx std.Context) *Context {
 	return (*Context)(c)
 }
 
-// OnLoop reports whether the caller is a task on an event loop, and so must not block.
+// OnLoop reports whether the caller is a task on an event loop.
 func OnLoop() bool { return core.OnLoop() }
 
 // OnWorker reports whether the caller is a task or a blocking function on a worker pool.
@@ -121,7 +122,7 @@ func (c *Context) Remove(key any) bool {
 }
 
 // OnPanic sets the handler for this context's panics, each a *PanicError, and for its failed background
-// work. It runs as a task, before the supervision policy applies, and on an event loop must not block.
+// work. It runs as a task, before the supervision policy applies.
 // Nil passes them to the runtime again.
 func (c *Context) OnPanic(handler func(error)) { c.inner().SetPanicHandler(handler) }
 
@@ -137,7 +138,6 @@ func (c *Context) MustBeInTask() {
 }
 
 // Post queues fn as a task. It never runs fn itself, and tasks from one caller keep their order.
-// On an event loop, fn must not block.
 func (c *Context) Post(fn func()) error {
 	if err := c.accepts(fn); err != nil {
 		return err
@@ -150,7 +150,6 @@ func (c *Context) Post(fn func()) error {
 }
 
 // Execute calls fn at once if the caller is a task of this context, and otherwise posts it.
-// On an event loop, fn must not block.
 func (c *Context) Execute(fn func()) error {
 	if c == nil || !c.InTask() {
 		return c.Post(fn)

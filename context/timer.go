@@ -31,7 +31,6 @@ type Timer struct {
 }
 
 // After runs fn as a task once d has passed, never earlier. Timers fire in the order that they are due.
-// On an event loop, fn must not block.
 func (c *Context) After(d time.Duration, fn func()) *Timer {
 	return c.startTimer(max(d, 0), 0, fn)
 }
@@ -40,7 +39,7 @@ func (c *Context) After(d time.Duration, fn func()) *Timer {
 // stops. During the drain it ticks only while a task awaits a promise or a request is kept, so that a batch is still flushed.
 // One that is set in a verticle's Stop ticks until Stop returns.
 // It skips the ticks that fall due while its last call is unfinished.
-// On an event loop, fn must not block. Every panics if the period is not positive.
+// Every panics if the period is not positive.
 func (c *Context) Every(period time.Duration, fn func()) *Timer {
 	if period <= 0 {
 		panic(fmt.Sprintf("vertigo: the period of Every must be positive, not %v", period))

@@ -24,7 +24,7 @@ var ErrUndeployed = errors.New("deploy: the deployment is stopping or has ended"
 var errNilConstructor = errors.New("the constructor is nil")
 
 // Verticle deploys the verticles that construct returns, and waits for every Start. It calls construct
-// itself, once for each instance, and a restart calls it as a task of that instance. So construct must not block.
+// itself, once for each instance, and a restart calls it as a task of that instance.
 //
 // If a Start fails, the other instances are stopped and all close hooks have run before the error is
 // returned. The end of ctx cancels an unfinished Start, and means nothing afterwards.
@@ -33,7 +33,7 @@ func Verticle[V actor.Verticle](ctx std.Context, construct func() V, opts ...Opt
 }
 
 // Func deploys a verticle that is only a Start function. Its state is that function's variables.
-// It runs as the first task of each instance, and may wait but, on an event loop, must not block.
+// It runs as the first task of each instance, and may wait.
 func Func(ctx std.Context, start func(*context.Context) error, opts ...Option) (*Deployment, error) {
 	if start == nil {
 		return nil, errors.New("deploy: the start function is nil")

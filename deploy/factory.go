@@ -16,7 +16,7 @@ import (
 )
 
 // Factory makes one verticle from a name, prefix included. It runs in the call that deploys, once for each
-// instance, and as a task of an instance that restarts. Either may be on an event loop, so it must not block.
+// instance, and as a task of an instance that restarts.
 type Factory func(name string) (actor.Verticle, error)
 
 type factories struct {
@@ -47,7 +47,7 @@ func deployNamed(ctx std.Context, name string, configure instance.Configure) (*D
 	return deploy(ctx, managerService.Of(caller.Runtime()).factories.source(name), configure)
 }
 
-// Register makes a constructor known to Named. It runs where a [Factory] does, and must not block.
+// Register makes a constructor known to Named. It runs where a [Factory] does.
 func (m *Manager) Register(name string, construct func() actor.Verticle) error {
 	f := &m.factories
 	f.mu.Lock()

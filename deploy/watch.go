@@ -8,8 +8,7 @@ import (
 )
 
 // Watch runs ended as a task of ctx once d has ended, with the result of d.Err, even if that is already so.
-// The function may wait but, on an event loop, must not block.
-// The watch is over when stop is called or ctx's instance ends. Outside a verticle, use Done.
+// The function may wait. The watch is over when stop is called or ctx's instance ends. Outside a verticle, use Done.
 func Watch(ctx *context.Context, d *Deployment, ended func(error)) (stop func()) {
 	if ctx == nil || d == nil || ended == nil {
 		panic("deploy: Watch needs a context, a deployment and a function")

@@ -93,7 +93,7 @@ func (a Address[Q, R]) Converse(ctx std.Context, body Q, opts ...SendOption) (Me
 }
 
 // Consume registers handler, which runs as a task of ctx for each message, until the consumer is closed
-// or the instance ends. The handler may wait but, on an event loop, must not block.
+// or the instance ends. The handler may wait. If it blocks, the instance's other tasks wait for it.
 // In a cluster, Consume waits until the other nodes can reach the consumer, but for under 1 s for one that is frozen.
 func (a Address[Q, R]) Consume(ctx *context.Context, handler func(Message[Q, R]), opts ...ConsumeOption) (*Consumer, error) {
 	c := &Consumer{}

@@ -51,7 +51,7 @@ func ListenHTTP(ctx *context.Context, addr string, h http.Handler, opts ...Optio
 }
 
 // ListenTCP runs serve as a task of ctx for each connection to addr, and closes the connection when it
-// returns. The connection is a [*Conn], so serve may read, write and wait, but must not block otherwise.
+// returns. The connection is a [*Conn], so the instance serves others while serve reads, writes or waits.
 func ListenTCP(ctx *context.Context, addr string, serve func(net.Conn), opts ...Option) (*Server, error) {
 	if serve == nil {
 		return nil, errors.New("server: the handler is nil")

@@ -15,7 +15,7 @@ var (
 )
 
 // Then calls next with the value of f, as a listener, and ends as the future that next returns does.
-// A failure of f passes through without calling next, which may wait but, on an event loop, must not block.
+// A failure of f passes through without calling next, which may wait.
 func Then[T, U any](f *Future[T], next func(T) *Future[U]) *Future[U] {
 	switch {
 	case f == nil:

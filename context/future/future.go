@@ -71,7 +71,7 @@ func (f *Future[T]) Await(ctx std.Context) (T, error) {
 
 // OnComplete calls listener once with the outcome, as a task of the future's context: on the spot if the
 // code that ends the future, or finds it ended, is already one, and is not itself 1,000 listeners deep.
-// Listeners are called in the order added. One may wait but, on an event loop, must not block.
+// Listeners are called in the order added. One may wait.
 func (f *Future[T]) OnComplete(listener func(T, error)) {
 	if listener == nil {
 		panic("future: the listener is nil")
