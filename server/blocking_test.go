@@ -1,0 +1,30 @@
+package server_test
+
+import (
+	"bufio"
+	"io"
+	"net/http"
+	"testing"
+
+	"github.com/vertigo/vertigo/internal/testing/testutil"
+)
+
+func TestAFlushReachesTheClientWhileItsHandlerBlocks(t *testing.T) {
+	r := newRuntime(t, 1)
+	seen := make(chan struct{})
+	s := serveHTTP(r, func(w http.ResponseWriter, req *http.Request) {
+		_, _ = io.WriteString(w, "first\n") // the client checks that it came
+		w.(http.Flusher).Flush()
+		select {
+		case <-seen:
+		case <-req.Context().Done():
+		}
+	})
+	client := clientFor(t, false)
+	for range 20 { // most requests find the loop idle, and borrow it
+		response := testutil.Must(client.Get(s.url("/")))
+		testutil.Equal(t, testutil.Must(bufio.NewReader(response.Body).ReadString('\n')), "first\n")
+		seen <- struct{}{}
+		testutil.OK(t, response.Body.Close())
+	}
+}
