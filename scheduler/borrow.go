@@ -16,7 +16,7 @@ func (s *loops) runHere(box *executor.Mailbox) {
 		l.borrowed, l.guest = true, box
 		l.lane.DriveOneTask(&l.fibers)
 		l.borrowed = false
-		if l.pinned.Len() == 0 && l.ready.empty() && l.becomeIdle(true) {
+		if l.pinned.waiting.Len() == 0 && l.ready.empty() && l.becomeIdle(true) {
 			return
 		}
 	default:

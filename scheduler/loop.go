@@ -39,12 +39,12 @@ type loop struct {
 	ready readyQueue
 
 	// Whoever has made the loop awake owns these until it is idle again.
-	pinned            executor.MailboxList
+	pinned            pinnedQueue
 	pinnedNext        bool // which queue has the next slice if both have mailboxes
 	searching         bool
 	parked            bool              // a goroutine waits on wake
 	borrowed          bool              // see loops.runHere
-	guest             *executor.Mailbox // the mailbox that the borrower runs, or an added loop's first
+	guest             *executor.Mailbox // the mailbox that the loop was borrowed, woken or added for
 	sharedAt          uint64            // the lane's count of tasks when the loop last let other goroutines run
 	askedAt, askAfter uint64            // the lane's count of tasks when the loop last woke another loop for quick mailboxes, and the least gap
 	sharedWasLast     bool              // the last slice was of a lone mailbox from the shared queue, which may go first only every other slice
@@ -89,6 +89,9 @@ func (l *loop) Next(unfinished *executor.Mailbox) *executor.Mailbox {
 		l.lane.Idle()
 		if l.loops.closed.Load() || l.becomeIdle(true) && !l.park() {
 			return nil
+		}
+		if l.guest != nil {
+			return l.nextGuest(nil)
 		}
 		box = l.nextQueued(nil)
 	}
@@ -154,6 +157,10 @@ func (l *loop) nextQueued(unfinished *executor.Mailbox) *executor.Mailbox {
 		l.sharedAt = ran
 		runtime.Gosched()
 	}
+	follower := l.pinned.endSlice(l.lane.Ran(), unfinished == nil)
+	if follower != nil {
+		return follower
+	}
 	l.takePinnedInbox()
 	sharedFirst := !l.sharedWasLast
 	l.sharedWasLast = false
@@ -169,7 +176,7 @@ func (l *loop) nextQueued(unfinished *executor.Mailbox) *executor.Mailbox {
 			batch = 1
 		}
 		l.loops.shared.take(&taken, min(batch, l.ready.room()))
-		if taken.Len() == 1 && (sharedFirst || unfinished == nil && l.pinned.Len() == 0 && l.ready.empty()) {
+		if taken.Len() == 1 && (sharedFirst || unfinished == nil && l.pinned.waiting.Len() == 0 && l.ready.empty()) {
 			l.sharedWasLast = true
 			if unfinished != nil {
 				l.push(unfinished)
@@ -180,12 +187,12 @@ func (l *loop) nextQueued(unfinished *executor.Mailbox) *executor.Mailbox {
 		l.askAfter = 0 // their senders left it to this loop to wake others
 	}
 	if unfinished != nil {
-		if l.pinned.Len() == 0 && l.ready.empty() {
+		if l.pinned.waiting.Len() == 0 && l.ready.empty() {
 			return unfinished
 		}
 		l.push(unfinished)
 	}
-	if l.pinned.Len() == 0 {
+	if l.pinned.waiting.Len() == 0 {
 		return l.ready.pop()
 	}
 	if l.pinnedNext = !l.pinnedNext; !l.pinnedNext {
@@ -193,19 +200,19 @@ func (l *loop) nextQueued(unfinished *executor.Mailbox) *executor.Mailbox {
 			return box
 		}
 	}
-	return l.pinned.Pop()
+	return l.pinned.waiting.Pop()
 }
 
 func (l *loop) takePinnedInbox() {
 	if !l.pinnedInbox.empty() {
-		l.pinnedInbox.take(&l.pinned, math.MaxInt)
+		l.pinnedInbox.take(&l.pinned.waiting, math.MaxInt)
 	}
 }
 
 // push queues a mailbox that is pinned to this loop, or to none.
 func (l *loop) push(box *executor.Mailbox) {
 	if _, pinned := box.Scheduler().(*pinnedTo); pinned {
-		l.pinned.Push(box)
+		l.pinned.waiting.Push(box)
 	} else {
 		l.pushBalanced(box)
 	}

@@ -92,6 +92,20 @@ func (s *loops) pushShared(box *executor.Mailbox) {
 	s.wakeOne()
 }
 
+// handOver is pushShared, but while every loop is idle it gives the mailbox straight to one.
+func (s *loops) handOver(box *executor.Mailbox) {
+	var l *loop
+	if int(s.idle.listed.Load()) == len(s.all)+s.added.len() && s.shared.empty() {
+		l = s.idle.claimAny()
+	}
+	if l == nil {
+		s.pushShared(box)
+		return
+	}
+	l.guest = box
+	l.resume()
+}
+
 func (s *loops) pushAllShared(boxes *executor.MailboxList) {
 	if boxes.Len() > 0 {
 		s.shared.pushAll(boxes)

@@ -39,7 +39,7 @@ func (p *pinnedTo) Ready(box *executor.Mailbox, from *executor.Lane) {
 	l := (*loop)(p)
 	if from == &l.lane {
 		l.takePinnedInbox() // the mailboxes there have waited longer
-		l.pinned.Push(box)
+		l.pinned.pushSentTo(box)
 		return
 	}
 	l.pinnedInbox.push(box)
@@ -61,7 +61,7 @@ func (d *dealtTo) Ready(box *executor.Mailbox, from *executor.Lane) {
 		l, _ = from.Driver().(*loop)
 	}
 	if l == nil || l.loops != d.loops || l.added != nil && from.Slow() {
-		d.loops.pushShared(box)
+		d.loops.handOver(box)
 		return
 	}
 	l.pushBalanced(box)

@@ -17,16 +17,18 @@ type Helper struct {
 	owner    atomic.Pointer[Context]
 	work     context.Context // the goroutine owns it
 	queue    any             // the goroutine owns it too
+	entry    container.GoroutineEntry[*Helper]
 }
 
 // helpers are by goroutine id.
-var helpers container.SyncMap[int64, *Helper]
+var helpers container.GoroutineMap[*Helper]
 
 // outsider stands for any goroutine that has no mark. It never changes.
 var outsider Helper
 
 func currentHelper() *Helper {
-	if h, ok := helpers.Load(goid.Get()); ok {
+	h := helpers.Load(goid.Get())
+	if h != nil {
 		return h
 	}
 	return &outsider
@@ -35,7 +37,7 @@ func currentHelper() *Helper {
 // Enter marks the calling plain goroutine with h until Leave.
 func (h *Helper) Enter(rt *Runtime, onWorker bool) {
 	h.rt, h.onWorker = rt, onWorker
-	helpers.Store(goid.Get(), h)
+	helpers.Store(goid.Get(), &h.entry, h)
 }
 
 // Owner returns the context that the goroutine works for, or nil.
@@ -67,7 +69,8 @@ func Leave() { helpers.Delete(goid.Get()) }
 
 // WorkingFor returns the context that a plain goroutine was marked with by Enter, or nil.
 func WorkingFor(goroutine int64) *Context {
-	if h, ok := helpers.Load(goroutine); ok {
+	h := helpers.Load(goroutine)
+	if h != nil {
 		return h.Owner()
 	}
 	return nil

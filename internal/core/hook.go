@@ -3,6 +3,7 @@ package core
 import (
 	"github.com/petermattis/goid"
 
+	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/reentry"
 )
@@ -17,7 +18,7 @@ func Isolate(fn func(), done func(panicked error)) {
 		defer close(ended)
 		defer reentry.StandIn(caller)()
 		if mark != &outsider {
-			helpers.Store(goid.Get(), mark)
+			helpers.Store(goid.Get(), new(container.GoroutineEntry[*Helper]), mark) // a mark that is lent has its own in use
 			defer Leave()
 		}
 		Guard(fn, done)

@@ -10,7 +10,7 @@ import (
 )
 
 // fibers is global because goroutines are: a task of one runtime may wait on another runtime.
-var fibers container.SyncMap[int64, *Fiber]
+var fibers container.GoroutineMap[*Fiber]
 
 // recent is a cache of fibers, by the low bits of their goroutine ids, because every send asks for its own.
 // A slot is written only after a miss, and when its fiber ends.
@@ -18,7 +18,7 @@ var recent [1 << 14]atomic.Pointer[Fiber]
 
 func slotOf(goroutine int64) *atomic.Pointer[Fiber] { return &recent[goroutine&int64(len(recent)-1)] }
 
-func (f *Fiber) register() { fibers.Store(f.goroutine, f) }
+func (f *Fiber) register() { fibers.Store(f.goroutine, &f.registered, f) }
 
 func (f *Fiber) unregister() {
 	fibers.Delete(f.goroutine)
@@ -42,7 +42,7 @@ func cachedFiber() *Fiber {
 }
 
 func lookUpFiber() *Fiber {
-	f, _ := fibers.Load(goid.Get())
+	f := fibers.Load(goid.Get())
 	if f != nil {
 		slotOf(f.goroutine).Store(f)
 	}
@@ -52,7 +52,8 @@ func lookUpFiber() *Fiber {
 // OwnerOf returns the owner of the task that a goroutine is in, or nil.
 // That goroutine must be blocked, and the caller ordered after it.
 func OwnerOf(goroutine int64) *Owner {
-	if f, _ := fibers.Load(goroutine); f != nil && f.task.port != nil {
+	f := fibers.Load(goroutine)
+	if f != nil && f.task.port != nil {
 		return f.owner
 	}
 	return nil

@@ -36,6 +36,8 @@ type Fiber struct {
 	sleeper   sleeper
 	waitingOn *Signal
 	suspended container.Link[*Fiber]
+
+	registered container.GoroutineEntry[*Fiber]
 }
 
 func newFiber() *Fiber {
