@@ -1,21 +1,33 @@
 package main
 
-import "time"
+import (
+	"math/rand/v2"
+	"time"
+)
 
-// lull is a time in which no sender begins anything, so that the loops go idle and the traffic then finds them so.
-type lull struct{ from, until time.Time }
+// A lull lasts from a little less than the two seconds for which an added loop stays idle, to well over that.
+const (
+	minLull = 1900 * time.Millisecond
+	maxLull = 3 * time.Second
+)
 
-// planLull gives about one round in three a lull, for the middle half of its life.
+// lull is a time in which no sender begins anything, so that added loops end and the traffic then needs new ones.
+type lull struct {
+	from   time.Time
+	length time.Duration // which is added to the round's lifetime
+}
+
+// planLull puts a lull in the middle of every second round, on average, of those that last over a second.
 func planLull(seed uint64, lifetime time.Duration) lull {
-	if seed%3 != 0 {
+	random := rand.New(rand.NewPCG(0, seed))
+	if lifetime <= time.Second || random.IntN(2) == 0 {
 		return lull{}
 	}
-	now := time.Now()
-	return lull{now.Add(lifetime / 4), now.Add(lifetime * 3 / 4)}
+	return lull{time.Now().Add(lifetime / 2), minLull + upTo(random, maxLull-minLull)}
 }
 
 func (l lull) wait() {
-	if time.Now().After(l.from) {
-		time.Sleep(time.Until(l.until))
+	if l.length > 0 && time.Now().After(l.from) {
+		time.Sleep(l.length - time.Since(l.from))
 	}
 }

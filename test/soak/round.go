@@ -49,7 +49,8 @@ func runRound(b *accounting, placement scheduler.Placement, seed uint64, lifetim
 	if err != nil {
 		return err
 	}
-	closing, beginClose := context.WithTimeout(context.Background(), lifetime)
+	quiet := planLull(seed, lifetime)
+	closing, beginClose := context.WithTimeout(context.Background(), lifetime+quiet.length)
 	defer beginClose()
 	r := &round{accounting: b, ctx: rt.Context(), closing: closing, client: &http.Client{Transport: &http.Transport{}}}
 	r.obstacles.gate = make(chan struct{}, gateWidth)
@@ -58,7 +59,6 @@ func runRound(b *accounting, placement scheduler.Placement, seed uint64, lifetim
 		return errors.Join(err, rt.Close(context.Background()))
 	}
 
-	quiet := planLull(seed, lifetime)
 	closed := make(chan struct{})
 	for id, act := range []func(*rand.Rand, *ticket){
 		r.send, r.send, r.send, r.publish, r.publish, r.browse, r.meddle, r.meddle,
