@@ -62,8 +62,12 @@ func WithPlacement(placement scheduler.Placement) Option {
 }
 
 // WithWorkers sets the size of the pool for worker verticles and blocking calls. The default is 20.
+// It also bounds the turns of multi-threaded entity hosts, which otherwise have a pool of 1,024.
 func WithWorkers(n int) Option {
-	return func(s *core.Settings) error { return setPositive(&s.Workers, n, "the number of workers") }
+	return func(s *core.Settings) error {
+		s.WorkersChosen = true
+		return setPositive(&s.Workers, n, "the number of workers")
+	}
 }
 
 // WithWorkerQueueLimit sets how many jobs may wait for the pool of [WithWorkers], as scheduler.QueueLimit does for

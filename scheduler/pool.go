@@ -18,6 +18,10 @@ import (
 const (
 	workersName  = "workers"
 	internalName = "internal"
+	turnsName    = "workers/turns"
+
+	// turnWorkers is far above the default of the workers, since each key that blocks takes a slot.
+	turnWorkers = 1024
 
 	workerSlice = 8
 )

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/vertigo/vertigo/internal/container"
@@ -28,7 +29,9 @@ type scheduler struct {
 	stepped    steppedLoops
 	workers    *pool
 	internal   *pool
-	watchdog   *watchdog // nil if it is off
+	turns      *pool
+	turnsUsed  atomic.Bool // until then that pool is not shown
+	watchdog   *watchdog   // nil if it is off
 
 	mu       sync.Mutex
 	groups   map[string]*loopGroup
@@ -51,6 +54,7 @@ func newScheduler(rt *core.Runtime) core.Scheduler {
 	}
 	s.workers = newPool(s, workersName, rt.Workers, rt.WorkerTaskLimit)
 	s.internal = newPool(s, internalName, rt.InternalWorkers, rt.WorkerTaskLimit)
+	s.turns = newPool(s, turnsName, turnWorkers, rt.WorkerTaskLimit)
 	if !rt.NoWatchdog {
 		s.watchdog = startWatchdog(s)
 	}
@@ -144,19 +148,30 @@ func (s *scheduler) AddTaskLimit(limit time.Duration) {
 
 func (s *scheduler) Workers() core.Workers { return s.workers }
 
-// pools returns the two standing pools and then the named ones, by name.
+func (s *scheduler) TurnWorkers() core.Workers {
+	if !s.turnsUsed.Load() {
+		s.turnsUsed.Store(true)
+	}
+	return s.turns
+}
+
+// pools returns the standing pools and then the named ones, by name.
 func (s *scheduler) pools() []*pool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	named := slices.SortedFunc(maps.Values(s.named), func(a, b *pool) int { return strings.Compare(a.name, b.name) })
-	return append([]*pool{s.workers, s.internal}, named...)
+	standing := []*pool{s.workers, s.internal}
+	if s.turnsUsed.Load() {
+		standing = append(standing, s.turns)
+	}
+	return append(standing, named...)
 }
 
 func (s *scheduler) Close() {
 	s.mu.Lock()
 	s.closed = true
 	s.mu.Unlock()
-	for _, p := range s.pools() {
+	for _, p := range append(s.pools(), s.turns) {
 		p.closed.Store(true)
 		p.fibers.Close()
 	}
@@ -169,7 +184,8 @@ func (s *scheduler) Close() {
 }
 
 // Pools returns the statistics of every pool in the runtime that ctx derives from: "workers", then
-// "internal", which does the runtime's own blocking work, then the named pools by name.
+// "internal", which does the runtime's own blocking work, then "workers/turns" once a multi-threaded
+// entity host has used it, then the named pools by name.
 func Pools(ctx context.Context) ([]PoolStats, error) {
 	s, _, err := schedulerOf(ctx)
 	if err != nil {

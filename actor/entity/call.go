@@ -161,7 +161,7 @@ func (c *call) interruption(err error) error {
 	switch {
 	case errors.Is(err, std.DeadlineExceeded):
 		return eventbus.ErrTimeout
-	case errors.Is(err, std.Canceled) && c.from.Reached(core.Cancel):
+	case errors.Is(err, std.Canceled) && c.from.Err() != nil:
 		return errSenderGone
 	}
 	return err

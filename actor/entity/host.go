@@ -133,7 +133,7 @@ func (h *host) start(opts []Option) (err error) {
 	}
 	h.timers = h.ctx.Timers()
 	h.loads.init(h.maxBytes, h.kind.registry.start)
-	h.ctx.OpenPort(&h.port, (*turns)(h), executor.Message|executor.Overlapping)
+	h.ctx.OpenPort(&h.port, (*turns)(h), executor.Message|executor.Overlapping|executor.Turn)
 	var crashed *host
 	if instance := h.ctx.Supervisor(); instance != nil {
 		crashed, _ = instance.Handover().Claim(hostKey(id)).(*host)

@@ -27,8 +27,12 @@ func (h *host) Panicked(value any, supervised bool, settle func(error)) {
 	c.Report(err)
 }
 
-func (h *host) Fork() (*executor.Mailbox, *executor.Latch) {
-	return h.group.Workers.NewMailbox(), (*Context)(h).BeginWork()
+func (h *host) Fork(traits executor.Traits) (*executor.Mailbox, *executor.Latch) {
+	workers := h.group.Workers
+	if traits&executor.Turn != 0 && !h.rt.WorkersChosen && workers == h.rt.Scheduler.Workers() {
+		workers = h.rt.Scheduler.TurnWorkers()
+	}
+	return workers.NewMailbox(), (*Context)(h).BeginWork()
 }
 
 func (h *host) AfterDone(ctx context.Context, fn func()) (stop func() bool) {

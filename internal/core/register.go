@@ -51,6 +51,8 @@ type Scheduler interface {
 	AddTaskLimit(time.Duration)
 	// Workers returns the users' pool.
 	Workers() Workers
+	// TurnWorkers returns the pool for the turns of multi-threaded hosts, where the program has sized none.
+	TurnWorkers() Workers
 	// Hold returns a named pool and counts the caller as a holder. A limit of zero is the default.
 	Hold(name string, size int, limit time.Duration) (Workers, error)
 	// Close refuses further blocking work and lets the goroutines end once they are idle.

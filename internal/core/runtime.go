@@ -18,7 +18,8 @@ import (
 // Settings are a runtime's options. They do not change once it exists.
 type Settings struct {
 	Loops, Workers, InternalWorkers int
-	WorkerQueueLimit                int // zero for none
+	WorkersChosen                   bool // an option has set Workers
+	WorkerQueueLimit                int  // zero for none
 	LoopTaskLimit, WorkerTaskLimit  time.Duration
 	NoWatchdog, NoTaskChecks        bool
 	Pinned, PlacementChosen         bool // PlacementChosen says that an option has set Pinned by name

@@ -2,7 +2,7 @@ package executor
 
 // fork runs an overlapping task from a mailbox of its own, where it can be suspended like any other.
 func (o *Owner) fork(t Task) {
-	box, work := o.host.Fork()
+	box, work := o.host.Fork(t.port.traits)
 	port := &Port{box: box, owner: o, handler: forkHandler{t.port.handler, t.port, work}, traits: t.port.traits & Message}
 	port.Send(t.body, t.meta)
 }

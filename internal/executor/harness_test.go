@@ -96,7 +96,7 @@ func (o *owner) Panicked(value any, _ bool, settle func(error)) {
 
 var errPanicked = errors.New("it panicked")
 
-func (o *owner) Fork() (*executor.Mailbox, *executor.Latch) {
+func (o *owner) Fork(executor.Traits) (*executor.Mailbox, *executor.Latch) {
 	o.forked.Add(1)
 	return executor.NewMailbox(<-o.spare), &o.forked
 }

@@ -13,7 +13,7 @@ type Host interface {
 	// task's fiber, and must call settle.
 	Panicked(value any, supervised bool, settle func(error))
 	// Fork returns a mailbox for one overlapping task, and the latch on which that task is counted.
-	Fork() (*Mailbox, *Latch)
+	Fork(Traits) (*Mailbox, *Latch)
 	// Suspending is called as a task whose Locals ask for it is about to be suspended.
 	Suspending(*Fiber)
 	// AfterDone is context.AfterFunc.

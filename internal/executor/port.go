@@ -24,6 +24,8 @@ const (
 	Serial
 	// Barrier tasks, if they are also Serial, wait only for the tasks that are deferred ahead of them.
 	Barrier
+	// Turn tasks, if they are also Overlapping, are those of entities.
+	Turn
 
 	// Control tasks are the runtime's own, which user code must not hold up or unwind.
 	Control = Urgent | Direct

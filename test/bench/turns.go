@@ -30,13 +30,11 @@ type blockingRow struct {
 // runTurns compares keys of one host, whose turns block, with a goroutine for each key.
 func runTurns(out io.Writer, opts options) error {
 	volatile, durable := entity.NewVolatileKind[int]("blocker"), entity.NewKind[int]("blocker")
-	parallel, ownPool := deploy.MultiThreadedWorker(), deploy.Pool("turns", 256)
+	parallel := deploy.MultiThreadedWorker()
 	rows := []blockingRow{
 		{"goroutines and channels", 500, blockOnGoroutines},
 		{"a multi-threaded host", 500, blockOnHost(volatile, parallel)},
 		{"a multi-threaded host, durable in memory", 500, blockOnHost(durable, parallel)},
-		{"a multi-threaded host with a pool of 256", 500, blockOnHost(volatile, parallel, ownPool)},
-		{"a multi-threaded host with a pool of 256, durable in memory", 500, blockOnHost(durable, parallel, ownPool)},
 		{"a plain host", 3, blockOnHost(volatile)},
 	}
 	rates, err := compare(opts, rows, func(row blockingRow) (float64, error) { return row.measure(opts.size(row.turns)) })
