@@ -3,7 +3,7 @@ package scheduler
 import "github.com/vertigo/vertigo/internal/executor"
 
 // crowded is how many pinned mailboxes must wait before they are no longer served strictly in turn.
-const crowded = 16
+const crowded = 8
 
 // pinnedQueue is the ready mailboxes that keep to one loop, which owns it.
 //

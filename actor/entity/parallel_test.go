@@ -29,7 +29,7 @@ func blocker(_ *journalTurn, line string) error {
 
 func (f *fixture) serveInParallel(then script, opts ...entity.Option) *deploy.Deployment {
 	f.t.Helper()
-	return f.Deploy(f.host(then, opts...), deploy.MultiThreadedWorker(), deploy.Pool("turns", 256))
+	return f.Deploy(f.host(then, opts...), deploy.MultiThreadedWorker())
 }
 
 func TestKeysOfAParallelHostMeetAtABarrier(t *testing.T) {
@@ -265,4 +265,19 @@ func TestEachEffectOfAParallelHostCountsOnceThroughReboots(t *testing.T) {
 			testutil.Equal(t, testutil.Must(j.read.Request(k.Context(), "copy of "+key, struct{}{})), numbered(4))
 		}
 	})
+}
+
+func TestAPoolThatTheProgramSizedBoundsParallelTurns(t *testing.T) {
+	twoAtATime := func(t *testing.T, f *fixture, opts ...deploy.Option) {
+		f.Deploy(f.host(blocker), append(opts, deploy.MultiThreadedWorker())...)
+		testutil.Takes(t, 3*time.Second, func() {
+			var turns sync.WaitGroup
+			for key := range 6 {
+				turns.Go(func() { testutil.OK(t, testutil.Err(f.act.Request(f.Ctx, strconv.Itoa(key), "1s"))) })
+			}
+			turns.Wait()
+		})
+	}
+	runOn(t, newFaultyStore(), volatileJournals, func(t *testing.T, f *fixture) { twoAtATime(t, f, deploy.Pool("own", 2)) })
+	runOn(t, newFaultyStore(), volatileJournals, func(t *testing.T, f *fixture) { twoAtATime(t, f) }, vertigo.WithWorkers(2))
 }
