@@ -14,9 +14,16 @@ import (
 const (
 	// idleLife is how long an added loop stays with nothing to do.
 	idleLife = 2 * time.Second
-	// trialLife is the age from which a loop that is on trial ends with its slice.
-	trialLife = 10 * time.Millisecond
+	// A busy one tries every so often how long a goroutine waits for a processor, and ends if that is over crowdedWait.
+	crowdPeriod = 10 * time.Millisecond
+	crowdedWait = 5 * time.Millisecond
+	// quickSlices is how many slices in a row read no clock, once two have ended within quickGap.
+	quickSlices = 63
+	quickGap    = 50 * time.Microsecond
 )
+
+// addedInProcess counts the added loops of all runtimes, which share Go's limit on threads.
+var addedInProcess atomic.Int32
 
 var addedRole = executor.NewRole("loop-added")
 
@@ -36,9 +43,12 @@ type addedLoops struct {
 
 // addition is what only an added loop has.
 type addition struct {
-	link      container.Link[*loop] // in addedLoops
-	expiry    *time.Timer           // the loop's goroutine owns it
-	trialEnds timer.Instant         // zero unless the loop is on trial
+	link container.Link[*loop] // in addedLoops
+
+	// The loop's goroutine owns these.
+	expiry          *time.Timer
+	readAt, triedAt timer.Instant // when it last read the clock, and tried the wait for a processor
+	untimed         int           // slices until it reads the clock again
 }
 
 func (a *addedLoops) len() int { return int(a.count.Load()) }
@@ -50,15 +60,13 @@ func (a *addedLoops) list() []*loop {
 }
 
 // addLoop returns an awake loop that will run first before anything else. The caller must call its runAdded.
-func (s *loops) addLoop(first *executor.Mailbox, onTrial bool) *loop {
+func (s *loops) addLoop(first *executor.Mailbox) *loop {
 	a := &s.added
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	l := s.newLoop(2*len(s.all)+a.made, addedRole) // after the numbers of the groups' loops
-	l.added, l.guest = new(addition), first
-	if onTrial {
-		l.added.trialEnds = s.rt.Now() + timer.Instant(trialLife)
-	}
+	l.added, l.guest = &addition{triedAt: s.rt.Now()}, first
+	addedInProcess.Add(1)
 	a.made++
 	a.loops.Push(&l.added.link, l)
 	a.count.Add(1)
@@ -70,6 +78,7 @@ func (l *loop) runAdded() {
 	l.fibers.Close()
 	l.stopSearching()
 	l.lane.Retire()
+	addedInProcess.Add(-1)
 	l.loops.monitor.dropSlots(l)
 	l.loops.idle.remove(l)
 	a := &l.loops.added
@@ -79,18 +88,34 @@ func (l *loop) runAdded() {
 	a.count.Add(-1)
 }
 
-// endsTrial reports whether the loop is to end now, in which case it has given its work away.
-func (l *loop) endsTrial(unfinished *executor.Mailbox) bool {
-	if l.added.trialEnds == 0 || l.loops.rt.Now() < l.added.trialEnds {
+// isSurplus reports whether so many goroutines compute that one loop fewer would do as much, and sooner for the others.
+func (l *loop) isSurplus() bool {
+	a, rt := l.added, l.loops.rt
+	if a.untimed > 0 {
+		a.untimed--
 		return false
 	}
+	now := rt.Now()
+	if time.Duration(now-a.readAt) < quickGap {
+		a.untimed = quickSlices
+	}
+	a.readAt = now
+	if time.Duration(now-a.triedAt) < crowdPeriod {
+		return false
+	}
+	l.loops.reinforcer.yield()
+	a.triedAt = rt.Now()
+	return time.Duration(a.triedAt-now) > crowdedWait
+}
+
+// giveAllAway empties a loop that is about to end.
+func (l *loop) giveAllAway(unfinished *executor.Mailbox) {
 	for box := l.ready.pop(); box != nil; box = l.ready.pop() {
 		l.loops.pushShared(box)
 	}
 	if unfinished != nil {
 		l.loops.pushShared(unfinished)
 	}
-	return true
 }
 
 // parkAdded waits to be woken. It reports false if the loop has claimed itself instead, in order to end.

@@ -77,7 +77,8 @@ func (l *loop) Next(unfinished *executor.Mailbox) *executor.Mailbox {
 	if l.borrowed || l.guest != nil {
 		return l.nextGuest(unfinished)
 	}
-	if l.added != nil && l.endsTrial(unfinished) {
+	if l.added != nil && l.isSurplus() {
+		l.giveAllAway(unfinished)
 		return nil
 	}
 	box := l.nextQueued(unfinished)

@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"runtime"
 	"slices"
 	"strconv"
 	"sync"
@@ -35,7 +36,7 @@ type loops struct {
 func newLoops(rt *core.Runtime, first, count, slots int, balanced bool) *loops {
 	s := &loops{rt: rt, slots: slots, balanced: balanced}
 	s.monitor.loops = s
-	s.reinforcer = reinforcer{loops: s, demand: readDemand, patience: minPatience}
+	s.reinforcer = reinforcer{loops: s, demand: readDemand, yield: runtime.Gosched, patience: minPatience}
 	s.started.Store(new([]*loop))
 	for i := range count {
 		s.all = append(s.all, s.newLoop(first+i, executor.NewRole(loopName(first+i))))

@@ -25,12 +25,13 @@ const (
 // that computes raises the demand for processors instead, and that ends the chain.
 //
 // With a processor free, the loops are surely blocked, and a chain begins at once. With none free they may only be
-// computing, or blocked beside other goroutines that are. Then a chain begins once work has been slow for the patience,
-// and its loops are on trial: they end with a slice, so they cannot pile up. Each trial that meets only computing makes
-// the patience longer.
+// computing, or blocked beside other goroutines that are. Then a chain is a trial, which begins once work has been
+// slow for the patience. Each trial that meets only computing makes the patience longer. Loops cannot pile up by
+// trials, since an added loop ends with its slice while the processors are crowded.
 type reinforcer struct {
 	loops  *loops
 	demand func() demand
+	yield  func() // returns once the goroutines that are ready have had a processor
 	// chaining is set by the monitor and cleared by the last link. The fields below belong to the links while it is set,
 	// and else to the monitor.
 	chaining atomic.Bool
@@ -83,7 +84,7 @@ func (r *reinforcer) link() {
 		return
 	}
 	r.length++
-	l := r.loops.addLoop(box, r.onTrial)
+	l := r.loops.addLoop(box)
 	r.loops.rt.Go(addedRole, r.link)
 	l.runAdded()
 }
@@ -110,7 +111,7 @@ func (r *reinforcer) takeWork() *executor.Mailbox {
 
 func (r *reinforcer) atCeiling() bool {
 	s := r.loops
-	count := len(s.all) + s.added.len()
+	count := len(s.all) + int(addedInProcess.Load())
 	if count <= maxLoops/2 {
 		r.warned = false
 	}

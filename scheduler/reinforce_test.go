@@ -13,11 +13,14 @@ import (
 // The sleeps are whole periods of the monitor, or whole lives of an idle loop, so tasks arrive at the very instants at
 // which loops are added and end.
 func TestNoTaskIsLostAsLoopsAreAddedAndEnd(t *testing.T) {
-	pauses := []time.Duration{0, 0, monitorPeriod, 2 * monitorPeriod, trialLife, minPatience, idleLife - monitorPeriod, idleLife}
+	pauses := []time.Duration{0, 0, monitorPeriod, 2 * monitorPeriod, crowdPeriod, minPatience, idleLife - monitorPeriod, idleLife}
 	everAdded := 0
 	for seed := range uint64(300) {
 		withTinyLoops(t, 1+int(seed%2), func(t *testing.T, s *loops) {
 			s.reinforcer.demand = func() demand { return demand{goroutines: int(seed / 2 % 2), processors: 1} }
+			if seed%3 == 0 {
+				s.reinforcer.yield = func() { time.Sleep(2 * crowdedWait) }
+			}
 			var counters []*counter
 			for range 6 {
 				counters = append(counters, newCounter(&s.all[0].dealt))
@@ -97,6 +100,7 @@ func TestTrialsDoNotPileUpLoopsForTasksThatCompute(t *testing.T) {
 			}
 			return demand{goroutines: int(computing.Load()), processors: 2}
 		}
+		s.reinforcer.yield = func() { time.Sleep(2 * crowdedWait) }
 		var unfinished sync.WaitGroup
 		var crowded atomic.Bool
 		for range 1000 {
@@ -114,5 +118,42 @@ func TestTrialsDoNotPileUpLoopsForTasksThatCompute(t *testing.T) {
 		if crowded.Load() || s.added.made > 40 {
 			t.Errorf("%d loops were added; too many at once: %v", s.added.made, crowded.Load())
 		}
+	})
+}
+
+func TestLoopsThatWereAddedForABurstEndOnceTheirTasksOnlyCompute(t *testing.T) {
+	withTinyLoops(t, 2, func(t *testing.T, s *loops) {
+		var computing, stop atomic.Bool
+		s.reinforcer.demand = func() demand {
+			if computing.Load() {
+				return demand{goroutines: 2 + s.added.len(), processors: 1}
+			}
+			return demand{processors: 1}
+		}
+		s.reinforcer.yield = func() {
+			if computing.Load() {
+				time.Sleep(2 * crowdedWait)
+			}
+		}
+		for range 100 {
+			c := newCounter(&s.all[0].dealt)
+			var task func()
+			task = func() {
+				time.Sleep(time.Millisecond)
+				if !stop.Load() {
+					c.port.Send(task, nil)
+				}
+			}
+			c.port.Send(task, nil)
+		}
+		time.Sleep(200 * time.Millisecond)
+		during := s.added.len()
+		computing.Store(true)
+		time.Sleep(200 * time.Millisecond)
+		if during != 98 || s.added.len() > shortChain {
+			t.Errorf("%d loops were added, and %d are left", during, s.added.len())
+		}
+		stop.Store(true)
+		time.Sleep(time.Second)
 	})
 }

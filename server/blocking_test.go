@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"io"
 	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/vertigo/vertigo/internal/testing/testutil"
@@ -25,6 +26,21 @@ func TestAFlushReachesTheClientWhileItsHandlerBlocks(t *testing.T) {
 		response := testutil.Must(client.Get(s.url("/")))
 		testutil.Equal(t, testutil.Must(bufio.NewReader(response.Body).ReadString('\n')), "first\n")
 		seen <- struct{}{}
+		testutil.OK(t, response.Body.Close())
+	}
+}
+
+func TestAHandlerMayBlockWhileAnotherGoroutineUsesItsRequest(t *testing.T) {
+	r := newRuntime(t, 1)
+	s := serveHTTP(r, func(w http.ResponseWriter, req *http.Request) {
+		copied := make(chan error)
+		go func() { copied <- testutil.Err(io.Copy(w, req.Body)) }()
+		testutil.OK(t, <-copied)
+	})
+	client := clientFor(t, false)
+	for range 20 {
+		response := testutil.Must(client.Post(s.url("/"), "text/plain", strings.NewReader("echo")))
+		testutil.Equal(t, string(testutil.Must(io.ReadAll(response.Body))), "echo")
 		testutil.OK(t, response.Body.Close())
 	}
 }

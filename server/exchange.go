@@ -29,6 +29,8 @@ const (
 // exchange joins a handler's task to the connection's goroutine. The task only buffers, and asks that
 // goroutine for whatever may block. A small response makes one hop each way and no other.
 //
+// While that goroutine is lent to a loop, to run the task, a stand-in serves the calls, since the task may block.
+//
 // The two share no map: the handler has a header of its own, and the writer is given snapshots of it.
 type exchange struct {
 	httpRequest *httpRequest
@@ -53,6 +55,8 @@ type exchange struct {
 	draining bool           // a drain of the body is among the calls
 	torn     bool           // a write was interrupted, so the body lacks some of it
 	hijacked bool
+	lent     bool // the connection's goroutine may be running the task
+	standIn  bool // another is serving the calls, and has its fields until it signals wake
 }
 
 func newExchange(req *httpRequest, s *Server, w http.ResponseWriter, r *http.Request) *exchange {
@@ -67,20 +71,19 @@ func newExchange(req *httpRequest, s *Server, w http.ResponseWriter, r *http.Req
 func (e *exchange) run() bool {
 	defer e.httpRequest.protocol.wakes.Put(e.wake)
 	if e.server.outer == nil {
+		e.lent = true
 		e.server.owner.EnqueueAndRun(e.task)
 	} else { // middleware may hold a lock or its thread, or have a deadline to return at
 		e.server.owner.Enqueue(e.task)
 	}
 	for {
-		<-e.wake
 		e.mu.Lock()
-		for e.calls.Len() > 0 {
-			call := e.calls.Pop()
-			e.mu.Unlock()
-			call()
-			e.mu.Lock()
+		e.lent = false
+		ended := unfinished
+		if !e.standIn {
+			e.serveCalls()
+			ended = e.outcome
 		}
-		ended := e.outcome
 		e.mu.Unlock()
 		if ended == overtaken {
 			return false
@@ -88,7 +91,26 @@ func (e *exchange) run() bool {
 			e.finish(ended)
 			return true
 		}
+		<-e.wake
 	}
+}
+
+// serveCalls unlocks mu, which the caller holds, during each.
+func (e *exchange) serveCalls() {
+	for e.calls.Len() > 0 {
+		call := e.calls.Pop()
+		e.mu.Unlock()
+		call()
+		e.mu.Lock()
+	}
+}
+
+func (e *exchange) serveAsStandIn() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.serveCalls()
+	e.standIn = false
+	e.notify()
 }
 
 func (e *exchange) task() {
@@ -223,6 +245,10 @@ func (e *exchange) ask(call func()) error {
 		return errRequestOver
 	}
 	e.calls.Push(call)
+	if e.lent && !e.standIn {
+		e.standIn = true
+		e.server.owner.Runtime().Go(ioRole, e.serveAsStandIn)
+	}
 	e.notify()
 	return nil
 }

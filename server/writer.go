@@ -8,7 +8,6 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/writebuf"
 )
 
@@ -172,7 +171,6 @@ func (w *taskWriter) Flush() { _ = w.FlushError() } // http.Flusher has no way t
 func (w *taskWriter) FlushError() error {
 	w.httpRequest.markStreaming()
 	w.streak.Count(0, w.httpRequest.limits().WriteBuffer)
-	defer executor.ReleaseSender() // the connection's goroutine cannot send while it runs the handler, which may block next
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if err := w.beginBody(); err != nil {

@@ -73,8 +73,8 @@ func (k *Kit) reportBlockedLoops() {
 		if goroutines == nil {
 			goroutines = k.goroutines()
 		}
-		report := fmt.Sprintf("actortest: %s blocks its event loop%s; wait with vertigo.Sleep or a future, "+
-			"or block in future.Blocking or a worker", name, whereBlocked(goroutines, id))
+		report := fmt.Sprintf("actortest: %s blocks its event loop%s, which holds up its instance; "+
+			"to let that go on, wait with vertigo.Sleep or future.Blocking", name, whereBlocked(goroutines, id))
 		if fails {
 			k.t.Error(report)
 		} else if !k.blocks.logged[report] {

@@ -11,15 +11,16 @@ import (
 
 // followUp is a function that was given to AfterCommit, and whose turn has committed.
 type followUp struct {
+	host         *host
 	fn           func(std.Context)
 	ctx          std.Context
 	address, key string
 }
 
-// followUps keeps each key's follow-ups in order on a host whose tasks have none.
+// followUps keeps each key's follow-ups in order on hosts whose tasks have none, also from one host to the next.
 //
 // A key has a queue for as long as one task is in charge of it. That task runs them until it finds the queue empty, and
-// removes it under the same lock. If one waits, panics or exits, it puts a new task in charge. So none is left waiting.
+// removes it under the same lock. If one waits, panics, exits or is another host's, it puts a new task in charge. So none is left waiting.
 type followUps struct {
 	mu     sync.Mutex // taken after any shard's
 	queues map[string]*container.FIFO[followUp]
@@ -42,11 +43,15 @@ func (f *followUps) add(u followUp) (isNew bool) {
 	return isNew
 }
 
-// take is for whoever is in charge of the key's queue. Once it reports false, nobody is.
-func (f *followUps) take(key string) (_ followUp, found bool) {
+// take is for whoever is in charge of the key's queue. It leaves in the queue a follow-up of another host than h. Once
+// it reports false, nobody is in charge.
+func (f *followUps) take(key string, h *host) (_ followUp, found bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	queue := f.queues[key]
+	if queue.Len() > 0 && queue.Items()[0].host != h {
+		return queue.Items()[0], true
+	}
 	if queue.Len() > 0 {
 		return queue.Pop(), true
 	}
@@ -67,7 +72,7 @@ func (h *host) followUp(u followUp) {
 		}
 	case h.ctx.Reached(core.Cancel):
 		h.warnOfLost(u)
-	case h.followUps.add(u):
+	case h.kind.followUps.add(u):
 		h.startFollowUps(u.key)
 	}
 }
@@ -78,7 +83,15 @@ func (h *host) startFollowUps(key string) {
 	if h.ctx.Post(task.run) {
 		return
 	}
-	for u, found := h.followUps.take(key); found; u, found = h.followUps.take(key) {
+	for {
+		u, found := h.kind.followUps.take(key, h)
+		switch {
+		case !found:
+			return
+		case u.host != h:
+			u.host.startFollowUps(key)
+			return
+		}
 		h.warnOfLost(u)
 	}
 }
@@ -103,8 +116,13 @@ func (t *followUpTask) run() {
 	}()
 	for t.inCharge && !t.host.kind.rt.Killed.Load() {
 		var u followUp
-		u, t.inCharge = t.host.followUps.take(t.key)
-		if t.inCharge {
+		u, t.inCharge = t.host.kind.followUps.take(t.key, t.host)
+		switch {
+		case !t.inCharge:
+		case u.host != t.host:
+			t.inCharge = false
+			u.host.startFollowUps(t.key)
+		default:
 			u.fn(u.ctx)
 		}
 	}

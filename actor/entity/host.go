@@ -84,7 +84,6 @@ type host struct {
 	gate      storeclient.Gate
 	pacer     pacer
 	loads     loads
-	followUps followUps
 	catalog   *shapes.Catalog // its kind's; nil if that is volatile
 	shapes    *shapes.Entry   // its own; nil if its types have no fields
 

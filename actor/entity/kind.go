@@ -39,6 +39,8 @@ type kind struct {
 	hosted   atomic.Bool
 	commits  stats.CommitTimes
 
+	followUps followUps
+
 	deliveries     delivery.Kind
 	members        atomic.Int64 // how many hosts share those
 	seeksReminders atomic.Bool  // the next search is to list them

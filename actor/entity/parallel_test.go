@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -280,4 +281,32 @@ func TestAPoolThatTheProgramSizedBoundsParallelTurns(t *testing.T) {
 	}
 	runOn(t, newFaultyStore(), volatileJournals, func(t *testing.T, f *fixture) { twoAtATime(t, f, deploy.Pool("own", 2)) })
 	runOn(t, newFaultyStore(), volatileJournals, func(t *testing.T, f *fixture) { twoAtATime(t, f) }, vertigo.WithWorkers(2))
+}
+
+func TestAKeysAfterCommitFunctionsKeepTheirOrderFromOneParallelHostToTheNext(t *testing.T) {
+	runBoth(t, func(t *testing.T, f *fixture) {
+		var begun testutil.List[int]
+		announce := func(turn *journalTurn, line string) error {
+			turn.AfterCommit(func(context.Context) {
+				begun.Add(testutil.Must(strconv.Atoi(line)))
+				time.Sleep(10 * time.Millisecond)
+			})
+			return nil
+		}
+		f.serveInParallel(announce)
+		for n := range 20 {
+			if n == 10 { // about half of the keys move to it
+				f.serveInParallel(announce)
+			}
+			for key := range 8 {
+				f.do(strconv.Itoa(key), strconv.Itoa(100*key+n))
+			}
+		}
+		time.Sleep(time.Second)
+		for key := range 8 {
+			own := slices.DeleteFunc(begun.All(), func(n int) bool { return n/100 != key })
+			testutil.Equal(t, len(own), 20)
+			testutil.Equal(t, slices.IsSorted(own), true)
+		}
+	})
 }

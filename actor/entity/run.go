@@ -164,6 +164,6 @@ func (t *turn) afterOutcome(err error) {
 		ctx = trace.ContextWithSpan(ctx, t.span)
 	}
 	for _, fn := range x.afterCommit {
-		t.host.followUp(followUp{fn: fn, ctx: ctx, address: t.call.to.address, key: t.entity.key})
+		t.host.followUp(followUp{host: t.host, fn: fn, ctx: ctx, address: t.call.to.address, key: t.entity.key})
 	}
 }

@@ -1,7 +1,5 @@
 package executor
 
-import "context"
-
 // Drive runs the lane's slices until its driver has no more. It keeps the fibers that it is not using in spare.
 func (l *Lane) Drive(spare *Fibers) {
 	if l.flags.Load()&stepTaken != 0 {
@@ -30,18 +28,9 @@ func (l *Lane) Drive(spare *Fibers) {
 
 // DriveOneTask is Drive, but the slice that the driver gives it ends after its first task.
 func (l *Lane) DriveOneTask(spare *Fibers) {
-	l.sliceSize, l.lent = 1, true
+	l.sliceSize = 1
 	l.Drive(spare)
-	l.sliceSize, l.lent = l.config.SliceSize, false
-}
-
-// ReleaseSender gives its goroutine back to a sender that is running the calling task through Port.SendAndRun.
-// The task goes on as it would after a wait. The caller holds no lock.
-func ReleaseSender() {
-	f := Current()
-	if f != nil && f.lane.lent {
-		f.suspend(context.Background(), new(Signal), true)
-	}
+	l.sliceSize = l.config.SliceSize
 }
 
 func (l *Lane) setHolder(f *Fiber) *Fiber {

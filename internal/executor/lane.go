@@ -52,7 +52,6 @@ type Lane struct {
 	current              *Mailbox
 	sliceSize, sliceLeft int
 	ran, sent            uint64        // tasks, ever
-	lent                 bool          // DriveOneTask is under way
 	timed                bool          // the current slice is being timed
 	began                timer.Instant // when the timed slice began, at which time sent was sentBefore
 	sentBefore           uint64
