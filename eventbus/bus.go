@@ -27,6 +27,7 @@ var busService = core.NewService(func(rt *core.Runtime) *Bus {
 	rt.Collectors.Add(b.routes.collect)
 	b.remote = remoteSide{bus: b, pending: map[uint64]pendingRequest{}, blocked: map[*route]bool{}, relayed: map[relayKey]*request{}}
 	b.routes.cluster = rt.Cluster
+	b.routes.stalls = &rt.Stalls
 	b.routes.resize(minBuckets)
 	rt.Own((*ownedBus)(b))
 	return b

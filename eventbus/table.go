@@ -16,7 +16,8 @@ const minBuckets = 64
 // Readers take no lock. One that races with a resize may miss, so a miss is confirmed under the mutex.
 type table struct {
 	buckets atomic.Pointer[[]atomic.Pointer[route]]
-	cluster core.Cluster // told of consumers that other nodes may reach; nil without one
+	stalls  *atomic.Int32 // the runtime's
+	cluster core.Cluster  // told of consumers that other nodes may reach; nil without one
 
 	mu          sync.Mutex // serialises every change to the table and to its routes' members
 	size        int
@@ -105,6 +106,8 @@ func (t *table) fit() {
 }
 
 func (t *table) resize(size int) {
+	t.stalls.Add(1)
+	defer t.stalls.Add(-1)
 	buckets := make([]atomic.Pointer[route], size)
 	for _, r := range t.all() {
 		bucket := &buckets[r.hash&uint64(size-1)]

@@ -55,7 +55,7 @@ func (r *reinforcer) relax() {
 
 // plan is told of a check at which work waited and no loop was idle. If it reports true, the caller must call begin.
 func (r *reinforcer) plan(slow bool) bool {
-	if r.chaining.Load() {
+	if r.chaining.Load() || r.loops.rt.Stalls.Load() > 0 {
 		return false
 	}
 	now := r.loops.rt.Now()
@@ -101,7 +101,7 @@ func (r *reinforcer) takeWork() *executor.Mailbox {
 		}
 		return nil
 	}
-	if s.closed.Load() || s.shared.empty() || r.atCeiling() {
+	if s.closed.Load() || s.rt.Stalls.Load() > 0 || s.shared.empty() || r.atCeiling() {
 		return nil
 	}
 	var taken executor.MailboxList

@@ -50,6 +50,8 @@ type Runtime struct {
 	Failures    stats.FailureLog
 	Flows       stats.Flows
 	Collectors  container.Hooks[func(*Collection)]
+	// Stalls counts the runtime's own work that holds a lock for long. More loops would only queue for that lock.
+	Stalls atomic.Int32
 	// Killed is set by the test kit. What Call and Post are given then no longer runs, and new contexts are closed.
 	Killed atomic.Bool
 
