@@ -123,7 +123,7 @@ func TestTasksThatComputeDoNotEachGetALoop(t *testing.T) {
 	var stop atomic.Bool
 	defer stop.Store(true)
 	postToEach(t, all, func() {
-		for !stop.Load() { //nolint:revive // spinning is the point
+		for !stop.Load() {
 		}
 	})
 	time.Sleep(200 * time.Millisecond) // for any number of checks; a slow machine only makes fewer

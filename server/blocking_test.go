@@ -23,7 +23,8 @@ func TestAFlushReachesTheClientWhileItsHandlerBlocks(t *testing.T) {
 	})
 	client := clientFor(t, false)
 	for range 20 { // most requests find the loop idle, and borrow it
-		response := testutil.Must(client.Get(s.url("/")))
+		response, err := client.Get(s.url("/"))
+		testutil.OK(t, err)
 		testutil.Equal(t, testutil.Must(bufio.NewReader(response.Body).ReadString('\n')), "first\n")
 		seen <- struct{}{}
 		testutil.OK(t, response.Body.Close())
@@ -39,7 +40,8 @@ func TestAHandlerMayBlockWhileAnotherGoroutineUsesItsRequest(t *testing.T) {
 	})
 	client := clientFor(t, false)
 	for range 20 {
-		response := testutil.Must(client.Post(s.url("/"), "text/plain", strings.NewReader("echo")))
+		response, err := client.Post(s.url("/"), "text/plain", strings.NewReader("echo"))
+		testutil.OK(t, err)
 		testutil.Equal(t, string(testutil.Must(io.ReadAll(response.Body))), "echo")
 		testutil.OK(t, response.Body.Close())
 	}
