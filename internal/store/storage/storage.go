@@ -93,10 +93,12 @@ const (
 	MapValues Table = 'v'
 	Counters  Table = 'c'
 	Locks     Table = 'l'
+	Journals  Table = 'j'
+	Runs      Table = 'u'
 )
 
 // Tables lists them all.
-var Tables = []Table{Meta, Writers, Kinds, Entities, Inboxes, Due, Bodies, Stuck, Receipts, MapValues, Counters, Locks}
+var Tables = []Table{Meta, Writers, Kinds, Entities, Inboxes, Due, Bodies, Stuck, Receipts, MapValues, Counters, Locks, Journals, Runs}
 
 // Partition is the records that one range can span.
 type Partition struct {
