@@ -175,7 +175,7 @@ func TestCopyLeavesOneWriterWithTheLatestClock(t *testing.T) {
 }
 
 func TestCopyRefuses(t *testing.T) {
-	newer := storage.Put(metaKey, records.Encode(&storev1.Meta{Format: records.Format + 1}))
+	newer := storage.Put(metaKey, records.Encode(&storev1.Meta{Format: records.NewestFormat + 1}))
 	for says, c := range map[string]struct{ dst, src storage.Write }{
 		`already holds data, such as that of "turn"`: {dst: storage.Put(key(storage.Locks, "turn", "lock"), nil)},
 		"source is empty":                 {src: storage.Delete(metaKey)},

@@ -70,7 +70,7 @@ func TestARecordThatIsNewerOrDamagedIsRefused(t *testing.T) {
 	}
 	testutil.OK(t, testutil.Err(records.DecodeMapValue(storage.Record{})))
 	testutil.OK(t, testutil.Err(records.DecodeReceipt([]byte("\x78\x01"))))
-	testutil.Says(t, testutil.Err(records.DecodeMeta([]byte("\x08\x02"))), "format 2")
+	testutil.Says(t, testutil.Err(records.DecodeMeta([]byte("\x08\x03"))), "format 3")
 }
 
 func TestOwnersReadBackEqual(t *testing.T) {

@@ -11,6 +11,9 @@ import (
 
 // The records that describe a store and its writers.
 
+// NewestFormat is the newest format of a store that this code opens. A store has Format until something needs more.
+const NewestFormat = 2
+
 // SoleWriter is the ID of the one Writer record in an exclusive store.
 const SoleWriter = "sole"
 
@@ -40,8 +43,8 @@ func DecodeMetaOf(store string, data []byte) (*storev1.Meta, error) {
 	if err := decodeOpen(data, meta, "the "+store+"'s own record"); err != nil {
 		return nil, err
 	}
-	if meta.GetFormat() > Format {
-		return nil, fmt.Errorf("the %s has format %d, and this program reads up to %d: upgrade it", store, meta.GetFormat(), Format)
+	if meta.GetFormat() > NewestFormat {
+		return nil, fmt.Errorf("the %s has format %d, and this program reads up to %d: upgrade it", store, meta.GetFormat(), NewestFormat)
 	}
 	return meta, nil
 }

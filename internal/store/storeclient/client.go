@@ -35,6 +35,8 @@ type Client struct {
 	watcher *watcher // nil unless the store is shared
 	place   uint32
 	opened  atomic.Bool
+
+	format atomic.Uint32 // which the store is known to have reached
 }
 
 // newClient is given no backend if the cluster's is to be used.
