@@ -32,6 +32,7 @@ type entity struct {
 	blocked    int16 // of those calls, the requests that wait for mail
 	busy       bool
 	pinned     bool  // it has nothing to do but wait for a reminder that only memory has
+	stay       *stay // nil unless it has a resident
 	delivering *call // the stored call that has the key and has not ended its turn, or nil
 
 	// Of the turns that have returned and wait for their commit.

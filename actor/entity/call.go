@@ -43,6 +43,7 @@ const (
 	opDrop              // likewise
 	opDeliver           // a send from the inbox
 	opRemind            // whichever reminder is due
+	opWork              // a turn that the entity's resident has asked for
 )
 
 // call is one place in an entity's queue. Package reply describes the race to end one that is a request.
@@ -68,7 +69,9 @@ type call struct {
 	// The shard's mutex guards these.
 	host     *host // which has accepted it, and is to run it
 	entity   *entity
+	stay     *stay // the entity's, as the turn began, or that which has asked for it
 	queued   bool
+	watching bool   // it is among the shard's watchers
 	released bool   // its host has ended it, and counts it until it is answered
 	number   uint64 // among its shard's, if that has a route
 	remote   *remote

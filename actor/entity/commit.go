@@ -35,6 +35,9 @@ func (t *turn) commit(state *durableState) {
 	c.judge()
 
 	s.mu.Lock()
+	if t.host.residents != nil {
+		s.updateStay(m)
+	}
 	if c.isStored() {
 		s.deliveries.Returned(c.stored.item, c.stored.outcome)
 		s.pump = true
@@ -83,7 +86,7 @@ func (t *turn) newCommit(state *durableState) *commit {
 	}
 
 	m.Change = storeclient.Change{Writes: result.Writes, Chain: &state.chain, Done: m.settle}
-	if d := t.call.stored; d != nil && d.marked && len(m.Writes) > 0 {
+	if d := t.call.stored; d != nil && d.marked && len(m.Writes) > 0 && !t.admits() {
 		m.Writes = append(m.Writes, storage.Delete(t.call.location().Mark(d.id)))
 	}
 	if len(m.Writes) > 0 && !t.host.shapes.IsStored() {
@@ -98,6 +101,9 @@ func (t *turn) newCommit(state *durableState) *commit {
 	}
 	return m
 }
+
+// admits reports whether the turn leaves a resident, which takes over its mark.
+func (t *turn) admits() bool { return t.err == nil && t.changes != nil && t.changes.admitted != nil }
 
 // storedEffects returns what of the turn is to be stored. Of one that has failed, that is at most its failure.
 func (t *turn) storedEffects() (x change.Effects) {
@@ -145,6 +151,10 @@ func (m *commit) settle(err error) {
 	if err != nil {
 		e.commitErr = cmp.Or(e.commitErr, err)
 		t.err = err
+		s.answerWatchers(c.key, nil)
+		if t.host.residents != nil { // the commit may have been applied, with a reminder that the schedule lacks
+			s.searchForReminder()
+		}
 		if c.isStored() {
 			c.stored.outcome = delivery.StoreFailed
 		}

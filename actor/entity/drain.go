@@ -38,10 +38,21 @@ func (s *shard) beginDrain() {
 		if s.host != nil {
 			d.strictAt = now.Add(s.host.turnLimit).Add(s.host.turnLimit)
 		}
+		s.answerAllWatchers()
+		for _, e := range s.entities {
+			e.stay.askToLeave()
+		}
 		s.checkDrained()
 	}
 	if s.state() == draining {
 		s.tickIn(routeTick)
+	}
+}
+
+// callBegun notes that the shard has accepted a call, which it must see through before it moves.
+func (s *shard) callBegun() {
+	if s.route != nil {
+		s.route.accepted++
 	}
 }
 
@@ -94,12 +105,12 @@ func (s *shard) tickDrain(now timer.Instant) {
 func (s *shard) findBusyKeys() (found bool) {
 	d := &s.route.drain
 	for key := range d.busy {
-		if e := s.entities[key]; e != nil && e.busy {
+		if e := s.entities[key]; e != nil && (e.busy || e.stay != nil) {
 			return true
 		}
 	}
 	for key, e := range s.entities {
-		if e.busy {
+		if e.busy || e.stay != nil {
 			if d.busy == nil {
 				d.busy = map[string]bool{}
 			}

@@ -57,6 +57,12 @@ func (d *durableState) run(t *turn) error {
 		d.resolved = true
 		return t.resolveStuck()
 	}
+	if c.op == opWork {
+		if !c.stay.Lasts() {
+			return errSkipped
+		}
+		t.needEffects().stored.Writes = c.stay.clear()
+	}
 	if c.isStored() {
 		if wanted, err := t.takeDelivery(); !wanted || err != nil {
 			return err
@@ -104,12 +110,13 @@ func (d *durableState) finish(t *turn) {
 	if t.call.isStored() && t.err != nil && !isPanic(t.err) && t.host.ctx.Reached(core.Cancel) {
 		t.err = errSkipped // the fault may be the host's end, and not the delivery's
 	}
+	t.answerStep()
 	t.commit(d)
 }
 
 func (d *durableState) remind(t *turn, name string, at time.Time, c *call) error {
 	record := &storev1.Reminder{Name: []byte(name), Method: c.to.method, Due: records.DueAt(at), Id: []byte(t.reminderID(name))}
-	reminder := change.NewReminder(record, c.message(""))
+	reminder := change.NewReminder(record, c.message("", nil))
 	if err := t.needEffects().reserve(reminder.SizeApart()); err != nil {
 		return err
 	}

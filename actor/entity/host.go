@@ -262,6 +262,12 @@ func (h *host) OnPhase(phase core.Phase, req *stopping.Request) {
 	}
 	wait := h.flush
 	switch phase {
+	case core.EndIntake:
+		h.dismissResidents()
+	case core.JoinIntake:
+		if h.residents != nil && req.Overruns(h.residents.present.Wait) {
+			req.Stuck(h.ctx, "a run of "+h.id.name)
+		}
 	case core.Unroute:
 		move(leaving, serving, standingBy)
 	case core.Finish:

@@ -188,9 +188,7 @@ func (k *kind) takeOver(old, successor *core.Group) {
 func (k *kind) change(edit func()) {
 	var answers []*call
 	defer func() { // once no lock is held, since a listener may call back in
-		for i := 0; i < len(k.shards) && !k.volatile; i++ {
-			k.shards[i].updateDeliveries(func() {})
-		}
+		k.pumpDeliveries()
 		for _, c := range answers {
 			c.answer()
 		}
@@ -223,6 +221,12 @@ func (k *kind) change(edit func()) {
 	}
 	if len(members) > 0 && !k.volatile && k.ownedShards() > 0 {
 		k.beginSearch()
+	}
+}
+
+func (k *kind) pumpDeliveries() {
+	for i := 0; i < len(k.shards) && !k.volatile; i++ {
+		k.shards[i].updateDeliveries(func() {})
 	}
 }
 

@@ -19,13 +19,16 @@ func (c *call) location() records.Location {
 
 // message returns the call as it is stored. A derived ID takes the place of a user's, so that every release gives the
 // turn the same ID. A first header with no name, which no user's has, says that it needs no receipt.
-func (c *call) message(derivedID string) *storev1.Message {
+func (c *call) message(derivedID string, replyTo *storev1.ReplyTo) *storev1.Message {
 	m := &storev1.Message{
 		Format:   records.Format,
 		Method:   c.to.method,
 		Encoding: storev1.Encoding(c.body.encoding),
 		Body:     c.body.data,
 		Id:       []byte(c.id),
+	}
+	if replyTo != nil {
+		m.Format, m.ReplyTo = records.WorkflowFormat, replyTo
 	}
 	if derivedID != "" {
 		m.Id = []byte(derivedID)
@@ -42,6 +45,7 @@ func (c *call) fromMessage(method string, m *storev1.Message) {
 	c.to = newTarget(c.shard.kind.kindID, method)
 	c.id = string(m.GetId())
 	c.body = storedValue(m.GetEncoding(), m.GetBody())
+	c.stored.replyTo = m.GetReplyTo()
 	headers := m.GetHeaders()
 	if len(headers) > 0 && len(headers[0].GetName()) == 0 {
 		c.stored.turnID = c.turnID(c.id)

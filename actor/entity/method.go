@@ -129,7 +129,7 @@ func (m Method[S, Q, R]) run(fn func(*Turn[S], Q) (R, error), h *handler, t *tur
 	if given.State == nil {
 		return state, errors.New("the handler set the turn's State to nil; to remove it, call Delete")
 	}
-	if err == nil && (c.op == opRequest || c.id != "") {
+	if err == nil && (c.op == opRequest || c.id != "" || c.op == opDeliver && c.stored.replyTo != nil) {
 		t.reply, err = pack(m.reply, "reply", reply, c.body.encoding != 0)
 	}
 	return given.State, err

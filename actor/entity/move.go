@@ -44,7 +44,7 @@ func (s *shard) reviewHosts() []*call {
 	defer s.mu.Unlock()
 	var affected []*entity
 	for _, e := range s.entities {
-		if e.host != s.host || !e.host.runs() || !e.queue.Empty() {
+		if e.host != s.host || !e.host.runs() || !e.queue.Empty() || e.stay != nil {
 			affected = append(affected, e)
 		}
 	}
@@ -61,6 +61,7 @@ func (s *shard) reviewHosts() []*call {
 
 // review gives the calls of a host that has gone to the shard's present one, or else fails them.
 func (s *shard) review(e *entity) {
+	s.reviewStay(e)
 	for c := range e.queue.All() {
 		switch {
 		case s.state() == elsewhere:

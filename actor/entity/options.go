@@ -31,6 +31,7 @@ type settings struct {
 	turnLimit time.Duration
 
 	interceptors []interceptor
+	residents    *residents // nil unless the kind is a workflow's
 }
 
 // IdleAfter sets how long an entity stays in memory after its last turn. The default is 2 minutes.

@@ -151,6 +151,9 @@ func (r *registry) OnPhase(phase core.Phase, req *stopping.Request) {
 	case core.Flush:
 		limit, cancel := req.FirstHalf()
 		defer cancel()
+		for _, h := range r.allHosts() {
+			h.dismissResidents()
+		}
 		for _, k := range r.kinds() {
 			if k.placement != nil {
 				k.placement.Wake() // it hands over as soon as the runtime closes

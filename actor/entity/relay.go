@@ -128,13 +128,16 @@ func (c *call) answerPeer() {
 	_, _ = r.peers.Send(c.remote.node, p)
 }
 
-// findRelayed takes the mutex, and returns another node's call if that has not had its turn.
+// findRelayed takes the mutex, and returns another node's call if that has not had its turn, or is a watcher.
 func (s *shard) findRelayed(node string, id uint64, key string) *call {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	lists := []*container.List[*call]{&s.route.held}
 	if e := s.entities[key]; e != nil {
 		lists = append(lists, &e.queue)
+	}
+	if s.watchers.byKey[key] != nil {
+		lists = append(lists, s.watchers.byKey[key])
 	}
 	for _, list := range lists {
 		for c := range list.All() {

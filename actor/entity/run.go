@@ -159,6 +159,9 @@ func (t *turn) afterOutcome(err error) {
 	for _, c := range x.sends {
 		c.afterSendCommitted()
 	}
+	for _, fn := range x.then {
+		fn()
+	}
 	ctx := t.host.ctx.Public()
 	if t.span != nil {
 		ctx = trace.ContextWithSpan(ctx, t.span)

@@ -1,6 +1,7 @@
 package entity
 
 import (
+	"cmp"
 	std "context"
 	"crypto/rand"
 	"errors"
@@ -17,6 +18,7 @@ import (
 	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storeclient"
 	"github.com/vertigo/vertigo/internal/telemetry"
+	"github.com/vertigo/vertigo/proto/storev1"
 )
 
 // What one turn may send, with the large bodies of its reminders.
@@ -92,7 +94,8 @@ func (t *turn) addSend(c *call, client *storeclient.Client) error {
 		}
 		x.sends = append(x.sends, c)
 		if client != nil {
-			x.stored.Sends = append(x.stored.Sends, c.toStore(client, t.nextSendID(c)))
+			x.stored.Sends = append(x.stored.Sends, c.toStore(client, cmp.Or(x.nextSendID, t.nextSendID(c)), x.nextReplyTo))
+			x.nextSendID, x.nextReplyTo = "", nil
 		}
 		return nil
 	})
@@ -100,7 +103,7 @@ func (t *turn) addSend(c *call, client *storeclient.Client) error {
 
 // store commits a send that belongs to no turn.
 func (c *call) store(ctx std.Context, client *storeclient.Client) error {
-	err := client.CommitThen(ctx, c.afterSendCommitted, c.toStore(client, "").AppendWrites(nil)...)
+	err := client.CommitThen(ctx, c.afterSendCommitted, c.toStore(client, "", nil).AppendWrites(nil)...)
 	switch unknown := errors.Is(err, storeclient.ErrUnknown); {
 	case err == nil:
 		return nil
@@ -113,8 +116,8 @@ func (c *call) store(ctx std.Context, client *storeclient.Client) error {
 }
 
 // toStore stamps the send, and returns it as it goes in its inbox. derivedID is from its turn's nextSendID.
-func (c *call) toStore(client *storeclient.Client, derivedID string) change.Send {
-	c.stored = &storedCall{id: c.sender(client) + client.Stamp(), message: c.message(derivedID)}
+func (c *call) toStore(client *storeclient.Client, derivedID string, replyTo *storev1.ReplyTo) change.Send {
+	c.stored = &storedCall{id: c.sender(client) + client.Stamp(), message: c.message(derivedID, replyTo)}
 	send := change.Send{To: c.location(), Item: c.stored.id, Message: c.stored.message}
 	if c.id != "" {
 		send.Sent = &change.Receipt{Key: send.To.Sent(c.to.method, c.id), Record: newReceipt(c.to.body, c.body.data)}

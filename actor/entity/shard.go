@@ -37,6 +37,8 @@ type shard struct {
 	entities   map[string]*entity
 	peak       int // the most that entities has held
 
+	watchers watchers
+
 	looks    map[receiptName]*look
 	receipts map[receiptName]*storev1.Receipt // that wait for their commit
 
@@ -136,9 +138,7 @@ func (s *shard) push(e *entity, c *call) *entity {
 	}
 	e.host.unmarkIdle(e)
 	s.host.count(c)
-	if s.route != nil {
-		s.route.accepted++
-	}
+	s.callBegun()
 	c.entity, c.queued = e, true
 	if c.isStored() && e.calls == int32(e.blocked) { // so that advance need not pass them all
 		e.queue.PushFront(&c.link, c)
@@ -177,6 +177,10 @@ func (s *shard) advance(e *entity) {
 		s.keepIdle(e)
 		return
 	}
+	if c.host != e.host && e.stay != nil { // until its resident has left
+		e.stay.askToLeave()
+		return
+	}
 	if c.host != e.host {
 		s.deactivate(e)
 		s.activate(e, c.host)
@@ -196,6 +200,9 @@ func (s *shard) advance(e *entity) {
 	}
 	c.isNew = s.endLook(c)
 	s.pop(c)
+	if c.op != opWork {
+		c.stay = e.stay
+	}
 	if c.isStored() {
 		e.delivering = c
 		e.host.pace(c, e.calls > int32(e.deliveries))
@@ -208,7 +215,7 @@ func (s *shard) advance(e *entity) {
 func (s *shard) keepIdle(e *entity) {
 	h := e.host
 	switch {
-	case e.blocked > 0:
+	case e.blocked > 0 || e.stay != nil:
 	case h != s.host || !h.runs() || s.state() == elsewhere || e.state == nil || !e.state.rest():
 		s.remove(e)
 	case e.state.pins():
@@ -251,6 +258,7 @@ func (s *shard) deactivate(e *entity) {
 }
 
 func (s *shard) forget(e *entity) {
+	s.evict(e.stay)
 	e.freeLoadRoom()
 	if e.state != nil {
 		s.forgotten += e.state.drop(s.kind)
@@ -271,17 +279,25 @@ func (s *shard) remove(e *entity) {
 func (s *shard) finish(c *call) {
 	s.mu.Lock()
 	defer s.unlockAndAnswer()
-	c.entity.busy = false
+	e := c.entity
+	e.busy = false
 	s.release(c)
-	s.advance(c.entity)
+	s.advance(e)
 }
 
 // release ends a call that is in no queue, with the outcome in its turn.
 func (s *shard) release(c *call) {
-	if c.isStored() {
+	if c.op == opWork && c.turn.err != nil && c.stay.Lasts() {
+		s.evict(c.stay)
+		s.deliveries.Pause() // or its successor could fail in the same way at once
+	}
+	isKept := s.followWatchers(c)
+	switch {
+	case isKept:
+	case c.isStored():
 		c.host.uncount(c)
 		s.deliveryEnded(c)
-	} else {
+	default:
 		c.host.countLoad(c, -1)
 		c.released = true
 		s.answers.Push(&c.link, c)
@@ -301,12 +317,15 @@ func (s *shard) refuse(c *call, cause error) {
 func (s *shard) withdraw(c *call, cause error) {
 	s.mu.Lock()
 	defer s.unlockAndAnswer()
-	if c.queued {
+	switch {
+	case c.watching:
+		s.removeWatcher(c)
+	case c.queued:
 		s.pop(c)
 		c.host.uncount(c)
 		s.callEnded()
 		s.advance(c.entity)
-	} else if c.remote != nil {
+	case c.remote != nil:
 		s.withdrawRemote(c, cause)
 	}
 }

@@ -93,7 +93,9 @@ func (s *shard) serve(epoch uint64) {
 // for the next owner, and the rest cannot commit.
 func (s *shard) abandon() {
 	s.setState(elsewhere)
+	s.answerAllWatchers()
 	for _, e := range s.entities {
+		s.evict(e.stay)
 		for c := range e.queue.All() {
 			s.takeBack(c)
 		}
@@ -107,7 +109,7 @@ func (s *shard) abandon() {
 
 // takeBack has a call that is queued wait for the shard's next owner.
 func (s *shard) takeBack(c *call) {
-	if c.stored != nil { // a volatile entity's reminder too
+	if c.stored != nil || c.op == opWork { // a volatile entity's reminder too
 		s.refuse(c, errSkipped)
 		return
 	}

@@ -152,7 +152,7 @@ func (s *stateOf[S]) encode(last *encodedState, state any) (*encodedState, error
 	if err != nil {
 		return nil, misfit(ErrSchema, "state", err)
 	}
-	if err = checkSize("state", whole); err != nil {
+	if err = checkSize("state", whole, state); err != nil {
 		return nil, err
 	}
 	if copied == nil {

@@ -24,7 +24,8 @@ type storedCall struct {
 	id       string           // a send's item in its inbox, or a reminder's ID; a reminder's turn fills it in
 	message  *storev1.Message // of a send that is about to be stored
 	turnID   string
-	attempts uint32 // that have failed before
+	replyTo  *storev1.ReplyTo // nil unless a workflow waits for the send
+	attempts uint32           // that have failed before
 	// Of those attempts, how many did not reach the handler, and how many ran out of time.
 	unhandled, overruns uint32
 	reminder            string // its name, if it is one
@@ -34,6 +35,7 @@ type storedCall struct {
 	failure *change.Failure // that the store has, or is about to
 	outcome delivery.Outcome
 	marked  bool    // the store has a mark of it
+	fatal   bool    // the entity's residents keep ending the process, which is for its handler to deal with
 	permit  *permit // nil unless it has run as a suspect
 }
 
@@ -47,6 +49,8 @@ func (t *deliveryTarget) Delivers(awaited bool) bool {
 	s := (*shard)(t)
 	return s.delivers() || awaited && s.host != nil && (s.state() == owned || s.state() == draining)
 }
+
+func (t *deliveryTarget) TakesReminders() bool { return t.host.takesReminders() }
 
 func (t *deliveryTarget) Offer(item *delivery.Item) (isNext bool) {
 	s := (*shard)(t)
@@ -184,7 +188,7 @@ func (t *turn) readFailedSend() (isThere bool, err error) {
 func (t *turn) takeReminder() (bool, error) {
 	c, d, state := t.call, t.call.stored, t.durable()
 	r := records.FirstReminder(state.record.Reminders)
-	if state.err != nil || r == nil || r.GetDue() > time.Now().UnixMicro() {
+	if state.err != nil || r == nil || c.stay != nil || r.GetDue() > time.Now().UnixMicro() {
 		return false, state.err
 	}
 	d.id = string(r.GetId())

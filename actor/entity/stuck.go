@@ -141,6 +141,9 @@ func (t *turn) findStuckSend(r *change.Resolution) error {
 	if r.Drop && r.Message == nil {
 		r.Message = t.readSend(r.Item)
 	}
+	if r.Drop {
+		t.answerDropped(r.Message)
+	}
 	return nil
 }
 

@@ -78,6 +78,10 @@ func (t *turn) mark() error {
 	deaths := deathsIn(found[0], crashed)
 	if deaths >= maxDeaths {
 		c.stored.marked = true
+		if c.op == opRemind && t.host.residents != nil {
+			c.stored.fatal = true
+			return nil
+		}
 		return errFatal
 	}
 	writes := []storage.Write{records.PutMark(keys[0], &storev1.Mark{Deaths: deaths, Crashed: crashed})}

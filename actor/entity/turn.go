@@ -17,6 +17,7 @@ import (
 	"github.com/vertigo/vertigo/internal/lazyctx"
 	"github.com/vertigo/vertigo/internal/reply"
 	"github.com/vertigo/vertigo/internal/timer"
+	"github.com/vertigo/vertigo/proto/storev1"
 	"github.com/vertigo/vertigo/proto/wirev1"
 )
 
@@ -153,6 +154,14 @@ type effects struct {
 	sends        []*call
 	sentBytes    int
 	stored       change.Effects // of a durable entity, but for its state and its receipt
+
+	// See resident.Turn.
+	then                     []func()
+	nextSendID               string
+	nextReplyTo              *storev1.ReplyTo
+	admitted                 *stay
+	dismissed, held, watches bool
+	notice                   *value
 }
 
 // needEffects' caller holds mu, or the turn has not begun.

@@ -8,6 +8,7 @@ import (
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/internal/codec"
 	"github.com/vertigo/vertigo/internal/store/shapes"
+	"github.com/vertigo/vertigo/proto/storev1"
 )
 
 // value is a body or a reply: encoded or, for a volatile kind on one node, as it was given.
@@ -30,13 +31,18 @@ func encodeValue[T any](c *codec.Codec[T], what string, v *T) (value, error) {
 	if err != nil {
 		return value{}, misfit(eventbus.ErrType, what, err)
 	}
-	if err = checkSize(what, data); err != nil {
+	if err = checkSize(what, data, v); err != nil {
 		return value{}, err
 	}
 	return value{data: data, encoding: c.Encoding}, nil
 }
 
-func checkSize(what string, data []byte) error {
+// checkSize is given a pointer to what was encoded.
+func checkSize(what string, data []byte, of any) error {
+	switch of.(type) {
+	case *storev1.Run, **storev1.RunStart, **storev1.Mail, **storev1.RunReport:
+		return nil // each has one value of a workflow's, which has been checked, and little else
+	}
 	if len(data) > maxValue {
 		return fmt.Errorf("%w: the %s has %d bytes, and the limit is %d", eventbus.ErrTooLarge, what, len(data), maxValue)
 	}

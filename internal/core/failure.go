@@ -2,6 +2,7 @@ package core
 
 import (
 	"errors"
+	"runtime"
 	"runtime/debug"
 
 	"github.com/vertigo/vertigo/internal/executor"
@@ -34,15 +35,24 @@ func Guard(fn func(), done func(panicked error)) {
 }
 
 func newPanicError(value any) error {
-	err := &PanicError{Value: value, Stack: string(debug.Stack())}
-	if f := executor.Current(); f != nil && value == nil {
-		// Goexit passes every guard on its way out. They share one error, so that it is reported once.
-		if f.Exit == nil {
-			f.Exit = err
-		}
-		return f.Exit
+	f := executor.Current()
+	if f == nil || value != nil {
+		return &PanicError{Value: value, Stack: string(debug.Stack())}
 	}
-	return err
+	// Goexit passes every guard on its way out. They share one error, so that it is reported once.
+	if f.Exit == nil {
+		f.Exit = &PanicError{Stack: string(debug.Stack())}
+	}
+	return f.Exit
+}
+
+// ExitQuietly ends the calling task by runtime.Goexit, which no recover can stop. That is neither reported nor supervised.
+func ExitQuietly() {
+	exit := new(PanicError)
+	exit.harmless.Store(true)
+	exit.reported.Store(true)
+	executor.Current().Exit = exit
+	runtime.Goexit()
 }
 
 // Fail reports err, calls settle if there is one, and applies the supervision policy.

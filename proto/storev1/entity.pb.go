@@ -298,7 +298,7 @@ func (x *Reminder) GetParked() bool {
 // Message is a send in an inbox, or the body of a reminder.
 type Message struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// 1, with the same meaning as an Entity's.
+	// 1, with the same meaning as an Entity's, or 2 if it has a reply_to.
 	Format uint32 `protobuf:"varint,1,opt,name=format,proto3" json:"format,omitempty"`
 	// Empty for a reminder, which has its own.
 	Method   string    `protobuf:"bytes,2,opt,name=method,proto3" json:"method,omitempty"`
@@ -309,7 +309,9 @@ type Message struct {
 	// made the send, and needs no receipt.
 	Id []byte `protobuf:"bytes,6,opt,name=id,proto3" json:"id,omitempty"`
 	// How many turns of a send have failed. If any has, there is a Stuck record too.
-	Attempts      uint32 `protobuf:"varint,7,opt,name=attempts,proto3" json:"attempts,omitempty"`
+	Attempts uint32 `protobuf:"varint,7,opt,name=attempts,proto3" json:"attempts,omitempty"`
+	// Set if a workflow waits for the send's turn.
+	ReplyTo       *ReplyTo `protobuf:"bytes,8,opt,name=reply_to,json=replyTo,proto3" json:"reply_to,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -393,6 +395,75 @@ func (x *Message) GetAttempts() uint32 {
 	return 0
 }
 
+func (x *Message) GetReplyTo() *ReplyTo {
+	if x != nil {
+		return x.ReplyTo
+	}
+	return nil
+}
+
+// ReplyTo is a step of a run. Its answer is a send of the method "answer", whose body is a Mail.
+type ReplyTo struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Kind  string                 `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
+	Key   []byte                 `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	// The step's place, and then its id.
+	Token         []byte `protobuf:"bytes,3,opt,name=token,proto3" json:"token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReplyTo) Reset() {
+	*x = ReplyTo{}
+	mi := &file_storev1_entity_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReplyTo) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReplyTo) ProtoMessage() {}
+
+func (x *ReplyTo) ProtoReflect() protoreflect.Message {
+	mi := &file_storev1_entity_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReplyTo.ProtoReflect.Descriptor instead.
+func (*ReplyTo) Descriptor() ([]byte, []int) {
+	return file_storev1_entity_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *ReplyTo) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *ReplyTo) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *ReplyTo) GetToken() []byte {
+	if x != nil {
+		return x.Token
+	}
+	return nil
+}
+
 // Header is one header of a message.
 type Header struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -404,7 +475,7 @@ type Header struct {
 
 func (x *Header) Reset() {
 	*x = Header{}
-	mi := &file_storev1_entity_proto_msgTypes[4]
+	mi := &file_storev1_entity_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -416,7 +487,7 @@ func (x *Header) String() string {
 func (*Header) ProtoMessage() {}
 
 func (x *Header) ProtoReflect() protoreflect.Message {
-	mi := &file_storev1_entity_proto_msgTypes[4]
+	mi := &file_storev1_entity_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -429,7 +500,7 @@ func (x *Header) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Header.ProtoReflect.Descriptor instead.
 func (*Header) Descriptor() ([]byte, []int) {
-	return file_storev1_entity_proto_rawDescGZIP(), []int{4}
+	return file_storev1_entity_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Header) GetName() []byte {
@@ -470,7 +541,7 @@ type Stuck struct {
 
 func (x *Stuck) Reset() {
 	*x = Stuck{}
-	mi := &file_storev1_entity_proto_msgTypes[5]
+	mi := &file_storev1_entity_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -482,7 +553,7 @@ func (x *Stuck) String() string {
 func (*Stuck) ProtoMessage() {}
 
 func (x *Stuck) ProtoReflect() protoreflect.Message {
-	mi := &file_storev1_entity_proto_msgTypes[5]
+	mi := &file_storev1_entity_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -495,7 +566,7 @@ func (x *Stuck) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stuck.ProtoReflect.Descriptor instead.
 func (*Stuck) Descriptor() ([]byte, []int) {
-	return file_storev1_entity_proto_rawDescGZIP(), []int{5}
+	return file_storev1_entity_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Stuck) GetMethod() string {
@@ -577,7 +648,7 @@ type Receipt struct {
 
 func (x *Receipt) Reset() {
 	*x = Receipt{}
-	mi := &file_storev1_entity_proto_msgTypes[6]
+	mi := &file_storev1_entity_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -589,7 +660,7 @@ func (x *Receipt) String() string {
 func (*Receipt) ProtoMessage() {}
 
 func (x *Receipt) ProtoReflect() protoreflect.Message {
-	mi := &file_storev1_entity_proto_msgTypes[6]
+	mi := &file_storev1_entity_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -602,7 +673,7 @@ func (x *Receipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
 func (*Receipt) Descriptor() ([]byte, []int) {
-	return file_storev1_entity_proto_rawDescGZIP(), []int{6}
+	return file_storev1_entity_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Receipt) GetDigest() []byte {
@@ -646,7 +717,7 @@ type Mark struct {
 
 func (x *Mark) Reset() {
 	*x = Mark{}
-	mi := &file_storev1_entity_proto_msgTypes[7]
+	mi := &file_storev1_entity_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -658,7 +729,7 @@ func (x *Mark) String() string {
 func (*Mark) ProtoMessage() {}
 
 func (x *Mark) ProtoReflect() protoreflect.Message {
-	mi := &file_storev1_entity_proto_msgTypes[7]
+	mi := &file_storev1_entity_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -671,7 +742,7 @@ func (x *Mark) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mark.ProtoReflect.Descriptor instead.
 func (*Mark) Descriptor() ([]byte, []int) {
-	return file_storev1_entity_proto_rawDescGZIP(), []int{7}
+	return file_storev1_entity_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Mark) GetDeaths() uint32 {
@@ -708,7 +779,7 @@ const file_storev1_entity_proto_rawDesc = "" +
 	"\x02id\x18\x04 \x01(\fR\x02id\x123\n" +
 	"\amessage\x18\x05 \x01(\v2\x19.vertigo.store.v1.MessageR\amessage\x12\x1a\n" +
 	"\battempts\x18\x06 \x01(\rR\battempts\x12\x16\n" +
-	"\x06parked\x18\a \x01(\bR\x06parked\"\xe5\x01\n" +
+	"\x06parked\x18\a \x01(\bR\x06parked\"\x9b\x02\n" +
 	"\aMessage\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x16\n" +
 	"\x06method\x18\x02 \x01(\tR\x06method\x126\n" +
@@ -716,7 +787,12 @@ const file_storev1_entity_proto_rawDesc = "" +
 	"\x04body\x18\x04 \x01(\fR\x04body\x122\n" +
 	"\aheaders\x18\x05 \x03(\v2\x18.vertigo.store.v1.HeaderR\aheaders\x12\x0e\n" +
 	"\x02id\x18\x06 \x01(\fR\x02id\x12\x1a\n" +
-	"\battempts\x18\a \x01(\rR\battempts\"2\n" +
+	"\battempts\x18\a \x01(\rR\battempts\x124\n" +
+	"\breply_to\x18\b \x01(\v2\x19.vertigo.store.v1.ReplyToR\areplyTo\"E\n" +
+	"\aReplyTo\x12\x12\n" +
+	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x10\n" +
+	"\x03key\x18\x02 \x01(\fR\x03key\x12\x14\n" +
+	"\x05token\x18\x03 \x01(\fR\x05token\"2\n" +
 	"\x06Header\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\fR\x04name\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value\"\x96\x02\n" +
@@ -757,17 +833,18 @@ func file_storev1_entity_proto_rawDescGZIP() []byte {
 }
 
 var file_storev1_entity_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_storev1_entity_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_storev1_entity_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_storev1_entity_proto_goTypes = []any{
 	(Encoding)(0),    // 0: vertigo.store.v1.Encoding
 	(*Entity)(nil),   // 1: vertigo.store.v1.Entity
 	(*State)(nil),    // 2: vertigo.store.v1.State
 	(*Reminder)(nil), // 3: vertigo.store.v1.Reminder
 	(*Message)(nil),  // 4: vertigo.store.v1.Message
-	(*Header)(nil),   // 5: vertigo.store.v1.Header
-	(*Stuck)(nil),    // 6: vertigo.store.v1.Stuck
-	(*Receipt)(nil),  // 7: vertigo.store.v1.Receipt
-	(*Mark)(nil),     // 8: vertigo.store.v1.Mark
+	(*ReplyTo)(nil),  // 5: vertigo.store.v1.ReplyTo
+	(*Header)(nil),   // 6: vertigo.store.v1.Header
+	(*Stuck)(nil),    // 7: vertigo.store.v1.Stuck
+	(*Receipt)(nil),  // 8: vertigo.store.v1.Receipt
+	(*Mark)(nil),     // 9: vertigo.store.v1.Mark
 }
 var file_storev1_entity_proto_depIdxs = []int32{
 	2, // 0: vertigo.store.v1.Entity.state:type_name -> vertigo.store.v1.State
@@ -775,14 +852,15 @@ var file_storev1_entity_proto_depIdxs = []int32{
 	0, // 2: vertigo.store.v1.State.encoding:type_name -> vertigo.store.v1.Encoding
 	4, // 3: vertigo.store.v1.Reminder.message:type_name -> vertigo.store.v1.Message
 	0, // 4: vertigo.store.v1.Message.encoding:type_name -> vertigo.store.v1.Encoding
-	5, // 5: vertigo.store.v1.Message.headers:type_name -> vertigo.store.v1.Header
-	4, // 6: vertigo.store.v1.Stuck.message:type_name -> vertigo.store.v1.Message
-	0, // 7: vertigo.store.v1.Receipt.encoding:type_name -> vertigo.store.v1.Encoding
-	8, // [8:8] is the sub-list for method output_type
-	8, // [8:8] is the sub-list for method input_type
-	8, // [8:8] is the sub-list for extension type_name
-	8, // [8:8] is the sub-list for extension extendee
-	0, // [0:8] is the sub-list for field type_name
+	6, // 5: vertigo.store.v1.Message.headers:type_name -> vertigo.store.v1.Header
+	5, // 6: vertigo.store.v1.Message.reply_to:type_name -> vertigo.store.v1.ReplyTo
+	4, // 7: vertigo.store.v1.Stuck.message:type_name -> vertigo.store.v1.Message
+	0, // 8: vertigo.store.v1.Receipt.encoding:type_name -> vertigo.store.v1.Encoding
+	9, // [9:9] is the sub-list for method output_type
+	9, // [9:9] is the sub-list for method input_type
+	9, // [9:9] is the sub-list for extension type_name
+	9, // [9:9] is the sub-list for extension extendee
+	0, // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_storev1_entity_proto_init() }
@@ -790,14 +868,14 @@ func file_storev1_entity_proto_init() {
 	if File_storev1_entity_proto != nil {
 		return
 	}
-	file_storev1_entity_proto_msgTypes[5].OneofWrappers = []any{}
+	file_storev1_entity_proto_msgTypes[6].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_storev1_entity_proto_rawDesc), len(file_storev1_entity_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   8,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

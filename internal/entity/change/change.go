@@ -33,6 +33,8 @@ type Effects struct {
 	Resolved *Resolution
 	// Failed is set by the turn of a send or a reminder that has failed, and so has no other effect.
 	Failed *Failure
+	// Writes are a workflow's, to its journal and its list of runs.
+	Writes []storage.Write
 }
 
 // Receipt remembers a call that has an ID.
@@ -60,6 +62,7 @@ func Apply(at records.Location, old Entity, x *Effects) Result {
 	b.editReminders(x.Reminders)
 	b.setState(x)
 	b.writeEntity(old)
+	b.Writes = append(b.Writes, x.Writes...)
 	if x.Handled != nil {
 		b.Writes = append(b.Writes, records.PutReceipt(x.Handled.Key, x.Handled.Record))
 	}

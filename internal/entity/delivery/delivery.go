@@ -53,6 +53,8 @@ type Target interface {
 	// Delivers reports whether the shard takes items now, or with awaited those of a key for whose sends a request
 	// waits. Whoever makes this true calls Pump.
 	Delivers(awaited bool) bool
+	// TakesReminders reports false while those are to wait in the store. Whoever makes it true calls Pump.
+	TakesReminders() bool
 	// Offer queues an item for its turn, and reports false if that has to wait for another of its key's.
 	Offer(*Item) (isNext bool)
 }
@@ -203,6 +205,9 @@ func (q *Queue) RetryNow() {
 		in.endHolds()
 	}
 }
+
+// Pause holds the deliveries back as a failure of the store does.
+func (q *Queue) Pause() { q.storeFailed() }
 
 // Reset forgets what the queue knows of the store, as the shard goes to another node. No Waiter is left by then.
 func (q *Queue) Reset() {

@@ -215,3 +215,5 @@ func numbered(sender string, n int) (names []string) {
 func placeOf(turns []string, name string) int {
 	return slices.IndexFunc(turns, func(turn string) bool { return strings.HasPrefix(turn, name+"@") })
 }
+
+func (*shard) TakesReminders() bool { return true }

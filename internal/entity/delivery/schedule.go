@@ -82,7 +82,7 @@ func isSoon(at int64) bool { return at != records.Never && at <= time.Now().Add(
 // offerReminder reports whether one was due and could start. If none is due it sets the timer for the next.
 func (q *Queue) offerReminder() bool {
 	s := &q.schedule
-	if len(s.soon) == 0 && len(s.fresh) == 0 && s.scanAt == records.Never {
+	if len(s.soon) == 0 && len(s.fresh) == 0 && s.scanAt == records.Never || !q.target.TakesReminders() {
 		return false
 	}
 	wall := time.Now()

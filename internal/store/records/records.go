@@ -9,6 +9,8 @@ import (
 	"fmt"
 
 	"google.golang.org/protobuf/proto"
+
+	"github.com/vertigo/vertigo/proto/storev1"
 )
 
 // Format is the version of the records that this code writes, and the newest that it reads.
@@ -42,10 +44,23 @@ func decodeVersioned(data []byte, into versioned) error {
 		return fmt.Errorf("it is damaged: %w", err)
 	case into.GetFormat() == 0:
 		return errors.New("it is damaged: it has no format")
-	case into.GetFormat() > Format || len(into.ProtoReflect().GetUnknown()) > 0:
+	case into.GetFormat() > formatOf(into) || len(into.ProtoReflect().GetUnknown()) > 0:
 		return ErrNewer
 	}
 	return nil
+}
+
+// formatOf returns the format that this code would give a record.
+func formatOf(record versioned) uint32 {
+	switch r := record.(type) {
+	case *storev1.Entry, *storev1.Mail:
+		return WorkflowFormat
+	case *storev1.Message:
+		if r.GetReplyTo() != nil {
+			return WorkflowFormat
+		}
+	}
+	return Format
 }
 
 // decodeOpen reads a record that may gain fields, which older code ignores. what names it in an error.

@@ -113,6 +113,16 @@ func (c *Catalog) Known(pick func(*storev1.Shapes) *storev1.Shape) (found []*sto
 	return found
 }
 
+// Find returns the shapes that have that Item, or nil if they are not at hand.
+func (c *Catalog) Find(item string) *storev1.Shapes {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.entries[item] == nil {
+		return nil
+	}
+	return c.entries[item].shapes
+}
+
 // Refresh waits until all the records are at hand that were stored at least maxAge before the call.
 func (c *Catalog) Refresh(ctx context.Context, maxAge time.Duration) error {
 	client, err := storeclient.Of(ctx, c.rt)

@@ -9,6 +9,7 @@ import (
 
 // The most that is read at a time of a range that may be long.
 const (
+	firstPage = 256
 	keysPage  = 10_000
 	pageBytes = 4 << 20
 )
@@ -44,21 +45,34 @@ func (c *Client) Records(ctx context.Context, table storage.Table, name string) 
 			yield(storage.Entry{}, err)
 		}
 		for _, shard := range shards {
-			rest := storage.Range{Partition: storage.Partition{Table: table, Name: name, Shard: shard}, Limit: keysPage}
-			for more := true; more; {
-				page, err := c.Scan(ctx, rest, pageBytes)
-				if err != nil {
-					yield(storage.Entry{}, err)
+			for e, err := range c.Range(ctx, storage.Range{Partition: storage.Partition{Table: table, Name: name, Shard: shard}}) {
+				if !yield(e, err) || err != nil {
 					return
 				}
-				for _, e := range page.Entries {
-					if !yield(e, nil) {
-						return
-					}
-					rest = rest.After(e.Key)
-				}
-				more = page.More
 			}
+		}
+	}
+}
+
+// Range yields all the records in a range, in order. Its pages grow, since a caller may want only the first few. An
+// error is the last that it yields.
+func (c *Client) Range(ctx context.Context, all storage.Range) iter.Seq2[storage.Entry, error] {
+	return func(yield func(storage.Entry, error) bool) {
+		rest := all
+		rest.Limit = firstPage
+		for more := true; more; rest.Limit = min(8*rest.Limit, keysPage) {
+			page, err := c.Scan(ctx, rest, pageBytes)
+			if err != nil {
+				yield(storage.Entry{}, err)
+				return
+			}
+			for _, e := range page.Entries {
+				if !yield(e, nil) {
+					return
+				}
+				rest = rest.After(e.Key)
+			}
+			more = page.More
 		}
 	}
 }

@@ -1,0 +1,89 @@
+package entity
+
+import (
+	"fmt"
+
+	"github.com/vertigo/vertigo/eventbus"
+	"github.com/vertigo/vertigo/internal/container"
+	"github.com/vertigo/vertigo/internal/reply"
+)
+
+// maxWatchers is how many requests a shard keeps for a later turn.
+const maxWatchers = 16_384
+
+// watchers are the requests that have had their turn, and whose reply waits for a later one's notice. They keep no
+// entity in memory, and hold up no stop. The shard's mutex guards them.
+//
+// Turns are released in their order, so a watcher is listed before any later notice is given. Where one could be
+// missed, because the key may move or a commit's outcome is unknown, they get their own turns' replies, and ask again.
+type watchers struct {
+	byKey map[string]*container.List[*call]
+	count int
+}
+
+// The caller of each method below holds the shard's mutex.
+
+// followWatchers deals with a call whose turn has ended. It reports whether it has kept that call.
+func (s *shard) followWatchers(c *call) (kept bool) {
+	t := &c.turn
+	x := t.changes
+	switch {
+	case x == nil || t.err != nil:
+		return false
+	case x.notice != nil:
+		s.answerWatchers(c.key, x.notice)
+		return false
+	case !x.watches || s.state() != owned || c.race.Has(reply.Ended):
+		return false
+	case s.watchers.count >= maxWatchers:
+		t.err = fmt.Errorf("%w: %d requests wait for the shard's entities", eventbus.ErrFull, maxWatchers)
+		return false
+	}
+	w := &s.watchers
+	if w.byKey == nil {
+		w.byKey = map[string]*container.List[*call]{}
+	}
+	if w.byKey[c.key] == nil {
+		w.byKey[c.key] = new(container.List[*call])
+	}
+	w.byKey[c.key].Push(&c.link, c)
+	w.count++
+	c.host.uncount(c)
+	c.watching = true
+	c.entity, t.entity = nil, nil
+	return true
+}
+
+func (s *shard) removeWatcher(c *call) {
+	w := &s.watchers
+	c.watching = false
+	w.byKey[c.key].Remove(&c.link)
+	if w.byKey[c.key].Empty() {
+		delete(w.byKey, c.key)
+	}
+	w.count--
+	if w.count == 0 { // a map never shrinks by itself
+		w.byKey = nil
+	}
+}
+
+// answerWatchers gives a key's the notice, or with nil the replies of their own turns.
+func (s *shard) answerWatchers(key string, notice *value) {
+	list := s.watchers.byKey[key]
+	if list == nil {
+		return
+	}
+	for c := range list.All() {
+		s.removeWatcher(c)
+		if notice != nil {
+			c.turn.reply = *notice
+		}
+		s.answers.Push(&c.link, c)
+	}
+}
+
+func (s *shard) answerAllWatchers() {
+	for key := range s.watchers.byKey {
+		s.answerWatchers(key, nil)
+	}
+}

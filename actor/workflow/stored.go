@@ -1,0 +1,101 @@
+package workflow
+
+import (
+	std "context"
+	"fmt"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/vertigo/vertigo/actor/entity"
+	"github.com/vertigo/vertigo/internal/store/records"
+	"github.com/vertigo/vertigo/internal/store/storage"
+	"github.com/vertigo/vertigo/internal/store/storeclient"
+	"github.com/vertigo/vertigo/proto/storev1"
+)
+
+// What the store has of a run is read here, with no help from its host.
+
+const (
+	running = storev1.RunState_RUN_STATE_RUNNING
+	parked  = storev1.RunState_RUN_STATE_PARKED
+	failing = storev1.RunState_RUN_STATE_FAILING
+)
+
+func exists(run *storev1.Run) bool {
+	return run.GetState() != storev1.RunState_RUN_STATE_UNSPECIFIED && !run.GetPurging()
+}
+
+func hasEnded(state storev1.RunState) bool { return state > parked }
+
+func reportOf(run *storev1.Run) *storev1.RunReport {
+	if !exists(run) {
+		return new(storev1.RunReport)
+	}
+	return &storev1.RunReport{State: run.GetState(), Result: run.GetResult(), Error: run.GetError()}
+}
+
+// readRun returns the run as it is stored, or as it will be once a start that is in its inbox has had its turn.
+func (c *caller) readRun() (*storev1.Run, error) {
+	client, err := currentStore(c.ctx, c.from.Runtime())
+	if err != nil {
+		return nil, err
+	}
+	at := records.At(c.def.kind.Name(), c.key)
+	read := func() (*storev1.Run, error) {
+		record, err := client.Get(c.ctx, at.Entity())
+		if err != nil {
+			return nil, err
+		}
+		return records.DecodeRun(record)
+	}
+	run, err := read()
+	if err != nil || exists(run) {
+		return run, err
+	}
+	coming, err := findStart(c.ctx, client, at)
+	if err != nil || coming != nil {
+		return coming, err
+	}
+	return read() // the start may have left the inbox in between
+}
+
+// findStart returns the run that the first start in an inbox will make, or nil.
+func findStart(ctx std.Context, client *storeclient.Client, at records.Location) (*storev1.Run, error) {
+	for found, err := range client.Range(ctx, at.All(storage.Inboxes)) {
+		if err != nil {
+			return nil, err
+		}
+		message, err := records.DecodeMessage(found.Value)
+		if err != nil || message.GetMethod() != startMethod { // what cannot be read starts nothing
+			continue
+		}
+		start := new(storev1.RunStart)
+		err = proto.Unmarshal(message.GetBody(), start)
+		if err != nil {
+			return nil, fmt.Errorf("%w: the run's start is damaged: %w", entity.ErrSchema, err)
+		}
+		return &storev1.Run{State: running, Identity: start.GetIdentity(), Started: int64(records.TimeOf(found.Key.Item))}, nil
+	}
+	return nil, nil
+}
+
+// scan calls visit with each of the run's records in a table, up to its first error.
+func (c *caller) scan(table storage.Table, visit func(storage.Entry) error) error {
+	client, err := storeclient.Of(c.ctx, c.from.Runtime())
+	if err != nil {
+		return err
+	}
+	return scan(c.ctx, client, records.At(c.def.kind.Name(), c.key).All(table), visit)
+}
+
+func scan(ctx std.Context, client *storeclient.Client, all storage.Range, visit func(storage.Entry) error) error {
+	for found, err := range client.Range(ctx, all) {
+		if err == nil {
+			err = visit(found)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
