@@ -13,8 +13,10 @@ import (
 	"github.com/vertigo/vertigo/actor/workflow"
 	"github.com/vertigo/vertigo/deploy"
 	"github.com/vertigo/vertigo/eventbus"
+	"github.com/vertigo/vertigo/internal/store/records"
+	"github.com/vertigo/vertigo/internal/store/storage"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
-	"github.com/vertigo/vertigo/store"
+	"github.com/vertigo/vertigo/proto/storev1"
 )
 
 var (
@@ -32,19 +34,39 @@ type function = func(*workflow.Run, int) (string, error)
 // fixture is a real runtime in virtual time, on a store in memory.
 type fixture struct {
 	*testutil.Runtime
-	t    *testing.T
-	done testutil.List[string] // the steps that have run
+	t     *testing.T
+	store storage.Backend
+	done  testutil.List[string] // the steps that have run
 }
 
 func run(t *testing.T, test func(*testing.T, *fixture)) {
 	t.Helper()
+	memory := storage.NewMemory()
 	testutil.Run(t, func(t *testing.T, r *testutil.Runtime) {
-		test(t, &fixture{Runtime: r, t: t})
-	}, vertigo.WithStore(store.Memory()), vertigo.WithoutWatchdog())
+		test(t, &fixture{Runtime: r, t: t, store: memory})
+	}, vertigo.WithStore(storage.AsStore(memory)), vertigo.WithoutWatchdog())
 }
 
 func (f *fixture) host(fn function, opts ...workflow.Option) *deploy.Deployment {
 	return f.Deploy(func(ctx *vertigo.Context) error { return job.Host(ctx, fn, opts...) })
+}
+
+// hosting is a verticle, for Replace.
+type hosting function
+
+func (h hosting) Start(ctx *vertigo.Context) error { return job.Host(ctx, h) }
+
+// storedRecords counts those of the run "a".
+func (f *fixture) storedRecords() (count int) {
+	at := records.At("workflow/job", "a")
+	ranges := []storage.Range{at.All(storage.Entities), at.All(storage.Journals), at.Shard.All(storage.Due)}
+	for state := range storev1.RunState_name {
+		ranges = append(ranges, records.RunsIn("workflow/job", storev1.RunState(state)))
+	}
+	for _, all := range ranges {
+		count += len(testutil.Must(f.store.Keys(f.t.Context(), all)))
+	}
+	return count
 }
 
 func (f *fixture) hostTallies() *deploy.Deployment {
