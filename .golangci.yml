@@ -123,6 +123,15 @@ linters:
             - github.com/vertigo/vertigo/internal/timer
             - github.com/vertigo/vertigo/proto/storev1
           deny: *project
+        resident:
+          list-mode: lax
+          files: ["**/internal/entity/resident/*.go", "!$test"]
+          allow:
+            - github.com/vertigo/vertigo/internal/core
+            - github.com/vertigo/vertigo/internal/store/records
+            - github.com/vertigo/vertigo/internal/store/storage
+            - github.com/vertigo/vertigo/proto/storev1
+          deny: *project
         room:
           list-mode: lax
           files: ["**/internal/entity/room/*.go", "!$test"]
@@ -251,6 +260,16 @@ linters:
           allow:
             - github.com/vertigo/vertigo/internal/
             - github.com/vertigo/vertigo/context
+            - github.com/vertigo/vertigo/eventbus$
+            - github.com/vertigo/vertigo/proto
+          deny: *project
+        workflows:
+          list-mode: lax
+          files: ["**/actor/workflow/*.go", "!$test"]
+          allow:
+            - github.com/vertigo/vertigo/internal/
+            - github.com/vertigo/vertigo/actor/entity$
+            - github.com/vertigo/vertigo/context$
             - github.com/vertigo/vertigo/eventbus$
             - github.com/vertigo/vertigo/proto
           deny: *project

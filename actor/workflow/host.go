@@ -86,6 +86,10 @@ func (h *host) serve(opts []Option) error {
 	if err != nil {
 		return err
 	}
+	err = h.store.RequireFormat(h.ctx.Public(), records.WorkflowFormat)
+	if err != nil {
+		return err
+	}
 	start := func(fn func()) { h.rt.Go(role, fn) }
 	h.steps.Init(int64(h.maxSteps), start)
 	h.replays.Init(replaysAtOnce, start)
