@@ -16,6 +16,7 @@ import (
 	"github.com/vertigo/vertigo/internal/entity/room"
 	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/option"
+	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storeclient"
 	"github.com/vertigo/vertigo/proto/storev1"
 )
