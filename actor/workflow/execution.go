@@ -44,7 +44,7 @@ type execution struct {
 	hurry    bool // failing steps do not wait out their pauses
 	pass     *pass
 	journal  []entry // committed; but for the test kit, only those that have not been applied
-	ended    int     // how many entries of ended steps have been committed since it began
+	ended    int     // how many of its steps have their end in the journal
 	records  int     // in the journal, with those on their way there
 	bytes    int
 	last     uint32                    // the number of the last of those
@@ -63,6 +63,15 @@ type execution struct {
 type entry struct {
 	*storev1.Entry
 	number uint32
+}
+
+func countEnded(entries []entry) (n int) {
+	for _, e := range entries {
+		if e.GetEvent() == storev1.Entry_EVENT_ENDED {
+			n++
+		}
+	}
+	return n
 }
 
 type phase uint8
@@ -157,6 +166,7 @@ func (x *execution) load() {
 		if len(journal) > 0 {
 			x.last = journal[len(journal)-1].number
 		}
+		x.ended = countEnded(journal)
 		x.addLoaded(mails)
 		x.goLive()
 	}
@@ -267,17 +277,12 @@ func (x *execution) applyNext() {
 func (x *execution) committed(entries []entry) {
 	x.journal = append(x.journal, entries...)
 	before := x.ended
-	for _, e := range entries {
-		if e.GetEvent() == storev1.Entry_EVENT_ENDED {
-			x.ended++
-		}
-	}
+	x.ended += countEnded(entries)
 	if x.host.rt.TestScheduler == nil || x.phase != live || x.ended == before {
 		return
 	}
-	steps := x.records - len(x.items)
-	hasDoubled := bits.Len(uint(steps/checkedSteps)) > bits.Len(uint((steps-len(entries))/checkedSteps))
-	if steps <= 2*checkedSteps && x.ended <= checkedSteps || hasDoubled {
+	hasDoubled := bits.Len(uint(x.ended/checkedSteps)) > bits.Len(uint(before/checkedSteps))
+	if before < checkedSteps || hasDoubled {
 		x.checking = true
 		x.pass.end()
 		x.beginPass()
