@@ -14,6 +14,7 @@ import (
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/entity/resident"
 	"github.com/vertigo/vertigo/internal/packet"
+	"github.com/vertigo/vertigo/internal/peers"
 	"github.com/vertigo/vertigo/internal/store/storeclient"
 	"github.com/vertigo/vertigo/proto/storev1"
 )
@@ -156,8 +157,13 @@ func isPassing(err error) bool {
 	if errors.Is(err, core.ErrClosed) {
 		return false
 	}
-	return codeOf(err) == codeBusy || errors.Is(err, eventbus.ErrGone) || errors.Is(err, entity.ErrNotCommitted) ||
+	return codeOf(err) == codeBusy || isHostLost(err) || errors.Is(err, entity.ErrNotCommitted) ||
 		errors.Is(err, storeclient.ErrUnknown) || errors.Is(err, storeclient.ErrUnavailable)
+}
+
+// isHostLost reports whether the key's host has ended before it answered, or its node or the link to that has.
+func isHostLost(err error) bool {
+	return errors.Is(err, eventbus.ErrGone) || errors.Is(err, peers.ErrUnreachable) || errors.Is(err, peers.ErrDisconnected)
 }
 
 // pause precedes another try.
@@ -176,7 +182,7 @@ func ask[Q, R any](c *caller, m method[Q, R], body Q, repeatable bool, opts []ev
 	deadline := rt.Now().Add(packet.DefaultTimeout)
 	for tries := 1; ; tries++ {
 		reply, err := m.Request(c.ctx, c.key, body, opts...)
-		isLost := repeatable && errors.Is(err, eventbus.ErrGone) && isPassing(err)
+		isLost := repeatable && isHostLost(err) && isPassing(err)
 		if codeOf(err) != codeBusy && !isLost || rt.Now() >= deadline {
 			return reply, err
 		}

@@ -16,13 +16,14 @@ import (
 
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/peers"
 )
 
 var (
 	// ErrDisconnected means that this node has lost its connection to NATS. It keeps trying to get it back.
-	ErrDisconnected = errors.New("the connection to NATS is lost")
+	ErrDisconnected = peers.ErrDisconnected
 	// ErrUnreachable means that another node vanished without closing, or that messages to or from it were lost.
-	ErrUnreachable = errors.New("the other node cannot be reached")
+	ErrUnreachable = peers.ErrUnreachable
 
 	errNodeClosed = fmt.Errorf("%w: the other node has closed", eventbus.ErrGone)
 	errClosed     = fmt.Errorf("%w: this node has closed", eventbus.ErrGone)

@@ -3,7 +3,6 @@ package testlink
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"reflect"
@@ -20,8 +19,8 @@ import (
 
 // The errors stand for those of package cluster.
 var (
-	ErrDisconnected = errors.New("the connection is lost")
-	ErrUnreachable  = errors.New("the other node cannot be reached")
+	ErrDisconnected = peers.ErrDisconnected
+	ErrUnreachable  = peers.ErrUnreachable
 
 	errPeerClosed = fmt.Errorf("%w: the other node has closed", eventbus.ErrGone)
 	errClosed     = fmt.Errorf("%w: this node has closed", eventbus.ErrGone)
