@@ -1,7 +1,7 @@
 // Bench runs the same workloads on Vertigo, on stock protoactor, and on plain goroutines and channels.
 // The contenders take turns in one process, every count is checked, and it prints medians and ratios.
 //
-//	go run ./test/bench [-rounds N] [-only NAME,...] [-store NAME,...] [-scale F] [-cpuprofile FILE]
+//	go run ./test/bench [-rounds N] [-only NAME,...] [-store NAME,...] [-scale F] [-dbos DIR] [-cpuprofile FILE]
 package main
 
 import (
@@ -23,6 +23,7 @@ type options struct {
 	only      []string
 	stores    []string
 	contender string
+	dbos      string
 }
 
 func (o options) size(full int) int { return max(1, int(float64(full)*o.scale)) }
@@ -67,6 +68,7 @@ func main() {
 	flag.IntVar(&opts.rounds, "rounds", 5, "how many times each contender runs each workload")
 	flag.Float64Var(&opts.scale, "scale", 1, "multiply the length of each run by this")
 	flag.StringVar(&opts.contender, "contender", "", "run the workloads on this contender alone, for profiling")
+	flag.StringVar(&opts.dbos, "dbos", "test/dbos", "the directory of the program that runs workflows on DBOS, or nothing to skip it")
 	flag.Func("only", "run only these, separated by commas: "+strings.Join(allNames(), ", "), func(list string) error {
 		opts.only = strings.Split(list, ",")
 		return nil

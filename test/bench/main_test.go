@@ -1,6 +1,7 @@
 package main
 
 import (
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -18,7 +19,7 @@ func TestMain(m *testing.M) {
 func TestEveryWorkloadRunsAndCounts(t *testing.T) {
 	short.Skip(t, "it starts servers and a process")
 	var out strings.Builder
-	opts := options{rounds: 1, scale: 0.002}
+	opts := options{rounds: 1, scale: 0.002} // without DBOS, which would have to be downloaded
 	if raceDetector {
 		opts.contender = "vertigo" // the futures of stock protoactor have races of their own
 	}
@@ -29,6 +30,13 @@ func TestEveryWorkloadRunsAndCounts(t *testing.T) {
 		if !strings.Contains(out.String(), name) {
 			t.Errorf("the report lacks %s:\n%s", name, &out)
 		}
+	}
+}
+
+func TestDBOSThatCannotBeBuiltSaysWhy(t *testing.T) {
+	program, err := buildDBOS(filepath.Join(t.TempDir(), "absent"), t.TempDir())
+	if program != "" || err == nil || !strings.Contains(err.Error(), "absent cannot be built") {
+		t.Fatalf("got %q and %v, want no program and the cause", program, err)
 	}
 }
 

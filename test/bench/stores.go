@@ -48,6 +48,9 @@ var storeWorkloads = []struct {
 	{"kinds", singleStores, runIdleKinds},
 	{"pgx", []string{postgresStore}, runPgx},
 	{"sql", []string{postgresStore}, runSQL},
+	{"workflow", singleStores, runWorkflow},
+	{"longrun", []string{diskStore}, runLongRun},
+	{"sleeping", []string{diskStore}, runSleeping},
 }
 
 func storeWorkloadNames() []string {
