@@ -48,6 +48,7 @@ func (t *turn) sendAnswer(x *effects, to *storev1.ReplyTo, answer *storev1.Mail)
 		op: opSend, to: newTarget(kindID{name: to.GetKind()}, resident.AnswerMethod), key: string(to.GetKey()),
 		body: value{data: records.Encode(answer), encoding: protobuf}, from: t.host.ctx, parent: t,
 	}
+	t.passTrace(c)
 	x.sends = append(x.sends, c)
 	x.stored.Sends = append(x.stored.Sends, c.toStore(t.host.kind.client, "", nil))
 }

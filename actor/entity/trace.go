@@ -30,7 +30,7 @@ func (t *turn) beginTrace(ctx std.Context) std.Context {
 	if c.headers.Get(telemetry.TraceHeader) != "" {
 		ctx = telemetry.Extract(ctx, &c.headers)
 	}
-	if tracer := t.host.kind.tracer; tracer != nil {
+	if tracer := t.host.kind.tracer; tracer != nil && !t.isResidents() {
 		as := trace.SpanKindConsumer
 		if c.op == opRequest {
 			as = trace.SpanKindServer
@@ -39,6 +39,24 @@ func (t *turn) beginTrace(ctx std.Context) std.Context {
 		executor.Current().Trace = ctx
 	}
 	return ctx
+}
+
+// isResidents reports whether the turn is a resident's own, or the reminder that brings one back. Each would be the root
+// of a trace that shows nothing, so it has no span.
+func (t *turn) isResidents() bool {
+	return t.host.residents != nil && (t.call.op == opWork || t.call.op == opRemind)
+}
+
+// passTrace puts a call that the turn makes without a context in the turn's trace.
+func (t *turn) passTrace(to *call) {
+	if t.span == nil && t.call.headers.Get(telemetry.TraceHeader) == "" {
+		return
+	}
+	ctx := telemetry.Extract(std.Background(), &t.call.headers)
+	if t.span != nil {
+		ctx = trace.ContextWithSpan(ctx, t.span)
+	}
+	telemetry.Inject(ctx, &to.headers)
 }
 
 // endMeasure records a turn that reached its handler, once its outcome is known.

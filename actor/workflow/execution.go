@@ -1,6 +1,7 @@
 package workflow
 
 import (
+	std "context"
 	"errors"
 	"fmt"
 	"maps"
@@ -38,9 +39,11 @@ type execution struct {
 	isNew    bool // nothing of it is stored
 	// interrupted says that a step may have begun in the last execution, and left no record.
 	interrupted bool
+	trace       std.Context //nolint:containedctx // it only has the trace of the start, and is nil without one
 
 	mu       sync.Mutex
 	phase    phase
+	isActive bool // it is counted as in memory
 	hurry    bool // failing steps do not wait out their pauses
 	pass     *pass
 	journal  []entry // committed; but for the test kit, only those that have not been applied
@@ -96,7 +99,7 @@ func newExecution(h *host, at records.Location, run *storev1.Run, hurry bool) *e
 	x := &execution{
 		host: h, at: at, input: run.GetInput(), identity: string(run.GetIdentity()), started: run.GetStarted(),
 		version: int(run.GetVersion()), isNew: run.GetResumed() == 0, interrupted: run.GetActive(), hurry: hurry,
-		works: map[string]*work{},
+		works: map[string]*work{}, trace: traceOf(run),
 	}
 	x.seen = run.GetMail()
 	return x
@@ -115,6 +118,7 @@ func (x *execution) begin() {
 	if !x.stay.Lasts() || x.phase != loading {
 		return
 	}
+	x.setActive(true)
 	if x.stay.IsSuspect() {
 		h.ctx.Timers().Set(&x.suspicion, h.rt.Now().Add(suspectFor), (*suspicionTimer)(x))
 	}
@@ -152,6 +156,7 @@ func (x *execution) load() {
 		}
 		return err
 	})
+	x.host.noteReplay(len(journal)+len(failures), err)
 	x.mu.Lock()
 	defer x.unlock()
 	switch {
@@ -344,6 +349,7 @@ func (x *execution) halt() {
 // close follows the end of the stay, or precedes it.
 func (x *execution) close() {
 	x.phase = closed
+	x.setActive(false)
 	x.stop()
 	x.host.ctx.Timers().Clear(&x.suspicion)
 }

@@ -33,6 +33,7 @@ var role = executor.NewRole("workflow")
 // host is one life of an instance, as it serves one workflow. It does not change once it is serving.
 type host struct {
 	settings
+	observers
 	def   *definition
 	ctx   *core.Context
 	rt    *core.Runtime
@@ -91,6 +92,7 @@ func (h *host) serve(opts []Option) error {
 	if err != nil {
 		return err
 	}
+	h.observers = observersOf(h.rt, d)
 	start := func(fn func()) { h.rt.Go(role, fn) }
 	h.steps.Init(int64(h.maxSteps), start)
 	h.replays.Init(replaysAtOnce, start)

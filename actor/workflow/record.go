@@ -40,6 +40,7 @@ type item struct {
 	mail         *mail // whose place the entry takes
 	wasFailing   bool
 	send, cancel *work
+	measure      *tryMeasure // of the try that the entry records, or nil
 }
 
 // ending is a state that a run is to be left in: parked, or one in which it has ended.
@@ -93,6 +94,7 @@ func (h *host) onWork(t *runTurn, _ struct{}) (_ struct{}, err error) {
 	if x == nil {
 		return struct{}{}, errors.New("the run is not in memory")
 	}
+	t.Context = x.inTrace(t.Context)
 	items, end, goesAway := x.takeItems(t.State.GetMail())
 	switch {
 	case end != nil:
@@ -132,6 +134,7 @@ func (x *execution) record(t *runTurn, items []item) error {
 	inner := resident.TurnOf(t)
 	var entries []entry
 	for _, it := range items {
+		x.host.noteTry(t, it)
 		switch {
 		case it.cancel != nil:
 			err := it.cancel.call.sendCancel(t, x.replyTo(it.cancel))
@@ -276,11 +279,12 @@ func (x *execution) recordEnding(t *runTurn, end *ending) error {
 		for _, number := range end.forgotten {
 			inner.Write(storage.Delete(x.at.Entry(number)))
 		}
-		return x.host.park(t, end.step, end.cause)
+		return x.host.park(t, end.step, x.attemptsAt(end.step), end.cause)
 	}
 	now := time.Now()
 	run.Active, run.Input, run.Result, run.Ended = false, nil, end.result.value, max(now.UnixNano(), x.started)
 	moveTo(t, end.state, &storev1.RunSummary{Ended: run.GetEnded(), Error: end.cause})
+	x.host.noteEnd(t)
 	storeShape(t, end.result)
 	inner.Notify(records.Encode(reportOf(run)))
 	err := answerParent(t, run.GetParent(), &storev1.Mail{Value: run.GetResult(), Error: run.GetError()})

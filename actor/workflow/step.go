@@ -71,6 +71,7 @@ type try struct {
 	cancel    std.CancelFunc
 	overdue   timer.Entry
 	abandoned bool
+	tryMeter
 }
 
 // The caller of each method below holds the execution's mutex, unless that says otherwise.
@@ -121,13 +122,14 @@ func (t *try) run(ctx std.Context) {
 	defer core.Leave()
 	var o outcome
 	core.Guard(func() {
-		o = w.call.try(ctx, h.rt, hex.EncodeToString([]byte(x.stepID(w.call))))
+		o = w.call.try(t.beginMeasure(ctx), h.rt, hex.EncodeToString([]byte(x.stepID(w.call))))
 		o.recorded = recordError(o.err)
 	}, func(panicked error) {
 		if o.recorded != nil && errors.Is(ctx.Err(), std.DeadlineExceeded) && !o.recorded.GetTimeout() {
 			o.recorded.Text = fmt.Appendf(nil, "%v: %s", w.overdueError(), o.recorded.GetText())
 			o.recorded.Timeout = true
 		}
+		measure := t.endMeasure(ctx, &o, panicked)
 		t.cancel()
 		o.panicked = panicked
 		if panicked != nil {
@@ -136,6 +138,7 @@ func (t *try) run(ctx std.Context) {
 		h.rt.Yield()
 		x.mu.Lock()
 		defer x.unlock()
+		t.keepMeasure(measure)
 		t.returned(&o)
 		x.advance()
 	})
@@ -195,6 +198,7 @@ func (t *try) OnTimer(closed error) {
 	t.release()
 	w.abandoned++
 	cause := recordError(fmt.Errorf("%w, and has not returned", w.overdueError()))
+	t.measureAbandoned(cause)
 	switch {
 	case w.decided || x.phase != live:
 	case w.abandoned >= maxAbandoned && !w.isLastTry():

@@ -76,6 +76,7 @@ func (h *host) onStart(t *runTurn, start *storev1.RunStart) (_ struct{}, err err
 		run.Started, run.Version = time.Now().UnixNano(), int64(h.version)
 		run.Input, run.Identity, run.Parent = start.GetInput(), start.GetIdentity(), parent
 		moveTo(t, running, nil)
+		h.noteStart(t)
 		err = h.resume(t, false)
 	case parent == nil && !isSame:
 		err = errReused
@@ -242,18 +243,19 @@ func (h *host) onWake(t *runTurn, _ struct{}) (_ struct{}, err error) {
 		err = h.holdReminder(t)
 	case inner.IsFatal() && run.GetActive():
 		run.Fatal = true
-		err = h.park(t, "", recordText("the process has died again and again while the run's function or step was under way"))
+		err = h.park(t, "", 0, recordText("the process has died again and again while the run's function or step was under way"))
 	default:
 		err = h.resume(t, isParked)
 	}
 	return struct{}{}, err
 }
 
-// park is given the name of the step at fault, if there is one.
-func (h *host) park(t *runTurn, step string, cause *storev1.Error) error {
+// park is given the name of the step at fault, if there is one, and how many tries that has had.
+func (h *host) park(t *runTurn, step string, attempts uint32, cause *storev1.Error) error {
 	run := t.State
 	run.Active, run.ParkedBy, run.ParkedVersion = false, h.life, int64(h.version)
-	moveTo(t, parked, &storev1.RunSummary{Error: cause, Step: []byte(step)})
+	moveTo(t, parked, &storev1.RunSummary{Error: cause, Step: []byte(step), Attempts: attempts})
+	h.noteParking(t)
 	t.AfterCommit(func(std.Context) {
 		h.ctx.Logger().Error("a run is parked", "workflow", h.def.name, "key", t.Key, "error", string(cause.GetText()))
 	})

@@ -35,7 +35,8 @@ type work struct {
 	queued    bool // for room to try a step, or in the outbox to be sent
 	sent      bool
 	try       *try
-	abandoned int // tries that have not returned
+	abandoned int         // tries that have not returned
+	measure   *tryMeasure // of its last try, until an item has that
 }
 
 // startWork starts that of the pass's new calls, which the journal has nothing more to say about.
@@ -249,7 +250,7 @@ func (w *work) end(result encoded, cause *storev1.Error) item {
 	e.Value, e.Error = result.value, cause
 	_, wasFailing := x.failing[w.call.place()]
 	delete(x.failing, w.call.place())
-	return item{entry: e, result: result, wasFailing: wasFailing}
+	return item{entry: e, result: result, wasFailing: wasFailing, measure: w.takeMeasure()}
 }
 
 // noteFailure records a try that has failed.
@@ -261,7 +262,7 @@ func (w *work) noteFailure(cause *storev1.Error) {
 		x.failing = map[string]*storev1.Entry{}
 	}
 	x.failing[w.call.place()] = e
-	x.push(item{entry: e})
+	x.push(item{entry: e, measure: w.takeMeasure()})
 }
 
 // isIdle reports whether the run only waits, and has stored all that it knows.

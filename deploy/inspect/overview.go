@@ -22,12 +22,14 @@ type overview struct {
 	Alerts    alerts   `json:"alerts"`
 	History   []sample `json:"history"`
 	HasKinds  bool     `json:"hasKinds"`
+	HasRuns   bool     `json:"hasRuns"` // the runtime has a workflow
 	HasNodes  bool     `json:"hasNodes"`
 
 	Verticles   list[verticleRow] `json:"verticles"`
 	Addresses   list[addressRow]  `json:"addresses"`
 	Flows       list[flowRow]     `json:"flows"`
 	Kinds       list[kindRow]     `json:"kinds"`
+	Runs        list[runRow]      `json:"runs"`
 	Nodes       list[Node]        `json:"nodes"`
 	Places      list[loadRow]     `json:"places"`
 	Servers     list[Server]      `json:"servers"`
@@ -47,21 +49,24 @@ type alerts struct {
 	Losing     int `json:"losing"`
 	Deliveries int `json:"deliveries"`
 	Nodes      int `json:"nodes"`
+
+	Runs troubledRuns `json:"runs"` // in the whole cluster
 }
 
 func (h *history) overview(request std.Context, q *query) *overview {
 	p := h.read()
 	m := h.viewing.recent(h.rt, p)
-	ctx, cancel := std.WithCancel(h.rt.Root().Public())
+	ctx, cancel := std.WithTimeout(h.rt.Root().Public(), storeWait)
 	defer cancel()
 	defer std.AfterFunc(request, cancel)()
+	runs := h.viewing.runs.recent(h.rt, m.collected.Workflows)
 
 	nodes := slices.Clone(m.Nodes)
 	slices.SortStableFunc(nodes, func(a, b Node) int { return cmp.Compare(nodeTrouble(b), nodeTrouble(a)) })
 	o := &overview{
-		At: m.At, State: "running", Rated: m.rated, Instances: len(m.members), Alerts: m.alerts(), History: p.samples,
-		HasKinds: len(m.Kinds) > 0, HasNodes: len(m.Nodes) > 0,
-		Verticles: m.verticleList(q), Flows: m.flowList(q), Kinds: m.kindList(ctx, q),
+		At: m.At, State: "running", Rated: m.rated, Instances: len(m.members), Alerts: m.alerts(runs), History: p.samples,
+		HasKinds: len(m.Kinds) > 0, HasRuns: len(m.collected.Workflows) > 0, HasNodes: len(m.Nodes) > 0,
+		Verticles: m.verticleList(q), Flows: m.flowList(q), Kinds: m.kindList(ctx, q), Runs: runs.list(q),
 		Addresses: pageOf(q, "addresses", rowsPerPage, m.addresses, func(a *addressRow) match { return q.match(a.Name) }),
 		Places:    pageOf(q, "places", rowsPerPage, m.places, func(p *loadRow) match { return q.match(p.Name) }),
 		Servers:   pageOf(q, "servers", rowsPerPage, m.Servers, func(s *Server) match { return q.match(s.Protocol + " " + s.Address) }),
@@ -95,8 +100,8 @@ func nodeTrouble(n Node) trouble {
 	return fine
 }
 
-func (m *model) alerts() alerts {
-	a := alerts{Stuck: len(m.Stuck)}
+func (m *model) alerts(runs troubledRuns) alerts {
+	a := alerts{Stuck: len(m.Stuck), Runs: runs}
 	var instances, addresses [stuck + 1]int
 	for i := range m.verticles {
 		for _, in := range m.verticles[i].all {

@@ -90,8 +90,6 @@ func (m *model) addKinds(last interval) {
 
 // kindList reads the stuck deliveries of the kinds that are open. ctx derives from the runtime.
 func (m *model) kindList(ctx std.Context, q *query) list[kindRow] {
-	ctx, cancel := std.WithTimeout(ctx, storeWait)
-	defer cancel()
 	shown := pageOf(q, "kinds", rowsPerPage, m.kinds, func(k *kindRow) match { return q.match(k.Name) })
 	for i := range shown.Rows {
 		if k := &shown.Rows[i]; q.open[k.Key] && k.Failing+k.Parked > 0 {

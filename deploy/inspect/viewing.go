@@ -18,6 +18,8 @@ type viewing struct {
 	mu         sync.Mutex // held while a model is made, so that viewers share one
 	latest     *model
 	freshUntil time.Time
+
+	runs runReader // has its own mutex, so a slow store does not count as a costly model
 }
 
 // recent returns a model that is new enough. A costly one serves for longer.

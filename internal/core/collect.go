@@ -24,6 +24,7 @@ type Collection struct {
 	Servers     []stats.Server
 	Generations []Generation
 	Kinds       []stats.Kind
+	Workflows   []stats.Workflow
 	Nodes       []stats.Node
 	// Consumers yields the mailbox of each consumer of an address, and whether that is full. It is nil without a bus.
 	Consumers func(address string) iter.Seq2[*executor.Mailbox, bool]

@@ -81,6 +81,21 @@ type Delivery struct {
 	Error                 string
 }
 
+// Workflow is one that this node hosts, or has hosted.
+type Workflow struct {
+	Name   string
+	Active int // runs in this node's memory
+	// Troubled reads the whole cluster's newest runs that are parked, or else those that are failing, from the store.
+	Troubled func(ctx context.Context, parked bool, most int) (_ []Run, more bool, _ error)
+}
+
+// Run is one of a workflow's that is parked or failing. Step is empty if none is at fault.
+type Run struct {
+	Key, Step, Error string
+	Started          time.Time
+	Attempts         int
+}
+
 // Node is a member of the cluster, as this one sees it.
 type Node struct {
 	ID, State   string

@@ -11,7 +11,7 @@ import (
 	"github.com/vertigo/vertigo/internal/core"
 )
 
-// placeLabels limits the names of pools, and of servers, that have labels.
+// placeLabels limits the names that have labels: of pools, servers, kinds, workflows, and the steps of one workflow.
 const placeLabels = 100
 
 // durationBounds begin lower than the conventions' 5 ms, since most of what is timed here takes microseconds.
@@ -23,6 +23,7 @@ var durationBounds = metric.WithExplicitBucketBoundaries(
 type Metrics struct {
 	addresses, pools, servers *labels
 	entityMetrics
+	workflowMetrics
 
 	requests, waited, ran, lateness metric.Float64Histogram
 	timers                          metric.Int64UpDownCounter
@@ -30,7 +31,7 @@ type Metrics struct {
 	accepted, refused               metric.Int64Counter
 }
 
-func newMetrics(rt *core.Runtime, meter metric.Meter, addresses *labels) (*Metrics, error) {
+func newMetrics(rt *core.Runtime, meter metric.Meter, addresses *labels, workflows *workflowLabels) (*Metrics, error) {
 	var failures error
 	duration := func(name, description string) metric.Float64Histogram {
 		h, err := meter.Float64Histogram(name, metric.WithUnit("s"), metric.WithDescription(description), durationBounds)
@@ -58,6 +59,8 @@ func newMetrics(rt *core.Runtime, meter metric.Meter, addresses *labels) (*Metri
 	}
 	failures = errors.Join(failures, err)
 	m.entityMetrics, err = newEntityMetrics(meter)
+	failures = errors.Join(failures, err)
+	m.workflowMetrics, err = newWorkflowMetrics(meter, workflows)
 	m.answered.rt.Store(rt)
 	m.answered.record = m.recordAnswered
 	return m, errors.Join(failures, err)

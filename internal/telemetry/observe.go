@@ -131,7 +131,7 @@ func observe(rt *core.Runtime, meter metric.Meter, metrics *Metrics) error {
 		metric.WithDescription("Time that the loop has had work."))
 	if err = errors.Join(err, declare(o, meter, addressMetrics), declare(o, meter, poolMetrics), declare(o, meter, rejectionMetrics),
 		declare(o, meter, serverMetrics), declare(o, meter, loopMetrics), declare(o, meter, runtimeMetrics),
-		declare(o, meter, kindMetrics)); err != nil {
+		declare(o, meter, kindMetrics), declare(o, meter, activeRunMetrics)); err != nil {
 		return err
 	}
 	all := []metric.Observable{o.busy}
@@ -200,6 +200,7 @@ func (o *observer) read() (readings []reading) {
 		add(readingsOf(o, addressMetrics[2:], sum, l.option))
 	}
 	add(o.kindReadings(s.Kinds))
+	add(o.workflowReadings(s.Workflows))
 	for _, p := range s.Pools {
 		add(readingsOf(o, poolMetrics, p, o.metrics.pools.of(p.Name).option))
 	}

@@ -56,14 +56,15 @@ func Start(rt *core.Runtime) error {
 	}
 	in, addresses := service.Of(rt), newLabels(semconv.MessagingDestinationNameKey, s.AddressLabels, semconv.MessagingSystemNameKey.String(system))
 	in.settings, in.client = *s, otelhttp.NewTransport(baseTransport{}, s.httpOptions()...)
+	workflows := newWorkflowLabels()
 	if s.Tracers != nil {
-		in.tracer = &Tracer{s.Tracers.Tracer(scope, trace.WithSchemaURL(semconv.SchemaURL)), addresses}
+		in.tracer = &Tracer{s.Tracers.Tracer(scope, trace.WithSchemaURL(semconv.SchemaURL)), addresses, workflows}
 	}
 	if s.Meters == nil {
 		return nil
 	}
 	meter := s.Meters.Meter(scope, metric.WithSchemaURL(semconv.SchemaURL))
-	metrics, err := newMetrics(rt, meter, addresses)
+	metrics, err := newMetrics(rt, meter, addresses, workflows)
 	if err == nil {
 		in.metrics = metrics
 		err = observe(rt, meter, metrics)

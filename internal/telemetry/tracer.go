@@ -37,6 +37,11 @@ func Extract(ctx context.Context, from propagation.TextMapCarrier) context.Conte
 	return propagator.Extract(ctx, from)
 }
 
+// Continue returns ctx with the span and the baggage of parent.
+func Continue(ctx, parent context.Context) context.Context {
+	return baggage.ContextWithBaggage(trace.ContextWithSpan(ctx, trace.SpanFromContext(parent)), baggage.FromContext(parent))
+}
+
 // Parent returns ctx with the span that a new message belongs under: that of ctx, else one that the sender
 // has put in the headers, else that of the calling task.
 func Parent(ctx context.Context, headers propagation.TextMapCarrier) context.Context {
@@ -62,6 +67,7 @@ func inTasksTrace(ctx context.Context) context.Context {
 type Tracer struct {
 	tracer    trace.Tracer
 	addresses *labels
+	workflows *workflowLabels
 }
 
 // Sending starts the span of a send, publish or request.
@@ -108,8 +114,7 @@ func TraceBlocking[T any](ctx context.Context, t *Tracer, fn func(context.Contex
 		return fn
 	}
 	return func(ctx context.Context) (result T, outcome error) {
-		ctx = baggage.ContextWithBaggage(trace.ContextWithSpan(ctx, trace.SpanFromContext(parent)), baggage.FromContext(parent))
-		ctx, span := t.tracer.Start(ctx, "blocking call")
+		ctx, span := t.tracer.Start(Continue(ctx, parent), "blocking call")
 		describe(span, core.Current())
 		outcome = ErrPanicked
 		defer func() { End(span, ErrorType(outcome), outcome) }()

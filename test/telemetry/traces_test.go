@@ -38,10 +38,14 @@ func newRecorder() recorder {
 
 func (r recorder) option() vertigo.Option { return vertigo.WithTracerProvider(r.provider) }
 
-// paths returns, for each ended span that has no child, the names from its root down. They are sorted.
-func (r recorder) paths() (paths []string) {
+// paths returns, for each ended span that has no child, the names from its root down. They are sorted, and leave out
+// the spans with the ignored names.
+func (r recorder) paths(ignored ...string) (paths []string) {
 	byID, parents := map[trace.SpanID]sdktrace.ReadOnlySpan{}, map[trace.SpanID]bool{}
 	for _, span := range r.Ended() {
+		if slices.Contains(ignored, span.Name()) {
+			continue
+		}
 		byID[span.SpanContext().SpanID()], parents[span.Parent().SpanID()] = span, true
 	}
 	for id, span := range byID {

@@ -1,6 +1,8 @@
 
 // Trouble: the summary at the top, and the lists that have stacks.
 
+const runsAre = (n, state) => `${n.more ? "over " : ""}${count(n.count, "run is", "runs are")} ${state}`;
+
 function alerts({ alerts: a, instances }) {
   const links = [
     [a.stuck, "stuck", "bad", count(a.stuck, "task is stuck", "tasks are stuck")],
@@ -8,6 +10,9 @@ function alerts({ alerts: a, instances }) {
     [a.restarting, "verticles", "bad", count(a.restarting, "instance is restarting", "instances are restarting")],
     [a.nodes, "nodes", "bad", count(a.nodes, "node is in trouble", "nodes are in trouble")],
     [a.panicking, "panics", "bad", `panics at ${count(a.panicking, "place")}`],
+    [a.runs.parked.count, "runs", "bad", runsAre(a.runs.parked, "parked")],
+    [a.runs.failing.count, "runs", "warn", runsAre(a.runs.failing, "failing")],
+    [a.runs.error, "runs", "warn", "runs cannot be read from the store"],
     [a.deliveries, "kinds", "warn", count(a.deliveries, "delivery is stuck", "deliveries are stuck")],
     [a.refusing, "addresses", "warn", count(a.refusing, "address refuses", "addresses refuse")],
     [a.losing, "deadLetters", "warn", `dead letters at ${count(a.losing, "address", "addresses")}`],

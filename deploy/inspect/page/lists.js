@@ -86,6 +86,19 @@ function kinds(view) {
     table(["kind", "active keys", "shards", "backlog", "commits/s", "mean", "slowest", "stuck"], rows));
 }
 
+function runs(view) {
+  const { parked, failing, error } = view.alerts.runs;
+  const rows = view.runs.rows.map((r) => html("li", { "data-key": JSON.stringify([r.workflow, r.key]) },
+    html("p", {}, named(r.workflow), faint(" run "), named(r.key), badge(r.parked ? "parked" : "failing", r.parked ? "bad" : "warn")),
+    html("p", { class: "faint" }, r.step && ["step ", named(r.step), ", "], r.attempts && `${count(r.attempts, "attempt")}, `, `started ${clock(r.started)}`),
+    html("p", {}, r.error)));
+  return view.hasRuns && [
+    section("runs", "Parked and failing runs", view.runs, html("ul", {}, rows), error ? "None known." : "None."),
+    (parked.more || failing.more) && html("p", { "data-key": "more", class: "faint" }, "Only the newest runs of each workflow are listed and searched."),
+    error && html("p", { "data-key": "error", class: "bad" }, `The store could not be read, so this may be out of date: ${error}`),
+  ];
+}
+
 function nodes(view) {
   const rows = view.nodes.rows.map((n) => {
     const { address, messages, window, used } = n.credit;
