@@ -1,70 +1,105 @@
 package main
 
 import (
-	"bytes"
+	"bufio"
 	"context"
 	"io"
-	"log/slog"
+	"math/rand/v2"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/vertigo/vertigo"
-	"github.com/vertigo/vertigo/deploy/launcher"
+	"github.com/vertigo/vertigo/deploy"
+	"github.com/vertigo/vertigo/store/disk"
 )
 
-func expectParts(t *testing.T, text string, parts ...string) {
+// programVariable makes the test's binary the example, with busier customers.
+const programVariable = "ORDERS_PROGRAM"
+
+func TestMain(m *testing.M) {
+	if os.Getenv(programVariable) != "" {
+		launch(latency)
+	}
+	m.Run()
+}
+
+// startProgram runs the example in dir until it prints a line with that text. The function returned signals it, waits for
+// its end, and returns what it printed.
+func startProgram(t *testing.T, dir, text string, args ...string) (end func(os.Signal) (string, error)) {
 	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("%q is missing from:\n%s", part, text)
-		}
+	if testing.Short() {
+		t.Skip("it starts processes")
 	}
-}
-
-func TestEveryOrderEndsAcrossCrashesAReplaceAndASignal(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var out, stderr strings.Builder
-		untilSignal, cancel := context.WithTimeout(t.Context(), 6010*time.Millisecond) // with a payment under way
-		defer cancel()
-		shipped, err := os.ReadFile("shop.yaml")
-		if err != nil {
-			t.Fatal(err)
-		}
-		config := filepath.Join(t.TempDir(), "shop.yaml") // as shipped, but with no socket, which would stop the clock
-		if err := os.WriteFile(config, bytes.Replace(shipped, []byte("localhost:8080"), []byte(`""`), 1), 0o600); err != nil {
-			t.Fatal(err)
-		}
-		code := launcher.Run(untilSignal, []string{"run", "shop", "--config", config}, verticles(&out),
-			launcher.Output(&out, &stderr), launcher.RuntimeOptions(vertigo.WithLogger(slog.New(slog.DiscardHandler))))
-		if code != launcher.ExitClean {
-			t.Errorf("got exit code %d, want a clean exit", code)
-		}
-		expectParts(t, out.String(), "Shaky Pay", "Steady Pay", "the payment failed", "out of stock", "300 placed", " 0 open")
-		if got := strings.Count(out.String(), "order "); got != 300 {
-			t.Errorf("got %d orders, want 300", got)
-		}
-	})
-}
-
-func TestTheTelemetryFlagsLeaveSpansInTheFile(t *testing.T) {
-	dir, out := t.TempDir(), new(strings.Builder)
-	config, spans := filepath.Join(dir, "shop.json"), filepath.Join(dir, "spans.json")
-	if err := os.WriteFile(config, []byte(`{"listen": "", "orders": 2, "orderEvery": 1}`), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	args := []string{"run", "shop", "-config", config, "-traces", spans, "-metrics", "127.0.0.1:0", "-inspect", ":0"}
-	code := launcher.Run(t.Context(), args, verticles(io.Discard), append(new(telemetry).flags(), launcher.Output(out, out))...)
-	if code != launcher.ExitClean {
-		t.Errorf("got exit code %d, want a clean exit", code)
-	}
-	expectParts(t, out.String(), "the live page is at http://127.0.0.1:")
-	written, err := os.ReadFile(spans)
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	t.Cleanup(cancel)
+	program := exec.CommandContext(ctx, must(os.Executable()), args...)
+	program.Dir, program.Env = dir, append(os.Environ(), programVariable+"=1")
+	pipe := must(program.StdoutPipe())
+	program.Stderr = program.Stdout
+	err := program.Start()
 	if err != nil {
 		t.Fatal(err)
 	}
-	expectParts(t, string(written), "request orders.place", "process payment.charge", "process orders.audit")
+	var printed strings.Builder
+	lines := bufio.NewScanner(io.TeeReader(pipe, &printed))
+	for !strings.Contains(lines.Text(), text) {
+		if !lines.Scan() {
+			t.Fatalf("the program ended (%v) before it printed %q:\n%s", program.Wait(), text, &printed)
+		}
+	}
+	return func(signal os.Signal) (string, error) {
+		err := program.Process.Signal(signal)
+		if err != nil {
+			t.Fatal(err)
+		}
+		must(io.Copy(&printed, pipe))
+		return printed.String(), program.Wait()
+	}
+}
+
+func TestTheBooksAddUpThroughRealKills(t *testing.T) {
+	dir := t.TempDir()
+	var printed string
+	for range 12 {
+		end := startProgram(t, dir, "bank: charged")
+		time.Sleep(rand.N(300 * time.Millisecond)) // the moment is meant to be any
+		output, _ := end(os.Kill)
+		printed += output
+	}
+	expectParts(t, printed, "goes on from last time")
+	if strings.Contains(printed, "DATA RACE") {
+		t.Error(printed)
+	}
+
+	rt := must(vertigo.New(vertigo.WithStore(must(disk.Open(filepath.Join(dir, "orders-data"))))))
+	defer func() {
+		err := rt.Close(context.Background())
+		if err != nil {
+			t.Error(err)
+		}
+	}()
+	must(deploy.Verticle(rt.Context(), func() *town { return &town{out: quiet, orderEvery: time.Hour} }))
+	endings := audit(rt.Context(), t)
+	t.Logf("%d orders", len(endings))
+	expectParts(t, strings.Join(endings, "\n"), "shipped")
+}
+
+func TestTheTelemetryFlagsLeaveSpansInTheFile(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("a process cannot be interrupted there")
+	}
+	dir := t.TempDir()
+	end := startProgram(t, dir, "SHIPPED", "-data", "elsewhere", "-traces", "spans.json", "-metrics", "127.0.0.1:0", "-inspect", ":0")
+	printed, err := end(os.Interrupt)
+	if err != nil {
+		t.Errorf("got %v, want a clean exit:\n%s", err, printed)
+	}
+	expectParts(t, printed, "the live page is at http://127.0.0.1:")
+	expectParts(t, string(must(os.ReadFile(filepath.Join(dir, "spans.json")))), "workflow/fulfil", "bank", "stock")
+	must(os.Stat(filepath.Join(dir, "elsewhere")))
 }

@@ -3,100 +3,79 @@ package main
 import (
 	"context"
 	"errors"
-	"io"
-	"maps"
-	"slices"
+	"fmt"
 	"time"
 
 	"github.com/vertigo/vertigo"
-	"github.com/vertigo/vertigo/actor"
-	"github.com/vertigo/vertigo/context/future"
-	"github.com/vertigo/vertigo/deploy"
+	"github.com/vertigo/vertigo/actor/workflow"
 )
 
-// config is described in shop.yaml.
-type config struct {
-	Listen       string
-	OrderEvery   int
-	Orders       int
-	CrashOneIn   int
-	ReplaceAfter int
-	StockTake    int
-	Stock        map[string]int
+const approvalLimit = 2 * time.Second
+
+type order struct {
+	Item  string
+	Count int
+	Total int
 }
 
-func configOf(ctx *vertigo.Context) (config, error) {
-	c := config{Listen: "localhost:8080", OrderEvery: 20, CrashOneIn: 25, ReplaceAfter: 3000}
-	if err := ctx.Config(&c); err != nil {
-		return c, err
-	}
-	if c.Stock == nil {
-		c.Stock = map[string]int{"tea": 400, "coffee": 400, "cocoa": 20}
-	}
-	if min(c.OrderEvery, c.Orders, c.CrashOneIn, c.ReplaceAfter, c.StockTake) < 0 || len(c.Stock) == 0 {
-		return c, errors.New("the configuration needs some stock, and no negative number")
-	}
-	return c, nil
-}
+var (
+	fulfil   = workflow.New[order, string]("fulfil") // gives the parcel's tracking number
+	approved = workflow.NewSignal[bool](fulfil, "approved")
 
-// shop deploys the other verticles as its children.
+	errRejected = errors.New("the manager rejected it")
+)
+
+// shop hosts the workflow and the stock.
 type shop struct {
-	out io.Writer
+	pay func(*workflow.Run, order) error // payByCard, unless a test plants a bug
 }
 
 func (s *shop) Start(ctx *vertigo.Context) error {
-	c, err := configOf(ctx)
-	if err != nil {
-		return err
-	}
-	if _, err := deploy.Verticle(ctx, func() *audit { return &audit{out: s.out} }, deploy.Worker()); err != nil {
-		return err
-	}
-	if _, err := deploy.Verticle(ctx, func() *stock { return &stock{left: c.Stock, stockTake: time.Duration(c.StockTake) * time.Millisecond} }); err != nil {
-		return err
-	}
-	payments, err := deploy.Verticle(ctx, func() *payment { return &payment{"Shaky Pay", c.CrashOneIn} },
-		deploy.Instances(2), deploy.Supervise(actor.Restart(10, time.Second)))
-	if err != nil {
-		return err
-	}
-	if _, err := deploy.Verticle(ctx, func() *intake { return &intake{} }); err != nil {
-		return err
-	}
-	if c.Listen != "" {
-		if _, err := deploy.Verticle(ctx, func() *front { return &front{c.Listen} }); err != nil {
-			return err
-		}
-	}
-
-	ctx.After(time.Duration(c.ReplaceAfter)*time.Millisecond, func() {
-		steadier := func() *payment { return &payment{"Steady Pay", 10 * c.CrashOneIn} }
-		if err := deploy.Replace(ctx, payments, steadier); err != nil {
-			ctx.Logger().Warn("the payment provider was not replaced", "error", err)
-		}
-	})
-	if c.OrderEvery > 0 {
-		ctx.Spawn(func(open context.Context) error { return playCustomers(ctx, open, c) })
-	}
-	return nil
+	return errors.Join(hostStock(ctx), fulfil.Host(ctx, s.fulfil))
 }
 
-// playCustomers places orders until the shop stops, or closes it once the configured number have ended.
-func playCustomers(ctx *vertigo.Context, open context.Context, c config) error {
-	items := slices.Sorted(maps.Keys(c.Stock))
-	var receipts []*future.Future[receipt]
-	for n := 0; c.Orders == 0 || n < c.Orders; n++ {
-		if err := vertigo.Sleep(open, time.Duration(c.OrderEvery)*time.Millisecond); err != nil {
-			return err
-		}
-		o := order{Item: items[n%len(items)], Quantity: 1 + n%2}
-		if c.Orders > 0 {
-			receipts = append(receipts, place.RequestAsync(ctx, o))
-		} else if err := place.SendWait(open, o); err != nil {
-			return err
-		}
+// fulfil runs again from the top after a crash, and each call that had ended then gives its stored result.
+// If it returns an error, as it does when it is cancelled, its undos run, newest first.
+func (s *shop) fulfil(r *workflow.Run, o order) (string, error) {
+	_, err := workflow.Call(r, "reserve", reserve, o.Item, o.Count)
+	if err != nil {
+		return "", err
 	}
-	defer deploy.StopSelf(ctx)
-	_, err := future.All(receipts...).Await(open)
+	r.Undo("release", func(r *workflow.Run) error { return workflow.Send(r, "release", release, o.Item, o.Count) })
+
+	err = s.pay(r, o)
+	if err != nil {
+		return "", err
+	}
+
+	ok, err := approved.Wait(r, approvalLimit)
+	if err != nil {
+		return "", fmt.Errorf("waiting for approval: %w", err)
+	}
+	if !ok {
+		return "", errRejected
+	}
+
+	r.Undo("recall", recall)
+	return workflow.Step(r, "ship", func(ctx context.Context, id string) (string, error) {
+		return post.do(ctx, id, r.Key, o.Count)
+	})
+}
+
+func payByCard(r *workflow.Run, o order) error {
+	r.Undo("refund", refund) // first, since a step that fails or is cancelled may still have taken effect
+	_, err := workflow.Step(r, "charge", func(ctx context.Context, id string) (string, error) {
+		return bank.do(ctx, id, r.Key, o.Total) // tried until the bank answers, always with the same id
+	})
+	return err
+}
+
+func refund(r *workflow.Run) error {
+	_, err := workflow.Step(r, "refund", func(ctx context.Context, id string) (string, error) { return bank.reverse(ctx, id, r.Key) })
+	return err
+}
+
+func recall(r *workflow.Run) error {
+	_, err := workflow.Step(r, "recall", func(ctx context.Context, id string) (string, error) { return post.reverse(ctx, id, r.Key) })
 	return err
 }

@@ -1,44 +1,33 @@
 package main
 
 import (
-	"context"
-	"maps"
-	"time"
-
 	"github.com/vertigo/vertigo"
+	"github.com/vertigo/vertigo/actor/entity"
 	"github.com/vertigo/vertigo/eventbus"
 )
 
+// supply is how many of each item the shop began with.
+var supply = map[string]int{"tea": 1_000_000, "cocoa": 3}
+
+// The stock of an item is shared by all orders, so it is an entity. Its state is how many have been taken, and each
+// method replies with that.
 var (
-	reserve = eventbus.NewAddress[order, bool]("stock.reserve")
-	release = eventbus.NewTopic[order]("stock.release")
+	stock   = entity.NewKind[int]("stock")
+	reserve = entity.NewMethod[int, int](stock, "reserve")
+	release = entity.NewMethod[int, int](stock, "release")
 )
 
-const stockTakeEvery = 20 * time.Second
-
-// stock knows what is left. It never waits between a check and a change, so it cannot oversell.
-type stock struct {
-	left      map[string]int
-	stockTake time.Duration
+func hostStock(ctx *vertigo.Context) error {
+	return stock.Host(ctx,
+		reserve.Handle(func(t *entity.Turn[int], count int) (int, error) {
+			if *t.State+count > supply[t.Key] {
+				return 0, &eventbus.Failure{Code: 409, Message: "out of " + t.Key}
+			}
+			*t.State += count
+			return *t.State, nil
+		}),
+		release.Handle(func(t *entity.Turn[int], count int) (int, error) {
+			*t.State -= count
+			return *t.State, nil
+		}))
 }
-
-func (s *stock) Start(ctx *vertigo.Context) error {
-	s.left = maps.Clone(s.left)
-	if s.stockTake > 0 {
-		ctx.Every(stockTakeEvery, s.takeStock)
-	}
-	if _, err := release.Consume(ctx, func(e eventbus.Event[order]) { s.left[e.Body().Item] += e.Body().Quantity }); err != nil {
-		return err
-	}
-	_, err := reserve.Handle(ctx, func(_ context.Context, o order) (bool, error) {
-		if o.Quantity < 1 || s.left[o.Item] < o.Quantity {
-			return false, nil
-		}
-		s.left[o.Item] -= o.Quantity
-		return true, nil
-	})
-	return err
-}
-
-// takeStock blocks its loop, which a verticle must not do. It is here to be found on the live page.
-func (s *stock) takeStock() { time.Sleep(s.stockTake) }
