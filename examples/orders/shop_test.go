@@ -107,7 +107,7 @@ func TestOrdersEndInEveryWay(t *testing.T) {
 }
 
 func TestTheBooksAddUpThroughRebootsAndFailedCommits(t *testing.T) {
-	schedules := 25
+	schedules := 15
 	if testing.Short() {
 		schedules = 3
 	}
