@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storage"
@@ -13,8 +12,8 @@ import (
 )
 
 // Copy copies all that src holds into dst, which may be another kind of store: entities with their sends, reminders
-// and receipts, maps with their TTLs, counters and locks. It leaves the records of src as they are, and closes
-// neither store. It blocks its goroutine.
+// and receipts, maps with their TTLs, counters, locks and workflows. dst gets the format of src. It leaves the
+// records of src as they are, and closes neither store. It blocks its goroutine.
 //
 // Stop every node first. Copy refuses a store that a node is using, an empty src, and a dst that holds data. If the
 // nodes were killed, it takes 6 s to be sure of that.
@@ -72,7 +71,7 @@ func copyBackend(ctx context.Context, dst, src side) error {
 }
 
 func copyRecords(ctx context.Context, w *copyWriter, src side) error {
-	tables := slices.DeleteFunc(slices.Clone(storage.Tables), func(t storage.Table) bool { return t == storage.Meta || t == storage.Writers })
+	tables := storage.TablesBut(storage.Meta, storage.Writers)
 	return src.eachPartition(ctx, tables, func(p storage.Partition) error {
 		return src.eachRecord(ctx, p, func(e storage.Entry) error {
 			return w.add(ctx, storage.Write{Key: e.Key, Value: e.Value, TTL: e.TTL})

@@ -58,7 +58,7 @@ func (s side) survey(ctx context.Context) (*survey, error) {
 	if err != nil {
 		return nil, s.unreadable(err)
 	}
-	meta, err := records.DecodeMetaOf(s.role, found[0].Value) // a newer format may have tables that this code would leave out
+	meta, err := records.DecodeMetaOf(s.role, found[0].Value) // a newer format may need more than its records copied
 	if err != nil {
 		return nil, err
 	}

@@ -7,7 +7,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/vertigo/vertigo/internal/backoff"
@@ -60,7 +59,7 @@ func beginCopy(ctx context.Context, dst side) (*copyWriter, error) {
 		}
 		return nil, err
 	}
-	tables := slices.DeleteFunc(slices.Clone(storage.Tables), func(t storage.Table) bool { return t == storage.Meta })
+	tables := storage.TablesBut(storage.Meta)
 	if err := dst.eachPage(ctx, tables, func(keys []storage.Key) (err error) {
 		for i := 0; i < len(keys) && err == nil; i++ {
 			err = w.add(ctx, storage.Delete(keys[i]))
@@ -74,9 +73,7 @@ func beginCopy(ctx context.Context, dst side) (*copyWriter, error) {
 
 // checkEmpty allows what a node leaves that has started and stored nothing.
 func checkEmpty(ctx context.Context, dst side) error {
-	tables := slices.DeleteFunc(slices.Clone(storage.Tables), func(t storage.Table) bool {
-		return t == storage.Meta || t == storage.Writers || t == storage.Kinds
-	})
+	tables := storage.TablesBut(storage.Meta, storage.Writers, storage.Kinds)
 	return dst.eachPage(ctx, tables, func(keys []storage.Key) error {
 		return fmt.Errorf("the destination already holds data, such as that of %q: copy into an empty store", keys[0].Name)
 	})

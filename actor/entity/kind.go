@@ -100,7 +100,8 @@ func (k *kind) load(ctx std.Context) error {
 		return err
 	}
 	if !record.Found { // its absence means the same, so a failure does no harm
-		client.Submit(&storeclient.Change{Writes: []storage.Write{storage.Put(key, records.Unowned())}, Done: func(error) {}})
+		put := storage.Put(key, records.Unowned(client.Seals()))
+		client.Submit(&storeclient.Change{Writes: []storage.Write{put}, Done: func(error) {}})
 	} else if _, err := records.DecodeOwners(record.Value); err != nil {
 		return err
 	}

@@ -94,7 +94,9 @@ type Writer struct {
 	// In such a store: when a writer was last found to have died, by the next one's clock, or zero.
 	Crashed uint64 `protobuf:"varint,6,opt,name=crashed,proto3" json:"crashed,omitempty"`
 	// In a cluster: a number from 1 that no other live node has, and that the next node to start takes over.
-	Place         uint32 `protobuf:"varint,7,opt,name=place,proto3" json:"place,omitempty"`
+	Place uint32 `protobuf:"varint,7,opt,name=place,proto3" json:"place,omitempty"`
+	// In a store that nodes share: the newest format that this writer reads, or zero for 1.
+	Format        uint32 `protobuf:"varint,8,opt,name=format,proto3" json:"format,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -178,10 +180,20 @@ func (x *Writer) GetPlace() uint32 {
 	return 0
 }
 
+func (x *Writer) GetFormat() uint32 {
+	if x != nil {
+		return x.Format
+	}
+	return 0
+}
+
 // Kind describes a kind of entity. Without this record it has 128 shards.
 type Kind struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Shards uint32                 `protobuf:"varint,1,opt,name=shards,proto3" json:"shards,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Zero in a sealed record, which is one in a store of format 2. A program that reads only format 1 refuses that.
+	Shards uint32 `protobuf:"varint,1,opt,name=shards,proto3" json:"shards,omitempty"`
+	// The number of shards, in a sealed record.
+	SealedShards uint32 `protobuf:"varint,6,opt,name=sealed_shards,json=sealedShards,proto3" json:"sealed_shards,omitempty"`
 	// Rises with each change.
 	Revision uint64 `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
 	// The clock of the writer that made the last change.
@@ -227,6 +239,13 @@ func (*Kind) Descriptor() ([]byte, []int) {
 func (x *Kind) GetShards() uint32 {
 	if x != nil {
 		return x.Shards
+	}
+	return 0
+}
+
+func (x *Kind) GetSealedShards() uint32 {
+	if x != nil {
+		return x.SealedShards
 	}
 	return 0
 }
@@ -401,7 +420,7 @@ const file_storev1_store_proto_rawDesc = "" +
 	"\x13storev1/store.proto\x12\x10vertigo.store.v1\".\n" +
 	"\x04Meta\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x0e\n" +
-	"\x02id\x18\x02 \x01(\tR\x02id\"\xae\x01\n" +
+	"\x02id\x18\x02 \x01(\tR\x02id\"\xc6\x01\n" +
 	"\x06Writer\x12\x16\n" +
 	"\x06commit\x18\x01 \x01(\x04R\x06commit\x12\x14\n" +
 	"\x05clock\x18\x02 \x01(\x04R\x05clock\x12\x18\n" +
@@ -409,9 +428,11 @@ const file_storev1_store_proto_rawDesc = "" +
 	"\x04node\x18\x04 \x01(\tR\x04node\x12\x18\n" +
 	"\arunning\x18\x05 \x01(\bR\arunning\x12\x18\n" +
 	"\acrashed\x18\x06 \x01(\x04R\acrashed\x12\x14\n" +
-	"\x05place\x18\a \x01(\rR\x05place\"\xb9\x01\n" +
+	"\x05place\x18\a \x01(\rR\x05place\x12\x16\n" +
+	"\x06format\x18\b \x01(\rR\x06format\"\xde\x01\n" +
 	"\x04Kind\x12\x16\n" +
-	"\x06shards\x18\x01 \x01(\rR\x06shards\x12\x1a\n" +
+	"\x06shards\x18\x01 \x01(\rR\x06shards\x12#\n" +
+	"\rsealed_shards\x18\x06 \x01(\rR\fsealedShards\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x04R\brevision\x12\x14\n" +
 	"\x05clock\x18\x03 \x01(\x04R\x05clock\x122\n" +
 	"\amembers\x18\x04 \x03(\v2\x18.vertigo.store.v1.MemberR\amembers\x123\n" +

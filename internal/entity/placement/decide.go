@@ -26,7 +26,7 @@ func hosts(o *records.Owners, dead map[records.Member]bool) []records.Member {
 
 // nextRecord returns the record as the node would have it, or nil if that is no change.
 func nextRecord(o *records.Owners, want *intent) *records.Owners {
-	n := &records.Owners{Revision: o.Revision + 1, Leaving: maps.Clone(o.Leaving), Shards: o.Shards}
+	n := &records.Owners{Revision: o.Revision + 1, Leaving: maps.Clone(o.Leaving), Shards: o.Shards, Sealed: o.Sealed}
 	n.Members = slices.DeleteFunc(slices.Clone(o.Members), func(m records.Member) bool { return want.dead[m] })
 	if !slices.Contains(n.Members, want.self) && want.takesShards {
 		n.Members = append(n.Members, want.self)

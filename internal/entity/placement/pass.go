@@ -35,6 +35,7 @@ func (k *Keeper) pass(ctx context.Context, began timer.Instant) error {
 	if err != nil {
 		return err
 	}
+	k.tellOlderNodes(o)
 	if want.takesShards || k.config.Shards.Hosted() || slices.Contains(o.Members, want.self) {
 		k.poll()
 	}
@@ -64,11 +65,35 @@ func (k *Keeper) reconcile(ctx context.Context, record storage.Record) (*records
 	}
 	want.now = k.client.Now()
 	next := nextRecord(o, want)
+	switch {
+	case !k.mustSeal(o):
+	case next != nil:
+		next.Sealed = true
+	case record.Found:
+		next = o.Seal()
+	}
 	if next != nil {
 		return next, want, k.write(ctx, o, next, record.Version)
 	}
 	k.settle(record, o, want)
 	return o, want, nil
+}
+
+// mustSeal is true of a new record, and of one that was made by a node which did not know the store's format.
+func (k *Keeper) mustSeal(o *records.Owners) bool { return !o.Sealed && k.client.Seals() }
+
+// tellOlderNodes announces a sealed record in the form that they can read. One that has thawed would otherwise go on
+// taking its old shards for its own, and serve a volatile kind's keys beside their owners. A notice gains it no shard,
+// since it serves one only after reading the stored record.
+func (k *Keeper) tellOlderNodes(o *records.Owners) {
+	if !o.Sealed || k.peers == nil {
+		return
+	}
+	for _, node := range k.client.OlderNodes() {
+		readable := *o
+		readable.Sealed = false
+		k.config.Announce(node, readable.Encode())
+	}
 }
 
 // takeLease opens the store if need be, and notes the lease that this node has now.
@@ -128,6 +153,9 @@ func (k *Keeper) intent(ctx context.Context, o *records.Owners) (*intent, error)
 			return nil, err
 		}
 		want.dead[m] = !holds
+		if holds && o.Sealed {
+			_ = k.client.EvictIfOlder(ctx, m.Lease) // LeaseChanges tell of a success, and else the next poll tries again
+		}
 	}
 	live := hosts(o, want.dead)
 	isMember := slices.Contains(live, want.self)

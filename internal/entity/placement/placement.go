@@ -10,6 +10,9 @@
 // A hand-over is therefore two writes. A node that joins or leaves changes the next owner. The owner sees that, drains the
 // shard, and writes the next owner in its place, with a new epoch. The new owner catches up with the store, and serves.
 //
+// In a store of format 2 the record is sealed. A node that reads only format 1 can then neither join nor hand over, so
+// the lease of one that is listed is revoked.
+//
 // Each write is announced to the other members, only to spare them the wait for their next read.
 package placement
 

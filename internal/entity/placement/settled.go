@@ -36,7 +36,7 @@ func (k *Keeper) isStillSettled(ctx context.Context, record storage.Record) bool
 	k.applying.Lock()
 	followed := k.revision
 	k.applying.Unlock()
-	if followed != last.owners.Revision {
+	if followed != last.owners.Revision || k.mustSeal(last.owners) {
 		return false
 	}
 	want, err := k.intent(ctx, last.owners)

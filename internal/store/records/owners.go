@@ -1,6 +1,7 @@
 package records
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/vertigo/vertigo/internal/store/storage"
@@ -28,6 +29,16 @@ type Owners struct {
 	Members []Member
 	Leaving map[Member]bool
 	Shards  [ShardCount]Ownership
+	// Sealed says that a program which reads only format 1 refuses the record. It is never undone.
+	Sealed bool
+}
+
+// Seal returns the next revision, which differs only in being sealed.
+func (o *Owners) Seal() *Owners {
+	next := *o
+	next.Revision++
+	next.Sealed = true
+	return &next
 }
 
 // KindKey is that of a kind's own record.
@@ -40,7 +51,14 @@ func KindKey(kind string, volatile bool) storage.Key {
 }
 
 // Unowned returns a kind's record for a store that nodes do not share.
-func Unowned() []byte { return Encode(&storev1.Kind{Shards: ShardCount}) }
+func Unowned(sealed bool) []byte { return Encode(emptyKind(sealed)) }
+
+func emptyKind(sealed bool) *storev1.Kind {
+	if sealed {
+		return &storev1.Kind{SealedShards: ShardCount}
+	}
+	return &storev1.Kind{Shards: ShardCount}
+}
 
 // DecodeOwners reads a kind's record, or with no data returns that of a new kind.
 func DecodeOwners(data []byte) (*Owners, error) {
@@ -48,10 +66,12 @@ func DecodeOwners(data []byte) (*Owners, error) {
 	if err := decodeOpen(data, &stored, "the kind's own record"); err != nil {
 		return nil, asSchema(err)
 	}
-	if len(data) > 0 && (stored.GetShards() != ShardCount || len(stored.GetOwners()) > ShardCount) {
-		return nil, fmt.Errorf("%w: it is stored in %d shards, and this program has %d", ErrSchema, stored.GetShards(), ShardCount)
+	shards := cmp.Or(stored.GetShards(), stored.GetSealedShards())
+	if len(data) > 0 && (shards != ShardCount || len(stored.GetOwners()) > ShardCount) {
+		return nil, fmt.Errorf("%w: it is stored in %d shards, and this program has %d", ErrSchema, shards, ShardCount)
 	}
 	o := &Owners{Revision: stored.GetRevision(), Clock: stored.GetClock(), Leaving: map[Member]bool{}}
+	o.Sealed = len(data) > 0 && stored.GetShards() == 0
 	for _, m := range stored.GetMembers() {
 		member := Member{m.GetLease(), m.GetNode()}
 		o.Members = append(o.Members, member)
@@ -69,7 +89,9 @@ func DecodeOwners(data []byte) (*Owners, error) {
 
 // Encode undoes DecodeOwners.
 func (o *Owners) Encode() []byte {
-	stored := &storev1.Kind{Shards: ShardCount, Revision: o.Revision, Clock: o.Clock}
+	stored := emptyKind(o.Sealed)
+	stored.Revision = o.Revision
+	stored.Clock = o.Clock
 	places := map[Member]uint32{}
 	for i, m := range o.Members {
 		stored.Members = append(stored.Members, &storev1.Member{Lease: m.Lease, Node: m.Node, Leaving: o.Leaving[m]})

@@ -14,6 +14,9 @@ import (
 // NewestFormat is the newest format of a store that this code opens. A store has Format until something needs more.
 const NewestFormat = 2
 
+// SealedFormat is the format of a store from which its kinds' records are sealed.
+const SealedFormat = 2
+
 // SoleWriter is the ID of the one Writer record in an exclusive store.
 const SoleWriter = "sole"
 

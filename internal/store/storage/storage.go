@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 )
 
@@ -97,8 +98,15 @@ const (
 	Runs      Table = 'u'
 )
 
-// Tables lists them all.
+// Tables lists those that this code uses.
 var Tables = []Table{Meta, Writers, Kinds, Entities, Inboxes, Due, Bodies, Stuck, Receipts, MapValues, Counters, Locks, Journals, Runs}
+
+// TablesBut lists every table that a store can have, whichever release wrote it, but for those given. A table is an
+// ASCII letter or digit, and needs no creating: one that was never written is empty.
+func TablesBut(omitted ...Table) []Table {
+	all := []Table("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789")
+	return slices.DeleteFunc(all, func(t Table) bool { return slices.Contains(omitted, t) })
+}
 
 // Partition is the records that one range can span.
 type Partition struct {

@@ -36,7 +36,7 @@ type Client struct {
 	place   uint32
 	opened  atomic.Bool
 
-	format atomic.Uint32 // which the store is known to have reached
+	formats formats
 }
 
 // newClient is given no backend if the cluster's is to be used.

@@ -37,10 +37,11 @@ func (c *Client) open() error {
 }
 
 func (c *Client) openExclusive() error {
-	_, initial, err := readMeta(c.link)
+	meta, initial, err := readMeta(c.link)
 	if err != nil {
 		return err
 	}
+	c.formats.note(meta.GetFormat())
 	sole, err := takeSoleLease(c.link, &c.clock, initial)
 	if err != nil {
 		return err
@@ -51,11 +52,12 @@ func (c *Client) openExclusive() error {
 }
 
 func (c *Client) openShared() error {
-	id, err := sharedID(c.link)
+	meta, err := sharedMeta(c.link)
 	if err != nil {
 		return err
 	}
-	if err := c.announce(id); err != nil {
+	c.formats.note(meta.GetFormat())
+	if err := c.announce(meta.GetId()); err != nil {
 		return err
 	}
 	shared := &sharedLease{link: c.link, clock: &c.clock, peers: c.peers, changes: &c.LeaseChanges}
@@ -64,7 +66,7 @@ func (c *Client) openShared() error {
 	c.committer = newCommitter(c.link, shared, c.sweeper)
 	c.watcher = &watcher{
 		link: c.link, clock: &c.clock, peers: c.peers, changes: &c.LeaseChanges,
-		own: shared, reader: c.reader, committer: c.committer,
+		own: shared, reader: c.reader, committer: c.committer, formats: &c.formats,
 	}
 	// The first stamp must follow those of every earlier writer.
 	if err := c.watcher.readWriters(); err != nil {
@@ -111,19 +113,19 @@ func readMeta(l *link) (*storev1.Meta, []storage.Write, error) {
 	return meta, []storage.Write{storage.Put(records.MetaKey, records.Encode(meta)).If(found[0].Version)}, nil
 }
 
-// sharedID returns the store's id. Of the nodes that find a new store at once, one gives it its own.
-func sharedID(l *link) (string, error) {
+// sharedMeta returns the store's own record. Of the nodes that find a new store at once, one gives it its id.
+func sharedMeta(l *link) (*storev1.Meta, error) {
 	for tries := 1; ; tries++ {
 		meta, create, err := readMeta(l)
 		if err != nil || create == nil {
-			return meta.GetId(), err
+			return meta, err
 		}
 		_, err = l.tryCommit(create)
 		if errors.Is(err, storage.ErrConflict) && l.traits.Lags {
 			_, _ = l.tryCommit(records.CatchUp()) // so that the next read finds the other node's; else it conflicts again
 		}
 		if !l.mayRetry(err, tries) {
-			return meta.GetId(), err
+			return meta, err
 		}
 	}
 }

@@ -90,7 +90,7 @@ func (s *sharedLease) commit(writes []storage.Write) error {
 }
 
 func (s *sharedLease) try(writes []storage.Write) error {
-	writer := &storev1.Writer{Revoked: s.leaving.Load(), Place: s.place.Load()}
+	writer := &storev1.Writer{Revoked: s.leaving.Load(), Place: s.place.Load(), Format: records.NewestFormat}
 	if s.peers != nil {
 		writer.Node = s.peers.NodeID()
 	}

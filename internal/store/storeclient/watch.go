@@ -43,9 +43,11 @@ type watcher struct {
 	own       *sharedLease
 	reader    *reader
 	committer *committer
+	formats   *formats
 
 	mu     sync.Mutex
 	leases map[string]*watched
+	older  []string // see Client.OlderNodes; it is written with leases
 
 	distrust atomic.Int32 // if positive, the rounds for which the bus is still not believed
 }
@@ -59,8 +61,9 @@ type watched struct {
 
 // holds reports whether another lease than the current one may still commit.
 func (w *watcher) holds(ctx context.Context, lease string) (bool, error) {
-	if holds, seen := w.lookUp(lease); seen {
-		return holds, nil
+	known := w.writerOf(lease)
+	if known != nil {
+		return !known.GetRevoked(), nil
 	}
 	record, err := w.reader.Get(ctx, records.WriterKey(lease))
 	if err == nil && !record.Found && w.link.traits.Lags { // the lease may be too new for this node's view
@@ -75,11 +78,15 @@ func (w *watcher) holds(ctx context.Context, lease string) (bool, error) {
 	return err == nil && record.Found && !writer.GetRevoked(), err
 }
 
-func (w *watcher) lookUp(lease string) (holds, seen bool) {
+// writerOf returns nil for a lease that the last round did not find.
+func (w *watcher) writerOf(lease string) *storev1.Writer {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	other := w.leases[lease]
-	return other != nil && !other.writer.GetRevoked(), other != nil
+	if other == nil {
+		return nil
+	}
+	return other.writer
 }
 
 // watch runs until the client closes.
@@ -140,7 +147,7 @@ func (w *watcher) round() error {
 			_ = w.committer.commitVital(storage.Delete(records.WriterKey(lease)))
 		}
 	}
-	return nil
+	return w.readFormat()
 }
 
 // readWriters brings the watcher up to date with the store, and counts a round.
@@ -193,8 +200,10 @@ func (w *watcher) setLeases(leases map[string]*watched) {
 	for lease, last := range w.leases {
 		ended = ended || !last.writer.GetRevoked() && (leases[lease] == nil || leases[lease].writer.GetRevoked())
 	}
+	older := olderNodes(leases)
 	w.mu.Lock()
 	w.leases = leases
+	w.older = older
 	w.mu.Unlock()
 	if ended {
 		tell(w.changes)

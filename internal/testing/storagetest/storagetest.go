@@ -44,6 +44,8 @@ func Run(t *testing.T, config Config) {
 		{name: "LargeCommit", test: testLargeCommit},
 		{name: "AnyBytes", test: testAnyBytes},
 		{name: "Partitions", test: testPartitions},
+		{name: "EveryTable", test: testEveryTable},
+		{name: "PurgeOfAJournal", test: testPurgeOfAJournal},
 		{name: "Ranges", test: testRanges},
 		{name: "ScanStopsAtItsBytes", test: testScanStopsAtItsBytes},
 		{name: "ScanOfManyRecords", test: testScanOfManyRecords},
