@@ -45,7 +45,9 @@ func (t *turn) commit(state *durableState) {
 	e.delivering = nil
 	e.freeLoadRoom()
 	// On a shared store, even a turn that writes nothing must prove that this node still has the key.
-	if len(m.Writes) == 0 && e.unsettled == 0 && e.commitErr == nil && s.kind.client.Traits().Exclusive {
+	// A watcher need not, since its own reply only makes it ask again.
+	needsNoProof := e.unsettled == 0 && s.kind.client.Traits().Exclusive || t.watches()
+	if len(m.Writes) == 0 && e.commitErr == nil && needsNoProof {
 		s.mu.Unlock()
 		t.afterOutcome(nil)
 		if m.movesDue() {
@@ -101,6 +103,8 @@ func (t *turn) newCommit(state *durableState) *commit {
 	}
 	return m
 }
+
+func (t *turn) watches() bool { return t.err == nil && t.changes != nil && t.changes.watches }
 
 // admits reports whether the turn leaves a resident, which takes over its mark.
 func (t *turn) admits() bool { return t.err == nil && t.changes != nil && t.changes.admitted != nil }

@@ -14,7 +14,7 @@ const maxWatchers = 16_384
 // watchers are the requests that have had their turn, and whose reply waits for a later one's notice. They keep no
 // entity in memory, and hold up no stop. The shard's mutex guards them.
 //
-// Turns are released in their order, so a watcher is listed before any later notice is given. Where one could be
+// A watcher is listed before its key's next turn begins, and so before any later notice is given. Where one could be
 // missed, because the key may move or a commit's outcome is unknown, they get their own turns' replies, and ask again.
 type watchers struct {
 	byKey map[string]*container.List[*call]

@@ -71,6 +71,7 @@ type Turn interface {
 	IsFatal() bool
 
 	// Watch keeps a request's reply back until a later turn calls Notify, or else until the key may be about to move.
+	// The turn writes nothing. Its own reply may be of what has not been committed, and must only make the caller ask again.
 	Watch()
 	// Notify gives those requests another reply, in protobuf.
 	Notify(reply []byte)
