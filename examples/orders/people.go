@@ -25,10 +25,10 @@ const (
 var orderNumbers = shareddata.NewCounter("order numbers")
 
 func orderOf(number int) order {
-	switch {
-	case number%fates == tooDear:
+	switch number % fates {
+	case tooDear:
 		return order{Item: "tea", Count: 50, Total: 200}
-	case number%fates == 0:
+	case 0:
 		return order{Item: "cocoa", Count: 2, Total: 18}
 	}
 	return order{Item: "tea", Count: 3, Total: 12}
