@@ -44,6 +44,10 @@ func (c *clients) start(seed uint64, pause time.Duration) (stop func()) {
 				for ; ctx.Err() == nil; time.Sleep(time.Duration(me.Int64N(int64(pause)))) {
 					if n := c.site.node(slot); n != nil {
 						call := c.next(w, me)
+						if call.Action == control.AwaitRun { // which may take as long as the run
+							c.running.Go(func() { c.do(n, call) })
+							continue
+						}
 						a := c.do(n, call)
 						me.note(call, a)
 						if a.Outcome == control.Done && !isRead(call.Action) {
@@ -58,7 +62,7 @@ func (c *clients) start(seed uint64, pause time.Duration) (stop func()) {
 }
 
 func (c *clients) next(w int, me *client) control.Call {
-	me.round = c.made[w].Add(1) / callsPerRound
+	me.made = c.made[w].Add(1)
 	call := workloads[w].next(me)
 	// Some give up at once, which leaves calls of unknown outcome at every stage.
 	call.Timeout = pick(me.Rand, time.Duration(1+me.IntN(10))*time.Millisecond, time.Second, time.Second, 3*time.Second, 3*time.Second, callLimit)

@@ -1,5 +1,5 @@
-// Command consistency tests entities and shared data as Jepsen would. Nodes and servers are processes, and clients
-// call the nodes while one fault follows another.
+// Command consistency tests entities, workflows and shared data as Jepsen would. Nodes and servers are processes, and
+// clients call the nodes while one fault follows another.
 //
 //	go run ./test/consistency -for 10m -store jetstream -seed 1
 //	go run ./test/consistency -unfenced -faults late-commit -for 0   # fails, as it should

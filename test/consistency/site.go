@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -38,6 +39,8 @@ func (s *site) open(store string) error {
 	return s.startNodes(0, 1, 2)
 }
 
+func (s *site) diary() string { return filepath.Join(s.dir, "diary.jsonl") }
+
 // node returns nil for a slot that is empty.
 func (s *site) node(slot int) *node { return s.nodes[slot].Load() }
 
@@ -63,7 +66,7 @@ func (s *site) launchNode(slot int) (err error) {
 	if n.toNATS, err = proxy.Start(slices.Concat(s.addrs[nearest:], s.addrs[:nearest])...); err != nil {
 		return err
 	}
-	args := []string{"-name", name, "-nats", n.toNATS.Addr()}
+	args := []string{"-name", name, "-nats", n.toNATS.Addr(), "-diary", s.diary()}
 	n.toStore = n.toNATS
 	if s.postgres != nil {
 		if n.toStore, err = proxy.Start(s.postgres.Addr()); err != nil {

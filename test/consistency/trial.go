@@ -130,13 +130,17 @@ func (t *trial) audit() error {
 	if err := eventually("the wallets and chores are right", func() error { return t.checkSums(n, history) }); err != nil {
 		return err
 	}
+	err := t.awaitRuns(n)
+	if err != nil {
+		return err
+	}
 	time.Sleep(time.Second)
 	if stuck, err := t.clients.insist(n, control.Call{Action: control.ListStuck}); err != nil {
 		return err
 	} else if stuck.Value > 0 {
 		return fmt.Errorf("%d sends or reminders are stuck", stuck.Value)
 	}
-	return t.checkSums(n, history)
+	return errors.Join(t.checkSums(n, history), t.checkRuns(n, history))
 }
 
 func (t *trial) checkSums(n *node, history []check.Op) error {

@@ -13,6 +13,8 @@ const (
 	// grows with the square of a key's calls.
 	callsPerRound = 5000
 	walletCount   = 8
+	// callsPerRun is how many calls of workflows there are for each new key.
+	callsPerRun = 10
 )
 
 var workloads = [...]struct {
@@ -39,6 +41,18 @@ var workloads = [...]struct {
 	{"chores", func(c *client) control.Call {
 		return control.Call{Action: control.Order, Order: chores.RandomOrder(c.Rand), Once: true}
 	}},
+	// Any node may make any call about one of the last few keys, whether that has a run yet or not.
+	{"workflows", func(c *client) control.Call {
+		action := pick(c.Rand, control.StartRun, control.StartRun, control.StartRun, control.SignalRun, control.AwaitRun)
+		if c.IntN(32) == 0 {
+			action = control.CancelRun
+		}
+		newest := c.made / callsPerRun
+		if action != control.StartRun {
+			newest -= c.Int64N(6)
+		}
+		return control.Call{Action: action, Key: fmt.Sprint("run-", max(newest, 0)), Once: action == control.StartRun && c.IntN(4) > 0}
+	}},
 	{"maps", func(c *client) control.Call {
 		return control.Call{Key: c.key("entry", 2), Action: pick(c.Rand,
 			control.MapGet, control.MapGet, control.MapPut, control.MapPutIfAbsent, control.MapUpdate, control.MapUpdate, control.MapDelete)}
@@ -55,12 +69,12 @@ var workloads = [...]struct {
 // client chooses one goroutine's calls.
 type client struct {
 	*rand.Rand
-	round int64
-	seen  map[string]int64 // the last value of each shared counter
+	made int64            // calls of its workload, by all clients
+	seen map[string]int64 // the last value of each shared counter
 }
 
 func (c *client) key(prefix string, count int) string {
-	return fmt.Sprintf("%s-%d-%d", prefix, c.round, c.IntN(count))
+	return fmt.Sprintf("%s-%d-%d", prefix, c.made/callsPerRound, c.IntN(count))
 }
 
 func (c *client) wallet() string { return walletKey(c.IntN(walletCount)) }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/vertigo/vertigo/test/consistency/chores"
+	"github.com/vertigo/vertigo/test/consistency/errands"
 )
 
 // CounterKind is the name of the kind whose entities are a Counter.
@@ -39,6 +40,17 @@ const (
 	Lock           Action = "lock"         // holds the lock for a moment, and gives its token as Value
 )
 
+// Calls of workflows. Key is the run's.
+const (
+	StartRun  Action = "start-run"
+	SignalRun Action = "signal-run"
+	CancelRun Action = "cancel-run"
+	RetryRun  Action = "retry-run"
+	AwaitRun  Action = "await-run" // gives its Ending
+	ReadRun   Action = "read-run"  // gives its Report
+	ListRuns  Action = "list-runs" // gives all that are Listed
+)
+
 // CPU gives as Value the nanoseconds of processor time that a process has used. A server answers any call so.
 const CPU Action = "cpu"
 
@@ -49,7 +61,7 @@ type Call struct {
 	Key     string
 	To      string        `json:",omitempty"`
 	N       int64         `json:",omitempty"`
-	Once    bool          `json:",omitempty"` // it has an entity.ID
+	Once    bool          `json:",omitempty"` // it counts once, as by an entity.ID, and is tried until it is done
 	Mark    string        `json:",omitempty"` // text for an Add to store, by which its commit can be told on the wire
 	Order   chores.Order  `json:",omitzero"`
 	Timeout time.Duration `json:",omitempty"`
@@ -76,6 +88,12 @@ type Answer struct {
 	Books   *chores.Books `json:",omitempty"`
 	// Shared says that a lock was granted again while this call held it, and that this node had not lost its lease.
 	Shared bool `json:",omitempty"`
+
+	Ending *errands.Ending               `json:",omitempty"`
+	Report *errands.Report               `json:",omitempty"`
+	Listed map[string][]errands.Standing `json:",omitempty"`
+	// GaveUp says that a call of a workflow failed before its timeout, on a node that was not closing.
+	GaveUp bool `json:",omitempty"`
 }
 
 // Counter is the state of a counter entity.

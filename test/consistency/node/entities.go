@@ -11,6 +11,7 @@ import (
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/test/consistency/chores"
 	"github.com/vertigo/vertigo/test/consistency/control"
+	"github.com/vertigo/vertigo/test/consistency/errands"
 )
 
 type (
@@ -46,7 +47,10 @@ var (
 	statement = entity.NewMethod[none, control.Wallet](wallets, "statement")
 )
 
-type host struct{ node string }
+type host struct {
+	node  string
+	diary *errands.Diary
+}
 
 func (h *host) Start(ctx *vertigo.Context) error {
 	return errors.Join(
@@ -55,6 +59,7 @@ func (h *host) Start(ctx *vertigo.Context) error {
 		wallets.Host(ctx, entity.IdleAfter(100*time.Millisecond), transfer.Handle(onTransfer), deposit.Handle(onDeposit),
 			note.Handle(onNote), setAlarm.Handle(onSetAlarm), ring.Handle(onRing), statement.View(onStatement)),
 		chores.Host(ctx),
+		h.diary.Host(ctx),
 	)
 }
 

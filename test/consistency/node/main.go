@@ -20,6 +20,7 @@ import (
 	"github.com/vertigo/vertigo/eventbus/cluster/embedded"
 	"github.com/vertigo/vertigo/store/postgres"
 	"github.com/vertigo/vertigo/test/consistency/control"
+	"github.com/vertigo/vertigo/test/consistency/errands"
 	"github.com/vertigo/vertigo/test/internal/cputime"
 )
 
@@ -27,6 +28,7 @@ func main() {
 	addr := flag.String("nats", "", "the NATS server's host:port")
 	name := flag.String("name", "", "the node's name")
 	database := flag.String("postgres", "", "the node's store, unless that is JetStream")
+	diary := flag.String("diary", "", "the file in which the nodes note what their workflows do")
 	dir := flag.String("serve", "", "be the NATS server, with this directory")
 	route := flag.String("route", "", "the server's host:port for other servers, if there are any")
 	routes := flag.String("routes", "", "those of all the servers, with commas between")
@@ -36,7 +38,7 @@ func main() {
 	if *dir != "" {
 		err = runServer(*dir, *addr, *route, strings.Split(*routes, ","))
 	} else {
-		err = runNode(*name, *addr, *database)
+		err = runNode(*name, *addr, *database, *diary)
 	}
 	if err != nil {
 		log.Fatal(err)
@@ -55,7 +57,11 @@ func runServer(dir, addr, route string, routes []string) error {
 	return serve(func(control.Call) control.Answer { return usedCPU() }, server.Close)
 }
 
-func runNode(name, addr, database string) error {
+func runNode(name, addr, database, diaryPath string) error {
+	diary, err := errands.OpenDiary(diaryPath)
+	if err != nil {
+		return err
+	}
 	// Servers tell their clients of each other, which would give the node a way around its link.
 	node, err := cluster.Connect("nats://"+addr, cluster.NATS(nats.IgnoreDiscoveredServers()))
 	if err != nil {
@@ -74,12 +80,15 @@ func runNode(name, addr, database string) error {
 		return err
 	}
 	log.Print("this is node ", node.ID())
-	if _, err := deploy.Verticle(rt.Context(), func() *host { return &host{name} }, deploy.Instances(2)); err != nil {
+	if _, err := deploy.Verticle(rt.Context(), func() *host { return &host{name, diary} }, deploy.Instances(2)); err != nil {
 		return err
 	}
 	return serve(
-		func(c control.Call) control.Answer { return perform(rt.Context(), c) },
-		func() error { return rt.Close(context.Background()) },
+		func(c control.Call) control.Answer { return perform(rt.Context(), diary, c) },
+		func() error {
+			beginClosing()
+			return rt.Close(context.Background())
+		},
 	)
 }
 
@@ -110,13 +119,15 @@ func serve(answer func(control.Call) control.Answer, closeAll func() error) erro
 	return closeAll()
 }
 
-func perform(ctx context.Context, c control.Call) control.Answer {
+func perform(ctx context.Context, diary *errands.Diary, c control.Call) control.Answer {
 	switch c.Action {
 	case control.CPU:
 		return usedCPU()
 	case control.Add, control.Read, control.Transfer, control.Note, control.Remind, control.Statement, control.ListStuck,
 		control.Order, control.ReadBooks:
 		return callEntity(ctx, c)
+	case control.StartRun, control.SignalRun, control.CancelRun, control.RetryRun, control.AwaitRun, control.ReadRun, control.ListRuns:
+		return callWorkflow(ctx, diary, c)
 	case control.Lock:
 		return holdLock(ctx, c)
 	}

@@ -1,0 +1,93 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/vertigo/vertigo/actor/workflow"
+	"github.com/vertigo/vertigo/test/consistency/check"
+	"github.com/vertigo/vertigo/test/consistency/control"
+	"github.com/vertigo/vertigo/test/consistency/errands"
+)
+
+// runReaders is how many runs are read back at once.
+const runReaders = 16
+
+// awaitRuns waits until no run is listed as running or parked. It retries those that the kills have parked.
+func (t *trial) awaitRuns(n *node) error {
+	retried := map[string]bool{}
+	err := eventually("every run has ended", func() error {
+		a, err := t.clients.insist(n, control.Call{Action: control.ListRuns})
+		for key, listed := range a.Listed {
+			if listed[0].IsBlamed() {
+				retried[key] = true
+				t.clients.do(n, control.Call{Action: control.RetryRun, Key: key, Timeout: callLimit})
+			}
+			if listed[0].State <= workflow.Parked {
+				err = fmt.Errorf("%s is %+v", key, listed)
+			}
+		}
+		return err
+	})
+	t.say("%d runs were parked for the deaths of their nodes, and retried", len(retried))
+	return err
+}
+
+func (t *trial) checkRuns(n *node, history []check.Op) error {
+	var books errands.Books
+	err := eventually("the runs are right", func() (err error) {
+		books, err = t.readRuns(n, history)
+		if err != nil {
+			return err
+		}
+		return check.Runs(history, books)
+	})
+	if err != nil {
+		return err
+	}
+	states := map[workflow.State]int{}
+	for _, listed := range books.Listed {
+		states[listed[0].State]++
+	}
+	t.say("the runs have ended so: %v", states)
+	if len(states) == 0 {
+		return errors.New("no run was started")
+	}
+	return nil
+}
+
+func (t *trial) readRuns(n *node, history []check.Op) (errands.Books, error) {
+	keys := map[string]bool{}
+	for _, op := range history {
+		if op.Call.Action == control.StartRun {
+			keys[op.Call.Key] = true
+		}
+	}
+	books := errands.Books{Reports: map[string]errands.Report{}}
+	var readers sync.WaitGroup
+	var mu sync.Mutex // guards the reports and failed
+	var failed error
+	room := make(chan struct{}, runReaders)
+	for parent := range keys {
+		room <- struct{}{}
+		readers.Go(func() {
+			defer func() { <-room }()
+			for _, key := range []string{parent, errands.ChildOf(parent)} {
+				a := t.clients.do(n, control.Call{Action: control.ReadRun, Key: key, Timeout: callLimit})
+				mu.Lock()
+				if a.Outcome == control.Done {
+					books.Reports[key] = *a.Report
+				} else {
+					failed = errors.New(a.Error)
+				}
+				mu.Unlock()
+			}
+		})
+	}
+	readers.Wait()
+	a, listErr := t.clients.insist(n, control.Call{Action: control.ListRuns})
+	notes, err := errands.ReadDiary(t.site.diary())
+	books.Listed, books.Notes = a.Listed, notes
+	return books, errors.Join(failed, listErr, err)
+}
