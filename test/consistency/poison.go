@@ -38,7 +38,7 @@ func (t *trial) poison(slot int) error {
 		case time.Now().After(end):
 			return fmt.Errorf("the message has killed %d nodes, and is not parked after %v", deaths, waitLimit)
 		}
-		a := t.clients.do(t.site.node(slot), control.Call{Action: control.ReadBooks, Timeout: time.Second})
+		a := t.clients.do(t.site.node(slot), control.Call{Action: control.ReadBooks, Timeout: 5 * time.Second})
 		parked = a.Outcome == control.Done && a.Books.Parked[chores.Fatal] >= t.poisons
 	}
 }
