@@ -2,6 +2,7 @@ package entity
 
 import (
 	std "context"
+	"time"
 
 	"github.com/vertigo/vertigo/internal/entity/resident"
 	"github.com/vertigo/vertigo/internal/store/records"
@@ -17,9 +18,9 @@ func init() {
 		}
 		return (*innerTurn)(t)
 	}
-	resident.Describe = func(method any) (string, bool) {
+	resident.Describe = func(method any) (string, bool, error) {
 		to := method.(interface{ target() *target }).target()
-		return to.address, to.kind.volatile
+		return to.address, to.kind.volatile, to.err
 	}
 	resident.Allow = func(most int) any {
 		return Option(func(s *settings) error {
@@ -29,7 +30,7 @@ func init() {
 	}
 }
 
-// innerTurn is a turn as a resident.Turn. Only its handler uses it, so it takes no lock.
+// innerTurn is a turn as a resident.Turn. Only its handler uses it, so it does without the turn's mutex.
 type innerTurn turn
 
 func (t *innerTurn) own() *effects { return (*turn)(t).needEffects() }
@@ -37,6 +38,21 @@ func (t *innerTurn) own() *effects { return (*turn)(t).needEffects() }
 func (t *innerTurn) Location() records.Location { return t.call.location() }
 
 func (t *innerTurn) IsStored() bool { return t.call.isStored() }
+
+func (t *innerTurn) SentAt() int64 {
+	now := time.Now().UnixNano()
+	if t.call.op != opDeliver {
+		return now
+	}
+	return min(now, int64(records.TimeOf(t.call.stored.id)))
+}
+
+func (t *innerTurn) MayHaveMail() bool {
+	s := t.call.shard
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.deliveries.MayHaveMail(t.call.key)
+}
 
 func (t *innerTurn) Write(writes ...storage.Write) {
 	x := &t.own().stored

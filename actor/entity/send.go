@@ -133,7 +133,7 @@ func (c *call) sender(client *storeclient.Client) string {
 	case c.relayed:
 		return c.remote.sender
 	case c.parent != nil:
-		return records.Digest("entity", c.parent.host.kind.name, c.parent.call.key)[:records.SenderSize]
+		return c.parent.call.location().Sender()
 	}
 	name, known := c.from.Values().Load(senderKey{})
 	if !known {

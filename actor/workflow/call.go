@@ -31,9 +31,15 @@ func Send[S, Q, R any](r *Run, name string, m entity.Method[S, Q, R], key string
 }
 
 func toEntity[S, Q, R any](name string, sort storev1.Step_Sort, m entity.Method[S, Q, R], key string, body Q) (*call, error) {
-	address, volatile := resident.Describe(m)
+	address, volatile, err := resident.Describe(m)
 	if volatile {
-		return nil, fmt.Errorf("workflow: step %.*q: the kind of %q is volatile, so its turn could be lost", maxStepName, name, address)
+		err = fmt.Errorf("the kind of %q is volatile, so its turn could be lost", address)
+	}
+	if err == nil {
+		body, err = copyOf(&body) // it is sent later, and another branch may run first
+	}
+	if err != nil {
+		return nil, fmt.Errorf("workflow: step %.*q: %w", maxStepName, name, err)
 	}
 	c := &call{step: newStep(name, sort)}
 	c.setTarget(address, key)

@@ -51,6 +51,7 @@ type execution struct {
 	records  int     // in the journal, with those on their way there
 	bytes    int
 	last     uint32                    // the number of the last of those
+	loaded   uint32                    // and of the last that was stored as it began
 	failing  map[string]*storev1.Entry // by place
 	works    map[string]*work          // by place
 	orders   int                       // how many works there have been
@@ -107,7 +108,7 @@ func newExecution(h *host, at records.Location, run *storev1.Run, hurry bool) *e
 
 // stepID does not depend on the store, so it is the same after a restore.
 func (x *execution) stepID(c *call) string {
-	return placeOf(x.host.def.name, x.at.Key, x.identity, c.place())
+	return placeOf(x.host.def.name, x.at.Key, x.identity, c.firstPlace)
 }
 
 // begin follows the commit that has admitted it, and takes the mutex.
@@ -171,7 +172,7 @@ func (x *execution) load() {
 		if len(journal) > 0 {
 			x.last = journal[len(journal)-1].number
 		}
-		x.ended = countEnded(journal)
+		x.ended, x.loaded = countEnded(journal), x.last
 		x.addLoaded(mails)
 		x.goLive()
 	}
@@ -304,18 +305,30 @@ func (x *execution) parkChanged(at *storev1.Step, err error) {
 	}
 }
 
+// unfinishedSteps returns those that are under way or failing, and so may have taken effect with no entry to show for it.
+func (x *execution) unfinishedSteps() (steps []*storev1.Step) {
+	for _, w := range x.sortedWorks() {
+		steps = append(steps, w.call.step)
+	}
+	for _, place := range slices.Sorted(maps.Keys(x.failing)) {
+		step := x.failing[place].GetStep()
+		if !x.pass.isNeedless(step) {
+			steps = append(steps, step)
+		}
+	}
+	return steps
+}
+
 // finish ends a run whose function and undos have returned.
 func (x *execution) finish(end *ending) {
-	left := x.journal[x.pass.applied:]
-	at := slices.IndexFunc(left, func(e entry) bool { return e.GetStep() != nil })
-	var unvisited *storev1.Step
-	if at >= 0 {
-		unvisited = left[at].GetStep()
-	} else if len(x.works) > 0 {
-		unvisited = x.sortedWorks()[0].call.step
+	unvisited := x.unfinishedSteps()
+	for _, e := range slices.Backward(x.journal[x.pass.applied:]) {
+		if e.GetStep() != nil && !x.pass.isNeedless(e.GetStep()) {
+			unvisited = []*storev1.Step{e.GetStep()}
+		}
 	}
-	if unvisited != nil {
-		x.parkChanged(unvisited, fmt.Errorf("%w: it has returned, but its journal has %s next", errChanged, describeStep(unvisited)))
+	if len(unvisited) > 0 {
+		x.parkChanged(unvisited[0], fmt.Errorf("%w: it has returned, but its journal has %s next", errChanged, describeStep(unvisited[0])))
 		return
 	}
 	x.halt()

@@ -36,6 +36,41 @@ func (x *execution) receive(m *mail) {
 	}
 }
 
+// A Wait's timeout waits so often, and so long, for signals that were stored within its limit.
+const (
+	maxPutOffs = 500
+	putOffFor  = 10 * time.Millisecond
+)
+
+// checkTimeout ends a Wait whose time is up, unless such a signal is on its way. It takes the mutex.
+func (x *execution) checkTimeout(t *runTurn, w *work) error {
+	h := x.host
+	x.mu.Lock()
+	until := w.until
+	x.mu.Unlock()
+	err := h.store.CatchUp(t)
+	if err != nil {
+		return err
+	}
+	coming, _, err := findSend(t, h.store, x.at, signalMethod, until)
+	if err != nil {
+		return err
+	}
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	isOnItsWay := coming != nil || x.hasNew || x.seen != t.State.GetMail()
+	switch {
+	case w.decided || x.phase != live:
+	case isOnItsWay && w.putOff < maxPutOffs:
+		w.putOff++
+		h.ctx.Timers().Clear(&w.timer)
+		h.ctx.Timers().Set(&w.timer, h.rt.Now().Add(putOffFor), w)
+	default:
+		w.timeOut()
+	}
+	return nil
+}
+
 // The caller of each method below holds the mutex.
 
 // addLoaded merges the mail that was stored with any that has come during the load.
@@ -91,7 +126,7 @@ func (x *execution) give(m *mail, w *work) bool {
 	return true
 }
 
-// takeWait returns the oldest Wait whose limit the signal came within, or nil.
+// takeWait returns the oldest Wait whose limit the signal came within, and that has not been cancelled, or nil.
 func (x *execution) takeWait(signal *mail) *work {
 	name := signal.GetSignal()
 	waits := slices.DeleteFunc(x.waits[name], isDecided)
@@ -100,7 +135,10 @@ func (x *execution) takeWait(signal *mail) *work {
 		return nil
 	}
 	x.waits[name] = waits
-	at := slices.IndexFunc(waits, func(w *work) bool { return signal.GetAt() <= w.until || w.until == w.started })
+	at := slices.IndexFunc(waits, func(w *work) bool {
+		isInTime := signal.GetAt() <= w.until || w.until == w.started
+		return isInTime && (x.cancellation == nil || w.call.inUndo)
+	})
 	if at < 0 {
 		return nil
 	}

@@ -24,10 +24,12 @@ type pass struct {
 	calls     map[string]*call        // that wait, by place
 	unstarted []*call                 // that it has made since the journal was last used up
 	undos     []undo
-	applied   int // of the execution's journal
+	undoing   *undoing // nil unless an undo is running
+	applied   int      // of the execution's journal
 	now       int64
 	cancelled *storev1.Error // nil until it is
 	refused   int            // calls since then
+	isChecked bool           // against the steps that were unfinished as it began
 	over      bool           // its branches are to end, one at a time
 }
 
@@ -39,22 +41,17 @@ type branch struct {
 	run      *Run            // the only one that it may use now
 	fiber    *executor.Fiber // nil unless its task is under way
 	resume   *executor.Signal
-	children int     // that have not ended
-	failed   []*call // whose errors are the last that it has waited for
+	children int // that have not ended
 	link     container.Link[*branch]
 }
 
-type undo struct {
-	name, scope string
-	fn          func(*Run) error
-}
-
-// call is a step of any sort, as one pass has made it. Only the last three fields change once it waits.
+// call is a step of any sort, as one pass has made it. Only the last two fields change once it waits.
 type call struct {
-	step   *storev1.Step
-	branch *branch
-	inUndo bool
-	misfit error // why its result could not be stored
+	step       *storev1.Step
+	firstPlace string // its place but for the retries of its undo, and so that of its id
+	branch     *branch
+	inUndo     bool
+	misfit     error // why its result could not be stored
 
 	try        func(ctx std.Context, rt *core.Runtime, id string) outcome // of a Step
 	settings   stepSettings
@@ -63,7 +60,6 @@ type call struct {
 	sendCancel func(t *runTurn, to *storev1.ReplyTo) error // of a Child
 
 	begun, ended *storev1.Entry
-	numbers      []uint32 // of those entries
 }
 
 func (c *call) name() string  { return string(c.step.GetName()) }
@@ -159,7 +155,6 @@ func (b *branch) end() {
 		return
 	}
 	if b.parent != nil {
-		b.parent.failed = append(b.parent.failed, b.failed...)
 		b.parent.children--
 		if b.parent.children == 0 {
 			p.ready.Push(b.parent)
@@ -217,26 +212,6 @@ func (p *pass) runFunction(r *Run) {
 	}
 }
 
-// runUndo runs the newest, and unlocks the mutex meanwhile.
-func (p *pass) runUndo(b *branch) {
-	x := p.execution
-	u := p.undos[len(p.undos)-1]
-	p.undos = p.undos[:len(p.undos)-1]
-	r := &Run{Key: x.at.Key, branch: b, scope: u.scope, inUndo: true}
-	b.run, b.failed = r, nil
-	x.unlock()
-	cause := recordError(u.fn(r))
-	_ = r.enter() // the Run is this task's
-	if cause == nil {
-		return
-	}
-	x.park("", recordText("the undo %q failed: %s", u.name, cause.GetText()))
-	// Its last errors are forgotten, or each replay would only fail in the same way.
-	for _, c := range b.failed {
-		x.ending.forgotten = append(x.ending.forgotten, c.numbers...)
-	}
-}
-
 var errChanged = errors.New("the function has changed, or does not do the same each time")
 
 // apply gives an entry of the journal to the call that waits for it. It fails if there is none.
@@ -245,16 +220,19 @@ func (p *pass) apply(e entry) error {
 		p.cancelled = e.GetError()
 		return nil
 	}
+	if p.isNeedless(e.GetStep()) {
+		return nil
+	}
 	c, err := p.callFor(e.GetStep())
 	if err != nil {
 		return err
 	}
-	c.numbers = append(c.numbers, e.number)
 	if e.GetEvent() == storev1.Entry_EVENT_BEGUN {
 		c.begun = e.Entry
 		return nil
 	}
 	c.ended = e.Entry
+	p.undoing.note(c, e.number <= p.execution.loaded)
 	delete(p.calls, c.place())
 	p.now = max(p.now, e.GetAt())
 	p.ready.Push(c.branch)

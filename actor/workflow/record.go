@@ -33,23 +33,22 @@ type outbox struct {
 	timerAt   timer.Instant
 }
 
-// item is an entry to write, or a work whose message or cancellation is to be sent.
+// item is an entry to write, or a work whose message or cancellation is to be sent, or whose time is up.
 type item struct {
-	entry        *storev1.Entry
-	result       encoded
-	mail         *mail // whose place the entry takes
-	wasFailing   bool
-	send, cancel *work
-	measure      *tryMeasure // of the try that the entry records, or nil
+	entry                *storev1.Entry
+	result               encoded
+	mail                 *mail // whose place the entry takes
+	wasFailing           bool
+	send, cancel, timeUp *work
+	measure              *tryMeasure // of the try that the entry records, or nil
 }
 
 // ending is a state that a run is to be left in: parked, or one in which it has ended.
 type ending struct {
-	state     storev1.RunState
-	result    encoded
-	cause     *storev1.Error
-	step      string
-	forgotten []uint32 // the numbers of entries to remove
+	state  storev1.RunState
+	result encoded
+	cause  *storev1.Error
+	step   string
 }
 
 // push is called under the mutex.
@@ -135,14 +134,17 @@ func (x *execution) record(t *runTurn, items []item) error {
 	var entries []entry
 	for _, it := range items {
 		x.host.noteTry(t, it)
+		var err error
 		switch {
 		case it.cancel != nil:
-			err := it.cancel.call.sendCancel(t, x.replyTo(it.cancel))
-			if err != nil {
-				return err
-			}
+			err = it.cancel.call.sendCancel(t, x.replyTo(it.cancel))
+		case it.timeUp != nil:
+			err = x.checkTimeout(t, it.timeUp)
 		case it.send != nil:
 			it = x.send(t, it.send)
+		}
+		if err != nil {
+			return err
 		}
 		switch {
 		case it.entry == nil:
@@ -276,9 +278,6 @@ func (x *execution) recordEnding(t *runTurn, end *ending) error {
 	inner, run := resident.TurnOf(t), t.State
 	inner.Dismiss()
 	if end.state == parked {
-		for _, number := range end.forgotten {
-			inner.Write(storage.Delete(x.at.Entry(number)))
-		}
 		return x.host.park(t, end.step, x.attemptsAt(end.step), end.cause)
 	}
 	now := time.Now()

@@ -98,14 +98,16 @@ func (r *Run) await(c *call) (*storev1.Value, error) {
 		return nil, r.refuseCancelled(c)
 	}
 	c.branch, c.inUndo = b, r.inUndo
-	c.step.Place = []byte(nextPlace(&r.steps, r.scope, "step", c.name()))
+	c.firstPlace = nextPlace(&r.steps, r.scope, "step", c.name())
+	c.step.Place = []byte(c.firstPlace)
+	kept := p.undoing.placeAgain(c)
+	if kept != nil {
+		x.mu.Unlock()
+		return kept.GetValue(), nil
+	}
 	p.calls[c.place()] = c
 	p.unstarted = append(p.unstarted, c)
-	b.failed = nil
 	x.yield(b)
-	if c.ended.GetError() != nil {
-		b.failed = []*call{c}
-	}
 	return c.ended.GetValue(), restoreError(c.ended.GetError())
 }
 
@@ -168,7 +170,8 @@ func (r *Run) Sleep(name string, d time.Duration) error {
 }
 
 // Undo has fn run if the workflow's function returns an error. Undos run newest first, each with a Run of its own that
-// cannot be cancelled. One that fails parks the run; when that is tried again, so is the step that failed.
+// cannot be cancelled. One that fails parks the run; when that is tried again, so are the undo's steps
+// that failed, with the same ids.
 //
 // Undo panics if its arguments are bad, or if the Run is not the caller's.
 func (r *Run) Undo(name string, fn func(*Run) error) {
@@ -189,6 +192,7 @@ func (r *Run) Undo(name string, fn func(*Run) error) {
 
 // All runs the branches side by side, waits for them all, and joins their errors. They take turns between their waits,
 // in the same order on every replay, so they may share variables. Each must use only the Run that it is given.
+// Branches are matched with their records by their position.
 func (r *Run) All(name string, branches ...func(*Run) error) error {
 	err := checkStepName(name)
 	for _, fn := range branches {
@@ -215,7 +219,6 @@ func (r *Run) All(name string, branches ...func(*Run) error) error {
 	if len(branches) == 0 {
 		b.pass.ready.Push(b)
 	}
-	b.failed = nil
 	x.yield(b)
 	return errors.Join(results...)
 }

@@ -169,6 +169,7 @@ func TestACallThatIsDroppedAnswersItsRun(t *testing.T) {
 		})
 		f.start("a")
 		time.Sleep(time.Hour)
+		testutil.Says(t, f.status("a").Steps[0].Err, "tally.add", "down")
 		for d, err := range tallies.Stuck(f.Ctx) {
 			testutil.OK(t, errors.Join(err, d.Drop(f.Ctx)))
 		}

@@ -1,6 +1,7 @@
 package workflow
 
 import (
+	"cmp"
 	std "context"
 	"fmt"
 	"iter"
@@ -64,8 +65,12 @@ type StepStatus struct {
 	Started, Ended time.Time
 }
 
-// reportTimeout bounds the wait for what only a run's host knows.
-const reportTimeout = 2 * time.Second
+const (
+	// reportTimeout bounds the wait for what only a run's host knows.
+	reportTimeout = 2 * time.Second
+	// maxStuckLooks is for how many of a run's open calls the receiver's failures are read.
+	maxStuckLooks = 100
+)
 
 // Status describes the run, with all its steps. It needs no host.
 func (w Workflow[In, Out]) Status(ctx std.Context, key string) (Status, error) {
@@ -101,6 +106,7 @@ func (c *caller) status() (Status, error) {
 // readSteps merges the journal with the tries that were under way before it was read.
 func (c *caller) readSteps(run *storev1.Run, underWay []*storev1.Entry) ([]StepStatus, error) {
 	var steps []StepStatus
+	var sent []*storev1.Step
 	byPlace := map[string]int{}
 	note := func(e *storev1.Entry) {
 		place := string(e.GetStep().GetPlace())
@@ -135,12 +141,25 @@ func (c *caller) readSteps(run *storev1.Run, underWay []*storev1.Entry) ([]StepS
 			failures = append(failures, entry)
 		default:
 			note(entry)
+			if entry.GetEvent() == storev1.Entry_EVENT_BEGUN && entry.GetStep().GetTarget() != "" {
+				sent = append(sent, entry.GetStep())
+			}
 		}
 		return err
 	})
 	if !hasEnded(run.GetState()) {
 		for _, entry := range slices.Concat(failures, underWay) {
 			note(entry)
+		}
+	}
+	sent = slices.DeleteFunc(sent, func(step *storev1.Step) bool { return steps[byPlace[string(step.GetPlace())]].Done })
+	for _, step := range sent[:min(len(sent), maxStuckLooks)] {
+		stuck, readErr := c.readStuck(step)
+		err = cmp.Or(err, readErr)
+		if stuck != nil {
+			s := &steps[byPlace[string(step.GetPlace())]]
+			s.Attempts = int(stuck.GetAttempts())
+			s.Err = fmt.Errorf("it is among the Stuck deliveries of %s: %s", step.GetTarget(), stuck.GetError())
 		}
 	}
 	slices.SortStableFunc(steps, func(a, b StepStatus) int { return a.Started.Compare(b.Started) })

@@ -3,6 +3,7 @@ package workflow
 import (
 	std "context"
 	"fmt"
+	"math"
 
 	"google.golang.org/protobuf/proto"
 
@@ -61,20 +62,57 @@ func (c *caller) readRun() (*storev1.Run, error) {
 
 // findStart returns the run that the first start in an inbox will make, or nil.
 func findStart(ctx std.Context, client *storeclient.Client, at records.Location) (*storev1.Run, error) {
+	message, sent, err := findSend(ctx, client, at, startMethod, math.MaxInt64)
+	if message == nil {
+		return nil, err
+	}
+	start := new(storev1.RunStart)
+	err = proto.Unmarshal(message.GetBody(), start)
+	if err != nil {
+		return nil, fmt.Errorf("%w: the run's start is damaged: %w", entity.ErrSchema, err)
+	}
+	return &storev1.Run{State: running, Identity: start.GetIdentity(), Started: sent}, nil
+}
+
+// findSend returns the first send of a method in an inbox that was stored by a time, or nil.
+func findSend(ctx std.Context, client *storeclient.Client, at records.Location, method string, by int64) (_ *storev1.Message, sent int64, _ error) {
 	for found, err := range client.Range(ctx, at.All(storage.Inboxes)) {
 		if err != nil {
-			return nil, err
+			return nil, 0, err
 		}
+		sent = int64(records.TimeOf(found.Key.Item))
 		message, err := records.DecodeMessage(found.Value)
-		if err != nil || message.GetMethod() != startMethod { // what cannot be read starts nothing
+		if err == nil && message.GetMethod() == method && sent <= by { // what cannot be read has no turn
+			return message, sent, nil
+		}
+	}
+	return nil, 0, nil
+}
+
+// readStuck returns the failure of a Call's or a Child's message in its receiver's inbox, or nil.
+func (c *caller) readStuck(step *storev1.Step) (*storev1.Stuck, error) {
+	client, err := storeclient.Of(c.ctx, c.from.Runtime())
+	if err != nil {
+		return nil, err
+	}
+	address := step.GetTarget()
+	if step.GetSort() == storev1.Step_SORT_CHILD {
+		address = records.WorkflowPrefix + address + "." + startMethod
+	}
+	sender := records.At(c.def.kind.Name(), c.key).Sender()
+	for dot := range len(address) { // a kind's name may have dots too
+		if address[dot] != '.' {
 			continue
 		}
-		start := new(storev1.RunStart)
-		err = proto.Unmarshal(message.GetBody(), start)
-		if err != nil {
-			return nil, fmt.Errorf("%w: the run's start is damaged: %w", entity.ErrSchema, err)
+		for found, err := range client.Range(c.ctx, records.At(address[:dot], string(step.GetKey())).All(storage.Stuck)) {
+			if err != nil {
+				return nil, err
+			}
+			stuck, _ := records.DecodeStuck(found.Value) // a damaged one is of no method
+			if records.SenderOf(records.StuckItem(found.Key)) == sender && stuck.GetMethod() == address[dot+1:] {
+				return stuck, nil
+			}
 		}
-		return &storev1.Run{State: running, Identity: start.GetIdentity(), Started: int64(records.TimeOf(found.Key.Item))}, nil
 	}
 	return nil, nil
 }

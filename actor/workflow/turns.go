@@ -68,6 +68,13 @@ func checkOpen(run *storev1.Run) error {
 
 func (h *host) onStart(t *runTurn, start *storev1.RunStart) (_ struct{}, err error) {
 	run, parent := t.State, start.GetParent()
+	inner := resident.TurnOf(t)
+	if !exists(run) && !inner.IsStored() && inner.MayHaveMail() { // a start that was stored earlier goes first
+		err = h.find(t)
+		if codeOf(err) != codeNotFound {
+			return struct{}{}, err
+		}
+	}
 	isSame := bytes.Equal(run.GetIdentity(), start.GetIdentity())
 	switch {
 	case run.GetPurging():
@@ -81,12 +88,17 @@ func (h *host) onStart(t *runTurn, start *storev1.RunStart) (_ struct{}, err err
 	case parent == nil && !isSame:
 		err = errReused
 	case parent == nil:
-	case !isSame || !bytes.Equal(run.GetParent().GetToken(), parent.GetToken()):
+	case !isSame || !isSameStarter(run.GetParent().GetToken(), parent.GetToken()):
 		err = answerParent(t, parent, &storev1.Mail{Error: recordError(explain(errReused))})
-	case hasEnded(run.GetState()): // its parent has been purged, and started again
+	case hasEnded(run.GetState()): // its parent's step is being tried again
 		err = answerParent(t, parent, &storev1.Mail{Value: run.GetResult(), Error: run.GetError()})
 	}
 	return struct{}{}, err
+}
+
+// isSameStarter compares the ids in two tokens. The retry of an undo has another place.
+func isSameStarter(a, b []byte) bool {
+	return len(a) > placeSize && len(b) > placeSize && bytes.Equal(a[placeSize:], b[placeSize:])
 }
 
 // answerParent does nothing for a run that has none.
@@ -186,7 +198,7 @@ func (h *host) onAnswer(t *runTurn, answer *storev1.Mail) (_ struct{}, err error
 // post stores mail for a run that has not ended, and sees that it is read unless the run is parked.
 func (h *host) post(t *runTurn, body *storev1.Mail) error {
 	inner, run := resident.TurnOf(t), t.State
-	body.Format, body.At = records.WorkflowFormat, time.Now().UnixNano()
+	body.Format, body.At = records.WorkflowFormat, inner.SentAt()
 	run.Mail++
 	m := &mail{Mail: body, number: run.GetMail()}
 	inner.Write(storage.Put(inner.Location().Mail(m.number), records.Encode(body)))
@@ -235,14 +247,17 @@ func (h *host) onRetry(t *runTurn, _ struct{}) (_ struct{}, err error) {
 func (h *host) onWake(t *runTurn, _ struct{}) (_ struct{}, err error) {
 	inner, run := resident.TurnOf(t), t.State
 	isParked := run.GetState() == parked
+	// One that keeps ending the process gets one more chance from a new host, and no more: each restart would be one.
+	isBarred := run.GetFatal() && run.GetFatalParkings() > 1 && run.GetParkedVersion() == int64(h.version)
 	switch {
 	case run.GetPurging() || hasEnded(run.GetState()):
 		_, err = h.purgeSome(t)
 	case !exists(run):
-	case isParked && (bytes.Equal(run.GetParkedBy(), h.life) || run.GetFatal() && run.GetParkedVersion() == int64(h.version)):
+	case isParked && (bytes.Equal(run.GetParkedBy(), h.life) || isBarred):
 		err = h.holdReminder(t)
 	case inner.IsFatal() && run.GetActive():
 		run.Fatal = true
+		run.FatalParkings++
 		err = h.park(t, "", 0, recordText("the process has died again and again while the run's function or step was under way"))
 	default:
 		err = h.resume(t, isParked)

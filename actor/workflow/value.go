@@ -69,6 +69,19 @@ func encode[T any](rt *core.Runtime, what string, v *T) (encoded, error) {
 	return encoded{&storev1.Value{Encoding: storev1.Encoding(c.Encoding), Data: data, Shape: shape.item}, shape.entry}, nil
 }
 
+// copyOf returns a body that shares no memory with v.
+func copyOf[T any](v *T) (none T, _ error) {
+	c, copied := codec.For[T](), new(T)
+	data, err := c.Encode(v)
+	if err == nil {
+		err = c.Copy(data, copied)
+	}
+	if err != nil {
+		return none, fmt.Errorf("%w: the body: %w", eventbus.ErrType, err)
+	}
+	return *copied, nil
+}
+
 // storeShape is for a value that goes to a run in a message. It waits only the first time.
 func (e encoded) storeShape(ctx std.Context, rt *core.Runtime) error {
 	if e.shape.IsStored() {

@@ -31,6 +31,7 @@ type work struct {
 	isStarted bool
 	decided   bool // its end is in the outbox, or further
 	cancelled bool
+	putOff    int // how often its timeout has waited for a signal
 
 	queued    bool // for room to try a step, or in the outbox to be sent
 	sent      bool
@@ -42,7 +43,7 @@ type work struct {
 // startWork starts that of the pass's new calls, which the journal has nothing more to say about.
 func (x *execution) startWork() {
 	p := x.pass
-	if x.checking && !x.checkWorks() {
+	if !p.isChecked && !x.checkUnfinished() {
 		return
 	}
 	var started, held []*work
@@ -71,16 +72,16 @@ func (x *execution) startWork() {
 	x.held, x.hurry = held, false
 }
 
-// checkWorks reports whether a replay has made each call for which the last pass had work under way.
-func (x *execution) checkWorks() bool {
-	for _, w := range x.sortedWorks() {
-		_, err := x.pass.callFor(w.call.step)
+// checkUnfinished reports whether a pass that has used up the journal has made the call of each unfinished step.
+func (x *execution) checkUnfinished() bool {
+	for _, step := range x.unfinishedSteps() {
+		_, err := x.pass.callFor(step)
 		if err != nil {
-			x.parkChanged(w.call.step, err)
+			x.parkChanged(step, err)
 			return false
 		}
 	}
-	x.checking = false
+	x.checking, x.pass.isChecked = false, true
 	return true
 }
 
@@ -187,11 +188,18 @@ func (w *work) OnTimer(closed error) {
 }
 
 func (w *work) timeUp() {
-	var cause error
-	if w.call.step.GetSort() == storev1.Step_SORT_WAIT {
-		cause = fmt.Errorf("%w: the signal %q has not come", eventbus.ErrTimeout, w.call.name())
+	switch {
+	case w.call.step.GetSort() != storev1.Step_SORT_WAIT:
+		w.decide(encoded{}, nil)
+	case w.until == w.started:
+		w.timeOut()
+	default: // a signal that was stored in time may not have had its turn
+		w.execution.push(item{timeUp: w})
 	}
-	w.decide(encoded{}, recordError(cause))
+}
+
+func (w *work) timeOut() {
+	w.decide(encoded{}, recordError(fmt.Errorf("%w: the signal %q has not come", eventbus.ErrTimeout, w.call.name())))
 }
 
 // cancel follows the run's cancellation.

@@ -65,7 +65,7 @@ func define(name string) *definition {
 		err:    checkName("workflow", name),
 		kind:   kind,
 		start:  entity.NewMethod[*storev1.RunStart, struct{}](kind, startMethod),
-		signal: entity.NewMethod[*storev1.Mail, struct{}](kind, "signal"),
+		signal: entity.NewMethod[*storev1.Mail, struct{}](kind, signalMethod),
 		cancel: entity.NewMethod[*storev1.Mail, struct{}](kind, "cancel"),
 		answer: answerMethod(kind.Name()),
 		await:  entity.NewMethod[struct{}, *storev1.RunReport](kind, "await"),
@@ -77,7 +77,10 @@ func define(name string) *definition {
 	}
 }
 
-const startMethod = "start"
+const (
+	startMethod  = "start"
+	signalMethod = "signal"
+)
 
 func answerMethod(kind string) method[*storev1.Mail, struct{}] {
 	return entity.NewMethod[*storev1.Mail, struct{}](entity.NewKind[storev1.Run](kind), resident.AnswerMethod)

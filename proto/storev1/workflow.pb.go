@@ -240,10 +240,12 @@ type Run struct {
 	// Which life of a host parked it, and that host's version. Another life tries it again.
 	ParkedBy      []byte `protobuf:"bytes,18,opt,name=parked_by,json=parkedBy,proto3" json:"parked_by,omitempty"`
 	ParkedVersion int64  `protobuf:"varint,19,opt,name=parked_version,json=parkedVersion,proto3" json:"parked_version,omitempty"`
-	// It was parked for ending the process, so only another version tries it again.
+	// It was parked for ending the process, so a new host tries it again only once, or if it has another version.
 	Fatal bool `protobuf:"varint,20,opt,name=fatal,proto3" json:"fatal,omitempty"`
 	// It counts as gone, and its journal is being removed.
-	Purging       bool `protobuf:"varint,21,opt,name=purging,proto3" json:"purging,omitempty"`
+	Purging bool `protobuf:"varint,21,opt,name=purging,proto3" json:"purging,omitempty"`
+	// How often it has been parked for ending the process.
+	FatalParkings uint32 `protobuf:"varint,22,opt,name=fatal_parkings,json=fatalParkings,proto3" json:"fatal_parkings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -423,6 +425,13 @@ func (x *Run) GetPurging() bool {
 		return x.Purging
 	}
 	return false
+}
+
+func (x *Run) GetFatalParkings() uint32 {
+	if x != nil {
+		return x.FatalParkings
+	}
+	return 0
 }
 
 // RunSummary is a run's entry in the table of runs.
@@ -660,8 +669,10 @@ type Step struct {
 	Name  []byte    `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	Sort  Step_Sort `protobuf:"varint,3,opt,name=sort,proto3,enum=vertigo.store.v1.Step_Sort" json:"sort,omitempty"`
 	// The kind and method, the workflow or the signal, and the key.
-	Target        string `protobuf:"bytes,4,opt,name=target,proto3" json:"target,omitempty"`
-	Key           []byte `protobuf:"bytes,5,opt,name=key,proto3" json:"key,omitempty"`
+	Target string `protobuf:"bytes,4,opt,name=target,proto3" json:"target,omitempty"`
+	Key    []byte `protobuf:"bytes,5,opt,name=key,proto3" json:"key,omitempty"`
+	// In an undo, how often that had failed before. Its place then follows from that too, but its id does not.
+	Retry         uint32 `protobuf:"varint,6,opt,name=retry,proto3" json:"retry,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -729,6 +740,13 @@ func (x *Step) GetKey() []byte {
 		return x.Key
 	}
 	return nil
+}
+
+func (x *Step) GetRetry() uint32 {
+	if x != nil {
+		return x.Retry
+	}
+	return 0
 }
 
 // Entry is a record of a run's journal.
@@ -1074,7 +1092,7 @@ var File_storev1_workflow_proto protoreflect.FileDescriptor
 
 const file_storev1_workflow_proto_rawDesc = "" +
 	"\n" +
-	"\x16storev1/workflow.proto\x12\x10vertigo.store.v1\x1a\x14storev1/entity.proto\"\xbe\x05\n" +
+	"\x16storev1/workflow.proto\x12\x10vertigo.store.v1\x1a\x14storev1/entity.proto\"\xe5\x05\n" +
 	"\x03Run\x120\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x1a.vertigo.store.v1.RunStateR\x05state\x12\x18\n" +
 	"\astarted\x18\x02 \x01(\x03R\astarted\x12\x14\n" +
@@ -1097,7 +1115,8 @@ const file_storev1_workflow_proto_rawDesc = "" +
 	"\tparked_by\x18\x12 \x01(\fR\bparkedBy\x12%\n" +
 	"\x0eparked_version\x18\x13 \x01(\x03R\rparkedVersion\x12\x14\n" +
 	"\x05fatal\x18\x14 \x01(\bR\x05fatal\x12\x18\n" +
-	"\apurging\x18\x15 \x01(\bR\apurging\"\x81\x01\n" +
+	"\apurging\x18\x15 \x01(\bR\apurging\x12%\n" +
+	"\x0efatal_parkings\x18\x16 \x01(\rR\rfatalParkings\"\x81\x01\n" +
 	"\n" +
 	"RunSummary\x12\x14\n" +
 	"\x05ended\x18\x01 \x01(\x03R\x05ended\x12-\n" +
@@ -1116,13 +1135,14 @@ const file_storev1_workflow_proto_rawDesc = "" +
 	"\atimeout\x18\x05 \x01(\bR\atimeout\x12\x1b\n" +
 	"\tid_reused\x18\x06 \x01(\bR\bidReused\x12\x1b\n" +
 	"\tnot_found\x18\a \x01(\bR\bnotFoundB\a\n" +
-	"\x05_code\"\x85\x02\n" +
+	"\x05_code\"\x9b\x02\n" +
 	"\x04Step\x12\x14\n" +
 	"\x05place\x18\x01 \x01(\fR\x05place\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\fR\x04name\x12/\n" +
 	"\x04sort\x18\x03 \x01(\x0e2\x1b.vertigo.store.v1.Step.SortR\x04sort\x12\x16\n" +
 	"\x06target\x18\x04 \x01(\tR\x06target\x12\x10\n" +
-	"\x03key\x18\x05 \x01(\fR\x03key\"x\n" +
+	"\x03key\x18\x05 \x01(\fR\x03key\x12\x14\n" +
+	"\x05retry\x18\x06 \x01(\rR\x05retry\"x\n" +
 	"\x04Sort\x12\x14\n" +
 	"\x10SORT_UNSPECIFIED\x10\x00\x12\r\n" +
 	"\tSORT_STEP\x10\x01\x12\x0e\n" +

@@ -139,6 +139,10 @@ func TestAStepThatKillsTheProcessParksOnlyItsOwnRun(t *testing.T) {
 				l.expect("await", key, "done") // which a parked one would never be
 			}
 
+			l.stop()
+			l.begin() // a new host gives it one more chance
+			l.awaitDeath()
+			l.awaitParking()
 			l.last().Kill()
 			l.staysParked()
 			l.stop()

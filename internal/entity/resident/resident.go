@@ -50,6 +50,10 @@ type Turn interface {
 	Location() records.Location
 	// IsStored reports whether the call is a send or a reminder.
 	IsStored() bool
+	// SentAt returns when a send was stored, in nanoseconds since 1970, and for any other call the time now.
+	SentAt() int64
+	// MayHaveMail reports false if this node knows of no send in the entity's inbox. It reads nothing.
+	MayHaveMail() bool
 	// Write adds to the turn's commit.
 	Write(...storage.Write)
 	// Then has fn called once the turn has committed, before its reply leaves. It must not block.
@@ -81,8 +85,8 @@ type Turn interface {
 var (
 	// TurnOf returns the turn that ctx derives from, or nil.
 	TurnOf func(ctx context.Context) Turn
-	// Describe returns the address of an entity.Method, and whether its kind is volatile.
-	Describe func(method any) (address string, volatile bool)
+	// Describe returns the address of an entity.Method, and whether its kind is volatile. It fails for a bad one.
+	Describe func(method any) (address string, volatile bool, err error)
 	// Allow returns the entity.Option by which a host takes about so many residents.
 	Allow func(most int) any
 )

@@ -64,6 +64,9 @@ func (l Location) Body(reminderID string) storage.Key { return l.in(storage.Bodi
 // Inbox is the key of a send. Its item is its sender and then its stamp, so that a sender's are together and in order.
 func (l Location) Inbox(item string) storage.Key { return l.in(storage.Inboxes, item) }
 
+// Sender names the entity as the sender of its turns' sends.
+func (l Location) Sender() string { return Digest("entity", l.Shard.Kind, l.Key)[:SenderSize] }
+
 // SenderOf returns the sender in a send's item. It returns "" for a reminder's ID, which is only as long as a stamp.
 func SenderOf(item string) string { return item[:max(len(item)-StampSize, 0)] }
 
