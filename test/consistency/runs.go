@@ -19,7 +19,7 @@ func (t *trial) awaitRuns(n *node) error {
 	retried := map[string]bool{}
 	err := eventually("every run has ended", func() error {
 		a, err := t.clients.insist(n, control.Call{Action: control.ListRuns})
-		for key, listed := range a.Listed {
+		for key, listed := range a.Listed() {
 			if listed[0].IsBlamed() {
 				retried[key] = true
 				t.clients.do(n, control.Call{Action: control.RetryRun, Key: key, Timeout: callLimit})
@@ -88,6 +88,6 @@ func (t *trial) readRuns(n *node, history []check.Op) (errands.Books, error) {
 	readers.Wait()
 	a, listErr := t.clients.insist(n, control.Call{Action: control.ListRuns})
 	notes, err := errands.ReadDiary(t.site.diary())
-	books.Listed, books.Notes = a.Listed, notes
+	books.Listed, books.Notes = a.Listed(), notes
 	return books, errors.Join(failed, listErr, err)
 }

@@ -48,7 +48,7 @@ const (
 	RetryRun  Action = "retry-run"
 	AwaitRun  Action = "await-run" // gives its Ending
 	ReadRun   Action = "read-run"  // gives its Report
-	ListRuns  Action = "list-runs" // gives all that are Listed
+	ListRuns  Action = "list-runs" // gives the Lists
 )
 
 // CPU gives as Value the nanoseconds of processor time that a process has used. A server answers any call so.
@@ -89,11 +89,22 @@ type Answer struct {
 	// Shared says that a lock was granted again while this call held it, and that this node had not lost its lease.
 	Shared bool `json:",omitempty"`
 
-	Ending *errands.Ending               `json:",omitempty"`
-	Report *errands.Report               `json:",omitempty"`
-	Listed map[string][]errands.Standing `json:",omitempty"`
+	Ending *errands.Ending `json:",omitempty"`
+	Report *errands.Report `json:",omitempty"`
+	Lists  *Lists          `json:",omitempty"`
 	// GaveUp says that a call of a workflow failed before its timeout, on a node that was not closing.
 	GaveUp bool `json:",omitempty"`
+}
+
+// Lists has each run's entries in the lists of all states, by its key.
+type Lists map[string][]errands.Standing
+
+// Listed returns nil if the answer has no Lists.
+func (a Answer) Listed() Lists {
+	if a.Lists == nil {
+		return nil
+	}
+	return *a.Lists
 }
 
 // Counter is the state of a counter entity.

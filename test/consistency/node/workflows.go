@@ -33,7 +33,8 @@ func callWorkflow(ctx context.Context, diary *errands.Diary, c control.Call) con
 		a.Report = new(errands.Report)
 		*a.Report, err = errands.Read(ctx, c.Key)
 	case control.ListRuns:
-		a.Listed, err = errands.List(ctx)
+		a.Lists = new(control.Lists)
+		*a.Lists, err = errands.List(ctx)
 	}
 	if err != nil {
 		deadline, _ := ctx.Deadline()
