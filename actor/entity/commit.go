@@ -165,6 +165,9 @@ func (m *commit) settle(err error) {
 	} else if m.movesDue() {
 		m.noteDue()
 	}
+	if t.admits() && !t.changes.admitted.Lasts() { // if its stay has ended already, the search for that came too soon
+		s.searchForReminder()
+	}
 	if m.receipt != nil {
 		delete(s.receipts, nameOf(m.receipt.Key))
 	}

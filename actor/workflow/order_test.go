@@ -3,7 +3,9 @@ package workflow_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -12,6 +14,7 @@ import (
 	"github.com/vertigo/vertigo/actor/entity"
 	"github.com/vertigo/vertigo/actor/workflow"
 	"github.com/vertigo/vertigo/eventbus"
+	"github.com/vertigo/vertigo/internal/store/storage"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
@@ -133,4 +136,39 @@ func TestAStartThatWasStoredForAHostIsNotOvertaken(t *testing.T) {
 		})
 		f.expect("49", "1")
 	})
+}
+
+// gatedStore holds back the commits that list a run, until open is closed.
+type gatedStore struct {
+	storage.Backend
+	open chan struct{}
+}
+
+func (s *gatedStore) Commit(ctx context.Context, writes []storage.Write) (uint64, error) {
+	if slices.ContainsFunc(writes, func(w storage.Write) bool { return w.Key.Table == storage.Runs }) {
+		<-s.open
+	}
+	return s.Backend.Commit(ctx, writes)
+}
+
+func TestARunThatLosesItsHostBeforeItsStartHasCommittedGoesOn(t *testing.T) {
+	gated := &gatedStore{Backend: storage.NewMemory()}
+	testutil.Run(t, func(t *testing.T, r *testutil.Runtime) {
+		gated.open = make(chan struct{})
+		f := &fixture{Runtime: r, t: t}
+		fn := func(r *workflow.Run, _ int) (string, error) { return f.step(r, "work") }
+		f.host(fn)
+		var starts sync.WaitGroup
+		for key := range 20 {
+			starts.Go(func() { f.start(strconv.Itoa(key)) })
+		}
+		time.Sleep(time.Second)
+		f.host(fn) // which takes about half of the keys
+		time.Sleep(time.Second)
+		close(gated.open)
+		starts.Wait()
+		for key := range 20 {
+			f.expect(strconv.Itoa(key), "work")
+		}
+	}, vertigo.WithStore(storage.AsStore(gated)), vertigo.WithoutWatchdog())
 }
