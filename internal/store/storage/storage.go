@@ -96,10 +96,16 @@ const (
 	Locks     Table = 'l'
 	Journals  Table = 'j'
 	Runs      Table = 'u'
+	Ledgers   Table = 'p'
+	Indexes   Table = 'x'
+	Changes   Table = 'f'
 )
 
 // Tables lists those that this code uses.
-var Tables = []Table{Meta, Writers, Kinds, Entities, Inboxes, Due, Bodies, Stuck, Receipts, MapValues, Counters, Locks, Journals, Runs}
+var Tables = []Table{
+	Meta, Writers, Kinds, Entities, Inboxes, Due, Bodies, Stuck, Receipts, MapValues, Counters, Locks, Journals, Runs,
+	Ledgers, Indexes, Changes,
+}
 
 // TablesBut lists every table that a store can have, whichever release wrote it, but for those given. A table is an
 // ASCII letter or digit, and needs no creating: one that was never written is empty.
