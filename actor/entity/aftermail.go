@@ -40,9 +40,12 @@ func (s *shard) waitsForMail(c *call) bool {
 		return false
 	}
 	s.pump = true
-	c.waiter = s.deliveries.Await(c.key, c.sender(s.kind.client), c.mailUpTo, c.awaited(), func() {
+	c.waiter = s.deliveries.Await(c.key, c.sender(s.kind.client), c.mailUpTo, c.awaited(), func(err error) {
 		s.stopWaiting(c)
 		c.hasWaited = true
+		if err != nil {
+			s.refuse(c, err)
+		}
 		s.advance(c.entity)
 	})
 	if c.waiter != nil {

@@ -15,6 +15,7 @@ import (
 	"github.com/vertigo/vertigo/actor/entity"
 	"github.com/vertigo/vertigo/context/future"
 	"github.com/vertigo/vertigo/eventbus"
+	"github.com/vertigo/vertigo/internal/store/storage"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
@@ -212,6 +213,17 @@ func TestDeliveriesWaitOutAStoreThatCannotBeRead(t *testing.T) {
 		f.expect("a", "set "+large)
 		f.expect("b", "before")
 		f.expect("c", "during")
+	})
+}
+
+func TestARequestSaysWhyItsSendersMailCannotBeListed(t *testing.T) {
+	runDurable(t, func(t *testing.T, f *fixture) {
+		f.disk.set(storeFaults{unlisted: storage.Inboxes})
+		testutil.OK(t, f.add.Send(f.Ctx, "a", "sent"))
+		f.serve(nil)
+		failsWith(t, testutil.Err(f.add.Request(f.Ctx, "a", "x")), errDiskBroken, false)
+		f.disk.set(storeFaults{})
+		f.expect("a", "sent")
 	})
 }
 

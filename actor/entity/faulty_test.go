@@ -32,6 +32,7 @@ type storeFaults struct {
 	commit        error         // which is then not applied
 	lostAck       error         // returned by a commit that was applied
 	read          error
+	unlisted      storage.Table // whose ranges cannot be read
 	delay         time.Duration // of each commit
 }
 
@@ -90,25 +91,29 @@ func (s *faultyStore) Get(ctx context.Context, keys []storage.Key) ([]storage.Re
 	return s.Backend.Get(ctx, keys)
 }
 
-func (s *faultyStore) Keys(ctx context.Context, r storage.Range) ([]storage.Key, error) {
+// failsToList counts the read of a range.
+func (s *faultyStore) failsToList(table storage.Table) bool {
 	s.scans.Add(1)
-	if s.current().read != nil {
+	faults := s.current()
+	return faults.read != nil || faults.unlisted == table
+}
+
+func (s *faultyStore) Keys(ctx context.Context, r storage.Range) ([]storage.Key, error) {
+	if s.failsToList(r.Table) {
 		return nil, errDiskBroken
 	}
 	return s.Backend.Keys(ctx, r)
 }
 
 func (s *faultyStore) Scan(ctx context.Context, r storage.Range, maxBytes int) (storage.Page, error) {
-	s.scans.Add(1)
-	if s.current().read != nil {
+	if s.failsToList(r.Table) {
 		return storage.Page{}, errDiskBroken
 	}
 	return s.Backend.Scan(ctx, r, maxBytes)
 }
 
 func (s *faultyStore) Shards(ctx context.Context, table storage.Table, name string) ([]uint16, error) {
-	s.scans.Add(1)
-	if s.current().read != nil {
+	if s.failsToList(table) {
 		return nil, errDiskBroken
 	}
 	return s.Backend.Shards(ctx, table, name)

@@ -11,12 +11,13 @@ type Waiter struct {
 	upTo    uint64 // the time of the latest stamp that it waits for
 	listing uint32 // that must have covered the line
 	ofTurn  bool
-	pass    func() // nil once it has been cancelled
+	pass    func(error) // nil once it has been cancelled
+	err     error       // why the store could not say whether there are such sends
 	link    container.Link[*Waiter]
 }
 
-// HasPassed reports whether the wait is over, though Pump may not have said so yet.
-func (w *Waiter) HasPassed() bool { return w.line == nil }
+// HasPassed reports whether the request may go on, though Pump may not have said so yet.
+func (w *Waiter) HasPassed() bool { return w.line == nil && w.err == nil }
 
 // MayHaveMail reports false if Await would return nil for that key, whoever the sender. It is quick.
 func (q *Queue) MayHaveMail(key string) bool {
@@ -27,9 +28,10 @@ func (q *Queue) MayHaveMail(key string) bool {
 }
 
 // Await returns nil if the turn of each of a sender's sends to a key, up to a stamp of that time, has returned, or if
-// they are stuck. Otherwise Pump calls pass once that is so. If the commit of such a turn then fails, the caller asks again.
+// they are stuck. Otherwise Pump calls pass once that is so, or with an error if the inbox cannot be read. If the commit
+// of such a turn then fails, the caller asks again.
 // ofTurn says that a turn waits for the request. It may have the room that those sends need, so they do without.
-func (q *Queue) Await(key, sender string, upTo uint64, ofTurn bool, pass func()) *Waiter {
+func (q *Queue) Await(key, sender string, upTo uint64, ofTurn bool, pass func(error)) *Waiter {
 	in := q.mail.inboxes[key]
 	if in == nil {
 		in = q.newInbox(key)
@@ -66,7 +68,7 @@ func (q *Queue) wakeWaiter() bool {
 		return false
 	}
 	if w := q.mail.passed.Pop(); w.pass != nil {
-		w.pass()
+		w.pass(w.err)
 	}
 	return true
 }
@@ -97,6 +99,17 @@ func (l *line) passAll() {
 	for w := range l.waiters.All() {
 		l.removeWaiter(w)
 		l.inbox.queue.mail.passed.Push(w)
+	}
+}
+
+// failUnlisted ends the waits that need a listing.
+func (l *line) failUnlisted(err error) {
+	for w := range l.waiters.All() {
+		if l.covered < w.listing {
+			w.err = err
+			l.removeWaiter(w)
+			l.inbox.queue.mail.passed.Push(w)
+		}
 	}
 }
 

@@ -13,12 +13,15 @@ package delivery
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"time"
 
 	"github.com/vertigo/vertigo/internal/backoff"
 	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storage"
+	"github.com/vertigo/vertigo/internal/store/storeclient"
 	"github.com/vertigo/vertigo/internal/timer"
 	"github.com/vertigo/vertigo/proto/storev1"
 )
@@ -36,6 +39,8 @@ var (
 	AfterStoreFailure = backoff.Policy{First: 100 * time.Millisecond, Longest: 5 * time.Second}
 	afterPutOff       = backoff.Policy{First: time.Second, Longest: time.Second, Jitter: 0.9}
 )
+
+var errUnreadable = errors.New("listing what is stored")
 
 var role = executor.NewRole("entity")
 
@@ -275,7 +280,7 @@ func (q *Queue) list(r storage.Range, catchUp bool, done func([]storage.Key, err
 			err = q.kind.Store.CatchUp(context.Background())
 		}
 		if err == nil {
-			keys, err = q.kind.Store.Keys(context.Background(), r)
+			keys, err = q.keys(r)
 		}
 		q.warnOfRead(err)
 		q.target.Update(func() {
@@ -285,6 +290,15 @@ func (q *Queue) list(r storage.Range, catchUp bool, done func([]storage.Key, err
 			done(keys, err)
 		})
 	})
+}
+
+// keys marks with errUnreadable a failure that is more than an outage.
+func (q *Queue) keys(r storage.Range) ([]storage.Key, error) {
+	keys, err := q.kind.Store.Keys(context.Background(), r)
+	if err != nil && !errors.Is(err, storeclient.ErrUnavailable) {
+		return nil, fmt.Errorf("%w: %w", errUnreadable, err)
+	}
+	return keys, err
 }
 
 // warnOfRead's caller holds no lock.

@@ -141,7 +141,7 @@ func TestAWaiterPassesAfterItsSendersEarlierSendsOrOnceTheyAreStuck(t *testing.T
 		s.kind.Doubt()
 		s.Update(func() {
 			for _, sender := range []string{"a", "b", "c"} {
-				s.queue.Await("key", senderOf(sender), s.stamps, false, func() { s.turns.Add(sender + " passes") })
+				s.queue.Await("key", senderOf(sender), s.stamps, false, func(error) { s.turns.Add(sender + " passes") })
 			}
 		})
 		s.store("key", 0, "a3")

@@ -75,8 +75,11 @@ func (in *inbox) listingFailed(page listing, err error) {
 	if page.line == nil && in.sweep.after == "" {
 		in.sweep.wanted = true
 	}
-	if errors.Is(err, storage.ErrDamaged) { // its sends are as good as stuck
+	switch {
+	case errors.Is(err, storage.ErrDamaged): // its sends are as good as stuck
 		in.eachLine((*line).passAll)
+	case errors.Is(err, errUnreadable): // a request would otherwise time out, and not say why
+		in.eachLine(func(l *line) { l.failUnlisted(err) })
 	}
 }
 
