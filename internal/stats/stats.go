@@ -69,8 +69,26 @@ type Kind struct {
 	Volatile                bool
 	Commits                 Commits
 	Owners                  map[string]int // how many shards each node has, in a cluster
+	Feeds                   []Feed
+	Indexes                 []Index
 	// Stuck reads the failing and parked deliveries from the store.
 	Stuck func(context.Context) iter.Seq2[Delivery, error]
+}
+
+// Feed is one of a kind's, as this node's shards have it.
+type Feed struct {
+	Name      string
+	Lag       time.Duration // the age of the oldest change of this node's shards that has not been delivered, or 0
+	Error     string        // the headline of the last failure, or empty once it succeeds
+	Served    bool          // a host on this node has its function
+	Abandoned bool          // no host on any node has had its function for a day
+}
+
+// Index is one of a kind's, as this node's shards have it.
+type Index struct {
+	Name     string
+	Building int // this node's shards in which it is not whole yet
+	Skipping int // those in which a state that cannot be read is left out
 }
 
 // Delivery is a send or a reminder whose last turn failed.

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/vertigo/vertigo/internal/store/storage"
+	"github.com/vertigo/vertigo/internal/testing/storagetest"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
@@ -104,4 +105,8 @@ func BenchmarkStore(b *testing.B) {
 			})
 		})
 	}
+}
+
+func BenchmarkPage(b *testing.B) {
+	storagetest.BenchmarkPage(b, func(b *testing.B) storage.Backend { return open(b, b.TempDir()).Backend() })
 }

@@ -13,22 +13,25 @@ const (
 	jumpWork = 8
 )
 
-// cursor goes forward through a view's keys, up to an end. It uses the gaps, and adds to them.
+// bounds are the keys from start, and before end. One that is nil is no bound.
+type bounds struct{ start, end []byte }
+
+// cursor goes through a view's keys, within bounds. It uses the gaps, and adds to them.
 type cursor struct {
+	bounds
 	view  *view
 	it    *pebble.Iterator
-	end   []byte
-	from  []byte // room for next
+	from  []byte // room for next and previous
 	steps int    // that Pebble had taken by the last look
 }
 
-// scan calls fn with a cursor for the keys before end, or for all if that is nil.
-func (v *view) scan(end []byte, fn func(*cursor) error) error {
-	it, err := v.snapshot.NewIter(&pebble.IterOptions{UpperBound: end})
+// scan calls fn with a cursor for the keys within bounds.
+func (v *view) scan(within bounds, fn func(*cursor) error) error {
+	it, err := v.snapshot.NewIter(&pebble.IterOptions{LowerBound: within.start, UpperBound: within.end})
 	if err != nil {
 		return explain(err)
 	}
-	err = fn(&cursor{view: v, it: it, end: end})
+	err = fn(&cursor{bounds: within, view: v, it: it})
 	closeErr := it.Close()
 	if closeErr != nil { // which is that of a seek, so the keys have ended early
 		return explain(closeErr)
@@ -49,17 +52,23 @@ func (c *cursor) next() bool {
 // again, or an error would be lost.
 func (c *cursor) seek(start []byte) bool {
 	found, jumps := c.jumpTo(start)
-	steps := c.it.Stats().ForwardStepCount[pebble.InternalIterCall]
-	work := steps - c.steps + jumps*jumpWork
-	c.steps = steps
 	reached := c.end
 	if found {
 		reached = c.key()
 	}
-	if work >= gapWork && reached != nil && c.it.Error() == nil {
+	if c.wasSlow(jumps) && reached != nil {
 		c.view.gaps.add(c.view, bytes.Clone(start), bytes.Clone(reached))
 	}
 	return found
+}
+
+// wasSlow is called once after each seek, and reports whether what that passed is worth a gap.
+func (c *cursor) wasSlow(jumps int) bool {
+	stats := c.it.Stats()
+	steps := stats.ForwardStepCount[pebble.InternalIterCall] + stats.ReverseStepCount[pebble.InternalIterCall]
+	work := steps - c.steps + jumps*jumpWork
+	c.steps = steps
+	return work >= gapWork && c.it.Error() == nil
 }
 
 func (c *cursor) jumpTo(from []byte) (found bool, jumps int) {

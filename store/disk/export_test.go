@@ -28,13 +28,13 @@ func OpenOn(fs vfs.FS) (store.Store, error) {
 // RestoreOn is Restore for OpenOn.
 func RestoreOn(fs vfs.FS, r io.Reader) error { return restoreInto(rootOf(fs), tinySizes, r) }
 
-// StepsToList returns how many entries, live or not, Pebble passes to list a range.
+// StepsToList returns how many entries, live or not, Pebble passes to list a range up to its limit.
 func StepsToList(s store.Store, r storage.Range) (int, error) {
 	span := spanOf(r)
-	return list(s.Backend().(*backend), span.end, func(c *cursor) (int, error) {
-		found := c.seek(span.start)
-		for found {
-			found = c.next()
+	return list(s.Backend().(*backend), span.bounds, func(c *cursor) (int, error) {
+		found := span.first(c)
+		for count := 1; found && count != r.Limit; count++ {
+			found = span.next(c)
 		}
 		return int(c.it.Stats().InternalStats.PointCount), nil
 	})

@@ -14,7 +14,7 @@ const maxGaps = 1 << 14
 //
 // Pebble keeps a tombstone for a deleted key until a compaction drops it, and a search steps over each one. Inboxes
 // and the indexes of reminders and TTLs are read from their start while their heads are deleted, which would take
-// quadratic time. So a reader who has stepped over many adds a gap, and later ones jump it.
+// quadratic time. So a reader who has stepped over many, in either direction, adds a gap, and later ones jump it.
 //
 // A gap is empty in every view from its version on, since the writer cuts each key that it puts out of the gaps before
 // it commits. A reader who adds one cuts out what has been put since its view.
@@ -54,6 +54,23 @@ func (g *gaps) next(key []byte) (gap, bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return g.firstEndingAfter(key)
+}
+
+// previous returns the last gap that begins before a key. It holds for a view only if that has reached its version.
+func (g *gaps) previous(key []byte) (gap, bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	last, found := g.firstEndingAfter(key)
+	if found && bytes.Compare(last.from, key) < 0 {
+		return last, true
+	}
+	found = false
+	g.tree.DescendLessOrEqual(gap{to: key}, func(before gap) bool {
+		last = before
+		found = true
+		return false
+	})
+	return last, found
 }
 
 // add notes a range that is empty in a view, and joins it to the gaps that it overlaps. It keeps from and to.

@@ -38,6 +38,41 @@ func TestListingDoesNotStepOverAllThatWasEverThere(t *testing.T) {
 	}
 }
 
+func TestAPageOfAnIndexCostsByItsSize(t *testing.T) {
+	const count, each, limit = 12_000, 100, 64
+	entry := func(i int) storage.Key { return storage.Key{Partition: home, ID: fmt.Sprintf("group%06d", i)} }
+	for _, backward := range []bool{false, true} {
+		s := open(t, t.TempDir())
+		var writes []storage.Write
+		for i := range count {
+			writes = append(writes, storage.Put(entry(i), nil))
+		}
+		commit(t, s, writes...)
+		page := storage.Range{Partition: home, AfterID: "group", BeforeID: "grouq", Limit: limit, Backward: backward}
+		for gone := 0; gone+each < count/2; gone += each {
+			writes = nil
+			for i := gone; i < gone+each; i++ {
+				writes = append(writes, storage.Delete(entry(i)), storage.Delete(entry(count-1-i)))
+			}
+			commit(t, s, writes...)
+			steps := testutil.Must(disk.StepsToList(s, page))
+			if steps < limit || steps > 10*(limit+each) {
+				t.Fatalf("with %d gone at each end, %+v took %d steps", gone+each, page, steps)
+			}
+		}
+
+		// The other end's tombstones are passed once, and the gap then serves both directions.
+		page.Limit = 0
+		testutil.Equal(t, len(testutil.Must(s.Backend().Keys(ctx, page))), 2*each)
+		for _, page.Backward = range []bool{false, true} {
+			steps := testutil.Must(disk.StepsToList(s, page))
+			if steps > 10*2*each {
+				t.Fatalf("%+v took %d steps", page, steps)
+			}
+		}
+	}
+}
+
 // Each commit puts its number beside the keys, so that a scan says which state it must show.
 func TestListingsAreRightWhileKeysComeAndGo(t *testing.T) {
 	s := openOn(t, vfs.NewMem())
@@ -61,9 +96,13 @@ func TestListingsAreRightWhileKeysComeAndGo(t *testing.T) {
 		commits = append(commits, writes)
 		states = append(states, append(state, key(0)))
 	}
-	check := func() (n int) {
+	check := func(backward bool) (n int) {
+		entries := testutil.Must(s.Backend().Scan(ctx, storage.Range{Partition: home, Backward: backward}, 1<<20)).Entries
+		if backward {
+			slices.Reverse(entries)
+		}
 		var keys []storage.Key
-		for _, entry := range testutil.Must(s.Backend().Scan(ctx, storage.Range{Partition: home}, 1<<20)).Entries {
+		for _, entry := range entries {
 			keys = append(keys, entry.Key)
 			n, _ = strconv.Atoi(string(entry.Value))
 		}
@@ -74,16 +113,16 @@ func TestListingsAreRightWhileKeysComeAndGo(t *testing.T) {
 	}
 	commit(t, s, commits[0]...)
 	var readers sync.WaitGroup
-	for range 2 {
+	for _, backward := range []bool{false, true} {
 		readers.Go(func() {
-			for !t.Failed() && check() < len(commits)-1 {
+			for !t.Failed() && check(backward) < len(commits)-1 {
 				runtime.Gosched()
 			}
 		})
 	}
-	for _, writes := range commits[1:] {
+	for n, writes := range commits[1:] {
 		commit(t, s, writes...)
-		check()
+		check(n%2 == 0)
 	}
 	readers.Wait()
 	testutil.OK(t, s.Close())

@@ -1,6 +1,7 @@
 package disk
 
 import (
+	"bytes"
 	"context"
 	"encoding/binary"
 	"math"
@@ -45,11 +46,11 @@ func (b *backend) Get(_ context.Context, keys []storage.Key) ([]storage.Record, 
 	return records, nil
 }
 
-// list returns what collect finds before the key end.
-func list[T any](b *backend, end []byte, collect func(*cursor) (T, error)) (T, error) {
+// list returns what collect finds within bounds.
+func list[T any](b *backend, within bounds, collect func(*cursor) (T, error)) (T, error) {
 	var found, none T
 	err := b.read(func(v *view) error {
-		return v.scan(end, func(c *cursor) (err error) {
+		return v.scan(within, func(c *cursor) (err error) {
 			found, err = collect(c)
 			return err
 		})
@@ -62,21 +63,41 @@ func list[T any](b *backend, end []byte, collect func(*cursor) (T, error)) (T, e
 
 // span is a storage.Range, less its limit, in encoded keys.
 type span struct {
-	partition  storage.Partition
-	start, end []byte
-	idAt       int
+	bounds
+	partition storage.Partition
+	idAt      int
+	backward  bool
 }
 
 func spanOf(r storage.Range) span {
 	from, beforeID := r.Bounds()
 	prefix := appendPartition(nil, r.Partition)
-	s := span{partition: r.Partition, start: appendKey(nil, from), idAt: len(prefix)}
+	s := span{partition: r.Partition, idAt: len(prefix), backward: r.Backward}
 	if r.ID == "" && r.BeforeID == "" {
 		s.end = pastPrefix(prefix)
 	} else {
 		s.end = appendString(prefix, beforeID)
 	}
+	s.start = appendKey(nil, from)
+	if bytes.Compare(s.start, s.end) > 0 { // Pebble's bounds must not cross
+		s.start = s.end
+	}
 	return s
+}
+
+// first moves a cursor to where the span begins, in its direction.
+func (s span) first(c *cursor) bool {
+	if s.backward {
+		return c.seekBefore(s.end)
+	}
+	return c.seek(s.start)
+}
+
+func (s span) next(c *cursor) bool {
+	if s.backward {
+		return c.previous()
+	}
+	return c.next()
 }
 
 func (s span) decode(key []byte) storage.Key {
@@ -86,8 +107,8 @@ func (s span) decode(key []byte) storage.Key {
 
 func (b *backend) Keys(_ context.Context, r storage.Range) ([]storage.Key, error) {
 	s := spanOf(r)
-	return list(b, s.end, func(c *cursor) (keys []storage.Key, _ error) {
-		for found := c.seek(s.start); found; found = c.next() {
+	return list(b, s.bounds, func(c *cursor) (keys []storage.Key, _ error) {
+		for found := s.first(c); found; found = s.next(c) {
 			keys = append(keys, s.decode(c.key()))
 			if len(keys) == r.Limit {
 				break
@@ -99,9 +120,9 @@ func (b *backend) Keys(_ context.Context, r storage.Range) ([]storage.Key, error
 
 func (b *backend) Scan(_ context.Context, r storage.Range, maxBytes int) (storage.Page, error) {
 	s := spanOf(r)
-	return list(b, s.end, func(c *cursor) (storage.Page, error) {
+	return list(b, s.bounds, func(c *cursor) (storage.Page, error) {
 		pager := storage.Pager{Limit: r.Limit, MaxBytes: maxBytes}
-		for found := c.seek(s.start); found && pager.Admit(); found = c.next() {
+		for found := s.first(c); found && pager.Admit(); found = s.next(c) {
 			record, err := recordAt(c.it)
 			if err != nil {
 				return storage.Page{}, err
@@ -114,7 +135,7 @@ func (b *backend) Scan(_ context.Context, r storage.Range, maxBytes int) (storag
 
 func (b *backend) Shards(_ context.Context, table storage.Table, name string) ([]uint16, error) {
 	prefix := appendName(nil, table, name)
-	return list(b, pastPrefix(prefix), func(c *cursor) (shards []uint16, _ error) {
+	return list(b, bounds{end: pastPrefix(prefix)}, func(c *cursor) (shards []uint16, _ error) {
 		next := 0
 		for next <= math.MaxUint16 && c.seek(binary.BigEndian.AppendUint16(prefix, uint16(next))) {
 			shard := binary.BigEndian.Uint16(c.key()[len(prefix):])
@@ -130,7 +151,7 @@ func (b *backend) Names(_ context.Context, table storage.Table) ([]string, error
 	if table < math.MaxUint8 {
 		end = []byte{byte(table) + 1}
 	}
-	return list(b, end, func(c *cursor) (names []string, _ error) {
+	return list(b, bounds{end: end}, func(c *cursor) (names []string, _ error) {
 		next := ""
 		for table != noTable && c.seek(appendName(nil, table, next)) {
 			name, _ := cutString(c.key()[1:])

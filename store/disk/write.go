@@ -113,7 +113,7 @@ func (v *view) expired(limit int, visit func(entry, key []byte)) (next time.Dura
 	f := finder{view: v}
 	defer f.close()
 	next = -1
-	err := v.scan([]byte(pastExpiries), func(c *cursor) error {
+	err := v.scan(bounds{end: []byte(pastExpiries)}, func(c *cursor) error {
 		for found := c.seek([]byte(expiryPrefix)); found; found = c.next() {
 			expires, key := splitExpiry(c.key())
 			record, err := f.find(key)

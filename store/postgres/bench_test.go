@@ -71,6 +71,11 @@ func BenchmarkList(b *testing.B) {
 	}
 }
 
+func BenchmarkPage(b *testing.B) {
+	server := testpostgres.New(b)
+	storagetest.BenchmarkPage(b, func(b *testing.B) storage.Backend { return open(b, server.Database(b)) })
+}
+
 func BenchmarkDrain(b *testing.B) {
 	server := testpostgres.New(b)
 	storagetest.BenchmarkDrain(b, func(b *testing.B) storage.Backend { return open(b, server.Database(b)) })

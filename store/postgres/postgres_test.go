@@ -118,6 +118,7 @@ func TestServer(t *testing.T) {
 		{"ServerErrors", testServerErrors},
 		{"SweepSkipsLockedRecords", testSweepSkipsLockedRecords},
 		{"CallsReadLittle", testCallsReadLittle},
+		{"APageCostsByItsSize", testAPageCostsByItsSize},
 	} {
 		t.Run(c.name, func(t *testing.T) { c.test(t, server.Database(t)) })
 	}

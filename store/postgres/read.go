@@ -3,6 +3,7 @@ package postgres
 import (
 	"context"
 	"math"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -22,9 +23,10 @@ const (
 			WHERE (letter, name, shard, id, item) = (keys.letter, keys.name, keys.shard, keys.id, keys.item) LIMIT 1
 		) AS r`
 
+	// keysSQL and scanSQL have the blanks that newRangeSQL fills.
 	keysSQL = `
 		SELECT id, item FROM vertigo_records
-		WHERE letter = $1 AND name = $2 AND shard = $3 AND (id, item) >= ($4, $5) AND id < $6 ORDER BY id, item LIMIT $7`
+		WHERE letter = $1 AND name = $2 AND shard = $3 AND (id, item) >= ($4, $5) AND id < $6 ORDER BY {order} LIMIT $7`
 
 	// scanSQL steps from row to row, because a running sum would not stop the server at the limit in bytes. A row
 	// past the page has no value, and says that there is more.
@@ -32,15 +34,15 @@ const (
 		WITH RECURSIVE page (place, id, item, version, expires, value, size) AS (
 			(SELECT 1::bigint, id, item, version, expires, value, (length(id) + length(item) + length(value))::bigint
 			FROM vertigo_records
-			WHERE letter = $1 AND name = $2 AND shard = $3 AND (id, item) >= ($4, $5) AND id < $6 ORDER BY id, item LIMIT 1)
+			WHERE letter = $1 AND name = $2 AND shard = $3 AND (id, item) >= ($4, $5) AND id < $6 ORDER BY {order} LIMIT 1)
 			UNION ALL
 			SELECT page.place + 1, r.id, r.item, r.version, r.expires,
 				CASE WHEN page.place IS DISTINCT FROM $7 AND page.size < $8 THEN r.value END,
 				page.size + length(r.id) + length(r.item) + length(r.value)
 			FROM page, LATERAL (
 				SELECT id, item, version, expires, value FROM vertigo_records
-				WHERE letter = $1 AND name = $2 AND shard = $3 AND (id, item) > (page.id, page.item) AND id < $6
-				ORDER BY id, item LIMIT 1
+				WHERE letter = $1 AND name = $2 AND shard = $3 AND {rest}
+				ORDER BY {order} LIMIT 1
 			) AS r
 			WHERE page.value IS NOT NULL
 		) SELECT id, item, version, value, (extract(epoch FROM expires - clock_timestamp()) * 1000000)::bigint FROM page`
@@ -61,6 +63,27 @@ const (
 			FROM found WHERE name IS NOT NULL
 		) SELECT name FROM found WHERE name IS NOT NULL`
 )
+
+// rangeSQL is the statements that read a range in one direction.
+type rangeSQL struct{ keys, scan string }
+
+var (
+	forwardSQL  = newRangeSQL("id, item", "(id, item) > (page.id, page.item) AND id < $6")
+	backwardSQL = newRangeSQL("id DESC, item DESC", "(id, item) < (page.id, page.item) AND (id, item) >= ($4, $5)")
+)
+
+// newRangeSQL takes the order of the rows, and the condition for the rest of the range after a row of the page.
+func newRangeSQL(order, rest string) rangeSQL {
+	blanks := strings.NewReplacer("{order}", order, "{rest}", rest)
+	return rangeSQL{keys: blanks.Replace(keysSQL), scan: blanks.Replace(scanSQL)}
+}
+
+func sqlFor(r storage.Range) rangeSQL {
+	if r.Backward {
+		return backwardSQL
+	}
+	return forwardSQL
+}
 
 // duration converts microseconds. The result is at least 1 ns.
 func duration(microseconds int64) time.Duration {
@@ -126,7 +149,7 @@ func (b *backend) Keys(ctx context.Context, r storage.Range) ([]storage.Key, err
 		var id, item []byte
 		err := row.Scan(&id, &item)
 		return storage.Key{Partition: r.Partition, ID: string(id), Item: string(item)}, err
-	}, keysSQL, rangeParameters(r)...)
+	}, sqlFor(r).keys, rangeParameters(r)...)
 }
 
 func (b *backend) Scan(ctx context.Context, r storage.Range, maxBytes int) (storage.Page, error) {
@@ -139,7 +162,7 @@ func (b *backend) Scan(ctx context.Context, r storage.Range, maxBytes int) (stor
 		}
 		key := storage.Key{Partition: r.Partition, ID: string(id), Item: string(item)}
 		return storage.Entry{Key: key, Record: found(value, version, left)}, nil
-	}, scanSQL, append(rangeParameters(r), bigint(maxBytes))...)
+	}, sqlFor(r).scan, append(rangeParameters(r), bigint(maxBytes))...)
 	if err != nil {
 		return storage.Page{}, err
 	}

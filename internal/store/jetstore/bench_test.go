@@ -60,6 +60,10 @@ func commitBare(b *testing.B, conn *nats.Conn, records int) {
 	b.ReportMetric(float64(b.N*records)/b.Elapsed().Seconds(), "records/s")
 }
 
+func BenchmarkPage(b *testing.B) {
+	storagetest.BenchmarkPage(b, func(b *testing.B) storage.Backend { return loneStore(b).open() })
+}
+
 func BenchmarkDrain(b *testing.B) {
 	storagetest.BenchmarkDrain(b, func(b *testing.B) storage.Backend { return loneStore(b).open() })
 }

@@ -82,7 +82,7 @@ func (s *indexes) isLong(r storage.Range) bool {
 
 // noteLength is for whoever has the index to itself.
 func (s *indexes) noteLength(x *index, id string) {
-	isLong := len(x.keys(storage.Key{ID: id}, storage.Key{ID: id + "\x00"}, smallIndex+1)) > smallIndex
+	isLong := len(x.keys(span{from: storage.Key{ID: id}, end: storage.Key{ID: id + "\x00"}}, smallIndex+1)) > smallIndex
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if isLong {
@@ -160,12 +160,12 @@ func (b *backend) scanIndex(ctx context.Context, s scan) (storage.Page, error) {
 // readIndexed reads as many of a partition's subjects as it takes to fill the window, and calls visit for each that
 // has a message.
 func (b *backend) readIndexed(ctx context.Context, x *index, w *window, visit func(entry)) error {
-	for from := w.from; !w.cut; {
+	for rest := w.span; !w.cut; {
 		count := readSubjects
 		if w.limit > 0 {
 			count = min(max(w.limit+1-w.entries.Len(), 32), count) // one past the limit shows that there is more
 		}
-		keys := x.keys(from, w.end, count)
+		keys := x.keys(rest, count)
 		if keys == nil {
 			break
 		}
@@ -182,16 +182,15 @@ func (b *backend) readIndexed(ctx context.Context, x *index, w *window, visit fu
 				x.items.Delete(item{key.ID, key.Item}) // a later write of the key comes after upTo
 			}
 		}
-		from = keys[len(keys)-1]
-		from.Item += "\x00"
+		rest.pass(keys[len(keys)-1])
 	}
 	return nil
 }
 
-// keys returns up to count of the index's keys, beginning at from and stopping before end.
-func (x *index) keys(from, end storage.Key, count int) (keys []storage.Key) {
-	x.items.AscendRange(item{from.ID, from.Item}, item{end.ID, end.Item}, func(next item) bool {
-		keys = append(keys, storage.Key{Partition: from.Partition, ID: next.id, Item: next.item})
+// keys returns the first of the index's keys in a span, up to count of them.
+func (x *index) keys(s span, count int) (keys []storage.Key) {
+	storage.WalkTree(x.items, item.less, item{s.from.ID, s.from.Item}, item{s.end.ID, s.end.Item}, s.backward, func(next item) bool {
+		keys = append(keys, storage.Key{Partition: s.from.Partition, ID: next.id, Item: next.item})
 		return len(keys) < count
 	})
 	return keys

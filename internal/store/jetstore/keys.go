@@ -26,6 +26,9 @@ type scan struct {
 // atOnce reports whether the range is read as of one instant. The writers are few, and are listed all the time.
 func (s scan) atOnce() bool { return s.ID != "" || s.Table == storage.Writers }
 
+// isFirstPage reports whether the scan cannot be one that goes on from another.
+func (s scan) isFirstPage() bool { return s.AfterID == "" && (!s.Backward || s.BeforeID == "") }
+
 func (s scan) window() *window { return newWindow(s.Range, s.maxBytes, s.keysOnly) }
 
 func (b *backend) Keys(ctx context.Context, r storage.Range) ([]storage.Key, error) {
@@ -49,7 +52,7 @@ func (b *backend) scan(ctx context.Context, s scan) (storage.Page, error) {
 		filter = b.partition(s.Partition) + "*." + token(s.ID) + ".*"
 	}
 	// Most partitions fit in one answer. One that has an index, or has needed a second page, is unlikely to.
-	if s.atOnce() && !b.indexes.isLong(s.Range) || !s.atOnce() && !s.keysOnly && s.AfterID == "" && !b.indexes.has(s.Partition) {
+	if s.atOnce() && !b.indexes.isLong(s.Range) || !s.atOnce() && !s.keysOnly && s.isFirstPage() && !b.indexes.has(s.Partition) {
 		if page, err := b.smallSnapshot(ctx, filter, s); !errors.Is(err, errTooMany) {
 			return page, err
 		}
@@ -183,7 +186,7 @@ func (b *backend) changesSince(ctx context.Context, filter string, since, newest
 }
 
 // readInto reads those of the keys that the window covers when it comes to them, and calls visit for each that has
-// a message. The keys are in order, so a window that is full spares the reading of the rest.
+// a message. The keys are in the window's order, so a window that is full spares the reading of the rest.
 func (b *backend) readInto(ctx context.Context, w *window, keys []storage.Key, visit func(storage.Key, entry)) error {
 	for some := range slices.Chunk(keys, readSubjects) {
 		var subjects []string

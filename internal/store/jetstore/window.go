@@ -6,29 +6,29 @@ import (
 	"github.com/vertigo/vertigo/internal/store/storage"
 )
 
-// window keeps the first records of a range, out of answers that come in the order of their writes. It lets go of
-// those that earlier keys push past its limits, and so has every record that it was shown before end.
+// window keeps the first records of a range, in its direction, out of answers that come in the order of their writes.
+// It lets go of those that others push past its limits, and so has every record that it was shown in its span.
 type window struct {
-	from, end       storage.Key
+	span
 	limit, maxBytes int
 	keysOnly        bool
 
-	entries *btree.BTreeG[storage.Entry]
+	entries *btree.BTreeG[storage.Entry] // in the range's direction
 	size    int
-	cut     bool // end is the key of a record that was let go
+	cut     bool // a record was let go, and the span stops at it
 }
 
 func newWindow(r storage.Range, maxBytes int, keysOnly bool) *window {
 	from, beforeID := r.Bounds()
-	return &window{
-		from: from, end: storage.Key{Partition: r.Partition, ID: beforeID},
-		limit: r.Limit, maxBytes: maxBytes, keysOnly: keysOnly,
-		entries: btree.NewG(8, func(a, b storage.Entry) bool { return a.Key.Compare(b.Key) < 0 }),
+	less := func(a, b storage.Entry) bool { return a.Key.Compare(b.Key) < 0 }
+	if r.Backward {
+		less = func(a, b storage.Entry) bool { return a.Key.Compare(b.Key) > 0 }
 	}
-}
-
-func (w *window) covers(key storage.Key) bool {
-	return key.Compare(w.from) >= 0 && key.Compare(w.end) < 0
+	return &window{
+		span:  span{from: from, end: storage.Key{Partition: r.Partition, ID: beforeID}, backward: r.Backward},
+		limit: r.Limit, maxBytes: maxBytes, keysOnly: keysOnly,
+		entries: btree.NewG(8, less),
+	}
 }
 
 // set replaces what the window has under a key. A record that was not found removes it.
@@ -58,7 +58,7 @@ func (w *window) trim() {
 		}
 		w.entries.DeleteMax()
 		w.size -= last.Size()
-		w.end = last.Key
+		w.stopAt(last.Key)
 		w.cut = true
 	}
 }

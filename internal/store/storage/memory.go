@@ -32,6 +32,8 @@ type entry struct {
 	expires time.Time
 }
 
+func byKey(a, b *entry) bool { return a.key.Compare(b.key) < 0 }
+
 func (e *entry) record() Record {
 	record := Record{Found: true, Value: bytes.Clone(e.value), Version: e.version}
 	if !e.expires.IsZero() {
@@ -43,7 +45,7 @@ func (e *entry) record() Record {
 // NewMemory returns an empty backend. Its Close does nothing, so it can serve one runtime after another.
 func NewMemory() Backend {
 	return &memory{
-		records: btree.NewG(treeDegree, func(a, b *entry) bool { return a.key.Compare(b.key) < 0 }),
+		records: btree.NewG(treeDegree, byKey),
 		expiring: btree.NewG(treeDegree, func(a, b *entry) bool {
 			return cmp.Or(a.expires.Compare(b.expires), a.key.Compare(b.key)) < 0
 		}),
@@ -71,7 +73,7 @@ func (m *memory) walk(r Range, visit func(*entry) bool) {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	from, beforeID := r.Bounds()
-	m.records.AscendRange(&entry{key: from}, &entry{key: Key{Partition: r.Partition, ID: beforeID}}, visit)
+	WalkTree(m.records, byKey, &entry{key: from}, &entry{key: Key{Partition: r.Partition, ID: beforeID}}, r.Backward, visit)
 }
 
 func (m *memory) Keys(_ context.Context, r Range) (keys []Key, _ error) {

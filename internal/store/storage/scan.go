@@ -13,10 +13,17 @@ type Range struct {
 	BeforeID string
 	// Limit, unless it is zero, selects the first so many.
 	Limit int
+	// Backward gives the same keys from the last to the first, so Limit and a scan's bytes count from the last. It
+	// is for keys that have no Item, since After could not go on from the middle of an ID.
+	Backward bool
 }
 
-// After returns the rest of the range, past a key.
+// After returns the rest of the range, past a key in the range's direction.
 func (r Range) After(key Key) Range {
+	if r.Backward {
+		r.BeforeID = key.ID
+		return r
+	}
 	r.AfterID, r.AfterItem = key.ID, key.Item
 	return r
 }
@@ -58,7 +65,7 @@ type Page struct {
 	More bool
 }
 
-// Pager fills a Page for a backend that comes to a range's records in order.
+// Pager fills a Page for a backend that comes to a range's records in its order.
 type Pager struct {
 	Page
 	Limit, MaxBytes int

@@ -34,9 +34,9 @@ type Backend interface {
 	Traits() Traits
 	// Get returns a record for each key, in their order. They need not be of one instant. The values are the caller's.
 	Get(ctx context.Context, keys []Key) ([]Record, error)
-	// Keys returns the keys in a range, in order. Those of a range with an ID are of one instant.
+	// Keys returns the keys in a range, in its order. Those of a range with an ID are of one instant.
 	Keys(ctx context.Context, r Range) ([]Key, error)
-	// Scan returns the first records of a range, in order. It stops at the range's limit, or after the entry that
+	// Scan returns the first records of a range, in its order. It stops at the range's limit, or after the entry that
 	// brings their Size to maxBytes, and holds little more than that meanwhile. Only the page's More says whether to
 	// go on, since deletions during a scan may leave the page short. The values are the caller's.
 	//

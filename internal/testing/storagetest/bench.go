@@ -65,3 +65,37 @@ func writeAll(b *testing.B, s storage.Backend, keys []storage.Key, write func(st
 		testutil.Must(s.Commit(b.Context(), writes))
 	}
 }
+
+// BenchmarkPage reads 64 entries from the middle of an index's shard, after a commit elsewhere. It reports the first
+// page apart, since a backend may have to list the shard for it.
+func BenchmarkPage(b *testing.B, open func(*testing.B) storage.Backend) {
+	const limit = 64
+	index := storage.Partition{Table: storage.Indexes, Name: "kind"}
+	elsewhere := storage.Put(key("lease"), nil)
+	for _, count := range []int{800, 8000, 100_000} {
+		for _, backward := range []bool{false, true} {
+			b.Run(fmt.Sprintf("entries=%d/backward=%v", count, backward), func(b *testing.B) {
+				s := open(b)
+				keys := make([]storage.Key, count)
+				for i := range keys {
+					keys[i] = storage.Key{Partition: index, ID: fmt.Sprintf("%040d", i)}
+				}
+				writeAll(b, s, keys, func(key storage.Key) storage.Write { return storage.Put(key, nil) })
+				r := storage.Range{Partition: index, AfterID: keys[count/4].ID, BeforeID: keys[count/2].ID, Limit: limit, Backward: backward}
+				page := func() time.Duration {
+					testutil.Must(s.Commit(b.Context(), []storage.Write{elsewhere}))
+					began := time.Now()
+					testutil.Equal(b, len(testutil.Must(s.Keys(b.Context(), r))), limit)
+					return time.Since(began)
+				}
+				first := page()
+				var later time.Duration
+				for b.Loop() {
+					later += page()
+				}
+				b.ReportMetric(float64(first.Microseconds()), "first-µs")
+				b.ReportMetric(float64(later.Microseconds())/float64(b.N), "µs/page")
+			})
+		}
+	}
+}

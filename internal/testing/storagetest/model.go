@@ -65,6 +65,7 @@ func (m *model) drawRange(t *rapid.T) storage.Range {
 	if rapid.Bool().Draw(t, "before") {
 		r.BeforeID = someIDs.Draw(t, "before ID")
 	}
+	r.Backward = rapid.Bool().Draw(t, "backward")
 	return r
 }
 

@@ -50,6 +50,9 @@ func Run(t *testing.T, config Config) {
 		{name: "ScanStopsAtItsBytes", test: testScanStopsAtItsBytes},
 		{name: "ScanOfManyRecords", test: testScanOfManyRecords},
 		{name: "ScanWithIDIsOneInstant", test: testScanWithIDIsOneInstant},
+		{name: "BackwardOverAnyBytes", test: testBackwardOverAnyBytes},
+		{name: "BackwardCountsBytesFromTheLast", test: testBackwardCountsBytesFromTheLast},
+		{name: "PagesOfAnIndex", test: testPagesOfAnIndex},
 		{name: "TTL", test: testTTL, timed: true},
 		{name: "ManyExpire", test: testManyExpire, timed: true},
 		{name: "CompareAndSet", test: testCompareAndSet},
@@ -189,6 +192,9 @@ func (s *subject) lists(r storage.Range, all []storage.Key) {
 			key.ID < r.AfterID || key.ID == r.AfterID && key.Item <= r.AfterItem || r.BeforeID != "" && key.ID >= r.BeforeID
 	})
 	slices.SortFunc(want, storage.Key.Compare)
+	if r.Backward {
+		slices.Reverse(want)
+	}
 	s.scans(r, math.MaxInt, want)
 	if r.Limit > 0 {
 		want = want[:min(r.Limit, len(want))]
