@@ -6,6 +6,7 @@ import (
 
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/internal/container"
+	"github.com/vertigo/vertigo/internal/entity/calendar"
 	"github.com/vertigo/vertigo/internal/entity/room"
 	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/timer"
@@ -75,9 +76,19 @@ type activeState interface {
 
 	// The caller of these three holds the turn's mutex, or its handler has not been called.
 
-	remind(t *turn, name string, at time.Time, c *call) error
+	remind(t *turn, name string, when timing, c *call) error
 	forget(t *turn, name string)
 	forgetAll(*turn)
+}
+
+// timing is when a reminder comes.
+type timing struct {
+	at       time.Time
+	schedule *calendar.Schedule // nil if it comes once
+}
+
+func (t timing) repeatsAs(other timing) bool {
+	return t.schedule != nil && other.schedule != nil && t.schedule.String() == other.schedule.String()
 }
 
 func (k *kind) newState() activeState {

@@ -82,6 +82,7 @@ func (t *turn) recordFailure() *change.Failure {
 		Parked:  refusal != nil || isPanic(t.err) || isHopeless || stuck.GetOverruns() >= maxOverruns,
 		Stuck:   stuck,
 		Message: d.item.Message,
+		Next:    d.next,
 		RetryAt: records.DueAt(time.Now().Add(delivery.AfterFailure.Pause(int(stuck.GetAttempts())))),
 	}
 	t.logFailure(failure.Parked)

@@ -255,7 +255,7 @@ func (m Method[S, Q, R]) Remind(t *Turn[S], name string, at time.Time, body Q) e
 	}
 	packed, err := pack(m.body, "body", body, !to.kind.volatile)
 	if err == nil {
-		err = t.inner().remind(to, name, at, packed)
+		err = t.inner().remind(to, name, timing{at: at}, packed)
 	}
 	return to.fail(false, err)
 }

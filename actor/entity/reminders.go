@@ -1,22 +1,22 @@
 package entity
 
 import (
-	"time"
-
 	"github.com/vertigo/vertigo/internal/entity/change"
 	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/proto/storev1"
 )
 
-func (d *durableState) remind(t *turn, name string, at time.Time, c *call) error {
-	record := &storev1.Reminder{Name: []byte(name), Method: c.to.method, Due: records.DueAt(at), Id: []byte(t.reminderID(name))}
+func (d *durableState) remind(t *turn, name string, when timing, c *call) error {
+	record := &storev1.Reminder{Name: []byte(name), Method: c.to.method, Due: records.DueAt(when.at), Id: []byte(t.reminderID(name))}
+	if when.schedule != nil {
+		record.Schedule = when.schedule.String()
+	}
 	reminder := change.NewReminder(record, c.message("", nil))
 	if err := t.needEffects().reserve(reminder.SizeApart()); err != nil {
 		return err
 	}
 	reminders := d.editReminders(t)
-	reminders.Forget(name)
-	if reminders.Len() >= maxReminders {
+	if reminders.Len() >= maxReminders && !reminders.Has(name) {
 		return errTooManyReminders
 	}
 	reminders.Set(reminder)

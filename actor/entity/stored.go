@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/vertigo/vertigo/internal/entity/calendar"
 	"github.com/vertigo/vertigo/internal/entity/change"
 	"github.com/vertigo/vertigo/internal/entity/delivery"
 	"github.com/vertigo/vertigo/internal/store/records"
@@ -29,6 +30,7 @@ type storedCall struct {
 	// Of those attempts, how many did not reach the handler, and how many ran out of time.
 	unhandled, overruns uint32
 	reminder            string // its name, if it is one
+	next                int64  // the time of its schedule's following occurrence, if it is the first try of one
 	deferred            bool   // it waits for room in the mailbox; guarded by the mutex of its host's pacer
 
 	// Its turn and then its commit own these.
@@ -188,13 +190,13 @@ func (t *turn) readFailedSend() (isThere bool, err error) {
 func (t *turn) takeReminder() (bool, error) {
 	c, d, state := t.call, t.call.stored, t.durable()
 	r := records.FirstReminder(state.record.Reminders)
-	if state.err != nil || r == nil || c.stay != nil || r.GetDue() > time.Now().UnixMicro() {
+	try := records.NextTry(r)
+	if state.err != nil || r == nil || c.stay != nil || try.Due > time.Now().UnixMicro() {
 		return false, state.err
 	}
-	d.id = string(r.GetId())
-	d.turnID = d.id
-	d.attempts = r.GetAttempts()
-	d.reminder = string(r.GetName())
+	if err := d.noteReminder(r, try); err != nil {
+		return false, err
+	}
 	c.to = newTarget(c.shard.kind.kindID, r.GetMethod())
 	if d.attempts > 0 {
 		record, err := t.readCurrent(c.location().Stuck(false, d.id))
@@ -203,12 +205,12 @@ func (t *turn) takeReminder() (bool, error) {
 		}
 		d.noteFailures(record)
 	}
-	if err := t.screen(uint64(r.GetDue()) * uint64(time.Microsecond)); err != nil {
+	if err := t.screen(uint64(try.Due) * uint64(time.Microsecond)); err != nil {
 		return false, err
 	}
 	message := r.GetMessage()
 	if message == nil {
-		record, err := t.readBody(d.id)
+		record, err := t.readBody(string(r.GetId()))
 		if err != nil {
 			return false, err
 		}
@@ -217,8 +219,26 @@ func (t *turn) takeReminder() (bool, error) {
 		}
 	}
 	c.fromMessage(r.GetMethod(), message)
-	state.forget(t, d.reminder)
+	state.editReminders(t).Take(d.reminder, d.next)
 	return true, nil
+}
+
+// noteReminder fills in which try of a reminder the call is.
+func (d *storedCall) noteReminder(r *storev1.Reminder, try records.Try) error {
+	if try.IsNew {
+		schedule, err := calendar.Parse(r.GetSchedule())
+		if err != nil { // only another host knows its zone, so it is left as it is
+			return fmt.Errorf("%w: %w", ErrSchema, err)
+		}
+		d.id = records.OccurrenceID(r, try.Due)
+		d.next = records.DueAt(schedule.Next(time.UnixMicro(try.Due), time.Now()))
+	} else {
+		d.id = records.FailedID(r)
+		d.attempts = r.GetAttempts()
+	}
+	d.turnID = d.id
+	d.reminder = string(r.GetName())
+	return nil
 }
 
 // noteFailures fills in what the delivery's Stuck record says of its earlier attempts.

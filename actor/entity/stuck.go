@@ -89,7 +89,8 @@ func (e *storedError) Unwrap() error { return e.cause }
 // eventbus.ErrGone if the delivery is no longer stuck.
 func (d Delivery) Retry(ctx std.Context) error { return d.resolve(ctx, opRetry) }
 
-// Drop removes the delivery for good, without a turn of its handler. It fails as Retry does.
+// Drop removes the delivery for good, without a turn of its handler. If it is an occurrence of a schedule, the
+// schedule goes on. It fails as Retry does.
 func (d Delivery) Drop(ctx std.Context) error { return d.resolve(ctx, opDrop) }
 
 func (d Delivery) resolve(ctx std.Context, op operation) error {

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"go.opentelemetry.io/otel/trace"
 
@@ -49,7 +48,7 @@ func (t *Turn[S]) inner() *turn {
 	return turnOf(t.Context)
 }
 
-// Forget removes the entity's reminder of that name, if there is one.
+// Forget removes the entity's reminder or schedule of that name, if there is one.
 func (t *Turn[S]) Forget(reminder string) {
 	t.inner().mustChange("Forget", func(inner *turn) { inner.entity.state.forget(inner, reminder) })
 }
@@ -195,16 +194,23 @@ func (t *turn) ifMayChange(fn func() error) error {
 	})
 }
 
-func (t *turn) remind(to *target, name string, at time.Time, body value) error {
+func (t *turn) remind(to *target, name string, when timing, body value) error {
 	return t.ifMayChange(func() error {
-		switch k := t.host.kind; {
-		case to.kind != k.kindID:
-			return fmt.Errorf("the turn is of the kind %q, and an entity can remind only itself", k.name)
-		case name == "" || len(name) > maxReminderName:
-			return fmt.Errorf("the name of a reminder must have 1 to %d bytes, not %d", maxReminderName, len(name))
+		if err := t.checkReminder(to, name); err != nil {
+			return err
 		}
-		return t.entity.state.remind(t, name, at, &call{op: opSend, to: to, key: t.entity.key, body: body, shard: t.call.shard})
+		return t.entity.state.remind(t, name, when, &call{op: opSend, to: to, key: t.entity.key, body: body, shard: t.call.shard})
 	})
+}
+
+func (t *turn) checkReminder(to *target, name string) error {
+	switch k := t.host.kind; {
+	case to.kind != k.kindID:
+		return fmt.Errorf("the turn is of the kind %q, and an entity can remind only itself", k.name)
+	case name == "" || len(name) > maxReminderName:
+		return fmt.Errorf("the name of a reminder must have 1 to %d bytes, not %d", maxReminderName, len(name))
+	}
+	return nil
 }
 
 func (t *turn) mustChange(method string, fn func(*turn)) {

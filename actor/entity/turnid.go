@@ -12,7 +12,7 @@ import (
 // and differ between any two. So it suits an outside service's idempotency key. A request with no ID gets a new one.
 //
 // The ID of a send or a reminder follows from that of the turn which made it. So it is also the same if that turn is
-// taken again, as after a backup has been restored.
+// taken again, as after a backup has been restored. Each occurrence of a schedule has its own.
 func (t *Turn[S]) ID() string {
 	inner := t.inner()
 	if inner == nil {

@@ -24,9 +24,11 @@ type receiptID struct{ method, id string }
 
 type remembered struct{ body, reply value }
 
-// volatileReminder is a volatile entity's reminder.
+// volatileReminder is a volatile entity's reminder, or the next occurrence of its schedule.
 type volatileReminder struct {
-	call  *call
+	call  *call // which never changes, since the timer reads it
+	when  timing
+	body  value // that the call gets as its turn begins
 	entry timer.Entry
 }
 
@@ -60,11 +62,8 @@ func (m *volatileState) drop(k *kind) (lostReminders int) {
 
 func (m *volatileState) run(t *turn) error {
 	c := t.call
-	if c.stored != nil {
-		if m.reminders[c.stored.reminder] == nil || m.reminders[c.stored.reminder].call != c {
-			return nil // it has been replaced or forgotten
-		}
-		delete(m.reminders, c.stored.reminder)
+	if c.stored != nil && !m.takeReminder(t) {
+		return nil
 	}
 	h, err := t.findHandler()
 	if err != nil {
@@ -91,6 +90,22 @@ func (m *volatileState) run(t *turn) error {
 		_, err = t.checkDelete(state)
 	}
 	return err
+}
+
+// takeReminder reports false if the turn's reminder has been replaced or forgotten.
+func (m *volatileState) takeReminder(t *turn) bool {
+	c, name := t.call, t.call.stored.reminder
+	a := m.reminders[name]
+	if a == nil || a.call != c {
+		return false
+	}
+	delete(m.reminders, name)
+	c.body = a.body
+	if a.when.schedule != nil {
+		next := timing{at: a.when.schedule.Next(a.when.at, time.Now()), schedule: a.when.schedule}
+		m.set(t.host.kind, name, next, &call{op: c.op, to: c.to, key: c.key, body: c.body, shard: c.shard})
+	}
+	return true
 }
 
 // isSameBody allows for bodies from nodes with other versions of their type.
@@ -136,20 +151,28 @@ func (m *volatileState) remember(t *turn) {
 	}
 }
 
-func (m *volatileState) remind(t *turn, name string, at time.Time, c *call) error {
-	k := t.host.kind
+func (m *volatileState) remind(t *turn, name string, when timing, c *call) error {
+	k, old := t.host.kind, m.reminders[name]
+	if old != nil && old.when.repeatsAs(when) && old.call.to.method == c.to.method {
+		old.body = c.body
+		return nil
+	}
 	m.remove(k, name)
 	if len(m.reminders) >= maxReminders {
 		return errTooManyReminders
 	}
+	m.set(k, name, when, c)
+	return nil
+}
+
+func (m *volatileState) set(k *kind, name string, when timing, c *call) {
 	if m.reminders == nil {
 		m.reminders = map[string]*volatileReminder{}
 	}
 	c.stored = &storedCall{reminder: name}
-	a := &volatileReminder{call: c}
+	a := &volatileReminder{call: c, when: when, body: c.body}
 	m.reminders[name] = a
-	k.timers.Set(&a.entry, k.rt.Now().Add(max(time.Until(at), 0)), a)
-	return nil
+	k.timers.Set(&a.entry, k.rt.Now().Add(max(time.Until(when.at), 0)), a)
 }
 
 func (m *volatileState) forget(t *turn, name string) { m.remove(t.host.kind, name) }

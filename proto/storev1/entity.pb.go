@@ -76,7 +76,8 @@ func (Encoding) EnumDescriptor() ([]byte, []int) {
 // Entity is one key's state and reminders.
 type Entity struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// 1. A host leaves alone a record whose format is newer, or which has fields that it does not know.
+	// 1, or 2 if a reminder has a schedule. A host leaves alone a record whose format is newer, or which has fields that
+	// it does not know.
 	Format uint32 `protobuf:"varint,1,opt,name=format,proto3" json:"format,omitempty"`
 	// Absent until a turn changes the state, and after Delete.
 	State         *State      `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
@@ -203,15 +204,23 @@ type Reminder struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Name   []byte                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	Method string                 `protobuf:"bytes,2,opt,name=method,proto3" json:"method,omitempty"`
-	// When it is next tried, in microseconds since 1970.
+	// When it is next tried, in microseconds since 1970. With a schedule, the time of its next occurrence.
 	Due int64 `protobuf:"varint,3,opt,name=due,proto3" json:"due,omitempty"`
-	// Its Turn.ID: a stamp, or 16 bytes that follow from the turn that set it.
+	// Its Turn.ID: a stamp, or 16 bytes that follow from the turn that set it. With a schedule, each occurrence's
+	// follows from this and its time.
 	Id []byte `protobuf:"bytes,4,opt,name=id,proto3" json:"id,omitempty"`
-	// A Message of up to 64 bytes. A larger one is a record of its own, and this is absent.
+	// A Message of up to 64 bytes, or fewer beside a long name and schedule. A larger one is a record of its own, and
+	// this is absent.
 	Message *Message `protobuf:"bytes,5,opt,name=message,proto3" json:"message,omitempty"`
 	// How many turns have failed. If any has, there is a Stuck record too.
-	Attempts      uint32 `protobuf:"varint,6,opt,name=attempts,proto3" json:"attempts,omitempty"`
-	Parked        bool   `protobuf:"varint,7,opt,name=parked,proto3" json:"parked,omitempty"`
+	Attempts uint32 `protobuf:"varint,6,opt,name=attempts,proto3" json:"attempts,omitempty"`
+	Parked   bool   `protobuf:"varint,7,opt,name=parked,proto3" json:"parked,omitempty"`
+	// What was given to Repeat, with one space between its fields.
+	Schedule string `protobuf:"bytes,8,opt,name=schedule,proto3" json:"schedule,omitempty"`
+	// With a schedule, attempts and parked are of its latest occurrence that has failed. These are that one's time, and
+	// when it is next tried unless it is parked.
+	Failed        int64 `protobuf:"varint,9,opt,name=failed,proto3" json:"failed,omitempty"`
+	Retry         int64 `protobuf:"varint,10,opt,name=retry,proto3" json:"retry,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -293,6 +302,27 @@ func (x *Reminder) GetParked() bool {
 		return x.Parked
 	}
 	return false
+}
+
+func (x *Reminder) GetSchedule() string {
+	if x != nil {
+		return x.Schedule
+	}
+	return ""
+}
+
+func (x *Reminder) GetFailed() int64 {
+	if x != nil {
+		return x.Failed
+	}
+	return 0
+}
+
+func (x *Reminder) GetRetry() int64 {
+	if x != nil {
+		return x.Retry
+	}
+	return 0
 }
 
 // Message is a send in an inbox, or the body of a reminder.
@@ -771,7 +801,7 @@ const file_storev1_entity_proto_rawDesc = "" +
 	"\x05State\x12\x16\n" +
 	"\x06schema\x18\x01 \x01(\x03R\x06schema\x126\n" +
 	"\bencoding\x18\x02 \x01(\x0e2\x1a.vertigo.store.v1.EncodingR\bencoding\x12\x12\n" +
-	"\x04data\x18\x03 \x01(\fR\x04data\"\xc1\x01\n" +
+	"\x04data\x18\x03 \x01(\fR\x04data\"\x8b\x02\n" +
 	"\bReminder\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\fR\x04name\x12\x16\n" +
 	"\x06method\x18\x02 \x01(\tR\x06method\x12\x10\n" +
@@ -779,7 +809,11 @@ const file_storev1_entity_proto_rawDesc = "" +
 	"\x02id\x18\x04 \x01(\fR\x02id\x123\n" +
 	"\amessage\x18\x05 \x01(\v2\x19.vertigo.store.v1.MessageR\amessage\x12\x1a\n" +
 	"\battempts\x18\x06 \x01(\rR\battempts\x12\x16\n" +
-	"\x06parked\x18\a \x01(\bR\x06parked\"\x9b\x02\n" +
+	"\x06parked\x18\a \x01(\bR\x06parked\x12\x1a\n" +
+	"\bschedule\x18\b \x01(\tR\bschedule\x12\x16\n" +
+	"\x06failed\x18\t \x01(\x03R\x06failed\x12\x14\n" +
+	"\x05retry\x18\n" +
+	" \x01(\x03R\x05retry\"\x9b\x02\n" +
 	"\aMessage\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x16\n" +
 	"\x06method\x18\x02 \x01(\tR\x06method\x126\n" +

@@ -51,6 +51,16 @@ var golden = map[string]proto.Message{
 	"0801100718e807":             &storev1.LockFloor{Format: 1, Token: 7, NextSweep: 1000},
 }
 
+func TestAnEntityWithAScheduleIsPinned(t *testing.T) {
+	data, err := proto.Marshal(&storev1.Entity{Format: 2, Reminders: []*storev1.Reminder{
+		{Name: []byte("r"), Due: 1000, Attempts: 1, Schedule: "@daily", Failed: 900, Retry: 950},
+	}})
+	got := hex.EncodeToString(data)
+	if err != nil || got != "08021a160a017218e80730014206406461696c7948840750b607" {
+		t.Errorf("it is now %s (%v)", got, err)
+	}
+}
+
 func TestVersion1IsPinned(t *testing.T) {
 	for want, message := range golden {
 		data, err := proto.Marshal(message)

@@ -106,7 +106,7 @@ func (b *builder) writeEntity(old Entity) {
 	if b.Entity.State == nil && len(b.Entity.Reminders) == 0 {
 		b.remove(b.at.Entity())
 	} else {
-		b.put(b.at.Entity(), &storev1.Entity{Format: records.Format, State: b.Entity.State, Reminders: b.Entity.Reminders})
+		b.put(b.at.Entity(), &storev1.Entity{Format: records.EntityFormat(b.Entity.Reminders), State: b.Entity.State, Reminders: b.Entity.Reminders})
 	}
 	before, after := records.FirstDue(old.Reminders), records.FirstDue(b.Entity.Reminders)
 	if before == after {

@@ -3,9 +3,11 @@ package change_test
 import (
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 	"pgregory.net/rapid"
@@ -57,7 +59,7 @@ func (w *world) apply(x change.Effects) string {
 }
 
 func recordOf(e change.Entity) *storev1.Entity {
-	return &storev1.Entity{Format: records.Format, State: e.State, Reminders: e.Reminders}
+	return &storev1.Entity{Format: records.EntityFormat(e.Reminders), State: e.State, Reminders: e.Reminders}
 }
 
 // check fails unless the records agree with the entity, and with each other.
@@ -72,7 +74,7 @@ func (w *world) check() {
 	}
 	for _, r := range w.entity.Reminders {
 		want[ada.Body(string(r.GetId()))] = r.GetMessage() == nil
-		want[ada.Stuck(r.GetParked(), string(r.GetId()))] = r.GetAttempts() > 0
+		want[ada.Stuck(r.GetParked(), records.FailedID(r))] = r.GetAttempts() > 0
 	}
 	stuck := map[bool]int32{}
 	for key := range w.stored {
@@ -126,6 +128,33 @@ func TestASendIsInOnePlaceUntilItIsDeliveredOrDropped(t *testing.T) {
 	}
 }
 
+func isDue(r *storev1.Reminder) bool { return records.NextTry(r).Due != records.Never }
+
+func following(r *storev1.Reminder) int64 {
+	if records.NextTry(r).IsNew {
+		return r.GetDue() + 1
+	}
+	return 0
+}
+
+func TestTheLargestEntityFitsItsRecord(t *testing.T) {
+	farOff := time.Date(4000, 1, 1, 0, 0, 0, 0, time.UTC).UnixMicro()
+	for schedule := 1; 200+schedule <= change.MaxNameAndSchedule; schedule++ {
+		for body := range 70 {
+			r := &storev1.Reminder{
+				Name: make([]byte, 200), Method: strings.Repeat("m", 100), Id: []byte(stamp(0)), Schedule: strings.Repeat("s", schedule),
+				Due: farOff, Failed: farOff, Retry: farOff, Attempts: math.MaxUint32, Parked: true,
+			}
+			change.NewReminder(r, &storev1.Message{Body: make([]byte, body)})
+			const largestState = 512<<10 + 32
+			size := largestState + 1000*proto.Size(&storev1.Entity{Reminders: []*storev1.Reminder{r}})
+			if size > storage.MaxValue {
+				t.Fatalf("schedules of %d bytes and bodies of %d make a record of %d", schedule, body, size)
+			}
+		}
+	}
+}
+
 func TestTheRecordsOfRemindersAlwaysAgreeWithTheirEntity(t *testing.T) {
 	testutil.SeedProperties()
 	rapid.Check(t, func(t *rapid.T) {
@@ -150,6 +179,7 @@ func TestTheRecordsOfRemindersAlwaysAgreeWithTheirEntity(t *testing.T) {
 						x.Reminders.Forget(names.Draw(t, "name"))
 					default:
 						r := &storev1.Reminder{Name: []byte(names.Draw(t, "name")), Id: []byte(stamp(made)), Due: times.Draw(t, "due")}
+						r.Schedule = rapid.SampledFrom([]string{"", "@daily", "@hourly"}).Draw(t, "schedule")
 						x.Reminders.Set(change.NewReminder(r, &storev1.Message{Body: make([]byte, 20*step)}))
 					}
 				}
@@ -157,15 +187,28 @@ func TestTheRecordsOfRemindersAlwaysAgreeWithTheirEntity(t *testing.T) {
 				testutil.Equal(t, w.entity.State == nil, x.Deleted)
 			},
 			"fail": func(t *rapid.T) {
-				r := pick(func(r *storev1.Reminder) bool { return !r.GetParked() })
-				stuck := &storev1.Stuck{Attempts: r.GetAttempts() + 1}
-				w.apply(change.Effects{Failed: &change.Failure{
-					Item: string(r.GetId()), Parked: rapid.Bool().Draw(t, "parked"), Stuck: stuck, RetryAt: times.Draw(t, "due"),
-				}})
+				r := pick(isDue)
+				f := &change.Failure{Item: records.FailedID(r), Parked: rapid.Bool().Draw(t, "parked"), RetryAt: times.Draw(t, "due"), Next: following(r)}
+				f.Stuck = &storev1.Stuck{Attempts: r.GetAttempts() + 1, Reminder: r.GetName()}
+				if f.Next != 0 {
+					f.Item, f.Stuck.Attempts = records.OccurrenceID(r, r.GetDue()), 1
+				}
+				w.apply(change.Effects{Failed: f})
+			},
+			"succeed": func(t *rapid.T) {
+				r, edit := pick(isDue), change.EditReminders(w.entity)
+				edit.Take(string(r.GetName()), following(r))
+				testutil.Equal(t, edit.Has(string(r.GetName())), records.Repeats(r))
+				if rapid.Bool().Draw(t, "again") {
+					made++
+					again := &storev1.Reminder{Name: r.GetName(), Id: []byte(stamp(made)), Schedule: r.GetSchedule()}
+					edit.Set(change.NewReminder(again, &storev1.Message{Body: make([]byte, 40*rapid.IntRange(1, 2).Draw(t, "size"))}))
+				}
+				w.apply(change.Effects{Reminders: edit})
 			},
 			"resolve": func(t *rapid.T) {
 				r := pick(func(r *storev1.Reminder) bool { return r.GetAttempts() > 0 })
-				resolved := &change.Resolution{Item: string(r.GetId()), Drop: rapid.Bool().Draw(t, "drop"), Parked: r.GetParked(), Stuck: &storev1.Stuck{}}
+				resolved := &change.Resolution{Item: records.FailedID(r), Drop: rapid.Bool().Draw(t, "drop"), Parked: r.GetParked(), Stuck: &storev1.Stuck{}}
 				w.apply(change.Effects{Resolved: resolved})
 				after := w.entity.Reminder(resolved.Item)
 				testutil.Are(t, []bool{after == nil, after.GetParked()}, resolved.Drop, false)

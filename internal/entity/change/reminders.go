@@ -1,6 +1,7 @@
 package change
 
 import (
+	"bytes"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
@@ -10,19 +11,26 @@ import (
 	"github.com/vertigo/vertigo/proto/storev1"
 )
 
-// maxInline is the largest message that is kept in its entity's record, so that the record stays under storage.MaxValue.
-const maxInline = 64
+// These keep an entity's record under storage.MaxValue, with the largest state and the most reminders.
+const (
+	// maxInline is the largest message that is kept in the record.
+	maxInline = 64
+	// MaxNameAndSchedule is how many bytes a reminder has for those two. Its message is kept only in what they leave.
+	MaxNameAndSchedule = 290
+)
 
 // Reminder is one that is about to be set.
 type Reminder struct {
 	record *storev1.Reminder
-	apart  []byte // its message, if that is a record of its own
+	apart  []byte // its message, if that is to be written as a record of its own
 }
 
 // NewReminder takes over both its arguments.
 func NewReminder(record *storev1.Reminder, message *storev1.Message) Reminder {
 	message.Method = "" // the record has it
-	if proto.Size(message) > maxInline {
+	const framing = 2
+	left := MaxNameAndSchedule - len(record.GetName()) - len(record.GetSchedule()) - framing
+	if proto.Size(message) > min(maxInline, left) {
 		return Reminder{record, records.Encode(message)}
 	}
 	record.Message = message
@@ -47,8 +55,55 @@ func EditReminders(of Entity) *Reminders {
 // Len returns how many there are now.
 func (e *Reminders) Len() int { return len(e.all) }
 
-// Set replaces the reminder of the same name, if there is one.
+// Has reports whether there is one of that name.
+func (e *Reminders) Has(name string) bool { return indexOf(e.all, name) >= 0 }
+
+// named returns nil if there is none.
+func (e *Reminders) named(name string) *storev1.Reminder {
+	at := indexOf(e.all, name)
+	if at < 0 {
+		return nil
+	}
+	return e.all[at]
+}
+
+func indexOf(reminders []*storev1.Reminder, name string) int {
+	return slices.IndexFunc(reminders, func(r *storev1.Reminder) bool { return string(r.GetName()) == name })
+}
+
+// Set replaces the reminder of the same name, if there is one. If that has the same schedule and method, only its
+// message is replaced.
 func (e *Reminders) Set(r Reminder) {
+	old := e.named(string(r.record.GetName()))
+	if records.Repeats(old) && old.GetSchedule() == r.record.GetSchedule() && old.GetMethod() == r.record.GetMethod() {
+		message := r.record.GetMessage()
+		if message != nil && proto.Equal(message, old.GetMessage()) {
+			return
+		}
+		r.record = proto.CloneOf(old)
+		r.record.Message = message
+	}
+	e.put(r)
+}
+
+// Take removes what is about to have its turn: the reminder of that name or, if it has a schedule, one occurrence. next
+// is the time of the following one, or zero if the turn is of the one that had failed. It precedes any Set.
+func (e *Reminders) Take(name string, next int64) {
+	r := e.named(name)
+	if !records.Repeats(r) {
+		e.Forget(name)
+		return
+	}
+	r = proto.CloneOf(r)
+	if next != 0 {
+		r.Due = next
+	} else {
+		r.Attempts, r.Parked, r.Failed, r.Retry = 0, false, 0, 0
+	}
+	e.put(Reminder{record: r})
+}
+
+func (e *Reminders) put(r Reminder) {
 	e.Forget(string(r.record.GetName()))
 	e.all = append(e.all, r.record)
 	e.added[r.record] = r.apart
@@ -56,7 +111,7 @@ func (e *Reminders) Set(r Reminder) {
 
 // Forget removes the reminder of that name, if there is one.
 func (e *Reminders) Forget(name string) {
-	at := slices.IndexFunc(e.all, func(r *storev1.Reminder) bool { return string(r.GetName()) == name })
+	at := indexOf(e.all, name)
 	if at >= 0 {
 		e.removeAt(at)
 	}
@@ -84,11 +139,13 @@ func (b *builder) editReminders(e *Reminders) {
 		return
 	}
 	for _, r := range e.removed {
-		if r.GetMessage() == nil {
+		heir := e.named(string(r.GetName())) // a schedule that goes on keeps its body and its failure
+		keepsBody := records.Repeats(heir) && heir.GetMessage() == nil && bytes.Equal(heir.GetId(), r.GetId())
+		if r.GetMessage() == nil && !keepsBody {
 			b.remove(b.at.Body(string(r.GetId())))
 		}
-		if r.GetAttempts() > 0 {
-			b.removeStuck(r.GetParked(), string(r.GetId()))
+		if r.GetAttempts() > 0 && heir.GetAttempts() == 0 {
+			b.removeStuck(r.GetParked(), records.FailedID(r))
 		}
 	}
 	for _, r := range e.all {
@@ -99,20 +156,20 @@ func (b *builder) editReminders(e *Reminders) {
 	b.setReminders(e.all)
 }
 
-// Reminder returns the entity's reminder with that ID, or nil.
+// Reminder returns the entity's reminder whose failed turn has that ID, or nil.
 func (e Entity) Reminder(id string) *storev1.Reminder {
 	for _, r := range e.Reminders {
-		if string(r.GetId()) == id {
+		if r.GetAttempts() > 0 && records.FailedID(r) == id {
 			return r
 		}
 	}
 	return nil
 }
 
-// updateReminder replaces the reminder with that ID by a copy that update has changed.
-func (b *builder) updateReminder(id string, update func(*storev1.Reminder)) {
+// updateReminder replaces the reminder of that name by a copy that update has changed.
+func (b *builder) updateReminder(name []byte, update func(*storev1.Reminder)) {
 	reminders := slices.Clone(b.Entity.Reminders)
-	at := slices.Index(reminders, b.Entity.Reminder(id))
+	at := indexOf(reminders, string(name))
 	reminders[at] = proto.CloneOf(reminders[at])
 	update(reminders[at])
 	b.setReminders(reminders)

@@ -9,6 +9,7 @@ import (
 
 // A send or a reminder whose last turn failed has one Stuck record: failing, or parked. A send that is failing stays in
 // its inbox, and one that is parked moves into that record. A reminder stays in its entity's either way.
+// A schedule has at most one such record, that of its latest occurrence to fail.
 
 // Failure is the turn of a send or a reminder that has failed.
 type Failure struct {
@@ -20,6 +21,8 @@ type Failure struct {
 	// Message is the send. RetryAt is when the reminder is next due.
 	Message *storev1.Message
 	RetryAt int64
+	// Next is the time of a schedule's following occurrence, if this was the first try of one.
+	Next int64
 }
 
 // Resolution is a Retry or a Drop of a stuck send or reminder.
@@ -46,10 +49,13 @@ func (b *builder) recordFailure(f *Failure) {
 		b.removeStuck(false, f.Item)
 	}
 	if isReminder(f.Item) {
-		b.updateReminder(f.Item, func(r *storev1.Reminder) {
+		b.updateReminder(stuck.GetReminder(), func(r *storev1.Reminder) {
+			if f.Next != 0 {
+				b.failOccurrence(r, f.Next)
+			}
 			r.Attempts = stuck.GetAttempts()
 			r.Parked = f.Parked
-			r.Due = f.RetryAt
+			setRetry(r, f.RetryAt)
 		})
 		b.putStuck(f.Parked, f.Item, stuck)
 		return
@@ -65,12 +71,28 @@ func (b *builder) recordFailure(f *Failure) {
 	b.putStuck(f.Parked, f.Item, stuck)
 }
 
+// failOccurrence makes a schedule's next occurrence its failed one, in place of any that it had.
+func (b *builder) failOccurrence(r *storev1.Reminder, next int64) {
+	if r.GetAttempts() > 0 {
+		b.removeStuck(r.GetParked(), records.FailedID(r))
+	}
+	r.Failed, r.Due = r.GetDue(), next
+}
+
+func setRetry(r *storev1.Reminder, at int64) {
+	if records.Repeats(r) {
+		r.Retry = at
+	} else {
+		r.Due = at
+	}
+}
+
 func (b *builder) resolve(r *Resolution) {
 	switch {
 	case r == nil:
 	case r.Drop && isReminder(r.Item):
 		edit := EditReminders(b.Entity)
-		edit.Forget(string(b.Entity.Reminder(r.Item).GetName()))
+		edit.Take(string(b.Entity.Reminder(r.Item).GetName()), 0)
 		b.editReminders(edit)
 	case r.Drop:
 		b.dropSend(r)
@@ -101,8 +123,8 @@ func (b *builder) retry(r *Resolution) {
 	}
 	switch {
 	case isReminder(r.Item):
-		b.updateReminder(r.Item, func(reminder *storev1.Reminder) {
-			reminder.Due = r.RetryAt
+		b.updateReminder(b.Entity.Reminder(r.Item).GetName(), func(reminder *storev1.Reminder) {
+			setRetry(reminder, r.RetryAt)
 			reminder.Parked = false
 		})
 	case r.Parked:

@@ -56,11 +56,13 @@ func DueAt(at time.Time) int64 {
 	return at.Add(time.Microsecond - 1).UnixMicro()
 }
 
-// FirstReminder returns the one that is due first, of those that are not parked, or nil.
+// FirstReminder returns the one whose next try is due first, or nil if none has one.
 func FirstReminder(reminders []*storev1.Reminder) (first *storev1.Reminder) {
+	soonest := int64(Never)
 	for _, r := range reminders {
-		if !r.GetParked() && (first == nil || r.GetDue() < first.GetDue()) {
-			first = r
+		due := NextTry(r).Due
+		if due < soonest {
+			first, soonest = r, due
 		}
 	}
 	return first
@@ -69,7 +71,7 @@ func FirstReminder(reminders []*storev1.Reminder) (first *storev1.Reminder) {
 // FirstDue returns when FirstReminder is due, or Never.
 func FirstDue(reminders []*storev1.Reminder) int64 {
 	if first := FirstReminder(reminders); first != nil {
-		return first.GetDue()
+		return NextTry(first).Due
 	}
 	return Never
 }

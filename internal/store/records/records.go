@@ -55,6 +55,8 @@ func formatOf(record versioned) uint32 {
 	switch r := record.(type) {
 	case *storev1.Entry, *storev1.Mail:
 		return WorkflowFormat
+	case *storev1.Entity:
+		return EntityFormat(r.GetReminders())
 	case *storev1.Message:
 		if r.GetReplyTo() != nil {
 			return WorkflowFormat
