@@ -41,6 +41,7 @@ const (
 	opSend              // a send that is not stored, or not yet
 	opRetry             // of a stuck delivery
 	opDrop              // likewise
+	opRead              // of the committed state, which takes no turn
 	opDeliver           // a send from the inbox
 	opRemind            // whichever reminder is due
 	opWork              // a turn that the entity's resident has asked for
@@ -172,7 +173,7 @@ func (c *call) interruption(err error) error {
 
 // ask queues a request. If it returns an error, the request will not end in any other way.
 func (c *call) ask(ctx std.Context) error {
-	if c.parent != nil {
+	if c.parent != nil && c.op != opRead {
 		if c.parent.holds(c.to.kind, c.key) {
 			return ErrCycle
 		}
@@ -186,7 +187,9 @@ func (c *call) ask(ctx std.Context) error {
 	}
 	c.declareRequest(k)
 	c.shard, c.timeout.Queue = k.shardOf(c.key), c.from.Timeouts()
-	c.beginTrace(ctx, "request", trace.SpanKindClient)
+	if !c.isWatch() || len(c.body.data) == 0 { // a watcher's later calls mostly wait, and time out
+		c.beginTrace(ctx, "request", trace.SpanKindClient)
+	}
 	if c.async != nil {
 		c.from.BeginPending(pending.Call, &c.async.named, c)
 		if ctx != c.from.Public() && ctx.Done() != nil {

@@ -21,7 +21,9 @@ type commit struct {
 	turn            *turn
 	submitted       timer.Instant
 	size            int32
-	hasShapes       bool            // it stores those of its host
+	hasShapes       bool // it stores those of its host
+	changesState    bool
+	projected       *projected      // nil unless the shard has an index or a feed
 	receipt         *change.Receipt // that it adds, or nil
 	dueBefore, due  int64           // the entity's first reminder
 	failing, parked int32           // by how much their numbers change
@@ -60,6 +62,12 @@ func (t *turn) commit(state *durableState) {
 	if m.receipt != nil {
 		s.noteReceipt(m.receipt)
 	}
+	if m.changesState {
+		s.project(m, state)
+	}
+	for i := range m.Writes {
+		m.size += int32(len(m.Writes[i].Value))
+	}
 	e.busy = false
 	e.unsettled++
 	e.unsettledBytes += m.size
@@ -73,12 +81,13 @@ func (t *turn) newCommit(state *durableState) *commit {
 	x := t.storedEffects()
 	result := change.Apply(t.call.location(), state.record, &x)
 	m := &commit{
-		turn:      t,
-		receipt:   x.Handled,
-		dueBefore: records.FirstDue(state.record.Reminders),
-		due:       records.FirstDue(result.Entity.Reminders),
-		failing:   result.Failing,
-		parked:    result.Parked,
+		turn:         t,
+		receipt:      x.Handled,
+		dueBefore:    records.FirstDue(state.record.Reminders),
+		due:          records.FirstDue(result.Entity.Reminders),
+		failing:      result.Failing,
+		parked:       result.Parked,
+		changesState: result.Entity.State != state.record.State,
 	}
 	state.record = result.Entity
 	if x.Deleted {
@@ -94,9 +103,6 @@ func (t *turn) newCommit(state *durableState) *commit {
 	if len(m.Writes) > 0 && !t.host.shapes.IsStored() {
 		m.Writes = append(m.Writes, t.host.shapes.Write())
 		m.hasShapes = true
-	}
-	for i := range m.Writes {
-		m.size += int32(len(m.Writes[i].Value))
 	}
 	if t.span != nil {
 		m.Span = t.span.SpanContext()
@@ -152,6 +158,12 @@ func (m *commit) settle(err error) {
 
 	s.mu.Lock()
 	defer s.unlockAndAnswer()
+	if m.projected != nil {
+		s.settleProjected(m.projected, err)
+	}
+	if m.changesState {
+		s.noteChanged(c.key)
+	}
 	if err != nil {
 		e.commitErr = cmp.Or(e.commitErr, err)
 		t.err = err

@@ -21,6 +21,7 @@ type durableState struct {
 	err    error // why its record cannot be used
 	record change.Entity
 	state  *encodedState // that of record, upgraded and checked, or nil until a turn needs it
+	places places
 	// resolved says that a Retry or a Drop has had its turn, and may not have been committed.
 	resolved  bool
 	largeBody int32 // the size of a reminder's body for which there was no room, or zero
@@ -93,14 +94,19 @@ func (d *durableState) runHandler(t *turn, h *handler) (err error) {
 	if err != nil || h.view && t.host.kind.rt.TestScheduler == nil {
 		return err
 	}
-	if deleted, err := t.checkDelete(state); deleted {
+	deleted, err := t.checkDelete(state)
+	if !deleted {
+		t.next, err = of.encode(d.state, state)
+	}
+	switch {
+	case err != nil || t.next == nil && !deleted:
 		return err
-	}
-	t.next, err = of.encode(d.state, state)
-	if t.next != nil && h.view {
+	case h.view:
 		return t.changedInView()
+	case len(t.host.indexes) > 0:
+		return d.places.find(t.host, d.state, t.next)
 	}
-	return err
+	return nil
 }
 
 func (d *durableState) finish(t *turn) {

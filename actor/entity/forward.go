@@ -28,7 +28,11 @@ func (s *shard) callID(c *call) uint64 {
 var callTypes = []wirev1.EntityMessage_Type{
 	opRequest: wirev1.EntityMessage_TYPE_REQUEST, opSend: wirev1.EntityMessage_TYPE_SEND,
 	opRetry: wirev1.EntityMessage_TYPE_RETRY, opDrop: wirev1.EntityMessage_TYPE_DROP,
+	opRead: wirev1.EntityMessage_TYPE_REQUEST,
 }
+
+// readOnWire is the method of a read, which only a node of release 3dac072 looks at, and names as it refuses the call.
+const readOnWire = "Get or Watch, until its node is upgraded"
 
 func (id kindID) wireKey(key string) *wirev1.EntityKey {
 	return &wirev1.EntityKey{Kind: id.name, Volatile: id.volatile, Key: []byte(key)}
@@ -99,6 +103,9 @@ func (s *shard) forward(c *call, isNew bool) (done bool, err error) {
 		m.Sender = []byte(c.sender(client))
 		m.Clock = client.Clock()
 		m.Mail = s.kind.registry.post.lastNumber(r.owner.Node)
+	}
+	if c.op == opRead {
+		m.Read, m.Method = c.to.method, readOnWire
 	}
 	for kind, key := range c.parent.heldKeys {
 		m.Chain = append(m.Chain, kind.wireKey(key))
@@ -197,7 +204,7 @@ func (r *registry) receiveAnswer(node string, id uint64, p *packet.Packet, epoch
 	c := s.route.sent[id]
 	if c == nil || s.route.sentTo != node || p == nil && epoch != s.route.sentEpoch { // the last is about an earlier copy
 		s.unlockAndAnswer()
-		if p != nil && p.Failure == nil && p.Body.Encoding != "" {
+		if p != nil && p.Failure == nil && p.Body.Encoding != "" && encodings[p.Body.Encoding] != stateEncoding {
 			r.rt.DeadLetters.Add(core.DeadLetter{Address: s.kind.name, Body: bytes.Clone(p.Body.Data), Reply: true, Reason: eventbus.ErrTimeout})
 		}
 		return
@@ -223,7 +230,7 @@ func (r *registry) receiveAnswer(node string, id uint64, p *packet.Packet, epoch
 }
 
 // encodings are by their names on the wire.
-var encodings = map[string]codec.Encoding{"json": codec.JSON, "protobuf": codec.Protobuf}
+var encodings = map[string]codec.Encoding{"json": codec.JSON, "protobuf": codec.Protobuf, "state": stateEncoding}
 
 // eachRoute calls visit, under the mutex, with each shard whose calls go to a node, or to any if that is empty.
 func (r *registry) eachRoute(node string, visit func(*shard)) {

@@ -126,6 +126,9 @@ func (h *host) start(opts []Option) (err error) {
 		if err = h.declareShapes(); err != nil {
 			return err
 		}
+		if err = h.declareProjections(); err != nil {
+			return err
+		}
 	}
 	if _, twice := h.ctx.Values().LoadOrStore(hostKey(id), true); twice {
 		return errors.New("the instance hosts it already; give all its handlers to one call of Host")
@@ -148,6 +151,9 @@ func (h *host) start(opts []Option) (err error) {
 			h.ctx.Values().Delete(hostKey(id))
 			h.OnPhase(core.Cancel, nil)
 		}
+	}
+	if err == nil && len(h.feeds) > 0 {
+		h.ctx.Post(h.consumeFeeds)
 	}
 	return err
 }

@@ -31,7 +31,8 @@ type interceptor = func(ctx std.Context, call Call, next func() error) error
 //
 // An error from fn discards the turn, as the handler's would, and the handler's error stands even if fn returns none.
 // A call that repeats an [ID] passes through fn too, as a view whose next does nothing. So a check of who may call
-// also guards the remembered reply.
+// also guards the remembered reply. So does each state that [Kind.Get], [Kind.Watch] or [Index.List] gives, with the
+// method "Get", "Watch" or "List" and no headers; that is a task of the host, but no turn.
 func Intercept(fn func(ctx std.Context, call Call, next func() error) error) Option {
 	return func(s *settings) error {
 		if fn == nil {
@@ -52,18 +53,21 @@ const (
 
 // intercept runs handle inside the interceptors. If it returns nil, handle has returned nil.
 func (t *turn) intercept(ctx std.Context, interceptors []interceptor, handle func() error) error {
+	return t.call.intercept(ctx, interceptors, handle)
+}
+
+func (c *call) intercept(ctx std.Context, interceptors []interceptor, handle func() error) error {
 	if len(interceptors) == 0 {
 		return handle()
 	}
 	var state atomic.Uint32
 	var inner error // written before state is nextReturned
-	c := t.call
 	call := Call{Kind: c.to.kind.name, Method: c.to.method, Key: c.key, headers: c.headers}
 	err := interceptors[0](ctx, call, func() error {
 		if !state.CompareAndSwap(nextReady, nextRunning) {
 			return errNextMisused
 		}
-		inner = t.intercept(ctx, interceptors[1:], handle)
+		inner = c.intercept(ctx, interceptors[1:], handle)
 		state.Store(nextReturned)
 		return inner
 	})

@@ -41,14 +41,18 @@ type kind struct {
 
 	followUps followUps
 
+	feeds   feedList
+	builder chore
+
 	deliveries     delivery.Kind
 	members        atomic.Int64 // how many hosts share those
 	seeksReminders atomic.Bool  // the next search is to list them
 
-	placement   *placement.Keeper // nil unless its keys may be on other nodes
-	peers       *peers.Peers      // nil outside a cluster
-	remoteCalls executor.Latch    // the calls that its shards hold, or have sent to other nodes
-	remoteBytes atomic.Int64
+	placement     *placement.Keeper // nil unless its keys may be on other nodes
+	peers         *peers.Peers      // nil outside a cluster
+	remoteCalls   executor.Latch    // the calls that its shards hold, or have sent to other nodes
+	remoteBytes   atomic.Int64
+	remoteWatches atomic.Int64 // likewise, but nothing waits for those
 
 	mu    sync.Mutex // taken before any shard's
 	hosts []*host    // that have not ended, oldest first
@@ -60,6 +64,7 @@ func newKind(rt *core.Runtime, id kindID) *kind {
 	k.logging.First, k.logging.Interval = 10, time.Second
 	k.deliveries = delivery.Kind{Runtime: rt, Timers: k.timers, Warn: k.warn}
 	k.deliveries.Init()
+	k.initBuilder()
 	if isShared(rt, id) {
 		k.peers = peers.Of(rt)
 		k.placement = k.newPlacement()
@@ -85,7 +90,7 @@ func openKind(ctx std.Context, rt *core.Runtime, id kindID) (*kind, error) {
 	return r.add(k), nil
 }
 
-// load checks the number of shards, and counts the stuck deliveries.
+// load checks the number of shards, reads their ledgers, and counts the stuck deliveries.
 func (k *kind) load(ctx std.Context) error {
 	client, err := k.openStore(ctx)
 	if err != nil {
@@ -104,6 +109,13 @@ func (k *kind) load(ctx std.Context) error {
 		client.Submit(&storeclient.Change{Writes: []storage.Write{put}, Done: func(error) {}})
 	} else if _, err := records.DecodeOwners(record.Value); err != nil {
 		return err
+	}
+	ledgers, err := k.readLedgers(ctx)
+	if err != nil {
+		return err
+	}
+	for i, l := range ledgers {
+		k.shards[i].projections.ledger = l
 	}
 	return k.countStuck(ctx, func(uint16) bool { return true })
 }
@@ -222,6 +234,7 @@ func (k *kind) change(edit func()) {
 	}
 	if len(members) > 0 && !k.volatile && k.ownedShards() > 0 {
 		k.beginSearch()
+		k.beginBuild()
 	}
 }
 

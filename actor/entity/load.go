@@ -41,13 +41,17 @@ func (d *durableState) load(e *entity) (ready bool) {
 	if d.loaded {
 		return true
 	}
-	s := e.shard
-	d.chain.Lease = s.kind.client.Lease()
-	if s.route != nil { // its turns can commit only for as long as the shard is this node's
-		d.chain.Lease = s.route.lease
-	}
+	d.chain.Lease = e.shard.lease()
 	d.read(e, &e.host.loads)
 	return false
+}
+
+// lease returns one under which a commit succeeds only for as long as the shard is this node's.
+func (s *shard) lease() *storeclient.Lease {
+	if s.route != nil {
+		return s.route.lease
+	}
+	return s.kind.client.Lease()
 }
 
 func (d *durableState) read(e *entity, from *loads) {

@@ -31,6 +31,8 @@ type settings struct {
 	turnLimit time.Duration
 
 	interceptors []interceptor
+	indexes      []hostedIndex
+	feeds        []hostedFeed
 	residents    *residents // nil unless the kind is a workflow's
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/entity/ledger"
 	"github.com/vertigo/vertigo/internal/entity/placement"
 	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storeclient"
@@ -13,7 +14,10 @@ import (
 )
 
 // placedShards is a kind's shards as package placement sees them. shardstate.go takes each through a hand-over.
-type placedShards struct{ kind *kind }
+type placedShards struct {
+	kind     *kind
+	revision uint64 // the last that Follow was given
+}
 
 func (k *kind) newPlacement() *placement.Keeper {
 	return placement.New(placement.Config{
@@ -33,7 +37,9 @@ func (k *kind) announceOwners(node string, record []byte) {
 
 func (p *placedShards) Hosted() bool { return p.kind.isHosted() }
 
-func (p *placedShards) Waiting() bool { return p.kind.remoteCalls.Count() > 0 }
+func (p *placedShards) Waiting() bool {
+	return p.kind.remoteCalls.Count() > 0 || p.kind.remoteWatches.Load() > 0
+}
 
 func (p *placedShards) Follow(o *records.Owners, lease *storeclient.Lease) {
 	client, _ := storeclient.Of(p.kind.registry.ctx, p.kind.rt) // it is open, since there is a lease
@@ -41,6 +47,10 @@ func (p *placedShards) Follow(o *records.Owners, lease *storeclient.Lease) {
 	for i := range p.kind.shards {
 		p.kind.shards[i].follow(o.Shards[i], lease)
 	}
+	if o.Sealed && o.Revision != p.revision && !p.kind.volatile { // a node that has joined may have brought a feed
+		p.kind.feeds.doubt()
+	}
+	p.revision = o.Revision
 }
 
 func (p *placedShards) Drained(index uint16, epoch uint64) bool {
@@ -68,6 +78,7 @@ func (k *kind) serveArrivals(ctx std.Context) error {
 		return nil
 	}
 	k.registry.resumeSenders()
+	var ledgers [records.ShardCount]*ledger.Ledger
 	if !k.volatile {
 		// Their last owners' commits come before the record's, and later reads must see them.
 		doubts, _ := k.deliveries.Doubts()
@@ -80,12 +91,17 @@ func (k *kind) serveArrivals(ctx std.Context) error {
 		if err := k.countStuck(ctx, func(index uint16) bool { return epochs[index] != 0 }); err != nil {
 			return err
 		}
+		var err error
+		if ledgers, err = k.readLedgers(ctx); err != nil {
+			return err
+		}
 	}
 	for index, epoch := range epochs {
-		k.shards[index].serve(epoch)
+		k.shards[index].serve(epoch, ledgers[index])
 	}
 	if !k.volatile {
 		k.beginSearch()
+		k.beginBuild()
 	}
 	return nil
 }

@@ -34,7 +34,8 @@ type registry struct {
 	post   post
 	client atomic.Pointer[storeclient.Client] // of a store that is shared, once any shard has an owner
 
-	searcher searcher
+	builds   sync.Map  // from an indexName to what indexBuild knows
+	searcher chore     // for all the kinds
 	suspects room.Gate // for those that run; see suspect.go
 
 	mu     sync.Mutex                             // serialises writers
@@ -50,7 +51,7 @@ func newRegistry(rt *core.Runtime) *registry {
 	r := &registry{rt: rt}
 	r.timers.Init(rt)
 	r.inboxes.Init(rt)
-	r.searcher.registry = r
+	r.initSearcher()
 	r.suspects.Init(suspectsAtOnce, r.start)
 	r.byName.Store(new(map[string]kindsOfName))
 	r.ctx, r.cancel = std.WithCancel(std.Background())

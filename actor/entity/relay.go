@@ -2,6 +2,7 @@ package entity
 
 import (
 	"bytes"
+	"cmp"
 	std "context"
 	"errors"
 	"fmt"
@@ -60,9 +61,12 @@ func (r *registry) receive(node string, p *packet.Packet) {
 
 // relay makes another node's call one of this node's, whose outcome is sent back.
 func (r *registry) relay(node string, k *kind, op operation, m *wirev1.EntityMessage, headers packet.Headers) {
-	now := r.rt.Now()
+	now, to := r.rt.Now(), newTarget(kindIDOf(m.GetEntity()), m.GetMethod())
+	if m.GetRead() != "" {
+		op, to = opRead, readTarget(to.kind, m.GetRead())
+	}
 	c := &call{
-		op: op, relayed: true, to: newTarget(kindIDOf(m.GetEntity()), m.GetMethod()), key: string(m.GetEntity().GetKey()), id: string(m.GetOnce()),
+		op: op, relayed: true, to: to, key: string(m.GetEntity().GetKey()), id: string(m.GetOnce()),
 		body: storedValue(storev1.Encoding(m.GetEncoding()), m.GetBody()), headers: slices.Clone(headers), from: r.rt.Root(),
 		asked: now, timeout: reply.Timeout{Queue: &r.timers},
 		remote: &remote{node: node, id: m.GetId(), epoch: m.GetEpoch(), chain: m.GetChain(), sender: string(m.GetSender())},
@@ -78,6 +82,9 @@ func (r *registry) relay(node string, k *kind, op operation, m *wirev1.EntityMes
 	}
 	c.shard = k.shardOf(c.key)
 	err := checkKey(c.key)
+	if op == opRead {
+		err = cmp.Or(to.err, err)
+	}
 	if err == nil && !c.timeout.Set(&c.race, c) {
 		c.turnAway()
 		return

@@ -134,9 +134,12 @@ func (s *shard) tryRoute(c *call, isNew bool) (done bool, _ error) {
 // countRemote counts a call as held or sent, or no longer so.
 func (s *shard) countRemote(c *call, sign int) {
 	s.kind.remoteBytes.Add(int64(sign * len(c.body.data)))
-	if sign > 0 {
+	switch {
+	case c.isWatch():
+		s.kind.remoteWatches.Add(int64(sign))
+	case sign > 0:
 		s.kind.remoteCalls.Add(1)
-	} else {
+	default:
 		s.kind.remoteCalls.Done()
 	}
 }

@@ -4,7 +4,6 @@ import (
 	std "context"
 	"errors"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/vertigo/vertigo/internal/core"
@@ -12,7 +11,6 @@ import (
 	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storage"
 	"github.com/vertigo/vertigo/internal/store/storeclient"
-	"github.com/vertigo/vertigo/internal/timer"
 )
 
 // A runtime finds out here which shards have something stored, so that the empty ones read nothing.
@@ -20,16 +18,10 @@ import (
 // mailPoll is how often it looks for sends that it was not told of, if its store is shared.
 const mailPoll = 3 * time.Second
 
-// searcher runs one search at a time for all of a runtime's kinds. Whoever wants one and finds none running starts a
-// goroutine, which ends only when it finds none wanted, both under mu. The mutex is taken after any other.
-type searcher struct {
-	registry *registry
-	// The goroutine owns these two.
-	failures int
-	retry    timer.Entry
-
-	mu              sync.Mutex
-	running, wanted bool
+func (r *registry) initSearcher() {
+	r.searcher.registry = r
+	r.searcher.do = func(ctx std.Context) (time.Duration, error) { return 0, search(ctx, r.durableKinds()) }
+	r.searcher.warn = func(err error) { r.rt.Logger.Warn("the stored sends and reminders could not be listed", "error", err) }
 }
 
 // doubtMail notes that the store may have sends of which this node was not told.
@@ -50,46 +42,6 @@ func (r *registry) resumeSenders() {
 func (k *kind) beginSearch() {
 	k.seeksReminders.Store(true)
 	k.registry.searcher.begin()
-}
-
-func (s *searcher) begin() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.wanted = true
-	if !s.running {
-		s.running = true
-		s.registry.rt.Go(role, s.run)
-	}
-}
-
-func (s *searcher) run() {
-	r := s.registry
-	for s.take() {
-		kinds := r.durableKinds()
-		err := search(r.ctx, kinds)
-		if err == nil || r.rt.Closing() {
-			s.failures = 0
-			continue
-		}
-		s.failures++
-		kinds[0].warn("the stored sends and reminders could not be listed", "error", err)
-		r.timers.Clear(&s.retry)
-		r.timers.Set(&s.retry, r.rt.Now().Add(delivery.AfterStoreFailure.Pause(s.failures)), s)
-	}
-}
-
-func (s *searcher) OnTimer(closed error) {
-	if closed == nil {
-		s.begin()
-	}
-}
-
-func (s *searcher) take() (wanted bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.running = s.wanted && !s.registry.rt.Closing()
-	s.wanted = false
-	return s.running
 }
 
 // durableKinds returns those that this node hosts.
@@ -128,7 +80,8 @@ func (k *kind) resolveDoubts(ctx std.Context, doubts uint64) error {
 	return err
 }
 
-// pollMail runs until the runtime closes. It finds a send whose hand-over was the last, and was lost.
+// pollMail runs until the runtime closes. It finds a send whose hand-over was the last, and was lost, and also the feeds
+// that other nodes have registered or dropped.
 func (r *registry) pollMail(client *storeclient.Client) {
 	for core.Sleep(r.ctx, mailPoll) == nil {
 		kinds := r.durableKinds()
@@ -141,10 +94,25 @@ func (r *registry) pollMail(client *storeclient.Client) {
 				err = errors.Join(err, k.searchIn(r.ctx, storage.Inboxes, (*delivery.Queue).Search))
 			}
 		}
+		err = errors.Join(err, doubtFeeds(r.ctx, client, kinds))
 		if err != nil && !r.rt.Closing() {
-			kinds[0].warn("the stored sends could not be listed", "error", err)
+			kinds[0].warn("the stored sends or feeds could not be listed", "error", err)
 		}
 	}
+}
+
+// doubtFeeds has those kinds read their lists of feeds that have, or have had, any index or feed.
+func doubtFeeds(ctx std.Context, client *storeclient.Client, kinds []*kind) error {
+	if !client.Seals() {
+		return nil
+	}
+	names, err := client.Names(ctx, storage.Ledgers)
+	for _, k := range kinds {
+		if slices.Contains(names, k.name) {
+			k.feeds.doubt()
+		}
+	}
+	return err
 }
 
 func (k *kind) searchReminders(ctx std.Context) error {

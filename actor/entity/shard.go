@@ -37,7 +37,9 @@ type shard struct {
 	entities   map[string]*entity
 	peak       int // the most that entities has held
 
-	watchers watchers
+	watchers    watchers
+	readings    readings
+	projections projections
 
 	looks    map[receiptName]*look
 	receipts map[receiptName]*storev1.Receipt // that wait for their commit
@@ -96,9 +98,12 @@ func (s *shard) submit(c *call) error {
 // and not one that routes it after a hold.
 func (s *shard) enqueue(c *call, isNew bool) error {
 	h, e := s.host, s.entities[c.key]
+	needsTask := c.op != opRead || len(h.interceptors) > 0
 	switch {
-	case isNew && c.op != opSend && c.async == nil && h.port.WaitsForCaller():
+	case isNew && needsTask && c.op != opSend && c.async == nil && h.port.WaitsForCaller():
 		return fmt.Errorf("%w: the entity's host is the requester's own instance, which is Serial", ErrCycle)
+	case c.op == opRead:
+		return s.acceptRead(c)
 	case e != nil && e.calls >= maxKeyCalls:
 		return fmt.Errorf("%w: the key has %d calls queued", eventbus.ErrFull, maxKeyCalls)
 	}

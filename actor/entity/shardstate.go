@@ -3,6 +3,7 @@ package entity
 import (
 	"fmt"
 
+	"github.com/vertigo/vertigo/internal/entity/ledger"
 	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storeclient"
 )
@@ -72,14 +73,15 @@ func (s *shard) follow(o records.Ownership, lease *storeclient.Lease) {
 	}
 }
 
-// serve takes the mutex, and opens a shard that has arrived in that epoch.
-func (s *shard) serve(epoch uint64) {
+// serve takes the mutex, and opens a shard that has arrived in that epoch. A volatile kind's has no ledger.
+func (s *shard) serve(epoch uint64, l *ledger.Ledger) {
 	s.mu.Lock()
 	defer s.unlockAndAnswer()
 	if s.state() != arriving || s.route.epoch != epoch {
 		return
 	}
 	s.setState(owned)
+	s.setLedger(l)
 	if s.host == nil || s.unserved || s.route.promised {
 		s.beginDrain()
 	}
@@ -103,6 +105,7 @@ func (s *shard) abandon() {
 		s.advance(e)
 	}
 	s.deliveries.Reset()
+	s.setLedger(nil)
 	s.failing.Store(0)
 	s.parked.Store(0)
 }

@@ -22,6 +22,11 @@ type stateType interface {
 	isZero(state any) bool
 	// adopt upgrades and checks a stored state, which is nil if there is none.
 	adopt(record *storev1.State) (*encodedState, error)
+	// load is adopt and decode in one, for a state that no turn is to change.
+	load(record *storev1.State) (any, error)
+	// upgrades reports whether adopt and load would call the Schema's function.
+	upgrades(record *storev1.State) bool
+	encoding() codec.Encoding
 	// decode returns a state for one turn to keep.
 	decode(from *encodedState) (any, error)
 	// encode returns what a turn has made of last, or nil if that is no change.
@@ -102,6 +107,29 @@ func (s *stateOf[S]) adopt(record *storev1.State) (*encodedState, error) {
 	return adopted, nil
 }
 
+func (s *stateOf[S]) load(record *storev1.State) (any, error) {
+	if record.GetSchema() != s.version {
+		adopted, err := s.adopt(record)
+		if err != nil {
+			return nil, err
+		}
+		return s.decode(adopted)
+	}
+	state := new(S)
+	if _, err := s.decodeStored(record, state); err != nil {
+		return nil, misfit(ErrSchema, "state", err)
+	}
+	return state, nil
+}
+
+func (s *stateOf[S]) upgrades(record *storev1.State) bool { return record.GetSchema() < s.version }
+
+func (s *stateOf[S]) encoding() codec.Encoding { return s.codec.Encoding }
+
+func (s *stateOf[S]) decodeStored(record *storev1.State, into *S) (*codec.Stored, error) {
+	return s.codec.DecodeStored(codec.Encoding(record.GetEncoding()), record.GetData(), into, s.past.ofState(s.version))
+}
+
 func (s *stateOf[S]) upgraded(record *storev1.State) ([]byte, error) {
 	state, err := s.upgrade(int(record.GetSchema()), bytes.Clone(record.GetData()))
 	if err != nil {
@@ -113,7 +141,7 @@ func (s *stateOf[S]) upgraded(record *storev1.State) ([]byte, error) {
 // read fills in a state from its record.
 func (s *stateOf[S]) read(e *encodedState) (err error) {
 	state := new(S)
-	e.added, err = s.codec.DecodeStored(codec.Encoding(e.record.GetEncoding()), e.record.GetData(), state, s.past.ofState(s.version))
+	e.added, err = s.decodeStored(e.record, state)
 	if err != nil {
 		return err
 	}

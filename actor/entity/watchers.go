@@ -2,17 +2,18 @@ package entity
 
 import (
 	"fmt"
+	"iter"
 
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/reply"
 )
 
-// maxWatchers is how many requests a shard keeps for a later turn.
+// maxWatchers is how many requests a shard keeps for a later turn's notice.
 const maxWatchers = 16_384
 
-// watchers are the requests that have had their turn, and whose reply waits for a later one's notice. They keep no
-// entity in memory, and hold up no stop. The shard's mutex guards them.
+// watchers are the calls that wait for a later turn: a workflow's requests, which have had their own and wait for its
+// notice, or the reads of Watch. They keep no entity in memory, and hold up no stop. The shard's mutex guards them.
 //
 // A watcher is listed before its key's next turn begins, and so before any later notice is given. Where one could be
 // missed, because the key may move or a commit's outcome is unknown, they get their own turns' replies, and ask again.
@@ -39,6 +40,13 @@ func (s *shard) followWatchers(c *call) (kept bool) {
 		t.err = fmt.Errorf("%w: %d requests wait for the shard's entities", eventbus.ErrFull, maxWatchers)
 		return false
 	}
+	s.addWatcher(c)
+	c.host.uncount(c)
+	c.entity, t.entity = nil, nil
+	return true
+}
+
+func (s *shard) addWatcher(c *call) {
 	w := &s.watchers
 	if w.byKey == nil {
 		w.byKey = map[string]*container.List[*call]{}
@@ -48,10 +56,16 @@ func (s *shard) followWatchers(c *call) (kept bool) {
 	}
 	w.byKey[c.key].Push(&c.link, c)
 	w.count++
-	c.host.uncount(c)
 	c.watching = true
-	c.entity, t.entity = nil, nil
-	return true
+}
+
+// watchersOf yields a key's, of which the caller may remove each.
+func (s *shard) watchersOf(key string) iter.Seq[*call] {
+	list := s.watchers.byKey[key]
+	if list == nil {
+		return func(func(*call) bool) {}
+	}
+	return list.All()
 }
 
 func (s *shard) removeWatcher(c *call) {
@@ -69,11 +83,7 @@ func (s *shard) removeWatcher(c *call) {
 
 // answerWatchers gives a key's the notice, or with nil the replies of their own turns.
 func (s *shard) answerWatchers(key string, notice *value) {
-	list := s.watchers.byKey[key]
-	if list == nil {
-		return
-	}
-	for c := range list.All() {
+	for c := range s.watchersOf(key) {
 		s.removeWatcher(c)
 		if notice != nil {
 			c.turn.reply = *notice
@@ -83,6 +93,7 @@ func (s *shard) answerWatchers(key string, notice *value) {
 }
 
 func (s *shard) answerAllWatchers() {
+	s.forgetDigests()
 	for key := range s.watchers.byKey {
 		s.answerWatchers(key, nil)
 	}

@@ -131,7 +131,10 @@ type EntityMessage struct {
 	Clock  uint64 `protobuf:"varint,13,opt,name=clock,proto3" json:"clock,omitempty"`
 	// The number of this TYPE_MAIL, or for a call that of the last one, among those to the receiver. After a gap the
 	// receiver looks in the store. Zero is for a sender that numbers none, and whose TYPE_MAIL has no body.
-	Mail          uint64 `protobuf:"varint,14,opt,name=mail,proto3" json:"mail,omitempty"`
+	Mail uint64 `protobuf:"varint,14,opt,name=mail,proto3" json:"mail,omitempty"`
+	// Makes a TYPE_REQUEST a read of the committed state, and is "Get", "Watch" or "List". Its body is the digest of the
+	// state that a watcher has, if any. Its method is only for the error of a node that lacks this field.
+	Read          string `protobuf:"bytes,15,opt,name=read,proto3" json:"read,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -264,6 +267,76 @@ func (x *EntityMessage) GetMail() uint64 {
 	return 0
 }
 
+func (x *EntityMessage) GetRead() string {
+	if x != nil {
+		return x.Read
+	}
+	return ""
+}
+
+// StateReply answers a read, in the encoding "state". A watcher that gets no body asks again.
+type StateReply struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty unless a watcher has asked.
+	Digest []byte `protobuf:"bytes,1,opt,name=digest,proto3" json:"digest,omitempty"`
+	// Zero if the entity has no state.
+	Encoding      int32  `protobuf:"varint,2,opt,name=encoding,proto3" json:"encoding,omitempty"`
+	Data          []byte `protobuf:"bytes,3,opt,name=data,proto3" json:"data,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StateReply) Reset() {
+	*x = StateReply{}
+	mi := &file_wirev1_entity_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StateReply) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StateReply) ProtoMessage() {}
+
+func (x *StateReply) ProtoReflect() protoreflect.Message {
+	mi := &file_wirev1_entity_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StateReply.ProtoReflect.Descriptor instead.
+func (*StateReply) Descriptor() ([]byte, []int) {
+	return file_wirev1_entity_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *StateReply) GetDigest() []byte {
+	if x != nil {
+		return x.Digest
+	}
+	return nil
+}
+
+func (x *StateReply) GetEncoding() int32 {
+	if x != nil {
+		return x.Encoding
+	}
+	return 0
+}
+
+func (x *StateReply) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
 // EntityKey names an entity or, with no key, its kind.
 type EntityKey struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -276,7 +349,7 @@ type EntityKey struct {
 
 func (x *EntityKey) Reset() {
 	*x = EntityKey{}
-	mi := &file_wirev1_entity_proto_msgTypes[1]
+	mi := &file_wirev1_entity_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -288,7 +361,7 @@ func (x *EntityKey) String() string {
 func (*EntityKey) ProtoMessage() {}
 
 func (x *EntityKey) ProtoReflect() protoreflect.Message {
-	mi := &file_wirev1_entity_proto_msgTypes[1]
+	mi := &file_wirev1_entity_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -301,7 +374,7 @@ func (x *EntityKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EntityKey.ProtoReflect.Descriptor instead.
 func (*EntityKey) Descriptor() ([]byte, []int) {
-	return file_wirev1_entity_proto_rawDescGZIP(), []int{1}
+	return file_wirev1_entity_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *EntityKey) GetKind() string {
@@ -329,7 +402,7 @@ var File_wirev1_entity_proto protoreflect.FileDescriptor
 
 const file_wirev1_entity_proto_rawDesc = "" +
 	"\n" +
-	"\x13wirev1/entity.proto\x12\x0fvertigo.wire.v1\"\xf6\x04\n" +
+	"\x13wirev1/entity.proto\x12\x0fvertigo.wire.v1\"\x8a\x05\n" +
 	"\rEntityMessage\x127\n" +
 	"\x04type\x18\x01 \x01(\x0e2#.vertigo.wire.v1.EntityMessage.TypeR\x04type\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\x04R\x02id\x122\n" +
@@ -345,7 +418,8 @@ const file_wirev1_entity_proto_rawDesc = "" +
 	"\x05chain\x18\v \x03(\v2\x1a.vertigo.wire.v1.EntityKeyR\x05chain\x12\x16\n" +
 	"\x06sender\x18\f \x01(\fR\x06sender\x12\x14\n" +
 	"\x05clock\x18\r \x01(\x04R\x05clock\x12\x12\n" +
-	"\x04mail\x18\x0e \x01(\x04R\x04mail\"\xc6\x01\n" +
+	"\x04mail\x18\x0e \x01(\x04R\x04mail\x12\x12\n" +
+	"\x04read\x18\x0f \x01(\tR\x04read\"\xc6\x01\n" +
 	"\x04Type\x12\x14\n" +
 	"\x10TYPE_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fTYPE_REQUEST\x10\x01\x12\r\n" +
@@ -360,7 +434,12 @@ const file_wirev1_entity_proto_rawDesc = "" +
 	"\x0eTYPE_PLACEMENT\x10\b\x12\x10\n" +
 	"\fTYPE_CLOSING\x10\t\x12\x12\n" +
 	"\x0eTYPE_LOCK_FREE\x10\n" +
-	"\"M\n" +
+	"\"T\n" +
+	"\n" +
+	"StateReply\x12\x16\n" +
+	"\x06digest\x18\x01 \x01(\fR\x06digest\x12\x1a\n" +
+	"\bencoding\x18\x02 \x01(\x05R\bencoding\x12\x12\n" +
+	"\x04data\x18\x03 \x01(\fR\x04data\"M\n" +
 	"\tEntityKey\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x1a\n" +
 	"\bvolatile\x18\x02 \x01(\bR\bvolatile\x12\x10\n" +
@@ -379,16 +458,17 @@ func file_wirev1_entity_proto_rawDescGZIP() []byte {
 }
 
 var file_wirev1_entity_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_wirev1_entity_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_wirev1_entity_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
 var file_wirev1_entity_proto_goTypes = []any{
 	(EntityMessage_Type)(0), // 0: vertigo.wire.v1.EntityMessage.Type
 	(*EntityMessage)(nil),   // 1: vertigo.wire.v1.EntityMessage
-	(*EntityKey)(nil),       // 2: vertigo.wire.v1.EntityKey
+	(*StateReply)(nil),      // 2: vertigo.wire.v1.StateReply
+	(*EntityKey)(nil),       // 3: vertigo.wire.v1.EntityKey
 }
 var file_wirev1_entity_proto_depIdxs = []int32{
 	0, // 0: vertigo.wire.v1.EntityMessage.type:type_name -> vertigo.wire.v1.EntityMessage.Type
-	2, // 1: vertigo.wire.v1.EntityMessage.entity:type_name -> vertigo.wire.v1.EntityKey
-	2, // 2: vertigo.wire.v1.EntityMessage.chain:type_name -> vertigo.wire.v1.EntityKey
+	3, // 1: vertigo.wire.v1.EntityMessage.entity:type_name -> vertigo.wire.v1.EntityKey
+	3, // 2: vertigo.wire.v1.EntityMessage.chain:type_name -> vertigo.wire.v1.EntityKey
 	3, // [3:3] is the sub-list for method output_type
 	3, // [3:3] is the sub-list for method input_type
 	3, // [3:3] is the sub-list for extension type_name
@@ -407,7 +487,7 @@ func file_wirev1_entity_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_wirev1_entity_proto_rawDesc), len(file_wirev1_entity_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   2,
+			NumMessages:   3,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -15,12 +15,18 @@ import (
 type clock struct{ latest atomic.Uint64 }
 
 func (c *clock) stamp(l *Lease) string {
+	stamp := binary.BigEndian.AppendUint64(make([]byte, 0, records.StampSize), c.Tick())
+	return string(stamp) + l.ID[:records.StampSize-len(stamp)]
+}
+
+// Tick returns the time of a new stamp, which is later than that of any so far.
+func (c *clock) Tick() uint64 {
 	now := uint64(max(time.Now().UnixNano(), 0))
 	for {
 		last := c.latest.Load()
-		if next := max(last+1, now); c.latest.CompareAndSwap(last, next) {
-			stamp := binary.BigEndian.AppendUint64(make([]byte, 0, records.StampSize), next)
-			return string(stamp) + l.ID[:records.StampSize-len(stamp)]
+		next := max(last+1, now)
+		if c.latest.CompareAndSwap(last, next) {
+			return next
 		}
 	}
 }

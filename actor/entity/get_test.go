@@ -1,0 +1,325 @@
+package entity_test
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"runtime"
+	"strconv"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/vertigo/vertigo"
+	"github.com/vertigo/vertigo/actor"
+	"github.com/vertigo/vertigo/actor/entity"
+	"github.com/vertigo/vertigo/deploy"
+	"github.com/vertigo/vertigo/eventbus"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
+)
+
+func (j journal) String() string { return strings.Join(j.Lines, " ") }
+
+// deleter is a script that deletes the entity.
+func deleter(turn *journalTurn, _ string) error {
+	turn.Delete()
+	return nil
+}
+
+// get returns a state's lines, or "none".
+func (f *fixture) get(key string) string {
+	f.t.Helper()
+	state, found, err := f.kind.Get(f.Ctx, key)
+	testutil.OK(f.t, err)
+	if !found {
+		return "none"
+	}
+	return state.String()
+}
+
+func (f *fixture) getError(key string) error {
+	_, _, err := f.kind.Get(f.Ctx, key)
+	return err
+}
+
+func (f *fixture) put(key string, lines ...string) {
+	f.t.Helper()
+	for _, line := range lines {
+		testutil.OK(f.t, testutil.Err(f.add.Request(f.Ctx, key, line)))
+	}
+}
+
+// watcher is a goroutine's loop over Watch.
+type watcher struct {
+	states testutil.List[string]
+	errors testutil.List[error]
+	stop   func()
+}
+
+func watchJournal(t *testing.T, ctx context.Context, key string) *watcher {
+	ctx, cancel := context.WithCancel(ctx)
+	ended := make(chan struct{})
+	w := &watcher{stop: func() {
+		cancel()
+		<-ended
+	}}
+	go func() {
+		defer close(ended)
+		for state, err := range durableJournals.kind.Watch(ctx, key) {
+			if err != nil {
+				w.errors.Add(err)
+			} else {
+				w.states.Add(state.String())
+			}
+		}
+	}()
+	t.Cleanup(w.stop)
+	return w
+}
+
+func (f *fixture) watch(key string) *watcher {
+	defer synctest.Wait()
+	return watchJournal(f.t, f.Ctx, key)
+}
+
+func (w *watcher) expect(t *testing.T, states ...string) {
+	t.Helper()
+	synctest.Wait()
+	testutil.Are(t, w.states.All(), states...)
+	testutil.Are(t, w.errors.All())
+}
+
+func (w *watcher) await(t *testing.T, state string) {
+	t.Helper()
+	w.states.Await(t, "the state "+state, func(got string) bool { return got == state })
+}
+
+func TestGetGivesTheCommittedStateAndStoresNothing(t *testing.T) {
+	runDurable(t, func(t *testing.T, f *fixture) {
+		failsWith(t, f.getError("a"), eventbus.ErrNoHandlers, false)
+		f.serve(deleter)
+		testutil.Equal(t, f.get("a"), "none")
+		f.put("a", "x", "y")
+		synctest.Wait()
+		commits := f.disk.commits.Load()
+		testutil.Equal(t, f.get("a"), "x y")
+		testutil.Equal(t, f.get("b"), "none")
+		testutil.Equal(t, f.disk.commits.Load(), commits)
+		f.do("a", "")
+		testutil.Equal(t, f.get("a"), "none")
+		failsWith(t, f.getError(""), entity.ErrInvalid, false)
+		_, _, err := volatileJournals.kind.Get(f.Ctx, "a")
+		testutil.Says(t, err, "volatile", "View")
+	})
+}
+
+func TestGetWaitsForNoTurnAndShowsNothingThatIsNotCommitted(t *testing.T) {
+	runDurable(t, func(t *testing.T, f *fixture) {
+		release := make(chan struct{})
+		f.serve(func(turn *journalTurn, _ string) error {
+			own, _, err := f.kind.Get(turn, turn.Key)
+			testutil.Equal(t, own.String(), "x")
+			<-release // which holds up the whole instance
+			return err
+		})
+		f.put("a", "x")
+		blocked := f.begin("a", "blocked")
+		testutil.Takes(t, 0, func() { testutil.Equal(t, f.get("a"), "x") })
+		resume := f.disk.stall(errDiskFull)
+		close(release)
+		synctest.Wait()
+		testutil.Equal(t, f.get("a"), "x")
+		resume()
+		testutil.Is(t, f.outcome(blocked), entity.ErrNotCommitted)
+		testutil.Equal(t, f.get("a"), "x")
+	})
+}
+
+func TestReadsGoThroughTheHostsSchemaAndInterceptors(t *testing.T) {
+	runDurable(t, func(t *testing.T, f *fixture) {
+		d := f.serve(nil)
+		f.put("a", "x")
+		f.put("secret", "x")
+		f.put("unreadable", "bad")
+		f.undeploy(d)
+		var calls []string // which only tasks touch
+		upgrade := entity.Schema(1, func(_ int, encoded []byte) (j journal, err error) {
+			calls = append(calls, "upgrade")
+			if strings.Contains(string(encoded), "bad") {
+				return j, errRefusal
+			}
+			err = json.Unmarshal(encoded, &j)
+			return journal{append(j.Lines, "upgraded")}, err
+		})
+		f.serve(nil, upgrade, entity.Intercept(func(_ context.Context, call entity.Call, next func() error) error {
+			calls = append(calls, call.Method+" "+call.Key)
+			switch call.Key {
+			case "secret":
+				return errRefusal
+			case "panic":
+				panic("in an interceptor")
+			case "exit":
+				runtime.Goexit()
+			}
+			return next()
+		}))
+		testutil.Equal(t, f.get("a"), "x upgraded")
+		f.watch("a").expect(t, "x upgraded")
+		testutil.Are(t, calls, "upgrade", "Get a", "upgrade", "Watch a")
+		failsWith(t, f.getError("secret"), errRefusal, true)
+		failsWith(t, f.getError("unreadable"), entity.ErrSchema, true)
+		testutil.Says(t, f.getError("panic"), "in an interceptor")
+		testutil.Says(t, f.getError("exit"), "Goexit")
+		testutil.Equal(t, f.Panics.Len(), 2)
+		refused := f.watch("secret")
+		testutil.Equal(t, refused.states.Len(), 0)
+		testutil.Is(t, errors.Join(refused.errors.All()...), errRefusal)
+		testutil.Equal(t, f.get("a"), "x upgraded")
+	})
+}
+
+func TestGetSaysWhyTheStoreCannotBeRead(t *testing.T) {
+	runDurable(t, func(t *testing.T, f *fixture) {
+		f.serve(nil)
+		f.put("a", "x")
+		f.disk.set(storeFaults{read: errDiskBroken})
+		failsWith(t, f.getError("a"), errDiskBroken, false)
+		_, _, err := f.kind.Get(testutil.Within(t, f.Ctx, time.Second), "a")
+		testutil.Is(t, err, errDiskBroken)
+	})
+}
+
+func TestWatchGivesTheStateAndThenEachChange(t *testing.T) {
+	runDurable(t, func(t *testing.T, f *fixture) {
+		testutil.Is(t, errors.Join(f.watch("a").errors.All()...), eventbus.ErrNoHandlers)
+		f.serve(deleter)
+		w := f.watch("a")
+		w.expect(t, "")
+		f.put("a", "x")
+		w.expect(t, "", "x")
+		f.put("b", "another key's")
+		f.expect("a", "x")
+		resume := f.disk.stall(errDiskFull)
+		lost := f.add.RequestAsync(f.Ctx, "a", "lost")
+		resume()
+		testutil.Is(t, f.outcome(lost), entity.ErrNotCommitted)
+		w.expect(t, "", "x")
+		f.do("a", "")
+		w.expect(t, "", "x", "")
+		w.stop()
+		testutil.Is(t, errors.Join(w.errors.All()...), context.Canceled)
+	})
+}
+
+func TestASlowWatcherSkipsToTheLatest(t *testing.T) {
+	runDurable(t, func(t *testing.T, f *fixture) {
+		f.serve(nil)
+		var seen []string
+		for state, err := range f.kind.Watch(f.Ctx, "a") {
+			testutil.OK(t, err)
+			seen = append(seen, state.String())
+			if len(seen) == 2 {
+				break
+			}
+			f.put("a", "x", "y", "z")
+		}
+		testutil.Are(t, seen, "", "x y z")
+	})
+}
+
+func TestIdleWatchersCostTheStoreNothingAndKeepNoEntity(t *testing.T) {
+	runDurable(t, func(t *testing.T, f *fixture) {
+		f.serve(nil)
+		var watchers []*watcher
+		for i := range 200 {
+			f.put(strconv.Itoa(i%100), "x")
+		}
+		for i := range 200 {
+			watchers = append(watchers, f.watch(strconv.Itoa(i%100)))
+		}
+		calls := f.disk.calls()
+		time.Sleep(10 * time.Minute)
+		testutil.Equal(t, f.disk.calls(), calls)
+		f.put("7", "y")
+		time.Sleep(time.Second)
+		watchers[7].expect(t, "x x", "x x y")
+		watchers[107].expect(t, "x x", "x x y")
+		watchers[8].expect(t, "x x")
+		testutil.Equal(t, f.Dead.Len(), 0)
+	})
+}
+
+func TestAWatcherOutlastsItsHostAndAnOutage(t *testing.T) {
+	runDurable(t, func(t *testing.T, f *fixture) {
+		d := f.serve(nil)
+		w := f.watch("a")
+		testutil.Takes(t, 0, func() { f.undeploy(d) })
+		time.Sleep(5 * time.Minute)
+		f.Deploy(f.host(func(*journalTurn, string) error { panic("a crash") }), deploy.Supervise(actor.Restart(5, time.Minute)))
+		testutil.Says(t, f.try("a", "lost"), "a crash")
+		f.put("a", "x")
+		time.Sleep(time.Second)
+		w.expect(t, "", "x")
+		f.disk.set(storeFaults{read: errDiskBroken})
+		f.put("a", "y")
+		time.Sleep(5 * time.Minute)
+		f.disk.set(storeFaults{})
+		time.Sleep(time.Second)
+		w.expect(t, "", "x", "x y")
+	})
+}
+
+func TestAWatchInATaskSuspendsOnlyThatAndEndsWithTheStop(t *testing.T) {
+	runDurable(t, func(t *testing.T, f *fixture) {
+		var seen []string
+		d := f.Deploy(func(ctx *vertigo.Context) error {
+			testutil.OK(t, f.host(nil)(ctx))
+			ctx.Spawn(func(ctx context.Context) error {
+				for state, err := range f.kind.Watch(ctx, "a") {
+					if err != nil {
+						return err
+					}
+					seen = append(seen, state.String())
+				}
+				return nil
+			})
+			return nil
+		})
+		synctest.Wait()
+		f.put("a", "x")
+		synctest.Wait()
+		testutil.Takes(t, 0, func() { f.undeploy(d) })
+		testutil.Are(t, seen, "", "x")
+		testutil.Equal(t, f.Panics.Len(), 0)
+	})
+}
+
+func TestReadsAndWatchersFollowTheirKeysBetweenNodes(t *testing.T) {
+	const keys = 16
+	s := newSite(t, durableJournals)
+	caller, last := s.node(), s.hostNode("0", nil)
+	var watchers []*watcher
+	for key := range keys {
+		watchers = append(watchers, watchJournal(t, caller.Ctx, strconv.Itoa(key)))
+		watchers[key].await(t, "")
+	}
+	for round := range 3 {
+		next := s.hostNode(fmt.Sprint(round+1), nil)
+		for key := range keys {
+			testutil.Must(s.add.Request(next.Ctx, strconv.Itoa(key), strconv.Itoa(round)))
+			state, _, err := s.kind.Get(caller.Ctx, strconv.Itoa(key))
+			testutil.OK(t, err)
+			testutil.Equal(t, state.String(), numbered(round+1))
+			watchers[key].await(t, numbered(round+1))
+		}
+		testutil.OK(t, last.Close(context.Background()))
+		last = next
+	}
+	for _, w := range watchers {
+		testutil.Are(t, w.states.All(), "", "0", "0 1", "0 1 2")
+		testutil.Are(t, w.errors.All())
+	}
+	testutil.Equal(t, caller.Dead.Len(), 0)
+}
