@@ -103,7 +103,7 @@ linters:
           deny: *project
         change:
           list-mode: lax
-          files: ["**/internal/entity/change/*.go", "!$test"]
+          files: ["**/internal/entity/{change,ledger}/*.go", "!$test"]
           allow:
             - github.com/vertigo/vertigo/internal/store/records
             - github.com/vertigo/vertigo/internal/store/storage
@@ -111,7 +111,7 @@ linters:
           deny: *project
         delivery:
           list-mode: lax
-          files: ["**/internal/entity/delivery/*.go", "!$test"]
+          files: ["**/internal/entity/{delivery,feed}/*.go", "!$test"]
           allow:
             - github.com/vertigo/vertigo/internal/backoff
             - github.com/vertigo/vertigo/internal/container

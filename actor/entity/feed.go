@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/vertigo/vertigo/internal/entity/delivery"
 	"github.com/vertigo/vertigo/internal/entity/feed"
 )
 
@@ -110,7 +111,9 @@ func (h *host) consumeFeeds() {
 			Deliver: func(ctx std.Context, changes []feed.Change) error {
 				return h.apart(func() error { return f.deliver(ctx, h, changes) })
 			},
-			Warn: func(message string, err error) { h.kind.warn(message, "feed", f.name, "error", err) },
+			AfterFailure:      delivery.AfterFailure,
+			AfterStoreFailure: delivery.AfterStoreFailure,
+			Warn:              func(message string, err error) { h.kind.warn(message, "feed", f.name, "error", err) },
 		}
 		h.kind.registry.start(func() {
 			defer running.Done()

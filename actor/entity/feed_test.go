@@ -44,7 +44,12 @@ func (c *follower) feed(before func(context.Context) error) entity.Option {
 func (c *follower) expect(t *testing.T, key string, states ...string) {
 	t.Helper()
 	synctest.Wait()
-	var got []string
+	testutil.Are(t, c.statesOf(t, key), states...)
+}
+
+// statesOf also checks that their versions rise.
+func (c *follower) statesOf(t *testing.T, key string) (got []string) {
+	t.Helper()
 	var last uint64
 	for _, change := range c.changes.All() {
 		if change.Key != key {
@@ -60,7 +65,7 @@ func (c *follower) expect(t *testing.T, key string, states ...string) {
 			got = append(got, change.State.String())
 		}
 	}
-	testutil.Are(t, got, states...)
+	return got
 }
 
 func (f *fixture) waitingChanges() int {

@@ -113,7 +113,7 @@ func (f *filling) skip(key string, err error) {
 
 // write takes the shard's mutex.
 func (r *round) write(f *filling) {
-	s, p, l := f.shard, f.projection, f.job.ledger
+	s, p, l := f.shard, f.projection, f.ledger
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !s.builds(l) || !l.Counts(p, f.Resets) {

@@ -104,13 +104,19 @@ func dumpRecords(backend storage.Backend) string {
 	return dump.String()
 }
 
-func TestAStoreOfFormat1OpensWhole(t *testing.T) {
+// loadRecords undoes dumpRecords.
+func loadRecords(t *testing.T, file string) store.Store {
 	kept := store.Memory()
-	for line := range bytes.Lines(testutil.Must(os.ReadFile(formatFile))) {
+	for line := range bytes.Lines(testutil.Must(os.ReadFile(file))) {
 		var w storage.Write
 		testutil.Must(fmt.Sscanf(string(line), formatLine, &w.Key.Table, &w.Key.Name, &w.Key.Shard, &w.Key.ID, &w.Key.Item, &w.Value))
 		testutil.Must(kept.Backend().Commit(t.Context(), []storage.Write{w}))
 	}
+	return kept
+}
+
+func TestAStoreOfFormat1OpensWhole(t *testing.T) {
+	kept := loadRecords(t, formatFile)
 	testutil.Run(t, func(t *testing.T, r *testutil.Runtime) {
 		r.Deploy(hostDiaries(false))
 		testutil.Equal(t, testutil.Must(writeLine.Request(r.Ctx, "ada", "first", entity.ID("one"))), 1)

@@ -40,7 +40,8 @@ func (f *fixture) list(group string, opts ...entity.ListOption) (keys []string) 
 }
 
 func lastOf[S any](list func(func(entity.Entry[S], error) bool)) (last entity.Entry[S], err error) {
-	for last, err = range list { //nolint:revive // only the last counts
+	for entry, failure := range list {
+		last, err = entry, failure
 	}
 	return last, err
 }

@@ -62,7 +62,7 @@ func newKind(rt *core.Runtime, id kindID) *kind {
 	r := registries.Of(rt)
 	k := &kind{kindID: id, rt: rt, registry: r, timers: &r.timers, tracer: telemetry.TracerOf(rt), metrics: telemetry.MetricsOf(rt)}
 	k.logging.First, k.logging.Interval = 10, time.Second
-	k.deliveries = delivery.Kind{Runtime: rt, Timers: k.timers, Warn: k.warn}
+	k.deliveries = delivery.Kind{Runtime: rt, Timers: k.timers, Outage: storeclient.ErrUnavailable, Warn: k.warn}
 	k.deliveries.Init()
 	k.initBuilder()
 	if isShared(rt, id) {

@@ -21,7 +21,6 @@ import (
 	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storage"
-	"github.com/vertigo/vertigo/internal/store/storeclient"
 	"github.com/vertigo/vertigo/internal/timer"
 	"github.com/vertigo/vertigo/proto/storev1"
 )
@@ -295,7 +294,7 @@ func (q *Queue) list(r storage.Range, catchUp bool, done func([]storage.Key, err
 // keys marks with errUnreadable a failure that is more than an outage.
 func (q *Queue) keys(r storage.Range) ([]storage.Key, error) {
 	keys, err := q.kind.Store.Keys(context.Background(), r)
-	if err != nil && !errors.Is(err, storeclient.ErrUnavailable) {
+	if err != nil && !errors.Is(err, q.kind.Outage) {
 		return nil, fmt.Errorf("%w: %w", errUnreadable, err)
 	}
 	return keys, err

@@ -49,6 +49,8 @@ type Kind struct {
 	Timers  *timer.Queue
 	// Store is set before any Target delivers.
 	Store Store
+	// Outage is what its errors match while it is down.
+	Outage error
 	// Warn logs trouble that may last.
 	Warn func(message string, args ...any)
 

@@ -8,7 +8,6 @@ import (
 
 	"github.com/vertigo/vertigo/internal/backoff"
 	"github.com/vertigo/vertigo/internal/core"
-	"github.com/vertigo/vertigo/internal/entity/delivery"
 	"github.com/vertigo/vertigo/internal/store/storage"
 )
 
@@ -24,6 +23,8 @@ type Consumer struct {
 	// Deliver is given changes, each key's in order. If it fails it is given them again, but for those of shards that
 	// have closed. It reports a change that it cannot read as an *Unreadable.
 	Deliver func(context.Context, []Change) error
+	// These are the pauses after Deliver has failed, and after the store has.
+	AfterFailure, AfterStoreFailure backoff.Policy
 	// Warn logs trouble that may last.
 	Warn func(message string, err error)
 }
@@ -86,12 +87,12 @@ func (c *consumer) step(ctx context.Context) (backoff.Policy, error) {
 	q := c.queue
 	switch {
 	case len(c.batch.changes) > 0:
-		return delivery.AfterFailure, c.deliver(ctx)
+		return c.AfterFailure, c.deliver(ctx)
 	case len(q.removals) >= maxBatch || len(q.removals) > 0 && !time.Now().Before(c.removeAt):
-		return delivery.AfterStoreFailure, q.removeDelivered(ctx)
+		return c.AfterStoreFailure, q.removeDelivered(ctx)
 	}
 	c.awaitReady(ctx)
-	return delivery.AfterStoreFailure, q.fill(ctx, &c.batch)
+	return c.AfterStoreFailure, q.fill(ctx, &c.batch)
 }
 
 // awaitReady waits for a line, but not past the time of the removals.
