@@ -46,6 +46,10 @@ var storeWorkloads = []struct {
 	{"backlog", singleStores, runBacklog},
 	{"heap", singleStores, runHeap},
 	{"kinds", singleStores, runIdleKinds},
+	{"indexed", []string{diskStore, postgresStore}, runIndexed},
+	{"pages", []string{diskStore, postgresStore}, runPages},
+	{"watchers", []string{diskStore, postgresStore}, runWatchers},
+	{"behind", []string{diskStore, postgresStore}, runBehind},
 	{"pgx", []string{postgresStore}, runPgx},
 	{"sql", []string{postgresStore}, runSQL},
 	{"workflow", singleStores, runWorkflow},
@@ -149,6 +153,13 @@ func (s *servers) withSite(fn func(*site) error) (err error) {
 	}
 	err = fn(at)
 	return errors.Join(err, at.closeNodes(), os.RemoveAll(filepath.Join(s.dir, at.id)))
+}
+
+// withTwoSites is withSite for stores that are measured side by side.
+func (s *servers) withTwoSites(fn func(first, second *site) error) error {
+	return s.withSite(func(first *site) error {
+		return s.withSite(func(second *site) error { return fn(first, second) })
+	})
 }
 
 // startNode starts a runtime with a verticle for each function. Nodes take the NATS servers in turn.
