@@ -44,6 +44,16 @@ func busier(backlogA, backlogB int, rateA, rateB float64) int {
 	return cmp.Or(cmp.Compare(waiting(backlogB, rateB), waiting(backlogA, rateA)), cmp.Compare(digits(rateB), digits(rateA)))
 }
 
+func trueFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return -1
+	}
+	return 1
+}
+
 // byName puts "tenant-2" before "tenant-10".
 func byName(a, b string) int {
 	const digits = "0123456789"

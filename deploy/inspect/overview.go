@@ -16,19 +16,23 @@ type overview struct {
 	// Age is how old the data is when it is sent, since the viewer's clock may differ.
 	Age time.Duration `json:"age"`
 	// State is "running", "closing" or "closed".
-	State     string   `json:"state"`
-	Rated     bool     `json:"rated"` // false until there are two snapshots to compare
-	Instances int      `json:"instances"`
-	Alerts    alerts   `json:"alerts"`
-	History   []sample `json:"history"`
-	HasKinds  bool     `json:"hasKinds"`
-	HasRuns   bool     `json:"hasRuns"` // the runtime has a workflow
-	HasNodes  bool     `json:"hasNodes"`
+	State      string   `json:"state"`
+	Rated      bool     `json:"rated"` // false until there are two snapshots to compare
+	Instances  int      `json:"instances"`
+	Alerts     alerts   `json:"alerts"`
+	History    []sample `json:"history"`
+	HasKinds   bool     `json:"hasKinds"`
+	HasFeeds   bool     `json:"hasFeeds"`
+	HasIndexes bool     `json:"hasIndexes"`
+	HasRuns    bool     `json:"hasRuns"` // the runtime has a workflow
+	HasNodes   bool     `json:"hasNodes"`
 
 	Verticles   list[verticleRow] `json:"verticles"`
 	Addresses   list[addressRow]  `json:"addresses"`
 	Flows       list[flowRow]     `json:"flows"`
 	Kinds       list[kindRow]     `json:"kinds"`
+	Feeds       list[feedRow]     `json:"feeds"`
+	Indexes     list[Index]       `json:"indexes"`
 	Runs        list[runRow]      `json:"runs"`
 	Nodes       list[Node]        `json:"nodes"`
 	Places      list[loadRow]     `json:"places"`
@@ -48,6 +52,8 @@ type alerts struct {
 	Refusing   int `json:"refusing"`  // addresses, as is Losing
 	Losing     int `json:"losing"`
 	Deliveries int `json:"deliveries"`
+	Feeds      int `json:"feeds"`
+	Indexes    int `json:"indexes"` // that leave out a state
 	Nodes      int `json:"nodes"`
 
 	Runs troubledRuns `json:"runs"` // in the whole cluster
@@ -66,6 +72,7 @@ func (h *history) overview(request std.Context, q *query) *overview {
 	o := &overview{
 		At: m.At, State: "running", Rated: m.rated, Instances: len(m.members), Alerts: m.alerts(runs), History: p.samples,
 		HasKinds: len(m.Kinds) > 0, HasRuns: len(m.collected.Workflows) > 0, HasNodes: len(m.Nodes) > 0,
+		HasFeeds: len(m.Feeds) > 0, Feeds: m.feedList(q), HasIndexes: len(m.Indexes) > 0, Indexes: m.indexList(q),
 		Verticles: m.verticleList(q), Flows: m.flowList(q), Kinds: m.kindList(ctx, q), Runs: runs.list(q),
 		Addresses: pageOf(q, "addresses", rowsPerPage, m.addresses, func(a *addressRow) match { return q.match(a.Name) }),
 		Places:    pageOf(q, "places", rowsPerPage, m.places, func(p *loadRow) match { return q.match(p.Name) }),
@@ -119,6 +126,16 @@ func (m *model) alerts(runs troubledRuns) alerts {
 	}
 	for _, k := range m.Kinds {
 		a.Deliveries += k.Failing + k.Parked
+	}
+	for _, f := range m.feeds {
+		if f.Trouble != "" {
+			a.Feeds++
+		}
+	}
+	for _, x := range m.Indexes {
+		if x.Skipping > 0 {
+			a.Indexes++
+		}
 	}
 	for _, n := range m.Nodes {
 		if nodeTrouble(n) != fine {

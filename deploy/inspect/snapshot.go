@@ -31,6 +31,9 @@ type Snapshot struct {
 
 	// Kinds are the kinds of entity on this node.
 	Kinds []Kind `json:"kinds"`
+	// Feeds and Indexes are those of the kinds, in the order of their kinds' names and then of their own.
+	Feeds   []Feed  `json:"feeds"`
+	Indexes []Index `json:"indexes"`
 	// Nodes are this node and then the others, or none outside a cluster.
 	Nodes []Node `json:"nodes"`
 }
@@ -163,6 +166,31 @@ type Kind struct {
 	CommitTime    time.Duration `json:"commitTime"`
 	// SlowestCommit is the longest of those waits in the last minute.
 	SlowestCommit time.Duration `json:"slowestCommit"`
+}
+
+// Feed is a feed of a kind's changes, as far as this node's shards go.
+type Feed struct {
+	Kind string `json:"kind"`
+	Name string `json:"name"`
+	// Lag is the age of the oldest change that has not been delivered, or zero if there is none.
+	Lag time.Duration `json:"lag"`
+	// Error is the first line of its last failure, until it succeeds.
+	Error string `json:"error,omitempty"`
+	// Served says that a host on this node has its function.
+	Served bool `json:"served"`
+	// Abandoned says that no host on any node has had its function for a day. Its changes are still stored, until the
+	// kind's DropFeed removes it.
+	Abandoned bool `json:"abandoned"`
+}
+
+// Index is an index of a kind's entities, as far as this node's shards go.
+type Index struct {
+	Kind string `json:"kind"`
+	Name string `json:"name"`
+	// Building counts the shards in which it is not whole yet, and Skipping those in which it leaves out a state that
+	// cannot be read.
+	Building int `json:"building"`
+	Skipping int `json:"skipping"`
 }
 
 // Node is a member of the cluster, as this one sees it.

@@ -67,6 +67,7 @@ func take(rt *core.Runtime) reading {
 	s.Panics, s.DeadLetters = convert(rt.Panics.Recent(), incident), convert(rt.DeadLetters.Log.Recent(), incident)
 	s.Failures = convert(rt.Failures.Recent(), func(f stats.Failure) Failure { return Failure(f) })
 	s.Kinds = convert(collected.Kinds, kindOf)
+	s.Feeds, s.Indexes = feedsOf(collected.Kinds), indexesOf(collected.Kinds)
 	s.Nodes = convert(collected.Nodes, func(n stats.Node) Node { return nodeOf(n, collected.Kinds) })
 	return reading{s, &collected, t.members, rt.Panics.Instances()}
 }
@@ -76,6 +77,28 @@ func kindOf(k stats.Kind) Kind {
 		Name: k.Name, Volatile: k.Volatile, Shards: k.Shards, Active: k.Active, Backlog: k.Backlog, Failing: k.Failing, Parked: k.Parked,
 		Commits: k.Commits.Count, FailedCommits: k.Commits.Failed, CommitTime: k.Commits.Total, SlowestCommit: k.Commits.Slowest,
 	}
+}
+
+func feedsOf(kinds []stats.Kind) []Feed {
+	feeds := []Feed{}
+	for _, k := range kinds {
+		for _, f := range k.Feeds {
+			feeds = append(feeds, Feed{Kind: k.Name, Name: f.Name, Lag: f.Lag, Error: f.Error, Served: f.Served, Abandoned: f.Abandoned})
+		}
+	}
+	slices.SortFunc(feeds, func(a, b Feed) int { return cmp.Or(byName(a.Kind, b.Kind), byName(a.Name, b.Name)) })
+	return feeds
+}
+
+func indexesOf(kinds []stats.Kind) []Index {
+	indexes := []Index{}
+	for _, k := range kinds {
+		for _, x := range k.Indexes {
+			indexes = append(indexes, Index{Kind: k.Name, Name: x.Name, Building: x.Building, Skipping: x.Skipping})
+		}
+	}
+	slices.SortFunc(indexes, func(a, b Index) int { return cmp.Or(byName(a.Kind, b.Kind), byName(a.Name, b.Name)) })
+	return indexes
 }
 
 func nodeOf(n stats.Node, kinds []stats.Kind) Node {

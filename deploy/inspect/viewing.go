@@ -56,6 +56,8 @@ type model struct {
 	addresses []addressRow
 	flows     []flowRow
 	kinds     []kindRow
+	feeds     []feedRow
+	indexes   []Index
 	places    []loadRow
 
 	// These are for the next model's rates, and leave out what is idle.
@@ -87,6 +89,8 @@ func newModel(r reading, before *model, window *stats.FlowWindow, p recorded) *m
 	m.addVerticles(last)
 	m.addFlows(last, window)
 	m.addKinds(last)
+	m.addFeeds()
+	m.addIndexes()
 	m.addLoads(p)
 	return m
 }

@@ -91,6 +91,7 @@ type observer struct {
 	metrics     *Metrics
 	instruments map[string]metric.Int64Observable
 	busy        metric.Float64ObservableCounter
+	feedLag     metric.Float64ObservableGauge
 
 	mu         sync.Mutex
 	rt         *core.Runtime // nil once it has closed
@@ -126,15 +127,16 @@ func (r *rejections) update(pools []stats.Pool, labels *labels) {
 func observe(rt *core.Runtime, meter metric.Meter, metrics *Metrics) error {
 	o := &observer{metrics: metrics, rt: rt, instruments: map[string]metric.Int64Observable{}}
 	o.rejections.sums = map[*label]uint64{}
-	var err error
+	var err, lagErr error
+	o.feedLag, lagErr = newFeedLag(meter)
 	o.busy, err = meter.Float64ObservableCounter("vertigo.loop.busy.time", metric.WithUnit("s"),
 		metric.WithDescription("Time that the loop has had work."))
-	if err = errors.Join(err, declare(o, meter, addressMetrics), declare(o, meter, poolMetrics), declare(o, meter, rejectionMetrics),
+	if err = errors.Join(err, lagErr, declare(o, meter, addressMetrics), declare(o, meter, poolMetrics), declare(o, meter, rejectionMetrics),
 		declare(o, meter, serverMetrics), declare(o, meter, loopMetrics), declare(o, meter, runtimeMetrics),
 		declare(o, meter, kindMetrics), declare(o, meter, activeRunMetrics)); err != nil {
 		return err
 	}
-	all := []metric.Observable{o.busy}
+	all := []metric.Observable{o.busy, o.feedLag}
 	for _, instrument := range o.instruments {
 		all = append(all, instrument)
 	}
@@ -200,6 +202,7 @@ func (o *observer) read() (readings []reading) {
 		add(readingsOf(o, addressMetrics[2:], sum, l.option))
 	}
 	add(o.kindReadings(s.Kinds))
+	add(o.feedReadings(s.Kinds))
 	add(o.workflowReadings(s.Workflows))
 	for _, p := range s.Pools {
 		add(readingsOf(o, poolMetrics, p, o.metrics.pools.of(p.Name).option))

@@ -12,7 +12,8 @@ function duration(nanoseconds) {
   if (nanoseconds < 1e6) return `${Math.round(nanoseconds / 1e3)} µs`;
   if (nanoseconds < 1e9) return `${(nanoseconds / 1e6).toFixed(1)} ms`;
   if (nanoseconds < 120e9) return `${(nanoseconds / 1e9).toFixed(1)} s`;
-  return `${whole.format(nanoseconds / 60e9)} min`;
+  if (nanoseconds < 7200e9) return `${whole.format(nanoseconds / 60e9)} min`;
+  return `${whole.format(nanoseconds / 3600e9)} h`;
 }
 
 const faint = (...text) => html("span", { class: "faint" }, text);

@@ -14,6 +14,8 @@ function alerts({ alerts: a, instances }) {
     [a.runs.failing.count, "runs", "warn", runsAre(a.runs.failing, "failing")],
     [a.runs.error, "runs", "warn", "runs cannot be read from the store"],
     [a.deliveries, "kinds", "warn", count(a.deliveries, "delivery is stuck", "deliveries are stuck")],
+    [a.feeds, "feeds", "warn", count(a.feeds, "feed is in trouble", "feeds are in trouble")],
+    [a.indexes, "indexes", "warn", count(a.indexes, "index leaves entities out", "indexes leave entities out")],
     [a.refusing, "addresses", "warn", count(a.refusing, "address refuses", "addresses refuse")],
     [a.losing, "deadLetters", "warn", `dead letters at ${count(a.losing, "address", "addresses")}`],
   ].map(([n, id, tone, text], i) => n && html("a", { "data-key": i, href: `#${id}`, class: tone }, text)).filter(Boolean);

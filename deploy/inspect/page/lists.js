@@ -86,6 +86,25 @@ function kinds(view) {
     table(["kind", "active keys", "shards", "backlog", "commits/s", "mean", "slowest", "stuck"], rows));
 }
 
+function feeds(view) {
+  const rows = view.feeds.rows.map((f) => row(JSON.stringify([f.kind, f.name]),
+    [named(f.kind), faint(" feed "), named(f.name), badge(f.trouble, f.trouble === "behind" ? "warn" : "bad"),
+      f.error && html("p", { "data-key": "error" }, f.error),
+      !f.served && html("p", { "data-key": "advice", class: "faint" }, f.abandoned
+        ? "No host has had its function for a day, and its changes are still stored. Kind.DropFeed removes it."
+        : "No host on this node has its function.")],
+    [cell(f.lag, f.trouble && "warn", f.lag ? duration(f.lag) : "0")]));
+  return view.hasFeeds && section("feeds", "Feeds", view.feeds, table(["feed", "lag"], rows, false));
+}
+
+function indexes(view) {
+  const rows = view.indexes.rows.map((x) => row(JSON.stringify([x.kind, x.name]),
+    [named(x.kind), faint(" index "), named(x.name), badge(x.building ? "building" : x.skipping && "incomplete", "warn"),
+      x.skipping && html("p", { class: "faint" }, "It leaves out the entities whose states cannot be read.")],
+    [cell(x.building), cell(x.skipping, "warn")]));
+  return view.hasIndexes && section("indexes", "Indexes", view.indexes, table(["index", "shards to build", "shards with omissions"], rows));
+}
+
 function runs(view) {
   const { parked, failing, error } = view.alerts.runs;
   const rows = view.runs.rows.map((r) => html("li", { "data-key": JSON.stringify([r.workflow, r.key]) },

@@ -5,7 +5,7 @@ const pollPause = 1000;
 const staleAfter = 2500;
 const giveUpAfter = 10000;
 
-const sections = { alerts, stuck, charts, verticles, runs, kinds, nodes, addresses, flows, panics, blocked, deadLetters, places, servers };
+const sections = { alerts, stuck, charts, verticles, runs, kinds, feeds, indexes, nodes, addresses, flows, panics, blocked, deadLetters, places, servers };
 
 let shown = null; // the view on the page
 let takenAt = Date.now(); // when that was taken, by this browser's clock
