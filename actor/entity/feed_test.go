@@ -246,9 +246,10 @@ func TestAFeedWaitsOutAFullDiskAndAStoreThatCannotBeRead(t *testing.T) {
 	runDurable(t, func(t *testing.T, f *fixture) {
 		var c follower
 		d := f.serve(nil, c.feed(nil))
+		synctest.Wait()
 		f.put("a", "x")
 		f.disk.set(storeFaults{commit: errDiskFull})
-		time.Sleep(2 * time.Hour)
+		time.Sleep(time.Hour)
 		f.undeploy(d)
 		d = f.serve(nil, c.feed(nil))
 		f.disk.set(storeFaults{})

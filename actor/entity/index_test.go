@@ -169,7 +169,7 @@ func TestAHostThatLacksAnIndexLeavesItStaleUntilTheNextThatHasIt(t *testing.T) {
 
 		listed := make(chan error)
 		go func() { listed <- testutil.Err(lastOf(byLine.List(testutil.Within(t, f.Ctx, time.Hour), "g"))) }()
-		time.Sleep(10 * time.Minute)
+		time.Sleep(40 * time.Second)
 		testutil.OK(t, f.replace(d, f.host(nil, byLine.Maintain())))
 		testutil.OK(t, <-listed)
 		testutil.Are(t, f.list("g"), keys[2:]...)
