@@ -56,14 +56,13 @@ func (c *call) encodeBody() error {
 }
 
 // encodeBodyApart is encodeBody for a goroutine of the runtime's, which a marshaller's runtime.Goexit must not end.
-func (c *call) encodeBodyApart() error {
-	result := make(chan error, 1)
-	go func() {
-		err := fmt.Errorf("%w: the body's marshaller called runtime.Goexit", eventbus.ErrType)
-		defer func() { result <- err }()
-		err = c.encodeBody()
-	}()
-	return <-result
+func (c *call) encodeBodyApart() (err error) {
+	core.Isolate(func() { err = c.encodeBody() }, func(panicked error) {
+		if panicked != nil {
+			err = fmt.Errorf("%w: the body's marshaller: %w", eventbus.ErrType, panicked)
+		}
+	})
+	return err
 }
 
 // The caller of each of the shard's methods below holds its mutex.
