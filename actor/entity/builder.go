@@ -62,10 +62,10 @@ func (k *kind) beginBuild() {
 }
 
 func (k *kind) build(ctx std.Context) (again time.Duration, _ error) {
-	if !k.isHosted() {
+	if !k.isHosted() && len(k.feeds.all()) == 0 {
 		return 0, nil
 	}
-	failure := k.keepFeeds(ctx)
+	failure := k.feeds.keep(ctx)
 	r := &round{kind: k}
 	for i := range k.shards {
 		r.plan(&k.shards[i])
@@ -84,26 +84,6 @@ func (k *kind) build(ctx std.Context) (again time.Duration, _ error) {
 	return again, failure
 }
 
-// keepFeeds reads their list if that is in doubt, and renews the registration of those that this node has.
-func (k *kind) keepFeeds(ctx std.Context) error {
-	var due []hostedFeed
-	for _, h := range k.allHosts() {
-		for _, f := range h.feeds {
-			if k.feeds.unhostedFor(f.name) >= feedRenewal/2 {
-				due = append(due, f)
-			}
-		}
-	}
-	if !k.feeds.doubted.Swap(false) && len(due) == 0 {
-		return nil
-	}
-	err := k.feeds.register(ctx, due)
-	if err != nil {
-		k.feeds.doubted.Store(true)
-	}
-	return err
-}
-
 // plan takes the shard's mutex.
 func (r *round) plan(s *shard) {
 	s.mu.Lock()
@@ -116,7 +96,7 @@ func (r *round) plan(s *shard) {
 	s.beginIndexes()
 	planned := len(r.jobs)
 	for _, p := range l.All() {
-		if p.Stage == ledger.Stale || p.Stage == ledger.Filling && (p.IsFeed || s.host.findIndex(p.ID) >= 0) {
+		if p.Stage == ledger.Stale || p.Stage == ledger.Filling && (p.IsFeed || s.host.indexFor(p) >= 0) {
 			r.jobs = append(r.jobs, job{s, l, s.host, p, p.Stage == ledger.Stale, p.Resets, p.After})
 		}
 	}
@@ -145,8 +125,12 @@ func (s *shard) beginIndexes() {
 	own.filledBy = s.host
 	for _, x := range s.host.indexes {
 		p := own.ledger.Find(x.id)
-		if p == nil || isNewHost && p.Skipping && p.Stage != ledger.Stale {
-			own.ledger.Begin(x.id, false, s.kind.client.Tick())
+		switch {
+		case p != nil && p.Stage == ledger.Stale:
+		case p != nil && s.host.indexFor(p) < 0:
+			own.ledger.MakeStale(p)
+		case p == nil || isNewHost && p.Skipping:
+			own.ledger.BeginIndex(x.id, s.kind.client.Tick(), s.host.state.schema())
 		}
 	}
 }

@@ -39,7 +39,7 @@ func (r *registry) collect(to *core.Collection) {
 func (k *kind) feedStats() (feeds []stats.Feed) {
 	for _, f := range k.feeds.all() {
 		sum := stats.Feed{Name: f.name, Served: k.servesFeed(f.name)}
-		sum.Abandoned = !sum.Served && k.feeds.unhostedFor(f.name) >= feedAbandoned
+		sum.Abandoned = !sum.Served && unhostedFor(k.feeds.recordOf(f.name)) >= feedAbandoned
 		oldest, trouble := f.queue.Status()
 		if oldest != 0 {
 			sum.Lag = max(time.Since(time.Unix(0, int64(oldest))), 0)

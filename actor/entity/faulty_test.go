@@ -32,6 +32,7 @@ type storeFaults struct {
 	commit        error         // which is then not applied
 	lostAck       error         // returned by a commit that was applied
 	read          error
+	reading       chan struct{} // a read of keys waits for this
 	unlisted      storage.Table // whose ranges cannot be read
 	delay         time.Duration // of each commit
 }
@@ -87,6 +88,9 @@ func (s *faultyStore) Get(ctx context.Context, keys []storage.Key) ([]storage.Re
 	s.reads.Add(1)
 	if s.current().read != nil {
 		return nil, errDiskBroken
+	}
+	if err := passGate(ctx, s.current().reading); err != nil {
+		return nil, err
 	}
 	return s.Backend.Get(ctx, keys)
 }

@@ -204,6 +204,14 @@ func TestAHostThatLacksAFeedStillStoresItsChangesUntilItIsDropped(t *testing.T) 
 		testutil.Equal(t, f.waitingChanges(), 0)
 		testutil.OK(t, f.replace(d, f.host(nil, c.feed(nil))))
 		c.expect(t, "b", "x y")
+
+		testutil.OK(t, f.replace(d, f.host(nil)))
+		f.put("c", "x", "y")
+		f.undeploy(d)
+		testutil.OK(t, f.kind.DropFeed(f.Ctx, "copy"))
+		f.serve(nil, c.feed(nil))
+		testutil.Equal(t, f.waitingChanges(), 0)
+		c.expect(t, "c", "x y")
 	})
 }
 
@@ -274,11 +282,11 @@ func TestEveryNodeStoresAFeedThatOneHasRegistered(t *testing.T) {
 	for key := range keys {
 		testutil.Must(s.add.Request(lacking.Ctx, strconv.Itoa(key), "g:0"))
 	}
-	having.Deploy(s.host(nil, c.feed(nil), byLine.Maintain(), s.whose.View(func(*journalTurn, struct{}) (string, error) { return "having", nil })))
-	s.settled(having, 2)
+	having.Deploy(s.host(nil, c.feed(nil), byLine.Maintain()))
 	for key := range keys {
 		testutil.Must(s.add.Request(lacking.Ctx, strconv.Itoa(key), "h:"+strconv.Itoa(key)))
 	}
+	testutil.Says(t, s.kind.DropFeed(lacking.Ctx, "copy"), "while a host has it")
 	testutil.OK(t, lacking.Close(context.Background()))
 	var listed int
 	for entry, err := range byLine.List(testutil.Within(t, having.Ctx, testutil.Patience), "h") {

@@ -1,67 +1,15 @@
 package entity
 
 import (
-	"cmp"
 	std "context"
-	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
-	"github.com/vertigo/vertigo/eventbus"
-	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/entity/feed"
 	"github.com/vertigo/vertigo/internal/store/records"
-	"github.com/vertigo/vertigo/internal/store/storage"
 	"github.com/vertigo/vertigo/proto/storev1"
 )
-
-const (
-	// feedRenewal is how often a node notes in the store that it has a feed's function.
-	feedRenewal = time.Hour
-	// feedAbandoned is how long no node has done so for a feed that is shown as trouble.
-	feedAbandoned = 24 * time.Hour
-)
-
-// DropFeed stops the storing of a [Feed]'s changes, and has those that wait removed, once the kind has a host. It is for
-// a feed that no host has any more: one that still does registers it anew. It fails with eventbus.ErrGone if the kind
-// has no such feed.
-func (k Kind[S]) DropFeed(ctx std.Context, name string) error {
-	return k.id.describe(k.id.dropFeed(ctx, name))
-}
-
-func (id kindID) dropFeed(ctx std.Context, name string) error {
-	client, err := id.storeToList(ctx)
-	if client == nil {
-		return cmp.Or(err, errVolatile)
-	}
-	from, _ := core.From(ctx) // which storeToList has checked
-	k := registries.Of(from.Runtime()).find(id)
-	if k != nil && k.servesFeed(name) {
-		return fmt.Errorf("the feed %.*q cannot be dropped while a host has it", maxName, name)
-	}
-	if err = client.CatchUp(ctx); err != nil {
-		return err
-	}
-	key := records.FeedKey(id.name, name)
-	record, err := client.Get(ctx, key)
-	if err == nil && !record.Found {
-		err = fmt.Errorf("%w: it has no feed %.*q", eventbus.ErrGone, maxName, name)
-	}
-	if err == nil {
-		err = client.Commit(ctx, storage.Delete(key))
-	}
-	if k != nil { // even after an error, since the commit may have been applied
-		k.feeds.doubt()
-	}
-	return err
-}
-
-func (k *kind) servesFeed(name string) bool {
-	return slices.ContainsFunc(k.allHosts(), func(h *host) bool { return h.hasFeed(name) })
-}
 
 // feedList is the feeds that are registered for a durable kind, as this node last read them.
 //
@@ -74,7 +22,7 @@ type feedList struct {
 	mu            sync.Mutex // taken after any other
 	begun, latest int        // the numbers of the last reading, and of that which current is from
 	queues        map[string]*feed.Queue
-	hosted        map[string]time.Time // when some host last had each function
+	records       map[string]*storev1.Feed // by name, and never changed
 }
 
 type registeredFeed struct {
@@ -104,11 +52,11 @@ func (l *feedList) queueOf(name string) *feed.Queue {
 	return l.queues[name]
 }
 
-// unhostedFor returns how long ago the store was last told of a host that has the feed. It is ages for one that is not registered.
-func (l *feedList) unhostedFor(name string) time.Duration {
+// recordOf returns nil for a feed that is not registered.
+func (l *feedList) recordOf(name string) *storev1.Feed {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return time.Since(l.hosted[name])
+	return l.records[name]
 }
 
 // doubt has the list read again soon. The caller may hold any lock.
@@ -128,7 +76,7 @@ func (l *feedList) refresh(ctx std.Context) error {
 		return err
 	}
 	var feeds []registeredFeed
-	hosted := map[string]time.Time{}
+	byName := map[string]*storev1.Feed{}
 	for entry, err := range client.Range(ctx, records.Feeds(l.kind.name)) {
 		if err != nil {
 			return err
@@ -139,64 +87,28 @@ func (l *feedList) refresh(ctx std.Context) error {
 		}
 		name := stored.GetName()
 		feeds = append(feeds, registeredFeed{entry.Key.Item, name, stored.GetSince(), l.queueOf(name)})
-		hosted[name] = time.Unix(0, stored.GetHosted())
+		byName[name] = stored
+		client.Observe(stored.GetSince()) // or this node's changes could count as dropped
+		l.queueOf(name).NoteRegistered(stored.GetSince())
 	}
-	if l.install(number, feeds, hosted) {
+	if l.install(number, feeds, byName) {
 		l.kind.builder.begin()
 	}
 	return nil
 }
 
 // install does nothing if a later reading has been installed.
-func (l *feedList) install(number int, feeds []registeredFeed, hosted map[string]time.Time) (changed bool) {
+func (l *feedList) install(number int, feeds []registeredFeed, byName map[string]*storev1.Feed) (changed bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if number < l.latest {
 		return false
 	}
 	l.latest = number
-	l.hosted = hosted
+	l.records = byName
 	changed = !slices.Equal(l.all(), feeds)
 	if changed {
 		l.current.Store(&feeds)
 	}
 	return changed
-}
-
-// register sees that the store has the feeds, and that it says that they have a host. It then reads the list.
-func (l *feedList) register(ctx std.Context, feeds []hostedFeed) error {
-	for _, f := range feeds {
-		err := storage.ErrConflict
-		for errors.Is(err, storage.ErrConflict) { // another node has written it first
-			err = l.renew(ctx, f.name)
-		}
-		if err != nil {
-			return fmt.Errorf("registering the feed %q: %w", f.name, err)
-		}
-	}
-	return l.refresh(ctx)
-}
-
-func (l *feedList) renew(ctx std.Context, name string) error {
-	client, key := l.kind.client, records.FeedKey(l.kind.name, name)
-	if err := client.CatchUp(ctx); err != nil {
-		return err
-	}
-	record, err := client.Get(ctx, key)
-	if err != nil {
-		return err
-	}
-	stored, damage := records.DecodeFeed(record.Value)
-	isNew := !record.Found || damage != nil
-	if isNew {
-		stored = &storev1.Feed{Name: name, Since: client.Tick()}
-	} else if time.Since(time.Unix(0, stored.GetHosted())) < feedRenewal/2 {
-		return nil
-	}
-	stored.Hosted = time.Now().UnixNano()
-	err = client.CommitBookkeeping(ctx, storage.Put(key, records.Encode(stored)).If(record.Version))
-	if !isNew && ctx.Err() == nil {
-		return nil // a full disk must not keep the kind from being hosted, and the next renewal comes in time
-	}
-	return err
 }

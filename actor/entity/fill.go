@@ -24,7 +24,8 @@ const (
 type filling struct {
 	job
 	ledger.Batch
-	found []existing
+	found  []existing
+	placed int // of those
 }
 
 // existing is an entity that has a state.
@@ -84,14 +85,21 @@ func (f *filling) read(ctx std.Context) error {
 	if f.projection.IsFeed || len(f.found) == 0 {
 		return nil
 	}
-	return f.host.apart(f.findPlaces)
+	for {
+		err = f.host.apart(f.findPlaces)
+		if !isPanic(err) {
+			return err
+		}
+		f.skip(f.found[f.placed].key, err)
+		f.placed++
+	}
 }
 
 // findPlaces leaves nowhere a state that the host cannot read, so that it fails only its own key.
 func (f *filling) findPlaces() error {
 	index := f.host.indexes[f.host.findIndex(f.projection.ID)]
-	for i := range f.found {
-		e := &f.found[i]
+	for ; f.placed < len(f.found); f.placed++ {
+		e := &f.found[f.placed]
 		state, err := f.host.loadState(e.state)
 		if err != nil && !isUnreadable(err) {
 			return err

@@ -14,6 +14,7 @@ import (
 	"github.com/vertigo/vertigo/internal/codec"
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/executor"
+	"github.com/vertigo/vertigo/internal/peers"
 	"github.com/vertigo/vertigo/proto/wirev1"
 )
 
@@ -44,16 +45,16 @@ func (k Kind[S]) Get(ctx std.Context, key string) (state S, found bool, err erro
 // Watch yields the entity's state as [Kind.Get] gives it, and then again after each change, until ctx ends. One that has
 // no state is the zero value. A reader that is slow skips to the latest state; for every change, use a [Feed].
 //
-// Once it has yielded a state it outlasts moves, the death of nodes, outages of the store and times with no host. An
+// Once it has yielded a state it outlasts moves, the death of nodes, outages of NATS or the store, and times with no host. An
 // error, such as that of ctx or of an interceptor, is the last that it yields. In a task it suspends only that task.
 func (k Kind[S]) Watch(ctx std.Context, key string) iter.Seq2[S, error] {
 	return func(yield func(S, error) bool) {
 		w := watch{to: readTarget(k.id, watchMethod), key: key}
 		for {
 			var state S
-			reply, err := w.next(ctx)
+			err := w.next(ctx)
 			if err == nil {
-				state, _, err = decodeState[S](w.to, reply)
+				state, _, err = decodeState[S](w.to, w.seen.reply)
 			}
 			if !yield(state, err) || err != nil {
 				return
@@ -106,15 +107,18 @@ func (r read) await(ctx std.Context) (*wirev1.StateReply, error) {
 		return nil, c.err
 	}
 	reply := new(wirev1.StateReply)
-	return reply, c.to.fail(true, proto.Unmarshal(c.reply.data, reply))
+	if err := proto.Unmarshal(c.reply.data, reply); err != nil {
+		return nil, c.to.fail(true, err)
+	}
+	return reply, nil
 }
 
-// finish is await for a read that has seen nothing. One whose host or store was lost is asked again, until its deadline.
+// finish is await for a read that has seen nothing. One whose host, node or store was lost is asked again, until its deadline.
 func (r read) finish(ctx std.Context) (*wirev1.StateReply, error) {
 	first := r.call
 	for failures := 1; ; failures++ {
 		reply, err := r.await(ctx)
-		if r.err != nil || !errors.Is(err, eventbus.ErrGone) || first.from.Runtime().Now() >= first.race.Deadline {
+		if r.err != nil || !isLost(err) || first.from.Runtime().Now() >= first.race.Deadline {
 			return reply, err
 		}
 		if core.Sleep(ctx, rereads.Pause(failures)) != nil {
@@ -127,43 +131,61 @@ func (r read) finish(ctx std.Context) (*wirev1.StateReply, error) {
 // watch is one loop over Watch. Each of its reads waits at the key's host until the state differs from the last, and
 // times out as any request does. So a call or an answer that is lost between nodes only delays it.
 type watch struct {
-	to   *target
-	key  string
-	seen []byte
+	to     *target
+	key    string
+	groups *watchGroups
+	seen   seenState
 }
 
-func (w *watch) next(ctx std.Context) (reply *wirev1.StateReply, err error) {
-	if w.seen == nil {
-		reply, err = beginRead(ctx, w.to, w.key, nil).finish(ctx)
+// next waits until seen is another state.
+func (w *watch) next(ctx std.Context) (err error) {
+	if w.seen.reply == nil {
+		err = w.readFirst(ctx)
 	} else {
-		reply, err = w.awaitChange(ctx)
+		err = w.awaitChange(ctx)
 	}
 	if err != nil && ctx != nil && ctx.Err() != nil {
-		return nil, w.to.fail(false, ctx.Err())
+		return w.to.fail(false, ctx.Err())
 	}
-	w.seen = reply.GetDigest()
-	return reply, err
+	return err
 }
 
-func (w *watch) awaitChange(ctx std.Context) (*wirev1.StateReply, error) {
+func (w *watch) readFirst(ctx std.Context) error {
+	r := beginRead(ctx, w.to, w.key, nil)
+	reply, err := r.finish(ctx)
+	if err == nil {
+		w.groups = &registries.Of(r.call.from.Runtime()).watchGroups
+		w.seen = w.groups.note(reply)
+	}
+	return err
+}
+
+func (w *watch) awaitChange(ctx std.Context) error {
+	digest := w.seen.reply.GetDigest()
+	var refused error // by this node, because the caller or the runtime has ended
+	read := func(ctx std.Context) (*wirev1.StateReply, error) {
+		r := beginRead(ctx, w.to, w.key, digest)
+		refused = r.err
+		return r.await(ctx)
+	}
 	for failures := 1; ; failures++ {
-		r := beginRead(ctx, w.to, w.key, w.seen)
-		reply, err := r.await(ctx)
+		next, err := w.groups.await(ctx, watchName{w.to.kind.name, w.key, string(digest)}, w.seen.at, read)
 		switch {
-		case reply != nil || r.err != nil:
-			return reply, err
-		case errors.Is(err, eventbus.ErrTimeout):
+		case next.reply != nil:
+			w.seen = next
+			return nil
+		case err == nil || refused == nil && errors.Is(err, eventbus.ErrTimeout):
 			failures = 1
-		case err != nil && !mayPass(err):
-			return nil, err
+		case refused != nil || !isLost(err) && !errors.Is(err, eventbus.ErrNoHandlers) && !errors.Is(err, eventbus.ErrFull):
+			return err
 		}
 		if err = core.Sleep(ctx, rereads.Pause(failures)); err != nil {
-			return nil, w.to.fail(false, r.call.interruption(err))
+			return w.to.fail(false, err)
 		}
 	}
 }
 
-// mayPass reports whether a read has failed for want of a host, of room or of the store.
-func mayPass(err error) bool {
-	return errors.Is(err, eventbus.ErrGone) || errors.Is(err, eventbus.ErrNoHandlers) || errors.Is(err, eventbus.ErrFull)
+// isLost reports whether a read has failed because its host, its store or the link to its node is gone.
+func isLost(err error) bool {
+	return errors.Is(err, eventbus.ErrGone) || errors.Is(err, peers.ErrUnreachable) || errors.Is(err, peers.ErrDisconnected)
 }

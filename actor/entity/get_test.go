@@ -17,6 +17,8 @@ import (
 	"github.com/vertigo/vertigo/actor/entity"
 	"github.com/vertigo/vertigo/deploy"
 	"github.com/vertigo/vertigo/eventbus"
+	"github.com/vertigo/vertigo/eventbus/cluster"
+	"github.com/vertigo/vertigo/internal/testing/proxy"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
@@ -249,6 +251,59 @@ func TestIdleWatchersCostTheStoreNothingAndKeepNoEntity(t *testing.T) {
 		watchers[8].expect(t, "x x")
 		testutil.Equal(t, f.Dead.Len(), 0)
 	})
+}
+
+func TestWatchersOfOneKeyShareEachRead(t *testing.T) {
+	runDurable(t, func(t *testing.T, f *fixture) {
+		var reads testutil.List[string]
+		f.serve(nil, entity.Intercept(func(_ context.Context, call entity.Call, next func() error) error {
+			reads.Add(call.Method)
+			return next()
+		}))
+		var watchers []*watcher
+		for range 50 {
+			watchers = append(watchers, f.watch("a"))
+		}
+		time.Sleep(time.Second)
+		watchers[49].stop() // which leads the others
+		f.put("a", "x")
+		for _, w := range watchers[:49] {
+			w.expect(t, "", "x")
+		}
+		testutil.Are(t, reads.All()[50:], "add", "Watch")
+	})
+}
+
+func TestAReadOfAStoreThatIsDownHoldsUpNoStop(t *testing.T) {
+	runDurable(t, func(t *testing.T, f *fixture) {
+		d := f.serve(nil)
+		synctest.Wait()
+		gate := make(chan struct{})
+		f.disk.set(storeFaults{reading: gate})
+		read := make(chan error)
+		go func() { read <- f.getError("a") }()
+		synctest.Wait()
+		testutil.Takes(t, 0, func() { f.undeploy(d) })
+		close(gate)
+		testutil.OK(t, <-read)
+	})
+}
+
+func TestAWatcherOutlastsTheLossOfALinkToNATS(t *testing.T) {
+	s := newSite(t, durableJournals)
+	host := s.hostNode("host", nil)
+	link := testutil.Must(proxy.Start(strings.TrimPrefix(s.broker.URL(), "nats://")))
+	t.Cleanup(link.Close)
+	caller := testutil.New(t, vertigo.WithCluster(testutil.Must(cluster.Connect("nats://"+link.Addr()))))
+	t.Cleanup(func() { testutil.OK(t, caller.Close(context.Background())) })
+	w := watchJournal(t, caller.Ctx, "a")
+	w.await(t, "")
+	for round := range 2 {
+		link.Reset()
+		testutil.Must(s.add.Request(host.Ctx, "a", strconv.Itoa(round)))
+		w.await(t, numbered(round+1))
+	}
+	testutil.Are(t, w.errors.All())
 }
 
 func TestAWatcherOutlastsItsHostAndAnOutage(t *testing.T) {

@@ -91,6 +91,7 @@ type host struct {
 	// host. Not before its answer, or a stop could go on to cancel a requester whose turn has committed.
 	accepted, finished atomic.Uint64
 	stored, bytes      atomic.Int64 // of those in between, how many are deliveries, and the size of the others
+	reads              atomic.Int64 // that are under way, which are none of those
 	active             atomic.Int64 // entities
 	pinned             atomic.Int64 // of those entities, the volatile ones that only wait for a reminder
 	stateBytes         atomic.Int64 // of their states
@@ -126,6 +127,7 @@ func (h *host) start(opts []Option) (err error) {
 		if err = h.declareShapes(); err != nil {
 			return err
 		}
+		defer h.kind.noteJoining(h)()
 		if err = h.declareProjections(); err != nil {
 			return err
 		}
@@ -153,6 +155,7 @@ func (h *host) start(opts []Option) (err error) {
 		}
 	}
 	if err == nil && len(h.feeds) > 0 {
+		h.awaitFeedsStored()
 		h.ctx.Post(h.consumeFeeds)
 	}
 	return err

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/vertigo/vertigo/internal/entity/ledger"
 	"github.com/vertigo/vertigo/internal/store/records"
 )
 
@@ -44,8 +45,8 @@ func (x Index[S]) placeOf(state S) records.Place {
 }
 
 // Maintain returns the option by which a host writes the index, in the commit of each turn. A new one is filled from
-// the entities that exist, in the background. If a host that lacks it changes a state, the next that has it fills it
-// again for that 128th of the keys. It raises the store's format, so release 3dac072 no longer opens that.
+// the entities that exist, in the background, and so is one whose host has another version of the [Schema]. If a host
+// that lacks it changes a state, the next that has it fills it again for that 128th of the keys. It raises the store's format, so release 3dac072 no longer opens that.
 func (x Index[S]) Maintain() Option {
 	return func(s *settings) error {
 		if err := x.check(); err != nil {
@@ -76,6 +77,15 @@ type hostedIndex struct {
 // findIndex returns the place among the host's of the index with that ID, or -1.
 func (s *settings) findIndex(id string) int {
 	return slices.IndexFunc(s.indexes, func(x hostedIndex) bool { return x.id == id })
+}
+
+// indexFor is findIndex for one of a ledger's. An upgrade may move any entity, so one that was filled under another
+// version of the Schema is as good as another index.
+func (s *settings) indexFor(p *ledger.Projection) int {
+	if p.Schema != s.state.schema() {
+		return -1
+	}
+	return s.findIndex(p.ID)
 }
 
 // placeStored is place for a state that is stored already. One for which that panics is in no index, and must not keep

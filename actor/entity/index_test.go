@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -220,6 +221,34 @@ func TestAStateThatCannotBeIndexedFailsOnlyItsOwnKey(t *testing.T) {
 	})
 }
 
+func TestAnIndexIsFilledAgainForAnotherVersionOfTheSchema(t *testing.T) {
+	runDurable(t, func(t *testing.T, f *fixture) {
+		d := f.serve(nil, byLine.Maintain())
+		f.put("a", "g:1")
+		testutil.Are(t, f.list("g"), "a")
+		moves := entity.Schema(1, func(int, []byte) (journal, error) { return journal{[]string{"h:1"}}, nil })
+		testutil.OK(t, f.replace(d, f.host(nil, moves, byLine.Maintain())))
+		testutil.Are(t, f.list("h"), "a")
+		testutil.Are(t, f.list("g"))
+	})
+}
+
+func TestAFunctionThatExitsLeavesOutOnlyThatEntity(t *testing.T) {
+	runDurable(t, func(t *testing.T, f *fixture) {
+		d := f.serve(nil)
+		f.put("a", "g:1")
+		f.put("exits", "exit")
+		f.undeploy(d)
+		f.serve(nil, entity.NewIndex(f.kind, "by line", func(j journal) (string, int64) {
+			if j.String() == "exit" {
+				runtime.Goexit()
+			}
+			return byLastLine(j)
+		}).Maintain())
+		testutil.Are(t, f.list("g"), "a")
+	})
+}
+
 func TestATurnMayListItsOwnKindWhileTheIndexIsFilled(t *testing.T) {
 	runDurable(t, func(t *testing.T, f *fixture) {
 		d := f.serve(nil)
@@ -268,7 +297,7 @@ func TestBadIndexesFeedsAndCursorsAreRefused(t *testing.T) {
 		testutil.Says(t, testutil.Err(deploy.Func(f.Ctx, volatileJournals.host(nil, entity.Feed("x", nothing)))), "volatile")
 		testutil.Says(t, testutil.Err(lastOf(entity.Index[journal]{}.List(f.Ctx, "g"))), "name")
 		testutil.Says(t, testutil.Err(lastOf(byLine.List(context.Background(), "g"))), "context")
-		for _, cursor := range []string{"!", "AAAA", "AAAAAAAAAAA", strings.Repeat("A", 1<<20)} {
+		for _, cursor := range []string{"!", "AAAA", "hello-world-this-is-junk", strings.Repeat("A", 1<<20)} {
 			testutil.Is(t, testutil.Err(lastOf(byLine.List(f.Ctx, "g", entity.After(cursor)))), entity.ErrInvalid)
 		}
 	})

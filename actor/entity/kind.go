@@ -54,8 +54,9 @@ type kind struct {
 	remoteBytes   atomic.Int64
 	remoteWatches atomic.Int64 // likewise, but nothing waits for those
 
-	mu    sync.Mutex // taken before any shard's
-	hosts []*host    // that have not ended, oldest first
+	mu      sync.Mutex // taken before any shard's
+	hosts   []*host    // that have not ended, oldest first
+	joining []*host    // that have feeds to register first
 }
 
 func newKind(rt *core.Runtime, id kindID) *kind {
@@ -141,6 +142,18 @@ func (k *kind) allHosts() []*host {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	return slices.Clone(k.hosts)
+}
+
+// noteJoining lists h until the function that it returns is called.
+func (k *kind) noteJoining(h *host) (done func()) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.joining = append(k.joining, h)
+	return func() {
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		k.joining = slices.DeleteFunc(k.joining, func(other *host) bool { return other == h })
+	}
 }
 
 // warn logs, but not for every key if they all have the same trouble. The caller holds no lock.
@@ -234,6 +247,8 @@ func (k *kind) change(edit func()) {
 	}
 	if len(members) > 0 && !k.volatile && k.ownedShards() > 0 {
 		k.beginSearch()
+	}
+	if !k.volatile {
 		k.beginBuild()
 	}
 }

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	std "context"
 	"encoding/base64"
+	"encoding/binary"
 	"fmt"
+	"hash/crc32"
 	"iter"
 
 	"github.com/vertigo/vertigo/internal/core"
@@ -51,14 +53,21 @@ func Descending() ListOption {
 // not a cursor gives [ErrInvalid].
 func After(cursor string) ListOption {
 	return func(s *listSettings) error {
-		position, err := base64.RawURLEncoding.DecodeString(cursor[:min(len(cursor), 2*storage.MaxID)])
-		_, key := records.ParsePosition(string(position))
-		if err != nil || cursor != "" && checkKey(key) != nil {
+		decoded, _ := base64.RawURLEncoding.DecodeString(cursor[:min(len(cursor), 2*storage.MaxID)]) // it is checked below
+		position := string(decoded[min(len(decoded), crc32.Size):])
+		_, key := records.ParsePosition(position)
+		if cursor != "" && (cursorAt(position) != cursor || checkKey(key) != nil) {
 			return fmt.Errorf("%w: %.40q is not the cursor of an entry", ErrInvalid, cursor)
 		}
-		s.after = string(position)
+		s.after = position
 		return nil
 	}
+}
+
+// cursorAt begins with a checksum, so that one which has been cut short or mistyped is refused.
+func cursorAt(position string) string {
+	sum := binary.BigEndian.AppendUint32(nil, crc32.ChecksumIEEE([]byte(position)))
+	return base64.RawURLEncoding.EncodeToString(append(sum, position...))
 }
 
 // List yields a group's entities, by order and then by key, with their states as [Kind.Get] gives them. It includes
@@ -187,7 +196,7 @@ func (l *listing[S]) readStates(ctx std.Context, entries []storage.Entry) (found
 	for i, entry := range entries {
 		position := records.PositionOf(entry.Key)
 		orders[i], found[i].Key = records.ParsePosition(position)
-		found[i].Cursor = base64.RawURLEncoding.EncodeToString([]byte(position))
+		found[i].Cursor = cursorAt(position)
 		reads[i] = beginRead(ctx, l.to, found[i].Key, nil)
 	}
 	replies := make([]*wirev1.StateReply, len(entries))

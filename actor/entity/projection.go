@@ -44,7 +44,10 @@ func (h *host) declareProjections() error {
 	if err := h.kind.client.RequireFormat(ctx, records.ProjectionFormat); err != nil {
 		return err
 	}
-	return h.kind.feeds.register(ctx, h.feeds)
+	if err := h.kind.feeds.refresh(ctx); err != nil {
+		return err
+	}
+	return h.kind.feeds.register(ctx)
 }
 
 // readLedgers returns one for each shard, and then reads the list of feeds. The caller has caught up with the store.
@@ -109,7 +112,7 @@ func (s *shard) followFeeds() {
 		p := own.ledger.Find(f.id)
 		f.queue.Open(s.id.Index, p != nil || own.ledger.WasDamaged())
 		if p == nil || p.Stage == ledger.Stale || p.Began != f.since {
-			own.ledger.Begin(f.id, true, f.since)
+			own.ledger.BeginFeed(f.id, f.since)
 		}
 	}
 }
@@ -139,7 +142,7 @@ func (s *shard) project(m *commit, state *durableState) {
 	m.projected = &projected{ledger: l}
 	x := change.Projected{State: state.record.State}
 	for _, p := range l.All() {
-		index := h.findIndex(p.ID)
+		index := h.indexFor(p)
 		switch {
 		case p.Stage == ledger.Stale:
 		case p.IsFeed:

@@ -32,8 +32,8 @@ type committed struct {
 
 // answerRead ends c, now or in a task. The caller holds no lock, and may wait.
 func (h *host) answerRead(c *call, found *committed) {
-	if !h.runs() || c.race.Has(reply.Ended) {
-		c.endRead(value{}, errHostGone)
+	if c.race.Has(reply.Ended) {
+		c.endRead(value{}, errSenderGone)
 		return
 	}
 	if found.host != h {
@@ -99,8 +99,7 @@ func (c *call) endRead(answer value, err error) {
 		c.turn.reply = answer
 	}
 	c.turn.err = err
-	c.released = true
-	c.host.countLoad(c, -1)
+	c.host.reads.Add(-1)
 	c.answer()
 }
 

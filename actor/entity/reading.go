@@ -20,6 +20,8 @@ import (
 // A read takes no turn, and leaves its entity alone: it gets the state from the store, once this node has caught up
 // with that. So it sees only what is committed, and all that was before it came, even if this node has lost the key.
 //
+// It stores nothing, so no stop or move waits for it.
+//
 // A watcher that has the state already joins the shard's watchers, and is read for again after the key's next commit.
 // Only that depends on having the key.
 
@@ -55,8 +57,8 @@ func (s *shard) acceptRead(c *call) error {
 	if r != nil && s.keepIfUnchanged(r, c, r.digest) {
 		return nil
 	}
-	if err := s.host.hasRoom(false); err != nil {
-		return err
+	if s.host.reads.Load() >= maxHostCalls {
+		return fmt.Errorf("%w: the host has %d reads under way", eventbus.ErrFull, maxHostCalls)
 	}
 	s.queueRead(c)
 	return nil
@@ -82,7 +84,8 @@ func (s *shard) queueRead(c *call) {
 		r = &reading{key: strings.Clone(c.key)}
 		s.readings.byKey[r.key] = r
 	}
-	s.host.count(c)
+	c.host = s.host
+	c.host.reads.Add(1)
 	r.waiting = append(r.waiting, c)
 	if !r.running {
 		r.running = true
@@ -217,7 +220,7 @@ func (s *shard) keepUnchanged(r *reading, calls []*call, digest string) []*call 
 		case !s.keepIfUnchanged(r, c, r.digest):
 			s.answers.Push(&c.link, c)
 		}
-		c.host.uncount(c)
+		c.host.reads.Add(-1)
 		return true
 	})
 }

@@ -34,9 +34,10 @@ type registry struct {
 	post   post
 	client atomic.Pointer[storeclient.Client] // of a store that is shared, once any shard has an owner
 
-	builds   sync.Map  // from an indexName to what indexBuild knows
-	searcher chore     // for all the kinds
-	suspects room.Gate // for those that run; see suspect.go
+	watchGroups watchGroups
+	builds      sync.Map  // from an indexName to what indexBuild knows
+	searcher    chore     // for all the kinds
+	suspects    room.Gate // for those that run; see suspect.go
 
 	mu     sync.Mutex                             // serialises writers
 	byName atomic.Pointer[map[string]kindsOfName] // replaced and never changed, since every call reads it

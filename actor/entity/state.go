@@ -27,6 +27,7 @@ type stateType interface {
 	// upgrades reports whether adopt and load would call the Schema's function.
 	upgrades(record *storev1.State) bool
 	encoding() codec.Encoding
+	schema() int64
 	// decode returns a state for one turn to keep.
 	decode(from *encodedState) (any, error)
 	// encode returns what a turn has made of last, or nil if that is no change.
@@ -123,6 +124,8 @@ func (s *stateOf[S]) load(record *storev1.State) (any, error) {
 }
 
 func (s *stateOf[S]) upgrades(record *storev1.State) bool { return record.GetSchema() < s.version }
+
+func (s *stateOf[S]) schema() int64 { return s.version }
 
 func (s *stateOf[S]) encoding() codec.Encoding { return s.codec.Encoding }
 

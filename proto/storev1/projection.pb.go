@@ -136,7 +136,9 @@ type Projection struct {
 	// While it is being filled, the key up to which it has the entities.
 	After []byte `protobuf:"bytes,5,opt,name=after,proto3" json:"after,omitempty"`
 	// An entity that could not be read was left out.
-	Skipping      bool `protobuf:"varint,6,opt,name=skipping,proto3" json:"skipping,omitempty"`
+	Skipping bool `protobuf:"varint,6,opt,name=skipping,proto3" json:"skipping,omitempty"`
+	// Of an index, the version of the Schema whose states it was filled from.
+	Schema        int64 `protobuf:"varint,7,opt,name=schema,proto3" json:"schema,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -213,6 +215,13 @@ func (x *Projection) GetSkipping() bool {
 	return false
 }
 
+func (x *Projection) GetSchema() int64 {
+	if x != nil {
+		return x.Schema
+	}
+	return 0
+}
+
 // Feed registers a feed, so that every host of its kind writes it.
 type Feed struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -220,7 +229,9 @@ type Feed struct {
 	// When it was registered, by the writer's clock.
 	Since uint64 `protobuf:"varint,2,opt,name=since,proto3" json:"since,omitempty"`
 	// When a host last had its function, to within an hour.
-	Hosted        int64 `protobuf:"varint,3,opt,name=hosted,proto3" json:"hosted,omitempty"`
+	Hosted int64 `protobuf:"varint,3,opt,name=hosted,proto3" json:"hosted,omitempty"`
+	// In a store that nodes share, the leases of those that have its function. One that is over does not count.
+	Holders       []string `protobuf:"bytes,4,rep,name=holders,proto3" json:"holders,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -274,6 +285,13 @@ func (x *Feed) GetHosted() int64 {
 		return x.Hosted
 	}
 	return 0
+}
+
+func (x *Feed) GetHolders() []string {
+	if x != nil {
+		return x.Holders
+	}
+	return nil
 }
 
 // Change is what a commit has made of an entity's state, until a feed has had it.
@@ -336,7 +354,7 @@ const file_storev1_projection_proto_rawDesc = "" +
 	"\n" +
 	"\x18storev1/projection.proto\x12\x10vertigo.store.v1\x1a\x14storev1/entity.proto\"H\n" +
 	"\x06Ledger\x12>\n" +
-	"\vprojections\x18\x01 \x03(\v2\x1c.vertigo.store.v1.ProjectionR\vprojections\"\x87\x02\n" +
+	"\vprojections\x18\x01 \x03(\v2\x1c.vertigo.store.v1.ProjectionR\vprojections\"\x9f\x02\n" +
 	"\n" +
 	"Projection\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\fR\x02id\x12\x12\n" +
@@ -344,16 +362,18 @@ const file_storev1_projection_proto_rawDesc = "" +
 	"\x05stage\x18\x03 \x01(\x0e2\".vertigo.store.v1.Projection.StageR\x05stage\x12\x14\n" +
 	"\x05began\x18\x04 \x01(\x04R\x05began\x12\x14\n" +
 	"\x05after\x18\x05 \x01(\fR\x05after\x12\x1a\n" +
-	"\bskipping\x18\x06 \x01(\bR\bskipping\"S\n" +
+	"\bskipping\x18\x06 \x01(\bR\bskipping\x12\x16\n" +
+	"\x06schema\x18\a \x01(\x03R\x06schema\"S\n" +
 	"\x05Stage\x12\x15\n" +
 	"\x11STAGE_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rSTAGE_FILLING\x10\x01\x12\x0f\n" +
 	"\vSTAGE_WHOLE\x10\x02\x12\x0f\n" +
-	"\vSTAGE_STALE\x10\x03\"H\n" +
+	"\vSTAGE_STALE\x10\x03\"b\n" +
 	"\x04Feed\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05since\x18\x02 \x01(\x04R\x05since\x12\x16\n" +
-	"\x06hosted\x18\x03 \x01(\x03R\x06hosted\"I\n" +
+	"\x06hosted\x18\x03 \x01(\x03R\x06hosted\x12\x18\n" +
+	"\aholders\x18\x04 \x03(\tR\aholders\"I\n" +
 	"\x06Change\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\fR\x03key\x12-\n" +
 	"\x05state\x18\x02 \x01(\v2\x17.vertigo.store.v1.StateR\x05stateB0Z.github.com/vertigo/vertigo/proto/storev1b\x06proto3"

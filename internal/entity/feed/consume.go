@@ -134,18 +134,20 @@ func (c *consumer) deliverable() ([]Change, error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	b.changes = slices.DeleteFunc(b.changes, func(change Change) bool { return !change.isCurrent() })
-	hasHeld := false
+	leavesOut := false
 	for i := range b.changes {
 		change := &b.changes[i]
-		if err := change.holdIfUnreadable(); err != nil {
+		if change.Version < q.since {
+			change.err = nil
+		} else if err := change.holdIfUnreadable(); err != nil {
 			return nil, err
 		}
-		hasHeld = hasHeld || change.err != nil
+		leavesOut = leavesOut || change.err != nil || change.Version < q.since
 	}
-	if !hasHeld {
+	if !leavesOut {
 		return b.changes, nil
 	}
-	return slices.DeleteFunc(slices.Clone(b.changes), func(change Change) bool { return change.err != nil }), nil
+	return slices.DeleteFunc(slices.Clone(b.changes), func(change Change) bool { return change.err != nil || change.Version < q.since }), nil
 }
 
 func (c *consumer) noteDelivered() {

@@ -61,6 +61,7 @@ type Queue struct {
 	lines       [records.ShardCount]line
 	ready       container.FIFO[*line]
 	handedBytes int
+	since       uint64
 	consuming   bool
 	failure     error
 	waiting     executor.WaitList[struct{}] // the consumer, for a line to be ready
@@ -96,6 +97,13 @@ func New(kind, id string, store Store) *Queue {
 		q.lines[i].shard = records.Shard{Kind: kind, Index: uint16(i)}
 	}
 	return q
+}
+
+// NoteRegistered says when the feed was. Earlier changes belong to one that has been dropped, and are only removed.
+func (q *Queue) NoteRegistered(since uint64) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.since = max(q.since, since)
 }
 
 // Open is for a shard whose changes this node is to deliver. It does nothing to one that is open.

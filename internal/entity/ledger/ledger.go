@@ -47,6 +47,7 @@ type Projection struct {
 	Began    uint64
 	After    string
 	Skipping bool
+	Schema   int64
 	// Resets counts the times that it has forgotten which keys turns have written.
 	Resets int
 
@@ -62,7 +63,8 @@ func Decode(data []byte) (*Ledger, error) {
 	l := new(Ledger)
 	for _, p := range stored.GetProjections() {
 		l.all = append(l.all, &Projection{
-			ID: string(p.GetId()), IsFeed: p.GetFeed(), Stage: p.GetStage(), Began: p.GetBegan(), After: string(p.GetAfter()), Skipping: p.GetSkipping(),
+			ID: string(p.GetId()), IsFeed: p.GetFeed(), Stage: p.GetStage(), Began: p.GetBegan(), After: string(p.GetAfter()),
+			Skipping: p.GetSkipping(), Schema: p.GetSchema(),
 		})
 	}
 	return l, nil
@@ -79,7 +81,8 @@ func (l *Ledger) Encode() (record []byte, revision uint64) {
 	stored := new(storev1.Ledger)
 	for _, p := range l.all {
 		stored.Projections = append(stored.Projections, &storev1.Projection{
-			Id: []byte(p.ID), Feed: p.IsFeed, Stage: p.Stage, Began: p.Began, After: []byte(p.After), Skipping: p.Skipping,
+			Id: []byte(p.ID), Feed: p.IsFeed, Stage: p.Stage, Began: p.Began, After: []byte(p.After),
+			Skipping: p.Skipping, Schema: p.Schema,
 		})
 	}
 	return records.Encode(stored), l.revision
@@ -104,10 +107,20 @@ func (l *Ledger) Find(id string) *Projection {
 	return nil
 }
 
-// Begin has a projection filled from the start. It takes the place of any that has its ID.
-func (l *Ledger) Begin(id string, isFeed bool, began uint64) {
-	l.Remove(id)
-	l.all = append(l.all, &Projection{ID: id, IsFeed: isFeed, Stage: Filling, Began: began})
+// BeginIndex has an index filled from the start. It takes the place of any that has its ID.
+func (l *Ledger) BeginIndex(id string, began uint64, schema int64) {
+	l.begin(&Projection{ID: id, Began: began, Schema: schema})
+}
+
+// BeginFeed is BeginIndex for a feed.
+func (l *Ledger) BeginFeed(id string, since uint64) {
+	l.begin(&Projection{ID: id, IsFeed: true, Began: since})
+}
+
+func (l *Ledger) begin(p *Projection) {
+	l.Remove(p.ID)
+	p.Stage = Filling
+	l.all = append(l.all, p)
 }
 
 // Remove is for a projection that has no records left.

@@ -10,19 +10,19 @@ import (
 
 func filling() (*ledger.Ledger, *ledger.Projection) {
 	l := new(ledger.Ledger)
-	l.Begin("index", false, 7)
+	l.BeginIndex("index", 7, 2)
 	return l, l.Find("index")
 }
 
 func TestALedgerReadsBackWithItsProgress(t *testing.T) {
 	l, p := filling()
-	l.Begin("feed", true, 8)
+	l.BeginFeed("feed", 8)
 	l.MakeStale(l.Find("feed"))
 	l.Advance(p, ledger.Batch{Last: "k\xff", Skipped: true})
 	record, _ := l.Encode()
 	read := testutil.Must(ledger.Decode(record))
 	index, feed := read.Find("index"), read.Find("feed")
-	testutil.Equal(t, index.Stage == ledger.Filling && index.After == "k\xff" && index.Skipping && index.Began == 7, true)
+	testutil.Equal(t, index.Stage == ledger.Filling && index.After == "k\xff" && index.Skipping && index.Began == 7 && index.Schema == 2, true)
 	testutil.Equal(t, feed.Stage == ledger.Stale && feed.IsFeed, true)
 	testutil.Equal(t, read.IsStored(), true)
 }
@@ -43,7 +43,7 @@ func TestABatchCountsOnlyIfItKnewWhatTurnsHadWritten(t *testing.T) {
 	for name, meanwhile := range map[string]func(*ledger.Ledger, *ledger.Projection){
 		"a commit fails":    func(l *ledger.Ledger, _ *ledger.Projection) { l.NoteFailure() },
 		"it becomes stale":  func(l *ledger.Ledger, p *ledger.Projection) { l.MakeStale(p) },
-		"it is begun again": func(l *ledger.Ledger, _ *ledger.Projection) { l.Begin("index", false, 8) },
+		"it is begun again": func(l *ledger.Ledger, _ *ledger.Projection) { l.BeginIndex("index", 8, 2) },
 		"too many are written": func(_ *ledger.Ledger, p *ledger.Projection) {
 			for i := range 5000 {
 				p.NoteWritten(strconv.Itoa(i))
