@@ -31,13 +31,13 @@ type books struct {
 
 func audit(ctx context.Context) (books, error) {
 	var b books
-	if err := visit(ctx, wallets, getWallet, b.addWallet); err != nil {
+	if err := visit(ctx, wallets, b.addWallet); err != nil {
 		return books{}, err
 	}
-	if err := visit(ctx, lots, getLot, b.addLot); err != nil {
+	if err := visit(ctx, lots, b.addLot); err != nil {
 		return books{}, err
 	}
-	if err := visit(ctx, transfers, getTransfer, func(t transfer) { b.Paid += t.Amount }); err != nil {
+	if err := visit(ctx, transfers, func(t transfer) { b.Paid += t.Amount }); err != nil {
 		return books{}, err
 	}
 	for _, stuck := range []iter.Seq2[entity.Delivery, error]{wallets.Stuck(ctx), lots.Stuck(ctx)} {
@@ -76,12 +76,12 @@ func (b *books) addLot(l lot) {
 }
 
 // visit calls fn with the state of each stored entity of a kind.
-func visit[S any](ctx context.Context, kind entity.Kind[S], get entity.Method[S, none, S], fn func(S)) error {
+func visit[S any](ctx context.Context, kind entity.Kind[S], fn func(S)) error {
 	for key, err := range kind.Keys(ctx) {
 		if err != nil {
 			return err
 		}
-		state, err := get.Request(ctx, key, none{})
+		state, _, err := kind.Get(ctx, key)
 		if err != nil {
 			return err
 		}

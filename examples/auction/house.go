@@ -20,7 +20,7 @@ type house struct {
 func newHouse() *house { return &house{transfer: callProvider} }
 
 func (h *house) Start(ctx *vertigo.Context) error {
-	return errors.Join(hostWallets(ctx), h.hostLots(ctx), hostProvider(ctx))
+	return errors.Join(hostWallets(ctx), h.hostLots(ctx), openings.Host(ctx, countOpening.Handle(onCountOpening)), hostProvider(ctx))
 }
 
 // none is the body or the reply of a method that needs none.
@@ -43,9 +43,11 @@ func checkAmount(amount int64) error {
 
 var validName = regexp.MustCompile(`^[\w-]{1,64}$`)
 
-func checkName(what, name string) error {
-	if !validName.MatchString(name) {
-		return refuse(http.StatusBadRequest, "%s must be 1 to 64 ASCII letters, digits, - or _", what)
+func checkName(what string, names ...string) error {
+	for _, name := range names {
+		if !validName.MatchString(name) {
+			return refuse(http.StatusBadRequest, "%s must be 1 to 64 ASCII letters, digits, - or _", what)
+		}
 	}
 	return nil
 }

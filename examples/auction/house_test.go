@@ -21,6 +21,11 @@ func must[T any](value T, err error) T {
 	return value
 }
 
+func stateOf[S any](k *actortest.Kit, kind entity.Kind[S], key string) S {
+	state, _, err := kind.Get(k.Context(), key)
+	return must(state, err)
+}
+
 // openShop gives ada and bob 100 each, and puts a clock on sale for an hour.
 func openShop(k *actortest.Kit, h *house) {
 	k.Deploy(h)
@@ -65,7 +70,7 @@ func TestRebootsAndFailedCommitsLoseNoBidAndNoMoney(t *testing.T) {
 		k.Advance(5 * time.Minute)
 		wantBooks(t, k, books{Balanced: true, Deposited: 200, Available: 196, Held: 4, Leading: 4, OpenLots: 1})
 
-		deadline := must(getLot.Request(k.Context(), "clock", none{})).Deadline
+		deadline := stateOf(k, lots, "clock").Deadline
 		k.MayFailCommits(0.2)
 		if err := vertigo.Sleep(k.Context(), time.Until(deadline)); err != nil {
 			t.Fatal(err)
@@ -76,7 +81,7 @@ func TestRebootsAndFailedCommitsLoseNoBidAndNoMoney(t *testing.T) {
 		k.Advance(5 * time.Minute)
 		k.MayFailCommits(0)
 		wantBooks(t, k, books{Balanced: true, Deposited: 200, Available: 196, Sold: 4, Paid: 4})
-		if got := must(getLot.Request(k.Context(), "clock", none{})).Bids; !slices.Equal(got, bids) {
+		if got := stateOf(k, lots, "clock").Bids; !slices.Equal(got, bids) {
 			t.Errorf("the lot has %v, want %v", got, bids)
 		}
 	})

@@ -32,16 +32,24 @@ func readJSON[T any](req *http.Request) (body T, err error) {
 // jsonHandler answers with what fn returns, or with {"error": "..."}.
 func jsonHandler[R any](fn func(*http.Request) (R, error)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-		w.Header().Set("Content-Type", "application/json")
-		var answer any
 		answer, err := fn(req)
 		if err != nil {
-			status, message := explain(err)
-			w.WriteHeader(status)
-			answer = map[string]string{"error": message}
+			writeError(w, err)
+			return
 		}
-		_ = json.NewEncoder(w).Encode(answer) // a client that has gone asks again, with the same key
+		writeJSON(w, http.StatusOK, answer)
 	})
+}
+
+func writeError(w http.ResponseWriter, err error) {
+	status, message := explain(err)
+	writeJSON(w, status, map[string]string{"error": message})
+}
+
+func writeJSON(w http.ResponseWriter, status int, answer any) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(answer) // a client that has gone asks again, with the same key
 }
 
 func explain(err error) (status int, message string) {
@@ -50,6 +58,9 @@ func explain(err error) (status int, message string) {
 	}
 	if errors.Is(err, entity.ErrIDReused) {
 		return http.StatusUnprocessableEntity, "that Idempotency-Key has been used with another body"
+	}
+	if errors.Is(err, entity.ErrInvalid) { // as for a cursor that no list gave
+		return http.StatusBadRequest, err.Error()
 	}
 	slog.Warn("a request got no answer", "error", err)
 	return http.StatusServiceUnavailable, "the outcome is not known: try again with the same Idempotency-Key"

@@ -55,9 +55,6 @@ var (
 	checkHold = entity.NewMethod[holdRef, none](lots, "check")
 	closeLot  = entity.NewMethod[none, none](lots, "close")
 	paySeller = entity.NewMethod[int64, none](lots, "pay")
-	getLot    = entity.NewMethod[none, lot](lots, "get")
-
-	errNoLot = refuse(http.StatusNotFound, "there is no such lot")
 )
 
 func (h *house) hostLots(ctx *vertigo.Context) error {
@@ -67,7 +64,7 @@ func (h *house) hostLots(ctx *vertigo.Context) error {
 		checkHold.Handle(onCheckHold),
 		closeLot.Handle(onClose),
 		paySeller.Handle(h.onPaySeller),
-		getLot.View(onGetLot))
+		openLots.Maintain())
 }
 
 func onOpen(t *entity.Turn[lot], in listing) (lot, error) {
@@ -81,7 +78,9 @@ func onOpen(t *entity.Turn[lot], in listing) (lot, error) {
 		return lot{}, refuse(http.StatusConflict, "the lot exists already")
 	}
 	l.Seller, l.Deadline = in.Seller, time.Now().Add(time.Duration(in.Seconds)*time.Second)
-	announce(t)
+	if err := countOpening.Send(t, "all", none{}); err != nil {
+		return lot{}, err
+	}
 	return *l, closeLot.Remind(t, "deadline", l.Deadline, none{})
 }
 
@@ -91,7 +90,7 @@ func onBid(t *entity.Turn[lot], b bid) (accepted, error) {
 	case err != nil:
 		return accepted{}, err
 	case l.Seller == "":
-		return accepted{}, errNoLot
+		return accepted{}, refuse(http.StatusNotFound, "there is no such lot")
 	case l.Closed || !time.Now().Before(l.Deadline): // the reminder may be late
 		return accepted{}, refuse(http.StatusConflict, "the lot has closed")
 	case b.Amount <= last.Amount:
@@ -110,7 +109,6 @@ func onBid(t *entity.Turn[lot], b bid) (accepted, error) {
 		}
 	}
 	l.Bids, l.Hold = append(l.Bids, b), held.ID
-	announce(t)
 	return accepted{Number: len(l.Bids)}, nil
 }
 
@@ -125,7 +123,6 @@ func onCheckHold(t *entity.Turn[lot], h holdRef) (none, error) {
 func onClose(t *entity.Turn[lot], _ none) (none, error) {
 	l := t.State
 	l.Closed = true
-	announce(t)
 	if l.Hold == "" {
 		return none{}, nil
 	}
@@ -144,11 +141,4 @@ func (h *house) onPaySeller(t *entity.Turn[lot], amount int64) (none, error) {
 	}
 	t.State.Payment = reference
 	return none{}, nil
-}
-
-func onGetLot(t *entity.Turn[lot], _ none) (lot, error) {
-	if t.State.Seller == "" {
-		return lot{}, errNoLot
-	}
-	return *t.State, nil
 }

@@ -18,6 +18,8 @@
 //	a bid:     lot --hold--> wallet, and lot --release--> the wallet of whoever led before
 //	soon after:      wallet --check--> lot, which releases the hold if its bid does not lead
 //	the end:   lot --capture--> wallet --pay--> lot --> the payment provider
+//
+// Then read catalog.go, which lists the open lots from an index, and watch.go, which keeps the page up to date.
 package main
 
 import (

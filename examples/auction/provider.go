@@ -26,19 +26,16 @@ type transfer struct {
 var (
 	transfers    = entity.NewKind[transfer]("provider.transfer")
 	makeTransfer = entity.NewMethod[payment, string](transfers, "make")
-	getTransfer  = entity.NewMethod[none, transfer](transfers, "get")
 )
 
 func hostProvider(ctx *vertigo.Context) error {
-	return transfers.Host(ctx,
-		makeTransfer.Handle(func(t *entity.Turn[transfer], p payment) (string, error) {
-			t.State.Calls++
-			if t.State.Calls == 1 {
-				t.State.payment, t.State.Reference = p, t.ID()
-			}
-			return t.State.Reference, nil
-		}),
-		getTransfer.View(func(t *entity.Turn[transfer], _ none) (transfer, error) { return *t.State, nil }))
+	return transfers.Host(ctx, makeTransfer.Handle(func(t *entity.Turn[transfer], p payment) (string, error) {
+		t.State.Calls++
+		if t.State.Calls == 1 {
+			t.State.payment, t.State.Reference = p, t.ID()
+		}
+		return t.State.Reference, nil
+	}))
 }
 
 // callProvider is where a real program would make an HTTP call, inside future.BlockingUnordered.
@@ -49,6 +46,6 @@ func callProvider(ctx context.Context, key string, p payment) (reference string,
 // statement lists every payment that the provider has made.
 func statement(ctx context.Context) ([]transfer, error) {
 	made := []transfer{}
-	err := visit(ctx, transfers, getTransfer, func(t transfer) { made = append(made, t) })
+	err := visit(ctx, transfers, func(t transfer) { made = append(made, t) })
 	return made, err
 }

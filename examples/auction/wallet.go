@@ -40,7 +40,6 @@ var (
 	reviewHold = entity.NewMethod[string, none](wallets, "review")
 	release    = entity.NewMethod[string, none](wallets, "release")
 	capture    = entity.NewMethod[string, none](wallets, "capture")
-	getWallet  = entity.NewMethod[none, wallet](wallets, "get")
 )
 
 func hostWallets(ctx *vertigo.Context) error {
@@ -49,8 +48,7 @@ func hostWallets(ctx *vertigo.Context) error {
 		placeHold.Handle(onPlaceHold),
 		reviewHold.Handle(onReviewHold),
 		release.Handle(onRelease),
-		capture.Handle(onCapture),
-		getWallet.View(func(t *entity.Turn[wallet], _ none) (wallet, error) { return *t.State, nil }))
+		capture.Handle(onCapture))
 }
 
 func onDeposit(t *entity.Turn[wallet], c credit) (wallet, error) {

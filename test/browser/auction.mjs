@@ -1,25 +1,17 @@
 // One window bids by keyboard and another watches, through a kill of the auction house.
 import assert from "node:assert/strict";
-import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { createInterface } from "node:readline";
-import { screenshot, withPage } from "./browser.mjs";
+import { says, screenshots, shows, startHouse } from "./auction_house.mjs";
+import { withPage } from "./browser.mjs";
 
-const [program, data] = process.argv.slice(2);
+let house = await startHouse("127.0.0.1:0");
+const call = (...request) => house.call(...request);
 
-async function start(listen) {
-  const house = spawn(program, ["-child", "-data", data, "-listen", listen], { stdio: ["pipe", "pipe", "inherit"] });
-  const [line] = await once(createInterface(house.stdout), "line");
-  return Object.assign(house, { url: line.match(/http:\S+/)[0] });
-}
-
-let house = await start("127.0.0.1:0");
-const call = async (method, path, body) => {
-  const response = await fetch(house.url + path, { method, body: JSON.stringify(body), headers: { Connection: "close" } });
-  assert.equal(response.status, 200, await response.text());
-};
-const says = (page, id, text) => page.locator(`#${id}`).getByText(text).waitFor();
-const shows = (page, lot, price) => page.getByRole("row").filter({ hasText: lot }).getByRole("cell", { name: price, exact: true }).waitFor();
+// Every tab of a headless browser is visible, so this tells the page what a real one would.
+const setHidden = (page, hidden) => page.evaluate((value) => {
+  Object.defineProperty(document, "hidden", { value, configurable: true });
+  document.dispatchEvent(new Event("visibilitychange"));
+}, hidden);
 
 try {
   await call("POST", "/wallets/grace/deposits", { amount: 5000 });
@@ -40,7 +32,7 @@ try {
     };
     await tabTo("Deposit");
     await phone.keyboard.press("Enter");
-    await says(phone, "outcome", "You have 500");
+    for (const page of [phone, desk]) await says(page, "balance", "ada has 500 to spend");
     await phone.keyboard.press("Tab");
     await phone.keyboard.type("vase\n");
     await shows(desk, "vase", "nobody");
@@ -52,24 +44,50 @@ try {
     await shows(phone, "clock", "100");
     await phone.keyboard.press("Enter"); // the focus has stayed on the button
     await shows(desk, "clock", "110");
-    for (const [name, page] of Object.entries({ "auction-390": phone, "auction-1280": desk })) {
-      assert(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth), `${name} scrolls sideways`);
-      await screenshot(page, name);
-    }
+    await says(desk, "balance", "ada has 390 to spend, and 110 in bids");
+    await screenshots(desk, "auction");
 
     house.kill("SIGKILL");
     await once(house, "exit");
     await says(desk, "connection", "Not connected");
-    house = await start(new URL(house.url).host);
+    house = await startHouse(new URL(house.url).host);
     await call("POST", "/lots/clock/bids", { bidder: "grace", amount: 900 });
     await call("PUT", "/lots/brief", { seller: "alan", seconds: 3600 });
     for (const page of [phone, desk]) {
       await says(page, "connection", "Live");
       await shows(page, "clock", "900");
       await shows(page, "brief", "nobody");
+      await says(page, "balance", "ada has 500 to spend, and 0 in bids");
     }
     await phone.keyboard.press("Enter");
     await phone.locator("#outcome.bad").waitFor(); // ada cannot afford it
+
+    await desk.getByLabel("Your name").fill("grace");
+    await desk.getByLabel("Your name").blur();
+    await says(desk, "balance", "grace has 4100 to spend, and 900 in bids");
+
+    // Hidden tabs hold no connection, so more than six can be open. Each catches up when it is seen again.
+    await setHidden(desk, true);
+    for (let tabs = 0; tabs < 6; tabs++) {
+      const tab = await phone.context().newPage();
+      await tab.goto(house.url);
+      await says(tab, "connection", "Live");
+      await setHidden(tab, true);
+    }
+    await call("POST", "/lots/clock/bids", { bidder: "grace", amount: 950 });
+    await setHidden(desk, false);
+    await shows(desk, "clock", "950");
+
+    // A lot that closes leaves the page. On a slow machine it may close before the page has listed it.
+    for (let seconds = 2; ; seconds *= 2) {
+      const row = desk.getByRole("row").filter({ hasText: `fleeting-${seconds}` });
+      await call("PUT", `/lots/fleeting-${seconds}`, { seller: "alan", seconds });
+      const listed = await row.waitFor({ timeout: 1000 * seconds }).then(() => true, () => false);
+      assert(listed || seconds < 30, "a new lot is never listed");
+      if (!listed) continue;
+      await row.waitFor({ state: "detached" });
+      break;
+    }
   });
 } finally {
   house.stdin.end();

@@ -1,6 +1,7 @@
 package browser
 
 import (
+	"os"
 	"testing"
 
 	"github.com/vertigo/vertigo/internal/testing/testutil"
@@ -9,5 +10,8 @@ import (
 
 func TestPricesMoveOnTheAuctionsPage(t *testing.T) {
 	needBrowser(t)
-	runScript(t, "auction.mjs", testutil.Must(build.Current(t.TempDir(), "examples/auction")), t.TempDir())
+	program := testutil.Must(build.Current(t.TempDir(), "examples/auction"))
+	testutil.Must(os.Stat("auction_house.mjs")) // for the test cache
+	t.Run("bids", func(t *testing.T) { runScript(t, "auction.mjs", program, t.TempDir()) })
+	t.Run("pages", func(t *testing.T) { runScript(t, "auction_pages.mjs", program, t.TempDir()) })
 }

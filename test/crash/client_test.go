@@ -109,6 +109,10 @@ type (
 		Amount             int64
 		Calls              int
 	}
+	catalog struct {
+		Lots []struct{ Lot string }
+		Next string
+	}
 	books struct {
 		Balanced bool
 		OpenLots int `json:"open_lots"`

@@ -45,7 +45,8 @@ func TestKillsLoseNothingAndRepeatNothing(t *testing.T) {
 	p.kill(t)
 	p = serve(t, dir)
 	l.moveTo(p.address(t))
-	awaitRest(t, l.client)
+	awaitRest(t, l.client, 0)
+	testutil.Are(t, listLots(l.client))
 
 	payments, repeated := checkPayments(t, l, checkLots(t, l))
 	p.kill(t)
@@ -58,9 +59,9 @@ func TestKillsLoseNothingAndRepeatNothing(t *testing.T) {
 }
 
 // awaitRest waits for the last deadlines and the sends that follow them. Another process gives no signal of that.
-func awaitRest(t *testing.T, c *client) {
+func awaitRest(t *testing.T, c *client, stillOpen int) {
 	for end := time.Now().Add(testutil.Patience); time.Now().Before(end); time.Sleep(100 * time.Millisecond) {
-		if b := get[books](c, "/audit"); b.Balanced && b.OpenLots == 0 {
+		if b := get[books](c, "/audit"); b.Balanced && b.OpenLots == stillOpen {
 			return
 		}
 	}

@@ -25,21 +25,28 @@ const (
 
 func TestAnUpgradeAndARollBackLoseNothingAndRepeatNothing(t *testing.T) {
 	if testing.Short() {
-		t.Skip("it builds the last release, and replaces a node nine times")
+		t.Skip("it builds the last release, and replaces a node twelve times")
 	}
 	released, err := build.Commit(t.TempDir(), build.Release, "examples/auction")
 	build.Require(t, err)
+	// Today's auction has an index, which cannot be hosted beside the release. So the library is upgraded first.
+	unchanged, err := build.Unchanged(t.TempDir(), "examples/auction")
+	build.Require(t, err)
 	s := newSite(t, released)
 	front := newBalancer(t, s.addrs...)
+	lasting := openLots(t, front.client, 25)
 	l := &load{client: front.client}
 	stop := l.start(*seed, fewBidders)
 	receipts := awaitProgress(t, front)
 
-	for pass, to := range []struct{ name, file string }{{"this tree", program}, {"the release", released}, {"this tree", program}} {
+	passes := []struct{ name, file string }{
+		{"this library", unchanged}, {"the release", released}, {"this library", unchanged}, {"this auction", program},
+	}
+	for pass, to := range passes {
 		for i := range clusterSize {
 			// The kill takes another node in each pass, so it ends each version, and in a mixed cluster too.
 			end, how := (*process).stop, "stopped"
-			if i == pass {
+			if i == pass%clusterSize {
 				end, how = (*process).kill, "killed"
 			}
 			began := time.Now()
@@ -55,7 +62,8 @@ func TestAnUpgradeAndARollBackLoseNothingAndRepeatNothing(t *testing.T) {
 	}
 	stop()
 
-	awaitRest(t, l.client)
+	awaitRest(t, l.client, len(lasting))
+	testutil.Are(t, listLots(l.client), lasting...) // the index has the lots that the release opened, and none that has closed
 	payments, repeated := checkPayments(t, l, checkLots(t, l))
 	for _, node := range s.nodes {
 		node.kill(t)
