@@ -44,13 +44,13 @@ func (c *clients) start(seed uint64, pause time.Duration) (stop func()) {
 				for ; ctx.Err() == nil; time.Sleep(time.Duration(me.Int64N(int64(pause)))) {
 					if n := c.site.node(slot); n != nil {
 						call := c.next(w, me)
-						if call.Action == control.AwaitRun { // which may take as long as the run
+						if call.Action == control.AwaitRun || call.Action == control.ListItems { // they wait for the run, or the index
 							c.running.Go(func() { c.do(n, call) })
 							continue
 						}
 						a := c.do(n, call)
 						me.note(call, a)
-						if a.Outcome == control.Done && !isRead(call.Action) {
+						if a.Outcome == control.Done && !call.Action.IsRead() {
 							c.writes[slot][w].Add(1)
 						}
 					}

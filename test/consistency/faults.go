@@ -104,7 +104,7 @@ func (t *trial) silence(slot int, begin, end func(*node) error) error {
 		return err
 	}
 	time.Sleep(pastTakeOver - time.Since(began))
-	for _, action := range []control.Action{control.Read, control.Add} {
+	for _, action := range []control.Action{control.Get, control.Read, control.Add} {
 		t.clients.running.Go(func() { t.clients.do(n, control.Call{Action: action, Key: key, Timeout: callLimit}) })
 	}
 	t.clients.burst(n, t.random)

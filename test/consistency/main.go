@@ -5,8 +5,10 @@
 //	go run ./test/consistency -unfenced -faults late-commit -for 0   # fails, as it should
 //	go run ./test/consistency -measure
 //
-// After each fault, every node must again do writes of every workload. At the end new nodes read everything back,
-// and package check judges the history. The seed fixes the faults and each client's choices, but not their timing.
+// For the first half of each round of faults, some nodes host a kind without its index and its feed.
+// After each fault, every node must again do writes of every workload, and its watchers must catch up.
+// At the end new nodes read everything back, and package check judges the history.
+// The seed fixes the faults and each client's choices, but not their timing.
 // A run that fails keeps its logs and its history, with a drawing of each key that is not linearizable.
 package main
 

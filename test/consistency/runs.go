@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
 	"sync"
 
 	"github.com/vertigo/vertigo/actor/workflow"
@@ -87,7 +88,7 @@ func (t *trial) readRuns(n *node, history []check.Op) (errands.Books, error) {
 	}
 	readers.Wait()
 	a, listErr := t.clients.insist(n, control.Call{Action: control.ListRuns})
-	notes, err := errands.ReadDiary(t.site.diary())
+	notes, err := errands.ReadDiary(filepath.Join(t.site.dir, control.DiaryFile))
 	books.Listed, books.Notes = a.Listed(), notes
 	return books, errors.Join(failed, listErr, err)
 }

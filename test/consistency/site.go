@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -23,12 +22,14 @@ type site struct {
 	nodeProgram string
 	nodes       [slots]atomic.Pointer[node]
 	started     []*node // ever
+	rolledBack  bool    // nodes that start are bare, but for the first slot's
 }
 
 // node has links of its own. They outlast it, as the bytes in them do.
 type node struct {
 	*process
 	toNATS, toStore *proxy.Proxy // one link, if the store is JetStream
+	bare            bool         // it hosts the items without their index and their feed
 }
 
 // open starts the servers and the usual nodes. The caller closes the site even if it fails.
@@ -39,10 +40,18 @@ func (s *site) open(store string) error {
 	return s.startNodes(0, 1, 2)
 }
 
-func (s *site) diary() string { return filepath.Join(s.dir, "diary.jsonl") }
-
 // node returns nil for a slot that is empty.
 func (s *site) node(slot int) *node { return s.nodes[slot].Load() }
+
+func (s *site) liveNodes() (nodes []*node) {
+	for slot := range slots {
+		n := s.node(slot)
+		if n != nil {
+			nodes = append(nodes, n)
+		}
+	}
+	return nodes
+}
 
 // startNodes fills empty slots, all at once.
 func (s *site) startNodes(empty ...int) error {
@@ -66,7 +75,11 @@ func (s *site) launchNode(slot int) (err error) {
 	if n.toNATS, err = proxy.Start(slices.Concat(s.addrs[nearest:], s.addrs[:nearest])...); err != nil {
 		return err
 	}
-	args := []string{"-name", name, "-nats", n.toNATS.Addr(), "-diary", s.diary()}
+	args := []string{"-name", name, "-nats", n.toNATS.Addr(), "-notes", s.dir}
+	n.bare = s.rolledBack && slot > 0
+	if n.bare {
+		args = append(args, "-bare")
+	}
 	n.toStore = n.toNATS
 	if s.postgres != nil {
 		if n.toStore, err = proxy.Start(s.postgres.Addr()); err != nil {
@@ -92,13 +105,36 @@ func (s *site) killNode(slot int) { s.nodes[slot].Swap(nil).kill() }
 
 func (s *site) stopNode(slot int) error { return s.nodes[slot].Swap(nil).stop() }
 
-// restartInTurn closes each node cleanly, and starts another in its place.
+// restart closes a node cleanly, and starts another in its place.
+func (s *site) restart(slot int) error {
+	if err := s.stopNode(slot); err != nil {
+		return err
+	}
+	return s.startNodes(slot)
+}
+
 func (s *site) restartInTurn() error {
 	for slot := range usualNodes {
-		if err := s.stopNode(slot); err != nil {
+		if err := s.restart(slot); err != nil {
 			return err
 		}
-		if err := s.startNodes(slot); err != nil {
+	}
+	return nil
+}
+
+// rollBack makes one node bare at once, and leaves it to the faults to replace more.
+func (s *site) rollBack() error {
+	s.rolledBack = true
+	return s.restart(1)
+}
+
+func (s *site) rollForward() error {
+	s.rolledBack = false
+	for slot := range usualNodes {
+		if !s.node(slot).bare {
+			continue
+		}
+		if err := s.restart(slot); err != nil {
 			return err
 		}
 	}

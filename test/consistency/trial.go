@@ -7,10 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/vertigo/vertigo/test/consistency/check"
 	"github.com/vertigo/vertigo/test/consistency/control"
@@ -19,12 +22,13 @@ import (
 // trial is one run on one store. One goroutine uses it.
 type trial struct {
 	settings
-	out       io.Writer
-	site      *site
-	clients   *clients
-	random    *rand.Rand
-	spareKeys int
-	poisons   int64 // messages sent that kill a node
+	out        io.Writer
+	site       *site
+	clients    *clients
+	random     *rand.Rand
+	itemRandom *rand.Rand // for the quiet items, so that those do not change a seed's faults
+	spareKeys  int
+	poisons    int64 // messages sent that kill a node
 }
 
 // runTrial leaves its logs and its history in dir.
@@ -35,6 +39,7 @@ func runTrial(out io.Writer, dir string, p programs, s settings) error {
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	t := &trial{settings: s, out: out, site: p.site(dir), random: rand.New(rand.NewPCG(s.seed, 0))}
+	t.itemRandom = rand.New(rand.NewPCG(s.seed, math.MaxUint64))
 	t.clients = &clients{site: t.site, began: time.Now(), ctx: ctx}
 	if err = t.site.open(s.store); err == nil {
 		err = t.run(chosen)
@@ -63,13 +68,16 @@ func (t *trial) say(format string, args ...any) {
 func (t *trial) run(chosen []fault) error {
 	stop := t.clients.start(t.seed, t.pause)
 	defer stop()
-	if err := t.clients.awaitProgress(); err != nil {
+	if err := t.awaitHealth(); err != nil {
 		return err
 	}
 	for round, began := 0, time.Now(); round == 0 || time.Since(began) < t.duration; round++ {
-		for _, i := range t.random.Perm(len(chosen)) {
+		for place, i := range t.random.Perm(len(chosen)) {
 			if round > 0 && time.Since(began) >= t.duration {
 				break
+			}
+			if err := t.changeProgram(place, len(chosen)); err != nil {
+				return err
 			}
 			slot := t.random.IntN(usualNodes)
 			t.say("%s, with %s", chosen[i].name, t.site.node(slot).name)
@@ -77,7 +85,7 @@ func (t *trial) run(chosen []fault) error {
 				return fmt.Errorf("in the fault %s: %w", chosen[i].name, err)
 			}
 			t.say("mended")
-			if err := t.clients.awaitProgress(); err != nil {
+			if err := t.awaitHealth(); err != nil {
 				return fmt.Errorf("after the fault %s: %w", chosen[i].name, err)
 			}
 		}
@@ -87,6 +95,38 @@ func (t *trial) run(chosen []fault) error {
 		return err
 	}
 	return t.audit()
+}
+
+// changeProgram has some nodes lack the items' index and feed for the first half of a round's faults.
+func (t *trial) changeProgram(place, faults int) error {
+	switch {
+	case t.unfenced:
+		return nil
+	case place == 0 && !t.site.rolledBack:
+		t.say("rolling back to a program without the index and the feed")
+		if err := t.site.rollBack(); err != nil {
+			return err
+		}
+		return t.stirQuietItems()
+	case place == faults/2:
+		t.say("rolling forward")
+		return t.site.rollForward()
+	}
+	return nil
+}
+
+// awaitHealth checks the quiet items while the clients make progress.
+func (t *trial) awaitHealth() error {
+	if t.unfenced { // a late commit may undo any change
+		return t.clients.awaitProgress()
+	}
+	var progress errgroup.Group
+	progress.Go(t.clients.awaitProgress)
+	err := t.stirQuietItems()
+	if err == nil {
+		err = t.checkQuietItems()
+	}
+	return errors.Join(err, progress.Wait())
 }
 
 func (t *trial) awaitCalls() error {
@@ -105,12 +145,18 @@ func (t *trial) awaitCalls() error {
 
 // audit has new nodes read everything back, so that all that they say is from the store.
 func (t *trial) audit() error {
+	if !t.unfenced {
+		if err := t.awaitWatchers(); err != nil {
+			return err
+		}
+	}
 	t.say("reading back through new nodes")
 	for slot := range usualNodes {
 		if err := t.site.stopNode(slot); err != nil {
 			return err
 		}
 	}
+	t.site.rolledBack = false
 	if err := t.site.startNodes(0, 1); err != nil {
 		return err
 	}
@@ -140,7 +186,7 @@ func (t *trial) audit() error {
 	} else if stuck.Value > 0 {
 		return fmt.Errorf("%d sends or reminders are stuck", stuck.Value)
 	}
-	return errors.Join(t.checkSums(n, history), t.checkRuns(n, history))
+	return errors.Join(t.checkSums(n, history), t.checkRuns(n, history), t.auditItems(n))
 }
 
 func (t *trial) checkSums(n *node, history []check.Op) error {

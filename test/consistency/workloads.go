@@ -22,7 +22,7 @@ var workloads = [...]struct {
 	next func(*client) control.Call
 }{
 	{"counters", func(c *client) control.Call {
-		return control.Call{Action: pick(c.Rand, control.Add, control.Read), Key: c.key("plain", 6)}
+		return control.Call{Action: pick(c.Rand, control.Add, control.Add, control.Read, control.Get), Key: c.key("plain", 6)}
 	}},
 	// These have no call of unknown outcome, behind which one that counted twice could hide.
 	{"counters with IDs", func(c *client) control.Call {
@@ -53,6 +53,7 @@ var workloads = [...]struct {
 		}
 		return control.Call{Action: action, Key: fmt.Sprint("run-", max(newest, 0)), Once: action == control.StartRun && c.IntN(4) > 0}
 	}},
+	{"items", nextItemCall},
 	{"maps", func(c *client) control.Call {
 		return control.Call{Key: c.key("entry", 2), Action: pick(c.Rand,
 			control.MapGet, control.MapGet, control.MapPut, control.MapPutIfAbsent, control.MapUpdate, control.MapUpdate, control.MapDelete)}
@@ -92,8 +93,5 @@ func pick[T any](random *rand.Rand, among ...T) T { return among[random.IntN(len
 // readers has, for each write that can be read back, the call that does so.
 var readers = map[control.Action]control.Action{
 	control.Add: control.Read, control.CounterAdd: control.CounterGet, control.MapPut: control.MapGet, control.Lock: control.Lock,
-}
-
-func isRead(action control.Action) bool {
-	return action == control.Read || action == control.CounterGet || action == control.MapGet
+	control.PutItem: control.GetItem,
 }

@@ -48,14 +48,15 @@ type model struct {
 }
 
 var models = map[control.Action]*model{
-	control.Add: entityCounter, control.Read: entityCounter,
+	control.Add: entityCounter, control.Read: entityCounter, control.Get: entityCounter,
+	control.PutItem: itemEntry, control.DeleteItem: itemEntry, control.GetItem: itemEntry, control.WatchItem: itemEntry,
 	control.CounterAdd: sharedCounter, control.CounterGet: sharedCounter, control.CounterSwap: sharedCounter,
 	control.MapGet: mapEntry, control.MapPut: mapEntry, control.MapPutIfAbsent: mapEntry, control.MapUpdate: mapEntry,
 	control.MapDelete: mapEntry,
 	control.Lock:      lock,
 }
 
-// Linearizable checks each counter, map entry and lock, for up to limit each. It draws those that fail in dir.
+// Linearizable checks each counter, item, map entry and lock, for up to limit each. It draws those that fail in dir.
 func Linearizable(history []Op, limit time.Duration, dir string) (err error) {
 	byKey := map[string][]*Op{}
 	for i := range history {

@@ -32,6 +32,10 @@ func TestAnomaliesAreFoundAndDrawn(t *testing.T) {
 		"an effect of a call that fails": {op(1, 2, control.CounterAdd, control.Failed, 0), done(3, control.CounterGet, 1)},
 		"a value from the future":        {done(1, control.MapGet, 3), op(3, 4, control.MapPut, control.Unknown, 0)},
 		"a value that comes back":        {done(1, control.MapPut, 0), done(3, control.MapDelete, 0), done(5, control.MapGet, 1)},
+		"a stale Get":                    {done(1, control.Add, 1), done(3, control.Get, 0)},
+		"a Get of a deleted item":        {done(1, control.PutItem, 0), done(3, control.DeleteItem, 1), done(5, control.GetItem, 1)},
+		"a Get of a failed turn":         {op(1, 2, control.SpoilItem, control.Unknown, 0), done(3, control.GetItem, 1)},
+		"a Watch that begins behind":     {done(1, control.PutItem, 0), done(3, control.WatchItem, 0)},
 		"a token that is given twice":    {op(1, 9, control.Lock, control.Done, 7), done(3, control.Lock, 7)},
 		"a token that falls":             {done(1, control.Lock, 7), done(3, control.Lock, 6)},
 	} {
@@ -82,7 +86,9 @@ func apply(value int64, c control.Call) (next, answer int64) {
 		return c.ID, 0
 	case control.MapDelete:
 		return 0, 0
-	case control.MapUpdate:
+	case control.DeleteItem:
+		return 0, value
+	case control.MapUpdate, control.PutItem:
 		return c.ID, value
 	case control.MapPutIfAbsent:
 		if value == 0 {
@@ -144,6 +150,7 @@ func TestTheModelsAgreeWithLeavingUnknownCallsOpen(t *testing.T) {
 	for _, actions := range [][]control.Action{
 		{control.CounterAdd, control.CounterGet, control.CounterSwap},
 		{control.MapGet, control.MapPut, control.MapPutIfAbsent, control.MapUpdate, control.MapDelete},
+		{control.GetItem, control.WatchItem, control.PutItem, control.PutItem, control.DeleteItem},
 	} {
 		verdicts, m := map[bool]int{}, models[actions[0]]
 		for range 3000 {

@@ -12,6 +12,7 @@ var (
 	entityCounter = &model{"counter", count{}, stepCounter, unknownAtOnce}
 	sharedCounter = &model{"shared counter", count{}, stepCounter, unknownAtOnce}
 	mapEntry      = &model{"map entry", entry{}, stepEntry, unknownIfSeen}
+	itemEntry     = &model{"item", entry{}, stepEntry, unknownIfSeen}
 	lock          = &model{"lock", int64(0), stepLock, unknownAtOnce}
 )
 
@@ -67,7 +68,7 @@ func unknownAtOnce(ops []*Op) (prepared []porcupine.Operation) {
 	return prepared
 }
 
-// entry is the state of a map's key. Deletions of unknown outcome are counted as a counter's additions are.
+// entry is the state of a map's key, or an item's stamp. Deletions of unknown outcome are counted as a counter's additions are.
 type entry struct{ value, deletions int64 }
 
 // shows reports whether the entry can have that value now.
@@ -82,11 +83,11 @@ func (e *entry) shows(value int64) bool {
 func stepEntry(state any, op *Op) (ok bool, next any) {
 	e, found := state.(entry), op.Answer.Value
 	switch op.Call.Action {
-	case control.MapGet:
+	case control.MapGet, control.GetItem, control.WatchItem:
 		ok = e.shows(found)
 	case control.MapPut:
 		ok, e.value = true, op.Call.ID
-	case control.MapUpdate:
+	case control.MapUpdate, control.PutItem:
 		ok = op.unknown() || e.shows(found)
 		e.value = op.Call.ID
 	case control.MapPutIfAbsent:
@@ -94,8 +95,8 @@ func stepEntry(state any, op *Op) (ok bool, next any) {
 		if found == 0 {
 			e.value = op.Call.ID
 		}
-	case control.MapDelete:
-		ok = true
+	case control.MapDelete, control.DeleteItem:
+		ok = op.unknown() || op.Call.Action == control.MapDelete || e.shows(found)
 		if op.unknown() {
 			e.deletions++
 		} else {
@@ -118,9 +119,9 @@ func unknownIfSeen(ops []*Op) (prepared []porcupine.Operation) {
 		switch at, seen := firstSeen[op.Call.ID]; {
 		case !op.unknown():
 			prepared = append(prepared, op.during(op.Ended))
-		case op.Call.Action == control.MapDelete:
+		case op.Call.Action == control.MapDelete || op.Call.Action == control.DeleteItem:
 			prepared = append(prepared, op.during(op.Began))
-		case seen && op.Call.Action != control.MapGet:
+		case seen && !op.Call.Action.IsRead():
 			prepared = append(prepared, op.during(at))
 		}
 	}

@@ -2,6 +2,7 @@
 package control
 
 import (
+	"slices"
 	"time"
 
 	"github.com/vertigo/vertigo/test/consistency/chores"
@@ -18,6 +19,7 @@ type Action string
 const (
 	Add       Action = "add"        // one to a counter, and gives its new Value
 	Read      Action = "read"       // a counter's Value, and the Node that has it
+	Get       Action = "get"        // a counter's Value, by Kind.Get
 	Transfer  Action = "transfer"   // sends N from the wallet Key to the wallet To
 	Note      Action = "note"       // is a send to a wallet, from outside any turn
 	Remind    Action = "remind"     // sets a reminder of a wallet's, for N milliseconds from now
@@ -54,6 +56,11 @@ const (
 // CPU gives as Value the nanoseconds of processor time that a process has used. A server answers any call so.
 const CPU Action = "cpu"
 
+// IsRead reports whether the action only reads a counter, an item or a map.
+func (a Action) IsRead() bool {
+	return slices.Contains([]Action{Read, Get, CounterGet, MapGet, GetItem, WatchItem, ListItems}, a)
+}
+
 // Call is a line of a process's input.
 type Call struct {
 	ID      int64 // above zero, and the same for each try
@@ -88,6 +95,11 @@ type Answer struct {
 	Books   *chores.Books `json:",omitempty"`
 	// Shared says that a lock was granted again while this call held it, and that this node had not lost its lease.
 	Shared bool `json:",omitempty"`
+
+	Item    *Item    `json:",omitempty"`
+	Listing *Listing `json:",omitempty"`
+	// Disagrees says that a List failed for an entry that disagrees with its state.
+	Disagrees bool `json:",omitempty"`
 
 	Ending *errands.Ending `json:",omitempty"`
 	Report *errands.Report `json:",omitempty"`

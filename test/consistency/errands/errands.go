@@ -83,7 +83,7 @@ func (d *Diary) onCount(t *entity.Turn[ledger], step string) (string, error) {
 // token returns a result that no other try has.
 func (d *Diary) token(key, step string) string {
 	token := cryptorand.Text()
-	d.write(Note{Key: key, Step: step, Value: token})
+	d.notes.Append(Note{Key: key, Step: step, Value: token})
 	return token
 }
 
@@ -111,7 +111,7 @@ func (d *Diary) run(r *workflow.Run, p plan) (string, error) {
 		}
 		var err error
 		last, err = stage.do()
-		d.write(Note{Key: r.Key, Step: stage.name, Seen: true, Value: last, Err: textOf(err)})
+		d.notes.Append(Note{Key: r.Key, Step: stage.name, Seen: true, Value: last, Err: textOf(err)})
 		if err != nil && !errors.Is(err, eventbus.ErrTimeout) {
 			return "", err
 		}

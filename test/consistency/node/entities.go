@@ -50,6 +50,7 @@ var (
 type host struct {
 	node  string
 	diary *errands.Diary
+	stock *stockroom
 }
 
 func (h *host) Start(ctx *vertigo.Context) error {
@@ -60,6 +61,7 @@ func (h *host) Start(ctx *vertigo.Context) error {
 			note.Handle(onNote), setAlarm.Handle(onSetAlarm), ring.Handle(onRing), statement.View(onStatement)),
 		chores.Host(ctx),
 		h.diary.Host(ctx),
+		h.stock.host(ctx),
 	)
 }
 
@@ -114,11 +116,16 @@ func onRing(t *walletTurn, a alarm) (none, error) {
 
 func onStatement(t *walletTurn, _ none) (control.Wallet, error) { return *t.State, nil }
 
-func callEntity(ctx context.Context, c control.Call) control.Answer {
+func sendOptions(c control.Call) []eventbus.SendOption {
 	options := []eventbus.SendOption{eventbus.Timeout(c.Timeout)}
 	if c.Once {
 		options = append(options, entity.ID(strconv.FormatInt(c.ID, 10)))
 	}
+	return options
+}
+
+func callEntity(ctx context.Context, c control.Call) control.Answer {
+	options := sendOptions(c)
 	a := control.Answer{Outcome: control.Done}
 	var err error
 	switch c.Action {
@@ -128,6 +135,8 @@ func callEntity(ctx context.Context, c control.Call) control.Answer {
 		var r reading
 		r, err = read.Request(ctx, c.Key, none{}, options...)
 		a.Value, a.Node = r.Value, r.Node
+	case control.Get:
+		a.Value, err = getCounter(ctx, c)
 	case control.Transfer:
 		_, err = transfer.Request(ctx, c.Key, payment{Other: c.To, Amount: c.N}, options...)
 	case control.Note:
@@ -148,8 +157,19 @@ func callEntity(ctx context.Context, c control.Call) control.Answer {
 		}
 	}
 	if err != nil {
-		failed, _ := errors.AsType[*eventbus.Error](err)
-		return failure(err, failed != nil && !failed.Delivered || errors.Is(err, entity.ErrNotCommitted))
+		return entityFailure(err)
 	}
 	return a
+}
+
+func getCounter(ctx context.Context, c control.Call) (int64, error) {
+	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
+	defer cancel()
+	counter, _, err := counters.Get(ctx, c.Key)
+	return counter.Value, err
+}
+
+func entityFailure(err error) control.Answer {
+	failed, _ := errors.AsType[*eventbus.Error](err)
+	return failure(err, failed != nil && !failed.Delivered || errors.Is(err, entity.ErrNotCommitted))
 }

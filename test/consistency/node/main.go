@@ -9,6 +9,7 @@ import (
 	"flag"
 	"log"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 
@@ -28,7 +29,8 @@ func main() {
 	addr := flag.String("nats", "", "the NATS server's host:port")
 	name := flag.String("name", "", "the node's name")
 	database := flag.String("postgres", "", "the node's store, unless that is JetStream")
-	diary := flag.String("diary", "", "the file in which the nodes note what their workflows do")
+	notes := flag.String("notes", "", "the directory in which the nodes note what their workflows, feeds and watchers do")
+	bare := flag.Bool("bare", false, "host the items without their index and their feed")
 	dir := flag.String("serve", "", "be the NATS server, with this directory")
 	route := flag.String("route", "", "the server's host:port for other servers, if there are any")
 	routes := flag.String("routes", "", "those of all the servers, with commas between")
@@ -38,7 +40,7 @@ func main() {
 	if *dir != "" {
 		err = runServer(*dir, *addr, *route, strings.Split(*routes, ","))
 	} else {
-		err = runNode(*name, *addr, *database, *diary)
+		err = runNode(*name, *addr, *database, *notes, *bare)
 	}
 	if err != nil {
 		log.Fatal(err)
@@ -57,8 +59,12 @@ func runServer(dir, addr, route string, routes []string) error {
 	return serve(func(control.Call) control.Answer { return usedCPU() }, server.Close)
 }
 
-func runNode(name, addr, database, diaryPath string) error {
-	diary, err := errands.OpenDiary(diaryPath)
+func runNode(name, addr, database, notes string, bare bool) error {
+	diary, err := errands.OpenDiary(filepath.Join(notes, control.DiaryFile))
+	if err != nil {
+		return err
+	}
+	stock, err := openStockroom(name, notes, bare)
 	if err != nil {
 		return err
 	}
@@ -80,11 +86,11 @@ func runNode(name, addr, database, diaryPath string) error {
 		return err
 	}
 	log.Print("this is node ", node.ID())
-	if _, err := deploy.Verticle(rt.Context(), func() *host { return &host{name, diary} }, deploy.Instances(2)); err != nil {
+	if _, err := deploy.Verticle(rt.Context(), func() *host { return &host{name, diary, stock} }, deploy.Instances(2)); err != nil {
 		return err
 	}
 	return serve(
-		func(c control.Call) control.Answer { return perform(rt.Context(), diary, c) },
+		func(c control.Call) control.Answer { return perform(rt.Context(), diary, stock, c) },
 		func() error {
 			beginClosing()
 			return rt.Close(context.Background())
@@ -119,15 +125,17 @@ func serve(answer func(control.Call) control.Answer, closeAll func() error) erro
 	return closeAll()
 }
 
-func perform(ctx context.Context, diary *errands.Diary, c control.Call) control.Answer {
+func perform(ctx context.Context, diary *errands.Diary, stock *stockroom, c control.Call) control.Answer {
 	switch c.Action {
 	case control.CPU:
 		return usedCPU()
-	case control.Add, control.Read, control.Transfer, control.Note, control.Remind, control.Statement, control.ListStuck,
+	case control.Add, control.Read, control.Get, control.Transfer, control.Note, control.Remind, control.Statement, control.ListStuck,
 		control.Order, control.ReadBooks:
 		return callEntity(ctx, c)
 	case control.StartRun, control.SignalRun, control.CancelRun, control.RetryRun, control.AwaitRun, control.ReadRun, control.ListRuns:
 		return callWorkflow(ctx, diary, c)
+	case control.PutItem, control.DeleteItem, control.SpoilItem, control.GetItem, control.WatchItem, control.ListItems, control.ScanItems:
+		return stock.call(ctx, c)
 	case control.Lock:
 		return holdLock(ctx, c)
 	}
