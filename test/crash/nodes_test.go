@@ -42,22 +42,30 @@ func loseANode(t *testing.T, args ...string) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 
-	// One generator bids at each node. That of the node which is killed is left waiting.
-	survived := make(chan *process, len(addrs))
-	var generators []*process
+	// Each node streams lots of all three.
+	c := newClient(t, addrs[0])
+	watched := openLots(t, c, 20)
+	streams := map[string]*stream{}
 	for _, addr := range addrs {
+		streams[addr] = openStream(t, addr, watched)
+		streams[addr].awaitLeader(t, watched, bid{})
+	}
+
+	// One generator bids at each node. That of the node which is killed is left waiting.
+	survived := make(chan int, len(addrs))
+	var generators []*process
+	for i, addr := range addrs {
 		generator := run(t, "-load", "3s", "-listen", addr)
 		generators = append(generators, generator)
 		go func() {
 			select {
 			case <-generator.Exited():
-				survived <- generator
+				survived <- i
 			case <-ctx.Done():
 			}
 		}()
 	}
 	// This lot is still open when the node dies, so the audits that follow must find its money held.
-	c := newClient(t, addrs[0])
 	testutil.Equal(t, c.call(http.MethodPost, "/wallets/ada/deposits", "first", `{"amount": 500}`, nil), http.StatusOK)
 	testutil.Equal(t, c.call(http.MethodPut, "/lots/clock", "open", `{"seller": "grace", "seconds": 3600}`, nil), http.StatusOK)
 	testutil.Equal(t, c.call(http.MethodPost, "/lots/clock/bids", "bid", `{"bidder": "ada", "amount": 120}`, nil), http.StatusOK)
@@ -67,8 +75,14 @@ func loseANode(t *testing.T, args ...string) {
 	victim := testutil.Must(strconv.Atoi(house.await(t, nodeProcess, 3)[*seed%3]))
 	testutil.OK(t, testutil.Must(os.FindProcess(victim)).Kill())
 
+	front := newBalancer(t, addrs...).client
+	for _, name := range watched {
+		testutil.Equal(t, front.call(http.MethodPost, "/lots/"+name+"/bids", "bid", `{"bidder": "ada", "amount": 1}`, nil), http.StatusOK)
+	}
 	for range len(addrs) - 1 {
-		testutil.Has(t, (<-survived).said(), "every acknowledged bid is there, and the money adds up")
+		i := <-survived
+		testutil.Has(t, generators[i].said(), "every acknowledged bid is there, and the money adds up")
+		streams[addrs[i]].awaitLeader(t, watched, bid{"ada", 1})
 	}
 	house.await(t, announcement, len(addrs)+1) // the victim is back
 	if err := house.Stop(2 * time.Minute); err != nil {
