@@ -204,11 +204,7 @@ func (c *consumer) resign() {
 			q.rewind(c.batch.changes[i].line)
 		}
 	}
-	for i := range q.lines {
-		if len(q.lines[i].handed) > 0 {
-			q.rewind(&q.lines[i])
-		}
-	}
+	q.dropHanded()
 	q.consuming = false
 	q.vacancy.WakeAll()
 }

@@ -140,7 +140,7 @@ func (q *Queue) Hand(shard uint16, c Change) {
 		return
 	}
 	l.oldest = cmp.Or(l.oldest, c.Version)
-	if l.behind || !q.consuming || q.handedBytes >= maxHandedBytes {
+	if l.behind || !q.consuming {
 		q.fallBehind(l)
 		return
 	}
@@ -149,6 +149,9 @@ func (q *Queue) Hand(shard uint16, c Change) {
 	l.handed = append(l.handed, c)
 	q.handedBytes += c.size()
 	q.enqueue(l)
+	if q.handedBytes > maxHandedBytes {
+		q.dropHanded()
+	}
 }
 
 // Doubt is called in place of Hand if the commit has failed, since it may yet have been applied.
@@ -160,7 +163,7 @@ func (q *Queue) Doubt(shard uint16) {
 	}
 }
 
-// The caller of each of the four methods below holds mu.
+// The caller of each method below holds mu.
 
 func (q *Queue) fallBehind(l *line) {
 	l.behind = true
@@ -179,6 +182,15 @@ func (q *Queue) enqueue(l *line) {
 func (q *Queue) rewind(l *line) {
 	q.takeHanded(l, len(l.handed))
 	q.fallBehind(l)
+}
+
+// dropHanded leaves the changes to the store, so that a feed which is behind keeps no memory.
+func (q *Queue) dropHanded() {
+	for i := range q.lines {
+		if len(q.lines[i].handed) > 0 {
+			q.rewind(&q.lines[i])
+		}
+	}
 }
 
 func (q *Queue) takeHanded(l *line, n int) []Change {
