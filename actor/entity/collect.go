@@ -102,7 +102,7 @@ func (k *kind) stuckForViewer(ctx std.Context) iter.Seq2[stats.Delivery, error] 
 			if err == nil && k.shardOf(d.Key).state() == elsewhere {
 				continue
 			}
-			shown := stats.Delivery{Key: d.Key, Method: d.Method, Reminder: d.Reminder, Attempts: d.Attempts, Parked: d.Parked}
+			shown := stats.Delivery{Key: d.Key, Method: d.Method, Reminder: d.Reminder, Item: d.item, Attempts: d.Attempts, Parked: d.Parked}
 			if d.Err != nil {
 				shown.Error = stats.Headline(d.Err.Error())
 			}

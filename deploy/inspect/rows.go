@@ -4,6 +4,7 @@ import (
 	"cmp"
 	std "context"
 	"fmt"
+	"net/url"
 	"path"
 	"slices"
 	"strings"
@@ -65,7 +66,13 @@ type deliveryRow struct {
 	Attempts int    `json:"attempts"`
 	Parked   bool   `json:"parked"`
 	Error    string `json:"error"`
+	// ExactKey and ExactItem say which delivery it is.
+	ExactKey  string `json:"exactKey"`
+	ExactItem string `json:"exactItem"`
 }
+
+// percentEncoded keeps the bytes that JSON would alter. The result can go in a URL's path or in its query.
+func percentEncoded(text string) string { return strings.ReplaceAll(url.QueryEscape(text), "+", "%20") }
 
 func (m *model) addKinds(last interval) {
 	for i, k := range m.Kinds {
@@ -116,7 +123,7 @@ func (k *kindRow) readDeliveries(ctx std.Context, page int) {
 			}
 			read.Page, read.Rows = read.Page+1, read.Rows[:0]
 		}
-		read.Rows = append(read.Rows, deliveryRow(d))
+		read.Rows = append(read.Rows, deliveryRow{d.Key, d.Method, d.Reminder, d.Attempts, d.Parked, d.Error, percentEncoded(d.Key), percentEncoded(d.Item)})
 	}
 }
 

@@ -17,6 +17,7 @@ const mostRuns = 200
 type runRow struct {
 	Workflow string    `json:"workflow"`
 	Key      string    `json:"key"`
+	ExactKey string    `json:"exactKey"` // percent-encoded
 	Parked   bool      `json:"parked"`
 	Started  time.Time `json:"started"`
 	Step     string    `json:"step"`
@@ -76,7 +77,7 @@ func readRuns(ctx std.Context, workflows []stats.Workflow) (read troubledRuns, _
 			}
 			hasMore = hasMore || more
 			for _, run := range runs {
-				rows = append(rows, runRow{w.Name, run.Key, parked, run.Started, run.Step, run.Attempts, run.Error})
+				rows = append(rows, runRow{w.Name, run.Key, percentEncoded(run.Key), parked, run.Started, run.Step, run.Attempts, run.Error})
 			}
 		}
 		slices.SortStableFunc(rows, func(a, b runRow) int { return cmp.Or(b.Started.Compare(a.Started), byName(a.Workflow, b.Workflow)) })

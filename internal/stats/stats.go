@@ -94,6 +94,7 @@ type Index struct {
 // Delivery is a send or a reminder whose last turn failed.
 type Delivery struct {
 	Key, Method, Reminder string
+	Item                  string // tells it from the others of its key: see records.StuckItem
 	Attempts              int
 	Parked                bool
 	Error                 string

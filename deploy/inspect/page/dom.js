@@ -13,11 +13,11 @@ function fill(node, attributes, children) {
 const html = (tag, attributes, ...children) => fill(document.createElement(tag), attributes, children);
 const svg = (tag, attributes, ...children) => fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
-// keyed maps a node's children by their data-key, or else their type, and their number among those that share it.
+// keyed maps a node's children by their data-row, data-key or type, and their number among those that share it.
 function keyed(parent) {
   const seen = new Map();
   return new Map([...parent.childNodes].map((node) => {
-    const name = node.dataset?.key ?? node.nodeName;
+    const name = node.dataset?.row ?? node.dataset?.key ?? node.nodeName;
     seen.set(name, (seen.get(name) ?? 0) + 1);
     return [`${name}/${seen.get(name)}`, node];
   }));

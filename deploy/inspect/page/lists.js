@@ -65,9 +65,10 @@ function addresses(view) {
 function deliveryRows(kind) {
   const pages = pager(kind.key, `the stuck deliveries of ${kind.name}`, kind.deliveries);
   return [
-    ...kind.deliveries.rows.map((d) => note(JSON.stringify([kind.key, d.key, d.method, d.reminder]), 8,
+    ...kind.deliveries.rows.map((d) => fill(note(d.exactKey, 8,
       named(d.key), badge(d.parked ? "parked" : "failing", d.parked ? "bad" : "warn"), " ",
-      faint(d.method, d.reminder && `, reminder ${d.reminder}`, `, ${count(d.attempts, "attempt")}: `), d.error)),
+      faint(d.method, d.reminder && `, reminder ${d.reminder}`, `, ${count(d.attempts, "attempt")}: `), d.error),
+    { "data-row": `${kind.key} ${d.exactKey} ${d.exactItem}`, "data-kind": kind.name, "data-item": d.exactItem }, [])),
     kind.error && note(`${kind.key} error`, 8, html("span", { class: "bad" }, `The store could not be read: ${kind.error}`)),
     pages && note(`${kind.key} pages`, 8, pages),
   ].filter(Boolean);
@@ -107,7 +108,7 @@ function indexes(view) {
 
 function runs(view) {
   const { parked, failing, error } = view.alerts.runs;
-  const rows = view.runs.rows.map((r) => html("li", { "data-key": JSON.stringify([r.workflow, r.key]) },
+  const rows = view.runs.rows.map((r) => html("li", { "data-row": `${r.exactKey} ${r.workflow}`, "data-workflow": r.workflow, "data-key": r.exactKey },
     html("p", {}, named(r.workflow), faint(" run "), named(r.key), badge(r.parked ? "parked" : "failing", r.parked ? "bad" : "warn")),
     html("p", { class: "faint" }, r.step && ["step ", named(r.step), ", "], r.attempts && `${count(r.attempts, "attempt")}, `, `started ${clock(r.started)}`),
     html("p", {}, r.error)));
