@@ -49,6 +49,9 @@ var page = sync.OnceValues(func() (document, policy string) {
 // path, "snapshot.json" is the whole [Snapshot]. From this call until the runtime closes, its totals are
 // sampled once a second, and its watchdog looks ten times a second.
 //
+// "readyz" and "livez" are probes, which answer 200, or 503 with the reasons. The first is [Ready]. The second fails
+// only if a restart would help: the runtime has closed, or its store has lost commits that it had acknowledged.
+//
 // The page shows names, error texts and stacks to whoever can reach it. Serve it with plain net/http or
 // with [Listen]: on a verticle's server it would hold a loop, and be stuck when that is.
 func Handler(ctx std.Context) (http.Handler, error) {
@@ -70,6 +73,10 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "this page is read-only", http.StatusMethodNotAllowed)
 	case last == "snapshot.json":
 		writeJSON(w, take(h.history.rt).Snapshot)
+	case last == "readyz":
+		answerProbe(w, ready(r.Context(), h.history.rt))
+	case last == "livez":
+		answerProbe(w, live(h.history.rt))
 	case query.Has("overview"): // a query, so that it works at any path, with or without a final slash
 		writeJSON(w, h.history.overview(r.Context(), parseQuery(query)))
 	default:

@@ -152,6 +152,8 @@ func (a *application) run(ctx context.Context, cmd *command) int {
 	if err != nil {
 		return a.fail(ExitNotStarted, err)
 	}
+	starting := &(*core.Context)(rt.Context()).Runtime().Starting
+	starting.Store(true)
 	closeRuntime := func() error {
 		limit, cancel := context.WithTimeout(context.Background(), cmd.stopTimeout)
 		defer cancel()
@@ -171,6 +173,7 @@ func (a *application) run(ctx context.Context, cmd *command) int {
 	if err != nil {
 		return a.fail(exitCode(ExitNotStarted, err, file), errors.Join(err, closeRuntime()))
 	}
+	starting.Store(false)
 	fmt.Fprintf(a.stderr, "%s: %s is running\n", program(), cmd.name)
 	select {
 	case <-d.Done():

@@ -12,6 +12,9 @@ import (
 // Closing reports whether Close has been called.
 func (rt *Runtime) Closing() bool { return rt.closing.Load() }
 
+// Closed reports whether Close has run its course.
+func (rt *Runtime) Closed() bool { return rt.ended.Load() }
+
 // Close stops the runtime. Called from the runtime's own tasks or work, it only begins.
 func (rt *Runtime) Close(ctx context.Context) error {
 	inside := rt.IsCaller()
@@ -30,6 +33,7 @@ func (rt *Runtime) Close(ctx context.Context) error {
 		rt.start(nil, Lifecycle, &rt.closed, func() {
 			defer req.Release()
 			rt.shutdown(req)
+			rt.ended.Store(true)
 			if rt.closeErr = req.Err(); rt.closeErr != nil && inside {
 				rt.Logger.Error("the runtime did not close cleanly", "error", rt.closeErr)
 			}

@@ -54,6 +54,8 @@ type Runtime struct {
 	Stalls atomic.Int32
 	// Killed is set by the test kit. What Call and Post are given then no longer runs, and new contexts are closed.
 	Killed atomic.Bool
+	// Starting is set by the launcher until its verticle has been deployed.
+	Starting atomic.Bool
 
 	public         func(*Context) context.Context
 	root           *Context
@@ -63,6 +65,7 @@ type Runtime struct {
 	goroutines     executor.Latch
 	services       services
 	closing        atomic.Bool // written under mu
+	ended          atomic.Bool // the close has run its course
 	closed         executor.Latch
 	closeErr       error // written before closed opens
 

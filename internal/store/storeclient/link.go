@@ -32,6 +32,8 @@ type link struct {
 	backend storage.Backend
 	traits  storage.Traits
 	patience
+
+	pulse pulse // which has its own lock
 }
 
 // patience is how the client meets a backend's failures.
@@ -109,7 +111,9 @@ func (l *link) scan(r storage.Range) (storage.Page, error) {
 func (l *link) tryCommit(writes []storage.Write) (version uint64, _ error) {
 	ctx, cancel := l.within(l.commitTimeout)
 	defer cancel()
-	return l.backend.Commit(ctx, writes)
+	version, err := l.backend.Commit(ctx, writes)
+	l.pulse.note(err)
+	return version, err
 }
 
 // mayRetry reports whether a commit that was not applied is worth another try, and then pauses.

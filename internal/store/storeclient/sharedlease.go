@@ -22,7 +22,7 @@ var errRolledBack = fmt.Errorf("%w: the store has lost commits that it acknowled
 // sharedLease is a node's lease on a store that others use too. Any of them may revoke it, which the next commit
 // finds out, and the node then goes on under a new one. No commit is reported to have failed while it can still land.
 //
-// The committer owns fence, and alone writes lease and inTouch. Open sets place, and a close leaving.
+// The committer owns fence, and alone writes lease, inTouch and rolledBack. Open sets place, and a close leaving.
 type sharedLease struct {
 	link    *link
 	clock   *clock
@@ -34,6 +34,8 @@ type sharedLease struct {
 	inTouch atomic.Pointer[contact]
 	place   atomic.Uint32
 	leaving atomic.Bool // the next commit is to end the lease
+
+	rolledBack atomic.Bool // the last commit met errRolledBack
 }
 
 // contact is a time in which the client's commits have followed each other too closely for it to be taken for dead.
@@ -83,6 +85,7 @@ func (s *sharedLease) commit(writes []storage.Write) error {
 	if err != nil {
 		err = s.findOut(err)
 	}
+	s.rolledBack.Store(errors.Is(err, errRolledBack))
 	if err == nil {
 		s.noteContact(lease)
 	}

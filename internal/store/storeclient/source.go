@@ -34,6 +34,7 @@ type source struct {
 	mu       sync.Mutex
 	opening  *opening
 	unopened *Client // which each attempt tries to open
+	trial    *trial  // the latest, or nil
 }
 
 type opening struct {
