@@ -55,7 +55,7 @@ type entity struct {
 
 // activeState is an active entity's state and reminders: a *durableState or a *volatileState.
 type activeState interface {
-	// The caller of these five holds the shard's mutex.
+	// The caller of these six holds the shard's mutex.
 
 	// load reports whether a turn can begin. If not, it begins a read, and ends the entity's being busy after that.
 	load(*entity) (ready bool)
@@ -63,6 +63,8 @@ type activeState interface {
 	rest() (worthKeeping bool)
 	// pins reports whether something would be lost if the entity left memory for being idle.
 	pins() bool
+	// isPurging reports whether a purge has begun, and needs more turns.
+	isPurging() bool
 	// size returns how many bytes it is known to hold.
 	size() int
 	// drop is called as the state leaves memory.

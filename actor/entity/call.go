@@ -42,9 +42,11 @@ const (
 	opRetry             // of a stuck delivery
 	opDrop              // likewise
 	opRead              // of the committed state, which takes no turn
+	opBuiltin           // a turn that needs no handler
 	opDeliver           // a send from the inbox
 	opRemind            // whichever reminder is due
 	opWork              // a turn that the entity's resident has asked for
+	opSweep             // one step of a purge
 )
 
 // call is one place in an entity's queue. Package reply describes the race to end one that is a request.

@@ -79,6 +79,10 @@ func (t *turn) commit(state *durableState) {
 // newCommit also brings state up to date, since the key's next turn does not wait for the store.
 func (t *turn) newCommit(state *durableState) *commit {
 	x := t.storedEffects()
+	if state.err != nil && (x.Deleted || x.State != nil) { // a damaged record counts as having had a state
+		state.record.State = new(storev1.State)
+		state.err = nil
+	}
 	result := change.Apply(t.call.location(), state.record, &x)
 	m := &commit{
 		turn:         t,

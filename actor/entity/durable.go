@@ -22,6 +22,7 @@ type durableState struct {
 	record change.Entity
 	state  *encodedState // that of record, upgraded and checked, or nil until a turn needs it
 	places places
+	purge  *purge // nil unless this host has begun to sweep
 	// resolved says that a Retry or a Drop has had its turn, and may not have been committed.
 	resolved  bool
 	largeBody int32 // the size of a reminder's body for which there was no room, or zero
@@ -51,9 +52,14 @@ func (d *durableState) drop(*kind) (lostReminders int) { return 0 }
 
 func (d *durableState) run(t *turn) error {
 	c := t.call
-	if c.resolvesStuck() {
+	switch {
+	case c.resolvesStuck():
 		d.resolved = true
 		return t.resolveStuck()
+	case c.op == opBuiltin:
+		return d.runBuiltin(t)
+	case c.op == opSweep:
+		return d.sweep(t)
 	}
 	if c.op == opWork {
 		if !c.stay.Lasts() {

@@ -38,12 +38,14 @@ var (
 	ErrNotCommitted = errors.New("the change was not committed")
 	// ErrIDReused means that an [ID] was given before, with another body.
 	ErrIDReused = errors.New("the ID has been used with another body")
+	// ErrPurged means that an [ID] was given before, to an entity that has been purged since.
+	ErrPurged = errors.New("the ID has been used, and its entity has been purged since")
 	// ErrInvalid means that a key or an [ID] is empty or too long. Both often come from a client, whose mistake it is.
 	ErrInvalid = packet.ErrInvalid
 )
 
 func init() {
-	packet.KeepIdentity(ErrCycle, ErrSchema, ErrNoStore, ErrNotCommitted, ErrIDReused, ErrInvalid)
+	packet.KeepIdentity(ErrCycle, ErrSchema, ErrNoStore, ErrNotCommitted, ErrIDReused, ErrPurged, ErrInvalid)
 }
 
 const (

@@ -134,3 +134,17 @@ func ExampleFeed() {
 	fmt.Println(<-search)
 	// Output: t-1
 }
+
+func ExampleKind_Purge() {
+	rt := startHelpDesk()
+	defer rt.Close(context.Background())
+	ctx := rt.Context()
+
+	err := tickets.Purge(ctx, "t-2")
+	if err != nil {
+		log.Fatal(err)
+	}
+	_, found, err := tickets.Get(ctx, "t-2")
+	fmt.Println(found, err)
+	// Output: false <nil>
+}

@@ -28,11 +28,8 @@ func (s *shard) callID(c *call) uint64 {
 var callTypes = []wirev1.EntityMessage_Type{
 	opRequest: wirev1.EntityMessage_TYPE_REQUEST, opSend: wirev1.EntityMessage_TYPE_SEND,
 	opRetry: wirev1.EntityMessage_TYPE_RETRY, opDrop: wirev1.EntityMessage_TYPE_DROP,
-	opRead: wirev1.EntityMessage_TYPE_REQUEST,
+	opRead: wirev1.EntityMessage_TYPE_REQUEST, opBuiltin: wirev1.EntityMessage_TYPE_REQUEST,
 }
-
-// readOnWire is the method of a read, which only a node of release 3dac072 looks at, and names as it refuses the call.
-const readOnWire = "Get or Watch, until its node is upgraded"
 
 func (id kindID) wireKey(key string) *wirev1.EntityKey {
 	return &wirev1.EntityKey{Kind: id.name, Volatile: id.volatile, Key: []byte(key)}
@@ -103,8 +100,8 @@ func (s *shard) forward(c *call, isNew bool) (done bool, err error) {
 		m.Clock = client.Clock()
 		m.Mail = s.kind.registry.post.lastNumber(r.owner.Node)
 	}
-	if c.op == opRead {
-		m.Read, m.Method = c.to.method, readOnWire
+	if c.op == opRead || c.op == opBuiltin {
+		m.Builtin, m.Method = c.to.method, builtinOnWire
 	}
 	for kind, key := range c.parent.heldKeys {
 		m.Chain = append(m.Chain, kind.wireKey(key))

@@ -18,13 +18,6 @@ import (
 	"github.com/vertigo/vertigo/proto/wirev1"
 )
 
-// The methods of reads, as interceptors and errors name them. They are apart from users' methods of the same names.
-const (
-	getMethod   = "Get"
-	watchMethod = "Watch"
-	listMethod  = "List"
-)
-
 var errVolatile = errors.New("a volatile kind commits nothing, so it has no Get, Watch, index or feed; read it with a View")
 
 // rereads are the pauses before a read is asked again.

@@ -103,6 +103,8 @@ func (x hostedIndex) placeStored(state any) (_ records.Place, err error) {
 type places struct {
 	// last is for the state that the turn began with, and is nil until a turn has changed that. next is for the new one.
 	last, next []records.Place
+	// isLost says that the last state cannot be read, so that its entries can be removed only with the shard's.
+	isLost bool
 }
 
 // find is called by a turn that has changed the state to next, which is nil if it has deleted that.
@@ -115,6 +117,7 @@ func (p *places) find(h *host, last, next *encodedState) error {
 		p.last = found
 		p.next = make([]records.Place, len(found))
 	}
+	p.isLost = false
 	clear(p.next)
 	for i := 0; next != nil && i < len(p.next); i++ {
 		p.next[i] = h.indexes[i].place(next.spare) // which has been read back, as List's state will be

@@ -32,7 +32,8 @@ type interceptor = func(ctx std.Context, call Call, next func() error) error
 // An error from fn discards the turn, as the handler's would, and the handler's error stands even if fn returns none.
 // A call that repeats an [ID] passes through fn too, as a view whose next does nothing. So a check of who may call
 // also guards the remembered reply. So does each state that [Kind.Get], [Kind.Watch] or [Index.List] gives, with the
-// method "Get", "Watch" or "List" and no headers; that is a task of the host, but no turn.
+// method "Get", "Watch" or "List" and no headers; that is a task of the host, but no turn. [Kind.Purge] is a turn of "Purge", and
+// an operator's change of a state one of "Replace".
 func Intercept(fn func(ctx std.Context, call Call, next func() error) error) Option {
 	return func(s *settings) error {
 		if fn == nil {
@@ -82,13 +83,5 @@ func (t *turn) interceptRepeat() error {
 	if len(t.host.interceptors) == 0 {
 		return nil
 	}
-	h := &handler{view: true}
-	h.run = func(t *turn, _ any) (any, error) {
-		if err := t.begin(h); err != nil {
-			return nil, err
-		}
-		return nil, t.intercept(t.enter(new(turnContext)), t.host.interceptors, func() error { return nil })
-	}
-	_, err := t.handle(h, nil)
-	return err
+	return t.handleBuiltin(&handler{view: true}, func(std.Context) error { return nil })
 }

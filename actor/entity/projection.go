@@ -148,7 +148,7 @@ func (s *shard) project(m *commit, state *durableState) {
 		case p.IsFeed:
 			x.Feeds = append(x.Feeds, p.ID)
 			m.projected.queues = append(m.projected.queues, s.queueOf(p.ID))
-		case index >= 0:
+		case index >= 0 && !state.places.isLost:
 			from, to := state.places.last[index], state.places.next[index]
 			x.Moves = append(x.Moves, change.Move{Index: p.ID, From: from, To: to, MayLack: p.Stage == ledger.Filling || p.Skipping})
 		default:

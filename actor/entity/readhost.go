@@ -36,9 +36,13 @@ func (h *host) answerRead(c *call, found *committed) {
 		c.endRead(value{}, errSenderGone)
 		return
 	}
+	if c.to.method == showMethod { // which no interceptor guards, since an operator may read the store
+		c.endRead(h.stateReply(found, h.state.toJSON))
+		return
+	}
 	if found.host != h {
 		found.host = h
-		found.reply, found.err = h.stateReply(found)
+		found.reply, found.err = h.stateReply(found, func(state *encodedState) ([]byte, error) { return state.data, nil })
 	}
 	answer, err := found.reply, found.err
 	if len(h.interceptors) == 0 {
@@ -49,14 +53,15 @@ func (h *host) answerRead(c *call, found *committed) {
 	}
 }
 
-func (h *host) stateReply(found *committed) (value, error) {
+func (h *host) stateReply(found *committed, encode func(*encodedState) ([]byte, error)) (value, error) {
 	answer := &wirev1.StateReply{Digest: []byte(found.digest)}
 	if found.state != nil {
 		err := h.apart(func() error {
 			return h.withUpgrade(found.state, func() error {
 				adopted, err := h.state.adopt(found.state)
 				if err == nil {
-					answer.Encoding, answer.Data = int32(h.state.encoding()), adopted.data
+					answer.Encoding = int32(h.state.encoding())
+					answer.Data, err = encode(adopted)
 				}
 				return err
 			})

@@ -71,6 +71,10 @@ func (t *turn) isRepeat(h *handler) (_ bool, err error) {
 	switch {
 	case receipt == nil || err != nil:
 		return false, err
+	case receipt.GetPurged() && c.isStored(): // it counts as a repeat, and nobody waits to be told
+		return true, nil
+	case receipt.GetPurged():
+		return true, ErrPurged
 	case !isFor(receipt, h.body, c.body.data):
 		return true, ErrIDReused
 	case index > 0: // this turn takes the place of the send's
@@ -107,8 +111,13 @@ func (c *call) checkID(ctx std.Context, client *storeclient.Client) error {
 	}
 	at := c.location()
 	receipt, _, err := firstReceipt(ctx, client, at.Handled(c.to.method, c.id), at.Sent(c.to.method, c.id))
-	if err == nil && receipt != nil && !isFor(receipt, c.to.body, c.body.data) {
+	switch {
+	case err != nil || receipt == nil:
+		return err
+	case receipt.GetPurged():
+		return ErrPurged
+	case !isFor(receipt, c.to.body, c.body.data):
 		return ErrIDReused
 	}
-	return err
+	return nil
 }

@@ -62,8 +62,8 @@ func (r *registry) receive(node string, p *packet.Packet) {
 // relay makes another node's call one of this node's, whose outcome is sent back.
 func (r *registry) relay(node string, k *kind, op operation, m *wirev1.EntityMessage, headers packet.Headers) {
 	now, to := r.rt.Now(), newTarget(kindIDOf(m.GetEntity()), m.GetMethod())
-	if m.GetRead() != "" {
-		op, to = opRead, readTarget(to.kind, m.GetRead())
+	if m.GetBuiltin() != "" {
+		op, to = builtinTarget(to.kind, m.GetBuiltin())
 	}
 	c := &call{
 		op: op, relayed: true, to: to, key: string(m.GetEntity().GetKey()), id: string(m.GetOnce()),
@@ -82,7 +82,7 @@ func (r *registry) relay(node string, k *kind, op operation, m *wirev1.EntityMes
 	}
 	c.shard = k.shardOf(c.key)
 	err := checkKey(c.key)
-	if op == opRead {
+	if m.GetBuiltin() != "" {
 		err = cmp.Or(to.err, err)
 	}
 	if err == nil && !c.timeout.Set(&c.race, c) {

@@ -155,6 +155,15 @@ func (s *shard) push(e *entity, c *call) *entity {
 	return e
 }
 
+// pushFirst puts a call of the host's own ahead of the others of e.
+func (s *shard) pushFirst(e *entity, c *call, h *host) {
+	h.count(c)
+	s.callBegun()
+	c.entity, c.queued = e, true
+	e.queue.PushFront(&c.link, c)
+	e.count(c, 1)
+}
+
 func (s *shard) pop(c *call) {
 	s.stopWaiting(c)
 	s.endLook(c)
@@ -198,6 +207,9 @@ func (s *shard) advance(e *entity) {
 	}
 	if !e.state.load(e) {
 		return
+	}
+	if c.op != opSweep && e.state.isPurging() {
+		c = s.pushSweep(e)
 	}
 	if c.look != nil && !c.look.ended {
 		e.busy = false // since the call may yet be given up
@@ -295,6 +307,9 @@ func (s *shard) release(c *call) {
 	if c.op == opWork && c.turn.err != nil && c.stay.Lasts() {
 		s.evict(c.stay)
 		s.deliveries.Pause() // or its successor could fail in the same way at once
+	}
+	if c.op == opSweep && c.turn.call != nil && c.turn.err != nil {
+		s.failSweep(c)
 	}
 	isKept := s.followWatchers(c)
 	switch {

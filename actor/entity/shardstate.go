@@ -112,7 +112,7 @@ func (s *shard) abandon() {
 
 // takeBack has a call that is queued wait for the shard's next owner.
 func (s *shard) takeBack(c *call) {
-	if c.stored != nil || c.op == opWork { // a volatile entity's reminder too
+	if c.stored != nil || c.op == opWork || c.op == opSweep { // a volatile entity's reminder too
 		s.refuse(c, errSkipped)
 		return
 	}

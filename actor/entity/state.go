@@ -28,6 +28,9 @@ type stateType interface {
 	upgrades(record *storev1.State) bool
 	encoding() codec.Encoding
 	schema() int64
+	// fromJSON and toJSON are for an operator.
+	fromJSON(data []byte) (*encodedState, error)
+	toJSON(from *encodedState) ([]byte, error)
 	// decode returns a state for one turn to keep.
 	decode(from *encodedState) (any, error)
 	// encode returns what a turn has made of last, or nil if that is no change.

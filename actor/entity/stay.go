@@ -55,11 +55,8 @@ func (st *stay) AskForTurn() {
 	if !st.Lasts() {
 		return
 	}
-	c := &call{op: opWork, to: st.host.residents.work, key: e.key, from: st.host.ctx, shard: s, stay: st, entity: e, queued: true}
-	st.host.count(c)
-	s.callBegun()
-	e.queue.PushFront(&c.link, c)
-	e.count(c, 1)
+	c := &call{op: opWork, to: st.host.residents.work, key: e.key, from: st.host.ctx, shard: s, stay: st}
+	s.pushFirst(e, c, st.host)
 	s.advance(e)
 }
 

@@ -72,7 +72,7 @@ func (t *turn) endMeasure(err error) {
 
 var errorTypes = []telemetry.Cause{
 	{Err: ErrNotCommitted, Name: "not_committed"}, {Err: ErrSchema, Name: "schema"}, {Err: ErrCycle, Name: "cycle"},
-	{Err: ErrIDReused, Name: "id_reused"}, {Err: eventbus.ErrFull, Name: "full"}, {Err: eventbus.ErrNoHandlers, Name: "no_handlers"},
+	{Err: ErrIDReused, Name: "id_reused"}, {Err: ErrPurged, Name: "purged"}, {Err: eventbus.ErrFull, Name: "full"}, {Err: eventbus.ErrNoHandlers, Name: "no_handlers"},
 	{Err: eventbus.ErrTimeout, Name: "timeout"}, {Err: eventbus.ErrGone, Name: "gone"}, {Err: eventbus.ErrType, Name: "type"},
 	{Err: eventbus.ErrTooLarge, Name: "too_large"}, {Err: std.Canceled, Name: "canceled"},
 }

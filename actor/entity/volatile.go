@@ -22,7 +22,10 @@ type volatileState struct {
 
 type receiptID struct{ method, id string }
 
-type remembered struct{ body, reply value }
+type remembered struct {
+	body, reply value
+	purged      bool
+}
 
 // volatileReminder is a volatile entity's reminder, or the next occurrence of its schedule.
 type volatileReminder struct {
@@ -50,6 +53,8 @@ func (m *volatileState) rest() (worthKeeping bool) { return true }
 
 func (m *volatileState) pins() bool { return len(m.reminders) > 0 }
 
+func (m *volatileState) isPurging() bool { return false }
+
 func (m *volatileState) size() int { return 0 }
 
 func (m *volatileState) drop(k *kind) (lostReminders int) {
@@ -62,6 +67,9 @@ func (m *volatileState) drop(k *kind) (lostReminders int) {
 
 func (m *volatileState) run(t *turn) error {
 	c := t.call
+	if c.op == opBuiltin {
+		return m.purge(t)
+	}
 	if c.stored != nil && !m.takeReminder(t) {
 		return nil
 	}
@@ -70,6 +78,9 @@ func (m *volatileState) run(t *turn) error {
 		return err
 	}
 	if first, repeated := m.receipts[receiptID{c.to.method, c.id}]; repeated {
+		if first.purged {
+			return ErrPurged
+		}
 		if !isSameBody(h.body, first.body, c.body) {
 			return ErrIDReused
 		}
@@ -144,7 +155,7 @@ func (m *volatileState) remember(t *turn) {
 		m.receipts = map[receiptID]remembered{}
 	}
 	id := receiptID{c.to.method, c.id}
-	m.receipts[id] = remembered{c.body, t.reply}
+	m.receipts[id] = remembered{body: c.body, reply: t.reply}
 	m.oldest.Push(id)
 	if m.oldest.Len() > maxVolatileIDs {
 		delete(m.receipts, m.oldest.Pop())

@@ -201,9 +201,10 @@ func (x *State) GetData() []byte {
 
 // Reminder is a call that an entity has set for itself.
 type Reminder struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Name   []byte                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Method string                 `protobuf:"bytes,2,opt,name=method,proto3" json:"method,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty only in the one reminder of an entity that is being purged, whose id is a stamp after that of each send to remove.
+	Name   []byte `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Method string `protobuf:"bytes,2,opt,name=method,proto3" json:"method,omitempty"`
 	// When it is next tried, in microseconds since 1970. With a schedule, the time of its next occurrence.
 	Due int64 `protobuf:"varint,3,opt,name=due,proto3" json:"due,omitempty"`
 	// Its Turn.ID: a stamp, or 16 bytes that follow from the turn that set it. With a schedule, each occurrence's
@@ -671,7 +672,9 @@ type Receipt struct {
 	Reply    []byte   `protobuf:"bytes,3,opt,name=reply,proto3" json:"reply,omitempty"`
 	// For a JSON body with fields, the first 16 bytes of the SHA-256 of those that are not zero. So it is the same for
 	// the same body in any version of its type.
-	Fingerprint   []byte `protobuf:"bytes,4,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
+	Fingerprint []byte `protobuf:"bytes,4,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
+	// Its entity has been purged, and so it has no other field.
+	Purged        bool `protobuf:"varint,5,opt,name=purged,proto3" json:"purged,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -732,6 +735,13 @@ func (x *Receipt) GetFingerprint() []byte {
 		return x.Fingerprint
 	}
 	return nil
+}
+
+func (x *Receipt) GetPurged() bool {
+	if x != nil {
+		return x.Purged
+	}
+	return false
 }
 
 // Mark says that a send or a reminder, which a process that died had left, is about to run. Its turn removes it.
@@ -840,12 +850,13 @@ const file_storev1_entity_proto_rawDesc = "" +
 	"\amessage\x18\a \x01(\v2\x19.vertigo.store.v1.MessageR\amessage\x12\x1c\n" +
 	"\tunhandled\x18\b \x01(\rR\tunhandled\x12\x1a\n" +
 	"\boverruns\x18\t \x01(\rR\boverrunsB\a\n" +
-	"\x05_code\"\x91\x01\n" +
+	"\x05_code\"\xa9\x01\n" +
 	"\aReceipt\x12\x16\n" +
 	"\x06digest\x18\x01 \x01(\fR\x06digest\x126\n" +
 	"\bencoding\x18\x02 \x01(\x0e2\x1a.vertigo.store.v1.EncodingR\bencoding\x12\x14\n" +
 	"\x05reply\x18\x03 \x01(\fR\x05reply\x12 \n" +
-	"\vfingerprint\x18\x04 \x01(\fR\vfingerprint\"8\n" +
+	"\vfingerprint\x18\x04 \x01(\fR\vfingerprint\x12\x16\n" +
+	"\x06purged\x18\x05 \x01(\bR\x06purged\"8\n" +
 	"\x04Mark\x12\x16\n" +
 	"\x06deaths\x18\x01 \x01(\rR\x06deaths\x12\x18\n" +
 	"\acrashed\x18\x02 \x01(\x04R\acrashed*N\n" +

@@ -132,9 +132,10 @@ type EntityMessage struct {
 	// The number of this TYPE_MAIL, or for a call that of the last one, among those to the receiver. After a gap the
 	// receiver looks in the store. Zero is for a sender that numbers none, and whose TYPE_MAIL has no body.
 	Mail uint64 `protobuf:"varint,14,opt,name=mail,proto3" json:"mail,omitempty"`
-	// Makes a TYPE_REQUEST a read of the committed state, and is "Get", "Watch" or "List". Its body is the digest of the
-	// state that a watcher has, if any. Its method is only for the error of a node that lacks this field.
-	Read          string `protobuf:"bytes,15,opt,name=read,proto3" json:"read,omitempty"`
+	// Makes a TYPE_REQUEST one that every host serves. Its method is then only for the error of a node that lacks this field.
+	// "Get", "Watch", "List" and "Show" read the committed state, and a watcher's body is the digest of the one that it has.
+	// "Purge" begins a purge, or with a body waits for it. The body of "Replace" is a version in 8 bytes, and then JSON.
+	Builtin       string `protobuf:"bytes,15,opt,name=builtin,proto3" json:"builtin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -267,9 +268,9 @@ func (x *EntityMessage) GetMail() uint64 {
 	return 0
 }
 
-func (x *EntityMessage) GetRead() string {
+func (x *EntityMessage) GetBuiltin() string {
 	if x != nil {
-		return x.Read
+		return x.Builtin
 	}
 	return ""
 }
@@ -402,7 +403,7 @@ var File_wirev1_entity_proto protoreflect.FileDescriptor
 
 const file_wirev1_entity_proto_rawDesc = "" +
 	"\n" +
-	"\x13wirev1/entity.proto\x12\x0fvertigo.wire.v1\"\x8a\x05\n" +
+	"\x13wirev1/entity.proto\x12\x0fvertigo.wire.v1\"\x90\x05\n" +
 	"\rEntityMessage\x127\n" +
 	"\x04type\x18\x01 \x01(\x0e2#.vertigo.wire.v1.EntityMessage.TypeR\x04type\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\x04R\x02id\x122\n" +
@@ -418,8 +419,8 @@ const file_wirev1_entity_proto_rawDesc = "" +
 	"\x05chain\x18\v \x03(\v2\x1a.vertigo.wire.v1.EntityKeyR\x05chain\x12\x16\n" +
 	"\x06sender\x18\f \x01(\fR\x06sender\x12\x14\n" +
 	"\x05clock\x18\r \x01(\x04R\x05clock\x12\x12\n" +
-	"\x04mail\x18\x0e \x01(\x04R\x04mail\x12\x12\n" +
-	"\x04read\x18\x0f \x01(\tR\x04read\"\xc6\x01\n" +
+	"\x04mail\x18\x0e \x01(\x04R\x04mail\x12\x18\n" +
+	"\abuiltin\x18\x0f \x01(\tR\abuiltin\"\xc6\x01\n" +
 	"\x04Type\x12\x14\n" +
 	"\x10TYPE_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fTYPE_REQUEST\x10\x01\x12\r\n" +

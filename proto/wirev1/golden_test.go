@@ -39,7 +39,7 @@ var golden = map[string]proto.Message{
 		Shard: 3, Epoch: 4, Method: "m", Encoding: 1, Body: []byte("b"), Once: []byte("o"), TimeoutNanos: 5,
 		Chain: []*wirev1.EntityKey{{Kind: "c"}}, Sender: []byte("s"),
 	},
-	"08017a03476574":   &wirev1.EntityMessage{Type: wirev1.EntityMessage_TYPE_REQUEST, Read: "Get"},
+	"08017a03476574":   &wirev1.EntityMessage{Type: wirev1.EntityMessage_TYPE_REQUEST, Builtin: "Get"},
 	"0a016410011a0131": &wirev1.StateReply{Digest: []byte("d"), Encoding: 1, Data: []byte("1")},
 	"080768067007":     &wirev1.EntityMessage{Type: wirev1.EntityMessage_TYPE_MAIL, Clock: 6, Mail: 7},
 	"0a1b0a0162100218012201632a016430033a027b7d420608011004180512016118012001": &wirev1.FailoverRecord{

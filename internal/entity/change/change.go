@@ -33,6 +33,8 @@ type Effects struct {
 	Resolved *Resolution
 	// Failed is set by the turn of a send or a reminder that has failed, and so has no other effect.
 	Failed *Failure
+	// Purged are the records that one step of a purge erases.
+	Purged []storage.Entry
 	// Writes are a workflow's, to its journal and its list of runs.
 	Writes []storage.Write
 }
@@ -58,6 +60,7 @@ func Apply(at records.Location, old Entity, x *Effects) Result {
 	b.removeDelivered(x.Delivered)
 	b.resolve(x.Resolved)
 	b.recordFailure(x.Failed)
+	b.purge(x.Purged)
 	b.addSends(x.Sends)
 	b.editReminders(x.Reminders)
 	b.setState(x)

@@ -83,6 +83,16 @@ func (q *Queue) Resolved(key, id string) {
 	l.review()
 }
 
+// Forget drops what memory has of a key's sends, since those stamped by then have been removed from the store. No Waiter
+// of the key is left.
+func (q *Queue) Forget(key string, upTo uint64) {
+	q.mail.listedUpTo = max(q.mail.listedUpTo, upTo)
+	if in := q.mail.inboxes[key]; in != nil {
+		q.removeInbox(in)
+		q.Overflow()
+	}
+}
+
 // Overflow notes that any key may have sends that the queue has not been given.
 func (q *Queue) Overflow() {
 	q.mail.overflowed = true
