@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"slices"
 	"time"
 
 	"github.com/vertigo/vertigo/context"
@@ -16,6 +15,7 @@ import (
 	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/fanout"
 	"github.com/vertigo/vertigo/internal/option"
+	"github.com/vertigo/vertigo/internal/sse"
 )
 
 // EventsOption is a setting for [Events].
@@ -45,8 +45,6 @@ type eventSource struct {
 	topic any // an eventbus.Topic of any type
 }
 
-var heartbeatComment = []byte(":\n\n")
-
 // Events streams a topic as server-sent events, each a body in JSON, until the client leaves or the instance stops,
 // and then returns nil. The client gets what is published once it has the response's header. A Send reaches one stream.
 //
@@ -62,9 +60,7 @@ func Events[T any](w http.ResponseWriter, r *http.Request, topic eventbus.Topic[
 		return fmt.Errorf("server: streaming %.200q: %w", topic.Name(), err)
 	}
 	defer s.unsubscribe()
-	w.Header().Set("Content-Type", "text/event-stream")
-	w.Header().Set("Cache-Control", "no-store")
-	w.Header().Set("X-Accel-Buffering", "no") // or nginx would hold events back
+	sse.SetHeader(w)
 	if r.Method == http.MethodHead {
 		return nil
 	}
@@ -80,7 +76,7 @@ type eventStream struct {
 }
 
 func openEventStream[T any](w http.ResponseWriter, r *http.Request, topic eventbus.Topic[T], opts []EventsOption) (s *eventStream, err error) {
-	s = &eventStream{eventsSettings: eventsSettings{heartbeat: 15 * time.Second, buffer: 1 << 20}, writer: w}
+	s = &eventStream{eventsSettings: eventsSettings{heartbeat: sse.Heartbeat, buffer: 1 << 20}, writer: w}
 	if err := option.Apply(&s.eventsSettings, opts); err != nil {
 		return nil, err
 	}
@@ -105,7 +101,7 @@ func encodedEvents[T any](owner *context.Context, topic eventbus.Topic[T]) fanou
 				owner.Logger().Error("an event cannot be streamed", "address", topic.Name(), "error", err)
 				return
 			}
-			deliver(slices.Concat([]byte("data: "), body, []byte("\n\n")), e.IsPublished())
+			deliver(sse.Event(body), e.IsPublished())
 		})
 	}
 }
@@ -114,18 +110,7 @@ func (s *eventStream) run(request std.Context) error {
 	rt := s.owner.Runtime()
 	defer rt.AfterDone(request, s.queue.Close)()
 	defer rt.AfterDone(s.owner.Public(), s.queue.Close)()
-	err := s.send([][]byte{heartbeatComment})
-	for err == nil {
-		quiet, cancel := std.WithTimeout(std.Background(), s.heartbeat)
-		var events [][]byte
-		if events, err = s.queue.Take(quiet); err != nil && quiet.Err() != nil && errors.Is(err, std.DeadlineExceeded) {
-			events, err = [][]byte{heartbeatComment}, nil
-		}
-		cancel()
-		if err == nil {
-			err = s.send(events)
-		}
-	}
+	err := sse.Stream(s.writer, [][]byte{sse.Comment}, s.queue, s.heartbeat)
 	if errors.Is(err, http.ErrNotSupported) {
 		return fmt.Errorf("server: events cannot be streamed to a writer that does not flush: %w", err)
 	}
@@ -133,13 +118,4 @@ func (s *eventStream) run(request std.Context) error {
 		return ErrSlowReader
 	}
 	return nil // a write fails when the client has left
-}
-
-func (s *eventStream) send(events [][]byte) error {
-	for _, event := range events {
-		if _, err := s.writer.Write(event); err != nil {
-			return err
-		}
-	}
-	return http.NewResponseController(s.writer).Flush()
 }

@@ -52,6 +52,16 @@ func (q *Queue) Push(frame []byte) {
 	}
 }
 
+// Replace is Push for a reader that needs only the latest frame: it drops those that wait.
+func (q *Queue) Replace(frame []byte) {
+	q.mu.Lock()
+	if q.err == nil {
+		clear(q.frames)
+		q.frames, q.bytes = append(q.frames[:0], frame), len(frame)
+	}
+	q.unlockAndWake()
+}
+
 // Close ends the queue behind the frames that it has.
 func (q *Queue) Close() {
 	q.mu.Lock()

@@ -1,0 +1,118 @@
+package endpoint
+
+import (
+	std "context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/vertigo/vertigo/actor/entity"
+	"github.com/vertigo/vertigo/actor/workflow"
+	"github.com/vertigo/vertigo/eventbus"
+	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/peers"
+)
+
+// problem is an error as RFC 9457 has it. All of it may be shown to a client.
+type problem struct {
+	Type   string `json:"type"`
+	Title  string `json:"title,omitempty"`
+	Status int    `json:"status"`
+	Detail string `json:"detail,omitempty"`
+	Code   *int   `json:"code,omitempty"` // of a Failure
+}
+
+func (p *problem) Error() string { return p.Detail }
+
+func newProblem(status int, detail string) *problem {
+	return &problem{Type: "about:blank", Title: http.StatusText(status), Status: status, Detail: detail}
+}
+
+func refuse(status int, format string, args ...any) error {
+	return newProblem(status, fmt.Sprintf(format, args...))
+}
+
+const (
+	noHost  = "nothing can serve this at the moment"
+	cutOff  = "the call was cut off, and may have taken effect"
+	tooSlow = "there was no answer in time, and the call may have taken effect"
+)
+
+// causes are in order, since one error may match several. Their details are fixed, because a handler may have wrapped
+// the error in text of its own.
+var causes = []struct {
+	err    error
+	status int
+	detail string
+}{
+	{entity.ErrInvalid, http.StatusBadRequest, "a key and an Idempotency-Key must each have 1 to 512 bytes"},
+	{workflow.ErrNotFound, http.StatusNotFound, "there is no such run"},
+	{entity.ErrPurged, http.StatusGone, "the Idempotency-Key was used before its entity was purged"},
+	{entity.ErrIDReused, http.StatusUnprocessableEntity, "the Idempotency-Key, or the run's key, has been used with another body"},
+	{eventbus.ErrFull, http.StatusServiceUnavailable, "the service is overloaded"},
+	{eventbus.ErrNoHandlers, http.StatusServiceUnavailable, noHost},
+	{std.DeadlineExceeded, http.StatusGatewayTimeout, tooSlow},
+	{eventbus.ErrGone, http.StatusServiceUnavailable, cutOff},
+	{core.ErrClosed, http.StatusServiceUnavailable, cutOff},
+	{peers.ErrUnreachable, http.StatusServiceUnavailable, cutOff},
+	{peers.ErrDisconnected, http.StatusServiceUnavailable, cutOff},
+}
+
+// explain returns what the client is told of an error, and logs one that it is told nothing of.
+func (x *exchange) explain(err error) *problem {
+	known := problemOf(err)
+	if known != nil {
+		return known
+	}
+	if x.ctx.Err() != nil && errors.Is(err, std.Canceled) { // the client has left, or its server is stopping
+		return newProblem(http.StatusServiceUnavailable, cutOff)
+	}
+	x.owner.Logger().ErrorContext(x.ctx, "a request failed", "method", x.r.Method, "path", x.r.URL.EscapedPath(), "error", err)
+	return newProblem(http.StatusInternalServerError, "")
+}
+
+// problemOf returns nil for an error that is the server's own business.
+func problemOf(err error) *problem {
+	own, _ := errors.AsType[*problem](err)
+	if own != nil {
+		return own
+	}
+	refusal := refusalOf(err)
+	if refusal != nil {
+		return refusal
+	}
+	for _, cause := range causes {
+		if errors.Is(err, cause.err) {
+			return newProblem(cause.status, cause.detail)
+		}
+	}
+	call, _ := errors.AsType[*eventbus.Error](err)
+	if errors.Is(err, eventbus.ErrTooLarge) && (call == nil || !call.Delivered) { // else it is the state or the reply
+		return newProblem(http.StatusRequestEntityTooLarge, "the body is too large to be stored or passed on")
+	}
+	return nil
+}
+
+// refusalOf returns nil unless the error has a Failure.
+func refusalOf(err error) *problem {
+	failure, _ := errors.AsType[*eventbus.Failure](err)
+	if failure == nil {
+		return nil
+	}
+	status := failure.Code
+	if status < 400 || status > 599 {
+		status = http.StatusUnprocessableEntity
+	}
+	p := newProblem(status, failure.Message)
+	p.Code = new(failure.Code)
+	return p
+}
+
+func (x *exchange) writeProblem(p *problem) {
+	if p.Status == http.StatusServiceUnavailable {
+		x.w.Header().Set("Retry-After", "1")
+	}
+	data, _ := json.Marshal(p) // strings and numbers cannot fail
+	x.write(p.Status, "application/problem+json", data)
+}

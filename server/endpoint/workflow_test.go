@@ -1,0 +1,62 @@
+package endpoint_test
+
+import (
+	"errors"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/vertigo/vertigo"
+	"github.com/vertigo/vertigo/actor/workflow"
+	"github.com/vertigo/vertigo/eventbus"
+	"github.com/vertigo/vertigo/internal/testing/testutil"
+)
+
+func TestARunIsStartedAndShown(t *testing.T) {
+	eachServer(t, func(t *testing.T, s *site) {
+		s.Handle("/api/", http.StripPrefix("/api", routes(s.ctx)))
+		const path = "/api/checkouts/a%2Fb"
+		s.get(path).isProblem(t, 404)
+		s.do(http.MethodDelete, path, "").isProblem(t, 405)
+		s.post(path, `{"sum":1}`).isProblem(t, 400)
+		s.post("/api/checkouts/"+strings.Repeat("x", 513), `{}`).isProblem(t, 400)
+		s.Deploy(func(ctx *vertigo.Context) error {
+			return checkout.Host(ctx, func(r *workflow.Run, p payment) (int, error) {
+				switch p.Amount {
+				case 1:
+					return 0, &eventbus.Failure{Code: 402, Message: "declined"}
+				case 2:
+					return 0, errors.New("secret")
+				case 3:
+					return 0, r.Sleep("long", time.Hour)
+				}
+				return 2 * p.Amount, nil
+			})
+		})
+		for range 2 {
+			started := s.post(path, `{"amount":21}`)
+			testutil.Equal(t, started.text, "202 {}")
+			testutil.Equal(t, started.header.Get("Location"), path)
+		}
+		s.post(path, `{"amount":22}`).isProblem(t, 422)
+		testutil.Equal(t, testutil.Must(checkout.Await(s.Ctx, "a/b")), 42)
+		testutil.Has(t, s.get(path).text, `200 {"state":"succeeded","started":"`, `"ended":"`, `"result":42}`)
+
+		for _, key := range []string{"1", "2", "3"} {
+			testutil.Equal(t, s.post("/api/checkouts/"+key, `{"amount":`+key+`}`).text, "202 {}")
+		}
+		testutil.Has(t, s.get("/api/checkouts/3").text, `200 {"state":"running"`)
+		testutil.OK(t, checkout.Cancel(s.Ctx, "3", "secret"))
+		for key, want := range map[string][]string{
+			"1": {`200 {"state":"failed"`, `"status":402,"detail":"declined"`},
+			"2": {`200 {"state":"failed"`, `"status":500}`},
+			"3": {`200 {"state":"cancelled"`},
+		} {
+			testutil.Equal(t, testutil.Err(checkout.Await(s.Ctx, key)) != nil, true)
+			text := s.get("/api/checkouts/" + key).text
+			testutil.Has(t, text, want...)
+			testutil.Equal(t, strings.Contains(text, "secret") || strings.Contains(text, "result"), false)
+		}
+	})
+}
