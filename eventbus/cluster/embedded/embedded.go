@@ -43,8 +43,9 @@ type Server struct {
 type Option func(*settings) error
 
 type settings struct {
-	options natsserver.Options
-	logger  *slog.Logger
+	options  natsserver.Options
+	logger   *slog.Logger
+	accepted []string // passwords, beside the one in options
 }
 
 func (s *settings) isClustered() bool { return s.options.Cluster.Port != 0 }
@@ -111,6 +112,9 @@ func settingsOf(dir string, opts []Option) (*settings, error) {
 	o := &s.options
 	if o.Password == "" && (!isLoopback(o.Host) || o.Cluster.Port != 0 && !isLoopback(o.Cluster.Host)) {
 		return nil, errors.New("listening beyond loopback needs credentials: add UserPassword")
+	}
+	if o.Password == "" && len(s.accepted) > 0 {
+		return nil, errors.New("AcceptPassword needs UserPassword")
 	}
 	o.Cluster.Username, o.Cluster.Password = o.Username, o.Password
 	o.Cluster.PingInterval, o.Cluster.MaxPingsOut = routePing, routePingsOut

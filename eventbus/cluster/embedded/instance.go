@@ -36,7 +36,9 @@ func (s *Server) serve() (*instance, error) {
 		fatal: make(chan error, 1), failed: make(chan error, 1),
 	}}
 	if s.set.isClustered() {
-		in.gate = newGate(options)
+		in.gate = newGate(options, s.set.credentials())
+	} else if len(s.set.accepted) > 0 {
+		options.CustomClientAuthentication = s.set.credentials()
 	}
 	server, err := natsserver.NewServer(options)
 	if err != nil {

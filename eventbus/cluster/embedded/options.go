@@ -45,6 +45,19 @@ func UserPassword(user, password string) Option {
 	}
 }
 
+// AcceptPassword lets clients and other servers give this password too, with the user of [UserPassword].
+// To change a cluster's password while it serves, restart its servers one at a time, three times over: to accept
+// the new password, then to give it and accept the old one, and then without this option.
+func AcceptPassword(password string) Option {
+	return func(s *settings) error {
+		if password == "" {
+			return errors.New("the accepted password is empty")
+		}
+		s.accepted = append(s.accepted, password)
+		return nil
+	}
+}
+
 // TLS secures the connections of clients, and of the other servers, whom its RootCAs must trust.
 func TLS(config *tls.Config) Option {
 	return func(s *settings) error {
