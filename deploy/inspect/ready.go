@@ -20,8 +20,8 @@ var (
 // still deploying, Close has begun, NATS is out of reach, the store takes no commits, or the lease on it is lost.
 // It is about this node alone, and notices an outage within 5 s even if the node is idle.
 //
-// It may be called often. Mostly it only reads what the node knows. A disk store that is idle is given an empty
-// commit, at most once a second, for which Ready waits as any call does in a task, and for 4 s at most.
+// It may be called often. Mostly it only reads what the node knows. A disk store is tried with a small write, at
+// most once a second, for which Ready waits as any call does in a task, and for 4 s at most.
 func Ready(ctx std.Context) error {
 	owner, err := core.From(ctx)
 	if err != nil {

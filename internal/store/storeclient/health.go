@@ -18,7 +18,7 @@ import (
 const (
 	// silenceLimit is how long a store may take no commit. It is less than the others wait to revoke a lease.
 	silenceLimit = 4 * time.Second
-	// proofLasts is how long a commit or a trial spares an exclusive store the next trial.
+	// proofLasts is how long a trial's result stands, and how long any commit spares a trial its own.
 	proofLasts = time.Second
 )
 
@@ -49,7 +49,8 @@ func (p *pulse) read() (succeeded time.Time, failure error) {
 	return p.succeeded, p.failure
 }
 
-// trial opens the store if need be, and makes a commit that changes nothing. The callers of the moment share it.
+// trial opens the store if need be, makes a commit that changes nothing, and sees that the disk has room.
+// The callers of the moment share it.
 type trial struct {
 	began time.Time
 	done  executor.Latch
@@ -61,13 +62,10 @@ type trial struct {
 // at most. A cluster's own store counts once it has been asked for, since a node may use nothing but the bus.
 func Health(ctx context.Context, rt *core.Runtime) error {
 	s := sources.Of(rt)
-	if c := s.client.Load(); c != nil {
+	if c := s.client.Load(); c != nil && c.watcher != nil {
 		succeeded, failure := c.link.pulse.read()
-		if c.watcher != nil && !succeeded.IsZero() {
+		if !succeeded.IsZero() {
 			return c.watcher.own.health(time.Since(succeeded), failure)
-		}
-		if failure == nil && time.Since(succeeded) < proofLasts {
-			return nil
 		}
 	}
 	t := s.currentTrial()
@@ -114,8 +112,18 @@ func tryStore(rt *core.Runtime) error {
 	if err != nil {
 		return err
 	}
-	if err := c.commitVital(records.CatchUp()...); err != nil {
-		return fmt.Errorf("the store takes no commit: %w", err)
+	succeeded, failure := c.link.pulse.read()
+	if failure != nil || time.Since(succeeded) >= proofLasts {
+		if err := c.commitVital(records.CatchUp()...); err != nil {
+			return fmt.Errorf("the store takes no commit: %w", err)
+		}
+	}
+	disk, hasDisk := c.link.backend.(storage.RoomChecker)
+	if !hasDisk {
+		return nil
+	}
+	if err := disk.CheckRoom(); err != nil {
+		return fmt.Errorf("the store's disk takes no more: %w", err)
 	}
 	return nil
 }
