@@ -14,12 +14,14 @@ type books struct {
 
 	// From the wallets.
 	Deposited int64 `json:"deposited"`
+	Earned    int64 `json:"earned"`
 	Available int64 `json:"available"`
 	Held      int64 `json:"held"`
 
 	// From the lots.
-	Leading  int64 `json:"leading"` // the best bids of those that are open
-	Sold     int64 `json:"sold"`    // and of those that have closed
+	Leading  int64 `json:"leading"`  // the best bids of those that are open
+	Sold     int64 `json:"sold"`     // and of those that have closed
+	Credited int64 `json:"credited"` // the part of that which went into wallets
 	OpenLots int   `json:"open_lots"`
 	Unpaid   int   `json:"unpaid_lots"`
 
@@ -48,15 +50,17 @@ func audit(ctx context.Context) (books, error) {
 			b.Stuck++
 		}
 	}
-	b.Balanced = b.Deposited == b.Available+b.Held+b.Paid && // no money was made or lost
+	b.Balanced = b.Deposited+b.Earned == b.Available+b.Held+b.Paid && // no money was made or lost
 		b.Held == b.Leading && // no hold is stranded
 		b.Paid == b.Sold && b.Unpaid == 0 && // each sale was paid for once
+		b.Earned == b.Credited && // and reached its seller once
 		b.Stuck == 0
 	return b, nil
 }
 
 func (b *books) addWallet(w wallet) {
 	b.Deposited += w.Deposited
+	b.Earned += w.Earned
 	b.Available += w.Available
 	for _, h := range w.Holds {
 		b.Held += h.Amount
@@ -70,6 +74,9 @@ func (b *books) addLot(l lot) {
 		return
 	}
 	b.Sold += l.leading().Amount
+	if l.Credited {
+		b.Credited += l.leading().Amount
+	}
 	if len(l.Bids) > 0 && l.Payment == "" {
 		b.Unpaid++
 	}

@@ -32,9 +32,12 @@ type price struct {
 	Leading  bid       `json:"leading"`
 	Deadline time.Time `json:"deadline"`
 	Closed   bool      `json:"closed"`
+	Seller   string    `json:"seller"`
 }
 
-func priceOf(name string, l lot) price { return price{name, l.leading(), l.Deadline, l.Closed} }
+func priceOf(name string, l lot) price {
+	return price{name, l.leading(), l.Deadline, l.Closed, l.Seller}
+}
 
 const pageSize = 20
 

@@ -87,6 +87,7 @@ func TestBadInputIsRefusedAndChangesNothing(t *testing.T) {
 			{"POST /lots/vase/bids", "", `{"bidder": "ada", "amount": 1}`, 404, "no such lot"},
 			{bids, "", `{"amount": 1}`, 400, "bidder"},
 			{bids, "", `{"bidder": "ada", "amount": -5}`, 400, "from 1 to"},
+			{bids, "", `{"bidder": "grace", "amount": 1}`, 403, "own lot"},
 			{bids, "", `{"bidder": "ada", "amount": 101}`, 402, "only 100"},
 		} {
 			e.check(t, k)

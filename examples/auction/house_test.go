@@ -80,7 +80,7 @@ func TestRebootsAndFailedCommitsLoseNoBidAndNoMoney(t *testing.T) {
 		}
 		k.Advance(5 * time.Minute)
 		k.MayFailCommits(0)
-		wantBooks(t, k, books{Balanced: true, Deposited: 200, Available: 196, Sold: 4, Paid: 4})
+		wantBooks(t, k, books{Balanced: true, Deposited: 200, Earned: 4, Available: 200, Sold: 4, Credited: 4, Paid: 4})
 		if got := stateOf(k, lots, "clock").Bids; !slices.Equal(got, bids) {
 			t.Errorf("the lot has %v, want %v", got, bids)
 		}
@@ -94,7 +94,29 @@ func TestMoneyBacksOneBidAtATime(t *testing.T) {
 		placeBid.RequestAsync(k.Context(), "clock", bid{"ada", 70})
 		placeBid.RequestAsync(k.Context(), "vase", bid{"ada", 70})
 		k.Advance(2 * time.Hour)
-		wantBooks(t, k, books{Balanced: true, Deposited: 200, Available: 130, Sold: 70, Paid: 70})
+		wantBooks(t, k, books{Balanced: true, Deposited: 200, Earned: 70, Available: 200, Sold: 70, Credited: 70, Paid: 70})
+	})
+}
+
+func TestALeaderRaisesWithTheDifferenceAndAllLearnTheResult(t *testing.T) {
+	actortest.Explore(t, 30, func(t *testing.T, k *actortest.Kit) {
+		openShop(k, newHouse())
+		must(openLot.Request(k.Context(), "vase", listing{Seller: "grace", Seconds: 60}))
+		for _, b := range []bid{{"ada", 60}, {"ada", 70}, {"bob", 80}, {"bob", 90}, {"bob", 100}} {
+			must(placeBid.Request(k.Context(), "clock", b))
+		}
+		reboot(k)
+		k.Advance(2 * time.Hour)
+		wantBooks(t, k, books{Balanced: true, Deposited: 200, Earned: 100, Available: 200, Sold: 100, Credited: 100, Paid: 100})
+		for name, want := range map[string][]result{
+			"ada":   {{"refunded", "clock", 70}},
+			"bob":   {{"won", "clock", 100}},
+			"grace": {{"sold", "clock", 100}, {"unsold", "vase", 0}},
+		} {
+			if got := stateOf(k, wallets, name).Results; !slices.Equal(got, want) {
+				t.Errorf("%s has the results %v, want %v", name, got, want)
+			}
+		}
 	})
 }
 
@@ -121,7 +143,7 @@ func TestASellerIsPaidOnceThoughTheProvidersAnswersAreLost(t *testing.T) {
 
 		reboot(k)
 		k.Advance(time.Minute)
-		wantBooks(t, k, books{Balanced: true, Deposited: 200, Available: 140, Sold: 60, Paid: 60})
+		wantBooks(t, k, books{Balanced: true, Deposited: 200, Earned: 60, Available: 200, Sold: 60, Credited: 60, Paid: 60})
 		if made := must(statement(k.Context())); len(made) != 1 || made[0].To != "grace" || made[0].Calls < 2 {
 			t.Errorf("the provider has %+v, want one payment to grace, asked for several times", made)
 		}

@@ -60,8 +60,8 @@ func generateLoad(ctx context.Context, url string, d time.Duration, out io.Write
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(out, "every acknowledged bid is there, and the money adds up: %d deposited = %d available + %d held + %d paid\n",
-		b.Deposited, b.Available, b.Held, b.Paid)
+	fmt.Fprintf(out, "every acknowledged bid is there, and the money adds up: %d deposited + %d earned = %d available + %d held + %d paid\n",
+		b.Deposited, b.Earned, b.Available, b.Held, b.Paid)
 	return nil
 }
 

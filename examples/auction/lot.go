@@ -17,7 +17,8 @@ type lot struct {
 	Bids     []bid     `json:"bids,omitempty"` // in rising order
 	Hold     string    `json:"hold,omitempty"` // the ID of the leading bid's
 	Closed   bool      `json:"closed"`
-	Payment  string    `json:"payment,omitempty"` // the provider's reference, once the seller is paid
+	Payment  string    `json:"payment,omitempty"`  // the provider's reference, once the seller is paid
+	Credited bool      `json:"credited,omitempty"` // to the seller's wallet: an earlier version paid out of the house instead
 }
 
 // leading returns the highest bid, or the zero value.
@@ -93,23 +94,38 @@ func onBid(t *entity.Turn[lot], b bid) (accepted, error) {
 		return accepted{}, refuse(http.StatusNotFound, "there is no such lot")
 	case l.Closed || !time.Now().Before(l.Deadline): // the reminder may be late
 		return accepted{}, refuse(http.StatusConflict, "the lot has closed")
+	case b.Bidder == l.Seller:
+		return accepted{}, refuse(http.StatusForbidden, "a seller may not bid for their own lot")
 	case b.Amount <= last.Amount:
 		return accepted{}, refuse(http.StatusConflict, "a bid must be above %d", last.Amount)
 	case len(l.Bids) >= maxBids:
 		return accepted{}, refuse(http.StatusConflict, "a lot takes at most %d bids", maxBids)
 	}
 
-	held, err := placeHold.Request(t, b.Bidder, hold{Lot: t.Key, Amount: b.Amount}) // other bids for this lot wait
-	if err != nil {
-		return accepted{}, err
-	}
-	if l.Hold != "" {
-		if err := release.Send(t, last.Bidder, l.Hold); err != nil {
-			return accepted{}, err
+	l.Bids = append(l.Bids, b) // undone if the turn fails
+	return accepted{Number: len(l.Bids)}, holdMoney(t, b, last)
+}
+
+// holdMoney backs the bid b in place of last. Other bids for the lot wait while it asks the wallet.
+func holdMoney(t *entity.Turn[lot], b, last bid) error {
+	if b.Bidder == last.Bidder { // a leader needs only the difference
+		extra, err := placeHold.Request(t, b.Bidder, hold{Lot: t.Key, Amount: b.Amount - last.Amount})
+		if err != nil {
+			return err
 		}
+		// Sends keep their order, so this arrives before either hold is released or captured.
+		return raiseHold.Send(t, b.Bidder, raise{ID: t.State.Hold, Extra: extra.ID})
 	}
-	l.Bids, l.Hold = append(l.Bids, b), held.ID
-	return accepted{Number: len(l.Bids)}, nil
+	held, err := placeHold.Request(t, b.Bidder, hold{Lot: t.Key, Amount: b.Amount})
+	if err != nil {
+		return err
+	}
+	beaten := t.State.Hold
+	t.State.Hold = held.ID
+	if beaten == "" {
+		return nil
+	}
+	return release.Send(t, last.Bidder, beaten)
 }
 
 // onCheckHold frees the money of a bid whose turn was never committed.
@@ -124,13 +140,13 @@ func onClose(t *entity.Turn[lot], _ none) (none, error) {
 	l := t.State
 	l.Closed = true
 	if l.Hold == "" {
-		return none{}, nil
+		return none{}, earn.Send(t, l.Seller, result{"unsold", t.Key, 0})
 	}
 	return none{}, capture.Send(t, l.leading().Bidder, l.Hold)
 }
 
-// onPaySeller is a send's turn, so it is tried until it commits. Every try has the same ID, by which the provider
-// knows a payment that it has made already.
+// onPaySeller has the provider move the price to the seller's account, and then credits their wallet. It is a send's turn, so
+// it is tried until it commits. Every try has the same ID, by which the provider knows a payment that it has made already.
 func (h *house) onPaySeller(t *entity.Turn[lot], amount int64) (none, error) {
 	if err := t.Sync(); err != nil {
 		return none{}, err
@@ -139,6 +155,6 @@ func (h *house) onPaySeller(t *entity.Turn[lot], amount int64) (none, error) {
 	if err != nil {
 		return none{}, fmt.Errorf("paying %s: %w", t.State.Seller, err)
 	}
-	t.State.Payment = reference
-	return none{}, nil
+	t.State.Payment, t.State.Credited = reference, true
+	return none{}, earn.Send(t, t.State.Seller, result{"sold", t.Key, amount})
 }

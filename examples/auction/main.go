@@ -17,7 +17,7 @@
 //
 //	a bid:     lot --hold--> wallet, and lot --release--> the wallet of whoever led before
 //	soon after:      wallet --check--> lot, which releases the hold if its bid does not lead
-//	the end:   lot --capture--> wallet --pay--> lot --> the payment provider
+//	the end:   lot --capture--> wallet --pay--> lot --> the payment provider, and lot --earn--> the seller's wallet
 //
 // Then read catalog.go, which lists the open lots from an index, and watch.go, which keeps the page up to date.
 package main

@@ -2,16 +2,20 @@ package browser
 
 import (
 	"os"
+	"path/filepath"
 	"testing"
 
+	"github.com/vertigo/vertigo/internal/testing/child"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
 	"github.com/vertigo/vertigo/test/internal/build"
 )
 
-func TestPricesMoveOnTheAuctionsPage(t *testing.T) {
+func TestTheAuctionsPage(t *testing.T) {
 	needBrowser(t)
 	program := testutil.Must(build.Current(t.TempDir(), "examples/auction"))
-	testutil.Must(os.Stat("auction_house.mjs")) // for the test cache
-	t.Run("bids", func(t *testing.T) { runScript(t, "auction.mjs", program, t.TempDir()) })
-	t.Run("pages", func(t *testing.T) { runScript(t, "auction_pages.mjs", program, t.TempDir()) })
+	for _, script := range testutil.Must(filepath.Glob("auction_*.mjs")) {
+		testutil.Must(os.Stat(script)) // for the test cache
+	}
+	peers := testutil.Must(child.FreeAddresses(3))
+	runScript(t, "auction.mjs", append([]string{program, t.TempDir()}, peers...)...)
 }

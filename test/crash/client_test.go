@@ -96,13 +96,13 @@ type (
 		Amount int64
 	}
 	lot struct {
-		Seller, Payment string
-		Bids            []bid
-		Closed          bool
+		Seller, Payment  string
+		Bids             []bid
+		Closed, Credited bool
 	}
 	wallet struct {
-		Deposited, Available int64
-		Holds                map[string]struct{ Amount int64 }
+		Deposited, Earned, Available int64
+		Holds                        map[string]struct{ Amount int64 }
 	}
 	payment struct {
 		Lot, To, Reference string

@@ -4,6 +4,7 @@ import (
 	"flag"
 	"maps"
 	"math/rand/v2"
+	"net/http"
 	"testing"
 	"time"
 
@@ -82,6 +83,7 @@ func checkLots(t *testing.T, l *load) map[string]payment {
 		if winner, sold := want[len(want)]; sold {
 			spent[winner.Bidder] += winner.Amount
 			due[name] = payment{Lot: name, To: "seller-of-" + name, Amount: winner.Amount, Reference: found.Payment}
+			checkSeller(t, l.client, found, winner.Amount)
 		}
 	}
 	for name, deposited := range l.deposited {
@@ -91,6 +93,15 @@ func checkLots(t *testing.T, l *load) map[string]payment {
 		}
 	}
 	return due
+}
+
+// checkSeller wants the price in the seller's wallet, unless the released auction paid it out of the house.
+func checkSeller(t *testing.T, c *client, sold lot, price int64) {
+	var w wallet
+	status := c.call(http.MethodGet, "/wallets/"+sold.Seller, "", "", &w)
+	if sold.Credited && (w.Earned != price || w.Available != price) || !sold.Credited && status != http.StatusNotFound {
+		t.Errorf("%+v fetched %d, and its seller's wallet gives status %d and %+v", sold, price, status, w)
+	}
 }
 
 func checkPayments(t *testing.T, l *load, due map[string]payment) (made, repeated int) {

@@ -38,6 +38,8 @@ func TestAnUpgradeAndARollBackLoseNothingAndRepeatNothing(t *testing.T) {
 	l := &load{client: front.client}
 	stop := l.start(*seed, fewBidders)
 	receipts := awaitProgress(t, front)
+	testutil.Equal(t, front.client.call(http.MethodPost, "/wallets/ada/deposits", "first", `{"amount": 500}`, nil), http.StatusOK)
+	testutil.Equal(t, front.client.call(http.MethodPost, "/lots/"+lasting[0]+"/bids", "first", `{"bidder": "ada", "amount": 250}`, nil), http.StatusOK)
 
 	passes := []struct{ name, file string }{
 		{"this library", unchanged}, {"the release", released}, {"this library", unchanged}, {"this auction", program},
@@ -62,7 +64,10 @@ func TestAnUpgradeAndARollBackLoseNothingAndRepeatNothing(t *testing.T) {
 	}
 	stop()
 
+	// The hold that the release made backs a raise.
+	testutil.Equal(t, l.call(http.MethodPost, "/lots/"+lasting[0]+"/bids", "raise", `{"bidder": "ada", "amount": 260}`, nil), http.StatusOK)
 	awaitRest(t, l.client, len(lasting))
+	testutil.Equal(t, get[wallet](l.client, "/wallets/ada").Available, 240)
 	testutil.Are(t, listLots(l.client), lasting...) // the index has the lots that the release opened, and none that has closed
 	payments, repeated := checkPayments(t, l, checkLots(t, l))
 	for _, node := range s.nodes {
@@ -84,19 +89,22 @@ func awaitProgress(t *testing.T, front *balancer) []receipt {
 	}
 	deposits := p.await(t, "deposits", samples, receipt.isDeposit)
 	opened := p.await(t, "opened lots", samples, receipt.isOpening)
-	awaitPayment(t, front.client, strings.TrimSuffix(bids[0].path, "/bids"))
+	awaitPayment(t, front.client, p)
 	return slices.Concat(deposits, opened, bids)
 }
 
 // awaitPayment waits for a lot's reminder and the two sends that follow it. Another process gives no signal of those.
-func awaitPayment(t *testing.T, c *client, path string) {
+// Any lot will do, since one whose leader has raised waits until that wallet's host has the method.
+func awaitPayment(t *testing.T, c *client, p *phase) {
 	t.Helper()
-	for end := time.Now().Add(testutil.Patience); time.Now().Before(end); time.Sleep(100 * time.Millisecond) {
+	for n, end := 1, time.Now().Add(testutil.Patience); time.Now().Before(end); n++ {
+		path := strings.TrimSuffix(p.await(t, "bids", n, receipt.isBid)[n-1].path, "/bids")
 		if get[lot](c, path).Payment != "" {
 			return
 		}
+		time.Sleep(100 * time.Millisecond)
 	}
-	t.Fatalf("%s was never paid for: %+v", path, get[lot](c, path))
+	t.Fatal("no lot was paid for")
 }
 
 // repeat makes acknowledged requests again, and wants their first replies. One that counts twice also shows in the books.
