@@ -52,7 +52,7 @@ func startHelpDesk(opts ...entity.Option) *vertigo.Runtime {
 
 func ExampleKind_Get() {
 	rt := startHelpDesk()
-	defer rt.Close(context.Background())
+	defer func() { _ = rt.Close(context.Background()) }()
 	ctx := rt.Context()
 
 	state, found, err := tickets.Get(ctx, "t-1")
@@ -62,7 +62,7 @@ func ExampleKind_Get() {
 
 func ExampleKind_Watch() {
 	rt := startHelpDesk()
-	defer rt.Close(context.Background())
+	defer func() { _ = rt.Close(context.Background()) }()
 
 	awaitClosed := func(ctx context.Context) error {
 		for state, err := range tickets.Watch(ctx, "t-1") {
@@ -94,7 +94,7 @@ func pageOfTickets(ctx context.Context, team, cursor string) (page []entity.Entr
 
 func ExampleIndex_List() {
 	rt := startHelpDesk(openTickets.Maintain())
-	defer rt.Close(context.Background())
+	defer func() { _ = rt.Close(context.Background()) }()
 
 	page, err := pageOfTickets(rt.Context(), "web", "")
 	if err != nil {
@@ -129,7 +129,7 @@ func ExampleFeed() {
 		return nil
 	})
 	rt := startHelpDesk(copyTickets)
-	defer rt.Close(context.Background())
+	defer func() { _ = rt.Close(context.Background()) }()
 
 	fmt.Println(<-search)
 	// Output: t-1
@@ -137,7 +137,7 @@ func ExampleFeed() {
 
 func ExampleKind_Purge() {
 	rt := startHelpDesk()
-	defer rt.Close(context.Background())
+	defer func() { _ = rt.Close(context.Background()) }()
 	ctx := rt.Context()
 
 	err := tickets.Purge(ctx, "t-2")

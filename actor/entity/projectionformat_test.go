@@ -40,6 +40,6 @@ func TestACopyAndABackupCarryIndexesAndFeeds(t *testing.T) {
 	restored := t.TempDir()
 	testutil.OK(t, disk.Restore(restored, &backup))
 	r := testutil.New(t, vertigo.WithStore(testutil.Must(disk.Open(restored))))
-	defer r.Close(context.Background())
+	t.Cleanup(func() { testutil.OK(t, r.Close(context.Background())) })
 	checkStoredProjections(t, r)
 }
