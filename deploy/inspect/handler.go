@@ -13,13 +13,13 @@ import (
 	"sync"
 
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/livepage"
 )
 
 //go:embed page
 var pageFiles embed.FS
 
-// joined returns the page's files, one after another. A browser hashes text with its line ends normalised, whatever
-// the checkout had.
+// joined returns the page's files, one after another.
 func joined(names ...string) string {
 	var text strings.Builder
 	for _, name := range names {
@@ -29,13 +29,16 @@ func joined(names ...string) string {
 		}
 		text.Write(data)
 	}
-	return strings.ReplaceAll(text.String(), "\r\n", "\n")
+	return unixLines(text.String())
 }
 
+// unixLines returns text as a browser hashes it, whatever line ends the checkout had.
+func unixLines(text string) string { return strings.ReplaceAll(text, "\r\n", "\n") }
+
 // page returns the one document, and a policy under which nothing but its own style and script can run.
-var page = sync.OnceValues(func() (document, policy string) {
-	style := joined("page.css")
-	script := joined("dom.js", "format.js", "place.js", "lists.js", "incidents.js", "charts.js", "main.js")
+func page(with livepage.Extension) (document, policy string) {
+	style := joined("page.css") + unixLines(with.Style)
+	script := joined("dom.js", "format.js", "place.js", "lists.js", "incidents.js", "charts.js", "main.js") + unixLines(with.Script)
 	hash := func(text string) string {
 		sum := sha256.Sum256([]byte(text))
 		return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
@@ -43,7 +46,7 @@ var page = sync.OnceValues(func() (document, policy string) {
 	return strings.NewReplacer("/* style */", style, "/* script */", script).Replace(joined("page.html")),
 		"default-src 'none'; connect-src 'self'; img-src data:; frame-ancestors 'none'; style-src " + hash(style) +
 			"; script-src " + hash(script)
-})
+}
 
 // Handler returns the live page of the runtime that ctx derives from, to be mounted at any path. Under that
 // path, "snapshot.json" is the whole [Snapshot]. From this call until the runtime closes, its totals are
@@ -54,15 +57,23 @@ var page = sync.OnceValues(func() (document, policy string) {
 //
 // The page shows names, error texts and stacks to whoever can reach it. Serve it with plain net/http or
 // with [Listen]: on a verticle's server it would hold a loop, and be stuck when that is.
-func Handler(ctx std.Context) (http.Handler, error) {
+func Handler(ctx std.Context) (http.Handler, error) { return newHandler(ctx, livepage.Extension{}) }
+
+func init() { livepage.Extended = newHandler }
+
+func newHandler(ctx std.Context, with livepage.Extension) (http.Handler, error) {
 	owner, err := core.From(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return &handler{history: historyService.Of(owner.Runtime())}, nil
+	document := sync.OnceValues(func() (string, string) { return page(with) })
+	return &handler{history: historyService.Of(owner.Runtime()), page: document}, nil
 }
 
-type handler struct{ history *history }
+type handler struct {
+	history *history
+	page    func() (document, policy string)
+}
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Cache-Control", "no-store")
@@ -80,7 +91,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case query.Has("overview"): // a query, so that it works at any path, with or without a final slash
 		writeJSON(w, h.history.overview(r.Context(), parseQuery(query)))
 	default:
-		document, policy := page()
+		document, policy := h.page()
 		w.Header().Set("Content-Type", "text/html; charset=utf-8")
 		w.Header().Set("Content-Security-Policy", policy)
 		_, _ = io.WriteString(w, document) // it fails only if the viewer has gone

@@ -23,6 +23,8 @@ type command struct {
 	args        []string
 	configFile  string
 	inspectAt   string
+	adminAt     string
+	adminToken  adminToken
 	dataDir     string
 	stopTimeout time.Duration
 	prepare     []func() (vertigo.Option, error)
@@ -75,11 +77,8 @@ func (a *application) flagSet(cmd *command) *flag.FlagSet {
 		}
 		return nil
 	})
-	flags.Func("inspect", "serve the live page at this `ADDRESS`; \":8081\" is on loopback", func(addr string) error {
-		cmd.inspectAt = addr
-		_, _, err := net.SplitHostPort(addr)
-		return err
-	})
+	flags.Func("inspect", "serve the live page at this `ADDRESS`; \":8081\" is on loopback", address(&cmd.inspectAt))
+	flags.Func("admin", "serve the admin API at this `ADDRESS`, to those who have the token in $"+tokenVariable, address(&cmd.adminAt))
 	flags.DurationVar(&cmd.stopTimeout, "stop-timeout", 30*time.Second, "cancel what has not drained after this `DURATION`")
 	if a.openStore != nil {
 		flags.Func("data", "keep entities and shared data in the directory `DIR`, which is created if need be", func(dir string) error {
@@ -97,6 +96,14 @@ func (a *application) flagSet(cmd *command) *flag.FlagSet {
 		})
 	}
 	return flags
+}
+
+func address(into *string) func(string) error {
+	return func(addr string) error {
+		*into = addr
+		_, _, err := net.SplitHostPort(addr)
+		return err
+	}
 }
 
 func count(most int, set func(int)) func(string) error {
@@ -144,6 +151,13 @@ func (a *application) parse(args []string) (*command, error) {
 	}
 	if cmd.stopTimeout <= 0 {
 		return nil, fmt.Errorf("-stop-timeout must be positive, not %v", cmd.stopTimeout)
+	}
+	if cmd.adminAt != "" {
+		token, err := readAdminToken()
+		if err != nil {
+			return nil, err
+		}
+		cmd.adminToken = token
 	}
 	return cmd, nil
 }

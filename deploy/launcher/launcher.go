@@ -166,6 +166,13 @@ func (a *application) run(ctx context.Context, cmd *command) int {
 		}
 		fmt.Fprintf(a.stderr, "%s: the live page is at http://%v/\n", program(), addr)
 	}
+	if cmd.adminAt != "" {
+		addr, err := listenAdmin(rt.Context(), cmd.adminAt, cmd.adminToken)
+		if err != nil {
+			return a.fail(ExitNotStarted, errors.Join(err, closeRuntime()))
+		}
+		fmt.Fprintf(a.stderr, "%s: the admin API is at http://%v/\n", program(), addr)
+	}
 	d, err := a.start(rt.Bind(ctx), cmd.name)
 	if file != nil { // after a failed start too, which a misspelt key may have caused
 		file.Started(rt.Context().Logger())
