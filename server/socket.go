@@ -175,7 +175,11 @@ func (s *socket) close() {
 }
 
 func (s *socket) run() {
-	listener, err := net.Listen(s.at.network, s.at.address)
+	listen := net.Listen
+	if kit := s.registry.rt.TestScheduler; kit != nil {
+		listen = kit.Listen
+	}
+	listener, err := listen(s.at.network, s.at.address)
 	s.registry.mu.Lock()
 	s.listener, s.bindErr = listener, err
 	if err != nil || s.holders == 0 {

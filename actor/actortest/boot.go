@@ -10,6 +10,7 @@ import (
 	"github.com/vertigo/vertigo/actor"
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/memnet"
 	"github.com/vertigo/vertigo/internal/store/storage"
 )
 
@@ -18,9 +19,10 @@ var errKilled = fmt.Errorf("%w: the test has rebooted: %w", eventbus.ErrGone, co
 // boot is one of a test's runtimes. It reaches the kit, the store and the log only through its boot, which cuts
 // all that off once it is killed.
 type boot struct {
-	kit   *Kit
-	rt    *vertigo.Runtime
-	inner *core.Runtime // nil until vertigo.New returns
+	kit     *Kit
+	network *memnet.Network
+	rt      *vertigo.Runtime
+	inner   *core.Runtime // nil until vertigo.New returns
 }
 
 func (b *boot) killed() bool { return b.inner != nil && b.inner.Killed.Load() }
@@ -33,7 +35,7 @@ type control struct {
 
 // start makes a new runtime the test's.
 func (k *Kit) start(args []string) {
-	b := &boot{kit: k}
+	b := &boot{kit: k, network: memnet.New(k.scheduler.Callback)}
 	rt, err := vertigo.New(
 		func(s *core.Settings) error {
 			s.TestScheduler = control{&k.scheduler, b}
@@ -55,8 +57,8 @@ func (k *Kit) start(args []string) {
 }
 
 // Reboot is kill -9 and a new start. The store is cut off first, and nothing drains: waiting messages and posted
-// functions are lost, and no Stop or close hook runs. Deployments go; the store, the doubles, the injected faults
-// and the settings stay; Context and Runtime are new. No virtual time passes.
+// functions are lost, connections break, and no Stop or close hook runs. Deployments go; the store, the doubles, the
+// injected faults and the settings stay; Context and Runtime are new. No virtual time passes.
 //
 // Under Run the kill comes at once. Under Explore the seed lets others take some steps first, from none to all that
 // need no time, so it can land between any two tasks, before any send, and before or after any commit. To have it
@@ -96,6 +98,7 @@ func (k *Kit) Reboot() {
 // which the close goes on waiting for in the background.
 func (b *boot) kill() {
 	b.inner.Killed.Store(true)
+	b.network.Break()
 	for _, c := range b.inner.Contexts() {
 		c.Cancel()
 	}

@@ -21,7 +21,7 @@ func Record[T any](k *Kit, topic eventbus.Topic[T]) *Recorder[T] {
 	k.t.Helper()
 	r := &Recorder[T]{}
 	r.inbox.kit, r.inbox.address = k, topic.Name()
-	k.addDouble("a recorder", func(ctx *vertigo.Context) (*eventbus.Consumer, error) { return topic.Consume(ctx, r.inbox.add) })
+	k.addConsumer("a recorder", func(ctx *vertigo.Context) (*eventbus.Consumer, error) { return topic.Consume(ctx, r.inbox.add) })
 	return r
 }
 
@@ -44,7 +44,7 @@ func NewProbe[Q, R any](k *Kit, address eventbus.Address[Q, R]) *Probe[Q, R] {
 	k.t.Helper()
 	p := &Probe[Q, R]{}
 	p.inbox.kit, p.inbox.address = k, address.Name()
-	k.addDouble("a probe", func(ctx *vertigo.Context) (*eventbus.Consumer, error) { return address.Consume(ctx, p.inbox.add) })
+	k.addConsumer("a probe", func(ctx *vertigo.Context) (*eventbus.Consumer, error) { return address.Consume(ctx, p.inbox.add) })
 	return p
 }
 
@@ -62,18 +62,25 @@ func (p *Probe[Q, R]) Bodies() []Q { return p.inbox.bodies() }
 // and every Reboot.
 func Stub[Q, R any](k *Kit, address eventbus.Address[Q, R], handler func(context.Context, Q) (R, error)) {
 	k.t.Helper()
-	k.addDouble("a stub", func(ctx *vertigo.Context) (*eventbus.Consumer, error) { return address.Handle(ctx, handler) })
+	k.addConsumer("a stub", func(ctx *vertigo.Context) (*eventbus.Consumer, error) { return address.Handle(ctx, handler) })
 }
 
 // double is a recorder, a probe or a stub, as each new runtime needs it.
 type double struct {
-	name    string
-	consume func(*vertigo.Context) (*eventbus.Consumer, error)
+	name  string
+	serve func(*vertigo.Context) error
 }
 
-func (k *Kit) addDouble(name string, consume func(*vertigo.Context) (*eventbus.Consumer, error)) {
+func (k *Kit) addConsumer(name string, consume func(*vertigo.Context) (*eventbus.Consumer, error)) {
 	k.t.Helper()
-	d := double{name, consume}
+	k.addDouble(double{name, func(ctx *vertigo.Context) error {
+		_, err := consume(ctx)
+		return err
+	}})
+}
+
+func (k *Kit) addDouble(d double) {
+	k.t.Helper()
 	k.connect(d)
 	k.locked(func() { k.doubles = append(k.doubles, d) })
 }
@@ -82,7 +89,7 @@ func (k *Kit) connect(d double) {
 	k.t.Helper()
 	ctx := k.Runtime().NewContext()
 	ctx.Put(nameKey{}, d.name)
-	if _, err := d.consume(ctx); err != nil {
+	if err := d.serve(ctx); err != nil {
 		k.t.Fatalf("actortest: %v", err)
 	}
 }

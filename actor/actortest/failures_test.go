@@ -101,6 +101,16 @@ var failures = map[string]struct {
 		k.Reboot()
 		t.Fail()
 	}, []string{"fails a commit", "commits, and reports a failure", "reboots"}},
+	"parked": {func(t *testing.T, k *actortest.Kit) {
+		parkASend(t, k, "ada")
+		listStuck(t, k)
+		parkASend(t, k, "bob")
+		parkARun(t, k)
+	}, []string{"2 parked", "ExpectStuck", `a send to "wallet.debit" of "bob": no funds`, `the run "empty" of "checkout"`, "nothing to pay"}},
+	"stub of a hosted kind": {func(_ *testing.T, k *actortest.Kit) {
+		k.Deploy(startFunc(hostWallets))
+		notes(k, refund, nil)
+	}, []string{"both a host and the stubs"}},
 	"test panics": {func(*testing.T, *actortest.Kit) { panic("boom") }, []string{"the test function panicked: boom"}},
 }
 

@@ -10,20 +10,26 @@ import (
 	"github.com/vertigo/vertigo/deploy"
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/entity/named"
 )
 
 // ErrCrashed is the failure that Crash and MayCrash inject. It does not fail the test.
 var ErrCrashed = errors.New("actortest: crashed on purpose")
 
-// Destination is an [eventbus.Address] or an [eventbus.Topic].
+// Destination is an [eventbus.Address], an [eventbus.Topic], an entity's Method, or a Kind for all its methods.
+// Of an entity's calls only requests are affected, since sends and reminders are stored.
 type Destination interface {
 	Name() string
 }
 
+// destination is an address of the bus if it has no kind. Otherwise the name is a method's, or empty for all.
+type destination struct{ kind, name string }
+
 // faults are what the test has asked to go wrong. The seed decides when they do.
 type faults struct {
 	random    *rand.Rand
-	byAddress map[string]*addressFaults
+	byAddress map[destination]*addressFaults
+	held      []heldRequest      // oldest first
 	crashes   map[string]float64 // the chance, by deployment id
 	commits   float64            // the chance that a commit fails
 	closing   bool               // the test function is over, so messages wait only to keep their order
@@ -37,15 +43,19 @@ type addressFaults struct {
 
 func (k *Kit) faultsOf(to Destination) *addressFaults {
 	k.enableFaults()
-	if k.faults.byAddress[to.Name()] == nil {
-		k.faults.byAddress[to.Name()] = &addressFaults{lastDue: map[*vertigo.Context]time.Time{}}
+	key := destination{name: to.Name()}
+	if target, ok := named.Of(to); ok {
+		key = destination{target.Kind, target.Method}
 	}
-	return k.faults.byAddress[to.Name()]
+	if k.faults.byAddress[key] == nil {
+		k.faults.byAddress[key] = &addressFaults{lastDue: map[*vertigo.Context]time.Time{}}
+	}
+	return k.faults.byAddress[key]
 }
 
 func (k *Kit) enableFaults() {
 	if k.faults.random == nil {
-		k.faults = faults{random: newRandom(k.seed, 1), byAddress: map[string]*addressFaults{}, crashes: map[string]float64{}}
+		k.faults = faults{random: newRandom(k.seed, 1), byAddress: map[destination]*addressFaults{}, crashes: map[string]float64{}}
 	}
 }
 
@@ -56,7 +66,7 @@ func (k *Kit) mustBeChance(chance float64) {
 	}
 }
 
-// MayDrop loses each message to an address with that chance, as a network would: its sender is not told,
+// MayDrop loses each message to a destination with that chance, as a network would: its sender is not told,
 // and a request times out.
 func (k *Kit) MayDrop(to Destination, chance float64) {
 	k.t.Helper()
@@ -64,7 +74,8 @@ func (k *Kit) MayDrop(to Destination, chance float64) {
 	k.locked(func() { k.faultsOf(to).dropChance = chance })
 }
 
-// MayDelay holds each message to an address back for up to that long. They keep their order.
+// MayDelay holds each message to a destination back for up to that long. They keep their order, as do one sender's
+// requests to one entity.
 func (k *Kit) MayDelay(to Destination, upTo time.Duration) {
 	k.t.Helper()
 	k.mustBePositive("delay", upTo)
@@ -175,6 +186,11 @@ func (b *boot) onReceive(_ context.Context, d *eventbus.Delivery) error {
 	return nil
 }
 
+// drawDelay draws in eighths, so that a delayed message often falls due together with a timeout.
+func (f *faults) drawDelay(upTo time.Duration) time.Duration {
+	return upTo / 8 * time.Duration(f.random.IntN(9))
+}
+
 // drawFaults returns a negative delay for none.
 func (k *Kit) drawFaults(c *vertigo.Context, address string) (drops, crashes bool, delay time.Duration) {
 	k.mu.Lock()
@@ -183,16 +199,15 @@ func (k *Kit) drawFaults(c *vertigo.Context, address string) (drops, crashes boo
 	if chance, ok := k.faults.crashes[c.DeploymentID()]; ok {
 		crashes = random.Float64() < chance
 	}
-	f := k.faults.byAddress[address]
+	f := k.faults.byAddress[destination{name: address}]
 	if f == nil {
 		return false, crashes, -1
 	}
 	if drops = random.Float64() < f.dropChance; drops || f.maxDelay == 0 {
 		return drops, crashes, -1
 	}
-	// In eighths, so that a delayed message often falls due together with a timeout.
 	if !k.faults.closing {
-		delay = f.maxDelay / 8 * time.Duration(random.IntN(9))
+		delay = k.faults.drawDelay(f.maxDelay)
 	}
 	delay = max(delay, time.Until(f.lastDue[c]))
 	f.lastDue[c] = time.Now().Add(delay)

@@ -43,11 +43,15 @@ type Kit struct {
 	advancing     bool
 	aborted       bool
 	leaksExpected bool
+	stuckExpected bool
+	listed        map[core.Parked]bool
 	blockingFails bool
 	panics        expectation[error]
 	deadLetters   expectation[eventbus.DeadLetter]
 	rebooted      bool
 	doubles       []double
+	stubs         map[string]*kindStub       // by kind
+	hosts         map[string][]*core.Context // by kind, other than those of stubs
 	faults        faults
 	trace         trace
 	log           strings.Builder
@@ -58,6 +62,8 @@ func newKit(seed uint64, quiet bool, blocks *blockLog) *Kit {
 	k.scheduler.onLoop = map[*thread]*executor.Lane{}
 	k.scheduler.strategy, k.scheduler.lanes = newStrategy(seed), map[*executor.Lane]*thread{}
 	k.trace.asked = map[int64]string{}
+	k.listed = map[core.Parked]bool{}
+	k.stubs, k.hosts = map[string]*kindStub{}, map[string][]*core.Context{}
 	k.patience.Store(int64(defaultPatience))
 	return k
 }

@@ -47,6 +47,7 @@ func (k *Kit) run(t *testing.T, test func(*testing.T, *Kit)) {
 		defer k.announce(&closed)
 		limit, cancel := context.WithDeadline(context.Background(), k.endDelays().Add(closeTimeout))
 		defer cancel()
+		k.releaseRequests(func(heldRequest) bool { return true }) // while their hosts are still there
 		failedBefore := t.Failed()
 		if err := k.Runtime().Close(limit); err == nil {
 			k.awaitKilled()
@@ -149,6 +150,9 @@ func (k *Kit) end() {
 	if k.seed == fixedSeed && !k.t.Skipped() { // under Explore, only some schedules may have them
 		k.panics.check(k.t, "a panic")
 		k.deadLetters.check(k.t, "a dead letter")
+	}
+	if !k.stuckExpected && !k.t.Skipped() {
+		k.checkParked()
 	}
 	k.failed, k.skipped = k.t.Failed(), k.t.Skipped()
 	if k.log.Len() > 0 && (k.failed || !k.quiet) {

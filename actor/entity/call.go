@@ -200,7 +200,7 @@ func (c *call) ask(ctx std.Context) error {
 	}
 	if !c.timeout.Set(&c.race, c) {
 		c.abort(errSenderGone)
-	} else if err := c.shard.submit(c); err != nil {
+	} else if err := c.submit(); err != nil {
 		c.end(value{}, c.to.fail(false, err))
 	}
 	if c.async != nil && c.race.Has(reply.Ended) {

@@ -60,6 +60,9 @@ func NewMethod[Q, R, S any](kind Kind[S], name string) Method[S, Q, R] {
 	return m
 }
 
+// Name returns the names of the kind and the method with a dot between, as errors give them.
+func (m Method[S, Q, R]) Name() string { return m.target().address }
+
 func (m Method[S, Q, R]) target() *target { return cmp.Or(m.to, noTarget) }
 
 // handler is a user's function where code is not generic.

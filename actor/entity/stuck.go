@@ -41,7 +41,12 @@ func (k Kind[S]) Stuck(ctx std.Context) iter.Seq2[Delivery, error] {
 		if client != nil {
 			for entry, failure := range client.Records(ctx, storage.Stuck, k.id.name) {
 				err = failure
-				if err != nil || !yield(k.id.deliveryOf(entry), nil) {
+				if err != nil {
+					break
+				}
+				d := k.id.deliveryOf(entry)
+				d.noteListed(ctx)
+				if !yield(d, nil) {
 					break
 				}
 			}

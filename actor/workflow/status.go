@@ -201,6 +201,9 @@ func (d *definition) list(ctx std.Context, state State, yield func(Status) bool)
 			return err
 		}
 		key, started := records.ParseListed(found.Key)
+		if state == Parked {
+			from.Runtime().NoteListed(core.Parked{Kind: d.kind.Name(), Key: key})
+		}
 		if !yield(Status{key, state, restoreError(summary.GetError()), timeOf(started), timeOf(summary.GetEnded()), nil}) {
 			break
 		}

@@ -3,6 +3,7 @@ package core
 import (
 	"context"
 	"errors"
+	"net"
 	"time"
 
 	"github.com/vertigo/vertigo/internal/executor"
@@ -20,6 +21,31 @@ type TestScheduler interface {
 	// EntityCall and EntityTurn are to entities what interceptors are to the bus. The first may yield.
 	EntityCall(how, address string, body any) error
 	EntityTurn(address string, body any) error
+	// HoldRequest reports whether it has taken the request, to lose it or to let it arrive later.
+	HoldRequest(EntityRequest) bool
+	// AdmitHost returns why the context may not host a kind, or nil.
+	AdmitHost(host *Context, kind string) error
+	// Listed notes that the test has been shown something parked.
+	Listed(Parked)
+	// Listen is net.Listen on a network in memory.
+	Listen(network, address string) (net.Listener, error)
+}
+
+// EntityRequest is a request on its way to an entity.
+type EntityRequest struct {
+	From              *Context
+	Kind, Method, Key string
+	Arrive            func()
+}
+
+// Parked names a delivery by its item or, with none, a workflow's run.
+type Parked struct{ Kind, Key, Item string }
+
+// NoteListed tells the test kit, if there is one, that p has been listed.
+func (rt *Runtime) NoteListed(p Parked) {
+	if rt.TestScheduler != nil {
+		rt.TestScheduler.Listed(p)
+	}
 }
 
 // ErrDropped is what the test kit's interceptor returns to lose a message as a network would.
