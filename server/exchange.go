@@ -60,7 +60,7 @@ type exchange struct {
 }
 
 func newExchange(req *httpRequest, s *Server, w http.ResponseWriter, r *http.Request) *exchange {
-	e := &exchange{httpRequest: req, server: s, writer: w, request: r, wake: req.protocol.wakes.Get().(chan struct{})}
+	e := &exchange{httpRequest: req, server: s, writer: w, request: r, wake: req.protocol.newWake()}
 	if s.outer != nil && len(w.Header()) > 0 {
 		e.header = w.Header().Clone()
 	}
@@ -92,6 +92,7 @@ func (e *exchange) run() bool {
 			return true
 		}
 		<-e.wake
+		e.httpRequest.protocol.member.awaitTurn(e.httpRequest)
 	}
 }
 

@@ -124,6 +124,7 @@ func (m *member) server(ctx context.Context) *Server {
 		}
 		select {
 		case <-reborn:
+			m.awaitTurn(ctx)
 		case <-ctx.Done():
 			return nil
 		case <-m.discarded.Done():

@@ -59,9 +59,8 @@ func settingsFor(owner *core.Context, p protocol, opts []Option) (settings, erro
 		return s, core.ErrClosed
 	case owner.Group().Kind == core.MultiThreadedWorker:
 		return s, fmt.Errorf("a multi-threaded worker cannot own %s", p)
-	case owner.Runtime().TestScheduler != nil:
-		return s, errors.New("the test kit has no network, because sockets do not keep virtual time: " +
-			"call the handler with net/http/httptest, or use a real runtime")
+	case owner.Runtime().TestScheduler != nil && p == protocolDial:
+		return s, errors.New("the test kit cannot dial, because sockets do not keep virtual time: use a real runtime")
 	}
 	err := option.Apply(&s, opts)
 	return s, err

@@ -8,7 +8,7 @@
 // httputil.ReverseProxy, must go in the [Middleware] option, which runs off the loop.
 //
 // An address is "host:port", or "unix:" and a path. A multi-threaded worker can neither listen nor dial,
-// and nor can anything under the test kit. An instance that has begun to stop gets a Server that binds nothing.
+// and under the test kit servers listen in memory. An instance that has begun to stop gets a Server that binds nothing.
 package server
 
 import (

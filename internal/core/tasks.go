@@ -58,7 +58,7 @@ func (c *Context) enqueue(fn func(), meta any) {
 // EnqueueAndRun is Enqueue through executor.Port.SendAndRun. The context is not a multi-threaded worker.
 func (c *Context) EnqueueAndRun(fn func()) {
 	c.posted.Add(1)
-	c.tasks.SendAndRun(fn, nil)
+	c.tasks.SendAndRun(fn, (*executor.Activity)(nil)) // as Enqueue does, so that a killed runtime still runs it
 }
 
 // Control queues the runtime's own fn ahead of ordinary tasks. It never overlaps another such task.
