@@ -13,13 +13,14 @@ const maxRetiredCounters = 1024
 type addressCounters struct {
 	name                     string
 	sent, finished           uint64 // by receivers that have gone, and to other nodes
+	forwarded                uint64 // those of sent that went to other nodes
 	unhandled, refused, dead uint64
 	link                     container.Link[*addressCounters]
 }
 
 func (c *addressCounters) stats() stats.Address {
 	// Handled may wrap here. It comes right once the receivers' counts are added.
-	return stats.Address{Name: c.name, Sent: c.sent, Handled: c.finished - c.unhandled, Refused: c.refused, DeadLetters: c.dead}
+	return stats.Address{Name: c.name, Sent: c.sent, Forwarded: c.forwarded, Handled: c.finished - c.unhandled, Refused: c.refused, DeadLetters: c.dead}
 }
 
 // retiredCounters holds the counters that are on no route.
@@ -55,6 +56,7 @@ func (r *retiredCounters) keep(c *addressCounters) {
 		if r.leavingByName[oldest.name] == 0 && (r.pinned == nil || !r.pinned(oldest.name)) {
 			r.shrinkers.byName.Delete(&r.byName, oldest.name)
 			r.rest.sent, r.rest.finished = r.rest.sent+oldest.sent, r.rest.finished+oldest.finished
+			r.rest.forwarded += oldest.forwarded
 			r.rest.unhandled, r.rest.refused, r.rest.dead = r.rest.unhandled+oldest.unhandled, r.rest.refused+oldest.refused, r.rest.dead+oldest.dead
 		}
 	}
@@ -110,12 +112,14 @@ func (t *table) count(address string, change func(*addressCounters)) {
 func (t *table) countSent(r *route) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if r.members == 0 || r.counters == nil {
-		t.countersOf(r.name).sent++
-		return
+	counters := r.counters
+	if r.members == 0 || counters == nil {
+		counters = t.countersOf(r.name)
+	} else {
+		t.collectFirst(r)
 	}
-	t.collectFirst(r)
-	r.counters.sent++
+	counters.sent++
+	counters.forwarded++
 }
 
 // countersOf returns the counters of an address. The caller holds mu.

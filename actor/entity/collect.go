@@ -1,8 +1,6 @@
 package entity
 
 import (
-	std "context"
-	"iter"
 	"slices"
 	"strings"
 	"time"
@@ -14,11 +12,12 @@ import (
 
 func (r *registry) collect(to *core.Collection) {
 	for _, k := range r.kinds() {
-		sum := stats.Kind{Name: k.name, Volatile: k.volatile, Shards: k.ownedShards(), Stuck: k.stuckForViewer}
+		sum := stats.Kind{Name: k.name, Volatile: k.volatile, Shards: k.ownedShards()}
 		sum.Commits = k.commits.Read(time.Duration(r.rt.Now()))
 		for _, h := range k.allHosts() {
 			sum.Active += int(h.active.Load())
 			sum.Backlog += h.backlog()
+			sum.Finished += h.finished.Load()
 			to.AddMailbox(&h.port, stats.Mailbox{Backlog: h.backlog(), Finished: h.finished.Load()})
 		}
 		for i := range k.shards {
@@ -93,22 +92,4 @@ func (k *kind) shardsByNode() map[string]int {
 		s.mu.Unlock()
 	}
 	return owners
-}
-
-// stuckForViewer is Kind.Stuck as plain data, for the shards that this node has and counts.
-func (k *kind) stuckForViewer(ctx std.Context) iter.Seq2[stats.Delivery, error] {
-	return func(yield func(stats.Delivery, error) bool) {
-		for d, err := range (Kind[struct{}]{id: k.kindID}).Stuck(ctx) {
-			if err == nil && k.shardOf(d.Key).state() == elsewhere {
-				continue
-			}
-			shown := stats.Delivery{Key: d.Key, Method: d.Method, Reminder: d.Reminder, Item: d.item, Attempts: d.Attempts, Parked: d.Parked}
-			if d.Err != nil {
-				shown.Error = stats.Headline(d.Err.Error())
-			}
-			if !yield(shown, err) {
-				return
-			}
-		}
-	}
 }

@@ -41,14 +41,26 @@ func (m *model) addIndexes() {
 	})
 }
 
+var feedColumns = columns[feedRow]{
+	name:    func(f *feedRow) string { return f.Kind + "\n" + f.Name },
+	figures: func(f *feedRow) figures { return figures{{"lag", float64(f.Lag)}} },
+}
+
+var indexColumns = columns[Index]{
+	name: func(x *Index) string { return x.Kind + "\n" + x.Name },
+	figures: func(x *Index) figures {
+		return figures{{"shards to build", float64(x.Building)}, {"shards with omissions", float64(x.Skipping)}}
+	},
+}
+
 func (m *model) feedList(q *query) list[feedRow] {
-	return pageOf(q, "feeds", fewPerPage, m.feeds, func(f *feedRow) match {
-		return max(q.best([]string{f.Name, f.Kind}), min(partial, q.match(f.Kind+" "+f.Name+" "+f.Error)))
+	return tableOf(q, "feeds", fewPerPage, m.feeds, feedColumns, func(f *feedRow) match {
+		return max(q.best([]string{f.Name, f.Kind}), q.matchAcross(f.Kind, f.Name, f.Error))
 	})
 }
 
 func (m *model) indexList(q *query) list[Index] {
-	return pageOf(q, "indexes", fewPerPage, m.indexes, func(x *Index) match {
-		return max(q.best([]string{x.Name, x.Kind}), min(partial, q.match(x.Kind+" "+x.Name)))
+	return tableOf(q, "indexes", fewPerPage, m.indexes, indexColumns, func(x *Index) match {
+		return max(q.best([]string{x.Name, x.Kind}), q.matchAcross(x.Kind, x.Name))
 	})
 }

@@ -87,12 +87,12 @@ func TestAFeedIsInTroubleWhileItFailsOrIsAMinuteBehind(t *testing.T) {
 		testutil.Are(t, feeds,
 			inspect.Feed{Kind: "parcel", Name: "audit", Served: true},
 			inspect.Feed{Kind: "parcel", Name: "mail", Served: true, Lag: 50 * time.Second},
-			inspect.Feed{Kind: "parcel", Name: "search", Served: true, Lag: 50 * time.Second, Error: "the catalogue is full"})
+			inspect.Feed{Kind: "parcel", Name: "search", Served: true, Lag: 50 * time.Second, Error: "the catalogue is full\nsince Monday"})
 		testutil.Equal(t, fmt.Sprint(view("")), "{{1 0} {[{search failing} {audit } {mail }]} {[]}}")
 
 		time.Sleep(15 * time.Second)
 		testutil.Equal(t, fmt.Sprint(view("")), "{{2 0} {[{mail behind} {search failing} {audit }]} {[]}}")
-		for find, want := range map[string]string{"Catalogue full": "[{search failing}]", "parcel audit": "[{audit }]", "Monday": "[]"} {
+		for find, want := range map[string]string{"Catalogue full": "[{search failing}]", "parcel audit": "[{audit }]", "Monday": "[{search failing}]", "Tuesday": "[]"} {
 			v := view(find)
 			testutil.Equal(t, fmt.Sprint(v.Feeds.Rows), want)
 			testutil.Equal(t, v.Alerts.Feeds, 2)

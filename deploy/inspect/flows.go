@@ -37,6 +37,11 @@ type flowRow struct {
 	via []string
 }
 
+var flowColumns = columns[flowRow]{
+	name:    func(f *flowRow) string { return f.From + "\n" + strings.Join(f.To, "\n") },
+	figures: func(f *flowRow) figures { return figures{{"per s", f.Rate}} },
+}
+
 func (m *model) addFlows(last interval, window *stats.FlowWindow) {
 	if window == nil || last.elapsed <= 0 {
 		return
@@ -74,7 +79,10 @@ func (m *model) addFlows(last interval, window *stats.FlowWindow) {
 		m.flows = append(m.flows, *row)
 	}
 	slices.SortFunc(m.flows, func(a, b flowRow) int {
-		return cmp.Or(busier(0, 0, a.Rate, b.Rate), byName(a.From, b.From), slices.CompareFunc(a.To, b.To, byName))
+		return cmp.Or(byName(a.From, b.From), slices.CompareFunc(a.To, b.To, byName))
+	})
+	rank(m, last, m.flows, func(f *flowRow) demand {
+		return demand{id: rowID{list: "flows", name: flowColumns.name(f)}, rate: f.Rate}
 	})
 }
 
@@ -110,7 +118,9 @@ func (m *model) receivers() func(address string) []string {
 }
 
 func (m *model) flowList(q *query) list[flowRow] {
-	shown := pageOf(q, "flows", fewPerPage, m.flows, func(f *flowRow) match { return max(q.match(f.From), q.best(f.To), q.best(f.via)) })
+	shown := tableOf(q, "flows", fewPerPage, m.flows, flowColumns, func(f *flowRow) match {
+		return max(q.match(f.From), q.best(f.To), q.best(f.via))
+	})
 	for i := range shown.Rows {
 		f := &shown.Rows[i]
 		f.Via = slices.MaxFunc(f.via, func(a, b string) int { return cmp.Compare(q.match(a), q.match(b)) })

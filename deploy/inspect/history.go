@@ -23,18 +23,13 @@ const (
 // sample is a runtime's totals at one moment.
 type sample struct {
 	At          time.Time `json:"at"`
-	Handled     uint64    `json:"handled"`
+	Handled     uint64    `json:"handled"` // with the calls of entities, as is Backlog
+	Forwarded   uint64    `json:"forwarded"`
 	Refused     uint64    `json:"refused"`
 	DeadLetters uint64    `json:"deadLetters"`
 	Backlog     int       `json:"backlog"`
 
 	busy map[string]time.Duration // by loop; only the last two samples keep it
-}
-
-// losses are an address's refusals and dead letters, and when each count last grew.
-type losses struct {
-	refused, dead     uint64
-	refusedAt, deadAt time.Time
 }
 
 // history samples a runtime until that closes, so that the page has the last minute as soon as it is opened.
@@ -49,8 +44,8 @@ type history struct {
 
 // recorded is what a history knows.
 type recorded struct {
-	samples  []sample          // oldest first
-	losses   map[string]losses // of the addresses that have any; replaced, and never changed
+	samples  []sample            // oldest first
+	symptoms map[source]symptoms // of those that have any; replaced, and never changed
 	closedAt time.Time
 }
 
@@ -86,6 +81,7 @@ func (h *history) run() {
 			return
 		case <-time.After(pause):
 			h.viewing.endIfLeft(h.rt)
+			h.viewing.moments.forgetUnused()
 			began := time.Now()
 			h.record()
 			pause = max(samplePeriod, restFactor*time.Since(began))
@@ -95,18 +91,32 @@ func (h *history) run() {
 
 func (h *history) record() {
 	var total stats.Address
-	now, before, lost := time.Now(), h.read().losses, map[string]losses{}
+	now, before, found := time.Now(), h.read().symptoms, map[source]symptoms{}
+	lostAt := now
 	if before == nil { // losses from before the first sample are only known to be no older than the runtime
-		now = h.rt.Time(0)
+		lostAt = h.rt.Time(0)
+	}
+	note := func(of source, c counts) {
+		if !c.isClean() {
+			found[of] = before[of].after(c, now, lostAt)
+		}
 	}
 	collected := core.Collection{EachAddress: func(a stats.Address) {
 		total.Add(a)
-		if a.Refused > 0 || a.DeadLetters > 0 {
-			lost[a.Name] = before[a.Name].after(a.Refused, a.DeadLetters, now)
-		}
+		note(addressSource(a.Name), counts{a.Refused, a.DeadLetters, a.Handled, a.Backlog, a.Consumers})
 	}}
 	h.rt.Collect(&collected)
-	s := sample{time.Now(), total.Handled, total.Refused, h.rt.DeadLetters.Log.Total(), total.Backlog, map[string]time.Duration{}}
+	for _, k := range collected.Kinds {
+		total.Add(stats.Address{Handled: k.Finished, Backlog: k.Backlog})
+		note(kindSource(k.Name, k.Volatile), counts{dead: k.Commits.Failed, finished: k.Finished, backlog: k.Backlog, atOnce: 1})
+	}
+	for _, pool := range collected.Pools {
+		note(poolSource(pool.Name), counts{refused: pool.Rejected})
+	}
+	for _, server := range collected.Servers {
+		note(serverSource(server.Protocol, server.Address), counts{refused: server.Refused})
+	}
+	s := sample{time.Now(), total.Handled, total.Forwarded, total.Refused, h.rt.DeadLetters.Log.Total(), total.Backlog, map[string]time.Duration{}}
 	for _, l := range collected.Loops {
 		s.busy[l.Name] = l.Busy
 	}
@@ -120,18 +130,7 @@ func (h *history) record() {
 	if len(samples) > 2 {
 		samples[len(samples)-3].busy = nil
 	}
-	h.recorded.samples, h.recorded.losses = samples, lost
-}
-
-func (l losses) after(refused, dead uint64, now time.Time) losses {
-	if refused > l.refused {
-		l.refusedAt = now
-	}
-	if dead > l.dead {
-		l.deadAt = now
-	}
-	l.refused, l.dead = refused, dead
-	return l
+	h.recorded.samples, h.recorded.symptoms = samples, found
 }
 
 func (h *history) read() recorded {

@@ -3,9 +3,10 @@ package inspect
 import (
 	"cmp"
 	std "context"
-	"maps"
 	"slices"
 	"time"
+
+	"github.com/vertigo/vertigo/internal/stats"
 )
 
 const stuckPerPage = 3
@@ -15,6 +16,8 @@ type overview struct {
 	At time.Time `json:"at"`
 	// Age is how old the data is when it is sent, since the viewer's clock may differ.
 	Age time.Duration `json:"age"`
+	// Moment is what to ask for, to see other rows of the same data. If that is no longer kept, it is new.
+	Moment string `json:"moment"`
 	// State is "running", "closing" or "closed".
 	State      string   `json:"state"`
 	Rated      bool     `json:"rated"` // false until there are two snapshots to compare
@@ -27,6 +30,12 @@ type overview struct {
 	HasRuns    bool     `json:"hasRuns"` // the runtime has a workflow
 	HasNodes   bool     `json:"hasNodes"`
 
+	// These are of what comes from the store.
+	DeliveriesRead freshness `json:"deliveriesRead"`
+	RunsRead       freshness `json:"runsRead"`
+	// FailuresCapped says that earlier failed instances may have been forgotten.
+	FailuresCapped bool `json:"failuresCapped"`
+
 	Verticles   list[verticleRow] `json:"verticles"`
 	Addresses   list[addressRow]  `json:"addresses"`
 	Flows       list[flowRow]     `json:"flows"`
@@ -36,111 +45,69 @@ type overview struct {
 	Runs        list[runRow]      `json:"runs"`
 	Nodes       list[Node]        `json:"nodes"`
 	Places      list[loadRow]     `json:"places"`
-	Servers     list[Server]      `json:"servers"`
+	Servers     list[serverRow]   `json:"servers"`
 	Stuck       list[incidentRow] `json:"stuck"`
 	Blocked     list[incidentRow] `json:"blocked"`
 	Panics      list[incidentRow] `json:"panics"`
 	DeadLetters list[incidentRow] `json:"deadLetters"`
 }
 
-// alerts count the trouble in the whole runtime, whatever is being searched for.
-type alerts struct {
-	Stuck      int `json:"stuck"`
-	Failed     int `json:"failed"`
-	Restarting int `json:"restarting"`
-	Panicking  int `json:"panicking"` // places in the code
-	Refusing   int `json:"refusing"`  // addresses, as is Losing
-	Losing     int `json:"losing"`
-	Deliveries int `json:"deliveries"`
-	Feeds      int `json:"feeds"`
-	Indexes    int `json:"indexes"` // that leave out a state
-	Nodes      int `json:"nodes"`
-
-	Runs troubledRuns `json:"runs"` // in the whole cluster
-}
-
 func (h *history) overview(request std.Context, q *query) *overview {
-	p := h.read()
-	m := h.viewing.recent(h.rt, p)
-	ctx, cancel := std.WithTimeout(h.rt.Root().Public(), storeWait)
-	defer cancel()
-	defer std.AfterFunc(request, cancel)()
-	runs := h.viewing.runs.recent(h.rt, m.collected.Workflows)
-
-	nodes := slices.Clone(m.Nodes)
-	slices.SortStableFunc(nodes, func(a, b Node) int { return cmp.Compare(nodeTrouble(b), nodeTrouble(a)) })
-	o := &overview{
-		At: m.At, State: "running", Rated: m.rated, Instances: len(m.members), Alerts: m.alerts(runs), History: p.samples,
-		HasKinds: len(m.Kinds) > 0, HasRuns: len(m.collected.Workflows) > 0, HasNodes: len(m.Nodes) > 0,
-		HasFeeds: len(m.Feeds) > 0, Feeds: m.feedList(q), HasIndexes: len(m.Indexes) > 0, Indexes: m.indexList(q),
-		Verticles: m.verticleList(q), Flows: m.flowList(q), Kinds: m.kindList(ctx, q), Runs: runs.list(q),
-		Addresses: pageOf(q, "addresses", rowsPerPage, m.addresses, func(a *addressRow) match { return q.match(a.Name) }),
-		Places:    pageOf(q, "places", rowsPerPage, m.places, func(p *loadRow) match { return q.match(p.Name) }),
-		Servers:   pageOf(q, "servers", rowsPerPage, m.Servers, func(s *Server) match { return q.match(s.Protocol + " " + s.Address) }),
-		Nodes: pageOf(q, "nodes", rowsPerPage, nodes, func(n *Node) match {
-			return max(q.match(n.ID), q.match(n.Credit.Address), q.best(slices.Collect(maps.Keys(n.Shards))))
-		}),
-		Stuck: incidentList(q, "stuck", stuckPerPage, m.Stuck), Blocked: incidentList(q, "blocked", fewPerPage, m.Blocked),
-		Panics: incidentList(q, "panics", fewPerPage, byID(m.Panics)), DeadLetters: incidentList(q, "deadLetters", fewPerPage, byID(m.DeadLetters)),
+	at := h.viewing.moments.pauseAt(q.moment)
+	if at == nil {
+		at = h.viewing.moments.keep(h.now(request))
 	}
-	if !p.closedAt.IsZero() {
-		o.State, o.At = "closed", p.closedAt
-	} else if h.rt.Closing() {
-		o.State = "closing"
+	m, runs := at.model, cmp.Or(at.runs.value, new(troubledRuns))
+	kinds := m.kindsWith(at.deliveries.value)
+	o := &overview{
+		At: m.At, Moment: at.id, State: at.state, Rated: m.rated, Instances: len(m.members), History: at.recorded.samples,
+		Alerts: m.alerts(kinds, *runs), DeliveriesRead: at.deliveries.freshness, RunsRead: at.runs.freshness,
+		HasKinds: len(kinds) > 0 || at.deliveries.Old, Kinds: kindList(q, kinds),
+		HasRuns: len(m.collected.Workflows) > 0, Runs: runs.list(q),
+		HasNodes: len(m.Nodes) > 0, Nodes: m.nodeList(q),
+		HasFeeds: len(m.Feeds) > 0, Feeds: m.feedList(q),
+		HasIndexes: len(m.Indexes) > 0, Indexes: m.indexList(q),
+		Verticles: m.verticleList(q), FailuresCapped: len(m.Failures) == stats.MostFailures,
+
+		Flows:       m.flowList(q),
+		Addresses:   tableOf(q, "addresses", rowsPerPage, m.addresses, addressColumns, func(a *addressRow) match { return q.match(a.Name) }),
+		Places:      tableOf(q, "places", rowsPerPage, m.places, loadColumns, func(p *loadRow) match { return q.match(p.Name) }),
+		Servers:     tableOf(q, "servers", rowsPerPage, m.servers, serverColumns, func(s *serverRow) match { return q.match(serverColumns.name(s)) }),
+		Stuck:       incidentList(q, "stuck", stuckPerPage, m.Stuck, 0),
+		Blocked:     incidentList(q, "blocked", fewPerPage, m.Blocked, m.allBlocked),
+		Panics:      incidentList(q, "panics", fewPerPage, byID(m.Panics), m.allPanics),
+		DeadLetters: incidentList(q, "deadLetters", fewPerPage, byID(m.DeadLetters), m.allDeadLetters),
+	}
+	if !at.recorded.closedAt.IsZero() {
+		o.At = at.recorded.closedAt
 	}
 	o.Age = time.Since(o.At)
 	return o
 }
 
+// now waits for the store for at most storeWait.
+func (h *history) now(request std.Context) *moment {
+	v := &h.viewing
+	now := &moment{recorded: h.read(), state: "running"}
+	now.model = v.recent(h.rt, now.recorded)
+	workflows := now.model.collected.Workflows
+	if len(workflows) > 0 {
+		v.runs.refresh(h.rt, func(ctx std.Context) (*troubledRuns, error) { return readRuns(ctx, workflows) })
+	}
+	if now.model.hasStore(h.rt) {
+		v.deliveries.refresh(h.rt, func(ctx std.Context) (*[]stuckKind, error) { return readDeliveries(ctx, h.rt) })
+	}
+	now.runs = v.runs.await(request)
+	now.deliveries = v.deliveries.await(request)
+	if !now.recorded.closedAt.IsZero() {
+		now.state = "closed"
+	} else if h.rt.Closing() {
+		now.state = "closing"
+	}
+	return now
+}
+
 // byID puts the newest kind of incident first, so that one which repeats keeps its place.
 func byID(incidents []Incident) []Incident {
 	return slices.SortedFunc(slices.Values(incidents), func(a, b Incident) int { return cmp.Compare(b.ID, a.ID) })
-}
-
-func nodeTrouble(n Node) trouble {
-	switch {
-	case n.State == "silent" || n.State == "disconnected":
-		return failed
-	case n.Credit.Used >= 1:
-		return refusing
-	}
-	return fine
-}
-
-func (m *model) alerts(runs troubledRuns) alerts {
-	a := alerts{Stuck: len(m.Stuck), Runs: runs}
-	var instances, addresses [stuck + 1]int
-	for i := range m.verticles {
-		for _, in := range m.verticles[i].all {
-			instances[in.Trouble]++
-		}
-	}
-	for _, address := range m.addresses {
-		addresses[address.Trouble]++
-	}
-	a.Failed, a.Restarting, a.Refusing, a.Losing = instances[failed], instances[restarting], addresses[refusing], addresses[losing]
-	for _, in := range m.Panics {
-		if m.isRecent(in.At) {
-			a.Panicking++
-		}
-	}
-	for _, k := range m.Kinds {
-		a.Deliveries += k.Failing + k.Parked
-	}
-	for _, f := range m.feeds {
-		if f.Trouble != "" {
-			a.Feeds++
-		}
-	}
-	for _, x := range m.Indexes {
-		if x.Skipping > 0 {
-			a.Indexes++
-		}
-	}
-	for _, n := range m.Nodes {
-		if nodeTrouble(n) != fine {
-			a.Nodes++
-		}
-	}
-	return a
 }

@@ -26,6 +26,8 @@ type list struct {
 	Rows  []struct {
 		Key, Name, Trouble, From, Via, Site, Error string
 		To                                         []string
+		Sent, Stuck                                int
+		More                                       bool
 		Index                                      int
 		Rate                                       float64
 		Instances, Deliveries                      *list
@@ -33,6 +35,12 @@ type list struct {
 }
 
 type overview struct {
+	Moment         string
+	Alerts         struct{ Blocked, Stalled, Behind, Kinds, Pools int }
+	DeliveriesRead struct {
+		Old   bool
+		Error string
+	}
 	State                                       string
 	Age                                         time.Duration
 	Instances                                   int

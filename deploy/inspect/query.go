@@ -19,16 +19,21 @@ const (
 
 // query is what one viewer wants to see.
 type query struct {
-	find  string
-	lower string
-	words []string        // in lower case
-	open  map[string]bool // by the keys of rows
-	pages map[string]int  // by the names of lists, or the keys of the rows that have them; the first is 0
+	find   string
+	lower  string
+	words  []string                  // in lower case
+	open   map[string]bool           // by the keys of rows
+	pages  map[string]int            // by the names of lists, or the keys of the rows that have them; the first is 0
+	sorts  map[string]string         // headings, by the names of lists
+	held   map[string]map[string]int // the places of rows, from 1, by list and key
+	moment string                    // at which the viewer has paused
 }
 
-// parseQuery reads "overview=text&open=key&page=list.2". What makes no sense is left out, as in a URL that was cut short.
+// parseQuery reads "overview=text&open=key&page=list.2&sort=list.heading&hold=list.key.key&moment=id".
+// What makes no sense is left out, as in a URL that was cut short.
 func parseQuery(values url.Values) *query {
-	q := &query{find: strings.TrimSpace(values.Get("overview")), open: map[string]bool{}, pages: map[string]int{}}
+	q := &query{find: strings.TrimSpace(values.Get("overview")), open: map[string]bool{}, pages: map[string]int{},
+		sorts: map[string]string{}, held: map[string]map[string]int{}, moment: values.Get("moment")}
 	q.lower = strings.ToLower(q.find)
 	if q.words = strings.Fields(q.lower); len(q.words) > maxWords {
 		q.words = []string{q.lower}
@@ -40,6 +45,17 @@ func parseQuery(values url.Values) *query {
 		name, number, _ := strings.Cut(page, ".")
 		if n, err := strconv.Atoi(number); err == nil && n > 0 && name != "" {
 			q.pages[name] = n - 1
+		}
+	}
+	for _, sort := range values["sort"] {
+		name, heading, _ := strings.Cut(sort, ".")
+		q.sorts[name] = heading
+	}
+	for _, hold := range values["hold"] {
+		name, keys, _ := strings.Cut(hold, ".")
+		q.held[name] = map[string]int{}
+		for i, key := range strings.Split(keys, ".") {
+			q.held[name][key] = i + 1
 		}
 	}
 	return q
@@ -88,12 +104,22 @@ func (q *query) best(names []string) (found match) {
 	return found
 }
 
+// matchAcross finds a row whose texts have the words between them.
+func (q *query) matchAcross(texts ...string) match {
+	return min(partial, q.match(strings.Join(texts, " ")))
+}
+
 // list is one page of the rows that match.
 type list[T any] struct {
 	Rows  []T `json:"rows"`
 	Total int `json:"total"`
 	Page  int `json:"page"`
 	Size  int `json:"size"`
+	// Hidden counts the rows that do not match, and Forgotten the incidents that no row stands for any more.
+	Hidden    int    `json:"hidden"`
+	Forgotten uint64 `json:"forgotten,omitempty"`
+	// Keys are those of a table's rows, by which a viewer can hold them.
+	Keys []string `json:"keys,omitempty"`
 }
 
 // pageOf copies the page that the viewer wants, or the last. Rows that match equally well keep their order.
@@ -106,6 +132,7 @@ func pageOf[T any](q *query, name string, size int, rows []T, matches func(*T) m
 			l.Total++
 		}
 	}
+	l.Hidden = len(rows) - l.Total
 	l.Page = min(q.pages[name], max(0, l.Total-1)/size)
 	order := slices.Concat(found[exact], found[ending], found[partial])[l.Page*size:]
 	for _, i := range order[:min(len(order), size)] {

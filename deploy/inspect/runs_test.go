@@ -60,10 +60,10 @@ type runsView struct {
 				Count int
 				More  bool
 			}
-			Error string
 		}
 	}
-	Runs struct {
+	RunsRead struct{ Old bool }
+	Runs     struct {
 		Total int
 		Rows  []struct {
 			Workflow, Key, Step, Error string
@@ -92,9 +92,9 @@ func TestRunsInTroubleAreListedUntilTheyGoOn(t *testing.T) {
 	runBank(t, func(t *testing.T, r *testutil.Runtime, b *bank, view func(string) runsView) {
 		testutil.OK(t, errors.Join(refund.Start(r.Ctx, "even", "secret"), refund.Start(r.Ctx, "odd", "secret")))
 		v := view("")
-		testutil.Equal(t, fmt.Sprint(v.Alerts.Runs), "{{1 false} {1 false} }")
+		testutil.Equal(t, fmt.Sprint(v.Alerts.Runs), "{{1 false} {1 false}}")
 		testutil.Equal(t, fmt.Sprint(v.Runs.Rows),
-			`[{refund odd pay at step "pay": panic: no such account true 1} {refund even pay the bank is closed false 1}]`)
+			"[{refund odd pay at step \"pay\": panic: no such account true 1} {refund even pay the bank is closed\nuntil Monday false 1}]")
 		testutil.Equal(t, fmt.Sprint(view("closed").Runs.Rows), fmt.Sprint(v.Runs.Rows[1:]))
 		testutil.Equal(t, b.scans.Load(), 2) // the two views have shared a reading
 
@@ -102,7 +102,7 @@ func TestRunsInTroubleAreListedUntilTheyGoOn(t *testing.T) {
 		testutil.OK(t, refund.Retry(r.Ctx, "odd"))
 		time.Sleep(time.Minute)
 		testutil.Equal(t, b.scans.Load(), 2) // nobody has looked
-		testutil.Equal(t, fmt.Sprint(view("")), "{{{{0 false} {0 false} }} {0 []}}")
+		testutil.Equal(t, fmt.Sprint(view("")), "{{{{0 false} {0 false}}} {false} {0 []}}")
 	})
 }
 
@@ -113,7 +113,7 @@ func TestOnlyTheNewestRunsAreRead(t *testing.T) {
 			testutil.OK(t, refund.Start(r.Ctx, fmt.Sprint("even-", i), "secret"))
 		}
 		v := view("")
-		testutil.Equal(t, fmt.Sprint(v.Alerts.Runs), "{{0 false} {200 true} }")
+		testutil.Equal(t, fmt.Sprint(v.Alerts.Runs), "{{0 false} {200 true}}")
 		testutil.Equal(t, fmt.Sprint(v.Runs.Total, len(v.Runs.Rows), " ", v.Runs.Rows[0].Key), "200 10 even-299")
 		testutil.Equal(t, b.scans.Load(), 2)
 	})
@@ -129,9 +129,9 @@ func TestASlowStoreLeavesThePageItsLastRuns(t *testing.T) {
 		v := view("")
 		testutil.Equal(t, time.Since(began), 700*time.Millisecond)
 		testutil.Equal(t, v.Runs.Total, 1)
-		testutil.Says(t, errors.New(v.Alerts.Runs.Error), "deadline")
+		testutil.Equal(t, v.RunsRead.Old, true)
 		b.isSlow.Store(false)
 		time.Sleep(time.Minute)
-		testutil.Equal(t, view("").Alerts.Runs.Error, "")
+		testutil.Equal(t, view("").RunsRead.Old, false)
 	})
 }

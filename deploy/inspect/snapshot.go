@@ -144,7 +144,7 @@ type Failure struct {
 	Verticle     string    `json:"verticle"`
 	Instance     int       `json:"instance"`
 	Restarts     int       `json:"restarts"`
-	// Text is the first line of its last error.
+	// Text is its last error, without a stack, up to 2,000 bytes.
 	Text string `json:"text"`
 }
 
@@ -174,7 +174,7 @@ type Feed struct {
 	Name string `json:"name"`
 	// Lag is the age of the oldest change that has not been delivered, or zero if there is none.
 	Lag time.Duration `json:"lag"`
-	// Error is the first line of its last failure, until it succeeds.
+	// Error is its last failure, without a stack, until it succeeds.
 	Error string `json:"error,omitempty"`
 	// Served says that a host on this node has its function.
 	Served bool `json:"served"`
@@ -208,6 +208,8 @@ type Node struct {
 	Unfinished  int `json:"unfinished"`
 	// Credit describes the node's address that has the least credit left.
 	Credit Credit `json:"credit"`
+	// Host is the name of its machine, or empty if it has not given that.
+	Host string `json:"host,omitempty"`
 }
 
 // Credit is the flow control between this node and one address of another: how much of its allowance is in use.

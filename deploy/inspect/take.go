@@ -29,6 +29,9 @@ type reading struct {
 	collected  *core.Collection
 	members    []member
 	lastPanics map[stats.InstanceID]time.Time
+	forwarded  map[string]uint64 // the messages that have gone to other nodes, by address
+	// These count all there have been, which is more than the snapshot may list.
+	allBlocked, allPanics, allDeadLetters uint64
 }
 
 // member is a living instance.
@@ -40,9 +43,15 @@ type member struct {
 
 func take(rt *core.Runtime) reading {
 	s := &Snapshot{At: time.Now(), Addresses: []Address{}}
+	r := reading{Snapshot: s, forwarded: map[string]uint64{}}
 	collected := core.Collection{
-		Mailboxes:   map[*executor.Mailbox]stats.Mailbox{},
-		EachAddress: func(a stats.Address) { s.Addresses = append(s.Addresses, Address(a)) },
+		Mailboxes: map[*executor.Mailbox]stats.Mailbox{},
+		EachAddress: func(a stats.Address) {
+			s.Addresses = append(s.Addresses, Address{a.Name, a.Consumers, a.RemoteConsumers, a.Backlog, a.Sent, a.Handled, a.Refused, a.DeadLetters})
+			if a.Forwarded > 0 {
+				r.forwarded[a.Name] = a.Forwarded
+			}
+		},
 	}
 	rt.Collect(&collected)
 	slices.SortFunc(s.Addresses, func(a, b Address) int { return strings.Compare(a.Name, b.Name) })
@@ -62,6 +71,8 @@ func take(rt *core.Runtime) reading {
 
 	s.Pools = convert(collected.Pools, func(p stats.Pool) Pool { return Pool(p) })
 	s.Servers = convert(collected.Servers, func(server stats.Server) Server { return Server(server) })
+	// Before the lists, so that an incident which comes in between is not taken for one that they leave out.
+	r.allBlocked, r.allPanics, r.allDeadLetters = rt.Overruns.Total(), rt.Panics.Total(), rt.DeadLetters.Log.Total()
 	incident := func(in stats.Incident) Incident { return Incident(in) }
 	s.Stuck, s.Blocked = convert(collected.Stuck, incident), convert(rt.Overruns.Recent(), incident)
 	s.Panics, s.DeadLetters = convert(rt.Panics.Recent(), incident), convert(rt.DeadLetters.Log.Recent(), incident)
@@ -69,7 +80,8 @@ func take(rt *core.Runtime) reading {
 	s.Kinds = convert(collected.Kinds, kindOf)
 	s.Feeds, s.Indexes = feedsOf(collected.Kinds), indexesOf(collected.Kinds)
 	s.Nodes = convert(collected.Nodes, func(n stats.Node) Node { return nodeOf(n, collected.Kinds) })
-	return reading{s, &collected, t.members, rt.Panics.Instances()}
+	r.collected, r.members, r.lastPanics = &collected, t.members, rt.Panics.Instances()
+	return r
 }
 
 func kindOf(k stats.Kind) Kind {
@@ -102,7 +114,7 @@ func indexesOf(kinds []stats.Kind) []Index {
 }
 
 func nodeOf(n stats.Node, kinds []stats.Kind) Node {
-	node := Node{ID: n.ID, Self: n.Self, State: n.State, Silence: n.Silence, Shards: map[string]int{},
+	node := Node{ID: n.ID, Host: n.Host, Self: n.Self, State: n.State, Silence: n.Silence, Shards: map[string]int{},
 		QueuedBytes: n.QueuedBytes, Unfinished: n.Unfinished, Credit: Credit(n.Credit)}
 	for _, k := range kinds {
 		if shards := k.Owners[n.ID]; shards > 0 {

@@ -30,7 +30,9 @@ type verticleRow struct {
 	Restarts    int     `json:"restarts"`
 
 	Instances list[instanceRow] `json:"instances"` // a viewer's part of all
-	all       []instanceRow
+	// Unshown counts the instances that are in trouble or have been found, but are only listed once it is opened.
+	Unshown int `json:"unshown"`
+	all     []instanceRow
 }
 
 type instanceRow struct {
@@ -40,6 +42,21 @@ type instanceRow struct {
 	Rate    float64  `json:"rate"`
 	Trouble trouble  `json:"trouble"`
 	Failure *Failure `json:"failure,omitempty"`
+}
+
+var verticleColumns = columns[verticleRow]{
+	name: func(v *verticleRow) string { return v.Name },
+	figures: func(v *verticleRow) figures {
+		return figures{{"instances", float64(v.Living)}, {"per s", v.Rate}, {"queued", float64(v.Queued)},
+			{"suspended", float64(v.Suspended)}, {"restarts", float64(v.Restarts)}}
+	},
+}
+
+var instanceColumns = columns[instanceRow]{
+	name: func(in *instanceRow) string { return in.ID + " " + strconv.Itoa(in.Index) },
+	figures: func(in *instanceRow) figures {
+		return figures{{"per s", in.Rate}, {"queued", float64(in.Queued)}, {"suspended", float64(in.Suspended)}, {"restarts", float64(in.Restarts)}}
+	},
 }
 
 // addVerticles comes after addAddresses.
@@ -76,12 +93,13 @@ func (m *model) addVerticles(last interval) {
 	}
 	for i := range m.verticles {
 		m.verticles[i].sumUp()
+		rank(m, last, m.verticles[i].all, func(in *instanceRow) demand {
+			return demand{rowID{"instances", in.ID, in.Index}, in.Trouble, in.Queued, in.Rate}
+		})
 	}
-	slices.SortFunc(m.verticles, func(a, b verticleRow) int {
-		if order := cmp.Or(cmp.Compare(b.Trouble, a.Trouble), busier(a.Queued, b.Queued, a.Rate, b.Rate)); order != 0 {
-			return order
-		}
-		return byName(a.Name, b.Name)
+	slices.SortFunc(m.verticles, func(a, b verticleRow) int { return byName(a.Name, b.Name) })
+	rank(m, last, m.verticles, func(v *verticleRow) demand {
+		return demand{rowID{list: "verticles", name: v.Name}, v.Trouble, v.Queued, v.Rate}
 	})
 }
 
@@ -100,6 +118,11 @@ func troubleOf(in Instance) trouble {
 // troubles returns what incidents and addresses say of instances.
 func (m *model) troubles() (map[stats.InstanceID]trouble, map[*executor.Mailbox]trouble) {
 	byInstance, byMailbox := map[stats.InstanceID]trouble{}, map[*executor.Mailbox]trouble{}
+	for _, in := range m.Blocked {
+		if m.isRecent(in.At) {
+			byInstance[stats.InstanceID{Deployment: in.DeploymentID, Index: in.Instance}] = blocked
+		}
+	}
 	for id, at := range m.lastPanics {
 		if m.isRecent(at) {
 			byInstance[id] = panicked
@@ -113,7 +136,7 @@ func (m *model) troubles() (map[stats.InstanceID]trouble, map[*executor.Mailbox]
 			break // as are the rest
 		}
 		for mailbox, full := range m.consumers(a.Name) {
-			if full || a.Consumers == 1 {
+			if full || a.Consumers == 1 || a.Trouble == stalled && m.collected.Mailboxes[mailbox].Backlog > 0 {
 				byMailbox[mailbox] = max(byMailbox[mailbox], a.Trouble)
 			}
 		}
@@ -135,14 +158,13 @@ func (v *verticleRow) sumUp() {
 	}
 	v.Deployments = len(deployments)
 	slices.SortFunc(v.all, func(a, b instanceRow) int {
-		return cmp.Or(cmp.Compare(b.Trouble, a.Trouble), busier(a.Queued, b.Queued, a.Rate, b.Rate),
-			cmp.Compare(a.Index, b.Index), strings.Compare(a.ID, b.ID))
+		return cmp.Or(cmp.Compare(a.Index, b.Index), strings.Compare(a.ID, b.ID))
 	})
 }
 
 // verticleList returns a page of the verticles that match, each with a page of its instances if it is open.
 func (m *model) verticleList(q *query) list[verticleRow] {
-	shown := pageOf(q, "verticles", rowsPerPage, m.verticles, func(v *verticleRow) match {
+	shown := tableOf(q, "verticles", rowsPerPage, m.verticles, verticleColumns, func(v *verticleRow) match {
 		best, lowerName := q.match(v.Name), strings.ToLower(v.Name)
 		for i := 0; i < len(v.all) && best < exact && q.find != ""; i++ {
 			best = max(best, q.matchInstance(lowerName, &v.all[i]))
@@ -155,18 +177,23 @@ func (m *model) verticleList(q *query) list[verticleRow] {
 		lowerName, named := strings.ToLower(v.Name), q.match(v.Name)
 		matches := func(in *instanceRow) match { return max(min(named, partial), q.matchInstance(lowerName, in)) }
 		if q.open[v.Key] {
-			v.Instances = pageOf(q, v.Key, instancesPerPage, v.all, matches)
+			q.sorts[v.Key] = q.sorts["verticles"]
+			v.Instances = tableOf(q, v.Key, instancesPerPage, v.all, instanceColumns, matches)
 			continue
 		}
-		v.Instances = pageOf(q, "", shownWhenClosed, v.all, matches)
-		v.Instances.Rows = slices.DeleteFunc(v.Instances.Rows, func(in instanceRow) bool {
-			return in.Trouble == fine && named != none && matches(&in) < exact
+		v.Instances = pageOf(q, "", shownWhenClosed, v.all, func(in *instanceRow) match {
+			found := matches(in)
+			if in.Trouble == fine && named != none && found < exact {
+				return none
+			}
+			return found
 		})
+		v.Unshown = v.Instances.Total - len(v.Instances.Rows)
 	}
 	return shown
 }
 
-// matchInstance finds an instance by words of its verticle's name, its number, its deployment's id or its place.
+// matchInstance finds an instance by words of its verticle's name, its number, its deployment's id, its place or its error.
 func (q *query) matchInstance(lowerName string, in *instanceRow) match {
 	found := partial
 	for _, word := range q.words {
@@ -175,6 +202,7 @@ func (q *query) matchInstance(lowerName string, in *instanceRow) match {
 		case err == nil && number == in.Index, word == in.ID:
 			found = exact
 		case word == "instance" && len(q.words) > 1, strings.Contains(lowerName, word), strings.EqualFold(word, in.Where):
+		case in.Failure != nil && strings.Contains(strings.ToLower(in.Failure.Text), word):
 		case len(word) < shortID || !strings.HasPrefix(in.ID, word):
 			return none
 		}

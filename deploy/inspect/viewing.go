@@ -19,7 +19,10 @@ type viewing struct {
 	latest     *model
 	freshUntil time.Time
 
-	runs runReader // has its own mutex, so a slow store does not count as a costly model
+	// These have their own mutexes, so a slow store does not count as a costly model.
+	runs       storeReader[troubledRuns]
+	deliveries storeReader[[]stuckKind]
+	moments    moments
 }
 
 // recent returns a model that is new enough. A costly one serves for longer.
@@ -59,11 +62,13 @@ type model struct {
 	feeds     []feedRow
 	indexes   []Index
 	places    []loadRow
+	servers   []serverRow
 
-	// These are for the next model's rates, and leave out what is idle.
-	finished map[*executor.Mailbox]uint64
-	handled  map[string]uint64
-	traffic  []traffic
+	// These are for the next model's rates and order, and leave out what is idle.
+	finished  map[*executor.Mailbox]uint64
+	handled   map[string]uint64
+	traffic   []traffic
+	standings map[rowID]standing
 }
 
 // interval is the model before the one being made, and the time since that model. Without one, every rate is zero.
@@ -84,14 +89,16 @@ func newModel(r reading, before *model, window *stats.FlowWindow, p recorded) *m
 	if before != nil {
 		last = interval{before, r.At.Sub(before.At)}
 	}
-	m := &model{reading: r, rated: before != nil, finished: map[*executor.Mailbox]uint64{}, handled: map[string]uint64{}}
+	m := &model{reading: r, rated: before != nil, finished: map[*executor.Mailbox]uint64{}, handled: map[string]uint64{},
+		standings: map[rowID]standing{}}
 	m.addAddresses(last, p)
 	m.addVerticles(last)
 	m.addFlows(last, window)
-	m.addKinds(last)
+	m.addKinds(last, p)
 	m.addFeeds()
 	m.addIndexes()
 	m.addLoads(p)
+	m.addServers(p)
 	return m
 }
 

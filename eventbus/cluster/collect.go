@@ -15,9 +15,9 @@ func (l *link) collect(into *core.Collection) {
 		return
 	}
 	l.mu.Lock()
-	nodes := []stats.Node{{ID: l.id, Self: true, State: l.stateOf(nil)}}
+	nodes := []stats.Node{{ID: l.id, Host: stats.HostName(), Self: true, State: l.stateOf(nil)}}
 	for _, p := range l.peers {
-		node := stats.Node{ID: p.id, State: l.stateOf(p), Silence: time.Since(p.lastHeard), QueuedBytes: p.queue.bytes}
+		node := stats.Node{ID: p.id, Host: p.host, UsesStore: p.usesStore, State: l.stateOf(p), Silence: time.Since(p.lastHeard), QueuedBytes: p.queue.bytes}
 		for key, spent := range p.spending.outstanding {
 			node.Unfinished += spent.messages
 			used := float64(spent.bytes) / creditBytes

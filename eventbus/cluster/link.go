@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"math"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/google/uuid"
@@ -45,6 +46,7 @@ type link struct {
 	work       sync.WaitGroup
 	logging    rate.Sometimes // of undelivered messages
 	closer     sync.Once
+	usesStore  atomic.Bool
 
 	refusalLogging rate.Sometimes // of messages from refused nodes
 

@@ -35,6 +35,8 @@ type peer struct {
 	drainedAt    uint64 // what queue.taken is once all is sent that was queued before the peer's table reached version
 
 	// What has been received.
+	host         string
+	usesStore    bool
 	received     uint64                 // the last frame's number
 	dealtWith    uint64                 // the number of the last frame whose envelopes have all been routed
 	unconfirmed  int                    // bytes received since the peer was last told dealtWith

@@ -7,6 +7,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/vertigo/vertigo/internal/stats"
 	"github.com/vertigo/vertigo/proto/wirev1"
 )
 
@@ -145,6 +146,10 @@ func (l *link) noteFrame(frame *wirev1.Frame, envelopes int) (p *peer, interrupt
 		if suspect := l.peers[id]; suspect != nil && suspect != p {
 			suspect.silent = true
 		}
+	}
+	p.usesStore = p.usesStore || frame.GetUsesStore()
+	if len(frame.GetHost()) > 0 {
+		p.host = stats.HostOf(frame.GetHost())
 	}
 	if frame.GetWantsTable() {
 		p.sendTable = true

@@ -37,6 +37,7 @@ func (l *link) OpenStore(ctx context.Context) (backend storage.Backend, err erro
 			_, err := l.js.CreateStream(ctx, config)
 			return err
 		}); err == nil {
+			l.usesStore.Store(true)
 			backend, err = jetstore.Open(ctx, l.conn, l.namespace)
 		}
 		return err

@@ -8,6 +8,7 @@ import (
 
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/internal/packet"
+	"github.com/vertigo/vertigo/internal/stats"
 	"github.com/vertigo/vertigo/proto/wirev1"
 )
 
@@ -113,6 +114,10 @@ func (l *link) writeTo(p *peer) {
 // a node knows of a consumer before it handles anything sent after that consumer was registered.
 func (l *link) framesFor(p *peer) (frames []*batch) {
 	status := &wirev1.Frame{WantsTable: p.wantsTable, Missed: p.missed, Received: p.dealtWith, Suspects: p.suspects}
+	status.UsesStore = l.usesStore.Load()
+	if p.sendTable {
+		status.Host = []byte(stats.HostName())
+	}
 	if p.inSync {
 		status.Acknowledged = p.version
 	}

@@ -18,3 +18,12 @@ func TestLongTextIsCutBetweenCharacters(t *testing.T) {
 		}
 	}
 }
+
+func TestAHeadlineHasEveryLineButNoStack(t *testing.T) {
+	const says = "no price\n\tfor order 7"
+	for _, stack := range []string{"", "\n\ngoroutine 7 [running]:\nmain.f(0x2a)\n\t/src/main.go:9 +0x1d\n", "\nmain.f(0x2a)\n\t/src/main.go:9\n"} {
+		if got := stats.Headline(says + stack); got != says {
+			t.Errorf("with the stack %q, the headline is %q", stack, got)
+		}
+	}
+}

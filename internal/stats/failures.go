@@ -6,7 +6,8 @@ import (
 	"time"
 )
 
-const failureLogLength = 1024
+// MostFailures is how many a FailureLog keeps.
+const MostFailures = 1024
 
 // Failure has the fields of inspect.Failure.
 type Failure struct {
@@ -26,7 +27,7 @@ type FailureLog struct {
 func (l *FailureLog) Add(f Failure) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.recent = append(l.recent[max(0, len(l.recent)+1-failureLogLength):], f)
+	l.recent = append(l.recent[max(0, len(l.recent)+1-MostFailures):], f)
 }
 
 // Recent returns the failures, newest first.

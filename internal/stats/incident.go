@@ -3,6 +3,7 @@ package stats
 import (
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -13,7 +14,8 @@ import (
 const (
 	incidentLogLength = 32
 	maxTextBytes      = 16 << 10
-	maxHeadlineBytes  = 300
+	maxHeadlineBytes  = 2000
+	maxWordingBytes   = 300
 	siteFrames        = 3 // so that the callers of one helper are told apart
 	maxWordings       = 4 // of one site
 	maxInstances      = 4096
@@ -63,17 +65,25 @@ func siteOf(in *Incident) string {
 
 // wordingOf returns the first line of text, without the words that have a digit.
 func wordingOf(text string) string {
-	words := strings.Fields(Headline(text))
+	line, _, _ := strings.Cut(text[:min(len(text), maxWordingBytes)], "\n")
+	words := strings.Fields(line)
 	return strings.Join(slices.DeleteFunc(words, func(word string) bool { return strings.ContainsAny(word, "0123456789") }), " ")
 }
 
-// Headline returns a copy of the start of text's first line.
+// stackStart matches the first line of a stack trace, with or without its goroutine.
+var stackStart = regexp.MustCompile(`\n(goroutine \d+ .*:\n|.*\n\t.*\.go:\d+)`)
+
+// Headline returns a copy of what an error says: all its lines, without any stack trace. A long one ends in "…".
 func Headline(text string) string {
-	line, _, _ := strings.Cut(text, "\n")
-	if len(line) > maxHeadlineBytes {
-		return cut(line, maxHeadlineBytes)
+	text = text[:min(len(text), 2*maxHeadlineBytes)]
+	if at := stackStart.FindStringIndex(text); at != nil {
+		text = text[:at[0]]
 	}
-	return strings.Clone(line)
+	text = strings.TrimSpace(text)
+	if len(text) > maxHeadlineBytes {
+		return cut(text, maxHeadlineBytes)
+	}
+	return strings.Clone(text)
 }
 
 // cut shortens a text of more than limit bytes, between two characters.

@@ -3,7 +3,6 @@ package stats
 
 import (
 	"context"
-	"iter"
 	"time"
 )
 
@@ -13,11 +12,12 @@ type Mailbox struct {
 	Finished uint64
 }
 
-// Address has the fields of inspect.Address.
+// Address has the fields of inspect.Address, and one more.
 type Address struct {
 	Name                                string
 	Consumers, RemoteConsumers, Backlog int
 	Sent, Handled, Refused, DeadLetters uint64
+	Forwarded                           uint64 // those of Sent that went to other nodes
 }
 
 // Add adds the numbers of other.
@@ -26,6 +26,7 @@ func (a *Address) Add(other Address) {
 	a.RemoteConsumers += other.RemoteConsumers
 	a.Backlog += other.Backlog
 	a.Sent += other.Sent
+	a.Forwarded += other.Forwarded
 	a.Handled += other.Handled
 	a.Refused += other.Refused
 	a.DeadLetters += other.DeadLetters
@@ -65,14 +66,13 @@ type Blocked struct {
 type Kind struct {
 	Name                    string
 	Shards, Active, Backlog int
-	Failing, Parked         int // sends and reminders
+	Failing, Parked         int    // sends and reminders
+	Finished                uint64 // calls, by its present hosts
 	Volatile                bool
 	Commits                 Commits
 	Owners                  map[string]int // how many shards each node has, in a cluster
 	Feeds                   []Feed
 	Indexes                 []Index
-	// Stuck reads the failing and parked deliveries from the store.
-	Stuck func(context.Context) iter.Seq2[Delivery, error]
 }
 
 // Feed is one of a kind's, as this node's shards have it.
@@ -89,15 +89,6 @@ type Index struct {
 	Name     string
 	Building int // this node's shards in which it is not whole yet
 	Skipping int // those in which a state that cannot be read is left out
-}
-
-// Delivery is a send or a reminder whose last turn failed.
-type Delivery struct {
-	Key, Method, Reminder string
-	Item                  string // tells it from the others of its key: see records.StuckItem
-	Attempts              int
-	Parked                bool
-	Error                 string
 }
 
 // Workflow is one that this node hosts, or has hosted.
@@ -117,12 +108,13 @@ type Run struct {
 
 // Node is a member of the cluster, as this one sees it.
 type Node struct {
-	ID, State   string
-	Self        bool
-	Silence     time.Duration
-	QueuedBytes int
-	Unfinished  int
-	Credit      Credit
+	ID, Host, State string
+	Self            bool
+	UsesStore       bool // another node has said that it has opened the store in JetStream
+	Silence         time.Duration
+	QueuedBytes     int
+	Unfinished      int
+	Credit          Credit
 }
 
 // Credit has the fields of inspect.Credit.

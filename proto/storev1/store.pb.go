@@ -96,7 +96,9 @@ type Writer struct {
 	// In a cluster: a number from 1 that no other live node has, and that the next node to start takes over.
 	Place uint32 `protobuf:"varint,7,opt,name=place,proto3" json:"place,omitempty"`
 	// In a store that nodes share: the newest format that this writer reads, or zero for 1.
-	Format        uint32 `protobuf:"varint,8,opt,name=format,proto3" json:"format,omitempty"`
+	Format uint32 `protobuf:"varint,8,opt,name=format,proto3" json:"format,omitempty"`
+	// In such a store: the name of the writer's machine, for people, or empty.
+	Host          []byte `protobuf:"bytes,9,opt,name=host,proto3" json:"host,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -185,6 +187,13 @@ func (x *Writer) GetFormat() uint32 {
 		return x.Format
 	}
 	return 0
+}
+
+func (x *Writer) GetHost() []byte {
+	if x != nil {
+		return x.Host
+	}
+	return nil
 }
 
 // Kind describes a kind of entity. Without this record it has 128 shards.
@@ -420,7 +429,7 @@ const file_storev1_store_proto_rawDesc = "" +
 	"\x13storev1/store.proto\x12\x10vertigo.store.v1\".\n" +
 	"\x04Meta\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x0e\n" +
-	"\x02id\x18\x02 \x01(\tR\x02id\"\xc6\x01\n" +
+	"\x02id\x18\x02 \x01(\tR\x02id\"\xda\x01\n" +
 	"\x06Writer\x12\x16\n" +
 	"\x06commit\x18\x01 \x01(\x04R\x06commit\x12\x14\n" +
 	"\x05clock\x18\x02 \x01(\x04R\x05clock\x12\x18\n" +
@@ -429,7 +438,8 @@ const file_storev1_store_proto_rawDesc = "" +
 	"\arunning\x18\x05 \x01(\bR\arunning\x12\x18\n" +
 	"\acrashed\x18\x06 \x01(\x04R\acrashed\x12\x14\n" +
 	"\x05place\x18\a \x01(\rR\x05place\x12\x16\n" +
-	"\x06format\x18\b \x01(\rR\x06format\"\xde\x01\n" +
+	"\x06format\x18\b \x01(\rR\x06format\x12\x12\n" +
+	"\x04host\x18\t \x01(\fR\x04host\"\xde\x01\n" +
 	"\x04Kind\x12\x16\n" +
 	"\x06shards\x18\x01 \x01(\rR\x06shards\x12#\n" +
 	"\rsealed_shards\x18\x06 \x01(\rR\fsealedShards\x12\x1a\n" +

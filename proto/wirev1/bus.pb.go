@@ -182,7 +182,11 @@ type Frame struct {
 	// A version of the receiver's table. Every envelope that the sender queued before it had that has been sent.
 	Drained uint64 `protobuf:"varint,13,opt,name=drained,proto3" json:"drained,omitempty"`
 	// Nodes that the sender has reason to think are frozen.
-	Suspects      []string `protobuf:"bytes,14,rep,name=suspects,proto3" json:"suspects,omitempty"`
+	Suspects []string `protobuf:"bytes,14,rep,name=suspects,proto3" json:"suspects,omitempty"`
+	// The name of the sender's machine, for people: up to 64 bytes. It comes ahead of each whole table, or never.
+	Host []byte `protobuf:"bytes,15,opt,name=host,proto3" json:"host,omitempty"`
+	// Says that the sender has opened the cluster's store, which therefore exists. Not every frame repeats that.
+	UsesStore     bool `protobuf:"varint,16,opt,name=uses_store,json=usesStore,proto3" json:"uses_store,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -313,6 +317,20 @@ func (x *Frame) GetSuspects() []string {
 		return x.Suspects
 	}
 	return nil
+}
+
+func (x *Frame) GetHost() []byte {
+	if x != nil {
+		return x.Host
+	}
+	return nil
+}
+
+func (x *Frame) GetUsesStore() bool {
+	if x != nil {
+		return x.UsesStore
+	}
+	return false
 }
 
 // Credit is messages to one address, or to one of its groups, that are finished.
@@ -971,7 +989,7 @@ var File_wirev1_bus_proto protoreflect.FileDescriptor
 
 const file_wirev1_bus_proto_rawDesc = "" +
 	"\n" +
-	"\x10wirev1/bus.proto\x12\x0fvertigo.wire.v1\"\xe0\x03\n" +
+	"\x10wirev1/bus.proto\x12\x0fvertigo.wire.v1\"\x93\x04\n" +
 	"\x05Frame\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x127\n" +
@@ -988,7 +1006,10 @@ const file_wirev1_bus_proto_rawDesc = "" +
 	"\fcredit_epoch\x18\v \x01(\x04R\vcreditEpoch\x121\n" +
 	"\acredits\x18\f \x03(\v2\x17.vertigo.wire.v1.CreditR\acredits\x12\x18\n" +
 	"\adrained\x18\r \x01(\x04R\adrained\x12\x1a\n" +
-	"\bsuspects\x18\x0e \x03(\tR\bsuspects\"\x9e\x01\n" +
+	"\bsuspects\x18\x0e \x03(\tR\bsuspects\x12\x12\n" +
+	"\x04host\x18\x0f \x01(\fR\x04host\x12\x1d\n" +
+	"\n" +
+	"uses_store\x18\x10 \x01(\bR\tusesStore\"\x9e\x01\n" +
 	"\x06Credit\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\fR\aaddress\x12\x14\n" +
 	"\x05group\x18\x02 \x01(\fR\x05group\x12\x14\n" +

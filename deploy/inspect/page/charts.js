@@ -24,7 +24,7 @@ function charts(view) {
   const samples = view.history;
   const ended = (points) => (view.state === "closed" ? [...points, { age: 0, value: 0 }] : points);
   return [
-    chart("Handled a second", ended(perSecond(samples, (s) => s.handled)), "accent"),
+    chart(view.hasNodes ? "Handled or forwarded a second" : "Handled a second", ended(perSecond(samples, (s) => s.handled + s.forwarded)), "accent"),
     chart("Backlog", ended(series(samples, (s) => s.backlog)), "warn"),
     chart("Refused or dead a second", ended(perSecond(samples, (s) => s.refused + s.deadLetters)), "bad"),
   ];
@@ -50,6 +50,6 @@ function flows(view) {
   const edges = view.flows.rows.map((f) => ({ ...f, from: short(f.from), to: f.to.map(short).join(", ") }));
   const rows = edges.map((e) => row(`${e.from}\n${e.to}`,
     [named(e.from), faint(" to "), named(e.to), " ", faint(e.via && "by ", named(e.via), e.addresses > 1 && ` and ${number(e.addresses - 1)} more`)], cell(e.rate)));
-  return section("flows", "Who sends to whom", view.flows, [picture(edges), table(["sender, receiver and address", "per s"], rows, false)],
+  return section("flows", "Who sends to whom", view.flows, [picture(edges), table("flows", ["sender, receiver and address", "per s"], rows, false)],
     view.rated || view.state === "closed" ? "Nothing is being sent." : "Counting…");
 }

@@ -11,14 +11,16 @@ let shown = null; // the view on the page
 let takenAt = Date.now(); // when that was taken, by this browser's clock
 let failure = ""; // of the last request
 let paused = false;
+let momentLost = false; // the runtime no longer has the data at which the page is paused
 let asking = null; // the AbortController of the request that is under way
-let moved = false; // the reader has asked for other rows, so none is held
+let moved = false; // the reader has asked for other rows, so none that has gone stays
+let reordered = false; // and for another page, order or search, so none keeps its place
 
 function show(view) {
   const first = !shown;
   shown = view;
   for (const [id, content] of Object.entries(sections)) patch(byId(id), html("div", {}, content(view)), !moved);
-  moved = false;
+  moved = reordered = false;
   revealFrames();
   if (first) restoreAttention();
 }
@@ -35,20 +37,31 @@ function showStatus() {
   const age = Math.max(0, Date.now() - takenAt);
   const [word, tone] = stateAt(age);
   const old = age < 120e3 ? `${Math.floor(age / 1000)} s` : duration(age * 1e6);
-  const about = [shown && `data ${old} old`, failure, selectedRange() && "selected text is held"];
+  const about = [shown && `data ${old} old`, failure, paused && momentLost && "resume to see other rows",
+    selectedRange() ? "selected text is held" : !paused && tablesBeingRead().length && "rows keep their order"];
   patch(byId("state"), html("div", {}, word), false); // unchanged text is left alone, and so is not read out again
   patch(byId("age"), html("div", {}, about.filter(Boolean).join(", ")), false);
   byId("state").className = tone;
   document.body.classList.toggle("stale", tone === "bad");
 }
 
+// ask gives the query for the data that the reader is looking at, if paused, and otherwise for the newest.
+function ask() {
+  const query = placeQuery("overview");
+  if (shown && paused) query.set("moment", shown.moment);
+  const held = paused ? Object.keys(sections) : tablesBeingRead();
+  for (const hold of shown && !reordered ? holds(shown, held) : []) query.append("hold", hold);
+  return query.toString();
+}
+
 async function refresh() {
   asking?.abort();
   const mine = (asking = new AbortController());
+  const query = ask();
   let view;
   try {
     // Without the user and password that the page's own URL may have, which fetch refuses.
-    const url = `${location.origin}${location.pathname}?${placeQuery("overview")}`;
+    const url = `${location.origin}${location.pathname}?${query}`;
     const response = await fetch(url, { signal: AbortSignal.any([mine.signal, AbortSignal.timeout(giveUpAfter)]) });
     failure = response.ok ? "" : `the server answers ${response.status}`;
     view = response.ok && await response.json();
@@ -57,7 +70,9 @@ async function refresh() {
   }
   if (mine.signal.aborted) return;
   asking = null;
-  if (view) {
+  if (view && tablesBeingRead().length && query !== ask()) return refresh(); // the reader has begun to read meanwhile
+  momentLost = Boolean(view && shown && paused && view.moment !== shown.moment);
+  if (view && !momentLost) {
     takenAt = Date.now() - view.age / 1e6;
     show(view);
   }
@@ -72,42 +87,49 @@ async function poll() {
   }
 }
 
-function move() {
+function move(reorders) {
   moved = true;
+  reordered ||= reorders;
   writeURL();
   refresh();
 }
 
+function search(text) {
+  if (byId("find").value !== text) byId("find").value = text;
+  place.find = text;
+  place.pages.clear();
+  move(true);
+}
+
 document.addEventListener("click", (event) => {
-  const control = event.target.closest("[data-open], [data-page]");
+  if (place.find && event.target.closest("#alerts a, #stuck a")) search(""); // which may hide what it leads to
+  const control = event.target.closest("[data-open], [data-page], [data-sort]");
   if (!control) return;
   event.preventDefault();
-  const { open, list, page } = control.dataset;
+  const { open, list, page, sort } = control.dataset;
   if (open) {
     if (event.detail > 0 && selectedRange()?.intersectsNode(control)) return; // the end of a drag over its text
     if (!place.open.delete(open)) place.open.add(open);
     control.closest("details")?.toggleAttribute("open", place.open.has(open));
     revealFrames();
     if (control.closest("details")) return writeURL(); // the stack is here already, so a paused page stays as it is
+  } else if (sort !== undefined) {
+    if (sort) place.sorts.set(list, sort);
+    else place.sorts.delete(list);
+    place.pages.delete(list);
   } else if (page === "1") {
     place.pages.delete(list);
   } else {
     place.pages.set(list, page);
   }
-  move();
+  move(!open);
 });
-byId("find").addEventListener("input", () => {
-  place.find = byId("find").value;
-  place.pages.clear();
-  move();
-});
+byId("find").addEventListener("input", () => search(byId("find").value));
 byId("pause").addEventListener("click", () => {
   paused = !paused;
   byId("pause").textContent = paused ? "Resume" : "Pause";
-  if (paused) asking?.abort();
-  asking = null;
-  if (paused) showStatus();
-  else refresh();
+  showStatus();
+  refresh(); // which, in a pause, has the runtime keep what is shown
 });
 document.addEventListener("visibilitychange", () => document.hidden || paused || refresh());
 addEventListener("pagehide", saveAttention);

@@ -1,5 +1,5 @@
 
-// The reader's place. The search, the open rows and the pages are in the URL, to be shared. The focus, the selection
+// The reader's place. The search, the open rows, the pages and the sorting are in the URL, to be shared. The focus, the selection
 // and the scroll are kept by the tab, for a reload.
 
 const given = new URLSearchParams(location.search);
@@ -7,12 +7,14 @@ const place = {
   find: given.get("find") ?? "",
   open: new Set(given.getAll("open")),
   pages: new Map(given.getAll("page").map((page) => page.split("."))),
+  sorts: new Map(given.getAll("sort").map((sort) => sort.split("."))),
 };
 
 function placeQuery(findAs) {
   const query = new URLSearchParams({ [findAs]: place.find });
   for (const key of place.open) query.append("open", key);
   for (const [list, page] of place.pages) query.append("page", `${list}.${page}`);
+  for (const [list, heading] of place.sorts) query.append("sort", `${list}.${heading}`);
   return query;
 }
 
@@ -20,6 +22,20 @@ function writeURL() {
   const query = placeQuery("find");
   if (!place.find) query.delete("find");
   history.replaceState(null, "", Object.assign(new URL(location), { search: query, hash: "" }));
+}
+
+// tablesBeingRead returns the ids of the sections whose rows the reader is pointing at, has selected, or has tabbed into.
+function tablesBeingRead() {
+  const range = selectedRange();
+  const isPointedAt = (rows) => matchMedia("(hover: hover)").matches && rows.matches(":hover"); // a touch leaves :hover on
+  const isRead = (rows) => isPointedAt(rows) || rows.querySelector(":focus-visible") || range?.intersectsNode(rows);
+  return [...document.querySelectorAll("tbody")].filter(isRead).map((rows) => rows.closest("section").id);
+}
+
+// holds names the rows of those sections, for the runtime to keep them in their places.
+function holds(view, sectionIDs) {
+  const lists = sectionIDs.flatMap((id) => [[id, view[id]], ...(view[id]?.rows ?? []).map((row) => [row.key, row.instances])]);
+  return lists.filter(([, list]) => list?.keys).map(([name, list]) => [name, ...list.keys].join("."));
 }
 
 // pathTo gives the id of a node's nearest ancestor that has one, and the keys that lead down from there.

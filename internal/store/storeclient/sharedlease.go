@@ -10,6 +10,7 @@ import (
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/peers"
+	"github.com/vertigo/vertigo/internal/stats"
 	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storage"
 	"github.com/vertigo/vertigo/proto/storev1"
@@ -94,6 +95,7 @@ func (s *sharedLease) commit(writes []storage.Write) error {
 
 func (s *sharedLease) try(writes []storage.Write) error {
 	writer := &storev1.Writer{Revoked: s.leaving.Load(), Place: s.place.Load(), Format: records.NewestFormat}
+	writer.Host = []byte(stats.HostName())
 	if s.peers != nil {
 		writer.Node = s.peers.NodeID()
 	}
