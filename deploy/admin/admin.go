@@ -9,8 +9,9 @@ import (
 	"log/slog"
 	"net/http"
 
-	"github.com/vertigo/vertigo/deploy/inspect"
+	_ "github.com/vertigo/vertigo/deploy/inspect" // which sets livepage.Extended
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/livepage"
 )
 
 // Action is what a request would do.
@@ -38,7 +39,7 @@ func Handler(ctx std.Context, authorize func(*http.Request, Action) error) (http
 	if err != nil {
 		return nil, err
 	}
-	live, err := inspect.Handler(ctx)
+	live, err := livepage.Extended(ctx, panel())
 	if err != nil {
 		return nil, err
 	}
