@@ -1,7 +1,7 @@
 package main
 
 import (
-	"net/http"
+	"context"
 	"time"
 
 	"github.com/vertigo/vertigo/actor/entity"
@@ -47,9 +47,9 @@ type catalog struct {
 	Next string  `json:"next,omitempty"` // the ?after= of the next page, if there is one
 }
 
-func listLots(req *http.Request) (catalog, error) {
+func listLots(ctx context.Context, after string) (catalog, error) {
 	page, last := catalog{Lots: []price{}}, ""
-	for entry, err := range openLots.List(req.Context(), "open", entity.After(req.FormValue("after"))) {
+	for entry, err := range openLots.List(ctx, "open", entity.After(after)) {
 		if err != nil {
 			return catalog{}, err
 		}

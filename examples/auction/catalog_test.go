@@ -2,8 +2,6 @@ package main
 
 import (
 	"fmt"
-	"net/http"
-	"net/http/httptest"
 	"slices"
 	"testing"
 	"time"
@@ -14,7 +12,7 @@ import (
 // readCatalog returns the names on all the pages.
 func readCatalog(k *actortest.Kit) (names []string, pages int) {
 	for after := ""; pages == 0 || after != ""; pages++ {
-		page := must(listLots(httptest.NewRequestWithContext(k.Context(), http.MethodGet, "/lots?after="+after, nil)))
+		page := must(listLots(k.Context(), after))
 		for _, p := range page.Lots {
 			names = append(names, p.Lot)
 		}
@@ -25,7 +23,7 @@ func readCatalog(k *actortest.Kit) (names []string, pages int) {
 
 func TestThePagesHaveEachOpenLotOnceByDeadline(t *testing.T) {
 	actortest.Run(t, func(t *testing.T, k *actortest.Kit) {
-		k.Deploy(newHouse())
+		deployHouse(k)
 		var want []string
 		for i := range 2*pageSize + 1 {
 			name := fmt.Sprint("lot-", 100-i)

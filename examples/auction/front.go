@@ -1,31 +1,34 @@
 package main
 
 import (
-	"cmp"
-	"context"
 	"embed"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net/http"
 
 	"github.com/vertigo/vertigo"
 	"github.com/vertigo/vertigo/actor/entity"
-	"github.com/vertigo/vertigo/eventbus"
+	"github.com/vertigo/vertigo/deploy/inspect"
 	"github.com/vertigo/vertigo/server"
+	"github.com/vertigo/vertigo/server/endpoint"
 )
 
 const welcome = `The auction house is at http://%[1]v
 Open that in a browser to watch the prices move, or:
 
-  curl %[1]v/wallets/ada/deposits -d '{"amount": 500}'
-  curl %[1]v/lots/clock -X PUT -d '{"seller": "grace", "seconds": 60}'
-  curl %[1]v/lots/clock/bids -H 'Idempotency-Key: first' -d '{"bidder": "ada", "amount": 120}'
+  curl %[1]v/wallets/ada/deposits --json '{"amount": 500}'
+  curl %[1]v/lots/clock -X PUT --json '{"seller": "grace", "seconds": 60}'
+  curl %[1]v/lots/clock/bids -H 'Idempotency-Key: first' --json '{"bidder": "ada", "amount": 120}'
   curl %[1]v/lots
   curl %[1]v/lots/clock
   curl %[1]v/wallets/ada
-  curl '%[1]v/watch?lot=clock&wallet=ada' -N -m 10
+  curl %[1]v/wallets/grace/events -N -m 70
   curl %[1]v/payments
   curl %[1]v/audit
+  curl %[1]v/readyz
 
 Repeat the bid: with that key it counts once. For load, run this program with -listen %[1]v -load 10s.
 Kill this process whenever you like, and start it again. The audit balances whenever no money is on its way.
@@ -38,7 +41,28 @@ type front struct {
 }
 
 func (f *front) Start(ctx *vertigo.Context) error {
-	listener, err := server.ListenHTTP(ctx, f.addr, routes())
+	probes, err := inspect.Handler(ctx)
+	if err != nil {
+		return err
+	}
+	mux := http.NewServeMux()
+	mux.Handle("POST /wallets/{key}/deposits", endpoint.Method(ctx, deposit))
+	mux.Handle("GET /wallets/{key}", endpoint.Method(ctx, getWallet))
+	mux.Handle("GET /wallets/{key}/events", endpoint.Watch(ctx, wallets))
+	mux.Handle("PUT /lots/{key}", endpoint.Method(ctx, openLot))
+	mux.Handle("POST /lots/{key}/bids", endpoint.Method(ctx, placeBid))
+	mux.Handle("GET /lots/{key}", endpoint.Method(ctx, getLot))
+	mux.Handle("GET /lots", report(func(r *http.Request) (any, error) { return listLots(r.Context(), r.FormValue("after")) }))
+	mux.Handle("GET /payments", report(func(r *http.Request) (any, error) { return statement(r.Context()) }))
+	mux.Handle("GET /audit", report(func(r *http.Request) (any, error) { return audit(r.Context()) }))
+	mux.Handle("GET /readyz", probes)
+	mux.Handle("GET /livez", probes)
+	mux.Handle("GET /{$}", servePage("auction.html"))
+	mux.Handle("GET /auction.css", servePage("auction.css"))
+	mux.Handle("GET /auction.js", servePage("auction.js"))
+	mux.HandleFunc("GET /watch", watch)
+
+	listener, err := server.ListenHTTP(ctx, f.addr, mux)
 	if err != nil {
 		return err
 	}
@@ -46,21 +70,20 @@ func (f *front) Start(ctx *vertigo.Context) error {
 	return nil
 }
 
-func routes() http.Handler {
-	mux := http.NewServeMux()
-	mux.Handle("GET /{$}", servePage("auction.html"))
-	mux.Handle("GET /auction.css", servePage("auction.css"))
-	mux.Handle("GET /auction.js", servePage("auction.js"))
-	mux.HandleFunc("GET /watch", watch)
-	mux.Handle("GET /lots", jsonHandler(listLots))
-	mux.Handle("POST /wallets/{name}/deposits", command(deposit))
-	mux.Handle("GET /wallets/{name}", query(wallets))
-	mux.Handle("PUT /lots/{name}", command(openLot))
-	mux.Handle("POST /lots/{name}/bids", command(placeBid))
-	mux.Handle("GET /lots/{name}", query(lots))
-	mux.Handle("GET /payments", report(statement))
-	mux.Handle("GET /audit", report(audit))
-	return http.MaxBytesHandler(mux, maxBody)
+// report answers with what it reads from many entities.
+type report func(*http.Request) (any, error)
+
+func (read report) ServeHTTP(w http.ResponseWriter, req *http.Request) {
+	switch answer, err := read(req); {
+	case errors.Is(err, entity.ErrInvalid): // a cursor that no list gave
+		http.Error(w, err.Error(), http.StatusBadRequest)
+	case err != nil:
+		slog.Warn("a report has failed", "path", req.URL.Path, "error", err)
+		http.Error(w, "that cannot be read at the moment", http.StatusServiceUnavailable)
+	default:
+		w.Header().Set("Content-Type", "application/json")
+		_ = json.NewEncoder(w).Encode(answer) // it fails if the client has gone
+	}
 }
 
 //go:embed page
@@ -71,42 +94,4 @@ func servePage(name string) http.HandlerFunc {
 		w.Header().Set("Content-Security-Policy", "default-src 'self'; img-src data:; frame-ancestors 'none'")
 		http.ServeFileFS(w, req, pageFiles, "page/"+name) // from memory, so it does not block
 	}
-}
-
-// command gives the request's body to the entity that the path names. With an Idempotency-Key it is safe to repeat.
-func command[S, Q, R any](method entity.Method[S, Q, R]) http.Handler {
-	return jsonHandler(func(req *http.Request) (reply R, err error) {
-		name := req.PathValue("name")
-		body, err := readJSON[Q](req)
-		if err := cmp.Or(err, checkName("the name in the path", name)); err != nil {
-			return reply, err
-		}
-		var opts []eventbus.SendOption
-		if keys := req.Header.Values("Idempotency-Key"); len(keys) > 0 {
-			if len(keys) > 1 || keys[0] == "" || len(keys[0]) > 255 {
-				return reply, refuse(http.StatusBadRequest, "give one Idempotency-Key, of 1 to 255 bytes")
-			}
-			opts = append(opts, entity.ID(keys[0]))
-		}
-		return method.Request(req.Context(), name, body, opts...)
-	})
-}
-
-// query answers with the state of the entity that the path names.
-func query[S any](kind entity.Kind[S]) http.Handler {
-	return jsonHandler(func(req *http.Request) (state S, err error) {
-		name := req.PathValue("name")
-		if err := checkName("the name in the path", name); err != nil {
-			return state, err
-		}
-		state, found, err := kind.Get(req.Context(), name)
-		if err == nil && !found {
-			err = refuse(http.StatusNotFound, "there is no such %s", kind.Name())
-		}
-		return state, err
-	})
-}
-
-func report[R any](compile func(context.Context) (R, error)) http.Handler {
-	return jsonHandler(func(req *http.Request) (R, error) { return compile(req.Context()) })
 }

@@ -1,13 +1,16 @@
 package main
 
 import (
-	"net/http/httptest"
+	"io"
+	"net/http"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/vertigo/vertigo/actor/actortest"
 )
+
+const frontAddr = "localhost:8080" // in the kit's memory
 
 type exchange struct {
 	route, key, body string
@@ -18,19 +21,21 @@ type exchange struct {
 func (e exchange) check(t *testing.T, k *actortest.Kit) {
 	t.Helper()
 	method, path, _ := strings.Cut(e.route, " ")
-	req, w := httptest.NewRequestWithContext(k.Context(), method, path, strings.NewReader(e.body)), httptest.NewRecorder()
+	req := must(http.NewRequestWithContext(t.Context(), method, "http://"+frontAddr+path, strings.NewReader(e.body)))
 	if e.key != "" {
 		req.Header.Set("Idempotency-Key", e.key)
 	}
-	routes().ServeHTTP(w, req)
-	if w.Code != e.status || !strings.Contains(w.Body.String(), e.answer) {
-		t.Errorf("%s %.60s: got %d %s, want %d with %s", e.route, e.body, w.Code, w.Body, e.status, e.answer)
+	resp := must(k.Client().Do(req))
+	defer resp.Body.Close() //nolint:errcheck // it has been read
+	if got := string(must(io.ReadAll(resp.Body))); resp.StatusCode != e.status || !strings.Contains(got, e.answer) {
+		t.Errorf("%s %.60s: got %d %s, want %d with %s", e.route, e.body, resp.StatusCode, got, e.status, e.answer)
 	}
 }
 
 func TestAnAuctionOverHTTP(t *testing.T) {
 	actortest.Run(t, func(t *testing.T, k *actortest.Kit) {
-		k.Deploy(newHouse())
+		deployHouse(k)
+		k.Deploy(&front{frontAddr, io.Discard})
 		for _, e := range []exchange{
 			{"POST /wallets/ada/deposits", "d", `{"amount": 500}`, 200, `"available":500`},
 			{"POST /wallets/ada/deposits", "d", `{"amount": 500}`, 200, `"available":500`},
@@ -40,6 +45,9 @@ func TestAnAuctionOverHTTP(t *testing.T) {
 			{"POST /lots/clock/bids", "b", `{"bidder": "ada", "amount": 130}`, 422, "another body"},
 			{"POST /lots/clock/bids", "", `{"bidder": "ada", "amount": 120}`, 409, "above 120"},
 			{"GET /wallets/ada", "", "", 200, `"available":380`},
+			{"GET /lots", "", "", 200, `"lot":"clock"`},
+			{"GET /readyz", "", "", 200, "ok"},
+			{"GET /livez", "", "", 200, "ok"},
 		} {
 			e.check(t, k)
 		}
@@ -49,6 +57,7 @@ func TestAnAuctionOverHTTP(t *testing.T) {
 			{"POST /lots/clock/bids", "b", `{"bidder": "ada", "amount": 120}`, 200, `{"number":1}`},
 			{"GET /lots/clock", "", "", 200, `"closed":true,"payment":`},
 			{"GET /payments", "", "", 200, `"to":"grace","amount":120`},
+			{"GET /wallets/grace", "", "", 200, `"available":120`},
 			{"GET /audit", "", "", 200, `"balanced":true`},
 		} {
 			e.check(t, k)
@@ -58,24 +67,20 @@ func TestAnAuctionOverHTTP(t *testing.T) {
 
 func TestBadInputIsRefusedAndChangesNothing(t *testing.T) {
 	actortest.Run(t, func(t *testing.T, k *actortest.Kit) {
-		openShop(k, newHouse())
+		openShop(k)
+		k.Deploy(&front{frontAddr, io.Discard})
 		const deposits, bids = "POST /wallets/ada/deposits", "POST /lots/clock/bids"
 		for _, e := range []exchange{
-			{deposits, "", ``, 400, "JSON"},
-			{deposits, "", `null`, 400, "from 1 to"},
-			{deposits, "", `{"amount": 1} {}`, 400, "more than one"},
+			{deposits, "", `{}`, 400, "from 1 to"},
 			{deposits, "", `{"amuont": 1}`, 400, "amuont"},
 			{deposits, "", `{"amount": -1}`, 400, "from 1 to"},
 			{deposits, "", `{"amount": 1.5}`, 400, "1.5"},
 			{deposits, "", `{"amount": 9223372036854775807}`, 400, "from 1 to"},
 			{deposits, "", `{"amount": 9223372036854775808}`, 400, "amount"},
 			{deposits, "", `{"amount": 1000000000}`, 409, "in all"},
-			{deposits, "", strings.Repeat(" ", maxBody+1), 413, "over 4096"},
-			{deposits, strings.Repeat("k", 256), `{"amount": 1}`, 400, "Idempotency-Key"},
-			{"POST /wallets/%ff/deposits", "", `{"amount": 1}`, 400, "name"},
-			{"GET /lots/" + strings.Repeat("x", 600), "", "", 400, "name"},
+			{"POST /wallets/a%20b/deposits", "", `{"amount": 1}`, 400, "name"},
+			{"PUT /lots/a%20b", "", `{"seller": "x", "seconds": 1}`, 400, "name"},
 			{"GET /lots/vase", "", "", 404, "no such lot"},
-			{"GET /wallets/eve", "", "", 404, "no such wallet"},
 			{"GET /lots?after=%21", "", "", 400, "cursor"},
 			{"GET /watch?lot=a%0Ab", "", "", 400, "name"},
 			{"GET /watch?wallet=", "", "", 400, "name"},

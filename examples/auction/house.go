@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -11,16 +10,9 @@ import (
 	"github.com/vertigo/vertigo/eventbus"
 )
 
-// house hosts the entities. It has no state of its own, so any number of instances can share the keys.
-type house struct {
-	// transfer is the call to the payment provider. Those with one key pay once, and give the same reference.
-	transfer func(ctx context.Context, key string, p payment) (reference string, err error)
-}
-
-func newHouse() *house { return &house{transfer: callProvider} }
-
-func (h *house) Start(ctx *vertigo.Context) error {
-	return errors.Join(hostWallets(ctx), h.hostLots(ctx), openings.Host(ctx, countOpening.Handle(onCountOpening)), hostProvider(ctx))
+// hostHouse starts a verticle that has no state of its own, so any number of instances can share the keys.
+func hostHouse(ctx *vertigo.Context) error {
+	return errors.Join(hostWallets(ctx), hostLots(ctx), openings.Host(ctx, countOpening.Handle(onCountOpening)))
 }
 
 // none is the body or the reply of a method that needs none.

@@ -1,9 +1,9 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"testing"
 	"time"
@@ -12,6 +12,7 @@ import (
 	"github.com/vertigo/vertigo/actor/actortest"
 	"github.com/vertigo/vertigo/actor/entity"
 	"github.com/vertigo/vertigo/context/future"
+	"github.com/vertigo/vertigo/deploy"
 )
 
 func must[T any](value T, err error) T {
@@ -26,9 +27,18 @@ func stateOf[S any](k *actortest.Kit, kind entity.Kind[S], key string) S {
 	return must(state, err)
 }
 
-// openShop gives ada and bob 100 each, and puts a clock on sale for an hour.
-func openShop(k *actortest.Kit, h *house) {
-	k.Deploy(h)
+func deployHouse(k *actortest.Kit) {
+	must(deploy.Func(k.Context(), hostProvider))
+	must(deploy.Func(k.Context(), hostHouse))
+}
+
+func openShop(k *actortest.Kit) {
+	deployHouse(k)
+	stockShop(k)
+}
+
+// stockShop gives ada and bob 100 each, and puts a clock on sale for an hour.
+func stockShop(k *actortest.Kit) {
 	must(deposit.Request(k.Context(), "ada", credit{100}))
 	must(deposit.Request(k.Context(), "bob", credit{100}))
 	must(openLot.Request(k.Context(), "clock", listing{Seller: "grace", Seconds: 3600}))
@@ -36,7 +46,7 @@ func openShop(k *actortest.Kit, h *house) {
 
 func reboot(k *actortest.Kit) {
 	k.Reboot()
-	k.Deploy(newHouse())
+	deployHouse(k)
 }
 
 func wantBooks(t *testing.T, k *actortest.Kit, want books) {
@@ -48,7 +58,7 @@ func wantBooks(t *testing.T, k *actortest.Kit, want books) {
 
 func TestRebootsAndFailedCommitsLoseNoBidAndNoMoney(t *testing.T) {
 	actortest.Explore(t, 40, func(t *testing.T, k *actortest.Kit) {
-		openShop(k, newHouse())
+		openShop(k)
 		k.MayFailCommits(0.2)
 
 		bids := []bid{{"ada", 1}, {"bob", 2}, {"bob", 3}, {"ada", 4}} // low, since each failed try holds its amount for a while
@@ -89,7 +99,7 @@ func TestRebootsAndFailedCommitsLoseNoBidAndNoMoney(t *testing.T) {
 
 func TestMoneyBacksOneBidAtATime(t *testing.T) {
 	actortest.Explore(t, 30, func(t *testing.T, k *actortest.Kit) {
-		openShop(k, newHouse())
+		openShop(k)
 		must(openLot.Request(k.Context(), "vase", listing{Seller: "grace", Seconds: 3600}))
 		placeBid.RequestAsync(k.Context(), "clock", bid{"ada", 70})
 		placeBid.RequestAsync(k.Context(), "vase", bid{"ada", 70})
@@ -100,7 +110,7 @@ func TestMoneyBacksOneBidAtATime(t *testing.T) {
 
 func TestALeaderRaisesWithTheDifferenceAndAllLearnTheResult(t *testing.T) {
 	actortest.Explore(t, 30, func(t *testing.T, k *actortest.Kit) {
-		openShop(k, newHouse())
+		openShop(k)
 		must(openLot.Request(k.Context(), "vase", listing{Seller: "grace", Seconds: 60}))
 		for _, b := range []bid{{"ada", 60}, {"ada", 70}, {"bob", 80}, {"bob", 90}, {"bob", 100}} {
 			must(placeBid.Request(k.Context(), "clock", b))
@@ -122,7 +132,7 @@ func TestALeaderRaisesWithTheDifferenceAndAllLearnTheResult(t *testing.T) {
 
 func TestAHoldWithNoBidIsSeenByTheAuditAndThenReleased(t *testing.T) {
 	actortest.Run(t, func(t *testing.T, k *actortest.Kit) {
-		openShop(k, newHouse())
+		openShop(k)
 		must(placeHold.Request(k.Context(), "ada", hold{Lot: "clock", Amount: 30}))
 		reboot(k)
 		wantBooks(t, k, books{Deposited: 200, Available: 170, Held: 30, OpenLots: 1})
@@ -133,19 +143,26 @@ func TestAHoldWithNoBidIsSeenByTheAuditAndThenReleased(t *testing.T) {
 
 func TestASellerIsPaidOnceThoughTheProvidersAnswersAreLost(t *testing.T) {
 	actortest.Run(t, func(t *testing.T, k *actortest.Kit) {
-		openShop(k, &house{transfer: func(ctx context.Context, key string, p payment) (string, error) {
-			must(callProvider(ctx, key, p))
-			return "", errors.New("the connection was reset")
-		}})
+		calls, lost := map[string]int{}, errors.New("the connection was reset")
+		actortest.StubMethod(k, makeTransfer, func(key string, _ payment) (string, error) {
+			calls[key]++
+			return "receipt", lost
+		})
+		must(deploy.Func(k.Context(), hostHouse))
+		stockShop(k)
 		must(placeBid.Request(k.Context(), "clock", bid{"ada", 60}))
 		k.Advance(time.Hour + time.Second)
-		wantBooks(t, k, books{Deposited: 200, Available: 140, Sold: 60, Paid: 60, Unpaid: 1, Stuck: 1})
+		wantBooks(t, k, books{Deposited: 200, Available: 140, Sold: 60, Unpaid: 1, Stuck: 1})
 
-		reboot(k)
+		k.Reboot()
+		lost = nil
+		must(deploy.Func(k.Context(), hostHouse))
 		k.Advance(time.Minute)
-		wantBooks(t, k, books{Balanced: true, Deposited: 200, Earned: 60, Available: 200, Sold: 60, Credited: 60, Paid: 60})
-		if made := must(statement(k.Context())); len(made) != 1 || made[0].To != "grace" || made[0].Calls < 2 {
-			t.Errorf("the provider has %+v, want one payment to grace, asked for several times", made)
+		if tries := slices.Collect(maps.Values(calls)); len(tries) != 1 || tries[0] < 2 {
+			t.Errorf("the provider had the calls %v, want several with one key", calls)
+		}
+		if got := stateOf(k, wallets, "grace").Available; got != 60 {
+			t.Errorf("the seller has %d, want 60", got)
 		}
 	})
 }

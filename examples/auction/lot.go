@@ -53,24 +53,28 @@ var (
 	lots      = entity.NewKind[lot]("lot")
 	openLot   = entity.NewMethod[listing, lot](lots, "open")
 	placeBid  = entity.NewMethod[bid, accepted](lots, "bid")
+	getLot    = entity.NewMethod[none, lot](lots, "get")
 	checkHold = entity.NewMethod[holdRef, none](lots, "check")
 	closeLot  = entity.NewMethod[none, none](lots, "close")
 	paySeller = entity.NewMethod[int64, none](lots, "pay")
+
+	errNoLot = refuse(http.StatusNotFound, "there is no such lot")
 )
 
-func (h *house) hostLots(ctx *vertigo.Context) error {
+func hostLots(ctx *vertigo.Context) error {
 	return lots.Host(ctx,
 		openLot.Handle(onOpen),
 		placeBid.Handle(onBid),
+		getLot.View(onGetLot),
 		checkHold.Handle(onCheckHold),
 		closeLot.Handle(onClose),
-		paySeller.Handle(h.onPaySeller),
+		paySeller.Handle(onPaySeller),
 		openLots.Maintain())
 }
 
 func onOpen(t *entity.Turn[lot], in listing) (lot, error) {
 	l := t.State
-	switch err := checkName(`"seller"`, in.Seller); {
+	switch err := cmp.Or(checkName("a lot's name", t.Key), checkName(`"seller"`, in.Seller)); {
 	case err != nil:
 		return lot{}, err
 	case in.Seconds < 1 || in.Seconds > maxSeconds:
@@ -85,13 +89,20 @@ func onOpen(t *entity.Turn[lot], in listing) (lot, error) {
 	return *l, closeLot.Remind(t, "deadline", l.Deadline, none{})
 }
 
+func onGetLot(t *entity.Turn[lot], _ none) (lot, error) {
+	if t.State.Seller == "" {
+		return lot{}, errNoLot
+	}
+	return *t.State, nil
+}
+
 func onBid(t *entity.Turn[lot], b bid) (accepted, error) {
 	l, last := t.State, t.State.leading()
 	switch err := cmp.Or(checkName(`"bidder"`, b.Bidder), checkAmount(b.Amount)); {
 	case err != nil:
 		return accepted{}, err
 	case l.Seller == "":
-		return accepted{}, refuse(http.StatusNotFound, "there is no such lot")
+		return accepted{}, errNoLot
 	case l.Closed || !time.Now().Before(l.Deadline): // the reminder may be late
 		return accepted{}, refuse(http.StatusConflict, "the lot has closed")
 	case b.Bidder == l.Seller:
@@ -147,11 +158,12 @@ func onClose(t *entity.Turn[lot], _ none) (none, error) {
 
 // onPaySeller has the provider move the price to the seller's account, and then credits their wallet. It is a send's turn, so
 // it is tried until it commits. Every try has the same ID, by which the provider knows a payment that it has made already.
-func (h *house) onPaySeller(t *entity.Turn[lot], amount int64) (none, error) {
+func onPaySeller(t *entity.Turn[lot], amount int64) (none, error) {
 	if err := t.Sync(); err != nil {
 		return none{}, err
 	}
-	reference, err := h.transfer(t, t.ID(), payment{Lot: t.Key, To: t.State.Seller, Amount: amount})
+	// A real program would make an HTTP call here, with server.Transport.
+	reference, err := makeTransfer.Request(t, t.ID(), payment{Lot: t.Key, To: t.State.Seller, Amount: amount})
 	if err != nil {
 		return none{}, fmt.Errorf("paying %s: %w", t.State.Seller, err)
 	}

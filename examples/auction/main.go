@@ -19,7 +19,8 @@
 //	soon after:      wallet --check--> lot, which releases the hold if its bid does not lead
 //	the end:   lot --capture--> wallet --pay--> lot --> the payment provider, and lot --earn--> the seller's wallet
 //
-// Then read catalog.go, which lists the open lots from an index, and watch.go, which keeps the page up to date.
+// Then read front.go, which serves their methods over HTTP, catalog.go, which lists the open lots from an index, and
+// watch.go, which keeps the page up to date.
 package main
 
 import (
@@ -118,7 +119,10 @@ func serve(ctx context.Context, c config) (err error) {
 	}
 	defer func() { err = errors.Join(err, rt.Close(context.Background())) }()
 
-	if _, err := deploy.Verticle(rt.Context(), newHouse, deploy.Instances(runtime.GOMAXPROCS(0))); err != nil {
+	if _, err := deploy.Func(rt.Context(), hostProvider); err != nil {
+		return err
+	}
+	if _, err := deploy.Func(rt.Context(), hostHouse, deploy.Instances(runtime.GOMAXPROCS(0))); err != nil {
 		return err
 	}
 	if _, err := deploy.Verticle(rt.Context(), func() *front { return &front{addr: c.listen, out: os.Stdout} }); err != nil {

@@ -38,11 +38,6 @@ func hostProvider(ctx *vertigo.Context) error {
 	}))
 }
 
-// callProvider is where a real program would make an HTTP call, inside future.BlockingUnordered.
-func callProvider(ctx context.Context, key string, p payment) (reference string, err error) {
-	return makeTransfer.Request(ctx, key, p)
-}
-
 // statement lists every payment that the provider has made.
 func statement(ctx context.Context) ([]transfer, error) {
 	made := []transfer{}

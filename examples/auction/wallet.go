@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"net/http"
 	"time"
 
@@ -54,6 +55,7 @@ const (
 var (
 	wallets    = entity.NewKind[wallet]("wallet")
 	deposit    = entity.NewMethod[credit, funds](wallets, "deposit")
+	getWallet  = entity.NewMethod[none, wallet](wallets, "get")
 	placeHold  = entity.NewMethod[hold, holdRef](wallets, "hold")
 	reviewHold = entity.NewMethod[string, none](wallets, "review")
 	raiseHold  = entity.NewMethod[raise, none](wallets, "raise")
@@ -65,6 +67,7 @@ var (
 func hostWallets(ctx *vertigo.Context) error {
 	return wallets.Host(ctx,
 		deposit.Handle(onDeposit),
+		getWallet.View(func(t *entity.Turn[wallet], _ none) (wallet, error) { return *t.State, nil }),
 		placeHold.Handle(onPlaceHold),
 		reviewHold.Handle(onReviewHold),
 		raiseHold.Handle(onRaiseHold),
@@ -75,7 +78,7 @@ func hostWallets(ctx *vertigo.Context) error {
 
 func onDeposit(t *entity.Turn[wallet], c credit) (funds, error) {
 	w := t.State
-	if err := checkAmount(c.Amount); err != nil {
+	if err := cmp.Or(checkName("a wallet's name", t.Key), checkAmount(c.Amount)); err != nil {
 		return funds{}, err
 	}
 	if c.Amount > maxAmount-w.Deposited {

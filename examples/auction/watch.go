@@ -20,15 +20,15 @@ type event struct {
 }
 
 // watch streams ?wallet=ada&lot=clock&lot=vase as server-sent events: each state as it is now, and then as it changes.
-// One stream has all that a page shows, because a browser opens only six connections to a site.
+// endpoint.Watch does that for one entity, but a page shows many, and a browser opens only six connections to a site.
 func watch(w http.ResponseWriter, req *http.Request) {
 	walletNames, lotNames := req.URL.Query()["wallet"], req.URL.Query()["lot"]
 	if len(walletNames) > 1 || len(lotNames) > pageSize {
-		writeError(w, refuse(http.StatusBadRequest, "a stream may watch one wallet and %d lots", pageSize))
+		http.Error(w, fmt.Sprintf("a stream may watch one wallet and %d lots", pageSize), http.StatusBadRequest)
 		return
 	}
 	if err := checkName("a name", slices.Concat(walletNames, lotNames)...); err != nil {
-		writeError(w, err)
+		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}
 

@@ -20,7 +20,7 @@ func (r slowReader) Flush() { <-r.reading }
 
 func TestASlowReaderHoldsUpNoBidAndSkipsToTheLatest(t *testing.T) {
 	actortest.Run(t, func(t *testing.T, k *actortest.Kit) {
-		openShop(k, newHouse())
+		openShop(k)
 		ctx, leave := context.WithCancel(k.Context())
 		reader, ended := slowReader{httptest.NewRecorder(), make(chan struct{})}, make(chan struct{})
 		go func() {

@@ -82,7 +82,7 @@ export async function results(seller, house) {
     const listed = await row.waitFor({ timeout: 1000 * seconds }).then(() => true, () => false);
     if (last.status !== 200 || !listed) continue;
 
-    await says(loser, "results", `You do not lead ${lot}: 100 refunded.`);
+    await says(loser, "results", `You lost the lead for ${lot}: 100 refunded.`);
     await says(loser, "balance", "has 500 to spend, and 0 in bids");
     await says(winner, "results", `You won ${lot} for 120.`);
     await says(winner, "outcome", `You won ${lot} for 120.`);
@@ -113,13 +113,16 @@ export async function doubleClicks(page, house) {
     await button(page, name).click({ force: true });
     await page.clock.runFor(1000);
   };
-  for (const [i, gap] of [60, 150, 300].entries()) {
+  const gaps = [60, 150, 300];
+  for (const [i, gap] of gaps.entries()) {
     await twice("for book", gap, `You bid ${10 * (i + 1)} for book.`);
     await until("the price", async () => {
       await page.clock.runFor(250); // a stream may be due to be opened
       return button(page, `Bid ${10 * (i + 2)} for book`).isVisible();
     });
     await twice("Deposit", gap, "You deposited 500.");
+  }
+  for (const gap of gaps) { // last, since a new lot moves the rows
     await page.getByLabel("Sell").fill(`map-${gap}`);
     await twice("Open lot", gap, `map-${gap} is open`);
   }

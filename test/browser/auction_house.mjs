@@ -20,8 +20,8 @@ export async function startHouse(store, listen = "127.0.0.1:0", ...flags) {
     const headers = { Connection: "close", "Content-Type": "application/json", "Idempotency-Key": crypto.randomUUID() };
     return until(`an answer to ${method} ${route}`, async () => {
       const response = await fetch(url + route, { method, body: JSON.stringify(body), headers });
-      const answer = { status: response.status, body: await response.json() };
-      return response.status < 500 && answer;
+      const text = await response.text();
+      return response.status < 500 && { status: response.status, body: JSON.parse(text) };
     });
   };
   const call = async (...request) => {

@@ -4,7 +4,6 @@ import (
 	"flag"
 	"maps"
 	"math/rand/v2"
-	"net/http"
 	"testing"
 	"time"
 
@@ -97,10 +96,11 @@ func checkLots(t *testing.T, l *load) map[string]payment {
 
 // checkSeller wants the price in the seller's wallet, unless the released auction paid it out of the house.
 func checkSeller(t *testing.T, c *client, sold lot, price int64) {
-	var w wallet
-	status := c.call(http.MethodGet, "/wallets/"+sold.Seller, "", "", &w)
-	if sold.Credited && (w.Earned != price || w.Available != price) || !sold.Credited && status != http.StatusNotFound {
-		t.Errorf("%+v fetched %d, and its seller's wallet gives status %d and %+v", sold, price, status, w)
+	if !sold.Credited {
+		price = 0
+	}
+	if w := get[wallet](c, "/wallets/"+sold.Seller); w.Earned != price || w.Available != price {
+		t.Errorf("the seller of %+v has %+v, want %d", sold, w, price)
 	}
 }
 

@@ -35,7 +35,7 @@ async function command({ method, path, body, doing, done }) {
   say("outcome", `${doing}…`);
   for (let tries = 0; tries < 20; tries++) {
     const answer = await ask(path, { method, headers, body: JSON.stringify(body) });
-    if (answer) return say("outcome", answer.ok ? done : `${doing} was refused: ${answer.body.error}.`, !answer.ok);
+    if (answer) return say("outcome", answer.ok ? done : `${doing} was refused: ${answer.body.detail}.`, !answer.ok);
     say("outcome", `${doing}: the house does not answer. Trying again…`, true);
     await pause(1000);
   }
@@ -129,7 +129,7 @@ function showWallet(wallet) {
   const held = Object.values(wallet.holds ?? {}).reduce((sum, hold) => sum + hold.amount, 0);
   say("balance", `${me()} has ${wallet.available} to spend, and ${held} in bids.`);
   const results = (wallet.results ?? []).map(({ what, lot, amount }) => ({
-    refunded: `You do not lead ${lot}: ${amount} refunded.`,
+    refunded: `You lost the lead for ${lot}: ${amount} refunded.`,
     won: `You won ${lot} for ${amount}.`,
     sold: `You sold ${lot} for ${amount}.`,
     unsold: `Nobody bid for your ${lot}.`,
@@ -179,7 +179,7 @@ function draw({ price, row, button }) {
   const mine = price.seller === me();
   row.cells[1].textContent = price.leading.amount;
   row.cells[2].textContent = price.leading.bidder || "nobody";
-  row.cells[3].textContent = price.closed ? "closed" : `in ${Math.round(left / seconds)} ${unit}`;
+  row.cells[3].textContent = price.closed ? "closed" : `${Math.round(left / seconds)} ${unit}`;
   button.textContent = mine ? "Yours" : `Bid ${price.leading.amount + step}`;
   button.ariaLabel = mine ? `Yours: ${price.lot}` : `${button.textContent} for ${price.lot}`;
   button.ariaDisabled = price.closed || mine || Boolean(button.ariaBusy);
