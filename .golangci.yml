@@ -22,7 +22,7 @@ linters:
       rules:
         leaves:
           list-mode: lax
-          files: ["**/internal/{backoff,config,container,lazyctx,option,packet,stats,stopping,subjects,timer}/*.go", "**/internal/{entity/spread,store/storage}/*.go", "**/proto/*/*.go", "!$test"]
+          files: ["**/internal/{backoff,config,container,lazyctx,option,packet,stats,stopping,subjects,timer}/*.go", "**/internal/{entity/calendar,entity/named,entity/repair,entity/spread,entity/views,store/storage}/*.go", "**/proto/*/*.go", "!$test"]
           deny: &project
             - pkg: github.com/vertigo/vertigo
               desc: imports point down the table in docs/internals/architecture.md
@@ -49,7 +49,7 @@ linters:
           deny: *project
         pending:
           list-mode: lax
-          files: ["**/internal/{fanout,pending}/*.go", "!$test"]
+          files: ["**/internal/{fanout,memnet,pending}/*.go", "!$test"]
           allow:
             - github.com/vertigo/vertigo/internal/container
             - github.com/vertigo/vertigo/internal/executor
@@ -69,6 +69,14 @@ linters:
             - github.com/vertigo/vertigo/internal/stats
             - github.com/vertigo/vertigo/internal/timer
             - github.com/vertigo/vertigo/internal/packet
+          deny: *project
+        livepage:
+          list-mode: lax
+          files: ["**/internal/livepage/*.go", "!$test"]
+          allow:
+            - github.com/vertigo/vertigo/internal/core
+            - github.com/vertigo/vertigo/internal/executor
+            - github.com/vertigo/vertigo/internal/stopping
           deny: *project
         reply:
           list-mode: lax
