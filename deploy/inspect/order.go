@@ -17,9 +17,9 @@ const (
 	changing         // starting or stopping
 	restarted
 	blocked  // it has held its loop or pool too long within the last minute
+	losing   // it has had dead letters within the last minute
 	behind   // it has held a message for a minute
 	stalled  // messages wait for it, and it finishes none
-	losing   // it has had dead letters within the last minute
 	refusing // it has had refusals within the last minute
 	panicked // it has had panics within the last minute
 	restarting
@@ -28,7 +28,7 @@ const (
 )
 
 func (t trouble) MarshalJSON() ([]byte, error) {
-	return json.Marshal([...]string{"", "changing", "restarted", "blocked", "behind", "stalled", "dead letters", "refusing", "panicked", "restarting", "failed", "stuck"}[t])
+	return json.Marshal([...]string{"", "changing", "restarted", "blocked", "dead letters", "behind", "stalled", "refusing", "panicked", "restarting", "failed", "stuck"}[t])
 }
 
 const (

@@ -22,6 +22,7 @@ async function fits(page, name) {
   for (const width of [320, 1280]) {
     await page.setViewportSize({ width, height: 900 });
     assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth), `it scrolls sideways at ${width} px`);
+    await page.evaluate(() => scrollTo(0, 0));
     await screenshot(page, `${name}-${width}`);
   }
 }
@@ -106,6 +107,7 @@ async function heldMessagesAndForgottenLettersAreSaid(page) {
   await see(page, "#addresses tbody tr", /held stalled.*50K/);
   await act("lose");
   await see(page, "#deadLetters", /Only the latest 32 rows are kept, which leaves out 13 earlier/); // with the ledger's five
+  await see(page, "#addresses tbody tr:first-child", "held stalled");
 }
 
 async function aSlowStoreLeavesTheLastRows(page) {

@@ -61,7 +61,7 @@ const toneOf = (trouble) => (["stuck", "failed", "restarting", "panicked"].inclu
 function instanceRow(view, verticle, i) {
   const about = [i.where, verticle.deployments > 1 && `deployment ${shortID(i.id)}`, i.parent && `child of ${shortener([])(i.parent)}`];
   const name = [`#${i.index}`, badge(i.trouble === "changing" ? i.stage : i.trouble, toneOf(i.trouble)), " ",
-    faint(i.failure ? [`stopped at ${clock(i.failure.at)}: `, errorText(i.failure.text)] : about.filter(Boolean).join(", "))];
+    faint(i.failure ? `stopped at ${clock(i.failure.at)}` : about.filter(Boolean).join(", ")), i.failure && html("p", {}, errorText(i.failure.text))];
   return row(`${i.id} ${i.index}`, name, [blank(), rateCell(view, i.rate), cell(i.queued), cell(i.suspended), cell(i.restarts, "warn")], "under");
 }
 
@@ -95,7 +95,8 @@ const nodeName = ({ host, id }) => [host && [named(host), " "], html("span", { c
 function deliveryRow(kind, d) {
   const about = [d.method, d.reminder && `reminder ${d.reminder}`, count(d.attempts, "attempt")].filter(Boolean).join(", ");
   const shown = note(d.exactKey, 8, named(d.key), badge(d.parked ? "parked" : "failing", d.parked ? "bad" : "warn"), " ", faint(about),
-    d.owner && html("span", { class: "owner" }, d.owner.id ? [faint(", on "), nodeName(d.owner)] : faint(", on no node")), faint(": "), errorText(d.error));
+    d.owner && html("span", { class: "owner" }, d.owner.id ? [faint(", on "), nodeName(d.owner)] : faint(", on no node")),
+    html("p", {}, errorText(d.error)));
   return fill(shown, { "data-row": `${kind.key} ${d.exactKey} ${d.exactItem}`, "data-kind": kind.name, "data-item": d.exactItem }, []);
 }
 

@@ -4,6 +4,7 @@
 const pollPause = 1000;
 const staleAfter = 2500;
 const giveUpAfter = 10000;
+const isRoomy = matchMedia("(width >= 1000px)"); // elsewhere a longer status wraps, and moves the rows under the pointer
 
 const sections = { alerts, stuck, charts, verticles, runs, kinds, feeds, indexes, nodes, addresses, flows, panics, blocked, deadLetters, places, servers };
 
@@ -38,7 +39,7 @@ function showStatus() {
   const [word, tone] = stateAt(age);
   const old = age < 120e3 ? `${Math.floor(age / 1000)} s` : duration(age * 1e6);
   const about = [shown && `data ${old} old`, failure, paused && momentLost && "resume to see other rows",
-    selectedRange() ? "selected text is held" : !paused && tablesBeingRead().length && "rows keep their order"];
+    selectedRange() ? "selected text is held" : isRoomy.matches && !paused && tablesBeingRead().length && "rows keep their order"];
   patch(byId("state"), html("div", {}, word), false); // unchanged text is left alone, and so is not read out again
   patch(byId("age"), html("div", {}, about.filter(Boolean).join(", ")), false);
   byId("state").className = tone;
