@@ -52,9 +52,13 @@ func (m *model) addKinds(last interval, p recorded) {
 		}
 		m.kinds = append(m.kinds, row)
 	}
+	slices.SortFunc(m.kinds, func(a, b kindRow) int { return byName(a.Name, b.Name) })
+	rank(m, last, m.kinds, func(k *kindRow) demand {
+		return demand{rowID{list: "kinds", name: k.Key}, k.Trouble, k.Backlog, k.Rate}
+	})
 }
 
-// kindsWith adds what the store has to this node's kinds, and puts those in trouble first.
+// kindsWith adds what the store has to this node's kinds, and puts those with stuck deliveries first.
 func (m *model) kindsWith(found *[]stuckKind) []kindRow {
 	kinds := slices.Clone(m.kinds)
 	for _, stuck := range *cmp.Or(found, new([]stuckKind)) {
@@ -68,9 +72,7 @@ func (m *model) kindsWith(found *[]stuckKind) []kindRow {
 		kinds[at].More = stuck.more
 		kinds[at].all = stuck.rows
 	}
-	slices.SortStableFunc(kinds, func(a, b kindRow) int {
-		return cmp.Or(trueFirst(a.Stuck > 0, b.Stuck > 0), cmp.Compare(b.Trouble, a.Trouble), byName(a.Name, b.Name))
-	})
+	slices.SortStableFunc(kinds, func(a, b kindRow) int { return trueFirst(a.Stuck > 0, b.Stuck > 0) })
 	return kinds
 }
 

@@ -11,11 +11,13 @@ import (
 
 	"github.com/vertigo/vertigo"
 	"github.com/vertigo/vertigo/actor/entity"
+	"github.com/vertigo/vertigo/actor/workflow"
 	"github.com/vertigo/vertigo/deploy/inspect"
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/internal/store/storage"
 	"github.com/vertigo/vertigo/internal/testing/storetest"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
+	"github.com/vertigo/vertigo/scheduler"
 	"github.com/vertigo/vertigo/store"
 )
 
@@ -153,6 +155,35 @@ func TestCallsThatEntitiesDoNotFinishAreTrouble(t *testing.T) {
 		node.Always(storetest.Pass)
 		testutil.Equal(t, watch(t, h, 30, "").Alerts.Kinds, 0)
 	}, vertigo.WithStore(storage.AsStore(node)))
+}
+
+func TestWaitingForALongRunIsNoTroubleAndTheBusiestKindComesFirst(t *testing.T) {
+	testutil.Run(t, func(t *testing.T, r *testutil.Runtime) {
+		h := testutil.Must(inspect.Handler(r.Ctx))
+		r.Deploy(hostPurses)
+		r.Deploy(func(ctx *vertigo.Context) error {
+			return refund.Host(ctx, func(run *workflow.Run, _ string) (string, error) {
+				return workflow.Step(run, "wait", func(ctx context.Context, _ string) (string, error) { return "", vertigo.Sleep(ctx, 25*time.Second) })
+			})
+		})
+		for i := range 5 {
+			testutil.OK(t, refund.Start(r.Ctx, fmt.Sprint(i), ""))
+			go func() { _, _ = refund.Await(r.Ctx, fmt.Sprint(i)) }() // it only has to wait
+		}
+		testutil.Equal(t, watch(t, h, 20, "").Alerts.Kinds, 0)
+		testutil.Equal(t, namesIn(watch(t, h, 7, "").Kinds), "workflow/refund purse")
+	}, vertigo.WithStore(store.Memory()))
+}
+
+func TestAPoolThatRejectsIsTroubleForAMinute(t *testing.T) {
+	testutil.Run(t, func(t *testing.T, r *testutil.Runtime) {
+		h := testutil.Must(inspect.Handler(r.Ctx))
+		pool := testutil.Must(scheduler.OpenPool(r.Ctx, "small", 1, scheduler.QueueLimit(1)))
+		for range 3 {
+			_ = pool.Submit(func() { time.Sleep(time.Second) }) // one at least is rejected
+		}
+		testutil.Are(t, []int{watch(t, h, 2, "").Alerts.Pools, watch(t, h, 65, "").Alerts.Pools}, 1, 0)
+	})
 }
 
 // slowLists takes its time over the list of stuck deliveries, or fails.
