@@ -14,7 +14,7 @@ const (
 	storeWait = 700 * time.Millisecond
 	// storeLimit is how long the reading may go on without them.
 	storeLimit = 30 * time.Second
-	// longestRest is the most time from the end of one reading to the next, while somebody looks.
+	// longestRest bounds the pause after a reading, which is otherwise as long as that took.
 	longestRest = 5 * time.Second
 )
 
@@ -69,7 +69,7 @@ func (r *storeReader[T]) finish(value *T, err error) {
 	} else {
 		r.latest = stored[T]{freshness{At: r.began, Old: took > storeWait}, value}
 	}
-	r.freshUntil = time.Now().Add(min(max(samplePeriod/2, restFactor/2*took), longestRest))
+	r.freshUntil = time.Now().Add(min(max(samplePeriod/2, took), longestRest))
 	close(r.done)
 	r.done = nil
 }
