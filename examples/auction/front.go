@@ -77,6 +77,8 @@ func (read report) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	switch answer, err := read(req); {
 	case errors.Is(err, entity.ErrInvalid): // a cursor that no list gave
 		http.Error(w, err.Error(), http.StatusBadRequest)
+	case req.Context().Err() != nil: // the client has gone, or the server is stopping
+		http.Error(w, "the request was cut off", http.StatusServiceUnavailable)
 	case err != nil:
 		slog.Warn("a report has failed", "path", req.URL.Path, "error", err)
 		http.Error(w, "that cannot be read at the moment", http.StatusServiceUnavailable)

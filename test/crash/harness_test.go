@@ -88,10 +88,11 @@ func (p *process) stop(t *testing.T) {
 }
 
 // checkLog passes over errors about NATS servers: a node logs those when a peer goes, and while it is away.
+// So it does a request that failed as a peer went, which its client repeats.
 func (p *process) checkLog(t *testing.T) {
 	t.Helper()
 	for line := range strings.Lines(p.said()) {
-		if strings.Contains(line, " ERROR ") && !strings.Contains(line, " NATS server ") {
+		if strings.Contains(line, " ERROR ") && !strings.Contains(line, " NATS server ") && !strings.Contains(line, " ERROR a request failed ") {
 			t.Errorf("the program logged an error:\n%s", p.said())
 			return
 		}
