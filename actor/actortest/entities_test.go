@@ -209,3 +209,15 @@ func TestTheKitLinksNoBrokerOrDatabase(t *testing.T) {
 		}
 	}
 }
+
+func TestAMethodCanBeExemptFromItsKindsDrops(t *testing.T) {
+	actortest.Run(t, func(t *testing.T, k *actortest.Kit) {
+		var calls []string
+		notes(k, debit, &calls)
+		notes(k, refund, &calls)
+		k.MayDrop(wallets, 1)
+		k.MayDrop(debit, 0)
+		testutil.OK(t, testutil.Err(debit.Request(k.Context(), "ada", 1)))
+		testutil.Is(t, testutil.Err(refund.Request(k.Context(), "ada", 1)), eventbus.ErrTimeout)
+	})
+}

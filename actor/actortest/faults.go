@@ -37,6 +37,7 @@ type faults struct {
 
 type addressFaults struct {
 	dropChance float64
+	hasChance  bool // even one of zero, which exempts a method from its kind's
 	maxDelay   time.Duration
 	lastDue    map[*vertigo.Context]time.Time
 }
@@ -71,7 +72,11 @@ func (k *Kit) mustBeChance(chance float64) {
 func (k *Kit) MayDrop(to Destination, chance float64) {
 	k.t.Helper()
 	k.mustBeChance(chance)
-	k.locked(func() { k.faultsOf(to).dropChance = chance })
+	k.locked(func() {
+		f := k.faultsOf(to)
+		f.dropChance = chance
+		f.hasChance = true
+	})
 }
 
 // MayDelay holds each message to a destination back for up to that long. They keep their order, as do one sender's

@@ -42,10 +42,14 @@ func (k *Kit) drawRequestFaults(r core.EntityRequest) (drops bool, delay time.Du
 	defer k.mu.Unlock()
 	var f addressFaults
 	for _, to := range []destination{{kind: r.Kind, name: r.Method}, {kind: r.Kind}} {
-		if set := k.faults.byAddress[to]; set != nil {
-			f.dropChance = cmp.Or(f.dropChance, set.dropChance)
-			f.maxDelay = cmp.Or(f.maxDelay, set.maxDelay)
+		set := k.faults.byAddress[to]
+		if set == nil {
+			continue
 		}
+		if !f.hasChance {
+			f.dropChance, f.hasChance = set.dropChance, set.hasChance
+		}
+		f.maxDelay = cmp.Or(f.maxDelay, set.maxDelay)
 	}
 	if f.dropChance > 0 && k.faults.random.Float64() < f.dropChance {
 		return true, -1

@@ -57,7 +57,8 @@ func (t *turn) recordFailure() *change.Failure {
 	}
 	refusal := refusalIn(t.err)
 	isFatal := t.err == errFatal //nolint:errorlint // wrapped, it is a handler's
-	isHopeless := isFatal || d.item.Err != nil || t.handler == nil && matches(t.err, ErrIDReused)
+	// A retry that outlasted a purged ID would bring its entity back.
+	isHopeless := isFatal || d.item.Err != nil || matches(t.err, ErrPurged) || t.handler == nil && matches(t.err, ErrIDReused)
 	stuck := &storev1.Stuck{
 		Method:    c.to.method,
 		Attempts:  d.attempts + 1,

@@ -132,6 +132,7 @@ func (d *durableState) sweep(t *turn) error {
 	}
 	if len(x.stored.Purged) == 0 { // so all that it has removed is durable
 		t.call.shard.forgetPurged(t.entity, began, p.feeds)
+		t.host.kind.registry.inboxes.Recount(t.call.location())
 		d.purge = nil
 		d.forgetAll(t)
 	}
@@ -161,16 +162,17 @@ func (t *turn) rangesToPurge() (ranges []storage.Range) {
 
 // take has the turn remove a record, unless that is to stay. A workflow that waits for a send is told.
 func (p *purge) take(t *turn, entry storage.Entry, began uint64) {
+	const why = "the call has been dropped, since its entity was purged"
 	switch entry.Key.Table {
 	case storage.Inboxes:
 		if records.TimeOf(entry.Key.Item) > began {
 			return
 		}
 		send, _ := records.DecodeMessage(entry.Value) // nobody can be told of a damaged one
-		t.answerDropped(send)
+		t.answerDropped(send, why)
 	case storage.Stuck:
 		stuck, _ := records.DecodeStuck(entry.Value) // likewise
-		t.answerDropped(stuck.GetMessage())
+		t.answerDropped(stuck.GetMessage(), why)
 	case storage.Changes:
 		stored, _ := records.DecodeChange(entry.Value) // a damaged one may be any key's
 		if string(stored.GetKey()) != t.call.key || stored.GetState() == nil {

@@ -116,6 +116,23 @@ func TestPurgeWorksOnWhatCannotBeRead(t *testing.T) {
 	})
 }
 
+func TestASendWhoseTurnMeetsAPurgedIDIsParked(t *testing.T) {
+	runDurable(t, func(t *testing.T, f *fixture) {
+		f.serve(func(turn *journalTurn, key string) error {
+			return f.add.Send(turn, key, "welcome", entity.ID("welcome"))
+		})
+		f.do("desk", "ada")
+		f.expect("ada", "welcome")
+		testutil.OK(t, f.kind.Purge(f.Ctx, "ada"))
+		testutil.OK(t, f.act.Send(f.Ctx, "desk", "ada"))
+		testutil.OK(t, f.act.Send(f.Ctx, "desk", "bob"))
+		f.expect("bob", "welcome")
+		time.Sleep(26 * time.Hour)
+		testutil.Equal(t, f.onlyStuck().Parked, true)
+		f.expect("ada", "")
+	})
+}
+
 func TestAnInterceptorMayRefuseAPurge(t *testing.T) {
 	runBoth(t, func(t *testing.T, f *fixture) {
 		failsWith(t, f.kind.Purge(f.Ctx, "a"), eventbus.ErrNoHandlers, false)

@@ -25,7 +25,7 @@ func TestAnOperatorReplacesAStateThatStillHasItsVersionAndFits(t *testing.T) {
 		f.serve(nil, byLine.Maintain(), c.feed(nil))
 		f.put("a", "g:1")
 		w, version := f.watch("a"), f.versionOf("a")
-		for _, misfit := range []string{``, `{`, `[]`, `{"Lines": 1}`, `{"Linez": ["x"]}`, `{} {}`} {
+		for _, misfit := range []string{``, `{`, `[]`, `{"Lines": 1}`, `{"Linez": ["x"]}`, `{} {}`, ` null`} {
 			if err := repair.Replace(f.Ctx, "journal", "a", []byte(misfit), version); !errors.Is(err, repair.ErrMisfit) {
 				t.Errorf("%q gives %v", misfit, err)
 			}

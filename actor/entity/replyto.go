@@ -34,10 +34,10 @@ func (t *turn) answerStep() {
 	t.sendAnswer(t.changes, c.stored.replyTo, answer)
 }
 
-// answerDropped tells a step that its send will have no turn.
-func (t *turn) answerDropped(send *storev1.Message) {
+// answerDropped tells a step that its send will have no turn, and why.
+func (t *turn) answerDropped(send *storev1.Message, why string) {
 	if send.GetReplyTo() != nil {
-		answer := &storev1.Mail{Error: records.ErrorOf("the call was stuck, and has been dropped", "", nil)}
+		answer := &storev1.Mail{Error: records.ErrorOf(why, "", nil)}
 		t.sendAnswer(t.needEffects(), send.GetReplyTo(), answer)
 	}
 }

@@ -1,6 +1,9 @@
 package entity
 
 import (
+	"bytes"
+	"errors"
+
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 
@@ -11,6 +14,9 @@ import (
 // An operator sees and gives every state as JSON, which for a generated message is protobuf's.
 
 func (s *stateOf[S]) fromJSON(data []byte) (*encodedState, error) {
+	if string(bytes.TrimSpace(data)) == "null" { // which a mistyped filter gives, and which would decode as the zero value
+		return nil, errors.New("it is null")
+	}
 	state := s.newState().(*S)
 	var added *codec.Stored
 	var err error

@@ -148,7 +148,7 @@ func (t *turn) findStuckSend(r *change.Resolution) error {
 		r.Message = t.readSend(r.Item)
 	}
 	if r.Drop {
-		t.answerDropped(r.Message)
+		t.answerDropped(r.Message, "the call was stuck, and has been dropped")
 	}
 	return nil
 }

@@ -3,6 +3,7 @@ package workflow
 import (
 	"errors"
 	"fmt"
+	"net/http"
 
 	"github.com/vertigo/vertigo/actor/entity"
 	"github.com/vertigo/vertigo/eventbus"
@@ -28,6 +29,9 @@ func recordError(err error) *storev1.Error {
 	}
 	record := records.ErrorOf(err.Error(), "", nil)
 	failure, _ := errors.AsType[*eventbus.Failure](err)
+	if failure == nil && errors.Is(err, entity.ErrPurged) { // a retry that outlasted the ID would bring its entity back
+		failure = &eventbus.Failure{Code: http.StatusGone, Message: entity.ErrPurged.Error()}
+	}
 	if failure != nil {
 		record = records.ErrorOf(err.Error(), failure.Message, new(int64(failure.Code)))
 	}

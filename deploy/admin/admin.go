@@ -107,6 +107,8 @@ func (c *call) log(err error) {
 	if err != nil {
 		level, message = slog.LevelWarn, "an admin request failed"
 		c.note("status", statusOf(err))
+	}
+	if err != nil && statusOf(err) != http.StatusUnprocessableEntity { // a decoder's error quotes the state
 		c.note("error", err.Error())
 	}
 	about := []slog.Attr{

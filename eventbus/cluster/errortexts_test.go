@@ -6,8 +6,11 @@ import (
 	"testing"
 
 	"github.com/vertigo/vertigo/actor/entity"
+	"github.com/vertigo/vertigo/actor/workflow"
 	"github.com/vertigo/vertigo/eventbus"
+	"github.com/vertigo/vertigo/internal/entity/repair"
 	"github.com/vertigo/vertigo/internal/packet"
+	"github.com/vertigo/vertigo/internal/peers"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
 	"github.com/vertigo/vertigo/proto/wirev1"
 	"github.com/vertigo/vertigo/shareddata"
@@ -24,6 +27,13 @@ func TestTheTextsThatIdentifyErrorsNeverChange(t *testing.T) {
 		"the change was not committed":           entity.ErrNotCommitted,
 		"the ID has been used with another body": entity.ErrIDReused,
 		"invalid argument":                       entity.ErrInvalid,
+
+		"the ID has been used, and its entity has been purged since": entity.ErrPurged,
+		"the entity has changed since it was read":                   repair.ErrStale,
+		"the state does not fit the host's type":                     repair.ErrMisfit,
+		"the other node cannot be reached":                           peers.ErrUnreachable,
+		"the run was cancelled":                                      workflow.ErrCancelled,
+		"there is no such run":                                       workflow.ErrNotFound,
 
 		"the outcome of the commit is unknown":                                shareddata.ErrOutcomeUnknown,
 		"the shared value cannot be read":                                     shareddata.ErrSchema,

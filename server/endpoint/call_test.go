@@ -117,9 +117,13 @@ func TestErrorsAreProblemsThatKeepTheirTextBack(t *testing.T) {
 			{&eventbus.Failure{Code: 599, Message: "odd"}, 599, "odd"},
 			{&eventbus.Failure{Code: 200, Message: "no"}, 422, `"detail":"no","code":200`},
 			{&eventbus.Failure{Code: 600, Message: "no"}, 422, `"code":600`},
-			{entity.ErrPurged, 410, "purged"},
+			{entity.ErrPurged, 500, "Internal Server Error"}, // these are about the handler's own calls
+			{entity.ErrInvalid, 500, "Internal Server Error"},
+			{entity.ErrIDReused, 500, "Internal Server Error"},
+			{workflow.ErrNotFound, 500, "Internal Server Error"},
 			{errors.Join(eventbus.ErrTimeout, eventbus.ErrFull), 503, "overloaded"},
 			{eventbus.ErrGone, 503, "cut off"},
+			{entity.ErrNotCommitted, 503, "could not be stored"},
 			{eventbus.ErrTimeout, 504, "in time"},
 			{context.Canceled, 500, "Internal Server Error"},
 		}
@@ -148,6 +152,9 @@ func TestAnIdempotencyKeyIsTheID(t *testing.T) {
 		testutil.Equal(t, s.post(path, `{"amount":5}`, key, "b").text, `200 {"balance":10}`)
 		testutil.Equal(t, s.post(path, `{ "amount": 5 }`, key, "a").text, `200 {"balance":5}`)
 		testutil.Equal(t, testutil.Must(deposit.Request(s.Ctx, "ada", payment{5}, entity.ID("a"))), wallet{5})
+		s.post("/wallets/bob/deposits", `{"amount":5}`, key, "a")
+		testutil.OK(t, wallets.Purge(s.Ctx, "bob"))
+		s.post("/wallets/bob/deposits", `{"amount":5}`, key, "a").isProblem(t, 410, "purged")
 		s.post(path, `{"amount":6}`, key, "a").isProblem(t, 422)
 		s.post(path, `{"amount":6}`, key, "").isProblem(t, 400)
 		s.post(path, `{"amount":6}`, key, strings.Repeat("x", 513)).isProblem(t, 400)

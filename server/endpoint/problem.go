@@ -6,12 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 
 	"github.com/vertigo/vertigo/actor/entity"
 	"github.com/vertigo/vertigo/actor/workflow"
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/peers"
+	"github.com/vertigo/vertigo/internal/store/storeclient"
 )
 
 // problem is an error as RFC 9457 has it. All of it may be shown to a client.
@@ -39,21 +41,31 @@ const (
 	tooSlow = "there was no answer in time, and the call may have taken effect"
 )
 
-// causes are in order, since one error may match several. Their details are fixed, because a handler may have wrapped
-// the error in text of its own.
-var causes = []struct {
+// cause has a fixed detail, because a handler may have wrapped the error in text of its own.
+type cause struct {
 	err    error
 	status int
 	detail string
-}{
+}
+
+// mistakes are the client's, unless a handler has returned them: then they are about a call of its own.
+var mistakes = []cause{
 	{entity.ErrInvalid, http.StatusBadRequest, "a key and an Idempotency-Key must each have 1 to 512 bytes"},
 	{workflow.ErrNotFound, http.StatusNotFound, "there is no such run"},
 	{entity.ErrPurged, http.StatusGone, "the Idempotency-Key was used before its entity was purged"},
 	{entity.ErrIDReused, http.StatusUnprocessableEntity, "the Idempotency-Key, or the run's key, has been used with another body"},
+	{eventbus.ErrTooLarge, http.StatusRequestEntityTooLarge, "the body is too large to be stored or passed on"},
+}
+
+// outages are in order, since one error may match several.
+var outages = []cause{
 	{eventbus.ErrFull, http.StatusServiceUnavailable, "the service is overloaded"},
 	{eventbus.ErrNoHandlers, http.StatusServiceUnavailable, noHost},
 	{std.DeadlineExceeded, http.StatusGatewayTimeout, tooSlow},
 	{eventbus.ErrGone, http.StatusServiceUnavailable, cutOff},
+	{entity.ErrNotCommitted, http.StatusServiceUnavailable, "the change could not be stored"},
+	{storeclient.ErrUnknown, http.StatusServiceUnavailable, cutOff},
+	{storeclient.ErrUnavailable, http.StatusServiceUnavailable, noHost},
 	{core.ErrClosed, http.StatusServiceUnavailable, cutOff},
 	{peers.ErrUnreachable, http.StatusServiceUnavailable, cutOff},
 	{peers.ErrDisconnected, http.StatusServiceUnavailable, cutOff},
@@ -82,14 +94,15 @@ func problemOf(err error) *problem {
 	if refusal != nil {
 		return refusal
 	}
+	causes := outages
+	call, _ := errors.AsType[*eventbus.Error](err)
+	if call == nil || !call.Delivered {
+		causes = slices.Concat(mistakes, outages)
+	}
 	for _, cause := range causes {
 		if errors.Is(err, cause.err) {
 			return newProblem(cause.status, cause.detail)
 		}
-	}
-	call, _ := errors.AsType[*eventbus.Error](err)
-	if errors.Is(err, eventbus.ErrTooLarge) && (call == nil || !call.Delivered) { // else it is the state or the reply
-		return newProblem(http.StatusRequestEntityTooLarge, "the body is too large to be stored or passed on")
 	}
 	return nil
 }

@@ -21,7 +21,8 @@ function placeQuery(findAs) {
 function writeURL() {
   const query = placeQuery("find");
   if (!place.find) query.delete("find");
-  history.replaceState(null, "", Object.assign(new URL(location), { search: query, hash: "" }));
+  const hash = location.hash.includes("?") ? location.hash : ""; // one with a query is the admin page's view, and not an anchor
+  history.replaceState(null, "", Object.assign(new URL(location), { search: query, hash }));
 }
 
 // tablesBeingRead returns the ids of the sections whose rows the reader is pointing at, has selected, or has tabbed into.

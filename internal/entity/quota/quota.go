@@ -85,6 +85,15 @@ func (l *Limiter) Take(ctx context.Context, store Store, to records.Location, fr
 	return true, nil
 }
 
+// Recount has an inbox that has just been emptied counted again before a send to it is refused.
+func (l *Limiter) Recount(of records.Location) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if e := l.estimates[of]; e != nil {
+		e.freshUntil = 0
+	}
+}
+
 // addEstimate makes room if need be, at the cost of the inboxes that are far from full. The caller holds mu.
 func (l *Limiter) addEstimate(of records.Location) *estimate {
 	if len(l.estimates) >= maxEstimates {
