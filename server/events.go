@@ -49,12 +49,17 @@ type eventSource struct {
 // and then returns nil. The client gets what is published once it has the response's header. A Send reaches one stream.
 //
 // A client that falls behind holds up nobody: its response is broken off, and the error is [ErrSlowReader]. A browser
-// then reconnects, and has missed what came between. If the stream cannot begin, the client has been given status 500.
+// then reconnects, and has missed what came between. A stream that is being opened as the instance ends is an empty one,
+// so that a browser reconnects then too. If it cannot begin for another reason, the client has been given status 500.
 //
 // r's context must derive from a verticle's, as it does under [ListenHTTP]. In a Serial deployment, the calling task
 // ceases to exclude others.
 func Events[T any](w http.ResponseWriter, r *http.Request, topic eventbus.Topic[T], opts ...EventsOption) error {
 	s, err := openEventStream(w, r, topic, opts)
+	if isInterruption(err) {
+		sse.PutOff(w)
+		return nil
+	}
 	if err != nil {
 		failResponse(w, http.StatusInternalServerError)
 		return fmt.Errorf("server: streaming %.200q: %w", topic.Name(), err)
@@ -65,6 +70,11 @@ func Events[T any](w http.ResponseWriter, r *http.Request, topic eventbus.Topic[
 		return nil
 	}
 	return s.run(r.Context())
+}
+
+// isInterruption reports whether a stream has failed to open because its instance or its request has ended.
+func isInterruption(err error) bool {
+	return errors.Is(err, std.Canceled) || errors.Is(err, eventbus.ErrGone) // core.ErrClosed is the first
 }
 
 type eventStream struct {

@@ -11,6 +11,7 @@ import (
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/executor"
+	"github.com/vertigo/vertigo/internal/sse"
 	"github.com/vertigo/vertigo/internal/telemetry"
 	"github.com/vertigo/vertigo/internal/writebuf"
 )
@@ -153,6 +154,8 @@ func (e *exchange) conclude(how outcome) {
 		how = aborted
 	case e.status != 0:
 		e.trailers = e.chosen.trailersIn(e.header)
+	case e.httpRequest.protocol.member.hasEnded(e.server) && sse.IsAskedFor(e.request):
+		how = aborted // a browser reconnects after that, and not after a 503
 	case e.httpRequest.protocol.member.hasEnded(e.server):
 		e.choose(http.StatusServiceUnavailable) // it was interrupted, and silence would read as success
 	case e.header != nil:

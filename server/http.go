@@ -14,6 +14,7 @@ import (
 
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/sse"
 	"github.com/vertigo/vertigo/internal/telemetry"
 )
 
@@ -179,7 +180,7 @@ func (p *httpProtocol) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	s := m.server(r.Context())
 	if s == nil {
-		unavailable(w)
+		unavailable(w, r)
 		return
 	}
 	if m.draining.Load() {
@@ -222,8 +223,12 @@ func refuseBody(w http.ResponseWriter, limit int64) {
 	http.Error(w, fmt.Sprintf("the body is larger than the limit of %d bytes", limit), http.StatusRequestEntityTooLarge)
 }
 
-func unavailable(w http.ResponseWriter) {
+func unavailable(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Connection", "close")
+	if sse.IsAskedFor(r) {
+		sse.PutOff(w)
+		return
+	}
 	failResponse(w, http.StatusServiceUnavailable)
 }
 

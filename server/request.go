@@ -170,7 +170,7 @@ func (req *httpRequest) hop(w http.ResponseWriter, r *http.Request) {
 	for {
 		s := req.protocol.member.server(req)
 		if s == nil {
-			unavailable(w)
+			unavailable(w, r)
 			return
 		}
 		req.owner.Store(s.owner)

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"fmt"
 	"io"
 	"net/http"
 	"sync"
@@ -41,7 +42,7 @@ func (t *transport) CloseIdleConnections() {
 
 func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	ctx, cancel := context.WithCancel(req.Context())
-	body := &responseBody{cancel: cancel, detach: func() bool { return false }}
+	body := &responseBody{base: t.base, cancel: cancel, detach: func() bool { return false }}
 	owner := core.Current()
 	if owner != nil && !owner.Reached(core.Cancel) { // a close hook outlasts its instance's context
 		body.detach = owner.Runtime().AfterDone(owner.Public(), body.interrupt)
@@ -55,7 +56,7 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		}
 	}()
 
-	send, sent := telemetry.Outgoing(ctx, owner, t.base, req)
+	send, sent := telemetry.Outgoing(ctx, owner, (*notingTransport)(body), req)
 	if sent.Body != nil && sent.Body != http.NoBody && sent.GetBody == nil { // one that can be had again is in memory
 		sent.Body = closeWith(ctx, sent.Body)
 	}
@@ -109,13 +110,26 @@ func offloadGuarded(call, interrupt func()) (cause error) {
 
 // responseBody is a response's body for tasks. As with net/http's, Close may be called during a Read.
 type responseBody struct {
+	base   http.RoundTripper
 	cancel context.CancelFunc // of the request
+	half   halfCloser         // the body as base gave it, if that is one; set by the round trip
 	detach func() bool        // from the instance that made it
 
 	source   io.ReadCloser
 	buffer   *bufio.Reader             // so that a small read does not cost a suspension
 	upgraded atomic.Pointer[io.Closer] // the connection after a status 101, which no cancellation reaches
 	closed   atomic.Bool
+}
+
+// notingTransport is base, and sees its body before telemetry wraps that in one which has no CloseWrite.
+type notingTransport responseBody
+
+func (t *notingTransport) RoundTrip(req *http.Request) (*http.Response, error) {
+	resp, err := t.base.RoundTrip(req)
+	if resp != nil {
+		t.half, _ = resp.Body.(halfCloser)
+	}
+	return resp, err
 }
 
 func (b *responseBody) wrap(resp *http.Response) io.ReadCloser {
@@ -192,4 +206,16 @@ func (b upgradedBody) Write(p []byte) (n int, err error) {
 		err = cmp.Or(cause, err)
 	}
 	return n, err
+}
+
+// CloseWrite tells the peer that no more will come, and leaves its answer to be read.
+func (b upgradedBody) CloseWrite() (err error) {
+	if b.half == nil {
+		return fmt.Errorf("CloseWrite: %w", http.ErrNotSupported)
+	}
+	cause := offloadGuarded(func() { err = b.half.CloseWrite() }, b.interrupt)
+	if err != nil {
+		err = cmp.Or(cause, err)
+	}
+	return err
 }

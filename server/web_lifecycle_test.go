@@ -97,3 +97,30 @@ func TestAStalledReaderOfEventsDoesNotHoldUpAStop(t *testing.T) {
 		testutil.OK(t, testutil.Receive(t, ended))
 	}
 }
+
+// A browser's EventSource gives up for good after any status but 200.
+func TestAStreamThatIsBeingOpenedAsItsVerticleRestartsGetsNoErrorStatus(t *testing.T) {
+	r, addrs := newRuntime(t, 1), make(chan string, 3)
+	r.Deploy(func(ctx *vertigo.Context) error {
+		s, err := server.ListenHTTP(ctx, anyPort, http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+			testutil.OK(t, ctx.Post(func() { panic("boom") }))
+			testutil.Is(t, vertigo.Sleep(ctx, time.Hour), context.Canceled)
+			if req.URL.Path == "/events" {
+				testutil.OK(t, server.Events(w, req, news))
+			}
+		}), server.Grace(brief))
+		addrs <- s.Addr().String()
+		return err
+	}, deploy.Supervise(actor.Restart(2, time.Minute)))
+	open := func(path string) (*http.Response, error) {
+		req := testutil.Must(http.NewRequest(http.MethodGet, "http://"+testutil.Receive(t, addrs)+path, nil))
+		req.Header.Set("Accept", "text/event-stream")
+		return clientFor(t, false).Do(req)
+	}
+	resp := testutil.Must(open("/events"))
+	testutil.Equal(t, resp.StatusCode, http.StatusOK)
+	testutil.Equal(t, resp.Header.Get("Content-Type"), "text/event-stream")
+	testutil.Equal(t, rest(t, resp.Body), "retry: 1000\n\n")
+	testutil.OK(t, resp.Body.Close())
+	testutil.Is(t, testutil.Err(open("/silent")), io.EOF) //nolint:bodyclose // it fails
+}

@@ -112,8 +112,9 @@ func ReplyTimeout(d time.Duration) Option {
 	return func(s *settings) error { return positive("ReplyTimeout", &s.replyTimeout, d) }
 }
 
-// PingTimeout sets how often a socket is checked for a ping, and closed if none has come. The default is 10 s, and
-// Vert.x's client pings every 5 s. A browser may run a hidden tab's timers only once a minute.
+// PingTimeout sets how often a socket is checked for a ping. If none has come it is sent a WebSocket ping, which a browser
+// answers even for a hidden tab, and is closed unless that is answered by the next check. The default is 10 s, and
+// Vert.x's client pings every 5 s.
 func PingTimeout(d time.Duration) Option {
 	return func(s *settings) error { return positive("PingTimeout", &s.pingTimeout, d) }
 }

@@ -40,7 +40,8 @@ type socket struct {
 
 	registered map[string]func() // the reader owns it; each ends its registration
 
-	pinged   atomic.Bool // since the last check
+	pinged   atomic.Bool // since the last check; a pong counts
+	probed   atomic.Bool // the last check found no ping
 	handling atomic.Bool // the reader is busy, and so cannot see a ping
 
 	working executor.Latch // the send under way, and open requests; added to only under mu
@@ -177,19 +178,35 @@ func (s *socket) refuse(why refusal) { s.push(frameOf(refused{Type: "err", Body:
 func (s *socket) startTimers() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.pings = time.AfterFunc(s.pingTimeout, func() {
-		if s.pinged.Swap(false) || s.handling.Load() {
-			s.again(&s.pings, s.pingTimeout)
-		} else {
-			s.finish("no ping has come")
-		}
-	})
+	s.pings = time.AfterFunc(s.pingTimeout, s.checkPings)
 	s.beats = time.AfterFunc(heartbeatEvery, func() {
 		if s.framing == sockJSFraming {
 			s.queue.Push(sockJSHeartbeat)
 			s.again(&s.beats, heartbeatEvery)
 		}
 	})
+}
+
+// checkPings closes a silent socket only if that has not answered a WebSocket ping either. A browser answers those
+// itself, while it may run a hidden tab's timers, and so its client's pings, only once a minute.
+func (s *socket) checkPings() {
+	switch {
+	case s.pinged.Swap(false) || s.handling.Load():
+		s.probed.Store(false)
+	case s.probed.Swap(true):
+		s.finish("no ping has come")
+	default:
+		s.owner.Runtime().Go(role, s.probe)
+	}
+	s.again(&s.pings, s.pingTimeout)
+}
+
+func (s *socket) probe() {
+	limit, cancel := std.WithTimeout(s.ctx, s.pingTimeout+closeWait) // by when the next check has closed the socket, if need be
+	defer cancel()
+	if s.conn.Ping(limit) == nil {
+		s.pinged.Store(true)
+	}
 }
 
 func (s *socket) again(t **time.Timer, after time.Duration) {

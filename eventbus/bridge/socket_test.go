@@ -102,13 +102,11 @@ func TestAStopThatRunsOutOfTimeClosesTheSockets(t *testing.T) {
 	})
 }
 
-func TestTimeouts(t *testing.T) {
+func TestARequestTimesOut(t *testing.T) {
 	s := newSite(t, bridge.ReplyTimeout(20*time.Millisecond))
 	s.holdOrders()
 	c := s.client()
 	c.send(anOrder)
 	c.expect(`{"type":"err","address":"r","failureCode":-1,"failureType":"TIMEOUT",` +
 		`"message":"Timed out after waiting 20(ms) for a reply. address: r, repliedAddress: orders"}`)
-
-	newSite(t, bridge.PingTimeout(20*time.Millisecond)).client().expectClose(websocket.StatusGoingAway)
 }

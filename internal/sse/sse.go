@@ -4,8 +4,10 @@ package sse
 import (
 	"context"
 	"errors"
+	"io"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/vertigo/vertigo/internal/fanout"
@@ -25,6 +27,18 @@ func SetHeader(w http.ResponseWriter) {
 	w.Header().Set("Content-Type", "text/event-stream")
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("X-Accel-Buffering", "no") // or nginx would hold events back
+}
+
+// IsAskedFor reports whether a request is for a stream, as that of a browser's EventSource is.
+func IsAskedFor(r *http.Request) bool {
+	return r.Method == http.MethodGet && strings.Contains(r.Header.Get("Accept"), "text/event-stream")
+}
+
+// PutOff answers with an empty stream, which has a browser ask again in a second. It never would after a status other
+// than 200, and a proxy makes a 502 of a connection that breaks before its header.
+func PutOff(w http.ResponseWriter) {
+	SetHeader(w)
+	_, _ = io.WriteString(w, "retry: 1000\n\n") // it fails if the client has gone
 }
 
 // Stream sends the first frames and then the queue's, with a comment after each heartbeat that has none. It returns

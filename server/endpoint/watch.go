@@ -8,7 +8,6 @@ import (
 	"io"
 	"iter"
 	"net/http"
-	"strings"
 
 	"github.com/vertigo/vertigo/actor/entity"
 	"github.com/vertigo/vertigo/internal/core"
@@ -18,9 +17,6 @@ import (
 )
 
 var watchRole = executor.NewRole("watch")
-
-// retrySoon is a whole stream, which has a browser ask again in a second.
-const retrySoon = "retry: 1000\n\n"
 
 // Watch returns a handler for GET that streams the path's entity as server-sent events, each its state in JSON: now, and
 // after each change, as [entity.Kind.Watch] gives it. A slow client skips to the latest state. One that takes nothing for a
@@ -121,10 +117,9 @@ func (x *exchange) stream(f *following) error {
 
 func (x *exchange) refuseStream(p *problem) error {
 	isPassing := p.Status == http.StatusServiceUnavailable || p.Status == http.StatusGatewayTimeout
-	if !isPassing || !strings.Contains(x.r.Header.Get("Accept"), "text/event-stream") {
+	if !isPassing || !sse.IsAskedFor(x.r) {
 		return p
 	}
-	sse.SetHeader(x.w)
-	_, _ = io.WriteString(x.w, retrySoon) // it fails if the client has gone
+	sse.PutOff(x.w)
 	return nil
 }
