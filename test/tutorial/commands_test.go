@@ -106,12 +106,12 @@ func (sh *shell) goTest(c command) {
 func (sh *shell) curl(c command, url string, flags []string) {
 	address, resource, _ := strings.Cut(url, "/")
 	url = "http://" + sh.serverAt(address).address + "/" + resource
-	method, header, form := http.MethodGet, http.Header{}, []string(nil)
+	method, header, body := http.MethodGet, http.Header{}, ""
 	for pair := range slices.Chunk(flags, 2) {
 		switch pair[0] {
-		case "-d":
-			method, form = http.MethodPost, append(form, pair[1])
-			header.Set("Content-Type", "application/x-www-form-urlencoded")
+		case "--json":
+			method, body = http.MethodPost, strings.Trim(pair[1], "'")
+			header.Set("Content-Type", "application/json")
 		case "-H":
 			name, value, _ := strings.Cut(pair[1], ":")
 			header.Set(name, value)
@@ -120,8 +120,8 @@ func (sh *shell) curl(c command, url string, flags []string) {
 		}
 	}
 	for end := time.Now().Add(patience); ; time.Sleep(200 * time.Millisecond) {
-		status, got, err := fetch(method, url, header, strings.Join(form, "&"))
-		failed := len(sh.routes) > 0 && status == http.StatusInternalServerError
+		status, got, err := fetch(method, url, header, body)
+		failed := len(sh.routes) > 0 && status >= http.StatusInternalServerError
 		early := sh.slept && status == http.StatusOK && got != c.prints
 		if !failed && !early || time.Now().After(end) {
 			sh.expect(c, got, err)

@@ -1,12 +1,14 @@
 package main
 
-import "net/http"
+import (
+	"context"
+	"net/http"
 
-func routes() http.Handler {
+	"github.com/vertigo/vertigo/server/endpoint"
+)
+
+func routes(ctx context.Context) http.Handler {
 	mux := http.NewServeMux()
-	mux.HandleFunc("POST /books/{title}", func(w http.ResponseWriter, r *http.Request) {
-		b, err := borrow.Request(r.Context(), loan{Title: r.PathValue("title"), Reader: r.FormValue("reader")})
-		answer(w, b, err)
-	})
+	mux.Handle("POST /loans", endpoint.Address(ctx, borrow))
 	return mux
 }

@@ -2,18 +2,15 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
-	"net/http"
 	"os"
 	"os/signal"
 	"syscall"
 
 	"github.com/vertigo/vertigo"
 	"github.com/vertigo/vertigo/deploy"
-	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/server"
 )
 
@@ -38,21 +35,10 @@ func serve(rt *vertigo.Runtime) (err error) {
 type api struct{}
 
 func (*api) Start(ctx *vertigo.Context) error {
-	s, err := server.ListenHTTP(ctx, *listen, routes(), server.MaxBodySize(4096))
+	s, err := server.ListenHTTP(ctx, *listen, routes(ctx))
 	if err != nil {
 		return err
 	}
 	fmt.Printf("process %d serves on %v\n", os.Getpid(), s.Addr())
 	return nil
-}
-
-func answer(w http.ResponseWriter, b book, err error) {
-	if refusal, ok := errors.AsType[*eventbus.Failure](err); ok {
-		http.Error(w, refusal.Message, refusal.Code)
-	} else if err != nil {
-		http.Error(w, err.Error(), http.StatusInternalServerError)
-	} else {
-		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(b) // it fails only if the client has gone
-	}
 }

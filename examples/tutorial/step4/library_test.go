@@ -8,11 +8,11 @@ import (
 	"github.com/vertigo/vertigo/actor/entity"
 )
 
-const day = 24 * time.Hour
+const day = 24 * 60 * 60 // seconds
 
 func expect(t *testing.T, k *actortest.Kit, want book) {
 	t.Helper()
-	if got, err := look.Request(k.Context(), "dune", struct{}{}); err != nil || got != want {
+	if got, _, err := books.Get(k.Context(), "dune"); err != nil || got != want {
 		t.Fatalf("got %+v and %v, want %+v", got, err, want)
 	}
 }
@@ -20,22 +20,22 @@ func expect(t *testing.T, k *actortest.Kit, want book) {
 func TestALoanEndsOnTimeThroughACrash(t *testing.T) {
 	actortest.Run(t, func(t *testing.T, k *actortest.Kit) {
 		k.Deploy(&library{})
-		if _, err := borrow.Request(k.Context(), "dune", loan{Reader: "ada", For: 14 * day}); err != nil {
+		if _, err := borrow.Request(k.Context(), "dune", loan{Reader: "ada", Seconds: 14 * day}); err != nil {
 			t.Fatal(err)
 		}
 		k.Reboot()
 		k.Deploy(&library{})
 
-		k.Advance(13 * day)
+		k.Advance(13 * day * time.Second)
 		expect(t, k, book{Reader: "ada", Loans: 1})
-		k.Advance(2 * day)
+		k.Advance(2 * day * time.Second)
 		expect(t, k, book{Loans: 1})
 	})
 }
 
 func TestARepeatedRequestCountsOnce(t *testing.T) {
 	actortest.Explore(t, 100, func(t *testing.T, k *actortest.Kit) {
-		want := loan{Reader: "ada", For: day}
+		want := loan{Reader: "ada", Seconds: day}
 		k.Deploy(&library{})
 		borrow.RequestAsync(k.Context(), "dune", want, entity.ID("ada-1"))
 		k.Reboot() // before the commit in some runs, and after it in others

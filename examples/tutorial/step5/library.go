@@ -9,8 +9,8 @@ import (
 )
 
 type loan struct {
-	Reader string
-	For    time.Duration
+	Reader  string
+	Seconds int32
 }
 
 // book is the stored state of one title.
@@ -23,30 +23,28 @@ var (
 	books   = entity.NewKind[book]("book")
 	borrow  = entity.NewMethod[loan, book](books, "borrow")
 	endLoan = entity.NewMethod[struct{}, struct{}](books, "end-loan")
-	look    = entity.NewMethod[struct{}, book](books, "look")
 )
 
 type library struct{}
 
 func (*library) Start(ctx *vertigo.Context) error {
-	return books.Host(ctx, borrow.Handle(onBorrow), endLoan.Handle(onEndLoan), look.View(onLook))
+	return books.Host(ctx, borrow.Handle(onBorrow), endLoan.Handle(onEndLoan))
 }
 
 func onBorrow(t *entity.Turn[book], want loan) (book, error) {
-	if want.Reader == "" {
-		return book{}, &eventbus.Failure{Code: 400, Message: "a loan needs a reader"}
+	if want.Reader == "" || want.Seconds <= 0 {
+		return book{}, &eventbus.Failure{Code: 400, Message: "a loan needs a reader and its seconds"}
 	}
 	if t.State.Reader != "" {
 		return book{}, &eventbus.Failure{Code: 409, Message: "that book is out"}
 	}
 	t.State.Reader = want.Reader
 	t.State.Loans++
-	return *t.State, endLoan.Remind(t, "due", time.Now().Add(want.For), struct{}{})
+	due := time.Now().Add(time.Duration(want.Seconds) * time.Second)
+	return *t.State, endLoan.Remind(t, "due", due, struct{}{})
 }
 
 func onEndLoan(t *entity.Turn[book], _ struct{}) (struct{}, error) {
 	t.State.Reader = ""
 	return struct{}{}, nil
 }
-
-func onLook(t *entity.Turn[book], _ struct{}) (book, error) { return *t.State, nil }
