@@ -22,7 +22,7 @@ linters:
       rules:
         leaves:
           list-mode: lax
-          files: ["**/internal/{backoff,config,container,lazyctx,option,packet,stats,stopping,subjects,timer}/*.go", "**/internal/{entity/calendar,entity/named,entity/repair,entity/spread,entity/views,store/storage}/*.go", "**/proto/*/*.go", "!$test"]
+          files: ["**/internal/{backoff,config,container,lazyctx,option,packet,stats,stopping,subjects,timer}/*.go", "**/internal/{entity/calendar,entity/named,entity/repair,entity/spread,store/storage}/*.go", "**/proto/*/*.go", "!$test"]
           deny: &project
             - pkg: github.com/vertigo/vertigo
               desc: imports point down the table in docs/internals/architecture.md
@@ -133,7 +133,7 @@ linters:
           deny: *project
         resident:
           list-mode: lax
-          files: ["**/internal/entity/resident/*.go", "!$test"]
+          files: ["**/internal/entity/{resident,views}/*.go", "!$test"]
           allow:
             - github.com/vertigo/vertigo/internal/core
             - github.com/vertigo/vertigo/internal/store/records

@@ -47,7 +47,7 @@ func site(opts ...server.Option) startFunc {
 		})
 		mux.HandleFunc("/upgrade", func(w http.ResponseWriter, _ *http.Request) {
 			conn, _, _ := http.NewResponseController(w).Hijack()
-			defer conn.Close()
+			defer func() { _ = conn.Close() }()
 			fmt.Fprint(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: echo\r\n\r\n")
 			_, _ = io.CopyN(conn, conn, 4)
 		})
@@ -63,7 +63,7 @@ func post(client *http.Client, url string, body io.Reader) string {
 	if err != nil {
 		return err.Error()
 	}
-	defer resp.Body.Close()
+	defer func() { _ = resp.Body.Close() }()
 	answer, err := io.ReadAll(resp.Body)
 	if err != nil {
 		return err.Error()
@@ -129,7 +129,7 @@ func TestTLSAndUpgrades(t *testing.T) {
 		req.Header = http.Header{"Connection": {"Upgrade"}, "Upgrade": {"echo"}}
 		resp, err := k.Client().Do(req)
 		testutil.OK(t, err)
-		defer resp.Body.Close()
+		defer func() { _ = resp.Body.Close() }()
 		testutil.Must(io.WriteString(resp.Body.(io.Writer), "ping"))
 		testutil.Equal(t, string(testutil.Must(io.ReadAll(resp.Body))), "ping")
 	})
@@ -141,7 +141,7 @@ func TestEventsStreamUntilARebootBreaksTheConnection(t *testing.T) {
 		k.Deploy(site())
 		resp, err := client.Get(siteURL + "/events")
 		testutil.OK(t, err)
-		defer resp.Body.Close()
+		defer func() { _ = resp.Body.Close() }()
 		lines := bufio.NewReader(resp.Body)
 		testutil.Equal(t, string(testutil.Must(lines.Peek(3))), ":\n\n") // a stream opens with a comment
 		testutil.Must(lines.Discard(3))

@@ -63,7 +63,7 @@ func TestAStateIsReplacedOnlyIfItsVersionMatchesAndItFits(t *testing.T) {
 		f.expect(412, put, `{"balance":9}`, "If-Match", `"0"`)
 		f.expect(412, put, `{"balance":9}`, "If-Match", `"soon"`)
 		f.expect(422, put, `{"balance":"nine"}`, "If-Match", current)
-		f.expect(422, put, `{"balanse":9}`, "If-Match", current)
+		f.expect(422, put, `{"credit":9}`, "If-Match", current)
 		f.expect(400, put, `{"balance":`, "If-Match", current)
 		f.expect(400, put, "", "If-Match", current)
 		f.expect(413, put, strings.Repeat(" ", 4<<20)+"{}", "If-Match", current)

@@ -141,7 +141,10 @@ func TestCallsThatEntitiesDoNotFinishAreTrouble(t *testing.T) {
 		r.Deploy(hostPurses)
 		for i := range 5 { // which wait for nothing
 			go func() {
-				for range purses.Watch(r.Ctx, fmt.Sprint(i)) {
+				for _, err := range purses.Watch(r.Ctx, fmt.Sprint(i)) {
+					if err != nil { // as the runtime closes
+						return
+					}
 				}
 			}()
 		}
