@@ -117,7 +117,7 @@ func TestAStreamThatIsBeingOpenedAsItsVerticleRestartsGetsNoErrorStatus(t *testi
 		req.Header.Set("Accept", "text/event-stream")
 		return clientFor(t, false).Do(req)
 	}
-	resp := testutil.Must(open("/events"))
+	resp := testutil.Must(open("/events")) //nolint:bodyclose // the test ends with its server
 	testutil.Equal(t, resp.StatusCode, http.StatusOK)
 	testutil.Equal(t, resp.Header.Get("Content-Type"), "text/event-stream")
 	testutil.Equal(t, rest(t, resp.Body), "retry: 1000\n\n")

@@ -26,7 +26,7 @@ func (e exchange) check(t *testing.T, k *actortest.Kit) {
 		req.Header.Set("Idempotency-Key", e.key)
 	}
 	resp := must(k.Client().Do(req)) //nolint:bodyclose // it is closed below
-	defer resp.Body.Close() //nolint:errcheck // it has been read
+	defer resp.Body.Close()          //nolint:errcheck // it has been read
 	if got := string(must(io.ReadAll(resp.Body))); resp.StatusCode != e.status || !strings.Contains(got, e.answer) {
 		t.Errorf("%s %.60s: got %d %s, want %d with %s", e.route, e.body, resp.StatusCode, got, e.status, e.answer)
 	}
