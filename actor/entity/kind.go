@@ -116,7 +116,10 @@ func (k *kind) load(ctx std.Context) error {
 		return err
 	}
 	for i, l := range ledgers {
-		k.shards[i].projections.ledger = l
+		s := &k.shards[i]
+		s.mu.Lock() // since reading the feeds may have woken the builder
+		s.setLedger(l)
+		s.mu.Unlock()
 	}
 	return k.countStuck(ctx, func(uint16) bool { return true })
 }
