@@ -18,7 +18,7 @@ var (
 	accepted = workflow.NewSignal[bool](hire, "accepted")
 )
 
-type agency struct{ bank printingBank }
+type agency struct{ bank payments }
 
 func (a *agency) Start(ctx *vertigo.Context) error { return hire.Host(ctx, a.hire) }
 
@@ -47,7 +47,12 @@ func (a *agency) refund(r *workflow.Run) error {
 	return err
 }
 
-// printingBank stands for the client of one that does nothing for an idempotency key which it has seen.
+// payments is the client of a bank that ignores an idempotency key which it has seen before.
+type payments interface {
+	Charge(ctx context.Context, idempotencyKey, booking string, price int) (receipt string, err error)
+	Refund(ctx context.Context, idempotencyKey, booking string) error
+}
+
 type printingBank struct{}
 
 func (printingBank) Charge(_ context.Context, _, booking string, price int) (string, error) {
@@ -67,7 +72,7 @@ func Example() {
 		log.Fatal(err)
 	}
 	ctx := rt.Context()
-	_, err = deploy.Verticle(ctx, func() *agency { return &agency{} })
+	_, err = deploy.Verticle(ctx, func() *agency { return &agency{printingBank{}} })
 	if err != nil {
 		log.Fatal(err)
 	}
