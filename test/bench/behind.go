@@ -48,7 +48,7 @@ func runBehind(out io.Writer, opts options, s *servers) error {
 		if err != nil {
 			return err
 		}
-		fmt.Fprintf(out, "behind on %s, a feed by %d changes: %+.2f MB of live heap (%.2f, against %.2f with no feed; the target is no more), and %+.2f MB at a tenth of them\n",
+		fmt.Fprintf(out, "behind on %s, a feed by %d changes: %+.2f MB of live heap (%.2f, against %.2f with no feed), and %+.2f MB at a tenth of them\n",
 			s.name, feed.wanted, (with.late-without.late)/1e6, with.late/1e6, without.late/1e6, (with.early-without.early)/1e6)
 		fmt.Fprintf(out, "behind on %s, meanwhile: %.0f turns a second (%.2fx those with no feed); it then caught up at %.0f changes a second\n",
 			s.name, with.rate, with.rate/without.rate, float64(feed.wanted)/time.Since(began).Seconds())

@@ -36,7 +36,7 @@ func runIndexed(out io.Writer, opts options, s *servers) error {
 		if err != nil {
 			return err
 		}
-		fmt.Fprintf(out, "indexed on %s, %s: %.0f turns a second with an index and a feed, and %.0f with neither (%.2fx; the target is at least 0.5x)\n",
+		fmt.Fprintf(out, "indexed on %s, %s: %.0f turns a second with an index and a feed, and %.0f with neither (%.2fx)\n",
 			s.name, load.name, rates[1], rates[0], rates[1]/rates[0])
 	}
 	return nil

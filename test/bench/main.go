@@ -56,7 +56,6 @@ func sections() []section {
 		{[]string{"stored"}, runStored},
 		{[]string{"large"}, runLarge},
 		{[]string{"cluster"}, runCluster},
-		{[]string{"shared"}, runShared},
 		{storeWorkloadNames(), runStoreWorkloads},
 	}
 }
@@ -137,28 +136,4 @@ func run(out io.Writer, opts options) error {
 		}
 	}
 	return nil
-}
-
-func median(values []float64) float64 {
-	sorted := slices.Sorted(slices.Values(values))
-	return (sorted[len(sorted)/2] + sorted[(len(sorted)-1)/2]) / 2
-}
-
-// compare has the subjects take turns at a measurement, and returns the median of each.
-func compare[T any](opts options, subjects []T, measure func(T) (float64, error)) ([]float64, error) {
-	results := make([][]float64, len(subjects))
-	for range opts.rounds {
-		for i, subject := range subjects {
-			result, err := measure(subject)
-			if err != nil {
-				return nil, err
-			}
-			results[i] = append(results[i], result)
-		}
-	}
-	medians := make([]float64, len(subjects))
-	for i := range results {
-		medians[i] = median(results[i])
-	}
-	return medians, nil
 }

@@ -44,7 +44,7 @@ func runPages(out io.Writer, opts options, s *servers) error {
 			if err != nil {
 				return err
 			}
-			fmt.Fprintf(out, "pages on %s, %d entries %s: %.2f ms among %d entities, and %.2f among %d (%.2fx; the target is at most 2x)\n",
+			fmt.Fprintf(out, "pages on %s, %d entries %s: %.2f ms among %d entities, and %.2f among %d (%.2fx)\n",
 				s.name, pageSize, direction.name, times[1], many.size, times[0], few.size, times[1]/times[0])
 		}
 		return nil

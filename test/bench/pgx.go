@@ -20,7 +20,9 @@ func runPgx(out io.Writer, opts options, s *servers) error {
 		return nil
 	}
 	return s.withSite(func(at *site) error {
-		pool, err := openTable(at.databaseURL)
+		pool, err := openPool(at.databaseURL, pgxCallers, fmt.Sprintf(`
+			CREATE TABLE tallies (key integer PRIMARY KEY, count integer NOT NULL, padding text NOT NULL);
+			INSERT INTO tallies SELECT key, 0, '' FROM generate_series(0, %d) AS key`, pgxCallers-1))
 		if err != nil {
 			return err
 		}
@@ -33,23 +35,23 @@ func runPgx(out io.Writer, opts options, s *servers) error {
 	})
 }
 
-func openTable(url string) (*pgxpool.Pool, error) {
+// openPool connects with so many connections at most, and runs the statements that make the tables.
+func openPool(url string, connections int, tables string) (*pgxpool.Pool, error) {
 	config, err := pgxpool.ParseConfig(url)
 	if err != nil {
 		return nil, err
 	}
-	config.MaxConns = pgxCallers
+	config.MaxConns = int32(connections)
 	pool, err := pgxpool.NewWithConfig(context.Background(), config)
 	if err != nil {
 		return nil, err
 	}
-	_, err = pool.Exec(context.Background(), fmt.Sprintf(`
-		CREATE TABLE tallies (key integer PRIMARY KEY, count integer NOT NULL, padding text NOT NULL);
-		INSERT INTO tallies SELECT key, 0, '' FROM generate_series(0, %d) AS key`, pgxCallers-1))
+	_, err = pool.Exec(context.Background(), tables)
 	if err != nil {
 		pool.Close()
+		return nil, err
 	}
-	return pool, err
+	return pool, nil
 }
 
 func compareWithPgx(out io.Writer, opts options, pool *pgxpool.Pool, ctx *vertigo.Context) error {

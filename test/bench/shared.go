@@ -1,146 +1,66 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
-	"net"
-	"path/filepath"
 	"strconv"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
-
-	"github.com/vertigo/vertigo"
-	"github.com/vertigo/vertigo/deploy"
-	"github.com/vertigo/vertigo/eventbus/cluster"
-	"github.com/vertigo/vertigo/eventbus/cluster/embedded"
-	"github.com/vertigo/vertigo/internal/testing/testpostgres"
-	"github.com/vertigo/vertigo/store/postgres"
 )
 
-// sharedStore is a server that nodes can keep their store in.
-type sharedStore struct {
-	name    string
-	brokers []*embedded.Server
-	// bare returns the records a second of so many commits of one for each caller, with the server's own client.
-	bare func(commits int) (float64, error)
-	// options returns what makes the runtimes of one measurement share a store of their own.
-	options func() (func() ([]vertigo.Option, error), error)
-}
-
-func runShared(out io.Writer, opts options) error {
-	for _, servers := range []int{1, 3} {
-		if err := withBrokers(servers, func(brokers []*embedded.Server) error {
-			return compareShared(out, opts, onJetStream(brokers))
-		}); err != nil {
-			return err
-		}
-	}
-	server, err := testpostgres.Start()
-	if errors.Is(err, testpostgres.ErrNotInstalled) {
-		fmt.Fprintln(out, "durable turns on PostgreSQL are not measured:", err)
+// runShared compares turns on one node and on three with groups of as many records through the server's own client.
+func runShared(out io.Writer, opts options, s *servers) error {
+	if len(s.brokers) == 0 {
+		fmt.Fprintf(out, "shared on %s is not measured: it serves one node\n", s.name)
 		return nil
-	} else if err != nil {
-		return err
 	}
-	return errors.Join(withBrokers(1, func(brokers []*embedded.Server) error {
-		return compareShared(out, opts, onPostgres(server, brokers))
-	}), server.Close())
-}
-
-func compareShared(out io.Writer, opts options, s sharedStore) error {
 	turns := opts.size(25_600)
-	rates, err := compare(opts, []int{0, 1, 3}, func(nodes int) (float64, error) {
-		if nodes == 0 {
-			return s.bare(max(1, turns/callers))
-		}
-		return s.turnsPerSecond(nodes, turns)
+	rates, err := compare(opts, []int{0, 1, 3}, func(nodes int) (rate float64, err error) {
+		err = s.withSite(func(at *site) error {
+			if nodes == 0 {
+				rate, err = bareGroups(at, max(1, turns/callers))
+			} else {
+				rate, err = turnsOnNodes(at, nodes, turns)
+			}
+			return err
+		})
+		return rate, err
 	})
 	if err == nil {
-		fmt.Fprintf(out, "durable turns a second on %s, 256 callers on 256 keys: bare %.0f, one node %.0f (%.2fx), three nodes %.0f (%.2fx)\n",
+		fmt.Fprintf(out, "shared on %s, turns a second of 256 callers on 256 keys: bare %.0f, one node %.0f (%.2fx), three nodes %.0f (%.2fx)\n",
 			s.name, rates[0], rates[1], rates[1]/rates[0], rates[2], rates[2]/rates[0])
 	}
 	return err
 }
 
-// turnsPerSecond has every node host the kind, and the first make the calls.
-func (s sharedStore) turnsPerSecond(nodes, turns int) (rate float64, err error) {
-	storeOf, err := s.options()
+// turnsOnNodes has every node host the kind, and the first make the calls.
+func turnsOnNodes(at *site, nodes, turns int) (float64, error) {
+	for range nodes {
+		_, err := at.startNode(hostTallies())
+		if err != nil {
+			return 0, err
+		}
+	}
+	first := at.runtimes[0].Context()
+	_, err := turnsPerSecond(first, callers, callers, callers) // after which the shards have moved
 	if err != nil {
-		return 0, err
-	}
-	namespace := cluster.Namespace(rand.Text())
-	var first *vertigo.Context
-	for i := range nodes {
-		opts, err := storeOf()
-		if err != nil {
-			return 0, err
-		}
-		node, err := cluster.Connect(s.brokers[i%len(s.brokers)].URL(), namespace)
-		if err != nil {
-			return 0, err
-		}
-		rt, err := vertigo.New(append(opts, vertigo.WithCluster(node))...)
-		if err != nil {
-			return 0, err
-		}
-		defer rt.Close(context.Background()) //nolint:errcheck // the turns have been counted by then
-		if _, err := deploy.Func(rt.Context(), hostTallies()); err != nil {
-			return 0, err
-		}
-		first = cmp.Or(first, rt.Context())
-	}
-	if _, err := turnsPerSecond(first, callers, callers, callers); err != nil { // after which the shards have moved
 		return 0, err
 	}
 	return turnsPerSecond(first, callers, callers, turns)
 }
 
-func withBrokers(n int, fn func([]*embedded.Server) error) error {
-	return inTempDir(func(dir string) (err error) {
-		routes := make([]string, n)
-		for i := range routes {
-			l, err := net.Listen("tcp", "127.0.0.1:0")
-			if err != nil {
-				return err
-			}
-			routes[i] = l.Addr().String()
-			if l.Close() != nil {
-				return fmt.Errorf("the port of %s is still taken", routes[i])
-			}
-		}
-		var brokers []*embedded.Server
-		for i, route := range routes {
-			opts := []embedded.Option{embedded.Logger(slog.New(slog.DiscardHandler))}
-			if n > 1 {
-				opts = append(opts, embedded.Cluster(route, routes...))
-			}
-			var broker *embedded.Server
-			if broker, err = embedded.Start(filepath.Join(dir, strconv.Itoa(i)), opts...); err != nil {
-				return err
-			}
-			defer func() { err = errors.Join(err, broker.Close()) }()
-			brokers = append(brokers, broker)
-		}
-		return fn(brokers)
-	})
-}
-
-func onJetStream(brokers []*embedded.Server) sharedStore {
-	return sharedStore{
-		name: fmt.Sprintf("JetStream with %d servers", len(brokers)), brokers: brokers,
-		bare: func(commits int) (float64, error) { return bareBatches(brokers[0].URL(), len(brokers), commits) },
-		options: func() (func() ([]vertigo.Option, error), error) {
-			return func() ([]vertigo.Option, error) { return nil, nil }, nil
-		},
+// bareGroups returns the records a second of so many commits, each with a record for every caller.
+func bareGroups(at *site, commits int) (float64, error) {
+	if at.postgres != nil {
+		return bareUpserts(context.Background(), at.databaseURL, commits)
 	}
+	return bareBatches(at.brokers[0].url, len(at.brokers), commits)
 }
 
 // bareBatches commits atomic batches to a stream that keeps the last message of each subject.
@@ -183,27 +103,6 @@ func bareBatches(url string, replicas, commits int) (float64, error) {
 		return err
 	})
 	return rate * callers, err
-}
-
-func onPostgres(server *testpostgres.Server, brokers []*embedded.Server) sharedStore {
-	ctx := context.Background()
-	return sharedStore{
-		name: "PostgreSQL", brokers: brokers,
-		bare: func(commits int) (float64, error) {
-			url, err := server.NewDatabase(ctx)
-			if err != nil {
-				return 0, err
-			}
-			return bareUpserts(ctx, url, commits)
-		},
-		options: func() (func() ([]vertigo.Option, error), error) {
-			url, err := server.NewDatabase(ctx)
-			return func() ([]vertigo.Option, error) {
-				kept, err := postgres.Open(ctx, url)
-				return []vertigo.Option{vertigo.WithStore(kept)}, err
-			}, err
-		},
-	}
 }
 
 // bareUpserts writes each group in one statement.

@@ -40,6 +40,7 @@ var storeWorkloads = []struct {
 	usual []string
 	run   func(io.Writer, options, *servers) error
 }{
+	{"shared", []string{postgresStore, jetStreamStore, replicatedStore}, runShared},
 	{"goodput", singleStores, runGoodput},
 	{"chain", singleStores, runChain},
 	{"relay", []string{postgresStore, jetStreamStore, replicatedStore}, runRelay},
@@ -77,7 +78,7 @@ func runStoreWorkloads(out io.Writer, opts options) error {
 
 // runOnStore starts the store's servers once, and only if a workload needs them.
 func runOnStore(out io.Writer, opts options, name string) error {
-	chosen := storeWorkloads[:0:0]
+	wanted := storeWorkloads[:0:0]
 	var names []string
 	for _, w := range storeWorkloads {
 		stores := opts.stores
@@ -85,15 +86,15 @@ func runOnStore(out io.Writer, opts options, name string) error {
 			stores = w.usual
 		}
 		if opts.wants(w.name) && slices.Contains(stores, name) {
-			chosen = append(chosen, w)
+			wanted = append(wanted, w)
 			names = append(names, w.name)
 		}
 	}
-	if len(chosen) == 0 {
+	if len(wanted) == 0 {
 		return nil
 	}
 	err := withServers(name, func(s *servers) error {
-		for _, w := range chosen {
+		for _, w := range wanted {
 			err := w.run(out, opts, s)
 			if err != nil {
 				return fmt.Errorf("%s on %s: %w", w.name, name, err)

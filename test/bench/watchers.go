@@ -51,7 +51,7 @@ func runWatchers(out io.Writer, opts options, s *servers) error {
 		}
 		idle := time.Duration(opts.size(int(watchIdleFor)))
 		time.Sleep(idle)
-		fmt.Fprintf(out, "watchers on %s, %d idle for %v: %d reads and %d commits of the store, against %d and %d without them (the target is no more)\n",
+		fmt.Fprintf(out, "watchers on %s, %d idle for %v: %d reads and %d commits of the store, against %d and %d without them\n",
 			s.name, n, idle, with.reads.Load(), with.commits.Load(), without.reads.Load(), without.commits.Load())
 
 		toWatcher, toCaller, err := with.timeChanges(min(n, opts.size(500)))

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"runtime"
+	"slices"
 	"sync/atomic"
 	"text/tabwriter"
 	"time"
@@ -147,40 +148,42 @@ func workloadNames() []string {
 	return names
 }
 
+// chosen returns the contenders, or the one that -contender names.
+func chosen(opts options) []entrant {
+	return slices.DeleteFunc(slices.Clone(contenders), func(c entrant) bool { return opts.contender != "" && opts.contender != c.name })
+}
+
 func runWorkloads(out io.Writer, opts options) error {
+	wanted := slices.DeleteFunc(slices.Clone(workloads), func(w workload) bool { return !opts.wants(w.name) })
+	return printRates(out, opts, "millions a second", 1, chosen(opts), wanted)
+}
+
+// printRates runs each workload on each entrant, and prints a table of their millions a second, multiplied by scale.
+func printRates(out io.Writer, opts options, title string, scale float64, entrants []entrant, loads []workload) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', tabwriter.AlignRight)
-	fmt.Fprint(table, "millions a second (to channels, to protoactor)\t")
-	for _, c := range contenders {
+	fmt.Fprintf(table, "%s (to channels, to protoactor)\t", title)
+	for _, c := range entrants {
 		fmt.Fprintf(table, "%s\t", c.name)
 	}
 	fmt.Fprintln(table)
-	for _, w := range workloads {
-		if !opts.wants(w.name) {
-			continue
-		}
-		rates := make([][]float64, len(contenders))
-		for range opts.rounds {
-			for i, c := range contenders {
-				if opts.contender != "" && opts.contender != c.name {
-					continue
-				}
-				rate, err := w.once(c.make, opts)
-				if err != nil {
-					return fmt.Errorf("%s on %s: %w", w.name, c.name, err)
-				}
-				rates[i] = append(rates[i], rate)
+	for _, w := range loads {
+		rates, err := compare(opts, entrants, func(c entrant) (float64, error) {
+			rate, err := w.once(c.make, opts)
+			if err != nil {
+				return 0, fmt.Errorf("%s on %s: %w", w.name, c.name, err)
 			}
+			return rate, nil
+		})
+		if err != nil {
+			return err
 		}
 		fmt.Fprintf(table, "%s\t", w.name)
-		for i, r := range rates {
-			switch {
-			case r == nil:
-				fmt.Fprint(table, "-\t")
-			case i < 2 || rates[0] == nil:
-				fmt.Fprintf(table, "%.3g\t", median(r))
-			default:
-				fmt.Fprintf(table, "%.3g (%.2fx, %.2fx)\t", median(r), median(r)/median(rates[0]), median(r)/median(rates[1]))
+		for i, rate := range rates {
+			fmt.Fprintf(table, "%.3g", rate*scale)
+			if i >= 2 {
+				fmt.Fprintf(table, " (%.2fx, %.2fx)", rate/rates[0], rate/rates[1])
 			}
+			fmt.Fprint(table, "\t")
 		}
 		fmt.Fprintln(table)
 	}

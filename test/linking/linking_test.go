@@ -17,6 +17,7 @@ var askedFor = map[string][]string{
 	"github.com/nats-io/nats.go":               {"eventbus/cluster", "eventbus/cluster/embedded", "deploy/ha"},
 	"github.com/nats-io/nats-server/v2/server": {"eventbus/cluster/embedded"},
 	"github.com/cockroachdb/pebble/v2":         {"store/disk"},
+	"go.etcd.io/bbolt":                         nil, // only tests use it, to write the disk store's old layout
 	"github.com/jackc/pgx/v5":                  {"store/postgres"},
 	"github.com/coder/websocket":               {"eventbus/bridge"},
 }
@@ -28,7 +29,8 @@ func TestOnlyThePackagesThatNeedALargeDependencyLinkIt(t *testing.T) {
 	for line := range strings.Lines(string(listing)) {
 		imports := strings.Fields(line)
 		name := strings.TrimPrefix(imports[0], module+"/")
-		if top, _, _ := strings.Cut(name, "/"); slices.Contains([]string{"internal", "test", "examples"}, top) {
+		top, _, _ := strings.Cut(name, "/")
+		if slices.Contains([]string{"internal", "test", "examples"}, top) {
 			continue
 		}
 		for dependency, allowed := range askedFor {
@@ -41,5 +43,9 @@ func TestOnlyThePackagesThatNeedALargeDependencyLinkIt(t *testing.T) {
 			}
 		}
 	}
-	testutil.Equal(t, len(linked), len(askedFor)) // or a name above is out of date
+	for dependency, allowed := range askedFor {
+		if len(allowed) > 0 && !linked[dependency] {
+			t.Errorf("nothing links %s, so its name is out of date", dependency)
+		}
+	}
 }

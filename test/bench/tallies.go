@@ -2,20 +2,20 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
+	"encoding/base64"
 	"errors"
 	"fmt"
-	"io"
 	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/vertigo/vertigo"
 	"github.com/vertigo/vertigo/actor/entity"
 	"github.com/vertigo/vertigo/deploy"
+	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/store/disk"
 )
 
@@ -77,22 +77,6 @@ func inTempDir(fn func(dir string) error) error {
 	return errors.Join(fn(dir), os.RemoveAll(dir))
 }
 
-// perSecond has so many goroutines each do a step that many times, and returns the steps a second.
-func perSecond(goroutines, steps int, step func(goroutine, i int) error) (float64, error) {
-	var all errgroup.Group
-	began := time.Now()
-	for g := range goroutines {
-		all.Go(func() (err error) {
-			for i := 0; i < steps && err == nil; i++ {
-				err = step(g, i)
-			}
-			return err
-		})
-	}
-	err := all.Wait()
-	return float64(goroutines*steps) / time.Since(began).Seconds(), err
-}
-
 // turnsPerSecond checks that each of the keys, which are new, has counted all its turns.
 func turnsPerSecond(ctx *vertigo.Context, goroutines, keys, turns int) (float64, error) {
 	prefix, each := strconv.FormatInt(time.Now().UnixNano(), 36), max(1, turns/goroutines)
@@ -109,43 +93,49 @@ func turnsPerSecond(ctx *vertigo.Context, goroutines, keys, turns int) (float64,
 	return rate, err
 }
 
-func appendsPerSecond(dir string, n int) (rate float64, err error) {
-	file, err := os.OpenFile(filepath.Join(dir, "log"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
-	if err != nil {
-		return 0, err
-	}
-	defer func() { err = errors.Join(err, file.Close()) }()
-	record := make([]byte, stateBytes)
-	return perSecond(1, n, func(_, _ int) error {
-		_, err := file.Write(record)
-		return errors.Join(err, file.Sync())
+type (
+	none      = struct{}
+	tallyTurn = entity.Turn[tally]
+)
+
+var (
+	readCount = entity.NewMethod[none, int](tallies, "count")
+	serveRead = readCount.View(func(t *tallyTurn, _ none) (int, error) { return t.State.Count, nil })
+	patiently = eventbus.Timeout(patience)
+)
+
+// totalCount adds up the tallies of so many keys.
+func totalCount(ctx context.Context, keys int) (int, error) {
+	var total atomic.Int64
+	err := forEach(keys, callers, func(key int) error {
+		count, err := readCount.Request(ctx, storedKey(key), none{}, patiently)
+		total.Add(int64(count))
+		return err
 	})
+	return int(total.Load()), err
 }
 
-func runDurable(out io.Writer, opts options) error {
-	type load struct {
-		name                 string
-		callers, keys, turns int
-	}
-	loads := []load{
-		{"a bare append and fsync", 0, 0, 3000}, {"one caller", 1, 1, 3000},
-		{"256 callers on one key", callers, 1, 60_000}, {"256 callers on 256 keys", callers, callers, 60_000},
-	}
-	rates, err := compare(opts, loads, func(l load) (rate float64, err error) {
-		err = inTempDir(func(dir string) error {
-			if l.callers == 0 {
-				rate, err = appendsPerSecond(dir, opts.size(l.turns))
-				return err
-			}
-			return onDisk(dir, func(ctx *vertigo.Context) error {
-				rate, err = turnsPerSecond(ctx, l.callers, l.keys, opts.size(l.turns))
-				return err
-			})
-		})
-		return rate, err
-	})
-	for i, rate := range rates {
-		fmt.Fprintf(out, "durable turns a second on disk, %s: %.0f (%.2fx)\n", loads[i].name, rate, rate/rates[0])
+func expectTotal(ctx context.Context, keys, want int) error {
+	total, err := totalCount(ctx, keys)
+	if err == nil && total != want {
+		err = fmt.Errorf("the keys have counted %d turns, not %d", total, want)
 	}
 	return err
+}
+
+// receive waits for what a turn reports.
+func receive[T any](from <-chan T) (value T, err error) {
+	select {
+	case value = <-from:
+	case <-time.After(2 * patience):
+		err = errors.New("a stored send did not arrive")
+	}
+	return value, err
+}
+
+// randomText is text that a store cannot compress much.
+func randomText(length int) string {
+	raw := make([]byte, length)
+	_, _ = rand.Read(raw) // it never fails
+	return base64.StdEncoding.EncodeToString(raw)[:length]
 }
