@@ -29,9 +29,7 @@ type clients struct {
 	made    [len(workloads)]atomic.Int64
 	running sync.WaitGroup
 	ctx     context.Context // calls are tried again until it ends
-
-	mu      sync.Mutex
-	history []check.Op
+	history *history
 }
 
 // start gives each slot a client for each workload, which pauses for up to so long between its calls.
@@ -47,6 +45,9 @@ func (c *clients) start(seed uint64, pause time.Duration) (stop func()) {
 						if call.Action == control.AwaitRun || call.Action == control.ListItems { // they wait for the run, or the index
 							c.running.Go(func() { c.do(n, call) })
 							continue
+						}
+						if call.Action == control.Block && me.made%callsPerCrowd == 0 {
+							c.running.Go(func() { c.crowd(n) })
 						}
 						a := c.do(n, call)
 						me.note(call, a)
@@ -93,15 +94,13 @@ func (c *clients) do(n *node, call control.Call) control.Answer {
 		time.Sleep(5 * time.Millisecond)
 	}
 	op.Ended, op.Via = time.Since(c.began), n.name
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.history = append(c.history, op)
+	c.history.record(op)
 	return op.Answer
 }
 
-// insist makes a call anew until it is done.
+// insist makes a call anew until it is done. Each try gets callLimit, or its own Timeout if that is longer.
 func (c *clients) insist(n *node, call control.Call) (a control.Answer, _ error) {
-	call.Timeout = callLimit
+	call.Timeout = max(call.Timeout, callLimit)
 	err := eventually(fmt.Sprintf("%s does %s of %q", n.name, call.Action, call.Key), func() error {
 		if a = c.do(n, call); a.Outcome != control.Done {
 			return errors.New(a.Error)
@@ -129,11 +128,4 @@ func (c *clients) awaitProgress() error {
 		}
 		return nil
 	})
-}
-
-// recorded returns the calls that have ended.
-func (c *clients) recorded() []check.Op {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.history[:len(c.history):len(c.history)]
 }

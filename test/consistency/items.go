@@ -140,7 +140,9 @@ func (t *trial) checkIndex(n *node, list control.Call, states check.States) erro
 }
 
 func (t *trial) sights() ([]control.Sight, error) {
-	return linefile.Read[control.Sight](filepath.Join(t.site.dir, control.SightsFile))
+	more, err := t.newSights.Next()
+	t.seen = append(t.seen, more...)
+	return t.seen, err
 }
 
 // awaitWatchers reads the states anew each time, since a call of unknown outcome may still take effect.
@@ -165,7 +167,7 @@ func (t *trial) awaitWatchers() error {
 
 // auditItems needs nodes that all have the index and the feed, and items that no longer change.
 func (t *trial) auditItems(n *node) error {
-	scan, err := t.clients.insist(n, control.Call{Action: control.ScanItems})
+	scan, err := t.clients.insist(n, control.Call{Action: control.ScanItems, Timeout: waitLimit})
 	if err != nil {
 		return err
 	}
@@ -181,7 +183,10 @@ func (t *trial) auditItems(n *node) error {
 			}
 		}
 	}
-	history := t.clients.recorded()
+	history, err := t.clients.history.read(itemCalls)
+	if err != nil {
+		return err
+	}
 	var lives check.Lives
 	err = eventually("the feed is right", func() error {
 		batches, err := linefile.Read[control.Batch](filepath.Join(t.site.dir, control.FeedFile))

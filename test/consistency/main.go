@@ -1,5 +1,5 @@
-// Command consistency tests entities, workflows and shared data as Jepsen would. Nodes and servers are processes, and
-// clients call the nodes while one fault follows another.
+// Command consistency tests entities, workflows, shared data and handlers that block, as Jepsen would. Nodes and servers
+// are processes, and clients call the nodes while one fault follows another.
 //
 //	go run ./test/consistency -for 10m -store jetstream -seed 1
 //	go run ./test/consistency -unfenced -faults late-commit -for 0   # fails, as it should
@@ -7,6 +7,7 @@
 //
 // For the first half of each round of faults, some nodes host a kind without its index and its feed.
 // After each fault, every node must again do writes of every workload, and its watchers must catch up.
+// A node that closes must leave no goroutine and little memory, and some node must have had to add loops.
 // At the end new nodes read everything back, and package check judges the history.
 // The seed fixes the faults and each client's choices, but not their timing.
 // A run that fails keeps its logs and its history, with a drawing of each key that is not linearizable.

@@ -15,11 +15,14 @@ import (
 // runReaders is how many runs are read back at once.
 const runReaders = 16
 
+// listRuns takes longer with each run that there has been.
+var listRuns = control.Call{Action: control.ListRuns, Timeout: waitLimit}
+
 // awaitRuns waits until no run is listed as running or parked. It retries those that the kills have parked.
 func (t *trial) awaitRuns(n *node) error {
 	retried := map[string]bool{}
 	err := eventually("every run has ended", func() error {
-		a, err := t.clients.insist(n, control.Call{Action: control.ListRuns})
+		a, err := t.clients.insist(n, listRuns)
 		for key, listed := range a.Listed() {
 			if listed[0].IsBlamed() {
 				retried[key] = true
@@ -35,9 +38,13 @@ func (t *trial) awaitRuns(n *node) error {
 	return err
 }
 
-func (t *trial) checkRuns(n *node, history []check.Op) error {
+func (t *trial) checkRuns(n *node) error {
+	history, err := t.clients.history.read(workflowCalls)
+	if err != nil {
+		return err
+	}
 	var books errands.Books
-	err := eventually("the runs are right", func() (err error) {
+	err = eventually("the runs are right", func() (err error) {
 		books, err = t.readRuns(n, history)
 		if err != nil {
 			return err
@@ -87,7 +94,7 @@ func (t *trial) readRuns(n *node, history []check.Op) (errands.Books, error) {
 		})
 	}
 	readers.Wait()
-	a, listErr := t.clients.insist(n, control.Call{Action: control.ListRuns})
+	a, listErr := t.clients.insist(n, listRuns)
 	notes, err := errands.ReadDiary(filepath.Join(t.site.dir, control.DiaryFile))
 	books.Listed, books.Notes = a.Listed(), notes
 	return books, errors.Join(failed, listErr, err)

@@ -1,15 +1,12 @@
 package main
 
 import (
-	"bufio"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"math"
 	"math/rand/v2"
-	"os"
 	"path/filepath"
 	"time"
 
@@ -17,6 +14,7 @@ import (
 
 	"github.com/vertigo/vertigo/test/consistency/check"
 	"github.com/vertigo/vertigo/test/consistency/control"
+	"github.com/vertigo/vertigo/test/consistency/linefile"
 )
 
 // trial is one run on one store. One goroutine uses it.
@@ -29,6 +27,11 @@ type trial struct {
 	itemRandom *rand.Rand // for the quiet items, so that those do not change a seed's faults
 	spareKeys  int
 	poisons    int64 // messages sent that kill a node
+	inflicted  int   // faults
+
+	seen          []control.Sight // all that newSights has given
+	newSights     linefile.Tail[control.Sight]
+	newFootprints linefile.Tail[control.Footprint]
 }
 
 // runTrial leaves its logs and its history in dir.
@@ -37,10 +40,16 @@ func runTrial(out io.Writer, dir string, p programs, s settings) error {
 	if err != nil {
 		return err
 	}
+	history, err := openHistory(dir)
+	if err != nil {
+		return err
+	}
 	ctx, cancel := context.WithCancel(context.Background())
 	t := &trial{settings: s, out: out, site: p.site(dir), random: rand.New(rand.NewPCG(s.seed, 0))}
 	t.itemRandom = rand.New(rand.NewPCG(s.seed, math.MaxUint64))
-	t.clients = &clients{site: t.site, began: time.Now(), ctx: ctx}
+	t.clients = &clients{site: t.site, began: time.Now(), ctx: ctx, history: history}
+	t.newSights.Path = filepath.Join(dir, control.SightsFile)
+	t.newFootprints.Path = filepath.Join(dir, control.FootprintsFile)
 	if err = t.site.open(s.store); err == nil {
 		err = t.run(chosen)
 	}
@@ -48,15 +57,13 @@ func runTrial(out io.Writer, dir string, p programs, s settings) error {
 	err = errors.Join(err, t.site.close())
 	t.clients.running.Wait()
 
-	history := t.clients.recorded()
-	if err := errors.Join(check.Linearizable(history, waitLimit, dir), err, writeHistory(filepath.Join(dir, "history.jsonl"), history)); err != nil {
+	for _, l := range loadNames() {
+		t.say("%s: %v", l, history.total(l))
+	}
+	if err = errors.Join(err, history.judge(), history.close()); err != nil {
 		return err
 	}
-	outcomes := map[control.Outcome]int{}
-	for _, op := range history {
-		outcomes[op.Answer.Outcome]++
-	}
-	t.say("passed, with %d calls done, %d failed and %d of unknown outcome", outcomes[control.Done], outcomes[control.Failed], outcomes[control.Unknown])
+	t.say("passed, after %d faults and with %d nodes started", t.inflicted, len(t.site.started))
 	return nil
 }
 
@@ -84,8 +91,9 @@ func (t *trial) run(chosen []fault) error {
 			if err := chosen[i].inflict(t, slot); err != nil {
 				return fmt.Errorf("in the fault %s: %w", chosen[i].name, err)
 			}
+			t.inflicted++
 			t.say("mended")
-			if err := t.awaitHealth(); err != nil {
+			if err := errors.Join(t.checkFootprints(), t.awaitHealth()); err != nil {
 				return fmt.Errorf("after the fault %s: %w", chosen[i].name, err)
 			}
 		}
@@ -95,6 +103,17 @@ func (t *trial) run(chosen []fault) error {
 		return err
 	}
 	return t.audit()
+}
+
+// checkFootprints reports and judges those of the nodes that have closed since its last call.
+func (t *trial) checkFootprints() error {
+	footprints, err := t.newFootprints.Next()
+	for _, f := range footprints {
+		t.say("%s had %d goroutines and %.1f MB of heap after %v, and its close has left %d and %.1f MB", f.Node,
+			f.Open.Goroutines, float64(f.Open.Heap)/1e6, f.Lived.Round(time.Second), f.Closed.Goroutines, float64(f.Closed.Heap)/1e6)
+		err = errors.Join(err, check.Footprint(f))
+	}
+	return err
 }
 
 // changeProgram has some nodes lack the items' index and feed for the first half of a round's faults.
@@ -141,82 +160,4 @@ func (t *trial) awaitCalls() error {
 	case <-time.After(waitLimit + 2*callLimit):
 		return errors.New("a call has long outlasted its timeout")
 	}
-}
-
-// audit has new nodes read everything back, so that all that they say is from the store.
-func (t *trial) audit() error {
-	if !t.unfenced {
-		if err := t.awaitWatchers(); err != nil {
-			return err
-		}
-	}
-	t.say("reading back through new nodes")
-	for slot := range usualNodes {
-		if err := t.site.stopNode(slot); err != nil {
-			return err
-		}
-	}
-	t.site.rolledBack = false
-	if err := t.site.startNodes(0, 1); err != nil {
-		return err
-	}
-	n, history, read := t.site.node(0), t.clients.recorded(), map[control.Call]bool{}
-	for _, op := range history {
-		if call := (control.Call{Action: readers[op.Call.Action], Key: op.Call.Key}); call.Action != "" && !read[call] {
-			read[call] = true
-			if _, err := t.clients.insist(n, call); err != nil {
-				return err
-			}
-		}
-	}
-	if t.unfenced {
-		return nil // the reads show the harm, and sums that a late commit has spoilt would be awaited in vain
-	}
-	// They must stay right, or a send or reminder that is about to count again would pass.
-	if err := eventually("the wallets and chores are right", func() error { return t.checkSums(n, history) }); err != nil {
-		return err
-	}
-	err := t.awaitRuns(n)
-	if err != nil {
-		return err
-	}
-	time.Sleep(time.Second)
-	if stuck, err := t.clients.insist(n, control.Call{Action: control.ListStuck}); err != nil {
-		return err
-	} else if stuck.Value > 0 {
-		return fmt.Errorf("%d sends or reminders are stuck", stuck.Value)
-	}
-	return errors.Join(t.checkSums(n, history), t.checkRuns(n, history), t.auditItems(n))
-}
-
-func (t *trial) checkSums(n *node, history []check.Op) error {
-	a, err := t.clients.insist(n, control.Call{Action: control.ReadBooks})
-	if err != nil {
-		return err
-	}
-	return errors.Join(t.checkWallets(n, history), check.Chores(history, *a.Books))
-}
-
-func (t *trial) checkWallets(n *node, history []check.Op) error {
-	wallets := map[string]control.Wallet{}
-	for i := range walletCount {
-		a, err := t.clients.insist(n, control.Call{Action: control.Statement, Key: walletKey(i)})
-		if err != nil {
-			return err
-		}
-		wallets[walletKey(i)] = *a.Wallet
-	}
-	return check.Wallets(history, wallets)
-}
-
-func writeHistory(path string, history []check.Op) error {
-	file, err := os.Create(path)
-	if err != nil {
-		return err
-	}
-	buffer := bufio.NewWriter(file)
-	for i := 0; i < len(history) && err == nil; i++ {
-		err = json.NewEncoder(buffer).Encode(history[i])
-	}
-	return errors.Join(err, buffer.Flush(), file.Close())
 }

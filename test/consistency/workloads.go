@@ -65,6 +65,17 @@ var workloads = [...]struct {
 	{"locks", func(c *client) control.Call {
 		return control.Call{Action: control.Lock, Key: c.key("lock", 2)}
 	}},
+	{"blockers", func(c *client) control.Call {
+		return control.Call{Action: control.Block, N: 1 + c.Int64N(longestBlock)}
+	}},
+	{"bystanders", func(*client) control.Call {
+		return control.Call{Action: control.Greet}
+	}},
+	// These have IDs too, so a try often comes while the turn of the last one is still blocked.
+	{"blocking turns", func(c *client) control.Call {
+		action := pick(c.Rand, control.BlockingAdd, control.BlockingAdd, control.BlockingAdd, control.BlockingRead)
+		return control.Call{Action: action, Key: c.key("tally", 4), N: 1 + c.Int64N(longestBlock), Once: action == control.BlockingAdd}
+	}},
 }
 
 // client chooses one goroutine's calls.
@@ -89,9 +100,3 @@ func (c *client) note(call control.Call, a control.Answer) {
 }
 
 func pick[T any](random *rand.Rand, among ...T) T { return among[random.IntN(len(among))] }
-
-// readers has, for each write that can be read back, the call that does so.
-var readers = map[control.Action]control.Action{
-	control.Add: control.Read, control.CounterAdd: control.CounterGet, control.MapPut: control.MapGet, control.Lock: control.Lock,
-	control.PutItem: control.GetItem,
-}

@@ -49,6 +49,7 @@ type model struct {
 
 var models = map[control.Action]*model{
 	control.Add: entityCounter, control.Read: entityCounter, control.Get: entityCounter,
+	control.BlockingAdd: entityCounter, control.BlockingRead: entityCounter,
 	control.PutItem: itemEntry, control.DeleteItem: itemEntry, control.GetItem: itemEntry, control.WatchItem: itemEntry,
 	control.CounterAdd: sharedCounter, control.CounterGet: sharedCounter, control.CounterSwap: sharedCounter,
 	control.MapGet: mapEntry, control.MapPut: mapEntry, control.MapPutIfAbsent: mapEntry, control.MapUpdate: mapEntry,

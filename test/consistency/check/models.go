@@ -36,7 +36,8 @@ func (c *count) reach(value int64) bool {
 // stepCounter relies on a swap expecting a value that an earlier answer had, or zero.
 func stepCounter(state any, op *Op) (ok bool, next any) {
 	c, got, expected := state.(count), op.Answer.Value, op.Call.N
-	adds, swaps := op.Call.Action == control.Add || op.Call.Action == control.CounterAdd, op.Call.Action == control.CounterSwap
+	adds := op.Call.Action == control.Add || op.Call.Action == control.BlockingAdd || op.Call.Action == control.CounterAdd
+	swaps := op.Call.Action == control.CounterSwap
 	switch {
 	case op.unknown() && adds:
 		ok, c.adds = true, c.adds+1

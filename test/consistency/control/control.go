@@ -12,6 +12,17 @@ import (
 // CounterKind is the name of the kind whose entities are a Counter.
 const CounterKind = "counter"
 
+// The files, in a trial's directory, to which the nodes append.
+const (
+	DiaryFile      = "diary.jsonl"
+	FeedFile       = "feed.jsonl"       // of Batch
+	SightsFile     = "sights.jsonl"     // of Sight
+	BlocksFile     = "blocks.jsonl"     // of Handling, by blockers
+	GreetingsFile  = "greetings.jsonl"  // of Handling, by bystanders
+	TurnsFile      = "turns.jsonl"      // of Handling, by turns that block
+	FootprintsFile = "footprints.jsonl" // of Footprint
+)
+
 // Action is what a call does.
 type Action string
 
@@ -58,7 +69,7 @@ const CPU Action = "cpu"
 
 // IsRead reports whether the action only reads a counter, an item or a map.
 func (a Action) IsRead() bool {
-	return slices.Contains([]Action{Read, Get, CounterGet, MapGet, GetItem, WatchItem, ListItems}, a)
+	return slices.Contains([]Action{Read, Get, CounterGet, MapGet, GetItem, WatchItem, ListItems, BlockingRead}, a)
 }
 
 // Call is a line of a process's input.

@@ -11,13 +11,6 @@ const (
 	ScanItems  Action = "scan-items"  // gives a Listing of all that are stored, without the index
 )
 
-// The files, in a trial's directory, to which the nodes append.
-const (
-	DiaryFile  = "diary.jsonl"
-	FeedFile   = "feed.jsonl"   // of Batch
-	SightsFile = "sights.jsonl" // of Sight
-)
-
 // Item is the state of an item. The zero value stands for none.
 type Item struct {
 	Stamp    int64  // the ID of the call that wrote it

@@ -29,7 +29,7 @@ func main() {
 	addr := flag.String("nats", "", "the NATS server's host:port")
 	name := flag.String("name", "", "the node's name")
 	database := flag.String("postgres", "", "the node's store, unless that is JetStream")
-	notes := flag.String("notes", "", "the directory in which the nodes note what their workflows, feeds and watchers do")
+	notes := flag.String("notes", "", "the directory in which the nodes note what their handlers, workflows, feeds and watchers do")
 	bare := flag.Bool("bare", false, "host the items without their index and their feed")
 	dir := flag.String("serve", "", "be the NATS server, with this directory")
 	route := flag.String("route", "", "the server's host:port for other servers, if there are any")
@@ -40,7 +40,7 @@ func main() {
 	if *dir != "" {
 		err = runServer(*dir, *addr, *route, strings.Split(*routes, ","))
 	} else {
-		err = runNode(*name, *addr, *database, *notes, *bare)
+		err = noteFootprint(*name, *notes, func() (control.Usage, error) { return runNode(*name, *addr, *database, *notes, *bare) })
 	}
 	if err != nil {
 		log.Fatal(err)
@@ -59,43 +59,53 @@ func runServer(dir, addr, route string, routes []string) error {
 	return serve(func(control.Call) control.Answer { return usedCPU() }, server.Close)
 }
 
-func runNode(name, addr, database, notes string, bare bool) error {
+// runNode returns what the node held just before it closed.
+func runNode(name, addr, database, notes string, bare bool) (held control.Usage, _ error) {
 	diary, err := errands.OpenDiary(filepath.Join(notes, control.DiaryFile))
 	if err != nil {
-		return err
+		return held, err
 	}
 	stock, err := openStockroom(name, notes, bare)
 	if err != nil {
-		return err
+		return held, err
+	}
+	blocking, err := openBlockage(name, notes)
+	if err != nil {
+		return held, err
 	}
 	// Servers tell their clients of each other, which would give the node a way around its link.
 	node, err := cluster.Connect("nats://"+addr, cluster.NATS(nats.IgnoreDiscoveredServers()))
 	if err != nil {
-		return err
+		return held, err
 	}
 	options := []vertigo.Option{vertigo.WithCluster(node)}
 	if database != "" {
 		kept, err := postgres.Open(context.Background(), database)
 		if err != nil {
-			return err
+			return held, err
 		}
 		options = append(options, vertigo.WithStore(kept))
 	}
 	rt, err := vertigo.New(options...)
 	if err != nil {
-		return err
+		return held, err
 	}
 	log.Print("this is node ", node.ID())
-	if _, err := deploy.Verticle(rt.Context(), func() *host { return &host{name, diary, stock} }, deploy.Instances(2)); err != nil {
-		return err
+	if err := blocking.deploy(rt.Context()); err != nil {
+		return held, err
 	}
-	return serve(
+	if _, err := deploy.Verticle(rt.Context(), func() *host { return &host{name, diary, stock} }, deploy.Instances(2)); err != nil {
+		return held, err
+	}
+	err = serve(
 		func(c control.Call) control.Answer { return perform(rt.Context(), diary, stock, c) },
 		func() error {
+			held = usage()
 			beginClosing()
 			return rt.Close(context.Background())
 		},
 	)
+	return held, err
 }
 
 // serve answers each call on a goroutine of its own. When the input ends it closes, with calls still under way.
@@ -136,6 +146,8 @@ func perform(ctx context.Context, diary *errands.Diary, stock *stockroom, c cont
 		return callWorkflow(ctx, diary, c)
 	case control.PutItem, control.DeleteItem, control.SpoilItem, control.GetItem, control.WatchItem, control.ListItems, control.ScanItems:
 		return stock.call(ctx, c)
+	case control.Block, control.Greet, control.BlockingAdd, control.BlockingRead:
+		return callBlocking(ctx, c)
 	case control.Lock:
 		return holdLock(ctx, c)
 	}
