@@ -1,10 +1,8 @@
 package entity_test
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -18,6 +16,7 @@ import (
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/store/storage"
 	"github.com/vertigo/vertigo/internal/store/storeclient"
+	"github.com/vertigo/vertigo/internal/testing/storetest"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
 	"github.com/vertigo/vertigo/store"
 )
@@ -27,7 +26,6 @@ import (
 const (
 	formatFile = "testdata/format1.txt"
 	shapesFile = "testdata/shapes1.txt"
-	formatLine = "%c %q %d %q %q %q\n"
 )
 
 type diary struct{ Lines []string }
@@ -89,29 +87,13 @@ func TestTheRecordsAreThoseOfFormat1(t *testing.T) {
 }
 
 func dumpRecords(backend storage.Backend) string {
-	var dump strings.Builder
-	ctx := context.Background()
-	for _, table := range storage.Tables {
-		for _, name := range testutil.Must(backend.Names(ctx, table)) {
-			for _, shard := range testutil.Must(backend.Shards(ctx, table, name)) {
-				keys := testutil.Must(backend.Keys(ctx, storage.Range{Partition: storage.Partition{Table: table, Name: name, Shard: shard}}))
-				for i, record := range testutil.Must(backend.Get(ctx, keys)) {
-					fmt.Fprintf(&dump, formatLine, table, name, shard, keys[i].ID, keys[i].Item, record.Value)
-				}
-			}
-		}
-	}
-	return dump.String()
+	return testutil.Must(storetest.Dump(context.Background(), backend))
 }
 
 // loadRecords undoes dumpRecords.
 func loadRecords(t *testing.T, file string) store.Store {
 	kept := store.Memory()
-	for line := range bytes.Lines(testutil.Must(os.ReadFile(file))) {
-		var w storage.Write
-		testutil.Must(fmt.Sscanf(string(line), formatLine, &w.Key.Table, &w.Key.Name, &w.Key.Shard, &w.Key.ID, &w.Key.Item, &w.Value))
-		testutil.Must(kept.Backend().Commit(t.Context(), []storage.Write{w}))
-	}
+	testutil.OK(t, storetest.Load(t.Context(), kept.Backend(), string(testutil.Must(os.ReadFile(file)))))
 	return kept
 }
 
