@@ -12,7 +12,8 @@ import (
 // Call has an entity take a turn exactly once, however long that has no host, and returns its reply. An
 // *eventbus.Failure discards the turn and is returned. After any other error the turn is tried again, as that of any
 // send is. The kind must be durable.
-func Call[S, Q, R any](r *Run, name string, m entity.Method[S, Q, R], key string, body Q) (none R, _ error) {
+func Call[S, Q, R any](r *Run, name string, m entity.Method[S, Q, R], key string, body Q) (R, error) {
+	var none R
 	c, err := toEntity(name, storev1.Step_SORT_CALL, m, key, body)
 	if err != nil {
 		return none, err
@@ -57,7 +58,8 @@ func toEntity[S, Q, R any](name string, sort storev1.Step_Sort, m entity.Method[
 
 // Child starts a run of a workflow exactly once, and returns its result. If the key has a run of another starter's, it
 // gives entity.ErrIDReused. A cancellation of this run cancels the child, and waits for it.
-func Child[In, Out any](r *Run, name string, w Workflow[In, Out], key string, in In) (none Out, _ error) {
+func Child[In, Out any](r *Run, name string, w Workflow[In, Out], key string, in In) (Out, error) {
+	var none Out
 	d := w.definition()
 	err := d.describe(key, d.check(key))
 	switch {

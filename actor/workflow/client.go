@@ -66,7 +66,8 @@ func (w Workflow[In, Out]) Start(ctx std.Context, key string, in In) error {
 }
 
 // Cancel has the run's function get [ErrCancelled], with the reason in its text, and returns once that is stored. It
-// does nothing to a run that has ended, or has been cancelled. Given a turn, it commits with that turn.
+// does nothing to a run that has ended, or has been cancelled. A parked run is cancelled when it goes on, as it does
+// after a Retry. Given a turn, it commits with that turn.
 func (w Workflow[In, Out]) Cancel(ctx std.Context, key, reason string) error {
 	return w.definition().call(ctx, key, func(c *caller) error {
 		return deliver(c, c.def.cancel, cancellation(reason), true, nil, func(stored *storev1.Run) error {
@@ -117,6 +118,9 @@ func (w Workflow[In, Out]) Await(ctx std.Context, key string) (Out, error) {
 	var outcome error
 	err := w.definition().call(ctx, key, func(c *caller) error {
 		report, err := c.awaitEnd()
+		if errors.Is(err, std.Canceled) && c.from.Reached(core.Cancel) { // as a request would say
+			err = core.ErrClosed
+		}
 		if err != nil {
 			return err
 		}
@@ -131,12 +135,7 @@ func (w Workflow[In, Out]) Await(ctx std.Context, key string) (Out, error) {
 
 func (c *caller) awaitEnd() (*storev1.RunReport, error) {
 	for tries := 1; ; tries++ {
-		report, err := c.def.await.Request(c.ctx, c.key, struct{}{}, eventbus.Timeout(awaitTimeout))
-		if errors.Is(err, eventbus.ErrNoHandlers) {
-			var stored *storev1.Run
-			stored, err = c.readRun()
-			report = reportOf(stored)
-		}
+		report, err := c.askForEnd()
 		switch {
 		case err == nil && report.GetState() == storev1.RunState_RUN_STATE_UNSPECIFIED:
 			return nil, errNoRun
@@ -150,6 +149,29 @@ func (c *caller) awaitEnd() (*storev1.RunReport, error) {
 			return nil, err
 		}
 	}
+}
+
+// askForEnd waits for the host's report. It reads the store instead if there is no host, and once the runtime is
+// closing, since a close would wait for a request to another node.
+func (c *caller) askForEnd() (*storev1.RunReport, error) {
+	rt := c.from.Runtime()
+	intake, work, isLive := rt.Root().BeginBackground()
+	if !isLive {
+		return nil, core.ErrClosed
+	}
+	work.Done()
+	if intake.Err() == nil {
+		ctx, cancel := std.WithCancel(c.ctx)
+		defer cancel()
+		defer rt.AfterDone(intake, cancel)()
+		report, err := c.def.await.Request(ctx, c.key, struct{}{}, eventbus.Timeout(awaitTimeout))
+		isCutShort := err != nil && intake.Err() != nil
+		if !isCutShort && !errors.Is(err, eventbus.ErrNoHandlers) {
+			return report, err
+		}
+	}
+	stored, err := c.readRun()
+	return reportOf(stored), err
 }
 
 // isPassing reports whether a request that is safe to repeat may do better in a moment.

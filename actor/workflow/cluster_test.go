@@ -15,6 +15,7 @@ import (
 	"github.com/vertigo/vertigo/actor/entity"
 	"github.com/vertigo/vertigo/actor/workflow"
 	"github.com/vertigo/vertigo/deploy"
+	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/internal/testing/storetest"
 	"github.com/vertigo/vertigo/internal/testing/testlink"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
@@ -456,10 +457,37 @@ func TestAnAwaitEndsWithItsNode(t *testing.T) {
 		s.host("first", func(r *workflow.Run, _ string) (string, error) { return poke.Wait(r, time.Hour) })
 		caller := s.node("caller")
 		testutil.OK(t, job.Start(caller.Ctx, "a", 1))
-		awaited := make(chan error, 1)
-		go func() { awaited <- testutil.Err(job.Await(caller.Ctx, "a")) }()
+		awaited := make(chan error, 2)
+		for _, ctx := range []context.Context{caller.Ctx, caller.Bind(context.Background())} {
+			go func() { awaited <- testutil.Err(job.Await(ctx, "a")) }()
+		}
 		time.Sleep(time.Second)
+		began := time.Now()
 		testutil.OK(t, caller.Close(testutil.Within(t, context.Background(), time.Minute)))
 		testutil.Is(t, testutil.Receive(t, awaited), vertigo.ErrClosed)
+		testutil.Is(t, testutil.Receive(t, awaited), vertigo.ErrClosed)
+		if time.Since(began) >= time.Second {
+			t.Errorf("the close took %v", time.Since(began))
+		}
+	})
+}
+
+func TestAnAwaitThatACloseWaitsForGetsItsResult(t *testing.T) {
+	onSite(t, func(t *testing.T, s *site) {
+		s.host("first", func(r *workflow.Run, _ string) (string, error) { return "done", r.Sleep("nap", 5*time.Second) })
+		caller := s.node("caller")
+		testutil.OK(t, job.Start(caller.Ctx, "a", 1))
+		ask := eventbus.NewAddress[string, string]("ask")
+		var results testutil.List[string]
+		caller.Deploy(func(ctx *vertigo.Context) error {
+			return testutil.Err(ask.Handle(ctx, func(ctx context.Context, key string) (string, error) {
+				results.Add(fmt.Sprint(job.Await(ctx, key)))
+				return "", nil
+			}))
+		})
+		testutil.OK(t, ask.Send(caller.Ctx, "a"))
+		time.Sleep(time.Second)
+		testutil.OK(t, caller.Close(testutil.Within(t, context.Background(), time.Minute)))
+		testutil.Are(t, results.All(), "done<nil>")
 	})
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/vertigo/vertigo/actor/entity"
 	"github.com/vertigo/vertigo/eventbus"
+	"github.com/vertigo/vertigo/internal/entity/repair"
 	"github.com/vertigo/vertigo/internal/packet"
 	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/proto/storev1"
@@ -86,7 +87,10 @@ const (
 	codeFull     = 429
 )
 
-var refusals = map[int]error{codeNotFound: ErrNotFound, codeReused: entity.ErrIDReused, codeFull: eventbus.ErrFull}
+var refusals = map[int]error{
+	codeNotFound: ErrNotFound, codeReused: entity.ErrIDReused, codeWrongAge: repair.ErrNotNow, codeBusy: repair.ErrNotNow,
+	codeFull: eventbus.ErrFull,
+}
 
 func refuse(code int, message string) error { return &eventbus.Failure{Code: code, Message: message} }
 

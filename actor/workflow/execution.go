@@ -97,7 +97,7 @@ func newExecution(h *host, at records.Location, run *storev1.Run, hurry bool) *e
 		version: int(run.GetVersion()), isNew: run.GetResumed() == 0, interrupted: run.GetActive(), hurry: hurry,
 		works: map[string]*work{}, trace: traceOf(run),
 	}
-	x.seen = run.GetMail()
+	x.seen, x.isCancelled = run.GetMail(), run.GetCancelled()
 	return x
 }
 

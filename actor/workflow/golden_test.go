@@ -17,7 +17,7 @@ import (
 	"github.com/vertigo/vertigo/actor/entity"
 	"github.com/vertigo/vertigo/actor/workflow"
 	"github.com/vertigo/vertigo/eventbus"
-	"github.com/vertigo/vertigo/internal/store/storage"
+	"github.com/vertigo/vertigo/internal/testing/storetest"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
 	"github.com/vertigo/vertigo/store"
 )
@@ -26,7 +26,6 @@ import (
 // savedShop.function. A later format gets a file of its own, from -save-runs.
 const (
 	savedFile = "testdata/format2.txt"
-	savedLine = "%c %q %d %q %q %q\n"
 	savedAt   = 40 * time.Minute // after the start of virtual time
 )
 
@@ -234,25 +233,9 @@ func saveRuns(t *testing.T) (dump string) {
 		note("unstarted", "in the inbox")
 		time.Sleep(savedAt - 30*time.Minute)
 		synctest.Wait()
-		dump = dumpSaved(kept.Backend())
+		dump = testutil.Must(storetest.Dump(t.Context(), kept.Backend()))
 	}, vertigo.WithStore(kept), vertigo.WithoutWatchdog())
 	return dump
-}
-
-func dumpSaved(backend storage.Backend) string {
-	var dump strings.Builder
-	ctx := context.Background()
-	for _, table := range storage.Tables {
-		for _, name := range testutil.Must(backend.Names(ctx, table)) {
-			for _, shard := range testutil.Must(backend.Shards(ctx, table, name)) {
-				keys := testutil.Must(backend.Keys(ctx, storage.Range{Partition: storage.Partition{Table: table, Name: name, Shard: shard}}))
-				for i, record := range testutil.Must(backend.Get(ctx, keys)) {
-					fmt.Fprintf(&dump, savedLine, table, name, shard, keys[i].ID, keys[i].Item, record.Value)
-				}
-			}
-		}
-	}
-	return dump.String()
 }
 
 func TestTheRunsSavedInFormat2GoOn(t *testing.T) {
@@ -269,11 +252,7 @@ func TestTheSameRunsGoOnAsThisVersionSavesThem(t *testing.T) {
 
 func finishSavedRuns(t *testing.T, dump string) {
 	kept := store.Memory()
-	for line := range strings.Lines(dump) {
-		var w storage.Write
-		testutil.Must(fmt.Sscanf(line, savedLine, &w.Key.Table, &w.Key.Name, &w.Key.Shard, &w.Key.ID, &w.Key.Item, &w.Value))
-		testutil.Must(kept.Backend().Commit(t.Context(), []storage.Write{w}))
-	}
+	testutil.OK(t, storetest.Load(t.Context(), kept.Backend(), dump))
 	testutil.Run(t, func(t *testing.T, r *testutil.Runtime) {
 		time.Sleep(savedAt)
 		checkSavedStatuses(t, r)

@@ -48,7 +48,8 @@ type host struct {
 // node. fn is a task of that instance, and so may read the verticle's fields, but must do the same whenever it is run
 // with the same results. A panic parks its run, and is reported; it does not fail the instance.
 //
-// Host tries the parked runs again. The first that a store sees raises its format, which the last release refuses.
+// Host tries the parked runs again. The first Host on a store raises that store's format to 2, so a program built with
+// a version of this module that has no workflows can no longer open it.
 func (w Workflow[In, Out]) Host(ctx *context.Context, fn func(*Run, In) (Out, error), opts ...Option) error {
 	h := &host{def: w.definition(), ctx: (*core.Context)(ctx), settings: settings{keep: defaultKeep, maxSteps: defaultMaxSteps}}
 	h.function = func(r *Run, input *storev1.Value) (encoded, error) {

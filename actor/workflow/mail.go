@@ -20,6 +20,7 @@ type mailbox struct {
 	seen         uint32  // the number of the last that is known of
 	hasNew       bool
 	waits        map[string][]*work // by signal, oldest first; some may be decided
+	isCancelled  bool               // the cancellation has been stored
 	cancelling   bool               // the cancellation has been read, and has not been applied
 	cancellation *storev1.Error     // nil until it has
 	held         []*work            // that start once it has
@@ -29,6 +30,7 @@ type mailbox struct {
 func (x *execution) receive(m *mail) {
 	x.mu.Lock()
 	defer x.unlock()
+	x.isCancelled = x.isCancelled || m.GetCancel()
 	if m.number > x.seen { // else the load has found it
 		x.seen, x.hasNew = m.number, true
 		x.unread = append(x.unread, m)
@@ -137,7 +139,7 @@ func (x *execution) takeWait(signal *mail) *work {
 	x.waits[name] = waits
 	at := slices.IndexFunc(waits, func(w *work) bool {
 		isInTime := signal.GetAt() <= w.until || w.until == w.started
-		return isInTime && (x.cancellation == nil || w.call.inUndo)
+		return isInTime && !w.meetsCancellation()
 	})
 	if at < 0 {
 		return nil

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"runtime"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -217,4 +218,60 @@ func TestARunAtItsLimitsIsParkedAndCanBeCancelledOrPurged(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestASignalOfAnotherTypeParksTheRunUntilItIsCancelledOrCanBeRead(t *testing.T) {
+	run(t, func(t *testing.T, f *fixture) {
+		number := workflow.NewSignal[int](job, "poke")
+		undo := func(r *workflow.Run) {
+			r.Undo("undo", func(r *workflow.Run) error {
+				return errors.Join(r.Sleep("so that it is replayed", time.Hour), testutil.Err(f.step(r, "undone")))
+			})
+		}
+		d := f.host(thenWait(undo))
+		for _, key := range []string{"cancelled", "mended"} {
+			f.start(key)
+			testutil.OK(t, number.Send(f.Ctx, key, 7))
+			f.expectParked(key, `"poke"`)
+			testutil.OK(t, job.Retry(f.Ctx, key))
+			f.expectParked(key, `"poke"`)
+		}
+		testutil.OK(t, job.Cancel(f.Ctx, "cancelled", "a bad signal"))
+		testutil.OK(t, job.Retry(f.Ctx, "cancelled"))
+		testutil.Says(t, testutil.Err(f.await("cancelled")), "a bad signal")
+		testutil.Are(t, f.list(workflow.Cancelled), "cancelled")
+		testutil.Are(t, f.done.All(), "undone")
+
+		testutil.OK(t, d.Undeploy(f.Ctx))
+		f.host(func(r *workflow.Run, _ int) (string, error) {
+			n, err := number.Wait(r, time.Hour)
+			return strconv.Itoa(n), err
+		})
+		f.expect("mended", "7")
+	})
+}
+
+func TestACancellationDoesNotPassOverWhatOtherCodeDidAfterASignal(t *testing.T) {
+	run(t, func(t *testing.T, f *fixture) {
+		original := func(r *workflow.Run, _ int) (string, error) {
+			_, _ = poke.Wait(r, time.Hour)
+			r.Undo("refund", func(r *workflow.Run) error { return testutil.Err(f.step(r, "refund")) })
+			_, _ = f.step(r, "charge")
+			return "", r.Sleep("long", 500*time.Hour)
+		}
+		d := f.host(original)
+		f.start("a")
+		testutil.OK(t, poke.Send(f.Ctx, "a", "go"))
+		time.Sleep(time.Minute)
+		testutil.OK(t, d.Undeploy(f.Ctx))
+		d = f.host(func(r *workflow.Run, _ int) (string, error) {
+			return "", testutil.Err(workflow.NewSignal[int](job, "poke").Wait(r, time.Hour))
+		})
+		testutil.OK(t, job.Cancel(f.Ctx, "a", ""))
+		f.expectParked("a", `"charge"`, `cannot read the signal "poke"`)
+		testutil.OK(t, d.Undeploy(f.Ctx))
+		f.host(original)
+		testutil.Is(t, testutil.Err(f.await("a")), workflow.ErrCancelled)
+		testutil.Are(t, f.done.All(), "charge", "refund")
+	})
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/entity/naming"
 	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/proto/storev1"
 )
@@ -17,20 +18,21 @@ import (
 // pass is one run of the workflow's function from the top. What it does depends only on the journal: one branch runs
 // at a time, until it waits, and only when none can run is the next entry applied. The execution's mutex guards it.
 type pass struct {
-	execution *execution
-	running   *branch // nil while none does
-	ready     container.FIFO[*branch]
-	begun     container.List[*branch] // whose tasks have not ended, newest first
-	calls     map[string]*call        // that wait, by place
-	unstarted []*call                 // that it has made since the journal was last used up
-	undos     []undo
-	undoing   *undoing // nil unless an undo is running
-	applied   int      // of the execution's journal
-	now       int64
-	cancelled *storev1.Error // nil until it is
-	refused   int            // calls since then
-	isChecked bool           // against the steps that were unfinished as it began
-	over      bool           // its branches are to end, one at a time
+	execution  *execution
+	running    *branch // nil while none does
+	ready      container.FIFO[*branch]
+	begun      container.List[*branch] // whose tasks have not ended, newest first
+	calls      map[string]*call        // that wait, by place
+	unstarted  []*call                 // that it has made since the journal was last used up
+	unreadable []*call                 // Waits whose signals cannot be read, and which wait for the cancellation
+	undos      []undo
+	undoing    *undoing // nil unless an undo is running
+	applied    int      // of the execution's journal
+	now        int64
+	cancelled  *storev1.Error // nil until it is
+	refused    int            // calls since then
+	isChecked  bool           // against the steps that were unfinished as it began
+	over       bool           // its branches are to end, one at a time
 }
 
 // branch is the function itself, or one that was given to All. Each is a task of the host.
@@ -68,7 +70,7 @@ func (c *call) place() string { return string(c.step.GetPlace()) }
 // setTarget takes what has not been checked yet, and may be no text or of any size.
 func (c *call) setTarget(target, key string) {
 	c.step.Target = strings.ToValidUTF8(target[:min(len(target), 4*maxName)], "?")
-	c.step.Key = []byte(key[:min(len(key), maxKey+1)])
+	c.step.Key = []byte(key[:min(len(key), naming.MaxKey+1)])
 }
 
 // describeStep names one for people.
@@ -218,6 +220,10 @@ var errChanged = errors.New("the function has changed, or does not do the same e
 func (p *pass) apply(e entry) error {
 	if e.GetEvent() == storev1.Entry_EVENT_CANCELLED {
 		p.cancelled = e.GetError()
+		for _, c := range p.unreadable {
+			p.ready.Push(c.branch)
+		}
+		p.unreadable = nil
 		return nil
 	}
 	if p.isNeedless(e.GetStep()) {
@@ -256,6 +262,9 @@ func (p *pass) describeWaits() string {
 	var waits []string
 	for _, c := range p.calls {
 		waits = append(waits, describeStep(c.step))
+	}
+	for _, c := range p.unreadable {
+		waits = append(waits, fmt.Sprintf("its cancellation, since it cannot read the signal %q", c.name()))
 	}
 	slices.Sort(waits)
 	if len(waits) > most {

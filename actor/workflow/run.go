@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/vertigo/vertigo/actor/entity"
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/store/records"
@@ -138,6 +139,12 @@ func valueOf[T any](r *Run, c *call) (none T, _ error) {
 		v, err = decodeReply[T](stored)
 	} else {
 		v, err = decode[T](h.ctx.Public(), h.rt, "result", stored)
+	}
+	if c.step.GetSort() == storev1.Step_SORT_WAIT && errors.Is(err, entity.ErrSchema) {
+		cancelled := r.awaitCancellation(c)
+		if cancelled != nil {
+			return none, cancelled
+		}
 	}
 	r.requireAt(c.name(), err)
 	return v, nil

@@ -223,3 +223,61 @@ func TestBadCallsSayWhy(t *testing.T) {
 		f.expect("a", largest)
 	})
 }
+
+func TestZeroValuesAndNilsSayWhy(t *testing.T) {
+	run(t, func(t *testing.T, f *fixture) {
+		var noWorkflow workflow.Workflow[int, string]
+		var noSignal workflow.Signal[int]
+		var noContext context.Context
+		ctx, _ := f.Instance()
+		fn := thenWait(func(*workflow.Run) {})
+		for _, err := range []error{
+			noWorkflow.Host(ctx, fn), noWorkflow.Cancel(f.Ctx, "a", ""), noWorkflow.Retry(f.Ctx, "a"), noWorkflow.Purge(f.Ctx, "a"),
+			testutil.Err(noWorkflow.Await(f.Ctx, "a")), testutil.Err(noWorkflow.Status(f.Ctx, "a")),
+			workflow.NewSignal[int](noWorkflow, "poke").Send(f.Ctx, "a", 1),
+		} {
+			testutil.Says(t, err, "Workflow was not made by New")
+		}
+		testutil.Says(t, noSignal.Send(f.Ctx, "a", 1), "NewSignal")
+		for _, err := range []error{job.Host(nil, fn), job.Host(ctx, fn, nil), job.Start(noContext, "a", 1), poke.Send(noContext, "a", "")} {
+			testutil.Says(t, err, "nil")
+		}
+		for _, r := range []*workflow.Run{nil, {}} {
+			testutil.Says(t, r.Sleep("nap", 0), "a Run belongs")
+			testutil.Says(t, testutil.Err(poke.Wait(r, 0)), "a Run belongs")
+			testutil.Says(t, testutil.Err(workflow.Child(r, "child", job, "b", 1)), "a Run belongs")
+		}
+		f.host(func(r *workflow.Run, _ int) (string, error) {
+			return "", errors.Join(
+				testutil.Err(noSignal.Wait(r, time.Hour)),
+				testutil.Err(workflow.NewSignal[int](job, strings.Repeat("x", 91)).Wait(r, time.Hour)),
+				testutil.Err(workflow.Child(r, "child", noWorkflow, "b", 1)),
+				testutil.Err(workflow.Call(r, "call", entity.Method[int, int, int]{}, "b", 1)),
+				testutil.Err(workflow.Step[int](r, "step", nil)),
+				testutil.Err(workflow.Step(r, "option", returning(1), nil)),
+			)
+		})
+		f.start("a")
+		testutil.Says(t, testutil.Err(f.await("a")), "NewSignal", "1 to 90 bytes", "Workflow was not", "NewMethod", "function is nil", `step "option"`)
+	})
+}
+
+func TestAStepThatMeetsAPurgedIDFailsAndLeavesItsEntityPurged(t *testing.T) {
+	run(t, func(t *testing.T, f *fixture) {
+		f.hostTallies()
+		testutil.Must(add.Request(f.Ctx, "n", 5, entity.ID("once")))
+		testutil.OK(t, tallies.Purge(f.Ctx, "n"))
+		f.host(func(r *workflow.Run, _ int) (string, error) {
+			return "", testutil.Err(workflow.Step(r, "add", func(ctx context.Context, _ string) (int, error) {
+				return add.Request(ctx, "n", 5, entity.ID("once"))
+			}))
+		})
+		f.start("a")
+		failure, _ := errors.AsType[*eventbus.Failure](testutil.Err(f.await("a")))
+		if failure == nil || failure.Code != 410 {
+			t.Fatalf("the run's Failure is %v", failure)
+		}
+		testutil.Equal(t, f.status("a").Steps[0].Attempts, 1)
+		testutil.Equal(t, testutil.Must(add.Request(f.Ctx, "n", 0)), 0)
+	})
+}

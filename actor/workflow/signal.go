@@ -10,6 +10,7 @@ import (
 
 	"github.com/vertigo/vertigo/actor/entity"
 	"github.com/vertigo/vertigo/eventbus"
+	"github.com/vertigo/vertigo/internal/entity/naming"
 	"github.com/vertigo/vertigo/internal/packet"
 	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/proto/storev1"
@@ -26,14 +27,25 @@ func NewSignal[T, In, Out any](w Workflow[In, Out], name string) Signal[T] {
 	return Signal[T]{w.definition(), name}
 }
 
+// check returns the reason, if any, why the signal cannot be used.
+func (s Signal[T]) check() error {
+	if s.def == nil {
+		return errors.New("workflow: the Signal was not made by NewSignal")
+	}
+	return s.def.describe("", cmp.Or(s.def.err, naming.CheckName("signal", s.name, maxName)))
+}
+
 // Send stores v for the run's next Wait, or for one that is waiting. A run that is missing or has ended gives
 // [ErrNotFound], and one with 1,024 signals waiting gives eventbus.ErrFull. With an entity.ID it is safe to repeat.
 //
 // Given a turn, it commits with that turn. If there is no run for it then, it is a parked delivery of the workflow's kind.
 func (s Signal[T]) Send(ctx std.Context, key string, v T, opts ...eventbus.SendOption) error {
-	return cmp.Or(s.def, undefined).call(ctx, key, func(c *caller) error {
+	err := s.check()
+	if err != nil {
+		return err
+	}
+	return s.def.call(ctx, key, func(c *caller) error {
 		value, err := encode(c.from.Runtime(), "signal", &v)
-		err = cmp.Or(checkName("signal", s.name), err)
 		if err == nil {
 			err = value.storeShape(ctx, c.from.Runtime())
 		}
@@ -60,9 +72,38 @@ var errOtherWorkflow = errors.New("workflow: the signal is not one of this run's
 
 // Wait takes the run's oldest such signal, and waits for one if there is none. At the limit it gives
 // eventbus.ErrTimeout. Among the run's steps it has the signal's name.
-func (s Signal[T]) Wait(r *Run, limit time.Duration) (none T, _ error) {
-	if r.usable() && (s.def == nil || s.def.name != r.execution().host.def.name) {
-		return none, errOtherWorkflow
+//
+// A signal that cannot be read as a T parks the run, and is kept for a host that can read it. If the run is cancelled
+// instead, Wait gives [ErrCancelled] once it is tried again.
+func (s Signal[T]) Wait(r *Run, limit time.Duration) (T, error) {
+	err := s.check()
+	if err == nil && r.usable() && s.def.name != r.execution().host.def.name {
+		err = errOtherWorkflow
+	}
+	if err != nil {
+		var none T
+		return none, err
 	}
 	return valueOf[T](r, &call{step: newStep(s.name, storev1.Step_SORT_WAIT), wait: limit})
+}
+
+// awaitCancellation is for a Wait whose signal cannot be read. It returns nil at once unless the run has been
+// cancelled, since otherwise that Wait would park it again and again, and it could never end.
+//
+// The branch goes on at the cancellation's place in the journal, and so does the same on every replay. If the journal
+// shows that other code has gone on from the Wait, the run is parked as changed.
+func (r *Run) awaitCancellation(c *call) error {
+	_ = r.enter() // the Run is this task's
+	b, x := r.branch, r.execution()
+	p := b.pass
+	switch {
+	case !x.isCancelled || r.inUndo:
+		x.mu.Unlock()
+		return nil
+	case p.cancelled != nil:
+		return r.refuseCancelled(c)
+	}
+	p.unreadable = append(p.unreadable, c)
+	x.yield(b)
+	return restoreError(p.cancelled)
 }

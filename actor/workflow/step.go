@@ -33,7 +33,8 @@ const (
 //
 // The result and the error come from their record, also the first time. A Failure, [ErrCancelled], [ErrNotFound],
 // eventbus.ErrTimeout and entity.ErrIDReused keep their identity, and other errors only their text.
-func Step[R any](r *Run, name string, fn func(ctx std.Context, id string) (R, error), opts ...StepOption) (none R, _ error) {
+func Step[R any](r *Run, name string, fn func(ctx std.Context, id string) (R, error), opts ...StepOption) (R, error) {
+	var none R
 	c := &call{step: newStep(name, storev1.Step_SORT_STEP), settings: stepSettings{timeLimit: defaultTimeLimit}}
 	err := option.Apply(&c.settings, opts)
 	if fn == nil {

@@ -99,15 +99,18 @@ func (w *work) restore() {
 	case c.try == nil && c.send == nil:
 		w.until = w.started + min(int64(max(c.wait, 0)), math.MaxInt64-w.started)
 	}
-	if c.step.GetSort() == storev1.Step_SORT_WAIT && (x.cancellation == nil || c.inUndo) {
+	if c.step.GetSort() == storev1.Step_SORT_WAIT {
 		x.addWait(w)
 	}
 }
 
+// meetsCancellation reports whether the run's cancellation has been applied, and concerns the work.
+func (w *work) meetsCancellation() bool { return w.execution.cancellation != nil && !w.call.inUndo }
+
 func (w *work) start() {
 	x, c := w.execution, w.call
 	isPaused := w.until > time.Now().UnixNano() && !x.hurry
-	w.cancelled = x.cancellation != nil && !c.inUndo
+	w.cancelled = w.meetsCancellation()
 	switch {
 	case w.sent:
 		w.cancelChild()

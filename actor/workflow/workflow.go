@@ -9,11 +9,12 @@
 package workflow
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"unicode/utf8"
 
 	"github.com/vertigo/vertigo/actor/entity"
+	"github.com/vertigo/vertigo/internal/entity/naming"
 	"github.com/vertigo/vertigo/internal/entity/resident"
 	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/proto/storev1"
@@ -23,7 +24,6 @@ import (
 const (
 	maxName     = 90 // of a workflow or a signal
 	maxStepName = 200
-	maxKey      = 512
 	maxValue    = 512 << 10
 	maxRecords  = 50_000
 	maxBytes    = 64 << 20
@@ -62,7 +62,7 @@ func define(name string) *definition {
 	kind := entity.NewKind[storev1.Run](records.WorkflowPrefix + name)
 	return &definition{
 		name:   name,
-		err:    checkName("workflow", name),
+		err:    naming.CheckName("workflow", name, maxName),
 		kind:   kind,
 		start:  entity.NewMethod[*storev1.RunStart, struct{}](kind, startMethod),
 		signal: entity.NewMethod[*storev1.Mail, struct{}](kind, signalMethod),
@@ -86,29 +86,12 @@ func answerMethod(kind string) method[*storev1.Mail, struct{}] {
 	return entity.NewMethod[*storev1.Mail, struct{}](entity.NewKind[storev1.Run](kind), resident.AnswerMethod)
 }
 
-var undefined = &definition{err: errors.New("it was not made by New")}
+var undefined = &definition{err: errors.New("the Workflow was not made by New")}
 
-func (w Workflow[In, Out]) definition() *definition {
-	if w.def == nil {
-		return undefined
-	}
-	return w.def
-}
-
-func checkName(of, name string) error {
-	if name == "" || len(name) > maxName || !utf8.ValidString(name) {
-		return fmt.Errorf("the name of a %s must be text of 1 to %d bytes, not %.*q", of, maxName, maxName+1, name)
-	}
-	return nil
-}
+func (w Workflow[In, Out]) definition() *definition { return cmp.Or(w.def, undefined) }
 
 // check returns the reason, if any, why the key cannot name a run.
-func (d *definition) check(key string) error {
-	if d.err == nil && (key == "" || len(key) > maxKey) {
-		return fmt.Errorf("%w: a key must have 1 to %d bytes, not %d", entity.ErrInvalid, maxKey, len(key))
-	}
-	return d.err
-}
+func (d *definition) check(key string) error { return cmp.Or(d.err, naming.CheckKey(key)) }
 
 // describe names the workflow in an error, and the run unless key is empty.
 func (d *definition) describe(key string, err error) error {
