@@ -3,11 +3,14 @@ package admin_test
 import (
 	"context"
 	"errors"
+	"net"
 	"net/http"
 	"strings"
 	"testing"
 
 	"github.com/vertigo/vertigo/deploy/admin"
+	"github.com/vertigo/vertigo/internal/livepage"
+	"github.com/vertigo/vertigo/internal/testing/short"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
@@ -80,7 +83,7 @@ func TestARefusalServesAndChangesNothing(t *testing.T) {
 			asked = nil
 			w := send(refusing, request, `{"balance":1}`, "If-Match", before.Header().Get("ETag"))
 			testutil.Equal(t, w.Code, 403)
-			testutil.Equal(t, w.Body.String(), `{"title":"Forbidden","status":403,"detail":"the request is not authorized"}`+"\n")
+			testutil.Equal(t, w.Body.String(), `{"type":"about:blank","title":"Forbidden","status":403,"detail":"the request is not authorized"}`+"\n")
 			testutil.Are(t, asked, want)
 		}
 		testutil.Equal(t, f.expect(200, "GET /kinds/wallet/a", "").Body.String(), before.Body.String())
@@ -164,5 +167,48 @@ func TestABadRequestIsToldWhy(t *testing.T) {
 			testutil.Equal(t, w.Header().Get("Content-Type"), "application/problem+json")
 		}
 		testutil.Equal(t, f.expect(405, "POST /kinds/wallet/a", "").Header().Get("Allow"), "GET, PUT, DELETE")
+	})
+}
+
+func TestAnUnknownPathIsNotThePage(t *testing.T) {
+	run(t, func(t *testing.T, f *fixture) {
+		inner := http.NewServeMux()
+		inner.Handle("/{tenant}/admin/", f.handler)
+		mux := http.NewServeMux()
+		mux.Handle("/", f.handler)
+		mux.Handle("/ops/", f.handler)
+		mux.Handle("/stripped/", http.StripPrefix("/stripped", f.handler))
+		mux.Handle("/outer/", http.StripPrefix("/outer", inner))
+		for _, root := range []string{"/", "/ops/", "/stripped/", "/outer/acme/admin/"} {
+			testutil.Has(t, send(mux, "GET "+root, "").Body.String(), "<!doctype html>")
+			for _, path := range []string{"nothing", "nothing/", "kind/wallet/"} {
+				testutil.Has(t, send(mux, "GET "+root+path, "").Body.String(), `"status":404`)
+			}
+		}
+	})
+}
+
+func TestAnUnknownPathIsNotThePageOnAPortOfItsOwn(t *testing.T) {
+	short.Skip(t, "it starts a server")
+	f := newFixture(t, testutil.New(t))
+	defer func() { testutil.OK(t, f.Close(context.Background())) }()
+	addr := testutil.Must(livepage.Listen(f.Ctx, "admin", ":0", func(net.Addr) http.Handler { return f.handler }))
+	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
+	for path, want := range map[string]int{"/": 200, "/kinds": 200, "/nothing/": 404} {
+		response, err := client.Get("http://" + addr.String() + path)
+		testutil.OK(t, err)
+		testutil.OK(t, response.Body.Close())
+		testutil.Equal(t, response.StatusCode, want)
+	}
+}
+
+func TestThePatternOfAnotherRouterIsNotTakenForThatOfAServeMux(t *testing.T) {
+	run(t, func(t *testing.T, f *fixture) {
+		router := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			r.Pattern = "/admin/*"
+			f.handler.ServeHTTP(w, r)
+		})
+		testutil.Has(t, send(router, "GET /admin/", "").Body.String(), "<!doctype html>")
+		testutil.Equal(t, send(router, "GET /admin/kinds", "").Body.String(), "[]\n")
 	})
 }

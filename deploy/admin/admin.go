@@ -11,6 +11,8 @@ import (
 
 	_ "github.com/vertigo/vertigo/deploy/inspect" // which sets livepage.Extended
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/entity/naming"
+	"github.com/vertigo/vertigo/internal/httpjson"
 	"github.com/vertigo/vertigo/internal/livepage"
 )
 
@@ -29,6 +31,8 @@ type Action struct {
 // Handler returns the admin API of the runtime that ctx derives from, with the live page at its root, to be mounted at
 // any path. It serves nothing unless authorize returns nil, and a refusal is a 403 that does not repeat the error.
 // authorize is called once for a request, on any goroutine, and must leave the body unread.
+//
+// Under a router other than an http.ServeMux, give it the path below its mount point, with http.StripPrefix.
 //
 // Serve it with plain net/http: on a verticle's server it would hold a loop, and be stuck when that is.
 func Handler(ctx std.Context, authorize func(*http.Request, Action) error) (http.Handler, error) {
@@ -73,8 +77,17 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case err != nil && c.isStreaming:
 		panic(http.ErrAbortHandler) // so that the client does not take a part for the whole
 	case err != nil:
-		writeProblem(w, err)
+		c.writeProblem(err)
 	}
+}
+
+// writeProblem gives the text of any error, since that is what an operator has come for.
+func (c *call) writeProblem(err error) {
+	status := statusOf(err)
+	if status == http.StatusMethodNotAllowed {
+		c.w.Header().Set("Allow", c.allowed)
+	}
+	httpjson.NewProblem(status, err.Error()).Write(c.w)
 }
 
 func (c *call) action() Action {
@@ -88,10 +101,12 @@ func (c *call) admit() error {
 	if c.route.verb != "page" {
 		judged.Method = http.MethodPost
 	}
-	if err := c.origins.Check(&judged); err != nil {
+	err := c.origins.Check(&judged)
+	if err != nil {
 		return refuse(http.StatusForbidden, "a request from another site is refused")
 	}
-	if err := c.authorize(c.r, c.action()); err != nil {
+	err = c.authorize(c.r, c.action())
+	if err != nil {
 		c.note("refusal", err.Error())
 		return refuse(http.StatusForbidden, "the request is not authorized")
 	}
@@ -113,8 +128,8 @@ func (c *call) log(err error) {
 	}
 	about := []slog.Attr{
 		slog.String("verb", c.route.verb),
-		slog.String("kind", fmt.Sprintf("%.*s", maxName, c.kind)),
-		slog.String("key", fmt.Sprintf("%.*s", maxKey, c.key)),
+		slog.String("kind", fmt.Sprintf("%.*s", naming.MaxName, c.kind)),
+		slog.String("key", fmt.Sprintf("%.*s", naming.MaxKey, c.key)),
 		slog.String("remote", c.r.RemoteAddr),
 	}
 	c.rt.Logger.LogAttrs(c.r.Context(), level, message, append(about, c.notes...)...)

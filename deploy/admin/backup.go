@@ -9,7 +9,8 @@ import (
 const stallLimit = time.Minute
 
 func (c *call) backUp() error {
-	if err := c.openStore(); err != nil {
+	err := c.openStore()
+	if err != nil {
 		return err
 	}
 	source := c.store.BackupSource()

@@ -8,12 +8,11 @@ import (
 	"net/url"
 	"time"
 
+	"github.com/vertigo/vertigo/internal/httpjson"
 	"github.com/vertigo/vertigo/internal/store/storeclient"
 )
 
 const (
-	maxName = 100
-	maxKey  = 512
 	// requestLimit bounds a request, but for a backup.
 	requestLimit = 45 * time.Second
 	// hostLimit bounds a read's wait for what only a host knows, since the rest of the answer is worth having without it.
@@ -27,12 +26,14 @@ type call struct {
 	r *http.Request
 
 	route     route
+	allowed   string            // the methods of the path, if the request's is not among them
 	values    map[string]string // of the route's wildcards
 	query     url.Values
 	kind, key string // as in an Action
 
 	ctx         std.Context
-	store       *storeclient.Client // nil if the route has no kind
+	store       *storeclient.Client // nil until it is opened
+	isVolatile  bool                // the route's kind is
 	notes       []slog.Attr
 	isStreaming bool // the status has been sent, and the body is not yet whole
 }
@@ -42,7 +43,8 @@ func (c *call) serve() error {
 	defer cancel()
 	c.ctx = ctx
 	if c.kind != "" {
-		if err := c.openKind(); err != nil {
+		err := c.openKind()
+		if err != nil {
 			return err
 		}
 	}
@@ -63,8 +65,7 @@ func (c *call) reply(value any) error {
 	if err != nil {
 		return err
 	}
-	c.w.Header().Set("Content-Type", "application/json")
-	_, _ = c.w.Write(append(data, '\n')) // it fails only if the client has gone
+	httpjson.Write(c.w, http.StatusOK, data)
 	return nil
 }
 

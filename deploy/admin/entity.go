@@ -82,7 +82,8 @@ func (c *call) showEntity() error {
 		{"stuck", &view.Stuck, c.listStuck},
 	} {
 		p := firstPage()
-		if err := list.fill(p); err != nil {
+		err := list.fill(p)
+		if err != nil {
 			return err
 		}
 		*list.items = p.items

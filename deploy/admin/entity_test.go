@@ -1,6 +1,8 @@
 package admin_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -223,5 +225,73 @@ func TestAFailingReminderAndOccurrenceHaveTheirBodiesAndCanBeDropped(t *testing.
 		view := get[entityView](f, "/kinds/wallet/a")
 		testutil.Are(t, []int{len(view.Stuck), len(view.Reminders)}, 0, 1)
 		testutil.Equal(t, view.Reminders[0].Due, "2000-01-01T00:04:00Z")
+	})
+}
+
+func TestAStateIsNotAlteredOnItsWayIn(t *testing.T) {
+	run(t, func(t *testing.T, f *fixture) {
+		kind := entity.NewKind[string]("note")
+		read := entity.NewMethod[int, string](kind, "read")
+		f.Deploy(func(ctx *vertigo.Context) error {
+			return kind.Host(ctx, read.View(func(t *entity.Turn[string], _ int) (string, error) { return *t.State, nil }))
+		})
+		for _, body := range []string{`"\ud83d"`, "\"\xff\""} {
+			testutil.Has(t, f.expect(400, "PUT /kinds/note/a", body, "If-Match", `"0"`).Body.String(), "Unicode")
+		}
+		f.expect(200, "PUT /kinds/note/a", "\uFEFF"+`"\ud83d\ude00"`, "If-Match", `"0"`)
+		testutil.Equal(t, testutil.Must(read.Request(f.Ctx, "a", 0)), "😀")
+	})
+}
+
+func TestOnlyARefusalOfAWriteIsAConflict(t *testing.T) {
+	run(t, func(t *testing.T, f *fixture) {
+		f.hostWallets(entity.Intercept(func(_ context.Context, call entity.Call, _ func() error) error {
+			if call.Key == "held" {
+				return &eventbus.Failure{Code: 403, Message: "under a legal hold"}
+			}
+			return errors.New("the audit trail is down")
+		}))
+		for _, method := range []string{"PUT", "DELETE"} {
+			tag := map[string]string{"PUT": `"0"`}[method]
+			testutil.Has(t, f.expect(409, method+" /kinds/wallet/held", "{}", "If-Match", tag).Body.String(), "legal hold")
+			testutil.Has(t, f.expect(500, method+" /kinds/wallet/a", "{}", "If-Match", tag).Body.String(), "audit trail is down")
+		}
+		testutil.Has(t, f.Log(), "status=500", "audit trail is down")
+	})
+}
+
+func TestEachWriteIsOneLineOfTheLogWithNothingOfAState(t *testing.T) {
+	run(t, func(t *testing.T, f *fixture) {
+		f.hostWallets()
+		const put = "PUT /kinds/wallet/a"
+		f.expect(422, put, `{"private-field":1}`, "If-Match", `"0"`)
+		f.expect(422, put, `{"balance":4242.4242}`, "If-Match", `"0"`)
+		f.expect(200, put, `{"balance":424242}`, "If-Match", `"0"`)
+		f.expect(412, put, `{"balance":424242}`, "If-Match", `"0"`)
+		f.expect(200, "GET /kinds/wallet/a", "")
+		lines := slices.DeleteFunc(strings.Split(f.Log(), "\n"), func(line string) bool { return !strings.Contains(line, "an admin request") })
+		testutil.Equal(t, len(lines), 4)
+		testutil.Has(t, lines[0], "level=WARN", "verb=replace kind=wallet key=a", "status=422")
+		testutil.Has(t, lines[2], "level=INFO", "carried out", "version=0")
+		testutil.Has(t, lines[3], "level=WARN", "status=412", "has changed")
+		testutil.Equal(t, strings.Contains(f.Log(), "private-field") || strings.Contains(f.Log(), "4242"), false)
+	})
+}
+
+func TestAVolatileEntityIsPurged(t *testing.T) {
+	testutil.Run(t, func(t *testing.T, r *testutil.Runtime) {
+		f := newFixture(t, r)
+		kind := entity.NewVolatileKind[int]("lobby")
+		join := entity.NewMethod[int, int](kind, "join")
+		f.Deploy(func(ctx *vertigo.Context) error {
+			return kind.Host(ctx, join.Handle(func(t *entity.Turn[int], n int) (int, error) {
+				*t.State += n
+				return *t.State, nil
+			}))
+		})
+		testutil.Must(join.Request(f.Ctx, "a", 5))
+		f.expect(200, "DELETE /kinds/lobby/a", "")
+		testutil.Equal(t, testutil.Must(join.Request(f.Ctx, "a", 1)), 1)
+		f.expect(404, "DELETE /kinds/loby/a", "")
 	})
 }

@@ -5,9 +5,9 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/entity/naming"
 	"github.com/vertigo/vertigo/internal/stats"
 	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storage"
@@ -24,11 +24,17 @@ type workflowView struct {
 	Kind string `json:"kind"`
 }
 
+// collect returns what this node knows of itself.
+func (c *call) collect() *core.Collection {
+	local := &core.Collection{EachAddress: func(stats.Address) {}}
+	c.rt.Collect(local)
+	return local
+}
+
 // knownKinds returns, for each kind that this node or the store knows, whether it is volatile. Workflows' are among them.
 func (c *call) knownKinds() (map[string]bool, error) {
 	isVolatile := map[string]bool{}
-	local := core.Collection{EachAddress: func(stats.Address) {}}
-	c.rt.Collect(&local)
+	local := c.collect()
 	for _, k := range local.Kinds {
 		isVolatile[k.Name] = k.Volatile
 	}
@@ -38,7 +44,8 @@ func (c *call) knownKinds() (map[string]bool, error) {
 	if !storeclient.Has(c.rt) {
 		return isVolatile, nil
 	}
-	if err := c.openStore(); err != nil {
+	err := c.openStore()
+	if err != nil {
 		return nil, err
 	}
 	names, err := c.store.Names(c.ctx, storage.Kinds) // which has those of maps too
@@ -66,17 +73,19 @@ func (c *call) knownKinds() (map[string]bool, error) {
 	return isVolatile, nil
 }
 
-// openKind opens the store, and checks that the call's kind is a durable one. So a misspelt name is not taken for an empty kind.
+// openKind opens the store, and checks that the call's kind is known, so that a misspelt name is not taken for an
+// empty kind. Only a purge may be of a volatile one.
 func (c *call) openKind() error {
-	missing := refuse(http.StatusNotFound, "there is no kind %.*q", maxName+1, c.kind)
+	missing := refuse(http.StatusNotFound, "there is no kind %.*q", naming.MaxName+1, c.kind)
 	if c.values["workflow"] != "" {
-		missing = refuse(http.StatusNotFound, "there is no workflow %.*q", maxName+1, c.values["workflow"])
+		missing = refuse(http.StatusNotFound, "there is no workflow %.*q", naming.MaxName+1, c.values["workflow"])
 	}
-	if len(c.kind) > maxName || !utf8.ValidString(c.kind) {
+	if naming.CheckName("kind", c.kind, naming.MaxName) != nil {
 		return missing
 	}
 	if storeclient.Has(c.rt) {
-		if err := c.openStore(); err != nil {
+		err := c.openStore()
+		if err != nil {
 			return err
 		}
 		record, err := c.store.Get(c.ctx, records.KindKey(c.kind, false))
@@ -91,6 +100,9 @@ func (c *call) openKind() error {
 		return err
 	case !isKnown:
 		return missing
+	case isVolatile && c.route.verb == "purge":
+		c.isVolatile = true
+		return nil
 	case isVolatile:
 		return refuse(http.StatusNotFound, "the kind %q is volatile, so nothing of it is stored", c.kind)
 	}

@@ -18,10 +18,20 @@ func belowMount(r *http.Request) []string {
 	switch {
 	case start >= 0:
 		return segments[start:]
-	case len(segments) == 0 || segments[len(segments)-1] == "":
+	case len(segments) == 0 || segments[len(segments)-1] == "" && mayBeMountPoint(r, segments):
 		return []string{""}
 	}
 	return segments
+}
+
+// mayBeMountPoint is for a path that ends with a slash, and of whose segments a ServeMux has left those.
+func mayBeMountPoint(r *http.Request, segments []string) bool {
+	pattern := patternOf(r)
+	if !isStripped(r) {
+		return len(pattern) == 0 // nothing says where it is mounted
+	}
+	fits := func(part, segment string) bool { return part == segment || strings.HasPrefix(part, "{") }
+	return slices.EqualFunc(pattern, segments, fits) // the mux comes after the stripping
 }
 
 func beginsRoute(segment string) bool {
@@ -45,14 +55,24 @@ func segmentsOf(u *url.URL) []string {
 	return segments
 }
 
+// isStripped reports whether the path has lost a prefix since the client sent it.
+func isStripped(r *http.Request) bool {
+	sent, err := url.ParseRequestURI(r.RequestURI)
+	return err == nil && sent.Path != r.URL.Path
+}
+
+// patternOf returns the segments of the pattern by which a ServeMux has found the handler, or none.
+func patternOf(r *http.Request) []string {
+	if strings.HasSuffix(r.Pattern, "*") { // that of another router, such as chi, which need not begin at the root
+		return nil
+	}
+	return strings.Split(r.Pattern, "/")[1:] // without a method and a host
+}
+
 // matchedByMux returns how many of the path's segments are those of the pattern at which the handler is mounted.
 func matchedByMux(r *http.Request) int {
-	sent, err := url.ParseRequestURI(r.RequestURI)
-	if err == nil && sent.Path != r.URL.Path { // a prefix has been stripped
-		return 0
-	}
-	parts := strings.Split(r.Pattern, "/")[1:] // without a method and a host
-	if len(parts) == 0 {
+	parts := patternOf(r)
+	if len(parts) == 0 || isStripped(r) {
 		return 0
 	}
 	last := parts[len(parts)-1]

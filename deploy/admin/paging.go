@@ -93,7 +93,8 @@ func listing(fill func(*call, *page) error) func(*call) error {
 		if err != nil {
 			return err
 		}
-		if err := fill(c, p); err != nil {
+		err = fill(c, p)
+		if err != nil {
 			return err
 		}
 		c.linkNext(p)
@@ -114,7 +115,8 @@ func fillSorted[T any](p *page, all []T, position func(int) string, describe fun
 		if err != nil {
 			return err
 		}
-		if err := p.add(position(i), item); err != nil {
+		err = p.add(position(i), item)
+		if err != nil {
 			return err
 		}
 	}
@@ -131,7 +133,8 @@ func fillStored(p *page, found iter.Seq2[storage.Entry, error], describe func(st
 		if err != nil {
 			return err
 		}
-		if err := p.add(positionOf(entry.Key), item); err != nil {
+		err = p.add(positionOf(entry.Key), item)
+		if err != nil {
 			return err
 		}
 	}

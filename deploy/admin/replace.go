@@ -3,15 +3,13 @@ package admin
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
-	"io"
 	"net/http"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/vertigo/vertigo/actor/entity"
 	"github.com/vertigo/vertigo/internal/entity/repair"
+	"github.com/vertigo/vertigo/internal/httpjson"
 )
 
 // maxBody leaves room for the largest state to be indented, or to be the JSON of a message.
@@ -32,10 +30,12 @@ func (c *call) replaceState() error {
 	if err != nil {
 		return err
 	}
-	if err := repair.Replace(c.ctx, c.kind, c.key, state, version); err != nil {
-		return orConflict(err)
+	err = repair.Replace(c.ctx, c.kind, c.key, state, version)
+	if err != nil {
+		return err
 	}
-	if err := c.store.CatchUp(c.ctx); err == nil && c.showEntity() == nil {
+	err = c.store.CatchUp(c.ctx)
+	if err == nil && c.showEntity() == nil {
 		return nil
 	}
 	return c.replyDone(nil) // the write stands, though it cannot be read back
@@ -56,18 +56,13 @@ func (c *call) expectedVersion() (uint64, error) {
 
 // readState returns the body without its white space.
 func (c *call) readState() ([]byte, error) {
-	body, err := io.ReadAll(http.MaxBytesReader(c.w, c.r.Body, maxBody))
-	_, isTooLarge := errors.AsType[*http.MaxBytesError](err)
-	switch {
-	case isTooLarge:
-		return nil, refuse(http.StatusRequestEntityTooLarge, "the body has more than %d bytes", maxBody)
-	case err != nil:
-		return nil, refuse(http.StatusBadRequest, "the body cannot be read: %v", err)
-	case !utf8.Valid(body):
-		return nil, refuse(http.StatusBadRequest, "the body is not UTF-8")
+	body, err := httpjson.ReadBody(c.w, c.r, maxBody, nil) // of any type, since curl declares a form's by default
+	if err != nil {
+		return nil, err
 	}
 	var state bytes.Buffer
-	if err := json.Compact(&state, body); err != nil {
+	err = json.Compact(&state, body)
+	if err != nil {
 		return nil, refuse(http.StatusBadRequest, "the body is not JSON: %v", err)
 	}
 	return state.Bytes(), nil
@@ -80,5 +75,9 @@ func (c *call) purgeEntity() error {
 	if c.r.Header.Get("If-Match") != "" { // to ignore it would remove what the client meant to keep
 		return refuse(http.StatusBadRequest, "a purge has no condition, so it takes no If-Match")
 	}
-	return c.replyDone(orConflict(entity.NewKind[json.RawMessage](c.kind).Purge(c.ctx, c.key)))
+	kind := entity.NewKind[json.RawMessage](c.kind)
+	if c.isVolatile {
+		kind = entity.NewVolatileKind[json.RawMessage](c.kind)
+	}
+	return c.replyDone(kind.Purge(c.ctx, c.key))
 }

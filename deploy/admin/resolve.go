@@ -14,6 +14,7 @@ import (
 	"github.com/vertigo/vertigo/internal/entity/repair"
 	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storage"
+	"github.com/vertigo/vertigo/proto/storev1"
 )
 
 const (
@@ -23,14 +24,6 @@ const (
 	resolvers = 32
 )
 
-// delivery is one that was stuck when it was read.
-type delivery struct{ key, method, item string }
-
-func deliveryOf(entry storage.Entry) delivery {
-	stuck, _ := records.DecodeStuck(entry.Value) // a damaged one can still be dropped
-	return delivery{entry.Key.ID, stuck.GetMethod(), records.StuckItem(entry.Key)}
-}
-
 // tally counts the deliveries that were retried or dropped, and those that were no longer stuck by then.
 type tally struct {
 	Done int `json:"done"`
@@ -38,7 +31,7 @@ type tally struct {
 }
 
 // findStuck returns nil if the delivery is not stuck. It only reads the call.
-func (c *call) findStuck(key, item string) (*delivery, error) {
+func (c *call) findStuck(key, item string) (*records.StuckDelivery, error) {
 	at := records.At(c.kind, key)
 	keys := []storage.Key{at.Stuck(false, item), at.Stuck(true, item)}
 	found, err := c.store.GetEach(c.ctx, keys...)
@@ -49,20 +42,21 @@ func (c *call) findStuck(key, item string) (*delivery, error) {
 	if i < 0 {
 		return nil, nil
 	}
-	return new(deliveryOf(storage.Entry{Key: keys[i], Record: found[i]})), nil
+	return new(records.StuckDeliveryOf(storage.Entry{Key: keys[i], Record: found[i]})), nil
 }
 
 // resolve reports false if the delivery is no longer stuck. It only reads the call.
-func (c *call) resolve(d delivery) (bool, error) {
-	failure := repair.Resolve(c.ctx, c.kind, d.key, d.method, d.item, c.route.verb == "drop")
+func (c *call) resolve(d records.StuckDelivery) (bool, error) {
+	failure := repair.Resolve(c.ctx, c.kind, d.Key, d.Record.GetMethod(), d.Item, c.route.verb == "drop")
 	if !errors.Is(failure, eventbus.ErrGone) {
-		return failure == nil, orConflict(failure)
+		return failure == nil, failure
 	}
 	// A host that ends gives the same error.
-	if err := c.store.CatchUp(c.ctx); err != nil {
+	err := c.store.CatchUp(c.ctx)
+	if err != nil {
 		return false, err
 	}
-	still, err := c.findStuck(d.key, d.item)
+	still, err := c.findStuck(d.Key, d.Item)
 	if still != nil {
 		return false, failure
 	}
@@ -80,7 +74,7 @@ func (c *call) resolveOne() error {
 	if d == nil {
 		return cmp.Or(err, notStuck)
 	}
-	c.note("method", d.method)
+	c.note("method", d.Record.GetMethod())
 	isDone, err := c.resolve(*d)
 	if !isDone {
 		return cmp.Or(err, notStuck)
@@ -98,9 +92,11 @@ func (c *call) resolveMatching() error {
 		return err
 	}
 	// All are found first, so that one which fails again is not met again.
-	byKey := map[string][]delivery{}
+	byKey := map[string][]records.StuckDelivery{}
 	err = fillStored(p, c.matchingStuck(p.after), func(entry storage.Entry) (any, error) {
-		byKey[entry.Key.ID] = append(byKey[entry.Key.ID], deliveryOf(entry))
+		d := records.StuckDeliveryOf(entry)
+		d.Record = &storev1.Stuck{Method: d.Record.GetMethod()} // so that thousands of bodies are not kept
+		byKey[d.Key] = append(byKey[d.Key], d)
 		return struct{}{}, nil
 	})
 	if err != nil {
@@ -116,14 +112,14 @@ func (c *call) resolveMatching() error {
 }
 
 // resolveAll keeps each key's deliveries in order. An error ends the work on its own key, and on all if no host or store answers.
-func (c *call) resolveAll(byKey map[string][]delivery) (count tally, failure error) {
-	work := make(chan []delivery, len(byKey))
+func (c *call) resolveAll(byKey map[string][]records.StuckDelivery) (count tally, failure error) {
+	work := make(chan []records.StuckDelivery, len(byKey))
 	for _, deliveries := range byKey {
 		work <- deliveries
 	}
 	close(work)
 	var mu sync.Mutex // guards count and failure
-	resolveKey := func(deliveries []delivery) (err error) {
+	resolveKey := func(deliveries []records.StuckDelivery) (err error) {
 		for i := 0; i < len(deliveries) && err == nil; i++ {
 			var isDone bool
 			isDone, err = c.resolve(deliveries[i])
@@ -144,7 +140,8 @@ func (c *call) resolveAll(byKey map[string][]delivery) (count tally, failure err
 	for range min(resolvers, len(byKey)) {
 		workers.Go(func() {
 			for deliveries := range work {
-				if err := resolveKey(deliveries); err != nil && statusOf(err) >= http.StatusInternalServerError {
+				err := resolveKey(deliveries)
+				if err != nil && statusOf(err) >= http.StatusServiceUnavailable {
 					return
 				}
 			}

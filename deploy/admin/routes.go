@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/vertigo/vertigo/internal/entity/naming"
 	"github.com/vertigo/vertigo/internal/store/records"
 )
 
@@ -99,8 +100,8 @@ func (c *call) findRoute() error {
 	if allowed == nil {
 		return refuse(http.StatusNotFound, "there is no such route; a slash in a name or a key is written %%2F")
 	}
-	allow := strings.Join(allowed, ", ")
-	return &problem{Status: http.StatusMethodNotAllowed, Detail: "the route takes only " + allow, allow: allow}
+	c.allowed = strings.Join(allowed, ", ")
+	return refuse(http.StatusMethodNotAllowed, "the route takes only %s", c.allowed)
 }
 
 // readValues is strict about the query, since a filter that is misspelt or empty would select more than was meant.
@@ -137,8 +138,8 @@ func (c *call) readValues(values map[string]string) error {
 			return refuse(http.StatusBadRequest, "the parameter %q must have one value, which is not empty", name)
 		}
 	}
-	if len(c.key) > maxKey {
-		return refuse(http.StatusBadRequest, "a key must have 1 to %d bytes, not %d", maxKey, len(c.key))
+	if c.key == "" {
+		return nil
 	}
-	return nil
+	return naming.CheckKey(c.key)
 }

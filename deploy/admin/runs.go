@@ -96,7 +96,8 @@ func (c *call) showRun() error {
 		return err
 	}
 	steps := firstPage()
-	if err := fillSteps(steps, status.Steps); err != nil {
+	err = fillSteps(steps, status.Steps)
+	if err != nil {
 		return err
 	}
 	view := runView{
@@ -127,9 +128,9 @@ func fillSteps(p *page, steps []workflow.StepStatus) error {
 	})
 }
 
-func (c *call) retryRun() error { return c.replyDone(orConflict(c.workflow().Retry(c.ctx, c.key))) }
+func (c *call) retryRun() error { return c.replyDone(c.workflow().Retry(c.ctx, c.key)) }
 
-func (c *call) purgeRun() error { return c.replyDone(orConflict(c.workflow().Purge(c.ctx, c.key))) }
+func (c *call) purgeRun() error { return c.replyDone(c.workflow().Purge(c.ctx, c.key)) }
 
 func (c *call) cancelRun() error {
 	reason := c.query.Get("reason")
@@ -137,5 +138,5 @@ func (c *call) cancelRun() error {
 		return refuse(http.StatusBadRequest, "the reason has %d bytes, and the limit is %d", len(reason), maxReason)
 	}
 	c.note("reason", reason)
-	return c.replyDone(orConflict(c.workflow().Cancel(c.ctx, c.key, reason)))
+	return c.replyDone(c.workflow().Cancel(c.ctx, c.key, reason))
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storage"
-	"github.com/vertigo/vertigo/proto/storev1"
 )
 
 type stuckView struct {
@@ -17,7 +16,7 @@ type stuckView struct {
 	keyView
 	Method   string `json:"method"`
 	Reminder string `json:"reminder,omitempty"`
-	Attempts uint32 `json:"attempts"`
+	Attempts int    `json:"attempts"`
 	Parked   bool   `json:"parked"`
 	Error    string `json:"error"`
 	Code     *int64 `json:"code,omitempty"`
@@ -49,35 +48,35 @@ func (c *call) matchingStuck(after string) iter.Seq2[storage.Entry, error] {
 
 func (c *call) listStuck(p *page) error {
 	return fillStored(p, c.matchingStuck(p.after), func(entry storage.Entry) (any, error) {
-		stuck, damage := records.DecodeStuck(entry.Value)
+		d := records.StuckDeliveryOf(entry)
 		view := stuckView{
-			ID:       hex.EncodeToString([]byte(records.StuckItem(entry.Key))),
-			keyView:  viewKey(entry.Key.ID),
-			Method:   stuck.GetMethod(),
-			Reminder: string(stuck.GetReminder()),
-			Attempts: stuck.GetAttempts() - stuck.GetUnhandled(),
-			Parked:   records.IsParked(entry.Key),
-			Error:    string(stuck.GetError()),
+			ID:       hex.EncodeToString([]byte(d.Item)),
+			keyView:  viewKey(d.Key),
+			Method:   d.Record.GetMethod(),
+			Reminder: string(d.Record.GetReminder()),
+			Attempts: d.Attempts,
+			Parked:   d.Parked,
+			Error:    string(d.Record.GetError()),
 		}
-		if damage != nil {
-			view.Unreadable = damage.Error()
+		if d.Damage != nil {
+			view.Unreadable = d.Damage.Error()
 			return view, nil //nolint:nilerr // it is listed so that it can be dropped
 		}
-		view.Code = stuck.Code
+		view.Code = d.Record.Code
 		var err error
-		view.messageView, err = c.readStuckBody(entry.Key, stuck)
+		view.messageView, err = c.readStuckBody(d)
 		return view, err
 	})
 }
 
 // readStuckBody finds a parked send's in its Stuck record, a failing send's in the inbox, and a reminder's with its entity.
-func (c *call) readStuckBody(key storage.Key, stuck *storev1.Stuck) (messageView, error) {
-	at, item := records.At(c.kind, key.ID), records.StuckItem(key)
+func (c *call) readStuckBody(d records.StuckDelivery) (messageView, error) {
+	at := records.At(c.kind, d.Key)
 	switch {
-	case stuck.GetMessage() != nil:
-		return viewMessage(stuck.GetMessage(), nil), nil
-	case records.SenderOf(item) != "":
-		return c.readMessage(at.Inbox(item))
+	case d.Record.GetMessage() != nil:
+		return viewMessage(d.Record.GetMessage(), nil), nil
+	case records.SenderOf(d.Item) != "":
+		return c.readMessage(at.Inbox(d.Item))
 	}
 	record, err := c.store.Get(c.ctx, at.Entity())
 	if err != nil {
@@ -85,7 +84,7 @@ func (c *call) readStuckBody(key storage.Key, stuck *storev1.Stuck) (messageView
 	}
 	stored, damage := decodeEntity(record)
 	for _, r := range stored.GetReminders() {
-		if records.FailedID(r) == item {
+		if records.FailedID(r) == d.Item {
 			return c.readReminderBody(at, r)
 		}
 	}

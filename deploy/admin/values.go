@@ -2,11 +2,10 @@ package admin
 
 import (
 	"encoding/json"
-	"net/url"
-	"strings"
 	"time"
 	"unicode/utf8"
 
+	"github.com/vertigo/vertigo/internal/livepage"
 	"github.com/vertigo/vertigo/proto/storev1"
 )
 
@@ -17,14 +16,7 @@ type keyView struct {
 	Escaped string `json:"escapedKey"`
 }
 
-func viewKey(key string) keyView { return keyView{key, escape(key)} }
-
-func escape(text string) string {
-	if text == "." || text == ".." {
-		return strings.Repeat("%2E", len(text))
-	}
-	return strings.ReplaceAll(url.QueryEscape(text), "+", "%20")
-}
+func viewKey(key string) keyView { return keyView{key, livepage.Escape(key)} }
 
 // splitValue returns a user's value as JSON if it is that, and else as bytes.
 func splitValue(encoding storev1.Encoding, data []byte) (json.RawMessage, []byte) {

@@ -3,11 +3,11 @@ package inspect
 import (
 	"cmp"
 	std "context"
-	"net/url"
 	"slices"
 	"strings"
 
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/livepage"
 	"github.com/vertigo/vertigo/internal/stats"
 	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storage"
@@ -45,9 +45,6 @@ type stuckKind struct {
 	rows []deliveryRow // by key
 	more bool          // than mostDeliveries
 }
-
-// percentEncoded keeps the bytes that JSON would alter. The result can go in a URL's path or in its query.
-func percentEncoded(text string) string { return strings.ReplaceAll(url.QueryEscape(text), "+", "%20") }
 
 // hasStore reports whether there is a store to read. Looking must not create one for a cluster that uses none.
 func (m *model) hasStore(rt *core.Runtime) bool {
@@ -92,7 +89,8 @@ func readKind(ctx std.Context, client *storeclient.Client, name string, isShared
 	}
 	var owners [records.ShardCount]*owner
 	if isShared && len(shards) > 0 {
-		if err := readOwners(ctx, client, name, &owners); err != nil {
+		err := readOwners(ctx, client, name, &owners)
+		if err != nil {
 			return kind, err
 		}
 	}
@@ -109,15 +107,14 @@ func readKind(ctx std.Context, client *storeclient.Client, name string, isShared
 }
 
 func deliveryOf(entry storage.Entry, owner *owner) deliveryRow {
-	record, err := records.DecodeStuck(entry.Value)
-	text := string(record.GetError())
-	if err != nil { // it is stuck all the same
-		text = err.Error()
+	d := records.StuckDeliveryOf(entry)
+	text := string(d.Record.GetError())
+	if d.Damage != nil {
+		text = d.Damage.Error()
 	}
 	return deliveryRow{
-		Key: entry.Key.ID, Method: record.GetMethod(), Reminder: string(record.GetReminder()),
-		Attempts: int(record.GetAttempts() - record.GetUnhandled()), Parked: records.IsParked(entry.Key), Error: stats.Headline(text),
-		ExactKey: percentEncoded(entry.Key.ID), ExactItem: percentEncoded(records.StuckItem(entry.Key)), Owner: owner,
+		Key: d.Key, Method: d.Record.GetMethod(), Reminder: string(d.Record.GetReminder()), Attempts: d.Attempts, Parked: d.Parked,
+		Error: stats.Headline(text), ExactKey: livepage.Escape(d.Key), ExactItem: livepage.Escape(d.Item), Owner: owner,
 	}
 }
 

@@ -31,13 +31,16 @@ func feedRowOf(f Feed) feedRow {
 // addFeeds puts those in trouble first. It does not order by lag, so that rows keep their places while they are read.
 func (m *model) addFeeds() {
 	m.feeds = convert(m.Feeds, feedRowOf)
-	slices.SortStableFunc(m.feeds, func(a, b feedRow) int { return trueFirst(a.Trouble != "", b.Trouble != "") })
+	slices.SortStableFunc(m.feeds, func(a, b feedRow) int {
+		return cmp.Or(trueFirst(a.Trouble != "", b.Trouble != ""), byName(a.Kind, b.Kind), byName(a.Name, b.Name))
+	})
 }
 
 func (m *model) addIndexes() {
 	m.indexes = slices.Clone(m.Indexes)
 	slices.SortStableFunc(m.indexes, func(a, b Index) int {
-		return cmp.Or(trueFirst(a.Skipping > 0, b.Skipping > 0), trueFirst(a.Building > 0, b.Building > 0))
+		return cmp.Or(trueFirst(a.Skipping > 0, b.Skipping > 0), trueFirst(a.Building > 0, b.Building > 0),
+			byName(a.Kind, b.Kind), byName(a.Name, b.Name))
 	})
 }
 

@@ -94,8 +94,8 @@ func (m *model) receivers() func(address string) []string {
 	}
 	known := map[string][]string{}
 	return func(address string) []string {
-		if names := known[address]; names != nil {
-			return names
+		if known[address] != nil {
+			return known[address]
 		}
 		set := map[string]bool{}
 		for mailbox := range m.consumers(address) {

@@ -47,7 +47,8 @@ func (m *model) addKinds(last interval, p recorded) {
 		if k.Commits == before.Commits {
 			before = Kind{}
 		}
-		if n := k.Commits - before.Commits; n > 0 {
+		n := k.Commits - before.Commits
+		if n > 0 {
 			row.MeanCommit = (k.CommitTime - before.CommitTime) / time.Duration(n)
 		}
 		m.kinds = append(m.kinds, row)

@@ -29,7 +29,8 @@ func Listen(ctx std.Context, addr string) (net.Addr, error) {
 // localNamesOnly keeps out a web site that points its own name at loopback to read the page through a visitor's browser.
 func localNamesOnly(h http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if host := (&url.URL{Host: r.Host}).Hostname(); !strings.EqualFold(host, "localhost") && net.ParseIP(host) == nil {
+		host := (&url.URL{Host: r.Host}).Hostname()
+		if !strings.EqualFold(host, "localhost") && net.ParseIP(host) == nil {
 			http.Error(w, "on loopback, this page answers only to localhost or an IP address", http.StatusForbidden)
 			return
 		}

@@ -41,7 +41,8 @@ type moments struct {
 func (ms *moments) keep(now *moment) *moment {
 	ms.mu.Lock()
 	defer ms.mu.Unlock()
-	if n := len(ms.recent); n > 0 {
+	n := len(ms.recent)
+	if n > 0 {
 		last := &ms.recent[n-1]
 		if last.model == now.model && last.state == now.state && last.runs == now.runs && last.deliveries == now.deliveries {
 			last.usedAt = time.Now()

@@ -35,7 +35,8 @@ func parseQuery(values url.Values) *query {
 	q := &query{find: strings.TrimSpace(values.Get("overview")), open: map[string]bool{}, pages: map[string]int{},
 		sorts: map[string]string{}, held: map[string]map[string]int{}, moment: values.Get("moment")}
 	q.lower = strings.ToLower(q.find)
-	if q.words = strings.Fields(q.lower); len(q.words) > maxWords {
+	q.words = strings.Fields(q.lower)
+	if len(q.words) > maxWords {
 		q.words = []string{q.lower}
 	}
 	for _, key := range values["open"] {
@@ -43,7 +44,8 @@ func parseQuery(values url.Values) *query {
 	}
 	for _, page := range values["page"] {
 		name, number, _ := strings.Cut(page, ".")
-		if n, err := strconv.Atoi(number); err == nil && n > 0 && name != "" {
+		n, err := strconv.Atoi(number)
+		if err == nil && n > 0 && name != "" {
 			q.pages[name] = n - 1
 		}
 	}
@@ -86,7 +88,8 @@ func (q *query) match(name string) match {
 		return exact
 	}
 	lower := strings.ToLower(name)
-	if rest, ok := strings.CutSuffix(lower, q.lower); ok && (rest == "" || strings.ContainsAny(rest[len(rest)-1:], "./:*")) {
+	rest, ok := strings.CutSuffix(lower, q.lower)
+	if ok && (rest == "" || strings.ContainsAny(rest[len(rest)-1:], "./:*")) {
 		return ending
 	}
 	for _, word := range q.words {
@@ -127,7 +130,8 @@ func pageOf[T any](q *query, name string, size int, rows []T, matches func(*T) m
 	var found [exact + 1][]int
 	l := list[T]{Rows: []T{}, Size: size}
 	for i := range rows {
-		if m := matches(&rows[i]); m != none {
+		m := matches(&rows[i])
+		if m != none {
 			found[m] = append(found[m], i)
 			l.Total++
 		}

@@ -39,7 +39,8 @@ func ready(ctx std.Context, rt *core.Runtime) error {
 	if rt.Closing() {
 		reasons = append(reasons, errClosing)
 	}
-	if cluster := peers.Of(rt); cluster != nil && !cluster.Connected() {
+	cluster := peers.Of(rt)
+	if cluster != nil && !cluster.Connected() {
 		reasons = append(reasons, peers.ErrDisconnected)
 	}
 	return errors.Join(append(reasons, storeErr)...)

@@ -157,7 +157,8 @@ func incidentList(q *query, name string, size int, incidents []Incident, all uin
 		return found
 	})
 	for i := range shown.Rows {
-		if in, frames := &shown.Rows[i], stats.UserFrames(shown.Rows[i].Text); frames != nil {
+		in, frames := &shown.Rows[i], stats.UserFrames(shown.Rows[i].Text)
+		if frames != nil {
 			in.Site, in.Line = siteOf(frames[0]), frames[0].Index
 		}
 	}

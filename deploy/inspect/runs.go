@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/vertigo/vertigo/internal/livepage"
 	"github.com/vertigo/vertigo/internal/stats"
 )
 
@@ -43,7 +44,7 @@ func readRuns(ctx std.Context, workflows []stats.Workflow) (*troubledRuns, error
 			}
 			hasMore = hasMore || more
 			for _, run := range runs {
-				rows = append(rows, runRow{w.Name, run.Key, percentEncoded(run.Key), parked, run.Started, run.Step, run.Attempts, run.Error})
+				rows = append(rows, runRow{w.Name, run.Key, livepage.Escape(run.Key), parked, run.Started, run.Step, run.Attempts, run.Error})
 			}
 		}
 		slices.SortStableFunc(rows, func(a, b runRow) int { return cmp.Or(b.Started.Compare(a.Started), byName(a.Workflow, b.Workflow)) })

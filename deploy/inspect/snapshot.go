@@ -31,7 +31,7 @@ type Snapshot struct {
 
 	// Kinds are the kinds of entity on this node.
 	Kinds []Kind `json:"kinds"`
-	// Feeds and Indexes are those of the kinds, in the order of their kinds' names and then of their own.
+	// Feeds and Indexes are those of the kinds, sorted by kind and then by name.
 	Feeds   []Feed  `json:"feeds"`
 	Indexes []Index `json:"indexes"`
 	// Nodes are this node and then the others, or none outside a cluster.

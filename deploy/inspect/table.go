@@ -49,13 +49,15 @@ func (c columns[T]) sorted(rows []T, by string) []T {
 // tableOf is pageOf, in the order that the viewer has chosen. The rows that the viewer holds keep their places.
 func tableOf[T any](q *query, name string, size int, rows []T, c columns[T], matches func(*T) match) list[T] {
 	ranks := matches
-	if by := q.sorts[name]; by != "" {
+	by := q.sorts[name]
+	if by != "" {
 		rows = c.sorted(rows, by)
 		ranks = func(row *T) match { return min(matches(row), partial) }
 	}
 	l := pageOf(q, name, size, rows, ranks)
 	key := func(row T) string { return keyOf(name, c.name(&row)) }
-	if held := q.held[name]; held != nil {
+	held := q.held[name]
+	if held != nil {
 		var kept []T
 		for i := range rows {
 			if held[key(rows[i])] > 0 && matches(&rows[i]) != none {

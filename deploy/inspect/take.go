@@ -58,7 +58,8 @@ func take(rt *core.Runtime) reading {
 
 	s.Loops = convert(collected.Loops, func(l core.LoopStats) Loop {
 		loop := Loop{Name: l.Name, Busy: l.Busy, Queued: max(collected.Queued[l.Lane], 0)}
-		if running := core.ContextOf(l.Lane.Running()); running != nil {
+		running := core.ContextOf(l.Lane.Running())
+		if running != nil {
 			loop.Running = running.Group().Name
 		}
 		return loop
@@ -98,7 +99,7 @@ func feedsOf(kinds []stats.Kind) []Feed {
 			feeds = append(feeds, Feed{Kind: k.Name, Name: f.Name, Lag: f.Lag, Error: f.Error, Served: f.Served, Abandoned: f.Abandoned})
 		}
 	}
-	slices.SortFunc(feeds, func(a, b Feed) int { return cmp.Or(byName(a.Kind, b.Kind), byName(a.Name, b.Name)) })
+	slices.SortFunc(feeds, func(a, b Feed) int { return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name)) })
 	return feeds
 }
 
@@ -109,7 +110,7 @@ func indexesOf(kinds []stats.Kind) []Index {
 			indexes = append(indexes, Index{Kind: k.Name, Name: x.Name, Building: x.Building, Skipping: x.Skipping})
 		}
 	}
-	slices.SortFunc(indexes, func(a, b Index) int { return cmp.Or(byName(a.Kind, b.Kind), byName(a.Name, b.Name)) })
+	slices.SortFunc(indexes, func(a, b Index) int { return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name)) })
 	return indexes
 }
 
@@ -117,7 +118,8 @@ func nodeOf(n stats.Node, kinds []stats.Kind) Node {
 	node := Node{ID: n.ID, Host: n.Host, Self: n.Self, State: n.State, Silence: n.Silence, Shards: map[string]int{},
 		QueuedBytes: n.QueuedBytes, Unfinished: n.Unfinished, Credit: Credit(n.Credit)}
 	for _, k := range kinds {
-		if shards := k.Owners[n.ID]; shards > 0 {
+		shards := k.Owners[n.ID]
+		if shards > 0 {
 			node.Shards[k.Name] += shards
 		}
 	}
@@ -173,7 +175,8 @@ func (t *tree) deployment(g core.Generation) Deployment {
 			Index: life.Index(), Kind: kind, Where: cmp.Or(where, "loop"), Stage: status.Stage, Restarts: status.Restarts,
 			Queued: max(held.Backlog+status.Queued+queued, 0), Suspended: suspended, Finished: held.Finished,
 		}
-		if loop := t.loops[life.Lane()]; loop != nil { // the test kit has none
+		loop := t.loops[life.Lane()]
+		if loop != nil { // the test kit has none
 			in.Where = loop.Name
 			loop.Instances++
 			loop.Queued += status.Queued
@@ -181,7 +184,8 @@ func (t *tree) deployment(g core.Generation) Deployment {
 		d.Instances = append(d.Instances, in)
 		t.members = append(t.members, member{in, g.Group, life.Mailbox()})
 	}
-	if children := t.children[g.Group]; children != nil {
+	children := t.children[g.Group]
+	if children != nil {
 		d.Children = convert(children, t.deployment)
 	}
 	return d

@@ -85,7 +85,8 @@ func (m *model) addVerticles(last interval) {
 		add(in.group.Name, row)
 	}
 	for i, f := range m.Failures {
-		if key := (stats.InstanceID{Deployment: f.DeploymentID, Index: f.Instance}); !living[key] { // or it has been replaced
+		key := stats.InstanceID{Deployment: f.DeploymentID, Index: f.Instance}
+		if !living[key] { // or it has been replaced
 			living[key] = true
 			add(f.Verticle, instanceRow{Instance: Instance{Index: f.Instance, Restarts: f.Restarts}, ID: f.DeploymentID,
 				Trouble: failed, Failure: &m.Failures[i]})

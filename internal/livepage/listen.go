@@ -29,7 +29,7 @@ func Listen(ctx context.Context, name, addr string, handlerAt func(net.Addr) htt
 		return nil, fmt.Errorf("%s: listening on %.200q: %w", name, addr, err)
 	}
 	s := &listening{http.Server{
-		Handler:           handlerAt(listener.Addr()),
+		Handler:           atRoot(handlerAt(listener.Addr())),
 		ReadHeaderTimeout: 10 * time.Second,
 		WriteTimeout:      time.Minute,
 		IdleTimeout:       time.Minute,
@@ -39,11 +39,20 @@ func Listen(ctx context.Context, name, addr string, handlerAt func(net.Addr) htt
 		return nil, errors.Join(core.ErrClosed, listener.Close())
 	}
 	rt.Go(executor.NewRole(name), func() {
-		if err := s.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+		err := s.Serve(listener)
+		if !errors.Is(err, http.ErrServerClosed) {
 			rt.Logger.Error("a page is no longer served", "page", name, "error", err)
 		}
 	})
 	return listener.Addr(), nil
+}
+
+// atRoot tells h where it is mounted, as a ServeMux would. That would also redirect some paths.
+func atRoot(h http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		r.Pattern = "/"
+		h.ServeHTTP(w, r)
+	})
 }
 
 func bind(addr string) (net.Listener, error) {

@@ -69,7 +69,8 @@ func next(queue *fanout.Queue, heartbeat time.Duration) ([][]byte, error) {
 
 func send(w http.ResponseWriter, frames [][]byte) error {
 	for _, frame := range frames {
-		if _, err := w.Write(frame); err != nil {
+		_, err := w.Write(frame)
+		if err != nil {
 			return err
 		}
 	}

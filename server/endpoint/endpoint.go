@@ -3,7 +3,9 @@
 //
 // Each function takes a context that derives from a *vertigo.Context or from Runtime.Bind, and panics if it does not. A
 // call is made in that runtime, with the cancellation and the trace of its request. The key of an entity or a run is the
-// request's PathValue("key").
+// request's PathValue("key"), so its route needs the wildcard {key}.
+//
+// An Idempotency-Key may be bare or a quoted string of RFC 9651, so a and "a" are the same key.
 //
 // A body is one JSON value of at most 1 MiB, with no field that its type lacks. It may be left out if the type has no
 // fields. Protobuf messages are read and written by protojson.
@@ -35,6 +37,7 @@ import (
 
 	"github.com/vertigo/vertigo/internal/codec"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/httpjson"
 	"github.com/vertigo/vertigo/internal/telemetry"
 )
 
@@ -54,8 +57,9 @@ func newHandler(ctx std.Context, serve func(*exchange) error) http.Handler {
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		x := newExchange(maker, w, r)
-		if err := serve(x); err != nil {
-			x.writeProblem(x.explain(err))
+		err := serve(x)
+		if err != nil {
+			x.explain(err).Write(x.w)
 		}
 	})
 }
@@ -70,10 +74,15 @@ func newExchange(maker *core.Context, w http.ResponseWriter, r *http.Request) *e
 	if r.Header.Get(telemetry.TraceHeader) != "" && !telemetry.InTrace(ctx) {
 		ctx = telemetry.Extract(ctx, propagation.HeaderCarrier(r.Header))
 	}
-	return &exchange{w: w, r: r, owner: owner, ctx: ctx}
+	return &exchange{w: w, r: withBareID(r), owner: owner, ctx: ctx}
 }
 
 func (x *exchange) key() string { return x.r.PathValue("key") }
+
+// lacksKey reports whether the route, rather than the client, has left the key out.
+func (x *exchange) lacksKey() bool {
+	return x.key() == "" && !strings.Contains(x.r.Pattern, "{key}") && !strings.Contains(x.r.Pattern, "{key...}")
+}
 
 func (x *exchange) isRead() bool {
 	return x.r.Method == http.MethodGet || x.r.Method == http.MethodHead
@@ -94,7 +103,7 @@ func writeReply[T any](x *exchange, status int, reply *T) error {
 	if err != nil {
 		return err
 	}
-	x.write(status, "application/json", data)
+	httpjson.Write(x.w, status, data)
 	return nil
 }
 
@@ -104,15 +113,4 @@ func encode[T any](v *T) ([]byte, error) {
 		return nil, fmt.Errorf("encoding the answer: %w", err)
 	}
 	return data, nil
-}
-
-func (x *exchange) write(status int, contentType string, data []byte) {
-	header := x.w.Header()
-	header.Set("Content-Type", contentType)
-	if header.Get("Cache-Control") == "" {
-		header.Set("Cache-Control", "no-store")
-	}
-	header.Set("X-Content-Type-Options", "nosniff")
-	x.w.WriteHeader(status)
-	_, _ = x.w.Write(append(data, '\n')) // it fails if the client has gone
 }

@@ -11,7 +11,8 @@ import (
 // with 404 if that has none.
 func Get[S any](ctx std.Context, k entity.Kind[S]) http.Handler {
 	return newHandler(ctx, func(x *exchange) error {
-		if err := x.allow(http.MethodGet, http.MethodHead); err != nil {
+		err := x.allow(http.MethodGet, http.MethodHead)
+		if err != nil {
 			return err
 		}
 		state, found, err := k.Get(x.ctx, x.key())

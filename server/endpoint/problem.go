@@ -2,7 +2,6 @@ package endpoint
 
 import (
 	std "context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -12,27 +11,13 @@ import (
 	"github.com/vertigo/vertigo/actor/workflow"
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/httpjson"
 	"github.com/vertigo/vertigo/internal/peers"
 	"github.com/vertigo/vertigo/internal/store/storeclient"
 )
 
-// problem is an error as RFC 9457 has it. All of it may be shown to a client.
-type problem struct {
-	Type   string `json:"type"`
-	Title  string `json:"title,omitempty"`
-	Status int    `json:"status"`
-	Detail string `json:"detail,omitempty"`
-	Code   *int   `json:"code,omitempty"` // of a Failure
-}
-
-func (p *problem) Error() string { return p.Detail }
-
-func newProblem(status int, detail string) *problem {
-	return &problem{Type: "about:blank", Title: http.StatusText(status), Status: status, Detail: detail}
-}
-
 func refuse(status int, format string, args ...any) error {
-	return newProblem(status, fmt.Sprintf(format, args...))
+	return httpjson.Refuse(status, format, args...)
 }
 
 const (
@@ -72,21 +57,28 @@ var outages = []cause{
 }
 
 // explain returns what the client is told of an error, and logs one that it is told nothing of.
-func (x *exchange) explain(err error) *problem {
+func (x *exchange) explain(err error) *httpjson.Problem {
+	if errors.Is(err, entity.ErrInvalid) && !isDelivered(err) && x.lacksKey() {
+		return x.logAndHide(fmt.Errorf("the route %q has no wildcard {key}: %w", x.r.Pattern, err))
+	}
 	known := problemOf(err)
 	if known != nil {
 		return known
 	}
 	if x.ctx.Err() != nil && errors.Is(err, std.Canceled) { // the client has left, or its server is stopping
-		return newProblem(http.StatusServiceUnavailable, cutOff)
+		return httpjson.NewProblem(http.StatusServiceUnavailable, cutOff)
 	}
+	return x.logAndHide(err)
+}
+
+func (x *exchange) logAndHide(err error) *httpjson.Problem {
 	x.owner.Logger().ErrorContext(x.ctx, "a request failed", "method", x.r.Method, "path", x.r.URL.EscapedPath(), "error", err)
-	return newProblem(http.StatusInternalServerError, "")
+	return httpjson.NewProblem(http.StatusInternalServerError, "")
 }
 
 // problemOf returns nil for an error that is the server's own business.
-func problemOf(err error) *problem {
-	own, _ := errors.AsType[*problem](err)
+func problemOf(err error) *httpjson.Problem {
+	own, _ := errors.AsType[*httpjson.Problem](err)
 	if own != nil {
 		return own
 	}
@@ -95,20 +87,25 @@ func problemOf(err error) *problem {
 		return refusal
 	}
 	causes := outages
-	call, _ := errors.AsType[*eventbus.Error](err)
-	if call == nil || !call.Delivered {
+	if !isDelivered(err) {
 		causes = slices.Concat(mistakes, outages)
 	}
 	for _, cause := range causes {
 		if errors.Is(err, cause.err) {
-			return newProblem(cause.status, cause.detail)
+			return httpjson.NewProblem(cause.status, cause.detail)
 		}
 	}
 	return nil
 }
 
+// isDelivered reports whether a handler may have returned the error.
+func isDelivered(err error) bool {
+	call, _ := errors.AsType[*eventbus.Error](err)
+	return call != nil && call.Delivered
+}
+
 // refusalOf returns nil unless the error has a Failure.
-func refusalOf(err error) *problem {
+func refusalOf(err error) *httpjson.Problem {
 	failure, _ := errors.AsType[*eventbus.Failure](err)
 	if failure == nil {
 		return nil
@@ -117,15 +114,7 @@ func refusalOf(err error) *problem {
 	if status < 400 || status > 599 {
 		status = http.StatusUnprocessableEntity
 	}
-	p := newProblem(status, failure.Message)
+	p := httpjson.NewProblem(status, failure.Message)
 	p.Code = new(failure.Code)
 	return p
-}
-
-func (x *exchange) writeProblem(p *problem) {
-	if p.Status == http.StatusServiceUnavailable {
-		x.w.Header().Set("Retry-After", "1")
-	}
-	data, _ := json.Marshal(p) // strings and numbers cannot fail
-	x.write(p.Status, "application/problem+json", data)
 }

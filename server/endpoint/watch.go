@@ -13,6 +13,7 @@ import (
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/executor"
 	"github.com/vertigo/vertigo/internal/fanout"
+	"github.com/vertigo/vertigo/internal/httpjson"
 	"github.com/vertigo/vertigo/internal/sse"
 )
 
@@ -28,7 +29,8 @@ var watchRole = executor.NewRole("watch")
 func Watch[S any](ctx std.Context, k entity.Kind[S]) http.Handler {
 	servers := new(shutdowns)
 	return newHandler(ctx, func(x *exchange) error {
-		if err := x.allow(http.MethodGet, http.MethodHead); err != nil {
+		err := x.allow(http.MethodGet, http.MethodHead)
+		if err != nil {
 			return err
 		}
 		task := executor.Current()
@@ -115,7 +117,7 @@ func (x *exchange) stream(f *following) error {
 	return nil
 }
 
-func (x *exchange) refuseStream(p *problem) error {
+func (x *exchange) refuseStream(p *httpjson.Problem) error {
 	isPassing := p.Status == http.StatusServiceUnavailable || p.Status == http.StatusGatewayTimeout
 	if !isPassing || !sse.IsAskedFor(x.r) {
 		return p

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/vertigo/vertigo/actor/workflow"
+	"github.com/vertigo/vertigo/internal/httpjson"
 	"github.com/vertigo/vertigo/internal/packet"
 )
 
@@ -21,7 +22,8 @@ import (
 // with the code and message of an *eventbus.Failure, and nothing of any other error.
 func Workflow[In, Out any](ctx std.Context, w workflow.Workflow[In, Out]) http.Handler {
 	return newHandler(ctx, func(x *exchange) error {
-		if err := x.allow(http.MethodGet, http.MethodHead, http.MethodPost); err != nil {
+		err := x.allow(http.MethodGet, http.MethodHead, http.MethodPost)
+		if err != nil {
 			return err
 		}
 		if x.isRead() {
@@ -36,7 +38,8 @@ func startRun[In, Out any](x *exchange, w workflow.Workflow[In, Out]) error {
 	if err != nil {
 		return err
 	}
-	if err := w.Start(x.ctx, x.key(), in); err != nil {
+	err = w.Start(x.ctx, x.key(), in)
+	if err != nil {
 		return err
 	}
 	asked, err := url.ParseRequestURI(x.r.RequestURI) // r.URL may have lost a prefix
@@ -47,11 +50,11 @@ func startRun[In, Out any](x *exchange, w workflow.Workflow[In, Out]) error {
 }
 
 type runReport struct {
-	State   string          `json:"state"`
-	Started time.Time       `json:"started,omitzero"`
-	Ended   time.Time       `json:"ended,omitzero"`
-	Result  json.RawMessage `json:"result,omitempty"`
-	Error   *problem        `json:"error,omitempty"`
+	State   string            `json:"state"`
+	Started time.Time         `json:"started,omitzero"`
+	Ended   time.Time         `json:"ended,omitzero"`
+	Result  json.RawMessage   `json:"result,omitempty"`
+	Error   *httpjson.Problem `json:"error,omitempty"`
 }
 
 func showRun[In, Out any](x *exchange, w workflow.Workflow[In, Out]) error {
@@ -66,7 +69,7 @@ func showRun[In, Out any](x *exchange, w workflow.Workflow[In, Out]) error {
 	case workflow.Succeeded:
 		report.Result, err = resultOf(ctx, w, x.key())
 	case workflow.Failed:
-		report.Error = cmp.Or(refusalOf(status.Err), newProblem(http.StatusInternalServerError, ""))
+		report.Error = cmp.Or(refusalOf(status.Err), httpjson.NewProblem(http.StatusInternalServerError, ""))
 	default:
 	}
 	if err != nil {
