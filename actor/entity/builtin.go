@@ -78,8 +78,13 @@ func (d *durableState) runBuiltin(t *turn) error {
 	return t.handleBuiltin(new(handler), func(ctx std.Context) error { return d.replace(ctx, t) })
 }
 
-// overwrite finds the places of a state that takes that of the last, which may be unreadable. next is nil for none.
-func (d *durableState) overwrite(t *turn, next *encodedState) error {
+// overwrite prepares for a state that takes the place of the last, which may be unreadable. next is nil for none.
+func (d *durableState) overwrite(ctx std.Context, t *turn, next *encodedState) error {
+	if d.err != nil {
+		if err := t.removeLostReminders(ctx); err != nil {
+			return err
+		}
+	}
 	if len(t.host.indexes) == 0 {
 		return nil
 	}

@@ -79,7 +79,8 @@ func (t *turn) commit(state *durableState) {
 // newCommit also brings state up to date, since the key's next turn does not wait for the store.
 func (t *turn) newCommit(state *durableState) *commit {
 	x := t.storedEffects()
-	if state.err != nil && (x.Deleted || x.State != nil) { // a damaged record counts as having had a state
+	// A damaged record counts as having had a state. Until now, the turn that overwrites it could still have failed.
+	if state.err != nil && (x.Deleted || x.State != nil) {
 		state.record.State = new(storev1.State)
 		state.err = nil
 	}

@@ -45,7 +45,7 @@ var (
 )
 
 func init() {
-	packet.KeepIdentity(ErrCycle, ErrSchema, ErrNoStore, ErrNotCommitted, ErrIDReused, ErrPurged, ErrInvalid)
+	packet.KeepIdentity(ErrCycle, ErrSchema, ErrNoStore, ErrNotCommitted, ErrIDReused, ErrPurged, ErrInvalid, packet.ErrNotView)
 }
 
 const (

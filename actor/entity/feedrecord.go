@@ -3,7 +3,6 @@ package entity
 import (
 	"cmp"
 	std "context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -39,6 +38,11 @@ func (id kindID) dropFeed(ctx std.Context, name string) error {
 	if client == nil {
 		return cmp.Or(err, errVolatile)
 	}
+	from, _ := core.From(ctx) // which storeToList has checked
+	return client.WhileInConflict(func() error { return id.tryDropFeed(ctx, from.Runtime(), client, name) })
+}
+
+func (id kindID) tryDropFeed(ctx std.Context, rt *core.Runtime, client *storeclient.Client, name string) error {
 	stored, record, err := readFeed(ctx, client, id.name, name)
 	if err != nil {
 		return err
@@ -50,15 +54,11 @@ func (id kindID) dropFeed(ctx std.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	from, _ := core.From(ctx) // which storeToList has checked
-	k := registries.Of(from.Runtime()).find(id)
+	k := registries.Of(rt).find(id)
 	if len(others) > 0 || k != nil && k.servesFeed(name) {
 		return fmt.Errorf("the feed %q cannot be dropped while a host has it", name)
 	}
 	err = client.Commit(ctx, storage.Delete(records.FeedKey(id.name, name)).If(record.Version))
-	if errors.Is(err, storage.ErrConflict) {
-		return id.dropFeed(ctx, name)
-	}
 	if k != nil && len(k.feeds.all()) > 0 { // even after an error, since it may have been applied
 		k.feeds.doubt()
 	}
@@ -145,10 +145,7 @@ func (l *feedList) register(ctx std.Context) error {
 		return nil
 	}
 	for _, name := range names {
-		err := storage.ErrConflict
-		for errors.Is(err, storage.ErrConflict) { // another has written it first
-			err = l.write(ctx, name)
-		}
+		err := l.kind.client.WhileInConflict(func() error { return l.write(ctx, name) })
 		if err != nil {
 			return fmt.Errorf("registering the feed %q: %w", name, err)
 		}

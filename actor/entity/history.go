@@ -2,11 +2,13 @@ package entity
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/vertigo/vertigo/internal/codec"
 	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/shapes"
+	"github.com/vertigo/vertigo/internal/store/storage"
 	"github.com/vertigo/vertigo/internal/store/storeclient"
 	"github.com/vertigo/vertigo/proto/storev1"
 )
@@ -64,7 +66,7 @@ func (h *host) declareShapes() error {
 		handler.history = history{h}.ofBody(method)
 		if shape := handler.body.Shape(); shape != nil {
 			own.Bodies[method] = shape
-			known.bodies.Store(bodyOf{method, handler.body}, true)
+			known.bodies.Store(bodyOf{method, handler.body}, new(declaredBody))
 		}
 	}
 	if own.GetValue() == nil && len(own.GetBodies()) == 0 {
@@ -78,12 +80,25 @@ func (h *host) declareShapes() error {
 // kindShapes is what a runtime knows of the shapes of a durable kind, which it may only call.
 type kindShapes struct {
 	catalog *shapes.Catalog
-	bodies  sync.Map // has each bodyOf that has been declared
+	bodies  sync.Map // from a bodyOf to its *declaredBody
 }
 
 type bodyOf struct {
 	method string
 	body   *codec.Type
+}
+
+// declaredBody is the shape of a body, which one call at a time tries to store until one has succeeded.
+type declaredBody struct {
+	entry   *shapes.Entry // nil if a host stores it with its own
+	storing atomic.Bool
+}
+
+func (d *declaredBody) endStoring(err error) {
+	if err == nil {
+		d.entry.NoteStored()
+	}
+	d.storing.Store(false)
 }
 
 func (r *registry) shapesOf(kind string) *kindShapes {
@@ -95,33 +110,45 @@ func (r *registry) shapesOf(kind string) *kindShapes {
 }
 
 // declareBody makes the shape of a call's body known, so that a host of another version can tell which of its
-// fields are zero. It returns the entry for the caller to store, the first time, and else nil.
-func (c *call) declareBody() *shapes.Entry {
+// fields are zero. Unless it returns nil, the caller tries to store that, and then calls endStoring.
+func (c *call) declareBody() *declaredBody {
 	to := c.to
 	if to.kind.volatile || to.body == nil || to.body.Shape() == nil {
 		return nil
 	}
 	known := registries.Of(c.from.Runtime()).shapesOf(to.kind.name)
-	if _, declared := known.bodies.Load(bodyOf{to.method, to.body}); declared {
+	found, ok := known.bodies.Load(bodyOf{to.method, to.body})
+	if !ok {
+		own := &storev1.Shapes{Bodies: map[string]*storev1.Shape{to.method: to.body.Shape()}}
+		found, _ = known.bodies.LoadOrStore(bodyOf{to.method, to.body}, &declaredBody{entry: known.catalog.Declare(shapes.Item(own), own)})
+	}
+	d := found.(*declaredBody)
+	if d.entry.IsStored() || d.storing.Swap(true) {
 		return nil
 	}
-	own := &storev1.Shapes{Bodies: map[string]*storev1.Shape{to.method: to.body.Shape()}}
-	entry := known.catalog.Declare(shapes.Item(own), own)
-	known.bodies.Store(bodyOf{to.method, to.body}, true)
-	return entry
+	return d
+}
+
+// declareSend is declareBody for a send, whose own commit comes later.
+func (c *call) declareSend(client *storeclient.Client) {
+	d := c.declareBody()
+	if d != nil {
+		client.Submit(&storeclient.Change{Writes: []storage.Write{d.entry.Write()}, Done: d.endStoring})
+	}
 }
 
 // declareRequest is declareBody for a request. It does not wait for the store: until another node has the shape, it
 // goes by how the fields look.
 func (c *call) declareRequest(k *kind) {
-	entry := c.declareBody()
-	if entry == nil {
+	d := c.declareBody()
+	if d == nil {
 		return
 	}
-	k.rt.Go(role, func() {
-		ctx := registries.Of(k.rt).ctx
-		if client, err := storeclient.Of(ctx, k.rt); err == nil { // else the request fails too
-			_ = client.CommitBookkeeping(ctx, entry.Write()) // the next start tries again
+	k.registry.start(func() {
+		client, err := storeclient.Of(k.registry.ctx, k.rt)
+		if err == nil {
+			err = client.CommitBookkeeping(k.registry.ctx, d.entry.Write())
 		}
+		d.endStoring(err)
 	})
 }

@@ -74,7 +74,7 @@ func (d *durableState) beginPurge(ctx std.Context, t *turn) error {
 		}
 		more = len(keys) == rest.Limit
 	}
-	if err := d.overwrite(t, nil); err != nil {
+	if err := d.overwrite(ctx, t, nil); err != nil {
 		return err
 	}
 	marker := &storev1.Reminder{Due: time.Now().UnixMicro(), Id: []byte(client.Stamp())}

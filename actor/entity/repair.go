@@ -87,5 +87,5 @@ func (d *durableState) replace(ctx std.Context, t *turn) error {
 		return fmt.Errorf("%w: %v", repair.ErrMisfit, err) //nolint:errorlint // its ErrSchema would speak of what is stored
 	}
 	t.next = next
-	return d.overwrite(t, next)
+	return d.overwrite(ctx, t, next)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/executor"
+	"github.com/vertigo/vertigo/internal/packet"
 	"github.com/vertigo/vertigo/internal/shed"
 	"github.com/vertigo/vertigo/internal/store/records"
 )
@@ -60,6 +61,9 @@ func (t *turn) findHandler() (*handler, error) {
 	}
 	if c.op != opRequest {
 		return found, nil
+	}
+	if c.headers != nil && !found.view && c.headers.Get(packet.ViewOnlyHeader) != "" {
+		return nil, packet.ErrNotView
 	}
 	if h.backlog() <= 1 {
 		h.overload.Clear()

@@ -61,7 +61,7 @@ func (c *call) send(ctx std.Context) (err error) {
 	defer cancel()
 	client, err := storeclient.Of(limit, c.from.Runtime())
 	if err == nil {
-		c.declareBody().StoreSoon(client)
+		c.declareSend(client)
 		err = c.checkID(limit, client)
 	}
 	if err == nil {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/vertigo/vertigo/internal/entity/calendar"
 	"github.com/vertigo/vertigo/internal/entity/change"
 	"github.com/vertigo/vertigo/internal/entity/delivery"
 	"github.com/vertigo/vertigo/internal/store/records"
@@ -194,9 +193,7 @@ func (t *turn) takeReminder() (bool, error) {
 	if state.err != nil || r == nil || c.stay != nil || try.Due > time.Now().UnixMicro() {
 		return false, state.err
 	}
-	if err := d.noteReminder(r, try); err != nil {
-		return false, err
-	}
+	d.noteReminder(r, try)
 	c.to = newTarget(c.shard.kind.kindID, r.GetMethod())
 	if d.attempts > 0 {
 		record, err := t.readCurrent(c.location().Stuck(false, d.id))
@@ -204,6 +201,16 @@ func (t *turn) takeReminder() (bool, error) {
 			return false, err
 		}
 		d.noteFailures(record)
+	}
+	if lacksNext(r) {
+		return false, state.resumeSchedule(t, r)
+	}
+	if try.IsNew {
+		var err error
+		d.next, err = nextOccurrence(r, try.Due)
+		if err != nil {
+			return false, err
+		}
 	}
 	if err := t.screen(uint64(try.Due) * uint64(time.Microsecond)); err != nil {
 		return false, err
@@ -224,21 +231,15 @@ func (t *turn) takeReminder() (bool, error) {
 }
 
 // noteReminder fills in which try of a reminder the call is.
-func (d *storedCall) noteReminder(r *storev1.Reminder, try records.Try) error {
+func (d *storedCall) noteReminder(r *storev1.Reminder, try records.Try) {
 	if try.IsNew {
-		schedule, err := calendar.Parse(r.GetSchedule())
-		if err != nil { // only another host knows its zone, so it is left as it is
-			return fmt.Errorf("%w: %w", ErrSchema, err)
-		}
 		d.id = records.OccurrenceID(r, try.Due)
-		d.next = records.DueAt(schedule.Next(time.UnixMicro(try.Due), time.Now()))
 	} else {
 		d.id = records.FailedID(r)
 		d.attempts = r.GetAttempts()
 	}
 	d.turnID = d.id
 	d.reminder = string(r.GetName())
-	return nil
 }
 
 // noteFailures fills in what the delivery's Stuck record says of its earlier attempts.

@@ -95,7 +95,7 @@ func (e *storedError) Unwrap() error { return e.cause }
 func (d Delivery) Retry(ctx std.Context) error { return d.resolve(ctx, opRetry) }
 
 // Drop removes the delivery for good, without a turn of its handler. If it is an occurrence of a schedule, the
-// schedule goes on. It fails as Retry does.
+// schedule goes on. It fails as Retry does, and with [ErrSchema] while the host cannot read that schedule.
 func (d Delivery) Drop(ctx std.Context) error { return d.resolve(ctx, opDrop) }
 
 func (d Delivery) resolve(ctx std.Context, op operation) error {
@@ -172,6 +172,11 @@ func (t *turn) findStuckReminder(r *change.Resolution) error {
 	}
 	r.Parked = reminder.GetParked()
 	r.RetryAt = time.Now().UnixMicro()
+	if r.Drop && lacksNext(reminder) {
+		var err error
+		r.Next, err = nextOccurrence(reminder, reminder.GetFailed())
+		return err
+	}
 	if r.Drop || !r.Parked {
 		return nil
 	}

@@ -2,12 +2,13 @@ package endpoint
 
 import (
 	std "context"
+	"errors"
 	"net/http"
 	"strings"
 
 	"github.com/vertigo/vertigo/actor/entity"
 	"github.com/vertigo/vertigo/eventbus"
-	"github.com/vertigo/vertigo/internal/entity/views"
+	"github.com/vertigo/vertigo/internal/packet"
 )
 
 // Address returns a handler that makes a request of the address with the body, and answers with the reply.
@@ -16,7 +17,7 @@ import (
 // that begins with "GET", and only if Q has no fields. The bus remembers no request, so it ignores an Idempotency-Key.
 func Address[Q, R any](ctx std.Context, a eventbus.Address[Q, R]) http.Handler {
 	return newHandler(ctx, func(x *exchange) error {
-		body, err := readCall[Q](x, x.isDeclaredRead)
+		body, err := readCall[Q](x)
 		if err != nil {
 			return err
 		}
@@ -31,19 +32,22 @@ func Address[Q, R any](ctx std.Context, a eventbus.Address[Q, R]) http.Handler {
 // Method returns a handler that makes a request of the path's entity with the body, and answers with the reply. The
 // header Idempotency-Key is the request's [entity.ID].
 //
-// It takes POST, PUT, PATCH and DELETE. It takes GET as [Address] does, but not for a method that this runtime hosts
-// with Handle and not with View.
+// It takes POST, PUT, PATCH and DELETE. It takes GET as [Address] does, but only for a method that the key's host serves
+// with View. A host on a node of release 3dac072 does not check that.
 func Method[S, Q, R any](ctx std.Context, m entity.Method[S, Q, R]) http.Handler {
 	return newHandler(ctx, func(x *exchange) error {
-		body, err := readCall[Q](x, func() bool { return x.isDeclaredRead() && !views.MayWrite(x.owner.Runtime(), m) })
+		body, err := readCall[Q](x)
 		if err != nil {
 			return err
 		}
-		opts, err := x.idempotency()
+		opts, err := x.entityOptions()
 		if err != nil {
 			return err
 		}
 		reply, err := m.Request(x.ctx, x.key(), body, opts...)
+		if errors.Is(err, packet.ErrNotView) && x.isRead() {
+			return x.allowOnlyWrites()
+		}
 		if err != nil {
 			return err
 		}
@@ -52,9 +56,9 @@ func Method[S, Q, R any](ctx std.Context, m entity.Method[S, Q, R]) http.Handler
 }
 
 // readCall refuses a GET unless it is safe, since links, caches and crawlers make those unasked.
-func readCall[Q any](x *exchange, isSafe func() bool) (body Q, err error) {
-	if !x.isRead() || !hasNoFields[Q]() || !isSafe() {
-		err = x.allow(http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete)
+func readCall[Q any](x *exchange) (body Q, err error) {
+	if !x.isRead() || !hasNoFields[Q]() || !x.isDeclaredRead() {
+		err = x.allowOnlyWrites()
 	}
 	if err != nil {
 		return body, err
@@ -62,12 +66,19 @@ func readCall[Q any](x *exchange, isSafe func() bool) (body Q, err error) {
 	return readBody[Q](x)
 }
 
+func (x *exchange) allowOnlyWrites() error {
+	return x.allow(http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete)
+}
+
 func (x *exchange) isDeclaredRead() bool { return strings.HasPrefix(x.r.Pattern, http.MethodGet+" ") }
 
-func (x *exchange) idempotency() ([]eventbus.SendOption, error) {
+// entityOptions marks a GET as one that only a view may answer, and gives any other request its ID.
+func (x *exchange) entityOptions() ([]eventbus.SendOption, error) {
 	ids := x.r.Header.Values("Idempotency-Key")
 	switch {
-	case len(ids) == 0 || x.isRead(): // an ID would have a read store its reply
+	case x.isRead():
+		return []eventbus.SendOption{eventbus.Header(packet.ViewOnlyHeader, "1")}, nil
+	case len(ids) == 0:
 		return nil, nil
 	case len(ids) > 1:
 		return nil, refuse(http.StatusBadRequest, "there is more than one Idempotency-Key")

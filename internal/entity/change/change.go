@@ -33,7 +33,7 @@ type Effects struct {
 	Resolved *Resolution
 	// Failed is set by the turn of a send or a reminder that has failed, and so has no other effect.
 	Failed *Failure
-	// Purged are the records that one step of a purge erases.
+	// Purged are the records that one step of a purge erases, or that belonged to a damaged record.
 	Purged []storage.Entry
 	// Writes are a workflow's, to its journal and its list of runs.
 	Writes []storage.Write

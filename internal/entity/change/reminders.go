@@ -98,10 +98,20 @@ func (e *Reminders) Take(name string, next int64) {
 	if next != 0 {
 		r.Due = next
 	} else {
-		r.Attempts, r.Parked, r.Failed, r.Retry = 0, false, 0, 0
+		clearFailure(r)
 	}
 	e.put(Reminder{record: r})
 }
+
+// Resume removes a schedule's failed occurrence, and sets the time of its next. It precedes any Set.
+func (e *Reminders) Resume(name string, next int64) {
+	r := proto.CloneOf(e.named(name))
+	clearFailure(r)
+	r.Due = next
+	e.put(Reminder{record: r})
+}
+
+func clearFailure(r *storev1.Reminder) { r.Attempts, r.Parked, r.Failed, r.Retry = 0, false, 0, 0 }
 
 func (e *Reminders) put(r Reminder) {
 	e.Forget(string(r.record.GetName()))

@@ -21,7 +21,8 @@ type Failure struct {
 	// Message is the send. RetryAt is when the reminder is next due.
 	Message *storev1.Message
 	RetryAt int64
-	// Next is the time of a schedule's following occurrence, if this was the first try of one.
+	// Next is the time of a schedule's following occurrence, if this was the first try of one. It is records.Never if
+	// the schedule could not be read.
 	Next int64
 }
 
@@ -36,6 +37,8 @@ type Resolution struct {
 	// Message is the send, if that could be read. RetryAt is when the reminder is next due.
 	Message *storev1.Message
 	RetryAt int64
+	// Next is the time of a schedule's following occurrence, if a Drop has had to find that out.
+	Next int64
 }
 
 func isReminder(item string) bool { return records.SenderOf(item) == "" }
@@ -91,14 +94,23 @@ func (b *builder) resolve(r *Resolution) {
 	switch {
 	case r == nil:
 	case r.Drop && isReminder(r.Item):
-		edit := EditReminders(b.Entity)
-		edit.Take(string(b.Entity.Reminder(r.Item).GetName()), 0)
-		b.editReminders(edit)
+		b.dropReminder(r)
 	case r.Drop:
 		b.dropSend(r)
 	default:
 		b.retry(r)
 	}
+}
+
+func (b *builder) dropReminder(r *Resolution) {
+	name := string(b.Entity.Reminder(r.Item).GetName())
+	edit := EditReminders(b.Entity)
+	if r.Next != 0 {
+		edit.Resume(name, r.Next)
+	} else {
+		edit.Take(name, 0)
+	}
+	b.editReminders(edit)
 }
 
 // dropSend also frees the send's ID, since a failure is not remembered.

@@ -1,0 +1,10 @@
+package packet
+
+import "errors"
+
+// ViewOnlyHeader, with any value, has an entity's host refuse a request with ErrNotView unless its method is a view.
+// It is a header so that a node of release 3dac072 passes over it. Whoever sets it can only get less by that.
+const ViewOnlyHeader = "vertigo-view-only"
+
+// ErrNotView is the refusal of a request that has ViewOnlyHeader.
+var ErrNotView = errors.New("the request may only read, and its method is not served as a view")
