@@ -76,9 +76,9 @@ func (k *kind) build(ctx std.Context) (again time.Duration, _ error) {
 	failure = errors.Join(failure, r.clear(ctx), r.fill(ctx), r.await(ctx))
 	for _, f := range k.feeds.all() {
 		failure = errors.Join(failure, f.queue.Survey(ctx))
-		if k.isHosted() {
-			again = feedRenewal
-		}
+	}
+	if k.isHosted() && len(k.feeds.all()) > 0 {
+		again = feedRenewal
 	}
 	if failure == nil && len(r.jobs) > 0 {
 		k.builder.begin()

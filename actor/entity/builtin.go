@@ -38,15 +38,7 @@ func builtinTarget(kind kindID, method string) (operation, *target) {
 // requestBuiltin makes a call of opBuiltin, and waits for its turn.
 func requestBuiltin(ctx std.Context, to *target, key string, body []byte) error {
 	c := &call{op: opBuiltin, body: value{data: body, encoding: codec.Protobuf}}
-	err := c.open(ctx, to, key, nil)
-	if err == nil {
-		err = c.ask(ctx)
-	}
-	if err != nil {
-		return to.fail(false, err)
-	}
-	c.await(ctx)
-	return c.err
+	return c.request(ctx, to, key)
 }
 
 // handleBuiltin runs fn as the turn's handler would run, within the host's interceptors.
@@ -56,7 +48,7 @@ func (t *turn) handleBuiltin(h *handler, fn func(std.Context) error) error {
 			return nil, err
 		}
 		ctx := t.enter(new(turnContext))
-		return nil, t.intercept(ctx, t.host.interceptors, func() error { return fn(ctx) })
+		return nil, t.call.intercept(ctx, t.host.interceptors, func() error { return fn(ctx) })
 	}
 	_, err := t.handle(h, nil)
 	return err

@@ -209,6 +209,24 @@ func (c *call) ask(ctx std.Context) error {
 	return nil
 }
 
+// start opens and asks a call of this package's own, whose body is set and which has no options.
+func (c *call) start(ctx std.Context, to *target, key string) error {
+	err := c.open(ctx, to, key, nil)
+	if err == nil {
+		err = c.ask(ctx)
+	}
+	return to.fail(false, err)
+}
+
+// request is start, and waits for the outcome.
+func (c *call) request(ctx std.Context, to *target, key string) error {
+	if err := c.start(ctx, to, key); err != nil {
+		return err
+	}
+	c.await(ctx)
+	return c.err
+}
+
 // watch gives the request up when ctx ends.
 func (c *call) watch(ctx std.Context) {
 	var set sync.Mutex // keeps conclude from reading unwatch too early

@@ -48,7 +48,7 @@ func (t *turn) commit(state *durableState) {
 	e.freeLoadRoom()
 	// On a shared store, even a turn that writes nothing must prove that this node still has the key.
 	// A watcher need not, since its own reply only makes it ask again.
-	needsNoProof := e.unsettled == 0 && s.kind.client.Traits().Exclusive || t.watches()
+	needsNoProof := e.unsettled == 0 && s.kind.client.Traits().Exclusive || t.standing().watches
 	if len(m.Writes) == 0 && e.commitErr == nil && needsNoProof {
 		s.mu.Unlock()
 		t.afterOutcome(nil)
@@ -102,7 +102,8 @@ func (t *turn) newCommit(state *durableState) *commit {
 	}
 
 	m.Change = storeclient.Change{Writes: result.Writes, Chain: &state.chain, Done: m.settle}
-	if d := t.call.stored; d != nil && d.marked && len(m.Writes) > 0 && !t.admits() {
+	d := t.call.stored
+	if d != nil && d.marked && len(m.Writes) > 0 && t.standing().admitted == nil { // or else its resident takes the mark over
 		m.Writes = append(m.Writes, storage.Delete(t.call.location().Mark(d.id)))
 	}
 	if len(m.Writes) > 0 && !t.host.shapes.IsStored() {
@@ -115,10 +116,16 @@ func (t *turn) newCommit(state *durableState) *commit {
 	return m
 }
 
-func (t *turn) watches() bool { return t.err == nil && t.changes != nil && t.changes.watches }
+// noEffects is never changed.
+var noEffects effects
 
-// admits reports whether the turn leaves a resident, which takes over its mark.
-func (t *turn) admits() bool { return t.err == nil && t.changes != nil && t.changes.admitted != nil }
+// standing returns the effects of a turn that has closed, for reading. One that has failed has none.
+func (t *turn) standing() *effects {
+	if t.err != nil || t.changes == nil {
+		return &noEffects
+	}
+	return t.changes
+}
 
 // storedEffects returns what of the turn is to be stored. Of one that has failed, that is at most its failure.
 func (t *turn) storedEffects() (x change.Effects) {
@@ -173,16 +180,13 @@ func (m *commit) settle(err error) {
 		e.commitErr = cmp.Or(e.commitErr, err)
 		t.err = err
 		s.answerWatchers(c.key, nil)
-		if t.host.residents != nil { // the commit may have been applied, with a reminder that the schedule lacks
-			s.searchForReminder()
-		}
 		if c.isStored() {
 			c.stored.outcome = delivery.StoreFailed
 		}
 	} else if m.movesDue() {
 		m.noteDue()
 	}
-	if t.admits() && !t.changes.admitted.Lasts() { // if its stay has ended already, the search for that came too soon
+	if t.host.residents != nil && m.mayHideReminder(err) {
 		s.searchForReminder()
 	}
 	if m.receipt != nil {
@@ -195,6 +199,13 @@ func (m *commit) settle(err error) {
 	}
 	s.release(c)
 	s.advance(e)
+}
+
+// mayHideReminder reports whether the store may have a resident's reminder that the schedule lacks. A commit that has
+// failed may have been applied. And if the stay that the turn began has ended already, the search for that came too soon.
+func (m *commit) mayHideReminder(err error) bool {
+	admitted := m.turn.standing().admitted
+	return err != nil || admitted != nil && !admitted.Lasts()
 }
 
 func (m *commit) noteCommitted() {

@@ -39,9 +39,7 @@ func (s *shard) beginDrain() {
 			d.strictAt = now.Add(s.host.turnLimit).Add(s.host.turnLimit)
 		}
 		s.answerAllWatchers()
-		for _, e := range s.entities {
-			e.stay.askToLeave()
-		}
+		s.askResidentsToLeave()
 		s.checkDrained()
 	}
 	if s.state() == draining {

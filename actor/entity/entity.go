@@ -38,9 +38,10 @@ var (
 	ErrNotCommitted = errors.New("the change was not committed")
 	// ErrIDReused means that an [ID] was given before, with another body.
 	ErrIDReused = errors.New("the ID has been used with another body")
-	// ErrPurged means that an [ID] was given before, to an entity that has been purged since.
+	// ErrPurged means that a call repeats an [ID] whose entity [Kind.Purge] has since erased. The call has no effect.
 	ErrPurged = errors.New("the ID has been used, and its entity has been purged since")
-	// ErrInvalid means that a key or an [ID] is empty or too long. Both often come from a client, whose mistake it is.
+	// ErrInvalid means that a key or an [ID] is empty or too long, or that [After] was not given a cursor. These often
+	// come from a client, whose mistake it is.
 	ErrInvalid = packet.ErrInvalid
 )
 
@@ -79,7 +80,8 @@ func NewVolatileKind[S any](name string) Kind[S] { return Kind[S]{kindID{name: n
 func (k Kind[S]) Name() string { return k.id.name }
 
 // Keys yields, in no order, the key of each entity that has a reminder, or whose state has been changed and not deleted
-// since. It needs no host, and activates nothing. Keys that are stored or deleted meanwhile may be left out. An error is the last that it yields.
+// since. It needs no host, and activates nothing. Keys that are stored or deleted meanwhile may be left out.
+// An error is the last that it yields.
 func (k Kind[S]) Keys(ctx std.Context) iter.Seq2[string, error] {
 	return func(yield func(string, error) bool) {
 		client, err := k.id.storeToList(ctx)
@@ -100,7 +102,7 @@ func (k Kind[S]) Keys(ctx std.Context) iter.Seq2[string, error] {
 // storeToList returns the store that has the kind's records, or nil if the kind is volatile or there is an error.
 func (id kindID) storeToList(ctx std.Context) (*storeclient.Client, error) {
 	from, err := core.From(ctx)
-	if err = cmp.Or(err, checkName("kind", id.name)); err != nil || id.volatile {
+	if err = cmp.Or(err, checkName("a kind", id.name)); err != nil || id.volatile {
 		return nil, err
 	}
 	return storeclient.Of(ctx, from.Runtime())
@@ -116,7 +118,7 @@ func (id kindID) describe(err error) error {
 
 func checkName(of, name string) error {
 	if name == "" || len(name) > maxName || !utf8.ValidString(name) {
-		return fmt.Errorf("the name of a %s must be text of 1 to %d bytes, not %.*q", of, maxName, maxName+1, name)
+		return fmt.Errorf("the name of %s must be text of 1 to %d bytes, not %.*q", of, maxName, maxName+1, name)
 	}
 	return nil
 }

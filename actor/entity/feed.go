@@ -13,6 +13,7 @@ import (
 
 // Change is what a commit has made of an entity's state.
 type Change[S any] struct {
+	// Key identifies the entity among those of its kind.
 	Key string
 	// Version rises with each change of the key, through a deletion too, and fits an int64. A repeat has the same.
 	Version uint64
@@ -20,10 +21,10 @@ type Change[S any] struct {
 	State *S
 }
 
-// Feed has fn given every change of a durable kind's states, at least once, in batches, and in order for each key. The
-// changes are stored by their turns' commits under the name, which is text of 1 to 100 bytes, and wait in the store for
-// as long as it takes. A new feed first gets each entity that exists. It raises the store's format, so release 3dac072
-// no longer opens that.
+// Feed returns the option by which a host gives fn every change of a durable kind's states: at least once, in batches,
+// and in order for each key. The changes are stored by their turns' commits under the name, which is text of 1 to 100
+// bytes, and wait in the store for as long as it takes. A new feed first gets each entity that exists. A host may have
+// 32 feeds. The first raises the store's format, so release 3dac072 no longer opens that.
 //
 // fn has a goroutine of its own, and may block, so it must guard the verticle's fields. It may keep the changes. If it
 // fails or panics it is called again with them, after pauses that grow to a minute, and nothing overtakes them. Its
@@ -33,7 +34,7 @@ type Change[S any] struct {
 // From then on every host of the kind stores the feed's changes, even one that lacks it, until [Kind.DropFeed].
 func Feed[S any](name string, fn func(std.Context, []Change[S]) error) Option {
 	return func(s *settings) error {
-		if err := checkName("feed", name); err != nil {
+		if err := checkName("a feed", name); err != nil {
 			return err
 		}
 		_, sameState := s.state.(*stateOf[S])
@@ -47,7 +48,7 @@ func Feed[S any](name string, fn func(std.Context, []Change[S]) error) Option {
 		case s.hasFeed(name):
 			return fmt.Errorf("the feed %q is given twice", name)
 		case len(s.feeds) == maxProjections:
-			return fmt.Errorf("a kind may have %d feeds", maxProjections)
+			return fmt.Errorf("a host may have %d feeds", maxProjections)
 		}
 		deliver := func(ctx std.Context, h *host, stored []feed.Change) error { return callFeed(ctx, h, stored, fn) }
 		s.feeds = append(s.feeds, hostedFeed{name, deliver})

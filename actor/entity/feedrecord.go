@@ -196,15 +196,13 @@ func (h *host) awaitFeedsStored() {
 
 func (h *host) areFeedsStored(ctx std.Context) bool {
 	found := 0
-	for entry, err := range h.kind.client.Range(ctx, records.Ledgers(h.id.name)) {
-		l, damage := ledger.Decode(entry.Value)
-		for i := 0; err == nil && damage == nil && i < len(h.feeds); i++ {
-			name := h.feeds[i].name
-			p := l.Find(records.FeedID(name))
-			if p != nil && p.Began == h.kind.feeds.recordOf(name).GetSince() {
+	err := eachLedger(ctx, h.kind.client, h.id.name, func(_ storage.Entry, l *ledger.Ledger, _ error) {
+		for _, f := range h.feeds {
+			p := l.Find(records.FeedID(f.name))
+			if p != nil && p.Began == h.kind.feeds.recordOf(f.name).GetSince() {
 				found++
 			}
 		}
-	}
-	return found == len(h.feeds)*records.ShardCount
+	})
+	return err == nil && found == len(h.feeds)*records.ShardCount
 }

@@ -81,11 +81,7 @@ type read struct {
 // beginRead does not wait. seen is the digest of the state that a watcher has, or nil. The caller calls await or finish.
 func beginRead(ctx std.Context, to *target, key string, seen []byte) read {
 	c := &call{op: opRead, body: value{data: seen, encoding: codec.Protobuf}}
-	err := c.open(ctx, to, key, nil)
-	if err == nil {
-		err = c.ask(ctx)
-	}
-	return read{c, to.fail(false, err)}
+	return read{c, c.start(ctx, to, key)}
 }
 
 // await returns nil and no error if a watcher is to ask again.

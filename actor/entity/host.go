@@ -112,7 +112,7 @@ func (h *host) start(opts []Option) (err error) {
 	if h.ctx == nil {
 		return core.ErrNilContext
 	}
-	if err = cmp.Or(checkName("kind", id.name), option.Apply(&h.settings, opts), h.askKit()); err != nil {
+	if err = cmp.Or(checkName("a kind", id.name), option.Apply(&h.settings, opts), h.askKit()); err != nil {
 		return err
 	}
 	if !id.volatile {

@@ -5,11 +5,13 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/vertigo/vertigo/internal/entity/change"
 	"github.com/vertigo/vertigo/internal/entity/ledger"
 	"github.com/vertigo/vertigo/internal/store/records"
 )
 
-// Index lists a kind's entities in groups, each in an order. It is a plain value, usable with any runtime.
+// Index lists a kind's entities in groups, each in an order. It is a plain value, usable with any runtime. [NewIndex]
+// makes one, the kind's hosts write it by [Index.Maintain], and [Index.List] reads it.
 type Index[S any] struct {
 	kind kindID
 	name string
@@ -19,12 +21,14 @@ type Index[S any] struct {
 // NewIndex returns the durable kind's index with that name: text of 1 to 100 bytes, under which it is stored. by says
 // which group has an entity, or "" for none, and its order there. It must depend on the state alone, change nothing,
 // and be safe to call from any goroutine. A function that gives other results needs a new name.
+//
+// A bad name, a nil function or a volatile kind is reported by [Kind.Host] and [Index.List].
 func NewIndex[S any](kind Kind[S], name string, by func(S) (group string, order int64)) Index[S] {
 	return Index[S]{kind.id, name, by}
 }
 
 func (x Index[S]) check() error {
-	if err := cmp.Or(checkName("index", x.name), checkName("kind", x.kind.name)); err != nil {
+	if err := cmp.Or(checkName("an index", x.name), checkName("a kind", x.kind.name)); err != nil {
 		return err
 	}
 	switch {
@@ -46,7 +50,9 @@ func (x Index[S]) placeOf(state S) records.Place {
 
 // Maintain returns the option by which a host writes the index, in the commit of each turn. A new one is filled from
 // the entities that exist, in the background, and so is one whose host has another version of the [Schema]. If a host
-// that lacks it changes a state, the next that has it fills it again for that 128th of the keys. It raises the store's format, so release 3dac072 no longer opens that.
+// that lacks it changes a state, the next that has it fills it again for that 128th of the keys.
+//
+// A host may have 32 indexes. The first raises the store's format, so release 3dac072 no longer opens that.
 func (x Index[S]) Maintain() Option {
 	return func(s *settings) error {
 		if err := x.check(); err != nil {
@@ -60,7 +66,7 @@ func (x Index[S]) Maintain() Option {
 		case s.findIndex(id) >= 0:
 			return fmt.Errorf("the index %q is given twice", x.name)
 		case len(s.indexes) == maxProjections:
-			return fmt.Errorf("a kind may have %d indexes", maxProjections)
+			return fmt.Errorf("a host may have %d indexes", maxProjections)
 		}
 		place := func(state any) records.Place { return x.placeOf(*state.(*S)) }
 		s.indexes = append(s.indexes, hostedIndex{id: id, name: x.name, place: place})
@@ -123,6 +129,15 @@ func (p *places) find(h *host, last, next *encodedState) error {
 		p.next[i] = h.indexes[i].place(next.spare) // which has been read back, as List's state will be
 	}
 	return nil
+}
+
+// moveIn reports false if the host lacks the index, or cannot tell where that had the entity.
+func (p *places) moveIn(index *ledger.Projection, h *host) (_ change.Move, isKnown bool) {
+	at := h.indexFor(index)
+	if at < 0 || p.isLost {
+		return change.Move{}, false
+	}
+	return change.Move{Index: index.ID, From: p.last[at], To: p.next[at], MayLack: index.Stage == ledger.Filling || index.Skipping}, true
 }
 
 // advance follows the submission of the turn's commit.

@@ -12,6 +12,7 @@ import (
 	"github.com/vertigo/vertigo/internal/entity/ledger"
 	"github.com/vertigo/vertigo/internal/packet"
 	"github.com/vertigo/vertigo/internal/store/records"
+	"github.com/vertigo/vertigo/internal/store/storage"
 	"github.com/vertigo/vertigo/internal/store/storeclient"
 )
 
@@ -82,20 +83,16 @@ func (b *indexBuild) isSame(ctx std.Context) (bool, error) {
 // read also brings known up to date.
 func (b *indexBuild) read(ctx std.Context) (sum ledgerSummary, _ error) {
 	var build, progress []byte
-	for entry, err := range b.client.Range(ctx, records.Ledgers(b.name.kind)) {
-		if err != nil {
-			return ledgerSummary{}, err
-		}
-		l, damage := ledger.Decode(entry.Value)
-		if damage != nil { // its shard's next owner begins it anew
-			continue
-		}
+	err := eachLedger(ctx, b.client, b.name.kind, func(entry storage.Entry, l *ledger.Ledger, _ error) {
 		progress = binary.BigEndian.AppendUint64(progress, entry.Version)
 		p := l.Find(b.name.id)
 		if p != nil && p.Stage == ledger.Whole {
 			sum.whole++
 			build = binary.BigEndian.AppendUint64(build, p.Began)
 		}
+	})
+	if err != nil {
+		return ledgerSummary{}, err
 	}
 	sum.progress = string(progress)
 	if sum.whole == records.ShardCount {

@@ -4,6 +4,7 @@ import (
 	std "context"
 	"time"
 
+	"github.com/vertigo/vertigo/internal/codec"
 	"github.com/vertigo/vertigo/internal/entity/resident"
 	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storage"
@@ -66,7 +67,7 @@ func (t *innerTurn) Then(fn func()) {
 
 func (t *innerTurn) LinkNextSend(id string, to *storev1.ReplyTo) {
 	x := t.own()
-	x.nextSendID, x.nextReplyTo = id, to
+	x.linkedID, x.nextReplyTo = id, to
 }
 
 func (t *innerTurn) Resident() resident.Resident {
@@ -100,4 +101,6 @@ func (t *innerTurn) IsFatal() bool { return t.call.op == opRemind && t.call.stor
 
 func (t *innerTurn) Watch() { t.own().watches = true }
 
-func (t *innerTurn) Notify(reply []byte) { t.own().notice = &value{data: reply, encoding: protobuf} }
+func (t *innerTurn) Notify(reply []byte) {
+	t.own().notice = &value{data: reply, encoding: codec.Protobuf}
+}

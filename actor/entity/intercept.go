@@ -14,8 +14,9 @@ var (
 	errNextMisused   = errors.New("an interceptor may call next only once, and only before it returns")
 )
 
-// Call describes a turn to an interceptor.
+// Call describes a turn or a read to a function that was given to [Intercept].
 type Call struct {
+	// Kind and Method are the names that were given to [NewKind] and [NewMethod], and Key is the entity's.
 	Kind, Method, Key string
 
 	headers packet.Headers
@@ -31,9 +32,11 @@ type interceptor = func(ctx std.Context, call Call, next func() error) error
 //
 // An error from fn discards the turn, as the handler's would, and the handler's error stands even if fn returns none.
 // A call that repeats an [ID] passes through fn too, as a view whose next does nothing. So a check of who may call
-// also guards the remembered reply. So does each state that [Kind.Get], [Kind.Watch] or [Index.List] gives, with the
-// method "Get", "Watch" or "List" and no headers; that is a task of the host, but no turn. [Kind.Purge] is a turn of "Purge", and
-// an operator's change of a state one of "Replace".
+// also guards the remembered reply.
+//
+// Each state that [Kind.Get], [Kind.Watch] or [Index.List] gives passes through fn as well, with the method "Get",
+// "Watch" or "List" and no headers. That is a task of the host, but no turn. [Kind.Purge] is a turn of the method
+// "Purge", and an operator's change of a state one of "Replace".
 func Intercept(fn func(ctx std.Context, call Call, next func() error) error) Option {
 	return func(s *settings) error {
 		if fn == nil {
@@ -53,10 +56,6 @@ const (
 )
 
 // intercept runs handle inside the interceptors. If it returns nil, handle has returned nil.
-func (t *turn) intercept(ctx std.Context, interceptors []interceptor, handle func() error) error {
-	return t.call.intercept(ctx, interceptors, handle)
-}
-
 func (c *call) intercept(ctx std.Context, interceptors []interceptor, handle func() error) error {
 	if len(interceptors) == 0 {
 		return handle()

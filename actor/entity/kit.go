@@ -21,7 +21,7 @@ func init() {
 }
 
 func (k Kind[S]) named() named.Target {
-	return named.Target{Kind: k.id.name, Volatile: k.id.volatile, Err: checkName("kind", k.id.name)}
+	return named.Target{Kind: k.id.name, Volatile: k.id.volatile, Err: checkName("a kind", k.id.name)}
 }
 
 func (m Method[S, Q, R]) named() named.Target {

@@ -25,9 +25,11 @@ const (
 	entriesBytes = 1 << 20
 )
 
-// Entry is an entity in an index.
+// Entry is an entity as [Index.List] yields it.
 type Entry[S any] struct {
-	Key   string
+	// Key identifies the entity among those of its kind.
+	Key string
+	// State is its committed state, and the caller's to keep.
 	State S
 	// Cursor is for [After]. It is text that is safe in a URL, and does not hide the key.
 	Cursor string
@@ -41,7 +43,7 @@ type listSettings struct {
 	after      string // a position, or empty
 }
 
-// Descending lists from the highest order, and the last key of each, down.
+// Descending has [Index.List] go in reverse: from the highest order, and within an order from the last key.
 func Descending() ListOption {
 	return func(s *listSettings) error {
 		s.descending = true
@@ -49,8 +51,8 @@ func Descending() ListOption {
 	}
 }
 
-// After begins past the entry that had that Cursor, whether or not it is still there, or with "" at the start. What is
-// not a cursor gives [ErrInvalid].
+// After has [Index.List] begin past the entry that had that Cursor, in the listing's direction, whether or not it is
+// still there. With "" it begins at the start. For any other text that is not a cursor, List yields [ErrInvalid].
 func After(cursor string) ListOption {
 	return func(s *listSettings) error {
 		decoded, _ := base64.RawURLEncoding.DecodeString(cursor[:min(len(cursor), 2*storage.MaxID)]) // it is checked below
@@ -72,7 +74,7 @@ func cursorAt(position string) string {
 
 // List yields a group's entities, by order and then by key, with their states as [Kind.Get] gives them. It includes
 // every request that has returned. An entity that does not change meanwhile comes exactly once, also across pages; one
-// that moves may be left out or come again. To end a page, leave the loop.
+// that moves may be left out or come again. To end a page, leave the loop. The group "" is empty.
 //
 // It first waits until the index is whole. If ctx has no deadline, it gives up after 30 s in which no host has worked
 // on that. An error is the last that it yields. One that is about a single entity comes with that one's Key and Cursor.

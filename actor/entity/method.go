@@ -36,7 +36,7 @@ type target struct {
 }
 
 func newTarget(kind kindID, method string) *target {
-	return &target{kind: kind, method: method, address: kind.name + "." + method, err: cmp.Or(checkName("kind", kind.name), checkName("method", method))}
+	return &target{kind: kind, method: method, address: kind.name + "." + method, err: cmp.Or(checkName("a kind", kind.name), checkName("a method", method))}
 }
 
 // noTarget is that of the zero Method.
@@ -60,7 +60,7 @@ func NewMethod[Q, R, S any](kind Kind[S], name string) Method[S, Q, R] {
 	return m
 }
 
-// Name returns the names of the kind and the method with a dot between, as errors give them.
+// Name returns the names of the kind and the method with a dot between, such as "wallet.deposit", as errors give them.
 func (m Method[S, Q, R]) Name() string { return m.target().address }
 
 func (m Method[S, Q, R]) target() *target { return cmp.Or(m.to, noTarget) }
@@ -141,7 +141,7 @@ func (m Method[S, Q, R]) run(fn func(*Turn[S], Q) (R, error), h *handler, t *tur
 // callIntercepted is apart from run so that, with no interceptor, the body and the reply stay on the stack.
 func callIntercepted[S, Q, R any](t *turn, fn func(*Turn[S], Q) (R, error), given *Turn[S], body Q) (none R, _ error) {
 	var reply R
-	err := t.intercept(given, t.host.interceptors, func() (err error) {
+	err := t.call.intercept(given, t.host.interceptors, func() (err error) {
 		reply, err = fn(given, body)
 		return err
 	})

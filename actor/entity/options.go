@@ -61,8 +61,9 @@ func MaxActive(n int) Option {
 }
 
 // MaxBytes sets how many bytes the instance keeps in memory, of a durable kind's encoded states and of the bodies of
-// calls that wait. The default is 256 MiB. The entities that have been idle the longest leave first, and sends wait in
-// the store. If the bodies of requests alone are over it, a request fails with eventbus.ErrFull.
+// calls that wait. It must be positive, and the default is 256 MiB. The entities that have been idle the longest leave
+// first, and sends wait in the store. If the bodies of requests alone are over it, a request fails with
+// eventbus.ErrFull.
 func MaxBytes(n int64) Option {
 	return func(s *settings) error {
 		s.maxBytes = n
@@ -73,8 +74,9 @@ func MaxBytes(n int64) Option {
 	}
 }
 
-// TurnLimit sets how long a turn may take. The default is 30 s. A send or a reminder is parked once three of its turns
-// have taken longer.
+// TurnLimit sets how long a turn may take, which must be positive. The default is 30 s. At the limit the turn's context
+// ends, and the turn fails with eventbus.ErrTimeout once its handler returns. A send or a reminder is parked once three
+// of its turns have taken longer.
 func TurnLimit(d time.Duration) Option {
 	return func(s *settings) error {
 		s.turnLimit = d

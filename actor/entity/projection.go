@@ -9,6 +9,7 @@ import (
 	"github.com/vertigo/vertigo/internal/entity/ledger"
 	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storage"
+	"github.com/vertigo/vertigo/internal/store/storeclient"
 )
 
 // A turn that changes a state also writes the indexes and feeds in its shard's ledger. Package ledger explains why none
@@ -41,7 +42,8 @@ func (h *host) declareProjections() error {
 		return nil
 	}
 	ctx := h.ctx.Public()
-	if err := h.kind.client.RequireFormat(ctx, records.ProjectionFormat); err != nil {
+	err := h.kind.client.RequireFormat(ctx, records.ProjectionFormat)
+	if err != nil || len(h.feeds) == 0 {
 		return err
 	}
 	if err := h.kind.feeds.refresh(ctx); err != nil {
@@ -58,18 +60,31 @@ func (k *kind) readLedgers(ctx std.Context) (ledgers [records.ShardCount]*ledger
 	if k.client.Traits().Exclusive && !k.client.Seals() { // a store of format 1 has none
 		return ledgers, nil
 	}
-	for entry, err := range k.client.Range(ctx, records.Ledgers(k.name)) {
-		if err != nil {
-			return ledgers, err
-		}
-		l, err := ledger.Decode(entry.Value)
-		if err != nil {
-			k.warn("a shard's indexes and feeds are filled anew", "error", err)
-			l = ledger.Damaged()
+	err := eachLedger(ctx, k.client, k.name, func(entry storage.Entry, l *ledger.Ledger, damage error) {
+		if damage != nil {
+			k.warn("a shard's indexes and feeds are filled anew", "error", damage)
 		}
 		ledgers[records.ShardOfLedger(entry.Key)] = l
+	})
+	if err != nil {
+		return ledgers, err
 	}
 	return ledgers, k.feeds.refresh(ctx)
+}
+
+// eachLedger visits those that the store has of a kind. One that is damaged comes as an empty one.
+func eachLedger(ctx std.Context, client *storeclient.Client, kind string, visit func(_ storage.Entry, _ *ledger.Ledger, damage error)) error {
+	for entry, err := range client.Range(ctx, records.Ledgers(kind)) {
+		if err != nil {
+			return err
+		}
+		l, damage := ledger.Decode(entry.Value)
+		if damage != nil {
+			l = ledger.Damaged()
+		}
+		visit(entry, l, damage)
+	}
+	return nil
 }
 
 // The caller of each of the shard's methods below holds its mutex.
@@ -142,18 +157,19 @@ func (s *shard) project(m *commit, state *durableState) {
 	m.projected = &projected{ledger: l}
 	x := change.Projected{State: state.record.State}
 	for _, p := range l.All() {
-		index := h.indexFor(p)
 		switch {
 		case p.Stage == ledger.Stale:
 		case p.IsFeed:
 			x.Feeds = append(x.Feeds, p.ID)
 			m.projected.queues = append(m.projected.queues, s.queueOf(p.ID))
-		case index >= 0 && !state.places.isLost:
-			from, to := state.places.last[index], state.places.next[index]
-			x.Moves = append(x.Moves, change.Move{Index: p.ID, From: from, To: to, MayLack: p.Stage == ledger.Filling || p.Skipping})
 		default:
-			l.MakeStale(p)
-			s.kind.builder.begin()
+			move, isKnown := state.places.moveIn(p, h)
+			if isKnown {
+				x.Moves = append(x.Moves, move)
+			} else {
+				l.MakeStale(p)
+				s.kind.builder.begin()
+			}
 		}
 		p.NoteWritten(key)
 	}

@@ -28,9 +28,10 @@ const (
 // remembers, its entries in indexes, and its states that wait for a feed. Feeds get a deletion. What it has sent stands.
 // Until its IDs expire, a call that repeats one fails with [ErrPurged]. Any other finds a new entity.
 //
-// It needs a host, whose interceptors see the method "Purge", and works on a state that cannot be read too. It may take
-// several commits, during which the key has no other turn. Once the first has been made, it goes on even if the caller or
-// the process does not; to call it again is safe, and waits for that.
+// It needs a host, whose interceptors see the method "Purge". It works on a state that cannot be read too, unless
+// a later release has written that. It may take several commits, during which the key has no other turn. Once the first
+// has been made, it goes on even if the caller or the process does not; to call it again is safe, and waits for that.
+// To purge a key that has nothing is no error.
 func (k Kind[S]) Purge(ctx std.Context, key string) error {
 	to := newTarget(k.id, purgeMethod)
 	if err := requestBuiltin(ctx, to, key, nil); err != nil || k.id.volatile {

@@ -10,13 +10,16 @@ import (
 	"github.com/vertigo/vertigo/internal/store/records"
 )
 
-// Repeat sets a reminder that comes at each time of a schedule, until it is replaced or forgotten or its entity is
-// deleted. The schedule is five cron fields or a descriptor such as "@daily", in UTC unless it begins with a zone, as
+// Repeat is [Method.Remind] for a reminder that comes at each time of a schedule, until it is replaced or forgotten or
+// its entity is deleted.
+//
+// The schedule is five cron fields or a descriptor such as "@daily", in UTC unless it begins with a zone, as
 // "CRON_TZ=Europe/Lisbon 0 9 * * *" does. Or it is an interval from now, such as "@every 90s". It and the name may have
 // 290 bytes together. Setting the same name, method and schedule again changes only the body.
 //
 // Times that were missed come as one. Each occurrence has its own [Turn.ID]. One that fails is tried again or parked,
-// as any reminder is, and the next still comes. A schedule keeps only the latest that has failed.
+// as any reminder is, and the next still comes. A schedule keeps only the latest that has failed. On a host that lacks
+// the schedule's zone, the occurrence that is due stays stuck until the key has a host that knows it.
 //
 // The first durable schedule raises the store's format. Repeat waits for that, and fails while a node of an older
 // release is live.

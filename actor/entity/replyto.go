@@ -10,8 +10,6 @@ import (
 // A send from a workflow may name the step that waits for it. Its answer is a send too, in the commit that removes it
 // from its inbox. So the step is answered exactly once, with no receipt that could expire.
 
-const protobuf = codec.Protobuf
-
 // answerStep adds the answer to a turn that has closed. A refusal is an answer too, so such a turn is discarded but for
 // its delivery, and no longer counts as failed.
 func (t *turn) answerStep() {
@@ -46,7 +44,7 @@ func (t *turn) sendAnswer(x *effects, to *storev1.ReplyTo, answer *storev1.Mail)
 	answer.Token = to.GetToken()
 	c := &call{
 		op: opSend, to: newTarget(kindID{name: to.GetKind()}, resident.AnswerMethod), key: string(to.GetKey()),
-		body: value{data: records.Encode(answer), encoding: protobuf}, from: t.host.ctx, parent: t,
+		body: value{data: records.Encode(answer), encoding: codec.Protobuf}, from: t.host.ctx, parent: t,
 	}
 	t.passTrace(c)
 	x.sends = append(x.sends, c)

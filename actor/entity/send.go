@@ -1,7 +1,6 @@
 package entity
 
 import (
-	"cmp"
 	std "context"
 	"crypto/rand"
 	"errors"
@@ -94,8 +93,8 @@ func (t *turn) addSend(c *call, client *storeclient.Client) error {
 		}
 		x.sends = append(x.sends, c)
 		if client != nil {
-			x.stored.Sends = append(x.stored.Sends, c.toStore(client, cmp.Or(x.nextSendID, t.nextSendID(c)), x.nextReplyTo))
-			x.nextSendID, x.nextReplyTo = "", nil
+			x.stored.Sends = append(x.stored.Sends, c.toStore(client, t.nextSendID(c), x.nextReplyTo))
+			x.linkedID, x.nextReplyTo = "", nil
 		}
 		return nil
 	})

@@ -36,6 +36,7 @@ type shard struct {
 	unserved   bool  // host is leaving, and no other is there to take over
 	entities   map[string]*entity
 	peak       int // the most that entities has held
+	stays      int // how many of them have a resident
 
 	watchers    watchers
 	readings    readings

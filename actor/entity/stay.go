@@ -140,22 +140,18 @@ func (h *host) removeStay(st *stay) {
 // updateStay begins or ends one as a turn that has returned has asked, and keeps a reminder that is held off the schedule.
 func (s *shard) updateStay(m *commit) {
 	t := m.turn
-	e, x := t.entity, t.changes
+	e, x := t.entity, t.standing()
 	if e.stay != nil {
 		m.dueBefore = records.Never
 	}
-	isHeld := false
-	if t.err == nil && x != nil {
-		isKept := s.host == t.host && s.state() == owned && t.host.delivers()
-		switch {
-		case x.admitted != nil:
-			m.dueBefore = s.beginStay(t, isKept, m.dueBefore)
-		case x.dismissed && e.stay != nil:
-			s.endStay(e.stay)
-		}
-		isHeld = x.held && isKept
+	isKept := s.host == t.host && s.state() == owned && t.host.delivers()
+	switch {
+	case x.admitted != nil:
+		m.dueBefore = s.beginStay(t, isKept, m.dueBefore)
+	case x.dismissed && e.stay != nil:
+		s.endStay(e.stay)
 	}
-	if isHeld || e.stay != nil {
+	if x.held && isKept || e.stay != nil {
 		m.due = records.Never
 	}
 }
@@ -173,6 +169,7 @@ func (s *shard) beginStay(t *turn, isKept bool, scheduled int64) int64 {
 	}
 	st.lasts.Store(true)
 	t.entity.stay = st
+	s.stays++
 	s.callBegun()
 	return scheduled
 }
@@ -180,9 +177,19 @@ func (s *shard) beginStay(t *turn, isKept bool, scheduled int64) int64 {
 func (s *shard) endStay(st *stay) {
 	st.lasts.Store(false)
 	st.entity.stay = nil
+	s.stays--
 	st.clear()
 	st.host.removeStay(st)
 	s.callEnded()
+}
+
+func (s *shard) askResidentsToLeave() {
+	if s.stays == 0 { // as in any kind but a workflow's
+		return
+	}
+	for _, e := range s.entities {
+		e.stay.askToLeave()
+	}
 }
 
 // evict ends a stay without its resident. It does nothing to nil, or to one that has ended.

@@ -103,15 +103,7 @@ func (d Delivery) resolve(ctx std.Context, op operation) error {
 		return errors.New("entity: the Delivery did not come from Stuck")
 	}
 	c := &call{op: op, body: value{data: []byte(d.item), encoding: codec.JSON}}
-	err := c.open(ctx, &target{kind: d.kind, method: d.Method, address: d.kind.name + "." + d.Method}, d.Key, nil)
-	if err == nil {
-		err = c.ask(ctx)
-	}
-	if err != nil {
-		return c.to.fail(false, err)
-	}
-	c.await(ctx)
-	return c.err
+	return c.request(ctx, &target{kind: d.kind, method: d.Method, address: d.kind.name + "." + d.Method}, d.Key)
 }
 
 // resolveStuck is the turn of a Retry or a Drop. It holds the key, so no turn of the delivery is under way.

@@ -156,7 +156,7 @@ type effects struct {
 
 	// See resident.Turn.
 	then                     []func()
-	nextSendID               string
+	linkedID                 string
 	nextReplyTo              *storev1.ReplyTo
 	admitted                 *stay
 	dismissed, held, watches bool

@@ -57,11 +57,15 @@ type receiver struct{ kind, key, method string }
 // nextSendID returns an ID for the message of a send, or "" if its stamp will do. Each receiver's sends are counted
 // apart, so that the IDs do not depend on the order in which a turn goes through a map.
 func (t *turn) nextSendID(c *call) string {
+	x := t.needEffects()
+	if x.linkedID != "" {
+		return x.linkedID
+	}
 	parent := t.lastingID()
 	if parent == "" || c.id != "" {
 		return ""
 	}
-	x, to := t.needEffects(), receiver{c.to.kind.name, c.key, c.to.method}
+	to := receiver{c.to.kind.name, c.key, c.to.method}
 	if x.sentTo == nil {
 		x.sentTo = map[receiver]int{}
 	}
