@@ -3,6 +3,7 @@ package postgres
 import (
 	"context"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -101,12 +102,11 @@ func found(value []byte, version int64, left pgtype.Int8) storage.Record {
 
 func (b *backend) Get(ctx context.Context, keys []storage.Key) (records []storage.Record, err error) {
 	columns := newKeyColumns(len(keys))
-	ownRecords := true
 	for _, key := range keys {
 		columns.add(key)
-		ownRecords = ownRecords && hasOneWriter(key)
 	}
-	err = b.read(ctx, query{getSQL, columns.parameters(), ownRecords}, func(rows pgx.Rows) error {
+	q := query{sql: getSQL, parameters: columns.parameters(), skipsConfirming: !slices.ContainsFunc(keys, needsConfirming)}
+	err = b.read(ctx, q, func(rows pgx.Rows) error {
 		records = make([]storage.Record, len(keys))
 		var place, version int64
 		var value []byte

@@ -137,8 +137,8 @@ func (s *session) send(ctx context.Context, batch *pgconn.Batch, readers ...func
 type query struct {
 	sql        string
 	parameters []parameter
-	// ownRecords says that it needs no confirmSQL: see hasOneWriter.
-	ownRecords bool
+	// skipsConfirming leaves out confirmSQL: see needsConfirming.
+	skipsConfirming bool
 }
 
 func (s *session) query(ctx context.Context, q query, read func(pgx.Rows) error) error {
@@ -149,7 +149,7 @@ func (s *session) query(ctx context.Context, q query, read func(pgx.Rows) error)
 		readers = append(readers, s.checkPooledServer)
 	}
 	err := s.queue(ctx, &batch, q.sql, q.parameters...)
-	if err == nil && !q.ownRecords {
+	if err == nil && !q.skipsConfirming {
 		err = s.queue(ctx, &batch, confirmSQL)
 	}
 	if err != nil {

@@ -31,9 +31,7 @@ const confirmSQL = `
 		CASE WHEN current_setting('synchronous_commit') = 'off' THEN set_config('synchronous_commit', 'on', true) END
 	WHERE current_setting('synchronous_standby_names') <> ''`
 
-// hasOneWriter reports whether only the node that owns a key's entity writes it. Such a record is read with no wait for
-// a standby. The owner got the entity by a commit that followed all those of earlier owners, it learns the outcome of
-// each of its own, and it answers no call without a further one.
-func hasOneWriter(key storage.Key) bool {
-	return key.Table == storage.Entities || key.Table == storage.Receipts
-}
+// needsConfirming reports whether a read of a record must wait for a standby. One of a receipt need not: a call that
+// has looked up its ID succeeds only by a commit, which follows all that it has read. An entity's record is not such a
+// one, since reads of a state or of a workflow's run show it to their callers with no commit.
+func needsConfirming(key storage.Key) bool { return key.Table != storage.Receipts }

@@ -33,10 +33,13 @@ func TestWhatTheStandbyLacksIsNeitherAcknowledgedNorRead(t *testing.T) {
 	check := func(t *testing.T, url string) {
 		b := open(t, url)
 		shared := storage.Key{Partition: storage.Partition{Table: storage.MapValues}, ID: t.Name()}
+		receipt := storage.Key{Partition: storage.Partition{Table: storage.Receipts}, ID: "k"}
 		testutil.OK(t, standby.Stop())
+		testutil.OK(t, testutil.Err(b.Get(testutil.Within(t, ctx, testutil.Patience), []storage.Key{receipt})))
 		for _, call := range []func() error{
 			func() error { return commit(b, storage.Put(shared, []byte("new"))) },
-			func() error { return testutil.Err(b.Get(ctx, []storage.Key{key("k"), shared})) },
+			func() error { return testutil.Err(b.Get(ctx, []storage.Key{receipt, shared})) },
+			func() error { return testutil.Err(b.Get(ctx, []storage.Key{key("k")})) }, // as a read of an entity's state does
 			func() error { return testutil.Err(b.Keys(ctx, storage.Range{Partition: shared.Partition})) },
 			func() error { return testutil.Err(b.Scan(ctx, storage.Range{Partition: shared.Partition}, 100)) },
 		} {
