@@ -23,8 +23,8 @@ const maxKnownLeases = 1024
 var noticePrefix = records.Encode(&wirev1.EntityMessage{Type: wirev1.EntityMessage_TYPE_LOCK_FREE})
 
 // lockNotices tells the node that is next in line that a lock is free. A notice only makes that node read the store,
-// so one that is lost, late or repeated does no harm. It travels as a message about no entity, which the previous
-// release ignores.
+// so one that is lost, late or repeated does no harm. It travels as a message about no entity, which release
+// 3dac072 ignores.
 //
 // mu guards the maps.
 type lockNotices struct {
@@ -123,7 +123,7 @@ func (n *lockNotices) readNodeOf(ctx context.Context, lease string) (node string
 		return ""
 	}
 	writer, err := records.DecodeWriter(lease, record.Value)
-	if err == nil && !isPreviousRelease(writer) {
+	if err == nil && !isOlderRelease(lease, writer) {
 		node = writer.GetNode()
 	}
 	n.mu.Lock()

@@ -17,7 +17,7 @@ const (
 	firstSweep = time.Minute
 	// sweepEvery is the least time for which a lock's record outlasts its last grant.
 	sweepEvery = time.Hour
-	// rollBackTime is how long all records are kept after an upgrade. The previous release knows no floor, and gives a
+	// rollBackTime is how long all records are kept after an upgrade. Release 3dac072 knows no floor, and gives a
 	// lock with no record the token 1.
 	rollBackTime = 25 * time.Hour
 	// sweepBatch is how many records are read, and removed, at a time.
@@ -77,7 +77,7 @@ func (w *lockSweeper) sweepIfDue(ctx context.Context) (time.Duration, error) {
 	if err != nil {
 		return 0, err
 	}
-	mixed, err := w.sharesWithPreviousRelease(ctx)
+	mixed, err := w.sharesWithOlderRelease(ctx)
 	if err != nil {
 		return 0, err
 	}
@@ -110,7 +110,7 @@ func (w *lockSweeper) raiseFloor(ctx context.Context, token uint64) error {
 	return w.stored.floor.write(ctx, floor, version)
 }
 
-func (w *lockSweeper) sharesWithPreviousRelease(ctx context.Context) (bool, error) {
+func (w *lockSweeper) sharesWithOlderRelease(ctx context.Context) (bool, error) {
 	for e, err := range w.stored.client.Records(ctx, storage.Writers, "") {
 		if err != nil {
 			return false, err
@@ -119,16 +119,17 @@ func (w *lockSweeper) sharesWithPreviousRelease(ctx context.Context) (bool, erro
 		if err != nil {
 			return false, err
 		}
-		if !writer.GetRevoked() && isPreviousRelease(writer) {
+		if !writer.GetRevoked() && isOlderRelease(e.Key.ID, writer) {
 			return true, nil
 		}
 	}
 	return false, nil
 }
 
-// isPreviousRelease can tell only of a node in a cluster, where that release takes no place.
-func isPreviousRelease(writer *storev1.Writer) bool {
-	return writer.GetNode() != "" && writer.GetPlace() == 0
+// isOlderRelease reports whether a lease is that of a process of release 3dac072, in a cluster or not. Later ones give
+// their format in the record, unless the store is exclusive.
+func isOlderRelease(lease string, writer *storev1.Writer) bool {
+	return lease != records.SoleWriter && writer.GetFormat() == 0
 }
 
 // sweep removes the unused records up to a floor that is stored. It returns the highest token of those that are left.

@@ -153,15 +153,19 @@ func TestAFailedSweepIsMadeUpFor(t *testing.T) {
 }
 
 func TestNothingIsRemovedBesideANodeOfThePreviousRelease(t *testing.T) {
-	oneNode(t, func(t *testing.T, n node) {
-		n.putFloor(0, time.Now())
-		n.put(records.WriterKey("old"), records.Encode(&storev1.Writer{Node: "old"}))
-		tokenOf(t, n.Ctx, mutex)
-		time.Sleep(2 * untilSwept)
-		n.put(records.WriterKey("old"), records.Encode(&storev1.Writer{Node: "old", Revoked: true}))
-		time.Sleep(23 * time.Hour)
-		testutil.Are(t, lockNames(n.store.Backend), "l")
-		time.Sleep(4 * time.Hour)
-		testutil.Are(t, lockNames(n.store.Backend))
-	})
+	for name, id := range map[string]string{"in a cluster": "old", "outside any": ""} {
+		t.Run(name, func(t *testing.T) {
+			oneNode(t, func(t *testing.T, n node) {
+				n.putFloor(0, time.Now())
+				n.put(records.WriterKey("old"), records.Encode(&storev1.Writer{Commit: 1, Node: id}))
+				tokenOf(t, n.Ctx, mutex)
+				time.Sleep(2 * untilSwept)
+				n.put(records.WriterKey("old"), records.Encode(&storev1.Writer{Commit: 2, Node: id, Revoked: true}))
+				time.Sleep(23 * time.Hour)
+				testutil.Are(t, lockNames(n.store.Backend), "l")
+				time.Sleep(4 * time.Hour)
+				testutil.Are(t, lockNames(n.store.Backend))
+			})
+		})
+	}
 }
