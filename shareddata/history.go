@@ -36,11 +36,8 @@ func (s *stored) declare(ctx context.Context, of id, own *ownShape) error {
 	if own == nil {
 		return nil
 	}
-	entry := s.catalog(of).Declare(own.item, own.record)
-	if entry.IsStored() {
-		return nil
-	}
-	if err := s.client.CommitThen(ctx, entry.NoteStored, entry.Write()); err != nil {
+	err := s.catalog(of).Declare(own.item, own.record).Store(ctx, s.client)
+	if err != nil {
 		return fmt.Errorf("storing the fields of the map's type: %w", notWritten(ctx, err))
 	}
 	return nil

@@ -3,13 +3,18 @@ package shareddata_test
 import (
 	"context"
 	"errors"
+	"strconv"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/vertigo/vertigo"
+	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storage"
+	"github.com/vertigo/vertigo/internal/store/storeclient"
 	"github.com/vertigo/vertigo/internal/testing/storetest"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
 	"github.com/vertigo/vertigo/shareddata"
@@ -155,5 +160,21 @@ func TestCloseLetsAcceptedWritesFinish(t *testing.T) {
 		testutil.OK(t, n.Close(context.Background()))
 		testutil.OK(t, <-added)
 		testutil.Equal(t, n.record(counterKey).Found, true)
+	})
+}
+
+func TestTheFirstWriteToAMapDoesNotWaitBehindAFloodOfSends(t *testing.T) {
+	oneNode(t, func(t *testing.T, n node) {
+		n.store.Always(storetest.Cost{Write: 10 * time.Millisecond}.Fault)
+		client := testutil.Must(storeclient.Of(n.Ctx, testutil.Must(core.From(n.Ctx)).Runtime()))
+		var senders sync.WaitGroup
+		defer senders.Wait()
+		for i := range 3000 { // which take the store 30 s
+			send := storage.Put(records.At("kind", strconv.Itoa(i)).Inbox("item"), nil)
+			senders.Go(func() { testutil.OK(t, client.CommitThen(context.Background(), func() {}, send)) })
+		}
+		time.Sleep(10 * time.Second)
+		testutil.Equal(t, client.Congested(), true)
+		testutil.OK(t, shareddata.NewMap[line]("lines").Put(testutil.Within(t, n.Ctx, 5*time.Second), "k", line{1}))
 	})
 }

@@ -86,7 +86,19 @@ func (e *Entry) IsStored() bool { return e == nil || e.stored.Load() }
 // Write returns what stores the entry. To commit it twice does no harm.
 func (e *Entry) Write() storage.Write { return storage.Put(e.key, records.Encode(e.shapes)) }
 
-// StoreSoon commits the entry's Write unless it is stored, and does not wait.
+// Store commits the entry's Write unless it is stored, and waits for that.
+func (e *Entry) Store(ctx context.Context, client *storeclient.Client) error {
+	if e.IsStored() {
+		return nil
+	}
+	err := client.Commit(ctx, e.Write())
+	if err == nil {
+		e.NoteStored()
+	}
+	return err
+}
+
+// StoreSoon is Store, but does not wait.
 func (e *Entry) StoreSoon(client *storeclient.Client) {
 	if e.IsStored() {
 		return
@@ -177,6 +189,7 @@ func (c *Catalog) read(ctx context.Context, client *storeclient.Client) error {
 	return err
 }
 
+// fetchNew lists before it gets, since most refreshes find nothing new and a record may be large.
 func (c *Catalog) fetchNew(ctx context.Context, client *storeclient.Client) error {
 	if err := client.CatchUp(ctx); err != nil {
 		return err

@@ -62,6 +62,7 @@ func (m *committer) Commit(ctx context.Context, writes ...storage.Write) error {
 }
 
 // CommitThen is Commit, and calls applied as a Change's Done if the writes are, even once the caller has left.
+// It is for sends: while the store is congested, its callers wait apart from those of Commit.
 func (m *committer) CommitThen(ctx context.Context, applied func(), writes ...storage.Write) error {
 	return m.commitThrough(ctx, &m.thenCallers, applied, writes)
 }
