@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -154,12 +155,33 @@ func (c *Client) sealKinds(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	for some := range slices.Chunk(names, maxLoads/2) {
+		err = c.sealKindsAmong(ctx, some)
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// sealKindsAmong first finds in one read which names are kinds. The table has the names of maps too, and a program may
+// make up any number of those.
+func (c *Client) sealKindsAmong(ctx context.Context, names []string) error {
+	var keys []storage.Key
 	for _, name := range names {
-		for _, volatile := range []bool{false, true} {
-			err = c.whileInConflict(func() error { return c.sealKind(ctx, records.KindKey(name, volatile)) })
-			if err != nil {
-				return fmt.Errorf("closing the kind %q to older nodes: %w", name, err)
-			}
+		keys = append(keys, records.KindKey(name, false), records.KindKey(name, true))
+	}
+	found, err := c.GetEach(ctx, keys...)
+	if err != nil {
+		return err
+	}
+	for i, key := range keys {
+		if !found[i].Found {
+			continue
+		}
+		err = c.whileInConflict(func() error { return c.sealKind(ctx, key) })
+		if err != nil {
+			return fmt.Errorf("closing the kind %q to older nodes: %w", key.Name, err)
 		}
 	}
 	return nil

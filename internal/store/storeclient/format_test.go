@@ -202,3 +202,19 @@ func TestAnOlderNodeThatHasThawedHoldsUpNobody(t *testing.T) {
 		testutil.Takes(t, 0, func() { testutil.OK(t, f.RequireFormat(ctx, 2)) })
 	})
 }
+
+func TestRaisingMakesNoReadForEachMap(t *testing.T) {
+	runOnBoth(t, func(t *testing.T, f fixture) {
+		const maps, readTime = 2000, 10 * time.Millisecond
+		b := f.store.Backend
+		addKinds(b)
+		for i := range maps {
+			of := records.MapShapes(fmt.Sprint("a", i))
+			testutil.Must(b.Commit(ctx, []storage.Write{storage.Put(storage.Key{Partition: of.Partition, ID: of.ID}, nil)}))
+		}
+		f.store.DelayReads(readTime)
+		defer f.store.DelayReads(0)
+		testutil.OK(t, f.RequireFormat(testutil.Within(t, ctx, maps*readTime/4), 2))
+		expectRaised(t, b)
+	})
+}
