@@ -17,13 +17,14 @@ import (
 	"go.etcd.io/bbolt"
 
 	"github.com/vertigo/vertigo/internal/store/storage"
+	"github.com/vertigo/vertigo/internal/testing/storagetest"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
 	"github.com/vertigo/vertigo/store"
 	"github.com/vertigo/vertigo/store/disk"
 )
 
 // The files in testdata are layouts 1 and 2, and must never change: stores and backups that exist are in that form.
-// The tests run in a bubble, whose clock begins in 2000.
+// The tests of a TTL run in a bubble, whose clock begins in 2000.
 
 var (
 	goldenPlain    = storage.Key{Partition: storage.Partition{Table: storage.Entities, Name: "lot", Shard: 258}, ID: "7"}
@@ -103,4 +104,26 @@ func isGolden(t *testing.T, s store.Store) {
 	time.Sleep(time.Hour)
 	testutil.Equal(t, testutil.Must(s.Backend().Sweep(ctx)) < 0, true)
 	testutil.Equal(t, testutil.Must(get(s, goldenExpiring)).Found, false)
+}
+
+// The directory is as a kill leaves it: some of its records are in a table, and the rest only in the log.
+func TestStoreOfFormat2Opens(t *testing.T) {
+	dir := t.TempDir()
+	testutil.OK(t, os.CopyFS(dir, os.DirFS("testdata/format2")))
+	storagetest.HoldsFormat2(t, open(t, dir).Backend())
+}
+
+func TestBackupOfFormat2IsPinnedAndRestores(t *testing.T) {
+	backup := testutil.Must(os.ReadFile("testdata/format2.backup"))
+	storagetest.HoldsFormat2(t, restored(t, backup).Backend())
+
+	s := open(t, t.TempDir())
+	commit(t, s, storagetest.Format2()...)
+	testutil.Are(t, backUp(t, s), backup...)
+}
+
+func TestTheFileThatGivesTheLayoutIsPinned(t *testing.T) {
+	dir := t.TempDir()
+	testutil.OK(t, open(t, dir).Close())
+	testutil.Equal(t, bytes.Equal(testutil.Must(os.ReadFile(fileIn(dir))), testutil.Must(os.ReadFile("testdata/format2/store.db"))), true)
 }

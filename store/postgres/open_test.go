@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/vertigo/vertigo/internal/store/storage"
+	"github.com/vertigo/vertigo/internal/testing/storagetest"
 	"github.com/vertigo/vertigo/internal/testing/testpostgres"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
 	"github.com/vertigo/vertigo/store/postgres"
@@ -61,6 +62,28 @@ func testLayout1(t *testing.T, url string) {
 	testutil.OK(t, commit(b, storage.Write{Key: k, Value: []byte("paid"), TTL: time.Hour}.If(41)))
 	admin.await(`(letter, name, shard, id, item, value, version) = ('i', 'lot', 258, '7', '\x00ff', 'paid', 42)
 		AND expires - now() BETWEEN '30 minutes' AND '61 minutes' FROM vertigo_records`)
+}
+
+// testdata/format2.sql has the rows of a store of format 2, and never changes.
+func testFormat2(t *testing.T, url string) {
+	admin := connect(t, url)
+	admin.run(string(testutil.Must(os.ReadFile("testdata/layout1.sql"))))
+	admin.run(string(testutil.Must(os.ReadFile("testdata/format2.sql"))))
+	b := open(t, url)
+	storagetest.HoldsFormat2(t, b)
+
+	const rows = "SELECT letter, name, shard, id, item, value, expires FROM vertigo_records"
+	admin.run("CREATE TABLE pinned AS " + rows + "; DELETE FROM vertigo_records")
+	testutil.OK(t, commit(b, storagetest.Format2()...))
+	admin.await("NOT EXISTS ((TABLE pinned EXCEPT " + rows + ") UNION (" + rows + " EXCEPT TABLE pinned))")
+}
+
+// By this comment every later version tells such a store from one that release 3dac072 made.
+func testTheMarkOfANewStore(t *testing.T, url string) {
+	open(t, url)
+	var comment string
+	testutil.OK(t, connect(t, url).QueryRow(ctx, "SELECT obj_description('vertigo_layout'::regclass, 'pg_class')").Scan(&comment))
+	testutil.Equal(t, comment, "A Vertigo store. Only a search_path that begins with this schema chooses it.")
 }
 
 func testSchemas(t *testing.T, url string) {

@@ -104,6 +104,8 @@ func TestServer(t *testing.T) {
 		{"NodesStartAtOnce", testNodesStartAtOnce},
 		{"OtherLayouts", testOtherLayouts},
 		{"Layout1", testLayout1},
+		{"Format2", testFormat2},
+		{"TheMarkOfANewStore", testTheMarkOfANewStore},
 		{"Schemas", testSchemas},
 		{"FirstSchema", testFirstSchema},
 		{"StoreFurtherAlongThePath", testStoreFurtherAlongThePath},

@@ -17,6 +17,7 @@ import (
 
 	"github.com/vertigo/vertigo/internal/store/jetstore"
 	"github.com/vertigo/vertigo/internal/store/storage"
+	"github.com/vertigo/vertigo/internal/testing/storagetest"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
 )
 
@@ -78,6 +79,22 @@ func describe(msg *nats.Msg, sequences map[string]string) string {
 		return text + fmt.Sprintf("  (%d random bytes)\n", len(msg.Data))
 	}
 	return text + fmt.Sprintf("  %q\n", msg.Data)
+}
+
+// Each line of testdata/format2.txt is the end of a subject, and its payload. The file never changes.
+func TestTheSubjectsOfFormat2ArePinned(t *testing.T) {
+	t.Parallel()
+	conn := connect(t, startServers(t, 1)[0].URL())
+	written, read := newStore(t, conn, 1), newStore(t, conn, 1)
+	testutil.Must(commit(written.open(), storagetest.Format2()...))
+	read.open() // which gives the stream its identity
+	for line := range strings.Lines(string(testutil.Must(os.ReadFile("testdata/format2.txt")))) {
+		var subject, payload string
+		testutil.Must(fmt.Sscanf(line, "%s %q", &subject, &payload))
+		testutil.Equal(t, string(testutil.Must(written.GetLastMsgForSubject(ctx, written.subject(subject))).Data), payload)
+		testutil.Must(read.js.Publish(ctx, read.subject(subject), []byte(payload)))
+	}
+	storagetest.HoldsFormat2(t, read.open())
 }
 
 func TestAStreamThatIsUnfitIsRefused(t *testing.T) {

@@ -30,6 +30,8 @@ func TestKeysAreThoseOfFormat1(t *testing.T) {
 		`v "map" 0 "key" ""`:        records.MapKey("map", "key"),
 		`c "n" 0 "counter" ""`:      records.CounterKey("n"),
 		`l "n" 0 "lock" ""`:         records.LockKey("n"),
+		`l "" 0 "floor" ""`:         records.LockFloorKey,
+		`r "diary" 110 "ada" "mit"`: at.Mark("it"),
 
 		`d "diary" 110 "\x00\x00\x00\x00\x00\x00\x01\x02ada" ""`: at.Due(258),
 	} {

@@ -52,15 +52,23 @@ func dumpName(ctx context.Context, to *strings.Builder, from storage.Backend, ta
 
 // Load undoes Dump.
 func Load(ctx context.Context, into storage.Backend, dump string) error {
+	writes, err := ParseDump(dump)
+	for i := 0; i < len(writes) && err == nil; i++ {
+		_, err = into.Commit(ctx, writes[i:i+1])
+	}
+	return err
+}
+
+// ParseDump returns the writes that store the records of a Dump.
+func ParseDump(dump string) ([]storage.Write, error) {
+	var writes []storage.Write
 	for line := range strings.Lines(dump) {
 		var w storage.Write
 		_, err := fmt.Sscanf(line, dumpLine, &w.Key.Table, &w.Key.Name, &w.Key.Shard, &w.Key.ID, &w.Key.Item, &w.Value)
-		if err == nil {
-			_, err = into.Commit(ctx, []storage.Write{w})
-		}
 		if err != nil {
-			return fmt.Errorf("loading %.100q: %w", line, err)
+			return nil, fmt.Errorf("parsing %.100q: %w", line, err)
 		}
+		writes = append(writes, w)
 	}
-	return nil
+	return writes, nil
 }
