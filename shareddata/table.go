@@ -137,7 +137,7 @@ func (t *table[S]) answer(ctx context.Context, key storage.Key, op *operation[S]
 func (t *table[S]) push(key storage.Key, op *operation[S]) {
 	q := t.queues[key]
 	if q == nil {
-		q = (&queue[S]{key: key})
+		q = &queue[S]{key: key}
 		if t.queues == nil {
 			t.queues = map[storage.Key]*queue[S]{}
 		}

@@ -12,8 +12,8 @@ import (
 )
 
 // Copy copies all that src holds into dst, which may be another kind of store: entities with their sends, reminders
-// and receipts, maps with their TTLs, counters, locks and workflows. dst gets the format of src. It leaves the
-// records of src as they are, and closes neither store. It blocks its goroutine.
+// and receipts, indexes, feeds, workflows, maps with their TTLs, counters and locks. dst gets the format of src.
+// Copy leaves the records of src as they are, and closes neither store. It blocks its goroutine.
 //
 // Stop every node first. Copy refuses a store that a node is using, an empty src, and a dst that holds data. If the
 // nodes were killed, it takes 6 s to be sure of that.

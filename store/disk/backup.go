@@ -15,6 +15,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
+	"github.com/vertigo/vertigo/internal/store/storage"
 	"github.com/vertigo/vertigo/store"
 )
 
@@ -28,8 +29,9 @@ const (
 // Backup writes to w the records of a store from [Open], as they were at one instant during the call, while commits
 // go on. It fails if a record is damaged. The caller syncs and closes w.
 //
-// It first copies the records to a temporary file in the store's directory, or in [os.TempDir] if that is full or read-only. So a
-// slow w holds up neither commits nor the store's Close. The end of ctx stops it, though not within a call of w.
+// It first copies the records to a temporary file in the store's directory, or in [os.TempDir] if that is full or
+// read-only. So a slow w holds up neither commits nor the store's Close. The end of ctx stops it, though not within a
+// call of w.
 //
 // Backup blocks. In a verticle, call it through future.Blocking.
 func Backup(ctx context.Context, from store.Store, w io.Writer) error {
@@ -151,4 +153,9 @@ func writeRecords(v *view, w *bufio.Writer, stopped func() error) error {
 	}
 	_ = w.WriteByte(endOfBackup)
 	return w.Flush()
+}
+
+// BackUp is [Backup] for the admin API, which does not link this package.
+func (b *backend) BackUp(ctx context.Context, w io.Writer) error {
+	return Backup(ctx, storage.AsStore(b), w)
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/vertigo/vertigo/internal/codec/layout"
 )
 
-// MaxExact is the largest integer up to which a float64 holds them all.
-const MaxExact = 1 << 53
+// maxExact is the largest integer up to which a float64 holds them all.
+const maxExact = 1 << 53
 
 // held compares what two interfaces hold. The decoder gives an interface only JSON's own types, so a number, a
 // string, a list or a map is equal to one of those that has the same content.
@@ -81,9 +81,9 @@ func (c *comparison) genericMaps(sent, back reflect.Value) (string, bool) {
 func FitsFloat(v reflect.Value) bool {
 	switch {
 	case v.CanInt():
-		return -MaxExact <= v.Int() && v.Int() <= MaxExact
+		return -maxExact <= v.Int() && v.Int() <= maxExact
 	case v.CanUint():
-		return v.Uint() <= MaxExact
+		return v.Uint() <= maxExact
 	}
 	return true
 }

@@ -79,7 +79,7 @@ func (l layout) key(subject string) (storage.Key, error) {
 	if valid {
 		shard, err := strconv.ParseUint(tokens[3], 10, 16)
 		p := storage.Partition{Table: storage.Table(tokens[0][0]), Name: text(tokens[1]), Shard: uint16(shard)}
-		k := (storage.Key{Partition: p, ID: text(tokens[5]), Item: text(tokens[6])})
+		k := storage.Key{Partition: p, ID: text(tokens[5]), Item: text(tokens[6])}
 		if valid && err == nil {
 			return k, nil
 		}

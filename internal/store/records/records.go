@@ -13,7 +13,7 @@ import (
 	"github.com/vertigo/vertigo/proto/storev1"
 )
 
-// Format is the version of the records that this code writes, and the newest that it reads.
+// Format is that of a new store, and of each record that needs no newer one. Release 3dac072 reads no other.
 const Format = 1
 
 var (

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 )
@@ -25,6 +26,11 @@ var (
 	// ErrDamaged means that a read has met bytes that are not what was written, and that a retry would too.
 	ErrDamaged = errors.New("the store is damaged")
 )
+
+// Damaged returns an [ErrDamaged] that says what is wrong.
+func Damaged(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ErrDamaged, fmt.Sprintf(format, args...))
+}
 
 // Backend keeps records. Its methods block, and may be called from any number of goroutines.
 //
@@ -57,6 +63,12 @@ type Backend interface {
 	Sweep(ctx context.Context) (next time.Duration, err error)
 	// Close waits for the calls that are under way. Closing again does nothing.
 	Close() error
+}
+
+// RoomChecker is a Backend whose commits may go on for a while on a full disk, in files that it has already.
+type RoomChecker interface {
+	// CheckRoom returns what keeps the disk from taking more, or nil. It blocks, and is for one caller at a time.
+	CheckRoom() error
 }
 
 // Traits are the ways in which backends differ. They never change.

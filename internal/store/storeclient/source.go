@@ -136,3 +136,9 @@ func IsShared(rt *core.Runtime) bool {
 	backend, _ := rt.Extensions[backendKey{}].(storage.Backend)
 	return rt.Cluster != nil || backend != nil && !backend.Traits().Exclusive
 }
+
+// InUse reports whether the runtime was given a store, or has opened its cluster's. Otherwise Of might create one.
+func InUse(rt *core.Runtime) bool {
+	s := sources.Of(rt)
+	return s.backend != nil || s.client.Load() != nil
+}

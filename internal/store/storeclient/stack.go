@@ -1,7 +1,7 @@
 package storeclient
 
-// growStack gives a new goroutine the stack that a backend's call needs. Growing it now copies next to nothing, where
-// growing it step by step from deep in that call took a tenth of a large store's time.
+// growStack gives a new goroutine the stack that a backend's call needs. Growing it now copies next to nothing, while
+// growing it from deep in that call copies all its frames, several times over.
 //
 //go:noinline
 func growStack() {
