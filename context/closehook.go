@@ -22,7 +22,7 @@ func (c *Context) OnClose(hook func(std.Context) error) (remove func()) {
 	}
 	limit, cancel := std.WithTimeout(std.Background(), stopping.Timeout)
 	defer cancel()
-	core.GuardHook(func() { h.run(h.owner.Detached(limit)) }, func(panicked error) {
+	h.owner.Runtime().GuardHook(func() { h.run(h.owner.Detached(limit)) }, func(panicked error) {
 		if panicked != nil {
 			h.owner.Report(panicked)
 		}

@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"runtime"
 
 	"github.com/vertigo/vertigo/actor"
 	"github.com/vertigo/vertigo/context"
@@ -39,7 +38,7 @@ func Func(ctx std.Context, start func(*context.Context) error, opts ...Option) (
 		return nil, errors.New("deploy: the start function is nil")
 	}
 	return deploy(ctx, source{
-		name:   runtime.FuncForPC(reflect.ValueOf(start).Pointer()).Name(),
+		name:   core.FuncName(start),
 		create: func() (actor.Verticle, error) { return startFunc(start), nil },
 	}, applying(opts))
 }
@@ -80,8 +79,8 @@ func (s source) one() (actor.Verticle, error) {
 }
 
 // several makes n verticles, no two of which share their state.
-func (s source) several(n int) (verticles []actor.Verticle, err error) {
-	core.GuardHook(func() {
+func (s source) several(rt *core.Runtime, n int) (verticles []actor.Verticle, err error) {
+	rt.GuardHook(func() {
 		seen := map[actor.Verticle]bool{}
 		for range n {
 			var verticle actor.Verticle

@@ -45,7 +45,7 @@ func (d *Deployment) newGeneration(ctx std.Context, from source, inherited insta
 		return nil, errors.New("one verticle value cannot serve Instances or Restart: " +
 			"use deploy.Verticle(k.Context(), constructor, options...)")
 	}
-	if g.verticles, err = from.several(s.Instances); err != nil {
+	if g.verticles, err = from.several(d.manager.rt, s.Instances); err != nil {
 		return nil, err
 	}
 	scheduler := d.manager.rt.Scheduler

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/vertigo/vertigo"
+	"github.com/vertigo/vertigo/actor"
 	"github.com/vertigo/vertigo/context/future"
 	"github.com/vertigo/vertigo/deploy"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
@@ -93,3 +94,42 @@ func TestGoexitInTheBlockedHandlerDoesNotEndTheWatchdog(t *testing.T) {
 		}
 	}, vertigo.WithBlockedHandler(func(scheduler.Blocked) { runtime.Goexit() }))
 }
+
+func TestGoexitInAConstructorThatATaskCallsFailsThatTask(t *testing.T) {
+	testutil.Run(t, func(t *testing.T, r *testutil.Runtime) {
+		exit := func() *flusher {
+			runtime.Goexit()
+			return nil
+		}
+		_, d := r.Instance()
+		for _, start := range []func(*vertigo.Context) error{
+			func(ctx *vertigo.Context) error { return testutil.Err(deploy.Verticle(ctx, exit)) },
+			func(ctx *vertigo.Context) error { return deploy.Replace(ctx, d, exit) },
+		} {
+			testutil.Says(t, testutil.Err(deploy.Func(r.Ctx, start)), "the Start of", "Goexit")
+		}
+		testutil.Equal(t, r.Panics.Len(), 2)
+		testutil.Are(t, deploy.From(r.Ctx).List(), d)
+		testutil.OK(t, deploy.Replace(r.Ctx, d, func() idle { return idle{} })) // the failed one has given up its turn
+	})
+}
+
+func TestGoexitInTheConstructorOfARestartIsTheCauseOfTheEnd(t *testing.T) {
+	testutil.Run(t, func(t *testing.T, r *testutil.Runtime) {
+		var first *flusher
+		d := testutil.Must(deploy.Verticle(r.Ctx, func() *flusher {
+			if first != nil {
+				runtime.Goexit()
+			}
+			first = new(flusher)
+			return first
+		}, deploy.Supervise(actor.Restart(1, time.Minute))))
+		testutil.OK(t, first.ctx.Post(func() { panic("boom") }))
+		testutil.Receive(t, d.Done())
+		testutil.Says(t, d.Err(), "restarting", "Goexit")
+	})
+}
+
+type idle struct{}
+
+func (idle) Start(*vertigo.Context) error { return nil }

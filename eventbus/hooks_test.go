@@ -107,3 +107,66 @@ func TestAFailingDeadLetterHookStopsNothing(t *testing.T) {
 		})
 	}
 }
+
+// exitOn returns an interceptor that ends its goroutine for the messages that travel in one way.
+func exitOn(way eventbus.Way) eventbus.Interceptor {
+	return func(_ context.Context, d *eventbus.Delivery) error {
+		if d.Way() == way {
+			runtime.Goexit()
+		}
+		return nil
+	}
+}
+
+func TestAMessageWhoseInterceptorEndsTheSendingTaskCountsAsRefused(t *testing.T) {
+	testutil.Run(t, func(t *testing.T, r *testutil.Runtime) {
+		ctx, _ := r.Instance()
+		testutil.Must(double.Consume(ctx, func(eventbus.Message[int, int]) { t.Error("the message was handled") }))
+		for _, way := range []eventbus.Way{eventbus.Sent, eventbus.Published, eventbus.Requested} {
+			eventbus.From(ctx).InterceptOutbound(exitOn(way))
+		}
+		for _, send := range []func(){
+			func() { _ = double.Send(ctx, 1) },
+			func() { _ = double.SendWait(ctx, 1) },
+			func() { _ = double.Publish(ctx, 1) },
+			func() { _, _ = double.Request(ctx, 1) },
+			func() { double.RequestAsync(ctx, 1) },
+		} {
+			testutil.OK(t, ctx.Post(send))
+		}
+		synctest.Wait()
+		testutil.Equal(t, testutil.Must(inspect.Take(r.Ctx)).Addresses[0].Refused, 5)
+		testutil.Equal(t, r.Panics.Len(), 5)
+	})
+}
+
+func TestARequestFailsAtOnceIfAnInterceptorEndsTheTaskOfItsLaterReply(t *testing.T) {
+	testutil.Run(t, func(t *testing.T, r *testutil.Runtime) {
+		ctx, _ := r.Instance()
+		testutil.Must(double.Consume(ctx, func(m eventbus.Message[int, int]) { ctx.After(time.Second, func() { m.Reply(2) }) }))
+		eventbus.From(ctx).InterceptOutbound(exitOn(eventbus.Replied))
+		testutil.Takes(t, time.Second, func() { testutil.Says(t, testutil.Err(double.Request(r.Ctx, 1)), "Goexit") })
+	})
+}
+
+func TestBothSidesHearOfAnInterceptorThatEndsTheTaskThatTakesAReply(t *testing.T) {
+	testutil.Run(t, func(t *testing.T, r *testutil.Runtime) {
+		ctx, _ := r.Instance()
+		answered := make(chan error, 1)
+		testutil.Must(double.Consume(ctx, func(m eventbus.Message[int, int]) {
+			if m.Body() == 1 {
+				m.Reply(2)
+				return
+			}
+			answered <- testutil.Err(m.Converse(4))
+		}))
+		eventbus.From(ctx).InterceptInbound(exitOn(eventbus.Replied))
+		testutil.Takes(t, 0, func() {
+			testutil.Says(t, testutil.Err(double.RequestAsync(ctx, 1).Await(r.Ctx)), "Goexit")
+			testutil.OK(t, ctx.Post(func() { _, _ = double.Converse(ctx, 2) }))
+			testutil.Says(t, testutil.Receive(t, answered), "Goexit")
+		})
+	})
+}
+
+func TestAnUnknownWayHasAName(t *testing.T) { testutil.Equal(t, eventbus.Way(9).String(), "Way(9)") }

@@ -3,6 +3,7 @@ package eventbus
 import (
 	std "context"
 	"errors"
+	"fmt"
 	"iter"
 
 	"github.com/vertigo/vertigo/internal/container"
@@ -23,12 +24,17 @@ const (
 )
 
 // String names the way.
-func (w Way) String() string { return [...]string{"send", "publish", "request", "reply"}[w] }
+func (w Way) String() string {
+	if w > Replied {
+		return fmt.Sprintf("Way(%d)", uint8(w))
+	}
+	return [...]string{"send", "publish", "request", "reply"}[w]
+}
 
 // Interceptor sees a message on its way. It passes the message on by returning nil, and may wait first.
 // An error stops the message: its sender or requester gets that error, and where there is none to tell,
 // the message is a dead letter. A panic stops it in the same way, and is a failure of the instance in which it
-// happens. It must not keep the Delivery.
+// happens. So is runtime.Goexit, which also ends the task that the interceptor runs in. It must not keep the Delivery.
 //
 // It runs in the sender's call or the receiver's task, so it must be safe for concurrent use and must not block.
 // While an inbound one waits, later messages overtake its own, unless the consumer has MaxInFlight(1).
@@ -95,18 +101,26 @@ var (
 )
 
 // interceptGuarded returns the headers to go on with. The caller may be outside code, so it stops a panic here.
-func interceptGuarded(ctx std.Context, from *core.Context, chain []*Interceptor, d Delivery) (_ headers, err error) {
+// If runtime.Goexit ends the caller, exiting is given the error, and must settle the message.
+func interceptGuarded(ctx std.Context, from *core.Context, chain []*Interceptor, d Delivery, exiting func(error)) (_ headers, err error) {
 	depth, _ := inInterceptors.Enter(struct{}{})
 	defer inInterceptors.Leave()
 	if depth >= maxInterceptorDepth {
 		return nil, errInterceptorLoop
 	}
-	core.GuardHook(func() { err = intercept(ctx, chain, &d) }, func(panicked error) {
+	returned := false
+	defer func() {
+		if !returned {
+			exiting(err)
+		}
+	}()
+	from.Runtime().GuardHook(func() { err = intercept(ctx, chain, &d) }, func(panicked error) {
 		if panicked != nil {
 			err = panicked
 			from.FailLater(panicked)
 		}
 	})
+	returned = true
 	return d.headers, err
 }
 
@@ -138,10 +152,8 @@ func (at *endpoint) interceptInbound(chain []*Interceptor, body any, env *envelo
 }
 
 func (r *request) interceptReply(ctx std.Context, chain []*Interceptor) {
-	r.err = &Error{Address: r.requester.address, Delivered: true, Err: errors.New("an interceptor did not return")}
 	d := Delivery{r.requester.address, Replied, r.reply, r.replyEnv.allHeaders()}
-	headers, err := interceptGuarded(ctx, r.requester.owner, chain, d)
-	r.err = nil
+	headers, err := interceptGuarded(ctx, r.requester.owner, chain, d, r.rejectReply)
 	if err != nil {
 		r.rejectReply(err)
 		return

@@ -72,23 +72,33 @@ func (s *remoteSide) sendOutcome(node string, id uint64, r *request) {
 	if state := r.race.State.Load(); state&expired != 0 || state&abandoned != 0 && uneventful {
 		return // the requester has its own timer, or has said that it is gone
 	}
-	p := packet.Packet{Kind: packet.AnswerPacket, Address: r.requester.address, Answers: id}
-	if failure == nil {
-		next, err := r.replyEnv.asking(), error(nil)
-		if p.Body, err = s.bus.rt.Cluster.Encode(r.reply); err == nil {
-			p.Headers = r.replyEnv.allHeaders()
-			err = s.transmit(node, &p, next)
-		}
-		if err == nil {
-			return
-		}
-		told := next != nil && next.refuse(err)
-		if !told && !errors.Is(err, ErrType) && !errors.Is(err, ErrTooLarge) {
-			s.bus.lateReply(p.Address, r.reply, err)
-		}
-		failure = &Error{Delivered: true, Err: fmt.Errorf("sending the reply: %w", err)}
+	if failure != nil {
+		s.sendFailure(node, id, r, s.FailureOf(failure.Err, failure.Delivered))
+		return
 	}
-	p = packet.Packet{Kind: packet.AnswerPacket, Address: p.Address, Answers: id, Failure: s.FailureOf(failure.Err, failure.Delivered)}
+	p := packet.Packet{Kind: packet.AnswerPacket, Address: r.requester.address, Answers: id, Headers: r.replyEnv.allHeaders()}
+	var err error
+	p.Body, err = s.encode(r.reply, func(exit error) { s.failReply(node, id, r, exit) })
+	if err == nil {
+		err = s.transmit(node, &p, r.replyEnv.asking())
+	}
+	if err != nil {
+		s.failReply(node, id, r, err)
+	}
+}
+
+// failReply tells both sides that the reply to a relayed request could not be sent.
+func (s *remoteSide) failReply(node string, id uint64, r *request, err error) {
+	next := r.replyEnv.asking()
+	told := next != nil && next.refuse(err)
+	if !told && !errors.Is(err, ErrType) && !errors.Is(err, ErrTooLarge) {
+		s.bus.lateReply(r.requester.address, r.reply, err)
+	}
+	s.sendFailure(node, id, r, s.FailureOf(fmt.Errorf("sending the reply: %w", err), true))
+}
+
+func (s *remoteSide) sendFailure(node string, id uint64, r *request, failure *packet.Failure) {
+	p := packet.Packet{Kind: packet.AnswerPacket, Address: r.requester.address, Answers: id, Failure: failure}
 	_ = s.transmit(node, &p, nil) // if the node cannot be reached, its request fails for that reason
 }
 

@@ -121,17 +121,6 @@ func (r *route) offerCluster(set *receiverSet, m *outgoing, lastResort bool) err
 	return refusal
 }
 
-func (m *outgoing) encode() error {
-	if m.encoded.Encoding != "" {
-		return nil
-	}
-	encoded, err := m.bus.rt.Cluster.Encode(m.body)
-	if err == nil {
-		m.encoded = encoded
-	}
-	return err
-}
-
 func (s *remoteSide) send(via *route, to remoteConsumers, m *outgoing) error {
 	p := packet.Packet{Kind: packet.SendPacket, Address: m.to.name, Headers: m.headers, Body: m.encoded, Group: m.group, Window: to.Window}
 	if m.env != nil && m.env.published {

@@ -1,8 +1,6 @@
 package eventbus
 
-import (
-	"errors"
-)
+import "errors"
 
 var errAnswered = errors.New("the message has been answered already")
 
@@ -19,7 +17,7 @@ func (r *request) answer(body any, opts []SendOption, next *request) error {
 		err := settings.apply(opts)
 		if err == nil && len(chain) > 0 {
 			settings.headers, err = interceptGuarded(r.requestContext, at.owner, chain,
-				Delivery{at.address, Replied, body, settings.headers})
+				Delivery{at.address, Replied, body, settings.headers}, func(exit error) { at.fail(&r.envelope, exit) })
 		}
 		if err == nil && next != nil {
 			settings.headers = settings.headers.continuing(r.headers)
@@ -30,7 +28,7 @@ func (r *request) answer(body any, opts []SendOption, next *request) error {
 			at.fail(&r.envelope, err)
 			return err
 		}
-		env = (&envelope{headers: settings.headers})
+		env = &envelope{headers: settings.headers}
 		if next != nil {
 			env = &next.envelope
 		}

@@ -99,7 +99,7 @@ func (m *outgoing) open(ctx std.Context, how Way, opts []SendOption) error {
 		if err := m.to.validate(); err != nil {
 			return err
 		}
-		m.headers, err = interceptGuarded(ctx, from, chain, Delivery{m.to.name, how, m.body, m.headers})
+		m.headers, err = interceptGuarded(ctx, from, chain, Delivery{m.to.name, how, m.body, m.headers}, m.abort)
 	}
 	if len(m.headers) > 0 && how != Requested {
 		m.env = &envelope{headers: m.headers, published: how == Published}
@@ -119,6 +119,15 @@ func (m *outgoing) close(cause error) error {
 		m.bus.countRefusal(m.to.name)
 	}
 	return &Error{Address: m.to.name, Delivered: m.delivered, Err: cause}
+}
+
+// abort counts the message as refused when runtime.Goexit ends the sending call.
+func (m *outgoing) abort(cause error) {
+	if m.mayWait { // it is a request that has begun, whose timeout and span end with it
+		m.env.request.refuse(cause)
+		return
+	}
+	_ = m.close(cause) // the caller is gone
 }
 
 // send goes in a straight line in the usual case: an open context, no options, interceptors or tracer, and one

@@ -9,8 +9,8 @@ import (
 	"github.com/vertigo/vertigo/internal/timer"
 )
 
-// waitingSend is a SendWait, or a message from another node, that waits for room. Whoever makes room sends the message for it, so waiting
-// senders are served in order and none can be overtaken for ever.
+// waitingSend is a SendWait, or a message from another node, that waits for room. Whoever makes room sends the
+// message for it, so waiting senders are served in order and none can be overtaken for ever.
 type waitingSend struct {
 	outgoing
 	link    container.Link[*waitingSend]
@@ -46,6 +46,12 @@ func (t *target) sendOrWait(ctx std.Context, body any, opts []SendOption) error 
 }
 
 func (r *route) waitForRoom(ctx std.Context, w *waitingSend) error {
+	set := r.receivers.Load().seenBy(w.from)
+	if len(set.list) == 0 && set.reachesCluster(&w.outgoing) && set.checkTypes(&w.outgoing) == nil {
+		if err := w.encode(); err != nil { // now, which spares it the goroutine of encodeIsolated
+			return err
+		}
+	}
 	timers := w.from.Timeouts()
 	if !timers.Set(&w.timeout, w.from.Runtime().Now().Add(w.sendSettings.timeout), &w.done) {
 		return errSenderGone

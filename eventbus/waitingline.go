@@ -35,12 +35,7 @@ func (m *outgoing) lineKey() lineKey {
 	return lineKey{m.localOnly, m.fromRemote, m.env != nil && m.env.published, m.group}
 }
 
-func (l *waitingLine) head() *waitingSend {
-	for w := range l.sends.All() {
-		return w
-	}
-	return nil
-}
+func (l *waitingLine) head() *waitingSend { return l.sends.First() }
 
 func (q *waitingLines) find(key lineKey) *waitingLine {
 	for _, line := range q.lines {

@@ -253,3 +253,16 @@ func TestMessagesStillDelayedAtTheEndAreHandledInOrder(t *testing.T) {
 		})
 	}
 }
+
+func TestUnderExploreOthersMayRunBetweenTwoSendsOfTheTest(t *testing.T) {
+	seen := map[bool]bool{}
+	actortest.Explore(t, 40, func(t *testing.T, k *actortest.Kit) {
+		var got testutil.List[string]
+		testutil.Must(visits.Consume(k.Context(), func(e eventbus.Event[string]) { got.Add(e.Body()) }))
+		testutil.OK(t, visits.Send(k.Context(), "first"))
+		testutil.OK(t, visits.Send(k.Context(), "second"))
+		seen[got.Len() > 0] = true
+	})
+	testutil.Equal(t, seen[true], true)
+	testutil.Equal(t, seen[false], true)
+}

@@ -37,6 +37,16 @@ func GuardHook(fn func(), done func(panicked error)) {
 	Isolate(fn, done)
 }
 
+// GuardHook is the function of that name for a hook that may send or wait. The test kit knows a plain goroutine by its
+// id, and could not schedule a stand-in, so there the hook is part of any caller but one of the runtime's own tasks.
+func (rt *Runtime) GuardHook(fn func(), done func(panicked error)) {
+	if rt.TestScheduler != nil && executor.Current() == nil {
+		Guard(fn, done)
+		return
+	}
+	GuardHook(fn, done)
+}
+
 // markForStandIn returns the mark of a goroutine that runs while the caller is blocked. A plain goroutine lends its own.
 func markForStandIn() *Helper {
 	f := executor.Current()
