@@ -12,15 +12,18 @@ import (
 	"net/http"
 	"sync"
 
+	"golang.org/x/net/http/httpguts"
+
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/memnet"
 )
 
-// Client returns a client that reaches the servers of server.ListenHTTP by their Addr, in memory and in virtual time.
-// It reaches nothing else, and takes any host name for this machine. Each request has an HTTP/1.1 connection of its
-// own, and any certificate is accepted. In a task it suspends only that task.
+// Client returns an HTTP client for the test's own servers, which listen in memory and keep virtual time. Give it the
+// port that a verticle passed to server.ListenHTTP, or the server's Addr. Every host name leads to those servers, so it
+// never reaches a real one, and a port on which none listens refuses the connection.
 //
-// Reboot breaks its connections, and it then reaches the new runtime's servers.
+// Each request has an HTTP/1.1 connection of its own, and any certificate is accepted. In a task a request suspends
+// only that task. [Kit.Reboot] breaks the connections, and the same client then reaches the new runtime's servers.
 func (k *Kit) Client() *http.Client { return &http.Client{Transport: transport{k}} }
 
 func (b *boot) Listen(network, address string) (net.Listener, error) {
@@ -87,10 +90,10 @@ func (x *roundTrip) run() (*http.Response, error) {
 }
 
 func (x *roundTrip) connect() (err error) {
-	url := x.request.URL
-	if url.Scheme != "http" && url.Scheme != "https" {
-		return fmt.Errorf("actortest: the scheme must be http or https, not %q", url.Scheme)
+	if err := checkRequest(x.request); err != nil {
+		return err
 	}
+	url := x.request.URL
 	if caller := core.Current(); caller != nil && caller.Runtime().Killed.Load() {
 		return errKilled
 	}
@@ -104,6 +107,29 @@ func (x *roundTrip) connect() (err error) {
 	x.conn, err = b.network.Dial(net.JoinHostPort(url.Hostname(), cmp.Or(url.Port(), url.Scheme)))
 	x.stream = x.conn
 	return err
+}
+
+// checkRequest refuses what http.Transport does. Request.Write would change or drop a bad header in silence.
+func checkRequest(req *http.Request) error {
+	switch {
+	case req.URL == nil:
+		return errors.New("actortest: the request has no URL")
+	case req.URL.Scheme != "http" && req.URL.Scheme != "https":
+		return fmt.Errorf("actortest: the scheme must be http or https, not %q", req.URL.Scheme)
+	case req.URL.Host == "":
+		return errors.New("actortest: the URL has no host")
+	}
+	for name, values := range req.Header {
+		if !httpguts.ValidHeaderFieldName(name) {
+			return fmt.Errorf("actortest: %q cannot be the name of a header", name)
+		}
+		for _, value := range values {
+			if !httpguts.ValidHeaderFieldValue(value) {
+				return fmt.Errorf("actortest: the value of the header %q has a control character", name)
+			}
+		}
+	}
+	return nil
 }
 
 func (x *roundTrip) send() {

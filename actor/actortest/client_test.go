@@ -206,3 +206,23 @@ func TestASeedReplaysRequestsThroughARestartAndAReboot(t *testing.T) {
 	slices.Sort(orders)
 	testutil.Equal(t, len(slices.Compact(orders)) > 10, true)
 }
+
+func TestTheClientRefusesWhatARealOneDoes(t *testing.T) {
+	actortest.Run(t, func(t *testing.T, k *actortest.Kit) {
+		k.Deploy(site())
+		testutil.Has(t, post(k.Client(), "http:///hit", nil), "no host")
+		for want, header := range map[string]http.Header{
+			"the name of a header": {"two words": {"x"}},
+			"control character":    {"Note": {"two\nlines"}},
+		} {
+			req := testutil.Must(http.NewRequestWithContext(t.Context(), http.MethodGet, siteURL+"/hit", nil))
+			req.Header = header
+			resp, err := k.Client().Do(req)
+			if err == nil {
+				testutil.OK(t, resp.Body.Close())
+			}
+			testutil.Says(t, err, want)
+		}
+		testutil.Has(t, post(k.Client(), siteURL+"/hit", nil), "hit 1 ")
+	})
+}

@@ -221,3 +221,13 @@ func TestAMethodCanBeExemptFromItsKindsDrops(t *testing.T) {
 		testutil.Is(t, testutil.Err(refund.Request(k.Context(), "ada", 1)), eventbus.ErrTimeout)
 	})
 }
+
+// A test may end with a send whose handler it never meant to run.
+func TestTheEndOfATestGivesAStoredSendNoTurn(t *testing.T) {
+	var calls []string
+	actortest.Run(t, func(t *testing.T, k *actortest.Kit) {
+		notes(k, debit, &calls)
+		testutil.OK(t, debit.Send(k.Context(), "ada", 1))
+	})
+	testutil.Are(t, calls)
+}

@@ -13,6 +13,7 @@ import (
 	"github.com/vertigo/vertigo"
 	"github.com/vertigo/vertigo/actor"
 	"github.com/vertigo/vertigo/actor/actortest"
+	"github.com/vertigo/vertigo/actor/entity"
 	"github.com/vertigo/vertigo/context/future"
 	"github.com/vertigo/vertigo/deploy"
 	"github.com/vertigo/vertigo/eventbus"
@@ -111,6 +112,22 @@ var failures = map[string]struct {
 		k.Deploy(startFunc(hostWallets))
 		notes(k, refund, nil)
 	}, []string{"both a host and the stubs"}},
+	"nil stub": {func(_ *testing.T, k *actortest.Kit) { actortest.StubMethod(k, debit, nil) }, []string{`the stub of "wallet.debit" is nil`}},
+	"stub of no method": {func(_ *testing.T, k *actortest.Kit) {
+		notes(k, entity.Method[int, int, string]{}, nil)
+	}, []string{"StubMethod", "NewMethod"}},
+	"stubs of two states": {func(_ *testing.T, k *actortest.Kit) {
+		notes(k, debit, nil)
+		other := entity.NewMethod[int, string](entity.NewKind[string]("wallet"), "other")
+		actortest.StubMethod(k, other, func(string, int) (string, error) { return "", nil })
+	}, []string{"actortest:", "wallet.other"}},
+	"fatal in a constructor": {func(t *testing.T, k *actortest.Kit) {
+		_, _ = deploy.Verticle(k.Context(), func() *host {
+			t.Fatal("said by the constructor")
+			return nil
+		})
+		panic("the test went on")
+	}, []string{"said by the constructor"}},
 	"test panics": {func(*testing.T, *actortest.Kit) { panic("boom") }, []string{"the test function panicked: boom"}},
 }
 

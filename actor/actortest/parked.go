@@ -12,8 +12,12 @@ import (
 	"github.com/vertigo/vertigo/proto/storev1"
 )
 
-// ExpectStuck accepts sends, reminders and workflows' runs that are parked when the test ends. Without it each of
-// those fails the test, unless Kind.Stuck or Workflow.List has yielded it while it was parked.
+// ExpectStuck accepts the stored sends, reminders and workflows' runs that are parked when the test ends, whether it is
+// called before or after they are parked. There need not be any. Without it each of those fails the test, unless
+// Kind.Stuck or Workflow.List has yielded it while it was parked.
+//
+// The kit does not settle at the end of a test, and a stored send that has not had its turn is not parked. So call
+// [Kit.Settle] after the last send, or [Kit.Advance] if it must run out of attempts first.
 func (k *Kit) ExpectStuck() { k.locked(func() { k.stuckExpected = true }) }
 
 func (b *boot) Listed(p core.Parked) { b.kit.locked(func() { b.kit.listed[p] = true }) }

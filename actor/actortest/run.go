@@ -71,10 +71,7 @@ func (k *Kit) begin(t *testing.T) {
 
 func (k *Kit) announce(done *atomic.Bool) {
 	done.Store(true)
-	select {
-	case k.scheduler.wake <- struct{}{}:
-	default:
-	}
+	k.scheduler.wakeKit()
 }
 
 // wait is what has passed since the test function last ran.

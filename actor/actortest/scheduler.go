@@ -84,10 +84,14 @@ func (ts *testScheduler) add(s *step) {
 	}
 	ts.ready = slices.Insert(ts.ready, at, s)
 	if ts.current == nil {
-		select {
-		case ts.wake <- struct{}{}:
-		default:
-		}
+		ts.wakeKit()
+	}
+}
+
+func (ts *testScheduler) wakeKit() {
+	select {
+	case ts.wake <- struct{}{}:
+	default:
 	}
 }
 

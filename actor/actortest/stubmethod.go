@@ -11,10 +11,12 @@ import (
 	"github.com/vertigo/vertigo/internal/entity/named"
 )
 
-// StubMethod answers a method with fn, in place of the verticle that hosts its kind. Each call of fn is a turn that
-// leaves the state alone, so requests, stored sends and workflows' calls all reach it, and an error means what a
-// handler's does. Call it for each method that the test needs, or again to replace fn. A kind cannot have both stubs
-// and a host. As with [Stub], fn may wait but not block, and outlives every Reboot.
+// StubMethod answers an entity's method with fn, in place of the verticle that hosts its kind. Requests, stored sends
+// and workflows' calls all reach it. Each call of fn is a turn that leaves the state alone, and its error means what a
+// handler's does. As with [Stub], fn may wait but not block, and outlives every verticle's Stop and every Reboot.
+//
+// Call StubMethod for each method that the test needs, and again to replace a function. It stops the test if the
+// method is not valid, if fn is nil, or if the kind has a host. Once a kind has a stub, its Host fails.
 func StubMethod[S, Q, R any](k *Kit, m entity.Method[S, Q, R], fn func(key string, body Q) (R, error)) {
 	k.t.Helper()
 	target, _ := named.Of(m)
