@@ -42,12 +42,32 @@ func Flag(name, usage string, option func(value string) (vertigo.Option, error))
 }
 
 // Cluster adds the flag -cluster, whose URL is given to connect. Write launcher.Cluster(cluster.Connect):
-// that way only the programs that ask for it link NATS.
+// that way only the programs that ask for it link NATS. The node becomes the runtime's, or is closed if the start fails.
 func Cluster[T eventbus.Transport, O any](connect func(url string, opts ...O) (T, error), opts ...O) Option {
-	return Flag("cluster", "join the cluster on the NATS servers at this `URL`", func(url string) (vertigo.Option, error) {
-		node, err := connect(url, opts...)
-		return vertigo.WithCluster(node), err
-	})
+	return func(a *application) {
+		join := func(url string) (vertigo.Option, error) {
+			if err := a.closeNode(); err != nil { // if the flag is given twice, the last counts
+				return nil, err
+			}
+			node, err := connect(url, opts...)
+			if err != nil {
+				return nil, err
+			}
+			a.node, _ = any(node).(io.Closer)
+			return vertigo.WithCluster(node), nil
+		}
+		a.flags = append(a.flags, extraFlag{"cluster", "join the cluster on the NATS servers at this `URL`", join})
+	}
+}
+
+// closeNode closes the node that -cluster has connected, if there is one. No runtime has it.
+func (a *application) closeNode() error {
+	node := a.node
+	if node == nil {
+		return nil
+	}
+	a.node = nil
+	return node.Close()
 }
 
 // Data adds the flag -data, whose directory is given to open. The store becomes the runtime's, or is closed if the

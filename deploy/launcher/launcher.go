@@ -59,6 +59,7 @@ type application struct {
 	deployment     []deploy.Option
 	flags          []extraFlag
 	openStore      func(dir string) (store.Store, error)
+	node           io.Closer // the latest that -cluster has connected
 	atExit         []func(context.Context) error
 }
 
@@ -103,6 +104,9 @@ func Main(verticles Verticles, opts ...Option) {
 func Run(ctx context.Context, args []string, verticles Verticles, opts ...Option) int {
 	a := &application{verticles: verticles, stdout: os.Stdout, stderr: os.Stderr}
 	for _, opt := range opts {
+		if opt == nil {
+			return a.fail(ExitNotStarted, errors.New("launcher: an option is nil"))
+		}
 		opt(a)
 	}
 	cmd, err := a.parse(args)
@@ -210,8 +214,13 @@ func exitCode(usual int, err error, file *config.File) int {
 	return usual
 }
 
-// newRuntime closes the store that it has opened, unless it returns a runtime.
+// newRuntime closes the store and the node that it has opened, unless it returns a runtime.
 func (a *application) newRuntime(cmd *command) (rt *vertigo.Runtime, err error) {
+	defer func() {
+		if rt == nil {
+			err = errors.Join(err, a.closeNode())
+		}
+	}()
 	if cmd.dataDir != "" {
 		var kept store.Store
 		if kept, err = a.openStore(cmd.dataDir); err != nil {

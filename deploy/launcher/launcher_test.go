@@ -94,6 +94,13 @@ func TestCommandsAndExitCodes(t *testing.T) {
 	}
 }
 
+func TestANilOptionFailsTheStart(t *testing.T) {
+	var stderr bytes.Buffer
+	code := launcher.Run(t.Context(), []string{"list"}, nil, launcher.Output(io.Discard, &stderr), nil)
+	testutil.Equal(t, code, launcher.ExitNotStarted)
+	testutil.Has(t, stderr.String(), "an option is nil")
+}
+
 func runWith(t *testing.T, name, text string) (int, string) {
 	path := filepath.Join(t.TempDir(), name)
 	testutil.OK(t, os.WriteFile(path, []byte(text), 0o600))
