@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"os"
 	"path/filepath"
 	"sync"
@@ -47,19 +46,17 @@ type process struct {
 }
 
 func (s *site) start() error {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	addrs, err := child.FreeAddresses(1) // the server comes back there after each restart
 	if err != nil {
 		return err
 	}
-	s.addr = listener.Addr().String()
-	for slot := range s.links { // while the port is held, so that no link gets it
+	s.addr = addrs[0]
+	for slot := range s.links {
 		if s.links[slot], err = proxy.Start(s.addr); err != nil {
-			break
+			return err
 		}
 	}
-	if err = errors.Join(err, listener.Close()); err == nil {
-		err = s.startServer()
-	}
+	err = s.startServer()
 	for id := control.Process(0); id < control.Slots && err == nil; id++ {
 		err = s.startNode(id)
 	}
@@ -91,15 +88,11 @@ func (s *site) startNode(id control.Process) error {
 
 // launch returns once the process has printed its first status.
 func (s *site) launch(name string, args ...string) (*process, error) {
-	log, err := os.OpenFile(filepath.Join(s.dir, name+".log"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
+	started, err := child.StartLogged(filepath.Join(s.dir, name+".log"), s.program, args...)
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = log.Close() }() // the child has its own
-	p := &process{name: name, drained: make(chan struct{}), reported: make(chan struct{})}
-	if p.Process, err = child.Start(child.Pipe, log, s.program, args...); err != nil {
-		return nil, err
-	}
+	p := &process{Process: started, name: name, drained: make(chan struct{}), reported: make(chan struct{})}
 	go p.read(p.Output())
 	if err := p.await("start", func(control.Status) bool { return true }); err != nil {
 		p.Kill()

@@ -1,12 +1,11 @@
 package compat
 
 import (
-	"context"
-	"os/exec"
 	"strings"
 	"sync"
 	"testing"
 
+	"github.com/vertigo/vertigo/internal/testing/child"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
 	"github.com/vertigo/vertigo/test/compat/control"
 	"github.com/vertigo/vertigo/test/internal/build"
@@ -28,11 +27,9 @@ func newSiteWithFirst(t *testing.T) *site {
 // failToStart returns what a node said that could not join.
 func (s *site) failToStart(v version) string {
 	s.t.Helper()
-	limit, cancel := context.WithTimeout(s.t.Context(), testutil.Patience)
-	defer cancel()
-	said, err := exec.CommandContext(limit, s.programs[v], "refused", s.url, "5s").CombinedOutput()
+	said, err := child.Command{Program: s.programs[v], Args: []string{"refused", s.url, "5s"}}.Run(s.t, testutil.Patience)
 	testutil.Says(s.t, err, "exit status 1")
-	return string(said)
+	return said
 }
 
 func expectUpgradeStep(t *testing.T, said string) {

@@ -145,42 +145,6 @@ func (t *trial) reset(int) error {
 	return nil
 }
 
-// lateCommit holds a turn's commit in the network, kills its node, and lets it reach the store after another node
-// has written to the key twice. Nothing but the fence keeps it from undoing that, which the last reads would show.
-func (t *trial) lateCommit(slot int) error {
-	n := t.site.node(slot)
-	var key string
-	if err := eventually("a commit is held", func() (err error) {
-		if key, err = t.keyOf(n); err != nil {
-			return err
-		}
-		mark, answered := "the late commit of "+key, make(chan struct{})
-		held := n.toStore.CutAt(mark)
-		t.clients.running.Go(func() {
-			defer close(answered)
-			t.clients.do(n, control.Call{Action: control.Add, Key: key, Mark: mark, Timeout: callLimit})
-		})
-		select {
-		case <-held:
-			return nil
-		case <-answered:
-			n.toStore.Mend()
-			return errors.New("it was not seen on its way")
-		}
-	}); err != nil {
-		return err
-	}
-	time.Sleep(200 * time.Millisecond) // for the rest of the commit to leave the node
-	t.site.killNode(slot)
-	for range 2 {
-		if _, err := t.clients.insist(t.neighbour(slot), control.Call{Action: control.Add, Key: key, Once: true}); err != nil {
-			return err
-		}
-	}
-	n.toStore.Mend()
-	return t.site.startNodes(slot)
-}
-
 // killLeader has JetStream go on without the server. PostgreSQL has no other, and is down for a moment.
 func (t *trial) killLeader(int) error {
 	return t.withoutLeader(func() {})

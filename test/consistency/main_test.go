@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -70,12 +69,8 @@ func TestAShortRunIsConsistent(t *testing.T) {
 // The short run has this fault too, and passes.
 func TestTheCheckFailsWithoutFencing(t *testing.T) {
 	onEachStore(t, buildUnfenced, func(t *testing.T, p programs, store string) {
-		// A server may drop a commit that is held for long, which then does no harm.
-		var err error
-		for tries := 0; tries < 5 && !errors.Is(err, check.ErrNotLinearizable); tries++ {
-			err = shortTrial(t, p, settings{store: store, faults: []string{"late-commit"}, unfenced: true})
-			fmt.Fprintln(t.Output(), "the check says:", err)
-		}
+		err := shortTrial(t, p, settings{store: store, faults: []string{"late-commit"}, unfenced: true})
+		fmt.Fprintln(t.Output(), "the check says:", err)
 		testutil.Is(t, err, check.ErrNotLinearizable)
 	})
 }

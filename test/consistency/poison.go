@@ -57,18 +57,11 @@ func (t *trial) replacePoisoned() (died int, _ error) {
 		}
 		died++
 		n.kill()
-		err := t.site.launchNode(slot)
+		replacement, err := t.site.launchNode(slot)
 		if err != nil {
 			return died, err
 		}
-		t.site.nodes[slot].Store(t.site.started[len(t.site.started)-1])
+		t.site.nodes[slot].Store(replacement)
 	}
 	return died, nil
-}
-
-func (s *site) awaitNodes() (err error) {
-	for slot := range usualNodes {
-		err = errors.Join(err, s.node(slot).awaitReady())
-	}
-	return err
 }

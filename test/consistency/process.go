@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
@@ -31,14 +30,12 @@ type process struct {
 
 // launch starts a process, which may not be ready yet. Its log is in dir.
 func launch(dir, name, program string, args ...string) (*process, error) {
-	log, err := os.OpenFile(filepath.Join(dir, name+".log"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
+	started, err := child.StartLogged(filepath.Join(dir, name+".log"), program, args...)
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = log.Close() }() // the child has its own
-	p := &process{name: name, ready: make(chan struct{}), drained: make(chan struct{}), waiting: map[int64]chan control.Answer{}}
-	if p.Process, err = child.Start(child.Pipe, log, program, args...); err != nil {
-		return nil, err
+	p := &process{
+		Process: started, name: name, ready: make(chan struct{}), drained: make(chan struct{}), waiting: map[int64]chan control.Answer{},
 	}
 	go p.read(p.Output())
 	return p, nil

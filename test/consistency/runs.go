@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"sync"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/vertigo/vertigo/actor/workflow"
 	"github.com/vertigo/vertigo/test/consistency/check"
 	"github.com/vertigo/vertigo/test/consistency/control"
@@ -70,30 +72,26 @@ func (t *trial) readRuns(n *node, history []check.Op) (errands.Books, error) {
 	for _, op := range history {
 		if op.Call.Action == control.StartRun {
 			keys[op.Call.Key] = true
+			keys[errands.ChildOf(op.Call.Key)] = true
 		}
 	}
 	books := errands.Books{Reports: map[string]errands.Report{}}
-	var readers sync.WaitGroup
-	var mu sync.Mutex // guards the reports and failed
-	var failed error
-	room := make(chan struct{}, runReaders)
-	for parent := range keys {
-		room <- struct{}{}
-		readers.Go(func() {
-			defer func() { <-room }()
-			for _, key := range []string{parent, errands.ChildOf(parent)} {
-				a := t.clients.do(n, control.Call{Action: control.ReadRun, Key: key, Timeout: callLimit})
-				mu.Lock()
-				if a.Outcome == control.Done {
-					books.Reports[key] = *a.Report
-				} else {
-					failed = errors.New(a.Error)
-				}
-				mu.Unlock()
+	var mu sync.Mutex // guards the reports
+	var reads errgroup.Group
+	reads.SetLimit(runReaders)
+	for key := range keys {
+		reads.Go(func() error {
+			a := t.clients.do(n, control.Call{Action: control.ReadRun, Key: key, Timeout: callLimit})
+			if a.Outcome != control.Done {
+				return fmt.Errorf("reading run %s: %s", key, a.Error)
 			}
+			mu.Lock()
+			defer mu.Unlock()
+			books.Reports[key] = *a.Report
+			return nil
 		})
 	}
-	readers.Wait()
+	failed := reads.Wait()
 	a, listErr := t.clients.insist(n, listRuns)
 	notes, err := errands.ReadDiary(filepath.Join(t.site.dir, control.DiaryFile))
 	books.Listed, books.Notes = a.Listed(), notes

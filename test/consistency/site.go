@@ -55,25 +55,36 @@ func (s *site) liveNodes() (nodes []*node) {
 
 // startNodes fills empty slots, all at once.
 func (s *site) startNodes(empty ...int) error {
-	first := len(s.started)
+	var launched []*node
 	for _, slot := range empty {
-		if err := s.launchNode(slot); err != nil {
+		n, err := s.launchNode(slot)
+		if err != nil {
 			return err
 		}
+		launched = append(launched, n)
 	}
-	for i, slot := range empty {
-		if err := s.started[first+i].awaitReady(); err != nil {
+	for i, n := range launched {
+		if err := n.awaitReady(); err != nil {
 			return err
 		}
-		s.nodes[slot].Store(s.started[first+i])
+		s.nodes[empty[i]].Store(n)
 	}
 	return nil
 }
 
-func (s *site) launchNode(slot int) (err error) {
+// awaitNodes waits until the usual nodes are ready.
+func (s *site) awaitNodes() (err error) {
+	for slot := range usualNodes {
+		err = errors.Join(err, s.node(slot).awaitReady())
+	}
+	return err
+}
+
+// launchNode starts a node for the slot, and leaves it to the caller to put that there.
+func (s *site) launchNode(slot int) (_ *node, err error) {
 	n, name, nearest := new(node), fmt.Sprintf("node%c%d", 'A'+slot, len(s.started)), slot%len(s.addrs)
 	if n.toNATS, err = proxy.Start(slices.Concat(s.addrs[nearest:], s.addrs[:nearest])...); err != nil {
-		return err
+		return nil, err
 	}
 	args := []string{"-name", name, "-nats", n.toNATS.Addr(), "-notes", s.dir}
 	n.bare = s.rolledBack && slot > 0
@@ -84,16 +95,16 @@ func (s *site) launchNode(slot int) (err error) {
 	if s.postgres != nil {
 		if n.toStore, err = proxy.Start(s.postgres.Addr()); err != nil {
 			n.toNATS.Close()
-			return err
+			return nil, err
 		}
 		args = append(args, "-postgres", strings.Replace(s.databaseURL, s.postgres.Addr(), n.toStore.Addr(), 1))
 	}
 	if n.process, err = launch(s.dir, name, s.nodeProgram, args...); err != nil {
 		n.closeLinks()
-		return err
+		return nil, err
 	}
 	s.started = append(s.started, n)
-	return nil
+	return n, nil
 }
 
 func (n *node) closeLinks() {

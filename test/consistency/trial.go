@@ -136,7 +136,10 @@ func (t *trial) changeProgram(place, faults int) error {
 
 // awaitHealth checks the quiet items while the clients make progress.
 func (t *trial) awaitHealth() error {
-	if t.unfenced { // a late commit may undo any change
+	switch {
+	case t.unfenced && t.inflicted > 0: // a late commit may have undone any change, and so stopped any workload
+		return nil
+	case t.unfenced:
 		return t.clients.awaitProgress()
 	}
 	var progress errgroup.Group

@@ -47,7 +47,7 @@ func runRound(b *accounting, placement scheduler.Placement, seed uint64, lifetim
 	rt, err := vertigo.New(vertigo.WithPlacement(placement), vertigo.WithStore(kept),
 		vertigo.WithPanicHandler(b.notePanic), vertigo.WithLogger(slog.New(logReader{counts: b})))
 	if err != nil {
-		return err
+		return errors.Join(err, kept.Close())
 	}
 	quiet := planLull(seed, lifetime)
 	closing, beginClose := context.WithTimeout(context.Background(), lifetime+quiet.length)
@@ -153,7 +153,7 @@ func (r *round) expectAnswer(to eventbus.Address[*ticket, *ticket], t *ticket) {
 
 func (r *round) send(random *rand.Rand, t *ticket) {
 	var err error
-	reply := r.issue(t, 1)
+	reply := r.issue(t, 1) // which stands for the reply where a call has none
 	switch random.IntN(5) {
 	case 0:
 		err = work.Send(r.ctx, t)

@@ -45,6 +45,16 @@ func Start(stdout, stderr io.Writer, program string, args ...string) (*Process, 
 	return Command{Program: program, Args: args, Stdout: stdout, Stderr: stderr}.Start()
 }
 
+// StartLogged is Start with Pipe for the output, and the errors appended to the file at logPath.
+func StartLogged(logPath, program string, args ...string) (*Process, error) {
+	log, err := os.OpenFile(logPath, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = log.Close() }() // the child has its own
+	return Start(Pipe, log, program, args...)
+}
+
 // Start runs the command. A test calls StartFor instead.
 func (c Command) Start() (*Process, error) {
 	if short.On() {

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/vertigo/vertigo/internal/packet"
+	"github.com/vertigo/vertigo/internal/peers"
 )
 
 // The times are those of package cluster.
@@ -70,7 +71,7 @@ func (n *Node) greet() {
 			n.transmit(n.meet(other), frame{})
 		case p == nil:
 		case !listed && time.Since(p.lastHeard) > silenceLimit:
-			n.push(func() { n.forget(other, ErrUnreachable) })
+			n.push(func() { n.forget(other, peers.ErrUnreachable) })
 		default:
 			n.transmit(p, frame{})
 		}
@@ -111,7 +112,7 @@ func (n *Node) heartbeat() {
 
 func (n *Node) receive(f frame) {
 	if f.bounced {
-		n.forget(f.from, ErrUnreachable)
+		n.forget(f.from, peers.ErrUnreachable)
 		return
 	}
 	n.mu.Lock()
@@ -127,7 +128,7 @@ func (n *Node) receive(f frame) {
 	n.mu.Unlock()
 
 	if interrupted {
-		n.bus.Interrupt(f.from.id, ErrUnreachable)
+		n.bus.Interrupt(f.from.id, peers.ErrUnreachable)
 	}
 	n.replaceTable(f.from, old, f.table)
 	if f.packet != nil {

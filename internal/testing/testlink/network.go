@@ -8,6 +8,8 @@ import (
 	"math/rand/v2"
 	"sync"
 	"time"
+
+	"github.com/vertigo/vertigo/internal/peers"
 )
 
 // Network stands for NATS. Its mutex guards its nodes too.
@@ -77,7 +79,7 @@ func (n *Node) Cut(cut bool) {
 	n.connected = !cut
 	if cut {
 		n.unsent = nil
-		n.push(func() { n.bus.Interrupt("", ErrDisconnected) })
+		n.push(func() { n.bus.Interrupt("", peers.ErrDisconnected) })
 		return
 	}
 	for _, p := range n.peers {

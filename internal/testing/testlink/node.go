@@ -17,11 +17,8 @@ import (
 	"github.com/vertigo/vertigo/internal/store/storage"
 )
 
-// The errors stand for those of package cluster.
+// These errors stand for those of package cluster.
 var (
-	ErrDisconnected = peers.ErrDisconnected
-	ErrUnreachable  = peers.ErrUnreachable
-
 	errPeerClosed = fmt.Errorf("%w: the other node has closed", eventbus.ErrGone)
 	errClosed     = fmt.Errorf("%w: this node has closed", eventbus.ErrGone)
 	errNoCodec    = fmt.Errorf("%w: the test link carries no bodies of the bus", eventbus.ErrType)
@@ -86,9 +83,9 @@ func (l link) Send(node string, p packet.Packet) (full bool, _ error) {
 	case l.closed:
 		return false, errClosed
 	case !l.connected:
-		return false, ErrDisconnected
+		return false, peers.ErrDisconnected
 	case l.peers[node] == nil:
-		return false, ErrUnreachable
+		return false, peers.ErrUnreachable
 	}
 	p.Body.Data, p.Headers = bytes.Clone(p.Body.Data), slices.Clone(p.Headers)
 	l.transmit(l.peers[node], frame{packet: &p})

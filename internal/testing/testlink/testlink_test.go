@@ -62,10 +62,10 @@ func TestAProbeFindsANodeGoneAndItsStoreIsKnownAgainWhenItIsBack(t *testing.T) {
 	withPair(t, func(t *testing.T, a, b *end) {
 		testutil.Equal(t, testutil.Must(b.AnnounceStore(t.Context(), "one", true)), "")
 		b.node.Cut(true)
-		testutil.Is(t, b.send("a", 1), ErrDisconnected)
+		testutil.Is(t, b.send("a", 1), peers.ErrDisconnected)
 		a.Probe("b")
 		time.Sleep(3 * time.Millisecond)
-		testutil.Is(t, a.send("b", 1), ErrUnreachable)
+		testutil.Is(t, a.send("b", 1), peers.ErrUnreachable)
 		testutil.Are(t, append(a.interrupted.All(), b.interrupted.All()...), "b", "")
 
 		b.node.Cut(false)
