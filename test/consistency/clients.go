@@ -18,6 +18,9 @@ const (
 	callLimit = 15 * time.Second
 	// neededCalls is how many writes of each workload each node must do after a fault, for the run to go on.
 	neededCalls = 3
+	// busPauses is how many pauses follow a call of a blocker or a bystander. Those need no store, so on a slow machine
+	// they would take the processors from the workloads that do.
+	busPauses = 3
 )
 
 // clients makes calls and keeps their history, by this process's clock alone. Any goroutine may use it.
@@ -27,6 +30,7 @@ type clients struct {
 	ids     atomic.Int64
 	writes  [slots][len(workloads)]atomic.Int64 // that were done
 	made    [len(workloads)]atomic.Int64
+	patient atomic.Bool // every call gets callLimit, since progress is overdue
 	running sync.WaitGroup
 	ctx     context.Context // calls are tried again until it ends
 	history *history
@@ -54,6 +58,9 @@ func (c *clients) start(seed uint64, pause time.Duration) (stop func()) {
 						if a.Outcome == control.Done && !call.Action.IsRead() {
 							c.writes[slot][w].Add(1)
 						}
+						if call.Action == control.Block || call.Action == control.Greet {
+							time.Sleep(time.Duration(me.Int64N((busPauses - 1) * int64(pause))))
+						}
 					}
 				}
 			})
@@ -67,6 +74,9 @@ func (c *clients) next(w int, me *client) control.Call {
 	call := workloads[w].next(me)
 	// Some give up at once, which leaves calls of unknown outcome at every stage.
 	call.Timeout = pick(me.Rand, time.Duration(1+me.IntN(10))*time.Millisecond, time.Second, time.Second, 3*time.Second, 3*time.Second, callLimit)
+	if c.patient.Load() {
+		call.Timeout = callLimit
+	}
 	return call
 }
 
@@ -110,7 +120,8 @@ func (c *clients) insist(n *node, call control.Call) (a control.Answer, _ error)
 	return a, err
 }
 
-// awaitProgress waits until each node has done some more writes of each workload.
+// awaitProgress waits until each node has done some more writes of each workload. On a slow machine few calls
+// may end within the usual timeouts, so after a while they all get the longest.
 func (c *clients) awaitProgress() error {
 	var before [slots][len(workloads)]int64
 	for slot := range slots {
@@ -118,7 +129,10 @@ func (c *clients) awaitProgress() error {
 			before[slot][w] = c.writes[slot][w].Load()
 		}
 	}
+	began := time.Now()
+	defer c.patient.Store(false)
 	return eventually("there is progress", func() error {
+		c.patient.Store(time.Since(began) > callLimit)
 		for slot := range slots {
 			for w := range workloads {
 				if n, done := c.site.node(slot), c.writes[slot][w].Load()-before[slot][w]; n != nil && done < neededCalls {
