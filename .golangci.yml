@@ -78,6 +78,18 @@ linters:
             - github.com/vertigo/vertigo/internal/executor
             - github.com/vertigo/vertigo/internal/stopping
           deny: *project
+        httpjson:
+          list-mode: lax
+          files: ["**/internal/httpjson/*.go", "!$test"]
+          allow:
+            - github.com/vertigo/vertigo/internal/core
+          deny: *project
+        naming:
+          list-mode: lax
+          files: ["**/internal/entity/naming/*.go", "!$test"]
+          allow:
+            - github.com/vertigo/vertigo/internal/packet
+          deny: *project
         reply:
           list-mode: lax
           files: ["**/internal/reply/*.go", "!$test"]
@@ -133,7 +145,7 @@ linters:
           deny: *project
         resident:
           list-mode: lax
-          files: ["**/internal/entity/{resident,views}/*.go", "!$test"]
+          files: ["**/internal/entity/resident/*.go", "!$test"]
           allow:
             - github.com/vertigo/vertigo/internal/core
             - github.com/vertigo/vertigo/internal/store/records

@@ -8,7 +8,7 @@
 // A test fails, unless it says that it expects them, on a panic, on a dead letter, on a delivery or run that it
 // leaves parked, and on anything that still runs after the kit has closed its runtime.
 // It also fails if it waits for what never comes.
-// A task that blocks its event loop is logged, or with [Kit.FailOnBlocking] fails the test.
+// A task that blocks its instance is logged, or with [Kit.FailOnBlocking] fails the test.
 //
 // The runtime has a store in memory, which outlasts [Kit.Reboot]. Its servers listen in memory too: see [Kit.Client].
 package actortest

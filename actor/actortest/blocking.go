@@ -21,7 +21,7 @@ type blockLog struct {
 	logged map[string]bool
 }
 
-// FailOnBlocking fails the test, from now on, if virtual time has to pass while a task blocks its event loop, as in
+// FailOnBlocking fails the test, from now on, if virtual time has to pass while a task blocks its instance, as in
 // time.Sleep or on a channel. Otherwise that is only logged. Workers and blocking functions may block.
 func (k *Kit) FailOnBlocking() { k.locked(func() { k.blockingFails = true }) }
 

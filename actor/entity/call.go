@@ -15,6 +15,7 @@ import (
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/entity/delivery"
+	"github.com/vertigo/vertigo/internal/entity/naming"
 	"github.com/vertigo/vertigo/internal/packet"
 	"github.com/vertigo/vertigo/internal/pending"
 	"github.com/vertigo/vertigo/internal/reply"
@@ -121,7 +122,7 @@ func (c *call) open(ctx std.Context, to *target, key string, opts []eventbus.Sen
 	} else {
 		c.from, c.parent = from, turnOf(ctx)
 	}
-	if err := cmp.Or(to.err, checkKey(key), c.checkCaller(ctx)); err != nil {
+	if err := cmp.Or(to.err, naming.CheckKey(key), c.checkCaller(ctx)); err != nil {
 		return err
 	}
 	if w := c.from.Runtime().Flows.Window(); w != nil {

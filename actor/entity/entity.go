@@ -15,9 +15,9 @@ import (
 	"fmt"
 	"iter"
 	"slices"
-	"unicode/utf8"
 
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/entity/naming"
 	"github.com/vertigo/vertigo/internal/packet"
 	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storage"
@@ -49,11 +49,7 @@ func init() {
 	packet.KeepIdentity(ErrCycle, ErrSchema, ErrNoStore, ErrNotCommitted, ErrIDReused, ErrPurged, ErrInvalid, packet.ErrNotView)
 }
 
-const (
-	maxName  = 100
-	maxKey   = 512
-	maxValue = 512 << 10 // a state, a body or a reply
-)
+const maxValue = 512 << 10 // a state, a body or a reply
 
 // Kind is a sort of entity, whose state is an S. It is a plain value, usable with any runtime.
 type Kind[S any] struct {
@@ -113,19 +109,7 @@ func (id kindID) describe(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("entity: kind %.*q: %w", maxName, id.name, err)
+	return fmt.Errorf("entity: kind %.*q: %w", naming.MaxName, id.name, err)
 }
 
-func checkName(of, name string) error {
-	if name == "" || len(name) > maxName || !utf8.ValidString(name) {
-		return fmt.Errorf("the name of %s must be text of 1 to %d bytes, not %.*q", of, maxName, maxName+1, name)
-	}
-	return nil
-}
-
-func checkKey(key string) error {
-	if key == "" || len(key) > maxKey {
-		return fmt.Errorf("%w: a key must have 1 to %d bytes, not %d", ErrInvalid, maxKey, len(key))
-	}
-	return nil
-}
+func checkName(of, name string) error { return naming.CheckName(of, name, naming.MaxName) }

@@ -12,7 +12,9 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/vertigo/vertigo"
 	"github.com/vertigo/vertigo/actor/entity"
+	"github.com/vertigo/vertigo/deploy"
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/internal/store/storage"
 	"github.com/vertigo/vertigo/internal/testing/testutil"
@@ -177,6 +179,19 @@ func TestAStopCancelsAFeedsCallAndTheNextHostHasItsChanges(t *testing.T) {
 		testutil.OK(t, f.replace(d, f.host(nil, c.feed(nil))))
 		f.put("a", "!")
 		c.expect(t, "a", "x", "x y", "x y z", "x y z !")
+	})
+}
+
+func TestASecondHostOfOneInstanceRegistersNoFeed(t *testing.T) {
+	var c follower
+	runOn(t, newFaultyStore(), durableJournals, func(t *testing.T, f *fixture) {
+		testutil.Must(deploy.Func(f.Ctx, func(ctx *vertigo.Context) error {
+			err := f.host(nil)(ctx)
+			testutil.Says(t, f.host(nil, c.feed(nil))(ctx), "hosts it already")
+			return err
+		}))
+		f.put("a", "x")
+		testutil.Equal(t, f.waitingChanges(), 0)
 	})
 }
 

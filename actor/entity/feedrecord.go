@@ -10,6 +10,7 @@ import (
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/entity/ledger"
+	"github.com/vertigo/vertigo/internal/entity/naming"
 	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storage"
 	"github.com/vertigo/vertigo/internal/store/storeclient"
@@ -48,7 +49,7 @@ func (id kindID) tryDropFeed(ctx std.Context, rt *core.Runtime, client *storecli
 		return err
 	}
 	if !record.Found {
-		return fmt.Errorf("%w: it has no feed %.*q", eventbus.ErrGone, maxName, name)
+		return fmt.Errorf("%w: it has no feed %.*q", eventbus.ErrGone, naming.MaxName, name)
 	}
 	others, err := otherHolders(ctx, client, stored)
 	if err != nil {

@@ -107,6 +107,8 @@ type host struct {
 // hostKey is a kind among an instance's values, and in what a crashed life leaves to the next.
 type hostKey kindID
 
+var errHostedTwice = errors.New("the instance hosts it already; give all its handlers to one call of Host")
+
 func (h *host) start(opts []Option) (err error) {
 	id := h.id
 	if h.ctx == nil {
@@ -114,6 +116,9 @@ func (h *host) start(opts []Option) (err error) {
 	}
 	if err = cmp.Or(checkName("a kind", id.name), option.Apply(&h.settings, opts), h.askKit()); err != nil {
 		return err
+	}
+	if _, twice := h.ctx.Values().Load(hostKey(id)); twice { // before anything of it is stored
+		return errHostedTwice
 	}
 	if !id.volatile {
 		if err = h.state.prepare(history{h}); err != nil {
@@ -132,8 +137,8 @@ func (h *host) start(opts []Option) (err error) {
 			return err
 		}
 	}
-	if _, twice := h.ctx.Values().LoadOrStore(hostKey(id), true); twice {
-		return errors.New("the instance hosts it already; give all its handlers to one call of Host")
+	if _, twice := h.ctx.Values().LoadOrStore(hostKey(id), true); twice { // another task's call may have come in between
+		return errHostedTwice
 	}
 	h.timers = h.ctx.Timers()
 	h.loads.init(h.maxBytes, h.kind.registry.start)

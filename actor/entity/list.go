@@ -10,6 +10,7 @@ import (
 	"iter"
 
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/entity/naming"
 	"github.com/vertigo/vertigo/internal/option"
 	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storage"
@@ -58,7 +59,7 @@ func After(cursor string) ListOption {
 		decoded, _ := base64.RawURLEncoding.DecodeString(cursor[:min(len(cursor), 2*storage.MaxID)]) // it is checked below
 		position := string(decoded[min(len(decoded), crc32.Size):])
 		_, key := records.ParsePosition(position)
-		if cursor != "" && (cursorAt(position) != cursor || checkKey(key) != nil) {
+		if cursor != "" && (cursorAt(position) != cursor || naming.CheckKey(key) != nil) {
 			return fmt.Errorf("%w: %.40q is not the cursor of an entry", ErrInvalid, cursor)
 		}
 		s.after = position
@@ -100,7 +101,7 @@ func (x Index[S]) List(ctx std.Context, group string, opts ...ListOption) iter.S
 }
 
 func (x Index[S]) describe(err error) error {
-	return x.kind.describe(fmt.Errorf("the index %.*q: %w", maxName, x.name, err))
+	return x.kind.describe(fmt.Errorf("the index %.*q: %w", naming.MaxName, x.name, err))
 }
 
 // listing is one loop over List.

@@ -15,6 +15,7 @@ import (
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/internal/container"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/entity/naming"
 	"github.com/vertigo/vertigo/internal/packet"
 	"github.com/vertigo/vertigo/internal/reply"
 	"github.com/vertigo/vertigo/internal/store/records"
@@ -81,7 +82,7 @@ func (r *registry) relay(node string, k *kind, op operation, m *wirev1.EntityMes
 		return
 	}
 	c.shard = k.shardOf(c.key)
-	err := checkKey(c.key)
+	err := naming.CheckKey(c.key)
 	if m.GetBuiltin() != "" {
 		err = cmp.Or(to.err, err)
 	}

@@ -32,7 +32,7 @@ func (s Signal[T]) check() error {
 	if s.def == nil {
 		return errors.New("workflow: the Signal was not made by NewSignal")
 	}
-	return s.def.describe("", cmp.Or(s.def.err, naming.CheckName("signal", s.name, maxName)))
+	return s.def.describe("", cmp.Or(s.def.err, naming.CheckName("a signal", s.name, maxName)))
 }
 
 // Send stores v for the run's next Wait, or for one that is waiting. A run that is missing or has ended gives

@@ -62,7 +62,7 @@ func define(name string) *definition {
 	kind := entity.NewKind[storev1.Run](records.WorkflowPrefix + name)
 	return &definition{
 		name:   name,
-		err:    naming.CheckName("workflow", name, maxName),
+		err:    naming.CheckName("a workflow", name, maxName),
 		kind:   kind,
 		start:  entity.NewMethod[*storev1.RunStart, struct{}](kind, startMethod),
 		signal: entity.NewMethod[*storev1.Mail, struct{}](kind, signalMethod),

@@ -1,4 +1,4 @@
-// Package files reads and writes files without blocking a loop.
+// Package files reads and writes files while the instance goes on with other tasks.
 //
 // In a task each call suspends only that task; anywhere else it blocks the goroutine. The work is done on
 // the runtime's own pool, so busy workers do not hold it up, and in the order that one context asked for it.

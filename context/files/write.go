@@ -32,7 +32,7 @@ type waitingWrite struct {
 // fails if that takes nothing for a second.
 //
 // A logger that holds its lock around Write is safe only below that mark. Past it, the next task to log
-// blocks the loop on which the waiting one must resume.
+// blocks the instance on that lock, so the task that waits here can never resume.
 func (f *File) Write(p []byte) (int, error) {
 	size, err := f.accept(p)
 	if err == nil && f.writes.Claim() {

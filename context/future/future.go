@@ -1,4 +1,4 @@
-// Package future has results that come later, and the ways to wait for them without blocking a loop.
+// Package future has results that come later, and the ways to wait for them while the instance goes on with other tasks.
 //
 // Await suspends only the calling task, so most code reads straight down and needs no combinator.
 // Blocking code goes through Blocking, BlockingUnordered or Go, and a channel is read with Recv.

@@ -80,7 +80,7 @@ func (c *call) openKind() error {
 	if c.values["workflow"] != "" {
 		missing = refuse(http.StatusNotFound, "there is no workflow %.*q", naming.MaxName+1, c.values["workflow"])
 	}
-	if naming.CheckName("kind", c.kind, naming.MaxName) != nil {
+	if naming.CheckName("a kind", c.kind, naming.MaxName) != nil {
 		return missing
 	}
 	if storeclient.Has(c.rt) {

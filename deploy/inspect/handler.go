@@ -56,7 +56,7 @@ func page(with livepage.Extension) (document, policy string) {
 // only if a restart would help: the runtime has closed, or its store has lost commits that it had acknowledged.
 //
 // The page shows names, error texts and stacks to whoever can reach it. Serve it with plain net/http or
-// with [Listen]: on a verticle's server it would hold a loop, and be stuck when that is.
+// with [Listen]: on a verticle's server it would block that instance, and be stuck when the instance is.
 func Handler(ctx std.Context) (http.Handler, error) { return newHandler(ctx, livepage.Extension{}) }
 
 func init() { livepage.Extended = newHandler }

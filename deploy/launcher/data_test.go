@@ -40,6 +40,7 @@ func TestDataIsClosedHoweverTheRunEnds(t *testing.T) {
 		{"run keep -data kept", "is running", 0},
 		{"run keep -data overridden -data kept", "is running", 0},
 		{"run keep", "there is no store", 3},
+		{"run keep", "with -data DIR", 3},
 		{"run broken -data kept", "no database", 3},
 		{"run keep -data kept -fail unreachable", "unreachable", 3},
 		{"run keep -data kept -invalid option", "-1", 3},

@@ -29,6 +29,7 @@ import (
 	"github.com/vertigo/vertigo/deploy/inspect"
 	"github.com/vertigo/vertigo/internal/config"
 	"github.com/vertigo/vertigo/internal/core"
+	"github.com/vertigo/vertigo/internal/store/storeclient"
 	"github.com/vertigo/vertigo/store"
 )
 
@@ -180,6 +181,9 @@ func (a *application) run(ctx context.Context, cmd *command) int {
 	d, err := a.start(rt.Bind(ctx), cmd.name)
 	if file != nil { // after a failed start too, which a misspelt key may have caused
 		file.Started(rt.Context().Logger())
+	}
+	if errors.Is(err, storeclient.ErrNoStore) && a.openStore != nil {
+		err = fmt.Errorf("%w\nGive the program a store with -data DIR", err)
 	}
 	if err != nil {
 		return a.fail(exitCode(ExitNotStarted, err, file), errors.Join(err, closeRuntime()))

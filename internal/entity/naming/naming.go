@@ -1,4 +1,4 @@
-// Package naming has the rules for the names of kinds and the keys of entities, for code that builds on package entity.
+// Package naming has the rules for the names of kinds and the keys of entities.
 package naming
 
 import (
@@ -15,10 +15,10 @@ const (
 	MaxKey = 512
 )
 
-// CheckName fails unless name is text of 1 to most bytes. of is what it names, for the error.
+// CheckName fails unless name is text of 1 to most bytes. of is what it names, such as "a kind".
 func CheckName(of, name string, most int) error {
 	if name == "" || len(name) > most || !utf8.ValidString(name) {
-		return fmt.Errorf("the name of a %s must be text of 1 to %d bytes, not %.*q", of, most, most+1, name)
+		return fmt.Errorf("the name of %s must be text of 1 to %d bytes, not %.*q", of, most, most+1, name)
 	}
 	return nil
 }

@@ -87,7 +87,7 @@ func (c *Client) awaitRaising(ctx context.Context, format uint32) error {
 func (c *Client) runRaising(r *raising, format uint32) {
 	defer r.done.Done()
 	ctx := c.link.ctx
-	r.err = c.whileInConflict(func() error { return c.raiseMeta(ctx, format) })
+	r.err = c.WhileInConflict(func() error { return c.raiseMeta(ctx, format) })
 	if r.err == nil {
 		r.err = c.sealKinds(ctx)
 	}
@@ -103,17 +103,6 @@ func (c *Client) runRaising(r *raising, format uint32) {
 	}
 }
 
-// whileInConflict repeats a compare-and-set for some seconds.
-func (c *Client) whileInConflict(try func() error) error {
-	const conflictTries = 30
-	for tries := 1; ; tries++ {
-		err := try()
-		if !errors.Is(err, storage.ErrConflict) || tries == conflictTries || c.link.pause(tries) != nil {
-			return err
-		}
-	}
-}
-
 // raiseMeta writes nothing to a store that has the format, so that one on a full disk can still be read.
 func (c *Client) raiseMeta(ctx context.Context, format uint32) error {
 	err := c.CatchUp(ctx)
@@ -121,7 +110,8 @@ func (c *Client) raiseMeta(ctx context.Context, format uint32) error {
 		return err
 	}
 	record, err := c.Get(ctx, records.MetaKey)
-	if err == nil && !record.Found { // a new exclusive store gets it with the first commit
+	isNew := err == nil && !record.Found
+	if isNew { // an exclusive store gets Meta with its first commit
 		err = c.CommitBookkeeping(ctx, records.CatchUp()...)
 		if err == nil {
 			record, err = c.Get(ctx, records.MetaKey)
@@ -144,7 +134,9 @@ func (c *Client) raiseMeta(ctx context.Context, format uint32) error {
 		if err != nil {
 			return err
 		}
-		c.link.rt.Logger.Info("the store's format is raised, and release 3dac072 no longer opens it", "format", format)
+		if !isNew {
+			c.link.rt.Logger.Info("the store's format is raised, so releases that lack this format no longer open it", "format", format)
+		}
 	}
 	c.formats.note(meta.GetFormat())
 	return nil
@@ -179,7 +171,7 @@ func (c *Client) sealKindsAmong(ctx context.Context, names []string) error {
 		if !found[i].Found {
 			continue
 		}
-		err = c.whileInConflict(func() error { return c.sealKind(ctx, key) })
+		err = c.WhileInConflict(func() error { return c.sealKind(ctx, key) })
 		if err != nil {
 			return fmt.Errorf("closing the kind %q to older nodes: %w", key.Name, err)
 		}
