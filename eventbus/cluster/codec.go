@@ -69,10 +69,14 @@ func WithCodec[T any](name string, encode func(T) ([]byte, error), decode func([
 func guarded(doing string, convert func() error) (err error) {
 	core.Guard(func() { err = convert() }, func(panicked error) {
 		if err = cmp.Or(panicked, err); err != nil {
-			err = fmt.Errorf("%w: %s the body: %w", eventbus.ErrType, doing, err)
+			err = bodyError(doing, err)
 		}
 	})
 	return err
+}
+
+func bodyError(doing string, cause error) error {
+	return fmt.Errorf("%w: %s the body: %w", eventbus.ErrType, doing, cause)
 }
 
 // callCodec runs a function that was given to WithCodec, as a hook. Other bodies are spared the goroutine that this takes.
@@ -175,6 +179,22 @@ func (l *link) Encode(body any) (packet.Encoded, error) {
 	return packet.Encoded(e), err
 }
 
+// Decode is called as a packet is received, so events is held.
 func (l *link) Decode(e packet.Encoded, want reflect.Type) (any, error) {
-	return l.codecs.Decode(core.Encoded(e), want)
+	if l.reader.isolates {
+		return l.decodeApart(core.Encoded(e), want)
+	}
+	l.reader.decoding = true
+	body, err := l.codecs.Decode(core.Encoded(e), want)
+	l.reader.decoding = false // not deferred: resubscribe finds it set after runtime.Goexit
+	return body, err
+}
+
+func (l *link) decodeApart(e core.Encoded, want reflect.Type) (body any, err error) {
+	core.Isolate(func() { body, err = l.codecs.Decode(e, want) }, func(panicked error) {
+		if panicked != nil {
+			err = bodyError("decoding", panicked)
+		}
+	})
+	return body, err
 }

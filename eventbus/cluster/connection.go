@@ -10,8 +10,6 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
-
-	"github.com/vertigo/vertigo/internal/core"
 )
 
 const (
@@ -64,16 +62,5 @@ func (l *link) connect(servers string) (err error) {
 	if err != nil {
 		l.conn.Close()
 	}
-	return err
-}
-
-func (l *link) subscribe() error {
-	_, err := l.conn.Subscribe(l.subject(l.id, "*"), func(msg *nats.Msg) {
-		core.Guard(func() { l.receive(msg) }, func(panicked error) {
-			if panicked != nil {
-				l.resubscribe(msg.Sub, panicked)
-			}
-		})
-	})
 	return err
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"net"
-	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -58,23 +57,6 @@ func TestClientOptionsCannotTurnReconnectingOff(t *testing.T) {
 	broker = testutil.Must(embedded.Start(dir, quiet, embedded.Listen(strings.TrimPrefix(url, "nats://"))))
 	n.AwaitLog(connectionBack)
 	testutil.Equal(t, n.link.Stats().Connected, true)
-}
-
-type fatalBody struct{}
-
-func (*fatalBody) UnmarshalJSON([]byte) error {
-	runtime.Goexit() // as t.Fatal does
-	return nil
-}
-
-func TestANodeStillHearsAfterABodyEndsItsGoroutine(t *testing.T) {
-	a, b := pair(t)
-	got := collect(b)
-	testutil.Must(eventbus.NewAddress[fatalBody, int]("fatal").Consume(b.Ctx, func(eventbus.Message[fatalBody, int]) {}))
-	testutil.Is(t, testutil.Err(eventbus.NewAddress[int, int]("fatal").Request(a.Ctx, 1)), cluster.ErrUnreachable)
-	testutil.OK(t, numbers.Send(a.Ctx, 1))
-	testutil.Equal(t, <-got, 1)
-	testutil.Has(t, b.Log(), "broken off")
 }
 
 type refusingDialer struct{}

@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"errors"
 	"strings"
 	"time"
 
@@ -10,20 +9,6 @@ import (
 	"github.com/vertigo/vertigo/internal/stats"
 	"github.com/vertigo/vertigo/proto/wirev1"
 )
-
-// resubscribe replaces a subscription whose goroutine a body's own decoder has ended with runtime.Goexit.
-// The node would otherwise look alive and hear nothing. The frames in hand are lost.
-func (l *link) resubscribe(dead *nats.Subscription, cause error) {
-	l.logger().Error("receiving from other nodes was broken off", "error", errors.Join(cause, l.subscribe(), dead.Unsubscribe()))
-	l.mu.Lock()
-	l.stats.MissedFrames++
-	for _, p := range l.peers {
-		p.missed, p.wantsTable = true, true
-		l.markDue(p)
-	}
-	l.mu.Unlock()
-	l.bus.Interrupt("", ErrUnreachable)
-}
 
 // receive runs on the subscription's goroutine.
 func (l *link) receive(msg *nats.Msg) {
@@ -72,8 +57,16 @@ func (l *link) receiveFrame(data []byte) {
 	if p.wasSilent { // a sender may have passed the peer over, to wait for another
 		l.bus.HasRoom()
 	}
-	pkt := &l.reader.packet
-	for _, envelope := range envelopes {
+	l.reader.from, l.reader.size, l.reader.routed = p, len(data), 0
+	l.finishFrame()
+}
+
+// finishFrame routes the envelopes of the frame in hand that have not been routed yet. The caller holds events.
+func (l *link) finishFrame() {
+	r := &l.reader
+	p, frame, pkt := r.from, &r.frame, &r.packet
+	for ; r.routed < len(r.envelopes); r.routed++ {
+		envelope := r.envelopes[r.routed]
 		ok := decodePacket(envelope, pkt)
 		if ok && frame.GetCreditEpoch() != 0 && isMessage(pkt) {
 			pkt.Account, pkt.Size = l.accountFor(p, creditKeyOf(pkt), frame.GetCreditEpoch()), len(envelope)
@@ -82,7 +75,8 @@ func (l *link) receiveFrame(data []byte) {
 			l.countMalformed()
 		}
 	}
-	l.noteDealtWith(p, frame, len(envelopes), len(data))
+	r.from = nil
+	l.noteDealtWith(p, frame, len(r.envelopes), r.size)
 	if frame.GetLeaving() {
 		l.drop(p.id, errNodeClosed)
 	}

@@ -34,6 +34,12 @@ type frameReader struct {
 	rest      []byte
 	envelopes [][]byte
 	packet    packet.Packet
+
+	// How far the frame in hand has got, so that it can be finished after a decoder's runtime.Goexit.
+	from         *peer
+	size, routed int  // in bytes, and in envelopes
+	decoding     bool // a body of the next envelope is being decoded
+	isolates     bool // a decoder has called runtime.Goexit, so each now gets a goroutine of its own
 }
 
 // split decodes all of a frame but its envelopes, which it returns as they are. Both last until the next call.

@@ -4,8 +4,9 @@ import "reflect"
 
 // Codec is how a cluster's bodies and errors travel.
 type Codec interface {
-	// Encode and Decode convert bodies. Decode's type may be an interface type.
+	// Encode converts a body, on any goroutine.
 	Encode(body any) (Encoded, error)
+	// Decode converts it back, to a type that may be an interface. Only LocalBus.Receive may call it.
 	Decode(Encoded, reflect.Type) (any, error)
 	// CheckType logs, once for each type, the fields for which its values would be refused between nodes.
 	CheckType(reflect.Type)

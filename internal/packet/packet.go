@@ -1,13 +1,12 @@
 // Package packet has what a message is made of besides its body: its options and headers, and what a bus and its cluster exchange.
 package packet
 
-import (
-	"time"
-)
+import "time"
 
-// LocalBus is a bus as its cluster sees it. The cluster calls it with none of its own locks held.
+// LocalBus is a bus as its cluster sees it. The cluster holds no lock that the bus's calls of it would need.
 type LocalBus interface {
-	// Receive routes a packet, which it must not keep, and reports false if it makes no sense.
+	// Receive routes a packet, which it must not keep, and reports false if it makes no sense. If Codec.Decode does
+	// not return, because of runtime.Goexit, Receive is given the packet again.
 	Receive(node string, p *Packet) bool
 	// SetRemote records which consumers of an address a node has, and reports false for a bad address.
 	SetRemote(node, address string, consumers Consumers) bool
