@@ -31,32 +31,40 @@ func (l *link) Conn() *nats.Conn { return l.conn }
 // and fails at once where waiting cannot help.
 func (l *link) Bucket(ctx context.Context, purpose string, ttl time.Duration) (kv jetstream.KeyValue, stream jetstream.Stream, err error) {
 	config := jetstream.KeyValueConfig{Bucket: "vertigo_" + purpose + "_" + l.namespace, TTL: ttl}
-	if config.Replicas, err = l.wantedReplicas(); err != nil {
+	config.Replicas, err = l.wantedReplicas()
+	if err != nil {
 		return nil, nil, err
 	}
-	ctx, stop := l.untilDenied(ctx)
-	defer stop()
-	if err = retry(ctx, func(ctx context.Context) (err error) {
-		if kv, err = l.js.KeyValue(ctx, config.Bucket); errors.Is(err, jetstream.ErrBucketNotFound) {
-			kv, err = l.createBucket(ctx, &config)
-		}
-		if err == nil {
-			stream, err = l.js.Stream(ctx, "KV_"+config.Bucket)
-		}
-		if err == nil {
-			err = checkBucket(stream.CachedInfo().Config, config)
-		}
-		if err == nil { // the stream refuses this write, so the write only tries the permission
-			probe := &nats.Msg{Subject: subjects.OfKey(config.Bucket, l.id), Header: nats.Header{jetstream.ExpectedStreamHeader: {"none"}}}
-			err = l.permitted(ctx, func() error { return l.conn.PublishMsg(probe) })
-		}
+	err = l.retryUntilDenied(ctx, func(ctx context.Context) (err error) {
+		kv, stream, err = l.openBucket(ctx, &config)
 		return err
-	}); err == nil {
-		return kv, stream, nil
-	} else if cause := context.Cause(ctx); isDenial(cause) {
-		err = cause
+	})
+	if err != nil {
+		return nil, nil, fmt.Errorf("opening the JetStream bucket %s (Replicas %d): %w", config.Bucket, max(1, config.Replicas), err)
 	}
-	return nil, nil, fmt.Errorf("opening the JetStream bucket %s (Replicas %d): %w", config.Bucket, max(1, config.Replicas), err)
+	return kv, stream, nil
+}
+
+// openBucket is one attempt of Bucket.
+func (l *link) openBucket(ctx context.Context, config *jetstream.KeyValueConfig) (jetstream.KeyValue, jetstream.Stream, error) {
+	kv, err := l.js.KeyValue(ctx, config.Bucket)
+	if errors.Is(err, jetstream.ErrBucketNotFound) {
+		kv, err = l.createBucket(ctx, config)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	stream, err := l.js.Stream(ctx, "KV_"+config.Bucket)
+	if err != nil {
+		return nil, nil, err
+	}
+	err = checkBucket(stream.CachedInfo().Config, *config)
+	if err != nil {
+		return nil, nil, err
+	}
+	// The stream refuses this write, so the write only tries the permission.
+	probe := &nats.Msg{Subject: subjects.OfKey(config.Bucket, l.id), Header: nats.Header{jetstream.ExpectedStreamHeader: {"none"}}}
+	return kv, stream, l.permitted(ctx, func() error { return l.conn.PublishMsg(probe) })
 }
 
 // retry returns the last error if no attempt succeeds before ctx ends, or the first that is permanent.

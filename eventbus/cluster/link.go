@@ -22,9 +22,7 @@ import (
 	"github.com/vertigo/vertigo/internal/subjects"
 )
 
-const (
-	leaveTimeout = 3 * time.Second
-)
+const leaveTimeout = 3 * time.Second
 
 var clusterRole = executor.NewRole("cluster")
 

@@ -53,7 +53,7 @@ type peer struct {
 	wasSilent   bool // before the frame in hand
 }
 
-// The caller of each of the next four methods holds mu.
+// The caller of each of the next five methods holds mu.
 
 // addPeer returns a peer, and begins the exchange of tables if it is new.
 func (l *link) addPeer(id string) *peer {
@@ -99,7 +99,7 @@ func (l *link) writeOff(p *peer) (messages int) {
 	return p.spending.restart(l.epochs) + p.queue.forgetSent()
 }
 
-// writeOffAll is writeOff, and also drops what waits for the peer. The caller holds mu.
+// writeOffAll is writeOff, and also drops what waits for the peer.
 func (l *link) writeOffAll(p *peer) (messages int) {
 	return p.queue.discard() + l.writeOff(p)
 }

@@ -25,14 +25,18 @@ func isDenial(err error) bool {
 	return errors.Is(err, nats.ErrPermissionViolation) || errors.Is(err, nats.ErrMaxSubscriptionsExceeded)
 }
 
-// untilDenied returns a context that the next denial cancels, as its cause.
-func (d *denials) untilDenied(parent context.Context) (context.Context, func()) {
-	ctx, cancel := context.WithCancelCause(parent)
+// retryUntilDenied is retry, but the next denial ends it, and is its error.
+func (d *denials) retryUntilDenied(ctx context.Context, attempt func(context.Context) error) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
 	d.waits.Store(ctx, cancel)
-	return ctx, func() {
-		d.waits.Delete(ctx)
-		cancel(nil)
+	defer d.waits.Delete(ctx)
+	err := retry(ctx, attempt)
+	cause := context.Cause(ctx)
+	if err != nil && isDenial(cause) {
+		return cause
 	}
+	return err
 }
 
 func (d *denials) deny(conn *nats.Conn, cause error) {

@@ -23,28 +23,34 @@ func (l *link) OpenStore(ctx context.Context) (backend storage.Backend, err erro
 	config := jetstore.StreamConfig(l.namespace, 0)
 	ctx, cancel := context.WithTimeout(ctx, l.timeout)
 	defer cancel()
-	ctx, stop := l.untilDenied(ctx)
-	defer stop()
-	if err = retry(ctx, func(ctx context.Context) (err error) {
-		if backend, err = jetstore.Open(ctx, l.conn, l.namespace); !errors.Is(err, jetstream.ErrStreamNotFound) {
-			return err
-		}
-		// Asked only now that the server has answered: a connection that is down looks like one to a lone server.
-		if config.Replicas, err = l.wantedReplicas(); err != nil {
-			return fmt.Errorf("%w: %w", jetstore.ErrUnfit, err)
-		}
-		if err = l.create(&config.Replicas, &config.MaxBytes, largestStore, func() error {
-			_, err := l.js.CreateStream(ctx, config)
-			return err
-		}); err == nil {
-			l.usesStore.Store(true)
-			backend, err = jetstore.Open(ctx, l.conn, l.namespace)
-		}
+	err = l.retryUntilDenied(ctx, func(ctx context.Context) (err error) {
+		backend, err = l.openStream(ctx, &config)
 		return err
-	}); err == nil {
-		return backend, nil
-	} else if cause := context.Cause(ctx); isDenial(cause) {
-		err = cause
+	})
+	if err != nil {
+		return nil, fmt.Errorf("opening the JetStream stream %s (Replicas %d): %w", config.Name, max(1, config.Replicas), err)
 	}
-	return nil, fmt.Errorf("opening the JetStream stream %s (Replicas %d): %w", config.Name, max(1, config.Replicas), err)
+	return backend, nil
+}
+
+// openStream is one attempt of OpenStore.
+func (l *link) openStream(ctx context.Context, config *jetstream.StreamConfig) (storage.Backend, error) {
+	backend, err := jetstore.Open(ctx, l.conn, l.namespace)
+	if !errors.Is(err, jetstream.ErrStreamNotFound) {
+		return backend, err
+	}
+	// Asked only now that the server has answered: a connection that is down looks like one to a lone server.
+	config.Replicas, err = l.wantedReplicas()
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", jetstore.ErrUnfit, err)
+	}
+	err = l.create(&config.Replicas, &config.MaxBytes, largestStore, func() error {
+		_, err := l.js.CreateStream(ctx, *config)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	l.usesStore.Store(true)
+	return jetstore.Open(ctx, l.conn, l.namespace)
 }
