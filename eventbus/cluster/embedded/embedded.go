@@ -110,7 +110,7 @@ func settingsOf(dir string, opts []Option) (*settings, error) {
 		return nil, err
 	}
 	o := &s.options
-	if o.Password == "" && (!isLoopback(o.Host) || o.Cluster.Port != 0 && !isLoopback(o.Cluster.Host)) {
+	if o.Password == "" && (!isLoopback(o.Host) || s.isClustered() && !isLoopback(o.Cluster.Host)) {
 		return nil, errors.New("listening beyond loopback needs credentials: add UserPassword")
 	}
 	if o.Password == "" && len(s.accepted) > 0 {
@@ -118,7 +118,7 @@ func settingsOf(dir string, opts []Option) (*settings, error) {
 	}
 	o.Cluster.Username, o.Cluster.Password = o.Username, o.Password
 	o.Cluster.PingInterval, o.Cluster.MaxPingsOut = routePing, routePingsOut
-	if o.Cluster.Port != 0 && o.TLSConfig != nil {
+	if s.isClustered() && o.TLSConfig != nil {
 		o.Cluster.TLSConfig = o.TLSConfig.Clone()
 	}
 	for _, route := range o.Routes {
@@ -134,8 +134,11 @@ func isLoopback(host string) bool { return host == "localhost" || net.ParseIP(ho
 // URL returns what to give cluster.Connect. It holds no credentials.
 func (s *Server) URL() string { return s.url }
 
-// Err returns why the server can store nothing at present, such as a full disk, or nil. It does not block.
-// The server recovers by itself once its disk takes writes again.
+// Err returns the failure, such as of a write to a full disk, for which the server has stopped storing, or nil.
+// It wraps the system's error where there is one, and does not block. The server recovers by itself once its disk takes
+// writes, and Err is then nil again.
+//
+// Nil is no promise that a commit will succeed: it may be too large for the room that is left, or lack a majority.
 func (s *Server) Err() error {
 	fault := s.fault.Load()
 	if fault == nil {

@@ -19,7 +19,7 @@ const (
 // writeFailed ends the format with which a file store, a stream or a Raft group says that it has stopped for good.
 const writeFailed = "ritical write error: %v"
 
-// startGrace is how long after a start it is no error that a peer cannot be reached: a cluster's servers never start
+// startGrace is how long after a start it is no news that a peer cannot be reached: a cluster's servers never start
 // at the same instant. The server dials again each second, so one that stays down is logged after it.
 const startGrace = 5 * time.Second
 
@@ -64,7 +64,7 @@ func (l *logAdapter) Errorf(format string, args ...any) {
 	if strings.HasPrefix(format, routeFailed) && len(args) > 0 {
 		if err, ok := args[len(args)-1].(error); ok {
 			if peer := peerOf(err); time.Since(l.started) >= startGrace && l.mark(peer, true) {
-				l.logger.Error("another NATS server cannot be reached", "server", peer, "error", err)
+				l.logger.Warn("another NATS server cannot be reached", "server", peer, "error", err)
 			}
 			return
 		}

@@ -40,13 +40,14 @@ func TestADeadPeerIsLoggedOnceAndWhenItIsBack(t *testing.T) {
 	start(t, dir, embedded.Cluster(addrs[1], addrs...))
 	await("is back", 2)
 	testutil.Are(t, []int{count("cannot be reached"), count("is back"), count("trying to connect")}, 2, 2, 0)
+	testutil.Equal(t, count(`level=WARN msg="another NATS server cannot be reached"`), 2) // a restart of a peer is no error
 }
 
-func TestServersThatStartOneAfterAnotherLogNoError(t *testing.T) {
+func TestServersThatStartOneAfterAnotherDoNotReportEachOther(t *testing.T) {
 	t.Parallel()
 	addrs := testutil.Must(freeAddresses(2))
 	var lines logLines
-	logger := embedded.Logger(slog.New(slog.NewTextHandler(&lines, &slog.HandlerOptions{Level: slog.LevelError})))
+	logger := embedded.Logger(slog.New(slog.NewTextHandler(&lines, &slog.HandlerOptions{Level: slog.LevelWarn})))
 	began := time.Now()
 	for _, addr := range addrs {
 		start(t, t.TempDir(), embedded.Cluster(addr, addrs...), logger)

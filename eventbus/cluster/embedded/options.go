@@ -45,7 +45,9 @@ func UserPassword(user, password string) Option {
 	}
 }
 
-// AcceptPassword lets clients and other servers give this password too, with the user of [UserPassword].
+// AcceptPassword lets clients and other servers give this password too, with the user of [UserPassword], which it needs.
+// Each use adds one.
+//
 // To change a cluster's password while it serves, restart its servers one at a time, three times over: to accept
 // the new password, then to give it and accept the old one, and then without this option.
 func AcceptPassword(password string) Option {
@@ -94,7 +96,7 @@ func Cluster(listen string, servers ...string) Option {
 }
 
 // Logger sets where the server's warnings and errors go. The default is slog.Default. Another server of
-// the cluster that cannot be reached is logged once, and once more when it is back.
+// the cluster that cannot be reached, as while it restarts, gets one warning, and one more line when it is back.
 // The server calls it from its own goroutines, and a handler that blocks holds them up.
 func Logger(logger *slog.Logger) Option {
 	return func(s *settings) error {
