@@ -10,20 +10,24 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/vertigo/vertigo"
+	"github.com/vertigo/vertigo/internal/backoff"
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/proto/wirev1"
 )
 
-// persist repeats a step, which reports whether it is final, until ctx ends.
+// persist repeats a step, which reports whether it is final, until ctx ends. Most steps wait for another node, so the
+// pauses stay short.
 func (g *Group) persist(ctx context.Context, step func(context.Context) (final bool, err error)) error {
-	for {
+	pauses := backoff.Policy{First: 25 * time.Millisecond, Longest: min(g.interval, 100*time.Millisecond), Jitter: 0.25}
+	for tries := 1; ; tries++ {
 		limit, cancel := g.attempt(ctx)
 		final, err := step(limit)
 		cancel()
 		if final {
 			return err
 		}
-		if ended := core.Sleep(ctx, min(g.interval, 100*time.Millisecond)); ended != nil {
+		ended := core.Sleep(ctx, pauses.Pause(tries))
+		if ended != nil {
 			return errors.Join(ended, err)
 		}
 	}
@@ -32,7 +36,7 @@ func (g *Group) persist(ctx context.Context, step func(context.Context) (final b
 func (g *Group) create(ctx context.Context, d *wirev1.Deployment, inside bool) error {
 	key := g.store.recordKey(string(d.GetName()))
 	var l *lease
-	if err := g.persist(ctx, func(ctx context.Context) (bool, error) {
+	err := g.persist(ctx, func(ctx context.Context) (bool, error) {
 		existing, err := g.store.read(ctx, key)
 		switch {
 		case g.rt.Closing():
@@ -56,7 +60,8 @@ func (g *Group) create(ctx context.Context, d *wirev1.Deployment, inside bool) e
 			g.announce()
 		}
 		return err == nil, err
-	}); err != nil || l == nil {
+	})
+	if err != nil || l == nil {
 		return err
 	}
 	g.spawn(l.hold)

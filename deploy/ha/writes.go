@@ -100,7 +100,7 @@ func (l *lease) giveBack(forGood bool) {
 	}
 	limit, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
-	if err := g.persist(limit, func(ctx context.Context) (final bool, err error) {
+	err := g.persist(limit, func(ctx context.Context) (final bool, err error) {
 		for range 2 {
 			if forGood || l.record.GetUndeployed() {
 				_, err = g.store.erase(ctx, l.record.key, l.record.revision)
@@ -118,7 +118,8 @@ func (l *lease) giveBack(forGood bool) {
 			}
 		}
 		return err == nil || superseded, err
-	}); err != nil && forGood {
+	})
+	if err != nil && forGood {
 		g.rt.Logger.Error("an ended failover deployment could not be deleted, and may be started again", "verticle", l.name, "error", err)
 	}
 }
