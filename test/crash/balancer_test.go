@@ -88,7 +88,7 @@ func (b *balancer) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 }
 
-// try asks the next node. A status of 500 or more is no answer: the outcome is not known.
+// try asks the next node. A status of 503 or 504 is no answer: it says that the outcome is not known.
 func (b *balancer) try(req *http.Request, body []byte) (*http.Response, error) {
 	p := b.phase.Load()
 	addr := b.addrs[b.turn.Add(1)%int64(len(b.addrs))]
@@ -103,7 +103,7 @@ func (b *balancer) try(req *http.Request, body []byte) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	if resp.StatusCode >= http.StatusInternalServerError {
+	if resp.StatusCode == http.StatusServiceUnavailable || resp.StatusCode == http.StatusGatewayTimeout {
 		return nil, fmt.Errorf("%s: %s", addr, resp.Status)
 	}
 	key := req.Header.Get("Idempotency-Key")

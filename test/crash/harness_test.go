@@ -41,7 +41,8 @@ var announcement = regexp.MustCompile(`is at http://(\S+)\n`)
 // process is one run of the program.
 type process struct {
 	*child.Process
-	log child.Log
+	log      child.Log
+	released bool // it is built from the last release
 }
 
 func run(t *testing.T, args ...string) *process { return runProgram(t, program, args...) }
@@ -87,13 +88,13 @@ func (p *process) stop(t *testing.T) {
 	p.checkLog(t)
 }
 
-// checkLog passes over errors about NATS servers: a node logs those when a peer goes, and while it is away.
-// So it does a request that failed as a peer went, which its client repeats.
+// checkLog passes over one kind of error: the last release logs those about NATS servers when a peer goes.
 func (p *process) checkLog(t *testing.T) {
 	t.Helper()
 	for line := range strings.Lines(p.said()) {
-		if strings.Contains(line, " ERROR ") && !strings.Contains(line, " NATS server ") && !strings.Contains(line, " ERROR a request failed ") {
-			t.Errorf("the program logged an error:\n%s", p.said())
+		excused := p.released && strings.Contains(line, " NATS server ")
+		if strings.Contains(line, " ERROR ") && !excused {
+			t.Errorf("the program logged an error: %s\nIt said:\n%s", line, p.said())
 			return
 		}
 	}

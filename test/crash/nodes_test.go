@@ -1,7 +1,6 @@
 package crash
 
 import (
-	"context"
 	"net/http"
 	"os"
 	"regexp"
@@ -39,31 +38,21 @@ func TestThreeNodesSurviveTheLossOfOne(t *testing.T) {
 func loseANode(t *testing.T, args ...string) {
 	house := run(t, append(args, "-child", "-nodes", "3", "-data", t.TempDir(), "-listen", "127.0.0.1:0")...)
 	addrs := house.await(t, announcement, 3)
-	ctx, cancel := context.WithCancel(t.Context())
-	defer cancel()
 
 	// Each node streams lots of all three.
 	c := newClient(t, addrs[0])
 	watched := openLots(t, c, 20)
 	streams := map[string]*stream{}
+	broken := make(chan string, len(addrs))
 	for _, addr := range addrs {
-		streams[addr] = openStream(t, addr, watched)
+		streams[addr] = openStream(t, addr, watched, func() { broken <- addr })
 		streams[addr].awaitLeader(t, watched, bid{})
 	}
 
 	// One generator bids at each node. That of the node which is killed is left waiting.
-	survived := make(chan int, len(addrs))
-	var generators []*process
-	for i, addr := range addrs {
-		generator := run(t, "-load", "3s", "-listen", addr)
-		generators = append(generators, generator)
-		go func() {
-			select {
-			case <-generator.Exited():
-				survived <- i
-			case <-ctx.Done():
-			}
-		}()
+	generators := map[string]*process{}
+	for _, addr := range addrs {
+		generators[addr] = run(t, "-load", "3s", "-listen", addr)
 	}
 	// This lot is still open when the node dies, so the audits that follow must find its money held.
 	testutil.Equal(t, c.call(http.MethodPost, "/wallets/ada/deposits", "first", `{"amount": 500}`, nil), http.StatusOK)
@@ -74,18 +63,21 @@ func loseANode(t *testing.T, args ...string) {
 	}
 	victim := testutil.Must(strconv.Atoi(house.await(t, nodeProcess, 3)[*seed%3]))
 	testutil.OK(t, testutil.Must(os.FindProcess(victim)).Kill())
+	lost := testutil.Receive(t, broken)
 
 	front := newBalancer(t, addrs...).client
 	for _, name := range watched {
 		testutil.Equal(t, front.call(http.MethodPost, "/lots/"+name+"/bids", "bid", `{"bidder": "ada", "amount": 1}`, nil), http.StatusOK)
 	}
-	for range len(addrs) - 1 {
-		i := <-survived
-		testutil.Has(t, generators[i].said(), "every acknowledged bid is there, and the money adds up")
-		streams[addrs[i]].awaitLeader(t, watched, bid{"ada", 1})
+	delete(generators, lost)
+	for addr, generator := range generators {
+		<-generator.Exited()
+		testutil.Has(t, generator.said(), "every acknowledged bid is there, and the money adds up")
+		streams[addr].awaitLeader(t, watched, bid{"ada", 1})
 	}
 	house.await(t, announcement, len(addrs)+1) // the victim is back
 	if err := house.Stop(2 * time.Minute); err != nil {
 		t.Errorf("%v:\n%s", err, house.said())
 	}
+	house.checkLog(t) // the nodes write to it too
 }

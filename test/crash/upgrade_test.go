@@ -124,19 +124,20 @@ func repeat(t *testing.T, c *client, receipts []receipt) {
 
 // site is the processes of -nodes 3, with the test as their supervisor: the program's own pauses before each restart.
 type site struct {
-	t     *testing.T
-	dir   string
-	peers []string
-	nodes [clusterSize]*process
-	addrs []string // for HTTP
+	t        *testing.T
+	dir      string
+	released string // the program of the last release
+	peers    []string
+	nodes    [clusterSize]*process
+	addrs    []string // for HTTP
 }
 
-// newSite returns once all the nodes serve.
-func newSite(t *testing.T, file string) *site {
+// newSite returns once all the nodes serve, with the last release.
+func newSite(t *testing.T, released string) *site {
 	free := testutil.Must(child.FreeAddresses(2 * clusterSize))
-	s := &site{t: t, dir: t.TempDir(), peers: free[:clusterSize], addrs: free[clusterSize:]}
+	s := &site{t: t, dir: t.TempDir(), released: released, peers: free[:clusterSize], addrs: free[clusterSize:]}
 	for i := range s.nodes {
-		s.start(i, file)
+		s.start(i, released)
 	}
 	for _, node := range s.nodes {
 		node.address(t)
@@ -149,6 +150,7 @@ func (s *site) start(i int, file string) {
 	name := fmt.Sprint("node-", i+1)
 	node := runProgram(s.t, file, "-child", "-data", filepath.Join(s.dir, name), "-listen", s.addrs[i],
 		"-cluster", s.peers[i], "-peers", strings.Join(s.peers, ","), "-postgres", "")
+	node.released = file == s.released
 	s.nodes[i] = node
 	s.t.Cleanup(func() {
 		if s.t.Failed() {

@@ -13,7 +13,7 @@ import (
 // stream is the events of one response of /watch. It never connects again.
 type stream struct{ data testutil.List[string] }
 
-func openStream(t *testing.T, addr string, lots []string) *stream {
+func openStream(t *testing.T, addr string, lots []string, onEnd func()) *stream {
 	url := "http://" + addr + "/watch?lot=" + strings.Join(lots, "&lot=")
 	resp, err := newClient(t, addr).http.Do(testutil.Must(http.NewRequestWithContext(t.Context(), http.MethodGet, url, nil))) //nolint:bodyclose // its reader does
 	testutil.OK(t, err)
@@ -21,6 +21,7 @@ func openStream(t *testing.T, addr string, lots []string) *stream {
 	s := new(stream)
 	go func() {
 		defer resp.Body.Close() //nolint:errcheck // the stream has ended
+		defer onEnd()
 		defer s.data.Add("the end of the stream")
 		for lines := bufio.NewScanner(resp.Body); lines.Scan(); {
 			s.data.Add(lines.Text())
