@@ -51,7 +51,7 @@ func (c *Conn) offer(p []byte) (*writebuf.Write, error) {
 	case passed(c.writeDeadline):
 		return nil, os.ErrDeadlineExceeded
 	case c.limits.DropSlowReaders:
-		size, err := c.writes.Add(nil)
+		size, err := c.writes.Size()
 		if err == nil && size > c.limits.WriteBuffer { // one large write does not make a reader slow
 			return nil, ErrSlowReader
 		}

@@ -29,12 +29,12 @@ type eventsSettings struct {
 // Heartbeat sets how often a quiet stream is sent a comment, which keeps proxies from closing it and finds a client
 // that has gone. The default is 15 s.
 func Heartbeat(d time.Duration) EventsOption {
-	return func(s *eventsSettings) error { return positive("Heartbeat", &s.heartbeat, d) }
+	return func(s *eventsSettings) error { return option.Positive("Heartbeat", &s.heartbeat, d) }
 }
 
 // EventBuffer sets how many bytes of events may wait for a client before it is dropped. The default is 1 MiB.
 func EventBuffer(bytes int) EventsOption {
-	return func(s *eventsSettings) error { return positive("EventBuffer", &s.buffer, bytes) }
+	return func(s *eventsSettings) error { return option.Positive("EventBuffer", &s.buffer, bytes) }
 }
 
 // The streams of one instance and topic share a consumer, so that an event is encoded once.

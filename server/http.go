@@ -35,30 +35,30 @@ type httpProtocol struct {
 
 func newHTTPProtocol(m *member, config *tls.Config) *httpProtocol {
 	rt, set := m.socket.registry.rt, &m.socket.settings
-	f := &httpProtocol{member: m, tls: config.Clone(), conns: make(chan net.Conn), closed: make(chan struct{})}
-	f.wakes.New = func() any { return make(chan struct{}, 1) }
-	if f.tls != nil && f.tls.NextProtos == nil {
-		f.tls.NextProtos = []string{"h2", "http/1.1"}
+	p := &httpProtocol{member: m, tls: config.Clone(), conns: make(chan net.Conn), closed: make(chan struct{})}
+	p.wakes.New = func() any { return make(chan struct{}, 1) }
+	if p.tls != nil && p.tls.NextProtos == nil {
+		p.tls.NextProtos = []string{"h2", "http/1.1"}
 	}
-	f.server = &http.Server{
-		Handler:           shareTrailers(telemetry.HTTP(rt, f)),
+	p.server = &http.Server{
+		Handler:           shareTrailers(telemetry.HTTP(rt, p)),
 		ReadHeaderTimeout: set.HeaderTimeout,
 		IdleTimeout:       set.IdleTimeout,
 		ErrorLog:          slog.NewLogLogger(rt.Logger.Handler(), slog.LevelWarn),
-		ConnState:         f.noteState,
+		ConnState:         p.noteState,
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
 			return context.WithValue(ctx, connKey{}, trackedOf(conn))
 		},
 		Protocols: new(http.Protocols),
 	}
-	f.server.Protocols.SetHTTP1(true)
-	f.server.Protocols.SetHTTP2(true)
-	f.server.Protocols.SetUnencryptedHTTP2(true)
+	p.server.Protocols.SetHTTP1(true)
+	p.server.Protocols.SetHTTP2(true)
+	p.server.Protocols.SetUnencryptedHTTP2(true)
 	rt.Go(acceptRole, func() {
-		_ = f.server.Serve(f)                 // it ends when f is closed, and in no other way
+		_ = p.server.Serve(p)                 // it ends when p is closed, and in no other way
 		_ = m.busy.Wait(context.Background()) // the runtime waits for this goroutine, and so for net/http's
 	})
-	return f
+	return p
 }
 
 // connKey finds a request's trackedConn in its context.

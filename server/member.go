@@ -72,7 +72,7 @@ func join(owner *core.Context, at endpoint, set settings) (*member, error) {
 	m := &member{socket: s, lane: owner.Mailbox().Home(), group: owner.Group(), resumed: make(chan struct{})}
 	m.aborted, m.markAborted = context.WithCancel(context.Background())
 	m.discarded, m.markDiscarded = context.WithCancel(m.aborted)
-	m.protocol = (&tcpProtocol{m, set.tls})
+	m.protocol = &tcpProtocol{m, set.tls}
 	if set.protocol == protocolHTTP {
 		m.protocol = newHTTPProtocol(m, set.tls)
 	}
@@ -117,13 +117,13 @@ func (m *member) server(ctx context.Context) *Server {
 			return s
 		}
 		m.mu.Lock()
-		s, reborn := m.serving.Load(), m.resumed
+		s, resumed := m.serving.Load(), m.resumed
 		m.mu.Unlock()
 		if s != nil && !s.owner.Reached(core.Crash|core.Cancel) {
 			return s
 		}
 		select {
-		case <-reborn:
+		case <-resumed:
 			m.awaitTurn(ctx)
 		case <-ctx.Done():
 			return nil

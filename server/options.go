@@ -66,17 +66,9 @@ func settingsFor(owner *core.Context, p protocol, opts []Option) (settings, erro
 	return s, err
 }
 
-func (s *settings) only(option string, protocols ...protocol) error {
+func (s *settings) only(name string, protocols ...protocol) error {
 	if !slices.Contains(protocols, s.protocol) {
-		return fmt.Errorf("%s does not apply to %s", option, s.protocol)
-	}
-	return nil
-}
-
-func positive[N int | int64 | time.Duration](option string, setting *N, n N) error {
-	*setting = n
-	if n <= 0 {
-		return fmt.Errorf("%s must be positive, not %v", option, n)
+		return fmt.Errorf("%s does not apply to %s", name, s.protocol)
 	}
 	return nil
 }
@@ -126,14 +118,14 @@ func Middleware(wrap func(http.Handler) http.Handler) Option {
 // HeaderTimeout bounds the time for a request's headers and for a TLS handshake, and for Dial to connect.
 // The default is 10 s.
 func HeaderTimeout(d time.Duration) Option {
-	return func(s *settings) error { return positive("HeaderTimeout", &s.HeaderTimeout, d) }
+	return func(s *settings) error { return option.Positive("HeaderTimeout", &s.HeaderTimeout, d) }
 }
 
 // IdleTimeout closes a connection that does nothing for this long: one between requests, or one that
 // sends no more of a body or reads no more of a response. A TCP connection is idle when no byte moves
 // either way. The default is 2 min for HTTP, and 15 min for TCP and Dial.
 func IdleTimeout(d time.Duration) Option {
-	return func(s *settings) error { return positive("IdleTimeout", &s.IdleTimeout, d) }
+	return func(s *settings) error { return option.Positive("IdleTimeout", &s.IdleTimeout, d) }
 }
 
 // BodyTimeout bounds the total time spent waiting for each KiB of a request's body, so that a client cannot hold
@@ -141,20 +133,20 @@ func IdleTimeout(d time.Duration) Option {
 // not apply once the handler has flushed or has set a read deadline, even a zero one. The default is 1 h.
 func BodyTimeout(d time.Duration) Option {
 	return func(s *settings) error {
-		return cmp.Or(s.only("BodyTimeout", protocolHTTP), positive("BodyTimeout", &s.BodyTimeout, d))
+		return cmp.Or(s.only("BodyTimeout", protocolHTTP), option.Positive("BodyTimeout", &s.BodyTimeout, d))
 	}
 }
 
 // Grace sets how long streams and idle connections may go on once the server is closing, and how long a
 // dialled connection has to send what is buffered when its instance ends. The default is 500 ms.
 func Grace(d time.Duration) Option {
-	return func(s *settings) error { return positive("Grace", &s.Grace, d) }
+	return func(s *settings) error { return option.Positive("Grace", &s.Grace, d) }
 }
 
 // MaxBodySize sets the largest request body. A larger one gets status 413. The default is 32 MiB.
 func MaxBodySize(bytes int64) Option {
 	return func(s *settings) error {
-		return cmp.Or(s.only("MaxBodySize", protocolHTTP), positive("MaxBodySize", &s.MaxBodySize, bytes))
+		return cmp.Or(s.only("MaxBodySize", protocolHTTP), option.Positive("MaxBodySize", &s.MaxBodySize, bytes))
 	}
 }
 
@@ -162,14 +154,14 @@ func MaxBodySize(bytes int64) Option {
 // closed at once, with status 503 for HTTP without TLS. The default is 65,536.
 func MaxConnections(n int) Option {
 	return func(s *settings) error {
-		return cmp.Or(s.only("MaxConnections", protocolHTTP, protocolTCP), positive("MaxConnections", &s.MaxConnections, n))
+		return cmp.Or(s.only("MaxConnections", protocolHTTP, protocolTCP), option.Positive("MaxConnections", &s.MaxConnections, n))
 	}
 }
 
 // WriteBuffer sets how far writes may run ahead of the peer before one waits. The default is 256 KiB for
 // each HTTP response, and 1 MiB for each TCP connection. It applies to Dial too.
 func WriteBuffer(bytes int) Option {
-	return func(s *settings) error { return positive("WriteBuffer", &s.WriteBuffer, bytes) }
+	return func(s *settings) error { return option.Positive("WriteBuffer", &s.WriteBuffer, bytes) }
 }
 
 // DropSlowReaders makes a write to a TCP connection whose buffer is full close it and return

@@ -67,7 +67,7 @@ func (p *httpProtocol) begin(s *Server, w http.ResponseWriter, r *http.Request) 
 
 func (req *httpRequest) limits() *limits { return &req.protocol.member.socket.settings.limits }
 
-// end tells the request that the server was given which pattern it matched, for its span and metrics.
+// end is the last step of a request. It gives net/http's own copy the pattern that matched, for the span and metrics.
 func (req *httpRequest) end(given *http.Request) {
 	req.scope.Cancel()
 	if req.http2 {
@@ -76,11 +76,11 @@ func (req *httpRequest) end(given *http.Request) {
 	req.mu.Lock()
 	req.writer, given.Pattern = nil, req.pattern
 	req.mu.Unlock()
-	f := req.protocol
-	f.mu.Lock()
-	f.requests.Remove(&req.link)
-	f.mu.Unlock()
-	f.member.busy.Done()
+	p := req.protocol
+	p.mu.Lock()
+	p.requests.Remove(&req.link)
+	p.mu.Unlock()
+	p.member.busy.Done()
 }
 
 func (req *httpRequest) notePattern(pattern string) {

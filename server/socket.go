@@ -5,61 +5,28 @@ import (
 	"errors"
 	"io"
 	"net"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/vertigo/vertigo/internal/backoff"
 	"github.com/vertigo/vertigo/internal/container"
-	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/executor"
-	"github.com/vertigo/vertigo/internal/stats"
 	"github.com/vertigo/vertigo/internal/telemetry"
 )
 
 const (
-	firstAcceptPause = 5 * time.Millisecond
-	maxAcceptPause   = time.Second
-
 	// A refused HTTP client gets its answer from a goroutine, and only so many of those run at once.
 	maxRefusals = 64
 	refusal     = "HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\nContent-Length: 21\r\n\r\ntoo many connections\n"
 )
 
+var acceptPauses = backoff.Policy{First: 5 * time.Millisecond, Longest: time.Second}
+
 var (
 	acceptRole = executor.NewRole("accept")
 	ioRole     = executor.NewRole("connection")
 )
-
-// registry is a runtime's sockets and diallers. Its mutex also guards the membership of each socket.
-type registry struct {
-	rt *core.Runtime
-
-	mu       sync.Mutex
-	shared   map[endpoint]*socket
-	all      container.List[*socket]
-	diallers map[*core.Context]*dialler
-}
-
-var registryService = core.NewService(func(rt *core.Runtime) *registry {
-	r := &registry{rt: rt, shared: map[endpoint]*socket{}, diallers: map[*core.Context]*dialler{}}
-	rt.Collectors.Add(r.collect)
-	return r
-})
-
-func (r *registry) collect(into *core.Collection) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for s := range r.all.All() {
-		if s.listener == nil { // it is being bound
-			continue
-		}
-		into.Servers = append(into.Servers, stats.Server{
-			Protocol: s.protocolName(), Address: s.listener.Addr().String(), Members: s.holders,
-			Connections: int(s.open.Load()), Accepted: s.accepted, Refused: s.refused.Load(),
-		})
-	}
-}
 
 func (s *socket) protocolName() string {
 	if s.settings.protocol == protocolHTTP {
@@ -95,62 +62,6 @@ type socket struct {
 	accepted uint64
 	loops    rotation[*loopMembers]
 	changed  sync.Cond // loops or holders
-}
-
-type loopMembers struct {
-	lane    *executor.Lane
-	members rotation[*member]
-}
-
-type rotation[T comparable] struct {
-	items []T
-	turn  int
-}
-
-func (r *rotation[T]) next() T {
-	r.turn %= len(r.items)
-	r.turn++
-	return r.items[r.turn-1]
-}
-
-func (r *rotation[T]) remove(item T) {
-	if at := slices.Index(r.items, item); at >= 0 {
-		r.items = slices.Delete(r.items, at, at+1)
-		if at < r.turn {
-			r.turn--
-		}
-	}
-}
-
-// hold returns the socket for an endpoint, binding it if the caller is the first.
-func (r *registry) hold(owner *core.Context, at endpoint, set settings) (*socket, error) {
-	r.mu.Lock()
-	s := r.shared[at]
-	if s == nil {
-		s = &socket{registry: r, at: at, settings: set}
-		s.settings.middleware, s.changed.L = nil, &r.mu
-		s.bound.Add(1)
-		r.all.Push(&s.link, s)
-		if !at.private {
-			r.shared[at] = s
-		}
-		r.rt.Go(acceptRole, s.run) // binding may look a name up, so not even that is done on a loop
-	} else if err := s.settings.admits(set); err != nil {
-		r.mu.Unlock()
-		return nil, err
-	}
-	s.holders++
-	r.mu.Unlock()
-
-	err := s.bound.Wait(owner.Public())
-	if err == nil {
-		err = s.bindErr
-	}
-	if err != nil {
-		s.release()
-		return nil, err
-	}
-	return s, nil
 }
 
 func (s *socket) release() {
@@ -190,23 +101,31 @@ func (s *socket) run() {
 		s.measure(0, 0) // so that a rate has a start
 	}
 	s.bound.Done()
+	if err == nil {
+		s.accept(listener)
+	}
+}
 
-	for pause := time.Duration(0); err == nil; {
-		switch conn, err := listener.Accept(); {
+// accept returns when the listener is closed.
+func (s *socket) accept(listener net.Listener) {
+	failures := 0
+	for {
+		conn, err := listener.Accept()
+		switch {
 		case errors.Is(err, net.ErrClosed):
 			return
 		case err != nil: // such as being out of descriptors, which passes
-			if pause == 0 {
+			failures++
+			if failures == 1 {
 				s.registry.rt.Logger.Error("accepting failed, and will be tried again", "address", listener.Addr().String(), "error", err)
 			}
-			pause = min(max(2*pause, firstAcceptPause), maxAcceptPause)
-			paused, cancel := context.WithTimeout(context.Background(), pause)
+			paused, cancel := context.WithTimeout(context.Background(), acceptPauses.Pause(failures))
 			_ = s.closed.Wait(paused) // the next Accept says which it was
 			cancel()
 		case s.open.Load() >= int64(s.settings.MaxConnections):
 			s.refuse(conn)
 		default:
-			pause = 0
+			failures = 0
 			s.assign(conn)
 		}
 	}
@@ -230,19 +149,6 @@ func (s *socket) assign(conn net.Conn) {
 	s.registry.mu.Unlock()
 	s.measure(1, 0)
 	m.protocol.accept(tracked)
-}
-
-// nextMember passes over those that are between lives, if there is another. The caller holds the registry's mutex.
-func (s *socket) nextMember() *member {
-	for range s.loops.items {
-		members := &s.loops.next().members
-		for range members.items {
-			if m := members.next(); m.serving.Load() != nil {
-				return m
-			}
-		}
-	}
-	return s.loops.next().members.next()
 }
 
 func (s *socket) refuse(conn net.Conn) {
@@ -274,27 +180,4 @@ func closeGently(conn net.Conn) {
 		_, _ = io.Copy(io.Discard, conn) // it ends in the peer's close or the deadline
 	}
 	_ = conn.Close() // all that could be sent has been
-}
-
-// The caller of the two methods below holds the registry's mutex.
-
-func (s *socket) addMember(m *member) {
-	at := slices.IndexFunc(s.loops.items, func(l *loopMembers) bool { return l.lane == m.lane })
-	if at < 0 {
-		at, s.loops.items = len(s.loops.items), append(s.loops.items, &loopMembers{lane: m.lane})
-	}
-	m.loop = s.loops.items[at]
-	m.loop.members.items = append(m.loop.members.items, m)
-	s.changed.Broadcast()
-}
-
-func (s *socket) removeMember(m *member) {
-	if m.loop == nil {
-		return
-	}
-	m.loop.members.remove(m)
-	if len(m.loop.members.items) == 0 {
-		s.loops.remove(m.loop)
-	}
-	m.loop = nil
 }

@@ -102,7 +102,7 @@ func (w *taskWriter) offer(p []byte, limit int) (*writebuf.Write, error) {
 		return nil, err
 	}
 	queued, err := w.body.Offer(p, limit)
-	if size, _ := w.body.Add(nil); err == nil && (queued != nil || size > writeChunk) {
+	if size, _ := w.body.Size(); err == nil && (queued != nil || size > writeChunk) {
 		w.startSending(nil)
 	}
 	return queued, err
@@ -119,7 +119,7 @@ func (w *taskWriter) Write(p []byte) (int, error) {
 		return len(p), nil
 	}
 	n, err := queued.Wait(context.Background())
-	if _, ended := w.body.Add(nil); err != nil && ended == nil { // else net/http knows that the response has failed
+	if _, ended := w.body.Size(); err != nil && ended == nil { // else net/http knows that the response has failed
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		w.torn = true
@@ -176,7 +176,7 @@ func (w *taskWriter) FlushError() error {
 	if err := w.beginBody(); err != nil {
 		return err
 	}
-	if _, err := w.body.Add(nil); err != nil {
+	if _, err := w.body.Size(); err != nil {
 		return err
 	}
 	if w.sending {

@@ -79,42 +79,34 @@ func Authorize(decide func(r *http.Request, action Action, address string) error
 	}
 }
 
-func positive[N int | time.Duration](option string, setting *N, n N) error {
-	*setting = n
-	if n <= 0 {
-		return fmt.Errorf("%s must be positive, not %v", option, n)
-	}
-	return nil
-}
-
 // MaxFrame sets the largest WebSocket message from a client. A larger one closes its socket. The default is 256 KiB.
 func MaxFrame(bytes int) Option {
-	return func(s *settings) error { return positive("MaxFrame", &s.maxFrame, bytes) }
+	return func(s *settings) error { return option.Positive("MaxFrame", &s.maxFrame, bytes) }
 }
 
 // MaxQueued sets how many bytes may wait for a client before its socket is closed. The default is 1 MiB.
 func MaxQueued(bytes int) Option {
-	return func(s *settings) error { return positive("MaxQueued", &s.maxQueued, bytes) }
+	return func(s *settings) error { return option.Positive("MaxQueued", &s.maxQueued, bytes) }
 }
 
 // MaxRegistrations sets how many addresses one socket may have registered. The default is 1,000.
 func MaxRegistrations(n int) Option {
-	return func(s *settings) error { return positive("MaxRegistrations", &s.maxRegistrations, n) }
+	return func(s *settings) error { return option.Positive("MaxRegistrations", &s.maxRegistrations, n) }
 }
 
 // MaxRequests sets how many requests one socket may have open. The default is 100.
 func MaxRequests(n int) Option {
-	return func(s *settings) error { return positive("MaxRequests", &s.maxRequests, n) }
+	return func(s *settings) error { return option.Positive("MaxRequests", &s.maxRequests, n) }
 }
 
 // ReplyTimeout sets how long a client's request waits for its reply. The default is 30 s.
 func ReplyTimeout(d time.Duration) Option {
-	return func(s *settings) error { return positive("ReplyTimeout", &s.replyTimeout, d) }
+	return func(s *settings) error { return option.Positive("ReplyTimeout", &s.replyTimeout, d) }
 }
 
 // PingTimeout sets how often a socket is checked for a ping. If none has come it is sent a WebSocket ping, which a browser
 // answers even for a hidden tab, and is closed unless that is answered by the next check. The default is 10 s, and
 // Vert.x's client pings every 5 s.
 func PingTimeout(d time.Duration) Option {
-	return func(s *settings) error { return positive("PingTimeout", &s.pingTimeout, d) }
+	return func(s *settings) error { return option.Positive("PingTimeout", &s.pingTimeout, d) }
 }

@@ -1,7 +1,6 @@
 package telemetry
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -147,8 +146,8 @@ func observe(rt *core.Runtime, meter metric.Meter, metrics *Metrics) error {
 	return err
 }
 
-func declare[T any](o *observer, meter metric.Meter, stats []metricDef[T]) (err error) {
-	for _, f := range stats {
+func declare[T any](o *observer, meter metric.Meter, defs []metricDef[T]) (err error) {
+	for _, f := range defs {
 		unit, description := metric.WithUnit(f.unit), metric.WithDescription(f.description)
 		if f.counter {
 			o.instruments[f.name], err = meter.Int64ObservableCounter(f.name, unit, description)
@@ -233,44 +232,10 @@ func operation(name string) metric.ObserveOption {
 	return metric.WithAttributes(semconv.MessagingOperationName(name))
 }
 
-func readingsOf[T any](o *observer, stats []metricDef[T], from T, opts ...metric.ObserveOption) (readings []reading) {
-	for _, f := range stats {
+func readingsOf[T any](o *observer, defs []metricDef[T], from T, opts ...metric.ObserveOption) (readings []reading) {
+	for _, f := range defs {
 		instrument, value := o.instruments[f.name], f.read(from)
 		readings = append(readings, reading{f.counter, func(to metric.Observer) { to.ObserveInt64(instrument, value, opts...) }})
 	}
 	return readings
-}
-
-// addressSums adds up the addresses by their labels.
-type addressSums struct {
-	labels     *labels
-	sums       map[*label]stats.Address
-	unlabelled []stats.Address // with no label so far
-}
-
-func (a *addressSums) add(stats stats.Address) {
-	if l := a.labels.within(stats.Name, 0); l != a.labels.other || a.labels.full() {
-		a.addTo(l, stats)
-	} else {
-		a.unlabelled = append(a.unlabelled, stats)
-	}
-}
-
-func (a *addressSums) addTo(l *label, stats stats.Address) {
-	sum := a.sums[l]
-	sum.Add(stats)
-	a.sums[l] = sum
-}
-
-// assignLabels gives the free labels to the busiest. Idle addresses leave half of them for later.
-func (a *addressSums) assignLabels() {
-	traffic := func(f stats.Address) uint64 { return f.Sent + f.Refused + f.DeadLetters }
-	slices.SortFunc(a.unlabelled, func(x, y stats.Address) int { return cmp.Compare(traffic(y), traffic(x)) })
-	for _, stats := range a.unlabelled {
-		limit := a.labels.limit
-		if traffic(stats) == 0 {
-			limit /= 2
-		}
-		a.addTo(a.labels.within(stats.Name, limit), stats)
-	}
 }

@@ -37,6 +37,9 @@ func (b *Buffer) Add(p []byte) (size int, err error) {
 	return b.size, b.err
 }
 
+// Size returns how much is unwritten, and the error that has ended the buffer, if any.
+func (b *Buffer) Size() (int, error) { return b.Add(nil) }
+
 // Take removes and returns what is pending, for the caller to write ahead of any Drain. No Write may be queued.
 func (b *Buffer) Take() []byte {
 	b.mu.Lock()
