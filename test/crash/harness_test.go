@@ -88,11 +88,13 @@ func (p *process) stop(t *testing.T) {
 	p.checkLog(t)
 }
 
-// checkLog passes over one kind of error: the last release logs those about NATS servers when a peer goes.
+// checkLog passes over errors about NATS servers, since a kill may meet one at any step. It does not pass over
+// the two that any restart of a peer used to cause, unless the last release logs them.
 func (p *process) checkLog(t *testing.T) {
 	t.Helper()
 	for line := range strings.Lines(p.said()) {
-		excused := p.released && strings.Contains(line, " NATS server ")
+		ordinary := strings.Contains(line, "cannot be reached") || strings.Contains(line, "Error flushing")
+		excused := strings.Contains(line, " NATS server ") && (p.released || !ordinary)
 		if strings.Contains(line, " ERROR ") && !excused {
 			t.Errorf("the program logged an error: %s\nIt said:\n%s", line, p.said())
 			return

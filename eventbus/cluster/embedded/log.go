@@ -14,6 +14,7 @@ import (
 const (
 	routeFailed  = "Error trying to connect to route"
 	routeCreated = "Route connection created (%s)" // after the address that was dialled
+	routeBroken  = "Error flushing: %v"            // a write met a peer that had just stopped
 )
 
 // writeFailed ends the format with which a file store, a stream or a Raft group says that it has stopped for good.
@@ -60,6 +61,10 @@ func (l *logAdapter) Errorf(format string, args ...any) {
 		if ok {
 			offer(l.failed, cause)
 		}
+	}
+	if strings.HasSuffix(format, routeBroken) { // the server dials again
+		l.Warnf(format, args...)
+		return
 	}
 	if strings.HasPrefix(format, routeFailed) && len(args) > 0 {
 		if err, ok := args[len(args)-1].(error); ok {
