@@ -45,7 +45,8 @@ func (c *contender) run() {
 	c.spawn(func() { // apart from the passes, which may be long, so that the subscription never overflows
 		for {
 			select {
-			case <-announced:
+			case msg := <-announced:
+				c.considerOffer(msg.Data)
 				c.changed.raise()
 			case <-c.alive.Done():
 				return
@@ -116,6 +117,7 @@ func (c *contender) compare() {
 			c.refresh(limit, key)
 		}
 	}
+	c.forgetEnded(func(key string) bool { return keys[key] })
 }
 
 func (c *contender) refresh(ctx context.Context, key string) {

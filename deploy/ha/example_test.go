@@ -26,7 +26,7 @@ func offer(ctx *vertigo.Context, construct func() vertigo.Verticle) error {
 	if err := deploy.From(ctx).Register("billing", construct); err != nil {
 		return err
 	}
-	group, err := ha.Join(ctx, ha.HandOverOnClose())
+	group, err := ha.Join(ctx)
 	if err != nil {
 		return err
 	}

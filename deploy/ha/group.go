@@ -50,10 +50,11 @@ type Group struct {
 	callers  sync.Map    // by id, the *replaceCall of each Replace under way on this node
 
 	mu      sync.Mutex
-	mayHold bool              // the group has its quorum, and no old member
-	members map[string]member // the other members, by id
-	held    map[string]*lease // by key
-	retries map[string]retry  // by key, after a failure on this node
+	mayHold bool                 // the group has its quorum, and no old member
+	members map[string]member    // the other members, by id
+	held    map[string]*lease    // by key
+	retries map[string]retry     // by key, after a failure on this node
+	wanted  map[string]time.Time // by key, what this node has called Deploy for, and when the group last had it
 }
 
 type retry struct {
@@ -77,6 +78,7 @@ func join(ctx context.Context, rt *core.Runtime, s settings) (*Group, error) {
 	g := &Group{
 		settings: s, rt: rt, node: cluster.NodeID(), interval: s.leaseTime / intervalsPerLease,
 		cluster: cluster, changed: newSignal(), members: map[string]member{}, held: map[string]*lease{}, retries: map[string]retry{},
+		wanted: map[string]time.Time{},
 	}
 	var err error
 	if g.store.kv, g.store.stream, err = cluster.Bucket(ctx, "failover", 0); err != nil {

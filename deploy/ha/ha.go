@@ -74,8 +74,8 @@ func Lease(d time.Duration) Option {
 	}
 }
 
-// HandOverOnClose makes another node take over at once when this one closes cleanly, as a rolling upgrade
-// needs. By default a clean close undeploys what the node runs.
+// HandOverOnClose keeps what this node runs in the group when it closes cleanly, for any node to take over, even one
+// that joins later. By default a deployment outlasts that only if another live node has called [Group.Deploy] for it.
 func HandOverOnClose() Option {
 	return func(s *settings) error {
 		s.handOver = true

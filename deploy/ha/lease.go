@@ -115,18 +115,22 @@ func (l *lease) hold() {
 	<-renewalOver
 
 	reason := context.Cause(l.lost)
-	var forGood bool
+	var forGood, endsWithNode bool
 	switch {
 	case errors.Is(reason, errUndeployed) || l.first && d == nil:
 		forGood = true
 	case d != nil && l.ownStop.Load() && d.Failure() == nil: // undeployed here, or by itself
 		forGood = true
 	case g.rt.Closing():
-		forGood = d != nil && reason == nil && !g.handOver
+		endsWithNode = d != nil && reason == nil && !g.handOver
 	default:
 		g.rt.Logger.Warn("a failover deployment is not running, and will be started again", "verticle", l.name, "error", cmp.Or(reason, err))
 	}
+	forGood = forGood || endsWithNode
 	l.giveBack(forGood)
+	if endsWithNode && !l.record.GetUndeployed() {
+		g.offer(l.record.GetDeployment())
+	}
 	l.release(began, !forGood && reason == nil)
 	g.announce()
 	if d == nil {

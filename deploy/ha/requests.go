@@ -35,6 +35,7 @@ func (g *Group) persist(ctx context.Context, step func(context.Context) (final b
 
 func (g *Group) create(ctx context.Context, d *wirev1.Deployment, inside bool) error {
 	key := g.store.recordKey(string(d.GetName()))
+	g.want(key) // first, since the holder may close as soon as its record has been read
 	var l *lease
 	err := g.persist(ctx, func(ctx context.Context) (bool, error) {
 		existing, err := g.store.read(ctx, key)
