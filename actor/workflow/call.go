@@ -34,7 +34,7 @@ func Send[S, Q, R any](r *Run, name string, m entity.Method[S, Q, R], key string
 func toEntity[S, Q, R any](name string, sort storev1.Step_Sort, m entity.Method[S, Q, R], key string, body Q) (*call, error) {
 	address, volatile, err := resident.Describe(m)
 	if volatile {
-		err = fmt.Errorf("the kind of %q is volatile, so its turn could be lost", address)
+		err = fmt.Errorf("%q is a method of a volatile kind, and a workflow can call only durable ones", address)
 	}
 	if err == nil {
 		body, err = copyOf(&body) // it is sent later, and another branch may run first
@@ -79,7 +79,7 @@ func Child[In, Out any](r *Run, name string, w Workflow[In, Out], key string, in
 		return d.start.Send(t, key, &storev1.RunStart{Input: start.GetInput(), Identity: start.GetIdentity(), Parent: to})
 	}
 	c.sendCancel = func(t *runTurn, to *storev1.ReplyTo) error {
-		cancel := cancellation("its parent was")
+		cancel := cancellation("its parent was cancelled")
 		cancel.Token = to.GetToken()
 		return d.cancel.Send(t, key, cancel)
 	}

@@ -32,7 +32,6 @@ type execution struct {
 	input    *storev1.Value
 	identity string
 	started  int64
-	version  int
 	isNew    bool // nothing of it is stored
 	// interrupted says that a step may have begun in the last execution, and left no record.
 	interrupted bool
@@ -43,9 +42,11 @@ type execution struct {
 	isActive bool // it is counted as in memory
 	hurry    bool // failing steps do not wait out their pauses
 	pass     *pass
-	journal  []entry // committed; but for the test kit, only those that have not been applied
-	ended    int     // how many of its steps have their end in the journal
-	records  int     // in the journal, with those on their way there
+	version  int       // that its next pass has
+	fallback *fallback // nil unless a lower version may still be tried
+	journal  []entry   // committed; but for the test kit, only those that have not been applied
+	ended    int       // how many of its steps have their end in the journal
+	records  int       // in the journal, with those on their way there
 	bytes    int
 	last     uint32                    // the number of the last of those
 	loaded   uint32                    // and of the last that was stored as it began
@@ -95,7 +96,7 @@ func newExecution(h *host, at records.Location, run *storev1.Run, hurry bool) *e
 	x := &execution{
 		host: h, at: at, input: run.GetInput(), identity: string(run.GetIdentity()), started: run.GetStarted(),
 		version: int(run.GetVersion()), isNew: run.GetResumed() == 0, interrupted: run.GetActive(), hurry: hurry,
-		works: map[string]*work{}, trace: traceOf(run),
+		works: map[string]*work{}, trace: traceOf(run), fallback: newFallback(run),
 	}
 	x.seen, x.isCancelled = run.GetMail(), run.GetCancelled()
 	return x
@@ -160,6 +161,8 @@ func (x *execution) advance() {
 			p.switchTo(p.ready.Pop())
 		case p.applied < len(x.journal):
 			x.applyNext()
+		case !p.isChecked:
+			x.checkUnfinished()
 		default:
 			x.startWork()
 			x.lingerIfIdle()

@@ -33,7 +33,7 @@ func (x *execution) Evicted() {
 // parkChanged parks a run whose pass does not fit its journal. If that journal was fine for the same code a moment ago,
 // which only the test kit tries, it is reported too.
 func (x *execution) parkChanged(at *storev1.Step, err error) {
-	x.park(string(at.GetName()), recordText("%v", err))
+	x.endPass(string(at.GetName()), recordText("%v", err), true)
 	if x.checking {
 		report := x.host.def.describe(x.at.Key, fmt.Errorf("a replay differs from the first run: %w", err))
 		x.host.ctx.Enqueue(func() { x.host.ctx.Report(report) })
@@ -63,23 +63,30 @@ func (x *execution) finish(end *ending) {
 		}
 	}
 	if len(unvisited) > 0 {
-		x.parkChanged(unvisited[0], fmt.Errorf("%w: it has returned, but its journal has %s next", errChanged, describeStep(unvisited[0])))
+		x.parkChanged(unvisited[0], fmt.Errorf("%w: the run has recorded %s next, but the code has returned", errChanged, describeStep(unvisited[0])))
 		return
 	}
+	x.settleVersion()
 	x.halt()
 	x.ending = end
 }
 
 // park does nothing to a run that is halting already. step is the name of that at fault, or empty.
-func (x *execution) park(step string, cause *storev1.Error) {
+func (x *execution) park(step string, cause *storev1.Error) { x.endPass(step, cause, false) }
+
+// endPass parks the run, unless it can be replayed as a lower version. isMisfit says that the pass does not fit the journal.
+func (x *execution) endPass(step string, cause *storev1.Error, isMisfit bool) {
 	if x.phase >= halting {
 		return
 	}
 	if step != "" {
 		cause = recordText("at step %q: %s", step, cause.GetText())
 	}
-	x.halt()
-	x.ending = &ending{state: parked, step: step, cause: cause}
+	parking := x.fallBack(&ending{state: parked, step: step, cause: cause}, isMisfit)
+	if parking != nil {
+		x.halt()
+		x.ending = parking
+	}
 }
 
 // halt ends the pass, and starts no more work.

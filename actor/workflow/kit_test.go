@@ -74,7 +74,7 @@ func TestCodeThatDiffersOnAReplayFailsInTheKit(t *testing.T) {
 	}
 	for name := range unsoundFunctions {
 		output := child.FailingTest(t, t.Name(), 1, variable+"="+name)
-		testutil.Has(t, output, `workflow "job", run "a": a replay differs from the first run`, "its journal has")
+		testutil.Has(t, output, `workflow "job", run "a": a replay differs from the first run`, "the run has recorded")
 	}
 }
 

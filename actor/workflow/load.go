@@ -2,6 +2,7 @@ package workflow
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storage"
@@ -63,7 +64,7 @@ func (x *execution) load() {
 	case x.phase != loading:
 		return
 	case errors.Is(err, records.ErrSchema) || errors.Is(err, storage.ErrDamaged):
-		x.park("", recordText("the journal cannot be read: %v", err))
+		x.park("", recordText("the run's records cannot be read: %v", err))
 	case err != nil:
 		x.halt()
 	default:
@@ -72,6 +73,9 @@ func (x *execution) load() {
 			x.last = journal[len(journal)-1].number
 		}
 		x.ended, x.loaded = countEnded(journal), x.last
+		if x.fallback != nil {
+			x.fallback.journal = slices.Clone(journal)
+		}
 		x.addLoaded(mails)
 		x.goLive()
 	}

@@ -20,8 +20,7 @@ type settings struct {
 	maxSteps int
 }
 
-// Version sets what [Run.Version] returns in the runs that begin on this host, from then on and on any host. The
-// default is 0.
+// Version sets what [Run.Version] returns in the runs that begin on this host, wherever they go on. The default is 0.
 func Version(n int) Option {
 	return func(s *settings) error {
 		s.version = n

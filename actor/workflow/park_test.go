@@ -63,7 +63,7 @@ func TestEachChangeOfCodeParksARunAndDoesNoWork(t *testing.T) {
 			_, _ = workflow.Step(r, "quote", returning(quote{}))
 			_ = workflow.Send(r, "count", add, "m", 1)
 		}, `"m"`},
-		"it returns early": {nil, "it has returned"},
+		"it returns early": {nil, "the code has returned"},
 	}
 	for name, change := range changes {
 		t.Run(name, func(t *testing.T) {

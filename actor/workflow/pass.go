@@ -19,6 +19,7 @@ import (
 // at a time, until it waits, and only when none can run is the next entry applied. The execution's mutex guards it.
 type pass struct {
 	execution  *execution
+	version    int     // it never changes, and so needs no lock
 	running    *branch // nil while none does
 	ready      container.FIFO[*branch]
 	begun      container.List[*branch] // whose tasks have not ended, newest first
@@ -76,10 +77,13 @@ func (c *call) setTarget(target, key string) {
 // describeStep names one for people.
 func describeStep(s *storev1.Step) string {
 	sort := strings.ToLower(strings.TrimPrefix(s.GetSort().String(), "SORT_"))
+	if s.GetSort() == storev1.Step_SORT_WAIT {
+		sort = "wait for the signal"
+	}
 	if s.GetTarget() == "" {
 		return fmt.Sprintf("the %s %q", sort, s.GetName())
 	}
-	return fmt.Sprintf("the %s %q (%s of %.200q)", sort, s.GetName(), s.GetTarget(), s.GetKey())
+	return fmt.Sprintf("the %s %q (%s, key %.200q)", sort, s.GetName(), s.GetTarget(), s.GetKey())
 }
 
 func isSameStep(a, b *storev1.Step) bool {
@@ -89,7 +93,7 @@ func isSameStep(a, b *storev1.Step) bool {
 // The caller of each method below holds the execution's mutex, unless that says otherwise.
 
 func (x *execution) beginPass() {
-	p := &pass{execution: x, calls: map[string]*call{}, now: x.started}
+	p := &pass{execution: x, version: x.version, calls: map[string]*call{}, now: x.started}
 	x.pass = p
 	r := &Run{Key: x.at.Key}
 	p.addBranch(nil, r, func() { p.runFunction(r) })
@@ -214,7 +218,7 @@ func (p *pass) runFunction(r *Run) {
 	}
 }
 
-var errChanged = errors.New("the function has changed, or does not do the same each time")
+var errChanged = errors.New("the workflow's code has changed, or is not deterministic")
 
 // apply gives an entry of the journal to the call that waits for it. It fails if there is none.
 func (p *pass) apply(e entry) error {
@@ -250,9 +254,9 @@ func (p *pass) callFor(recorded *storev1.Step) (*call, error) {
 	c := p.calls[string(recorded.GetPlace())]
 	switch {
 	case c == nil:
-		return nil, fmt.Errorf("%w: its journal has %s next, but it waits for %s", errChanged, describeStep(recorded), p.describeWaits())
+		return nil, fmt.Errorf("%w: the run has recorded %s next, but the code is at %s", errChanged, describeStep(recorded), p.describeWaits())
 	case !isSameStep(c.step, recorded):
-		return nil, fmt.Errorf("%w: its journal has %s, but it now makes %s", errChanged, describeStep(recorded), describeStep(c.step))
+		return nil, fmt.Errorf("%w: the run has recorded %s, but the code now has %s", errChanged, describeStep(recorded), describeStep(c.step))
 	}
 	return c, nil
 }
@@ -264,7 +268,7 @@ func (p *pass) describeWaits() string {
 		waits = append(waits, describeStep(c.step))
 	}
 	for _, c := range p.unreadable {
-		waits = append(waits, fmt.Sprintf("its cancellation, since it cannot read the signal %q", c.name()))
+		waits = append(waits, fmt.Sprintf("a wait that cannot read the signal %q", c.name()))
 	}
 	slices.Sort(waits)
 	if len(waits) > most {

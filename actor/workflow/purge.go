@@ -1,7 +1,6 @@
 package workflow
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/vertigo/vertigo/internal/entity/resident"
@@ -21,7 +20,7 @@ func (h *host) onPurge(t *runTurn, _ struct{}) (done bool, err error) {
 	case err != nil:
 		return false, err
 	case t.State.GetState() == running:
-		return false, refuse(codeWrongAge, "the run has neither ended nor been parked; cancel it first")
+		return false, refuse(codeWrongAge, "the run is still running; cancel it first")
 	}
 	return h.purgeSome(t)
 }
@@ -59,7 +58,7 @@ func (h *host) purgeSome(t *runTurn) (done bool, err error) {
 func beginPurge(t *runTurn) (err error) {
 	run := t.State
 	if run.GetState() == parked {
-		err = answerParent(t, run.GetParent(), &storev1.Mail{Error: recordError(fmt.Errorf("%w: the child was purged", ErrNotFound))})
+		err = answerParent(t, run.GetParent(), &storev1.Mail{Error: recordError(&recordedError{"the child run was purged before it ended", []error{ErrNotFound}})})
 	}
 	unlist(t)
 	t.State = &storev1.Run{State: run.GetState(), Purging: true}

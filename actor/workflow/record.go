@@ -33,13 +33,15 @@ type outbox struct {
 	timerAt   timer.Instant
 }
 
-// item is an entry to write, or a work whose message or cancellation is to be sent, or whose time is up.
+// item is an entry to write; or a work whose message or cancellation is to be sent, or whose time is up; or a lower
+// version for the run.
 type item struct {
 	entry                *storev1.Entry
 	result               encoded
 	mail                 *mail // whose place the entry takes
 	wasFailing           bool
 	send, cancel, timeUp *work
+	version              *int64
 	measure              *tryMeasure // of the try that the entry records, or nil
 }
 
@@ -142,6 +144,8 @@ func (x *execution) record(t *runTurn, items []item) error {
 			err = x.checkTimeout(t, it.timeUp)
 		case it.send != nil:
 			it = x.send(t, it.send)
+		case it.version != nil:
+			x.host.lowerVersion(t, *it.version)
 		}
 		if err != nil {
 			return err
@@ -197,6 +201,7 @@ func (x *execution) send(t *runTurn, w *work) (recorded item) {
 
 func (x *execution) writeEntry(t *runTurn, it item) {
 	inner, run := resident.TurnOf(t), t.State
+	x.host.noteVersion(run)
 	it.entry.Format = records.WorkflowFormat
 	inner.Write(storage.Put(x.at.Entry(x.last), records.Encode(it.entry)))
 	storeShape(t, it.result)
@@ -230,6 +235,7 @@ func (x *execution) anyFailing() (oldest *storev1.Entry) {
 }
 
 func (x *execution) writeFailure(t *runTurn, e *storev1.Entry) {
+	x.host.noteVersion(t.State)
 	e.Format = records.WorkflowFormat
 	resident.TurnOf(t).Write(storage.Put(x.at.Failing(string(e.GetStep().GetPlace())), records.Encode(e)))
 	x.listFailing(t, e)

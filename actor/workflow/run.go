@@ -117,7 +117,7 @@ func (r *Run) refuseCancelled(c *call) error {
 	x, p := r.execution(), r.branch.pass
 	p.refused++
 	if p.refused > maxRecords {
-		x.park(c.name(), recordText("the function goes on making calls after the run's cancellation"))
+		x.park(c.name(), recordText("the run was cancelled, but its function ignores ErrCancelled and keeps making calls"))
 	}
 	over := p.over
 	x.unlock()
@@ -164,7 +164,7 @@ func (r *Run) requireAt(step string, err error) {
 	case errors.Is(err, shapes.ErrUnread):
 		x.halt()
 	default:
-		x.park(step, recordText("%v", err))
+		x.endPass(step, recordText("%v", err), errors.Is(err, entity.ErrSchema))
 	}
 	x.unlock()
 	core.ExitQuietly()
@@ -244,9 +244,12 @@ func (r *Run) Now() time.Time {
 
 // Version returns what the run's first host gave to the option [Version]. Branch on it to change the steps of a
 // workflow that has runs under way.
+//
+// If a host of a lower Version has taken the run past such a branch, which its code lacked, the run becomes one of that
+// version once it is back on code that has the branch.
 func (r *Run) Version() int {
 	if !r.usable() {
 		return 0
 	}
-	return r.execution().version
+	return r.branch.pass.version
 }

@@ -68,7 +68,7 @@ func (s Signal[T]) withOwnID(opts []eventbus.SendOption) []eventbus.SendOption {
 	return append(slices.Clip(opts), entity.ID(hex.EncodeToString([]byte(records.Digest(s.name, given.ID)))))
 }
 
-var errOtherWorkflow = errors.New("workflow: the signal is not one of this run's workflow")
+var errOtherWorkflow = errors.New("workflow: the signal belongs to another workflow than this run's")
 
 // Wait takes the run's oldest such signal, and waits for one if there is none. At the limit it gives
 // eventbus.ErrTimeout. Among the run's steps it has the signal's name.

@@ -159,7 +159,7 @@ func (c *caller) readSteps(run *storev1.Run, underWay []*storev1.Entry) ([]StepS
 		if stuck != nil {
 			s := &steps[byPlace[string(step.GetPlace())]]
 			s.Attempts = int(stuck.GetAttempts())
-			s.Err = fmt.Errorf("it is among the Stuck deliveries of %s: %s", step.GetTarget(), stuck.GetError())
+			s.Err = fmt.Errorf("the call to %s is a stuck delivery: %s", step.GetTarget(), stuck.GetError())
 		}
 	}
 	slices.SortStableFunc(steps, func(a, b StepStatus) int { return a.Started.Compare(b.Started) })
@@ -186,7 +186,7 @@ func (d *definition) list(ctx std.Context, state State, yield func(Status) bool)
 	case d.err != nil:
 		return d.err
 	case state < Running || state > Cancelled:
-		return fmt.Errorf("there is no %v", state)
+		return fmt.Errorf("%v is not a state of a run", state)
 	}
 	client, err := currentStore(ctx, from.Runtime())
 	if err != nil {

@@ -203,7 +203,7 @@ func (t *try) OnTimer(closed error) {
 	switch {
 	case w.decided || x.phase != live:
 	case w.abandoned >= maxAbandoned && !w.isLastTry():
-		w.failForGood(recordText("%d tries have passed their limit of %v, and have not returned", maxAbandoned, w.call.settings.timeLimit))
+		w.failForGood(recordText("%d tries have exceeded the TimeLimit of %v, and have not returned", maxAbandoned, w.call.settings.timeLimit))
 	default:
 		w.fail(cause)
 	}

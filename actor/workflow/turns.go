@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/vertigo/vertigo/actor/entity"
 	"github.com/vertigo/vertigo/internal/entity/resident"
 	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storage"
@@ -22,8 +21,8 @@ const reminder = "wake"
 
 var (
 	errNoRun    = refuse(codeNotFound, ErrNotFound.Error())
-	errRunEnded = refuse(codeNotFound, ErrNotFound.Error()+": it has ended")
-	errReused   = refuse(codeReused, entity.ErrIDReused.Error()+": the key has a run with another input, or of another starter")
+	errRunEnded = refuse(codeNotFound, "the run has already ended")
+	errReused   = refuse(codeReused, "the key already has a run, with another input or another parent")
 )
 
 // later refuses a call for now. One that is stored is tried again, and not parked.
@@ -51,7 +50,7 @@ func (h *host) find(t *runTurn) error {
 	case err != nil:
 		return err
 	case coming != nil:
-		return later(t, codeBusy, "the run's start has not had its turn yet")
+		return later(t, codeBusy, "the run is stored, but has not begun yet")
 	}
 	return errNoRun
 }
@@ -78,7 +77,7 @@ func (h *host) onStart(t *runTurn, start *storev1.RunStart) (_ struct{}, err err
 	isSame := bytes.Equal(run.GetIdentity(), start.GetIdentity())
 	switch {
 	case run.GetPurging():
-		err = later(t, codeBusy, "the key's last run is being purged")
+		err = later(t, codeBusy, "an earlier run with this key is still being purged")
 	case !exists(run):
 		run.Started, run.Version = time.Now().UnixNano(), int64(h.version)
 		run.Input, run.Identity, run.Parent = start.GetInput(), start.GetIdentity(), parent
@@ -164,7 +163,7 @@ func (h *host) onSignal(t *runTurn, signal *storev1.Mail) (_ struct{}, err error
 	case hasEnded(run.GetState()):
 		err = errRunEnded
 	case run.GetSignals() >= maxSignals || run.GetSignalBytes()+size > maxBytes:
-		err = later(t, codeFull, fmt.Sprintf("the run has %d signals, or %d MiB of them, that no Wait has taken", maxSignals, maxBytes>>20))
+		err = later(t, codeFull, fmt.Sprintf("the run has too many unread signals: the limit is %d, or %d MiB", maxSignals, maxBytes>>20))
 	default:
 		run.Signals++
 		run.SignalBytes += size
@@ -258,7 +257,8 @@ func (h *host) onWake(t *runTurn, _ struct{}) (_ struct{}, err error) {
 	case inner.IsFatal() && run.GetActive():
 		run.Fatal = true
 		run.FatalParkings++
-		err = h.park(t, "", 0, recordText("the process has died again and again while the run's function or step was under way"))
+		err = h.park(t, "", 0, recordText("the process has died repeatedly while this run was in a step or in its function: "+
+			"either the run crashes it, or it was killed from outside"))
 	default:
 		err = h.resume(t, isParked)
 	}

@@ -91,11 +91,10 @@ func (e encoded) storeShape(ctx std.Context, rt *core.Runtime) error {
 	if err != nil {
 		return err
 	}
-	err = client.Commit(ctx, e.shape.Write())
+	err = e.shape.Store(ctx, client)
 	if err != nil {
 		return fmt.Errorf("%w: %v", entity.ErrNotCommitted, err) //nolint:errorlint // whatever became of the shape, the value was not sent
 	}
-	e.shape.NoteStored()
 	return nil
 }
 

@@ -43,9 +43,6 @@ type work struct {
 // startWork starts that of the pass's new calls, which the journal has nothing more to say about.
 func (x *execution) startWork() {
 	p := x.pass
-	if !p.isChecked && !x.checkUnfinished() {
-		return
-	}
 	var started, held []*work
 	calls := p.unstarted
 	p.unstarted = nil
@@ -72,17 +69,17 @@ func (x *execution) startWork() {
 	x.held, x.hurry = held, false
 }
 
-// checkUnfinished reports whether a pass that has used up the journal has made the call of each unfinished step.
-func (x *execution) checkUnfinished() bool {
+// checkUnfinished ends a pass that has used up the journal, unless it has made the call of each unfinished step.
+func (x *execution) checkUnfinished() {
 	for _, step := range x.unfinishedSteps() {
 		_, err := x.pass.callFor(step)
 		if err != nil {
 			x.parkChanged(step, err)
-			return false
+			return
 		}
 	}
 	x.checking, x.pass.isChecked = false, true
-	return true
+	x.settleVersion()
 }
 
 // restore fills in what is stored of the work, and readies it for mail.
@@ -117,9 +114,9 @@ func (w *work) start() {
 	case w.cancelled && (c.try == nil || isPaused || !x.interrupted):
 		w.decide(encoded{}, x.cancellation)
 	case c.misfit != nil:
-		x.park(c.name(), recordText("%v: its result: %v", eventbus.ErrType, c.misfit))
+		x.park(c.name(), recordText("%v: its result cannot be stored: %v", eventbus.ErrType, c.misfit))
 	case c.begun == nil && x.isFull(c):
-		x.park(c.name(), recordText("the journal has reached its limit of %d records or %d MiB", maxRecords, maxBytes>>20))
+		x.park(c.name(), recordText("the run has reached its limit of %d records or %d MiB", maxRecords, maxBytes>>20))
 	case c.try == nil && c.send == nil:
 		w.startWaiting()
 	case isPaused:

@@ -53,6 +53,7 @@ var goldenWorkflows = []struct {
 	{"080242090a016b1201791a0174", &storev1.Message{
 		Format: 2, ReplyTo: &storev1.ReplyTo{Kind: "k", Key: []byte("y"), Token: []byte("t")},
 	}},
+	{"b00102ba01020100", &storev1.Run{FatalParkings: 2, LowerVersions: []int64{1, 0}}},
 	// Flags alone, since two that changed places would give the same bytes above.
 	{"7001", &storev1.Run{Cancelled: true}},
 	{"7801", &storev1.Run{Active: true}},

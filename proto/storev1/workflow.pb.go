@@ -213,7 +213,7 @@ type Run struct {
 	State   RunState               `protobuf:"varint,1,opt,name=state,proto3,enum=vertigo.store.v1.RunState" json:"state,omitempty"`
 	Started int64                  `protobuf:"varint,2,opt,name=started,proto3" json:"started,omitempty"`
 	Ended   int64                  `protobuf:"varint,3,opt,name=ended,proto3" json:"ended,omitempty"`
-	// What its first host gave to workflow.Version.
+	// What its first host gave to workflow.Version, or the one of lower_versions that it has fallen back to.
 	Version int64 `protobuf:"varint,4,opt,name=version,proto3" json:"version,omitempty"`
 	// Until it has ended.
 	Input *Value `protobuf:"bytes,5,opt,name=input,proto3" json:"input,omitempty"`
@@ -246,6 +246,8 @@ type Run struct {
 	Purging bool `protobuf:"varint,21,opt,name=purging,proto3" json:"purging,omitempty"`
 	// How often it has been parked for ending the process.
 	FatalParkings uint32 `protobuf:"varint,22,opt,name=fatal_parkings,json=fatalParkings,proto3" json:"fatal_parkings,omitempty"`
+	// The versions below its own of the hosts that have written to its journal.
+	LowerVersions []int64 `protobuf:"varint,23,rep,packed,name=lower_versions,json=lowerVersions,proto3" json:"lower_versions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -432,6 +434,13 @@ func (x *Run) GetFatalParkings() uint32 {
 		return x.FatalParkings
 	}
 	return 0
+}
+
+func (x *Run) GetLowerVersions() []int64 {
+	if x != nil {
+		return x.LowerVersions
+	}
+	return nil
 }
 
 // RunSummary is a run's entry in the table of runs.
@@ -1092,7 +1101,7 @@ var File_storev1_workflow_proto protoreflect.FileDescriptor
 
 const file_storev1_workflow_proto_rawDesc = "" +
 	"\n" +
-	"\x16storev1/workflow.proto\x12\x10vertigo.store.v1\x1a\x14storev1/entity.proto\"\xe5\x05\n" +
+	"\x16storev1/workflow.proto\x12\x10vertigo.store.v1\x1a\x14storev1/entity.proto\"\x8c\x06\n" +
 	"\x03Run\x120\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x1a.vertigo.store.v1.RunStateR\x05state\x12\x18\n" +
 	"\astarted\x18\x02 \x01(\x03R\astarted\x12\x14\n" +
@@ -1116,7 +1125,8 @@ const file_storev1_workflow_proto_rawDesc = "" +
 	"\x0eparked_version\x18\x13 \x01(\x03R\rparkedVersion\x12\x14\n" +
 	"\x05fatal\x18\x14 \x01(\bR\x05fatal\x12\x18\n" +
 	"\apurging\x18\x15 \x01(\bR\apurging\x12%\n" +
-	"\x0efatal_parkings\x18\x16 \x01(\rR\rfatalParkings\"\x81\x01\n" +
+	"\x0efatal_parkings\x18\x16 \x01(\rR\rfatalParkings\x12%\n" +
+	"\x0elower_versions\x18\x17 \x03(\x03R\rlowerVersions\"\x81\x01\n" +
 	"\n" +
 	"RunSummary\x12\x14\n" +
 	"\x05ended\x18\x01 \x01(\x03R\x05ended\x12-\n" +
