@@ -1,8 +1,6 @@
 package endpoint
 
 import (
-	"encoding/json"
-	"errors"
 	"mime"
 	"net/http"
 	"reflect"
@@ -63,18 +61,6 @@ func checkType(header http.Header, data []byte) error {
 // isASCII is false for UTF-16 and UTF-32, by their zeros.
 func isASCII(data []byte) bool {
 	return !slices.ContainsFunc(data, func(b byte) bool { return b == 0 || b >= utf8.RuneSelf })
-}
-
-// refuseJSON leaves out the names of Go's types, which mean nothing to a client.
-func refuseJSON(err error) error {
-	mismatch, _ := errors.AsType[*json.UnmarshalTypeError](err)
-	switch {
-	case mismatch == nil:
-		return refuse(http.StatusBadRequest, "the body cannot be read: %.300v", err)
-	case mismatch.Field == "":
-		return refuse(http.StatusBadRequest, "the body cannot be this %.100s", mismatch.Value)
-	}
-	return refuse(http.StatusBadRequest, "the field %.200q cannot be this %.100s", mismatch.Field, mismatch.Value)
 }
 
 func hasNoFields[T any]() bool {

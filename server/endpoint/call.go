@@ -74,14 +74,8 @@ func (x *exchange) isDeclaredRead() bool { return strings.HasPrefix(x.r.Pattern,
 
 // entityOptions marks a GET as one that only a view may answer, and gives any other request its ID.
 func (x *exchange) entityOptions() ([]eventbus.SendOption, error) {
-	ids := x.r.Header.Values("Idempotency-Key")
-	switch {
-	case x.isRead():
+	if x.isRead() {
 		return []eventbus.SendOption{eventbus.Header(packet.ViewOnlyHeader, "1")}, nil
-	case len(ids) == 0:
-		return nil, nil
-	case len(ids) > 1:
-		return nil, refuse(http.StatusBadRequest, "there is more than one Idempotency-Key")
 	}
-	return []eventbus.SendOption{entity.ID(ids[0])}, nil
+	return x.idempotency()
 }

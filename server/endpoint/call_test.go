@@ -70,7 +70,7 @@ func TestBodiesAreReadAsClientsSendThem(t *testing.T) {
 			{"/pay", json, `{"amount": 5} {}`, 400, "after top-level value"},
 			{"/pay", json, `{"amount": 5}}`, 400, "after top-level value"},
 			{"/pay", json, `{"amount": 5`, 400, "unexpected end"},
-			{"/pay", json, `{"amount": "5"}`, 400, `\"amount\" cannot be this string`},
+			{"/pay", json, `{"amount": "5"}`, 400, `\"amount\" has a string where an integer is expected`},
 			{"/none", json, `{"a": 1}`, 400, "unknown"},
 			{"/empty", json, `{"a": 1}`, 400, "unknown"},
 			{"/text", json, "\"\xff\"", 400, "UTF-8"},

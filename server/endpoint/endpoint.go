@@ -1,5 +1,5 @@
-// Package endpoint serves an address, an entity or a workflow as JSON over HTTP, on any mux, under net/http's server
-// or server.ListenHTTP.
+// Package endpoint serves an address, an entity, a workflow or a signal as JSON over HTTP, on any mux, under
+// net/http's server or server.ListenHTTP.
 //
 // Each function takes a context that derives from a *vertigo.Context or from Runtime.Bind, and panics if it does not. A
 // call is made in that runtime, with the cancellation and the trace of its request. The key of an entity or a run is the
@@ -74,7 +74,7 @@ func newExchange(maker *core.Context, w http.ResponseWriter, r *http.Request) *e
 	if r.Header.Get(telemetry.TraceHeader) != "" && !telemetry.InTrace(ctx) {
 		ctx = telemetry.Extract(ctx, propagation.HeaderCarrier(r.Header))
 	}
-	return &exchange{w: w, r: withBareID(r), owner: owner, ctx: ctx}
+	return &exchange{w: w, r: r, owner: owner, ctx: ctx}
 }
 
 func (x *exchange) key() string { return x.r.PathValue("key") }

@@ -31,6 +31,7 @@ var (
 	deposit  = entity.NewMethod[payment, wallet](wallets, "deposit")
 	greet    = eventbus.NewAddress[string, string]("greet")
 	checkout = workflow.New[payment, int]("checkout")
+	approved = workflow.NewSignal[bool](checkout, "approved")
 )
 
 func routes(ctx context.Context) *http.ServeMux {
@@ -40,6 +41,7 @@ func routes(ctx context.Context) *http.ServeMux {
 	mux.Handle("GET /wallets/{key}", endpoint.Get(ctx, wallets))
 	mux.Handle("GET /wallets/{key}/events", endpoint.Watch(ctx, wallets))
 	mux.Handle("/checkouts/{key}", endpoint.Workflow(ctx, checkout))
+	mux.Handle("POST /checkouts/{key}/approval", endpoint.Signal(ctx, approved))
 	return mux
 }
 

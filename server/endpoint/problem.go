@@ -21,7 +21,7 @@ func refuse(status int, format string, args ...any) error {
 }
 
 const (
-	noHost  = "nothing can serve this at the moment"
+	noHost  = "the service is not available at the moment"
 	cutOff  = "the call was cut off, and may have taken effect"
 	tooSlow = "there was no answer in time, and the call may have taken effect"
 )
@@ -90,6 +90,11 @@ func problemOf(err error) *httpjson.Problem {
 	if !isDelivered(err) {
 		causes = slices.Concat(mistakes, outages)
 	}
+	return problemAmong(causes, err)
+}
+
+// problemAmong returns that of the first cause that the error matches, or nil.
+func problemAmong(causes []cause, err error) *httpjson.Problem {
 	for _, cause := range causes {
 		if errors.Is(err, cause.err) {
 			return httpjson.NewProblem(cause.status, cause.detail)
