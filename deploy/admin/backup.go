@@ -15,7 +15,7 @@ func (c *call) backUp() error {
 	}
 	source := c.store.BackupSource()
 	if source == nil {
-		return refuse(http.StatusNotImplemented, "only a disk store is backed up here, and this is a %s store", c.store.Traits().Name)
+		return refuse(http.StatusNotImplemented, "this route backs up only a disk store, and this is a %s store", c.store.Traits().Name)
 	}
 	if c.r.Method == http.MethodHead {
 		describeBackup(c.w.Header())

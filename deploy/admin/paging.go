@@ -50,7 +50,7 @@ func (c *call) askedPage(usual, most int) (*page, error) {
 	return p, nil
 }
 
-var errBadCursor = refuse(http.StatusBadRequest, "after is not a cursor of this list")
+var errBadCursor = refuse(http.StatusBadRequest, `the parameter "after" is not a cursor of this list`)
 
 // admits is called for each item that is left, and reports whether to add it.
 func (p *page) admits() bool {

@@ -15,7 +15,7 @@ import (
 // maxBody leaves room for the largest state to be indented, or to be the JSON of a message.
 const maxBody = 4 << 20
 
-var errRunAsEntity = refuse(http.StatusConflict, "the kind is that of a workflow, whose runs are changed under workflows/")
+var errRunAsEntity = refuse(http.StatusConflict, "this kind holds a workflow's runs; change them with the routes under workflows/")
 
 func (c *call) replaceState() error {
 	if isWorkflow(c.kind) {
@@ -73,7 +73,7 @@ func (c *call) purgeEntity() error {
 		return errRunAsEntity
 	}
 	if c.r.Header.Get("If-Match") != "" { // to ignore it would remove what the client meant to keep
-		return refuse(http.StatusBadRequest, "a purge has no condition, so it takes no If-Match")
+		return refuse(http.StatusBadRequest, "a purge cannot be conditional, so leave out If-Match")
 	}
 	kind := entity.NewKind[json.RawMessage](c.kind)
 	if c.isVolatile {

@@ -85,7 +85,7 @@ func (c *call) resolveOne() error {
 func (c *call) resolveMatching() error {
 	c.note("query", fmt.Sprintf("%.2000s", c.r.URL.RawQuery))
 	if !slices.ContainsFunc(strings.Fields(filters), c.query.Has) && c.query.Get("all") != "true" {
-		return refuse(http.StatusBadRequest, "it needs one of the filters %q, or all=true", strings.Fields(filters))
+		return refuse(http.StatusBadRequest, "the request needs one of the filters %q, or all=true", strings.Fields(filters))
 	}
 	p, err := c.askedPage(maxResolved, maxResolved)
 	if err != nil {

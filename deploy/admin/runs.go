@@ -128,7 +128,7 @@ func fillSteps(p *page, steps []workflow.StepStatus) error {
 	})
 }
 
-func (c *call) retryRun() error { return c.replyDone(c.workflow().Retry(c.ctx, c.key)) }
+func (c *call) retryRun() error { return c.replyState(c.workflow().Retry(c.ctx, c.key)) }
 
 func (c *call) purgeRun() error { return c.replyDone(c.workflow().Purge(c.ctx, c.key)) }
 
@@ -138,5 +138,17 @@ func (c *call) cancelRun() error {
 		return refuse(http.StatusBadRequest, "the reason has %d bytes, and the limit is %d", len(reason), maxReason)
 	}
 	c.note("reason", reason)
-	return c.replyDone(c.workflow().Cancel(c.ctx, c.key, reason))
+	return c.replyState(c.workflow().Cancel(c.ctx, c.key, reason))
+}
+
+// replyState answers a write to a run, unless that has failed, with the state that the run is now in.
+func (c *call) replyState(err error) error {
+	if err != nil {
+		return err
+	}
+	status, err := c.workflow().Status(c.ctx, c.key)
+	if err != nil {
+		return c.replyDone(nil) // the write stands, though it cannot be read back
+	}
+	return c.reply(map[string]string{"state": status.State.String()})
 }

@@ -60,6 +60,12 @@ func TestRunsAreListedShownRetriedCancelledAndPurged(t *testing.T) {
 		f.expect(409, "DELETE /kinds/workflow%2Fship/b", "")
 		f.expect(409, "PUT /kinds/workflow%2Fship/b", "{}", "If-Match", f.etag("/kinds/workflow%2Fship/b"))
 
+		testutil.OK(t, ship.Start(f.Ctx, "d", "panic"))
+		settle()
+		testutil.Equal(t, f.text("POST /workflows/ship/d/cancel"), `{"state":"parked"}`)
+		testutil.Equal(t, f.text("POST /workflows/ship/c/cancel"), `{"state":"succeeded"}`)
+		testutil.Equal(t, f.text("POST /workflows/ship/b/retry"), `{"state":"running"}`)
+
 		f.expect(200, "POST /workflows/ship/b/cancel?reason=lost+parcel", "")
 		testutil.Says(t, testutil.Err(ship.Await(f.Ctx, "b")), "cancelled", "lost parcel")
 		f.isMended.Store(true)

@@ -111,7 +111,8 @@ function runControls(workflow, run) {
   return !run.ended && controls(
     writeButton("Retry", "POST", path("retry"), { outcome: () => "What is parked or failing is being tried again." }),
     writeButton("Cancel run", "POST", path("cancel"), {
-      question: `Cancel the run ${readable(run.escapedKey)}?`, outcome: () => "The run has been told to cancel.",
+      question: `Cancel the run ${readable(run.escapedKey)}?`,
+      outcome: ({ value }) => `The run has been told to cancel.${value.state === "parked" ? " It is parked, so press Retry to let it end." : ""}`,
     }));
 }
 
