@@ -65,7 +65,7 @@ func TestAStoreOfFormat1OpensWhole(t *testing.T) {
 
 		time.Sleep(28*time.Hour - 1)
 		holds(t, n.Ctx, numbers, "k", 7)
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		lacks(t, n.Ctx, numbers, "k")
 	})
 }

@@ -2,7 +2,7 @@ package packet
 
 import "errors"
 
-// ViewOnlyHeader, with any value, has an entity's host refuse a request with ErrNotView unless its method is a view.
+// ViewOnlyHeader marks a request that the host refuses with ErrNotView unless its method is a view. Its value is ignored.
 // It is a header so that a node of release 3dac072 passes over it. Whoever sets it can only get less by that.
 const ViewOnlyHeader = "vertigo-view-only"
 
