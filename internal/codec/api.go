@@ -13,7 +13,7 @@ func DecodeForAPI[T any](data []byte, v *T) error {
 	if c.Encoding == Protobuf {
 		return protojson.Unmarshal(data, c.newMessage(v))
 	}
-	m, err := c.decodeJSON(data, v)
+	m, err := c.decodeJSON(data, v, nil)
 	if m != nil {
 		return &FieldError{m.unknown[0].at.String(), "is unknown"}
 	}

@@ -12,6 +12,7 @@ import (
 type arrivals map[reflect.Type]*arrived
 
 type arrived struct {
+	count int
 	whole map[string]bool // the JSON of each
 	// The members of the structs that are new, and those that are new in the others.
 	added, altered map[member]bool
@@ -48,6 +49,7 @@ func (a arrivals) noteStruct(t reflect.Type, before, after *jsontree.Value) {
 	if a[t] == nil {
 		a[t] = &arrived{whole: map[string]bool{}, added: map[member]bool{}, altered: map[member]bool{}}
 	}
+	a[t].count++
 	a[t].whole[after.Text] = true
 	for _, part := range after.Parts {
 		switch {
@@ -57,6 +59,31 @@ func (a arrivals) noteStruct(t reflect.Type, before, after *jsontree.Value) {
 			a[t].altered[member{part.Name, part.Text}] = true
 		}
 	}
+}
+
+// besides returns the arrivals of those types of which more have come than are in the new elements of one list.
+func (a arrivals) besides(n *layout.Node, elements []*jsontree.Value) arrivals {
+	inList, others := arrivals{}, arrivals{}
+	for _, element := range elements {
+		inList.note(n, nil, element)
+	}
+	for t, all := range a {
+		if inList[t] == nil || all.count > inList[t].count {
+			others[t] = all
+		}
+	}
+	return others
+}
+
+// byText groups the elements of a list, in order.
+func byText(list *jsontree.Value) map[string][]*jsontree.Value {
+	groups := map[string][]*jsontree.Value{}
+	if list.IsList() {
+		for _, element := range list.Parts {
+			groups[element.Text] = append(groups[element.Text], element)
+		}
+	}
+	return groups
 }
 
 func holds(object, member *jsontree.Value) bool {

@@ -22,25 +22,24 @@ func (t *Type) unmarshalJSON(data []byte, into any) error {
 }
 
 // decodeJSON decodes data, and returns what of it the type has no place for. That is nil if there is plainly nothing.
-func (t *Type) decodeJSON(data []byte, into any) (*mismatch, error) {
+func (t *Type) decodeJSON(data []byte, into any, history History) (*mismatch, error) {
 	if t.root.Has&(layout.Members|layout.Tolerant) == 0 {
 		return nil, t.unmarshalJSON(data, into)
 	}
 	isStrict := !t.mayRound(data) && decodeStrictly(data, into)
-	if isStrict && t.root.Has&layout.Tolerant == 0 {
+	if isStrict && t.root.Has&layout.Tolerant == 0 && !t.mayBeMisread(data, history != nil) {
 		return nil, nil
 	}
+	var failure error
 	if !isStrict {
 		reflect.ValueOf(into).Elem().SetZero()
-		if err := t.unmarshalJSON(data, into); err != nil {
-			return nil, err
-		}
+		failure = t.unmarshalJSON(data, into)
 	}
-	return t.compare(data, into)
+	return t.compare(data, into, failure, history)
 }
 
 func (t *Type) decodeMessageJSON(data []byte, into any) error {
-	m, err := t.decodeJSON(data, into)
+	m, err := t.decodeJSON(data, into, nil)
 	if m == nil {
 		return err
 	}
@@ -57,7 +56,7 @@ func (t *Type) decodeMessageJSON(data []byte, into any) error {
 }
 
 func (t *Type) decodeBodyJSON(data []byte, into any, history History) error {
-	m, err := t.decodeJSON(data, into)
+	m, err := t.decodeJSON(data, into, history)
 	if m == nil {
 		return err
 	}
@@ -71,7 +70,7 @@ func (t *Type) decodeBodyJSON(data []byte, into any, history History) error {
 }
 
 func (t *Type) decodeStoredJSON(data []byte, into any, history History) (*Stored, error) {
-	m, err := t.decodeJSON(data, into)
+	m, err := t.decodeJSON(data, into, history)
 	if m == nil {
 		return nil, err
 	}

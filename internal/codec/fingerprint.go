@@ -52,7 +52,7 @@ func appendSet(to []byte, n *layout.Node, v *jsontree.Value) []byte {
 	slices.SortFunc(v.Parts, func(a, b *jsontree.Value) int { return strings.Compare(a.Name, b.Name) })
 	to = append(to, '{')
 	for _, member := range v.Parts {
-		if isZeroMember(n, member) {
+		if isZeroMember(n, v, member) {
 			continue
 		}
 		start := len(to)
@@ -70,12 +70,16 @@ func appendSet(to []byte, n *layout.Node, v *jsontree.Value) []byte {
 }
 
 // isZeroMember reports whether a member of an object is a struct's field, and zero.
-func isZeroMember(in *layout.Node, member *jsontree.Value) bool {
+func isZeroMember(in *layout.Node, object, member *jsontree.Value) bool {
 	if !in.Is(reflect.Struct) {
 		return false
 	}
 	zero, isWritten := in.Zeros()[member.Name]
-	field := in.Member(member.Name)
+	var field *layout.Node
+	f := in.Field(member.Name)
+	if f != nil && (f.Name == member.Name || object.Member(f.Name) == nil) { // else it is a twin
+		field = f.Node
+	}
 	switch {
 	case isWritten && zero == member.Text:
 		return true
@@ -141,7 +145,7 @@ func (z *zeroFields) find(n *layout.Node, v *jsontree.Value) {
 		if !seen {
 			z.inOrder = append(z.inOrder, f)
 		}
-		z.set[f] = wasSet || !isZeroMember(n, part)
+		z.set[f] = wasSet || !isZeroMember(n, v, part)
 		z.members[part] = f
 		z.find(n.Member(part.Name), part)
 	}

@@ -59,11 +59,9 @@ func (g graft) value(n *layout.Node, from, to *jsontree.Value) {
 		case to.Member(name) != nil:
 			g.value(n.Member(name), member, to.Member(name))
 		case isStructField(n, name): // which omitzero has left out
-			empty := member.EmptyObject()
+			empty := jsontree.NewMember(name, "{}")
 			g.value(n.Member(name), member, empty)
-			if len(empty.Parts) > 0 {
-				to.Add(empty)
-			}
+			addOmitted(to, n.Member(name), empty)
 		}
 	}
 }
@@ -84,8 +82,8 @@ func (t *Type) Keep(last *Stored, next []byte) ([]byte, *Stored, error) {
 	m.arrivals.note(t.root, before, after)
 	m.value(t.root, new(path), jsontree.Parse(last.whole), before, after)
 	if m.failed != nil {
-		return nil, nil, &FieldError{m.failed.String(), "has fields that another version of the type added, " +
-			"and they cannot be kept through this change"}
+		return nil, nil, &FieldError{m.failed.String(), "was added by another version of the type, and cannot be kept " +
+			"through this change; run the version that has it"}
 	}
 	data := after.Append(nil, nil)
 	if len(data) == len(next) {
@@ -95,21 +93,11 @@ func (t *Type) Keep(last *Stored, next []byte) ([]byte, *Stored, error) {
 }
 
 // merge carries unknown members over a change. They stay with a struct that stays in its place, follow an element of a
-// list that is unchanged, and go with a struct that is removed. It fails if a struct that has some may have moved.
+// list that is unchanged, and go with a struct that is removed. It fails if a struct that has some may have moved, or
+// if an element that has some may have been edited.
 type merge struct {
 	arrivals arrivals
-	failed   *path
-}
-
-// byText groups the elements of a list, in order.
-func byText(list *jsontree.Value) map[string][]*jsontree.Value {
-	groups := map[string][]*jsontree.Value{}
-	if list.IsList() {
-		for _, element := range list.Parts {
-			groups[element.Text] = append(groups[element.Text], element)
-		}
-	}
-	return groups
+	failed   *path // of an added field
 }
 
 // value adds to after the members that whole has and before lacks. after is nil if the place is gone, and before if
@@ -132,51 +120,94 @@ func (m *merge) object(n *layout.Node, at *path, whole, before, after *jsontree.
 		after = nil
 	}
 	if n.Is(reflect.Struct) && before != nil && m.arrivals.took(n, before, after) {
-		m.failed = at
+		m.failed = firstAdded(n, at, whole, before)
 	}
 	for _, member := range whole.Parts {
 		old, next := before.Member(member.Name), after.Member(member.Name)
-		inner := at.toElement()
-		if !n.Is(reflect.Map) {
-			inner = at.toMember(member.Name)
-		}
+		inner := toPart(n, at, member)
 		switch {
 		case old == nil && after == nil:
 			if !n.Is(reflect.Struct) || m.arrivals[n.Type] != nil {
-				m.failed = at
+				m.failed = firstAdded(n, at, whole, before)
 			}
 		case old == nil && next == nil:
 			after.Add(member)
 		case next == nil && after != nil && isStructField(n, member.Name):
-			empty := member.EmptyObject()
+			empty := jsontree.NewMember(member.Name, "{}")
 			m.value(n.Member(member.Name), inner, member, old, empty)
-			if len(empty.Parts) > 0 {
-				after.Add(empty)
-			}
+			addOmitted(after, n.Member(member.Name), empty)
 		default:
 			m.value(n.Member(member.Name), inner, member, old, next)
 		}
 	}
 }
 
-// list pairs equal elements in order.
 func (m *merge) list(n *layout.Node, at *path, whole, before, after *jsontree.Value) {
-	was, is := byText(before), byText(after)
-	taken := map[string]int{}
-	isAppended := after.IsList() && len(after.Parts) >= len(before.Parts) &&
-		slices.EqualFunc(before.Parts, after.Parts[:len(before.Parts)], func(a, b *jsontree.Value) bool { return a.Text == b.Text })
-	for i, old := range before.Parts {
-		text := old.Text
-		var next *jsontree.Value
-		switch {
-		case len(is[text]) == len(was[text]), isAppended:
-			next = is[text][taken[text]]
-			taken[text]++
-		case len(is[text]) > 0 && len(old.Text) != len(whole.Parts[i].Text):
-			m.failed = at.toElement() // one of several that look alike has come or gone
-		}
-		m.value(n.Element(), at.toElement(), whole.Parts[i], old, next)
+	var elements []*jsontree.Value
+	if after.IsList() {
+		elements = after.Parts
 	}
+	p := newPairing(before.Parts, elements)
+	n, at = n.Element(), at.toElement()
+	var dropped []int
+	for i, place := range p.places(whole.Parts) {
+		switch {
+		case len(before.Parts[i].Text) == len(whole.Parts[i].Text): // it has no such member
+		case place == unsure:
+			m.failed = firstAdded(n, at, whole.Parts[i], before.Parts[i])
+			return
+		case place != gone:
+			m.value(n, at, whole.Parts[i], before.Parts[i], elements[place])
+		case p.slide.length > 0 && !p.slide.keeps(i):
+			dropped = append(dropped, i)
+		default:
+			m.value(n, at, whole.Parts[i], before.Parts[i], nil)
+		}
+	}
+	if len(dropped) == 0 {
+		return
+	}
+	// The elements that a slide drops are not the ones that it adds, but they may still have moved out of the list.
+	end := p.slide.to + p.slide.length
+	added := slices.Concat(elements[:p.slide.to], elements[end:])
+	like := newLikeness(elements[p.slide.to:end], added)
+	outside := merge{arrivals: m.arrivals.besides(n, added), failed: m.failed}
+	for _, i := range dropped {
+		if like.mayBeEdited(before.Parts[i]) {
+			outside.failed = firstAdded(n, at, whole.Parts[i], before.Parts[i])
+			break
+		}
+		outside.value(n, at, whole.Parts[i], before.Parts[i], nil)
+	}
+	m.failed = outside.failed
+}
+
+func toPart(n *layout.Node, at *path, member *jsontree.Value) *path {
+	if n.Is(reflect.Map) {
+		return at.toElement()
+	}
+	return at.toMember(member.Name)
+}
+
+// firstAdded returns the path of a member that whole has and before, which may be nil, lacks.
+func firstAdded(n *layout.Node, at *path, whole, before *jsontree.Value) *path {
+	n = n.Target()
+	for i, part := range whole.Parts {
+		old := before.Element(i)
+		if whole.IsObject() {
+			old = before.Member(part.Name)
+		}
+		switch {
+		case old != nil && len(old.Text) == len(part.Text):
+		case whole.IsList():
+			return firstAdded(n.Element(), at.toElement(), part, old)
+		case old != nil || isStructField(n, part.Name) && n.Field(part.Name).Name == part.Name:
+			return firstAdded(n.Member(part.Name), toPart(n, at, part), part, old)
+		default:
+			return toPart(n, at, part)
+		}
+	}
+	return at
 }
 
 // MayKeep reports whether data, which has that encoding, may have fields that Keep would have to carry over. It is
@@ -195,7 +226,9 @@ func hasUndeclared(n *layout.Node, v *jsontree.Value) bool {
 		if v.IsObject() {
 			inner = n.Member(part.Name)
 		}
-		if inner == nil && v.IsObject() || hasUndeclared(inner, part) {
+		f := n.Field(part.Name)
+		mayBeTwin := f != nil && f.Name != part.Name
+		if mayBeTwin || inner == nil && v.IsObject() || hasUndeclared(inner, part) {
 			return true
 		}
 	}

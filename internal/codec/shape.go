@@ -191,6 +191,9 @@ func addNode(b *shapeBuilder[*layout.Node], n *layout.Node) uint32 {
 		zeros := n.Defaults()
 		for _, f := range n.Fields {
 			field := &storev1.Shape_Field{Name: f.Name, Zero: []byte(zeros[f.Name]), Collection: isCollection(f.Node)}
+			if n.Writes && len(field.GetZero()) == 0 {
+				field.Zero = respeltZero(n, f, zeros)
+			}
 			field.Part = addNode(b, f.Node)
 			p.Fields = append(p.Fields, field)
 		}
@@ -200,6 +203,17 @@ func addNode(b *shapeBuilder[*layout.Node], n *layout.Node) uint32 {
 			}
 		}
 	})
+}
+
+// respeltZero returns the zero of a field that the type's own marshaller writes in another case, or nil. Without one, the
+// shape would show a field that may be omitted, and its twin.
+func respeltZero(n *layout.Node, f *layout.Field, zeros map[string]string) []byte {
+	for _, name := range slices.Sorted(maps.Keys(zeros)) {
+		if n.Field(name) == f {
+			return []byte(zeros[name])
+		}
+	}
+	return nil
 }
 
 func isCollection(n *layout.Node) bool {

@@ -67,23 +67,39 @@ type unknown struct {
 
 // mismatch is how some JSON differs from what its type would write.
 type mismatch struct {
-	input   *jsontree.Value
-	unknown []unknown
-	missing *path // of a member that the type always writes, or nil
-	err     error
+	input    *jsontree.Value
+	twins    map[*jsontree.Value]bool // that were hidden from the decoder
+	variants []variant
+	unknown  []unknown
+	missing  *path // of a member that the type always writes, or nil
+	err      error
 }
 
-// compare finds the members of data that were not decoded into the value. It returns nil if there are none.
-func (t *Type) compare(data []byte, decoded any) (*mismatch, error) {
+// compare finds the members of data that were not decoded into the value. It returns nil if there are none. If some
+// are twins it decodes the value again, which may also mend the decoder's failure.
+func (t *Type) compare(data []byte, decoded any, failure error, history History) (*mismatch, error) {
 	var own []byte
-	if t.root.Has&layout.Custom != 0 { // what the type writes shows the members that it has no field for
-		own, _ = marshalJSON(decoded) // without it, the fields alone are the guide
-	}
-	if bytes.Equal(own, data) {
-		return nil, nil
+	if failure == nil {
+		own = t.written(decoded)
+		if bytes.Equal(own, data) {
+			return nil, nil
+		}
 	}
 	m := &mismatch{input: jsontree.Parse(data)}
+	if m.input == nil {
+		return nil, failure
+	}
 	m.value(t.root, new(path), m.input, jsontree.Parse(own))
+	twins, err := twinsAmong(m.variants, history)
+	if err != nil {
+		return nil, err
+	}
+	if twins != nil {
+		m, failure = t.decodeWithout(twins, m.input, decoded)
+	}
+	if failure != nil {
+		return nil, failure
+	}
 	if m.err == nil && t.root.Has&layout.Custom != 0 {
 		m.unknown = t.withoutConsumed(m, decoded)
 	}
@@ -91,6 +107,15 @@ func (t *Type) compare(data []byte, decoded any) (*mismatch, error) {
 		return nil, m.err
 	}
 	return m, nil
+}
+
+// written returns a value's JSON if that may show members that its type has no field for, and else nil.
+func (t *Type) written(decoded any) []byte {
+	if t.root.Has&layout.Custom == 0 {
+		return nil
+	}
+	own, _ := marshalJSON(decoded) // without it, the fields alone are the guide
+	return own
 }
 
 // value compares a part of the input with its node and with what the type writes there, either of which may be nil.
@@ -124,7 +149,12 @@ func (m *mismatch) object(n *layout.Node, at *path, input, own *jsontree.Value) 
 	zeros := n.Zeros()
 	present := map[string]bool{}
 	var extra []*jsontree.Value
+	m.noteVariants(n, at, input, own)
 	for _, member := range input.Parts {
+		if m.twins[member] {
+			extra = append(extra, member)
+			continue
+		}
 		name := member.Name
 		var inner *layout.Node
 		if f := n.Field(name); f != nil {
@@ -192,7 +222,7 @@ func (t *Type) withoutConsumed(m *mismatch, decoded any) []unknown {
 			omitted[u.member] = true
 		}
 		trial := reflect.New(t.goType)
-		rest := m.input.Append(nil, func(member *jsontree.Value) bool { return omitted[member] })
+		rest := m.input.Append(nil, func(member *jsontree.Value) bool { return omitted[member] || m.twins[member] })
 		if t.unmarshalJSON(rest, trial.Interface()) != nil {
 			return false
 		}

@@ -77,8 +77,14 @@ func (v *Value) Add(member *Value) {
 	}
 }
 
-// EmptyObject returns a member that has v's name, and no members of its own.
-func (v *Value) EmptyObject() *Value { return &Value{Text: "{}", Name: v.Name, key: v.key} }
+// NewMember returns a member to Add. text must be JSON.
+func NewMember(name, text string) *Value {
+	member := Parse([]byte(text))
+	key, _ := json.Marshal(name) // a string cannot fail
+	member.Name = name
+	member.key = string(key)
+	return member
+}
 
 // Append appends v's JSON, with no spaces, and without the members that omit selects. omit may be nil.
 func (v *Value) Append(to []byte, omit func(member *Value) bool) []byte {

@@ -159,6 +159,11 @@ func listEdits(length int, carries bool, add addEdit) {
 		first := reflect.Append(reflect.Zero(list.Type()), fresh(list.Type().Elem()))
 		list.Set(reflect.AppendSlice(first, list))
 	})
+	if length > 1 {
+		add("slide", carries, func(list reflect.Value) {
+			list.Set(reflect.Append(list.Slice(1, length), fresh(list.Type().Elem())))
+		})
+	}
 	for i := range length {
 		add("remove an element", carries, func(list reflect.Value) {
 			list.Set(reflect.AppendSlice(list.Slice(0, i), list.Slice(i+1, length)))
