@@ -11,6 +11,7 @@ import (
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/entity/ledger"
 	"github.com/vertigo/vertigo/internal/entity/naming"
+	"github.com/vertigo/vertigo/internal/entity/repair"
 	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storage"
 	"github.com/vertigo/vertigo/internal/store/storeclient"
@@ -57,7 +58,7 @@ func (id kindID) tryDropFeed(ctx std.Context, rt *core.Runtime, client *storecli
 	}
 	k := registries.Of(rt).find(id)
 	if len(others) > 0 || k != nil && k.servesFeed(name) {
-		return fmt.Errorf("the feed %q cannot be dropped while a host has it", name)
+		return fmt.Errorf("dropping %q: %w", name, repair.ErrFeedHosted)
 	}
 	err = client.Commit(ctx, storage.Delete(records.FeedKey(id.name, name)).If(record.Version))
 	if k != nil && len(k.feeds.all()) > 0 { // even after an error, since it may have been applied

@@ -114,7 +114,7 @@ func (f *File) Read(p []byte) (n int, err error) {
 	limit, _ := core.WaitLimit()
 	f.queue.disk.onStreamWithin(limit, streamKey{file: f}, func(skipped error) {
 		defer done.Fire()
-		if _, err = f.writes.Add(nil); err == nil {
+		if _, err = f.writes.Size(); err == nil {
 			err = skipped
 		}
 		if err == nil {

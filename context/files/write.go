@@ -74,7 +74,7 @@ func (f *File) accept(p []byte) (queued int, err error) {
 
 // hasRoom reports whether a write can be settled now, if only with an error.
 func (f *File) hasRoom() bool {
-	size, err := f.writes.Add(nil)
+	size, err := f.writes.Size()
 	return size <= writeBuffer || err != nil
 }
 
@@ -103,7 +103,7 @@ func (f *File) drain() {
 // have queued yet.
 func (f *File) flush() error {
 	f.drain()
-	_, err := f.writes.Add(nil)
+	_, err := f.writes.Size()
 	return err
 }
 

@@ -34,7 +34,7 @@ type Action struct {
 //
 // Under a router other than an http.ServeMux, give it the path below its mount point, with http.StripPrefix.
 //
-// Serve it with plain net/http: on a verticle's server it would hold a loop, and be stuck when that is.
+// Serve it with plain net/http: on a verticle's server it would block that instance, and be stuck when the instance is.
 func Handler(ctx std.Context, authorize func(*http.Request, Action) error) (http.Handler, error) {
 	if authorize == nil {
 		return nil, errors.New("admin: authorize is nil")

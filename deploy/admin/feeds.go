@@ -4,13 +4,11 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
-	"slices"
 
 	"github.com/vertigo/vertigo/actor/entity"
 	"github.com/vertigo/vertigo/eventbus"
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/entity/naming"
-	"github.com/vertigo/vertigo/internal/stats"
 	"github.com/vertigo/vertigo/internal/store/records"
 	"github.com/vertigo/vertigo/internal/store/storage"
 )
@@ -39,21 +37,5 @@ func (c *call) dropFeed() error {
 	if errors.Is(err, eventbus.ErrGone) && !errors.Is(err, core.ErrClosed) {
 		return refuse(http.StatusNotFound, "%v", err)
 	}
-	if err != nil && statusOf(err) == http.StatusInternalServerError && c.isFeedHosted(name) { // that refusal matches nothing
-		return refuse(http.StatusConflict, "%v", err)
-	}
 	return c.replyDone(err)
-}
-
-// isFeedHosted reports whether this node has a feed's function, or the store says that another has.
-func (c *call) isFeedHosted(name string) bool {
-	isServed := func(f stats.Feed) bool { return f.Name == name && f.Served }
-	for _, k := range c.collect().Kinds {
-		if k.Name == c.kind && slices.ContainsFunc(k.Feeds, isServed) {
-			return true
-		}
-	}
-	record, err := c.store.Get(c.ctx, records.FeedKey(c.kind, name))
-	feed, _ := records.DecodeFeed(record.Value) // a damaged one has no holders
-	return err == nil && len(feed.GetHolders()) > 0
 }

@@ -24,17 +24,11 @@ type workflowView struct {
 	Kind string `json:"kind"`
 }
 
-// collect returns what this node knows of itself.
-func (c *call) collect() *core.Collection {
-	local := &core.Collection{EachAddress: func(stats.Address) {}}
-	c.rt.Collect(local)
-	return local
-}
-
 // knownKinds returns, for each kind that this node or the store knows, whether it is volatile. Workflows' are among them.
 func (c *call) knownKinds() (map[string]bool, error) {
 	isVolatile := map[string]bool{}
-	local := c.collect()
+	local := core.Collection{EachAddress: func(stats.Address) {}}
+	c.rt.Collect(&local)
 	for _, k := range local.Kinds {
 		isVolatile[k.Name] = k.Volatile
 	}

@@ -31,7 +31,7 @@ var statuses = []struct {
 	{http.StatusRequestEntityTooLarge, []error{eventbus.ErrTooLarge}},
 	{http.StatusBadRequest, []error{entity.ErrInvalid}},
 	{http.StatusNotFound, []error{workflow.ErrNotFound, entity.ErrNoStore}},
-	{http.StatusConflict, []error{entity.ErrSchema, entity.ErrPurged, repair.ErrNotNow}},
+	{http.StatusConflict, []error{entity.ErrSchema, entity.ErrPurged, repair.ErrNotNow, repair.ErrFeedHosted}},
 	{http.StatusGatewayTimeout, []error{std.DeadlineExceeded}},
 	{http.StatusServiceUnavailable, []error{
 		eventbus.ErrNoHandlers, eventbus.ErrFull, eventbus.ErrGone, entity.ErrNotCommitted, core.ErrClosed, std.Canceled,

@@ -26,6 +26,7 @@ type lease struct {
 	group      *Group
 	name       string
 	first      bool          // this is the deployment's first start, whose failure ends it
+	wasOffered bool          // it came from a node that closed, and so ends with this one even before it has started
 	token      uint64        // written under the group's mutex
 	started    chan error    // the first Start's outcome, for Deploy
 	abandoned  chan struct{} // closed if Deploy has stopped waiting for that
@@ -122,7 +123,7 @@ func (l *lease) hold() {
 	case d != nil && l.ownStop.Load() && d.Failure() == nil: // undeployed here, or by itself
 		forGood = true
 	case g.rt.Closing():
-		endsWithNode = d != nil && reason == nil && !g.handOver
+		endsWithNode = (d != nil || l.wasOffered) && reason == nil && !g.handOver
 	default:
 		g.rt.Logger.Warn("a failover deployment is not running, and will be started again", "verticle", l.name, "error", cmp.Or(reason, err))
 	}

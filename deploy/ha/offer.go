@@ -65,23 +65,27 @@ func (g *Group) considerOffer(data []byte) {
 	}
 }
 
-// recreate stores a free record unless the key has one, for the contenders to take.
+// recreate runs the deployment here, unless another node has been quicker. A close does not cut its write short,
+// which could leave a record that nobody ends.
 func (g *Group) recreate(key string, d *wirev1.Deployment) {
-	limit, cancel := context.WithTimeout(g.alive, g.leaseTime)
+	limit, cancel := context.WithTimeout(context.Background(), g.leaseTime)
 	defer cancel()
+	var l *lease
 	err := g.persist(limit, func(ctx context.Context) (bool, error) {
-		existing, err := g.store.read(ctx, key)
-		if err == nil || g.rt.Closing() {
+		if g.rt.Closing() {
 			return true, nil
 		}
+		existing, err := g.store.read(ctx, key)
 		if errors.Is(err, ErrNotDeployed) {
-			free := record{FailoverRecord: &wirev1.FailoverRecord{Deployment: d}, key: key, revision: existing.revision}
-			_, err = g.store.write(ctx, free, func(*wirev1.FailoverRecord) {})
+			l, err = g.establish(ctx, existing, d, false)
 		}
 		return err == nil, err
 	})
-	if err != nil && !g.rt.Closing() {
+	if err != nil {
 		g.rt.Logger.Error("a failover deployment could not be taken over from a node that closed", "verticle", string(d.GetName()), "error", err)
 	}
-	g.announce()
+	if l != nil {
+		l.wasOffered = true
+		l.hold()
+	}
 }

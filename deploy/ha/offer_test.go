@@ -31,3 +31,16 @@ func TestADeploymentLastsWhileANodeThatAskedForItDoes(t *testing.T) {
 	testutil.OK(t, b.Close(t.Context()))
 	testutil.OK(t, s.join().deployJob(deploy.Worker()))
 }
+
+func TestNodesThatCloseOneAfterAnotherLeaveNoRecord(t *testing.T) {
+	s := newSite(t)
+	for round := range 5 { // each round's options are refused if the last has left its record
+		nodes := []node{s.join(), s.join(), s.join()}
+		for _, n := range nodes {
+			testutil.OK(t, n.deployJob(deploy.Config(round)))
+		}
+		for _, n := range nodes {
+			testutil.OK(t, n.Close(t.Context()))
+		}
+	}
+}

@@ -51,15 +51,7 @@ func (g *Group) create(ctx context.Context, d *wirev1.Deployment, inside bool) e
 		case !errors.Is(err, ErrNotDeployed):
 			return err == nil, err
 		}
-		fresh := record{FailoverRecord: &wirev1.FailoverRecord{Deployment: d}, key: key, revision: existing.revision}
-		g.mu.Lock()
-		mayHold := g.mayHold
-		g.mu.Unlock()
-		if mayHold {
-			l, err = g.acquire(ctx, fresh, true)
-		} else if _, err = g.store.write(ctx, fresh, func(*wirev1.FailoverRecord) {}); err == nil {
-			g.announce()
-		}
+		l, err = g.establish(ctx, existing, d, true)
 		return err == nil, err
 	})
 	if err != nil || l == nil {
@@ -73,6 +65,23 @@ func (g *Group) create(ctx context.Context, d *wirev1.Deployment, inside bool) e
 		close(l.abandoned)
 		return fmt.Errorf("it is still starting: %w", ctx.Err())
 	}
+}
+
+// establish stores a record in the place of one that is absent. It returns this node's lease on it, or nil if the
+// node may hold none at present.
+func (g *Group) establish(ctx context.Context, absent record, d *wirev1.Deployment, first bool) (*lease, error) {
+	fresh := record{FailoverRecord: &wirev1.FailoverRecord{Deployment: d}, key: absent.key, revision: absent.revision}
+	g.mu.Lock()
+	mayHold := g.mayHold
+	g.mu.Unlock()
+	if mayHold {
+		return g.acquire(ctx, fresh, first)
+	}
+	_, err := g.store.write(ctx, fresh, func(*wirev1.FailoverRecord) {})
+	if err == nil {
+		g.announce()
+	}
+	return nil, err
 }
 
 func (g *Group) remove(ctx context.Context, name string, wait bool) error {

@@ -10,6 +10,10 @@ import (
 var (
 	// ErrStale means that the entity no longer has the version that was given.
 	ErrStale = errors.New("the entity has changed since it was read")
+	// ErrNotNow is matched by the refusal of a workflow's run that is in no state for a call, such as a Retry after its end.
+	ErrNotNow = errors.New("the run is in no state for that")
+	// ErrFeedHosted is the refusal to drop a feed.
+	ErrFeedHosted = errors.New("a feed cannot be dropped while a host has it")
 	// ErrMisfit means that a state does not fit the host's type.
 	ErrMisfit = errors.New("the state does not fit the host's type")
 )
