@@ -26,18 +26,3 @@ func TestAnAddedFieldThatDiffersOnlyInCaseIsKept(t *testing.T) {
 		testutil.Are(t, []string{got.Owner, got.Twin}, "changed", "second")
 	})
 }
-
-func TestAnOlderProgramSlidesAWindow(t *testing.T) {
-	everywhere(t, func(t *testing.T, r *testutil.Runtime, opts []shareddata.Option) {
-		older, newer := shareddata.NewMap[basket]("baskets", opts...), shareddata.NewMap[basketWithTip]("baskets", opts...)
-		testutil.OK(t, newer.Put(r.Ctx, "a", basketWithTip{Lines: []lineWithTax{{10, 1}, {20, 2}}}))
-		_, err := older.Update(r.Ctx, "a", func(b basket, _ bool) (basket, error) {
-			b.Lines = append(b.Lines[1:], line{30})
-			return b, nil
-		})
-		testutil.OK(t, err)
-		got, _, err := newer.Get(r.Ctx, "a")
-		testutil.OK(t, err)
-		testutil.Are(t, got.Lines, lineWithTax{20, 2}, lineWithTax{30, 0})
-	})
-}

@@ -21,12 +21,22 @@ type fallback struct {
 	parking  *ending // of the pass at the run's own version; nil until that has not fitted
 }
 
-// newFallback returns nil for a run that no host of a lower version has written to.
+// maxUnlisted bounds the replays at versions that no host has listed, since a version may be any number.
+const maxUnlisted = 32
+
+// newFallback returns nil for a run that no host of a lower version has written to. The versions above the lowest are
+// tried too, since a host's code may have branches for more than its own Version.
 func newFallback(run *storev1.Run) *fallback {
-	if len(run.GetLowerVersions()) == 0 {
+	versions := slices.Clone(run.GetLowerVersions())
+	if len(versions) == 0 {
 		return nil
 	}
-	return &fallback{versions: slices.Sorted(slices.Values(run.GetLowerVersions()))}
+	lowest := slices.Min(versions)
+	for v := lowest + 1; v < run.GetVersion() && v-lowest <= maxUnlisted; v++ {
+		versions = append(versions, v)
+	}
+	slices.Sort(versions)
+	return &fallback{versions: slices.Compact(versions)}
 }
 
 // noteVersion is called by each turn that writes to the run's journal.

@@ -133,6 +133,16 @@ func TestARunFallsBackWhereverItsJournalDiffers(t *testing.T) {
 	}
 }
 
+func TestARunFallsBackToAVersionBetweenItsOwnAndItsHosts(t *testing.T) {
+	run(t, func(t *testing.T, f *fixture) {
+		f.serve(f.release(2, 1, 2), 2, 1)
+		f.serve(f.release(1, 1, 2), 0, 1) // the first of version 1's two deploys
+		f.serve(f.release(2, 1, 2), 2, 1)
+		f.expect("a", "1")
+		testutil.Are(t, f.done.All(), "since 1")
+	})
+}
+
 func TestARunThatFitsNoVersionIsParkedAndKeepsItsOwn(t *testing.T) {
 	run(t, func(t *testing.T, f *fixture) {
 		f.serve(f.release(1, 1), 1, 0)

@@ -45,9 +45,10 @@ func (c *contender) run() {
 	c.spawn(func() { // apart from the passes, which may be long, so that the subscription never overflows
 		for {
 			select {
-			case msg := <-announced:
-				c.considerOffer(msg.Data)
+			case <-announced:
 				c.changed.raise()
+			case ask := <-c.wishes.asks:
+				c.wishes.answer(ask)
 			case <-c.alive.Done():
 				return
 			}
@@ -117,7 +118,7 @@ func (c *contender) compare() {
 			c.refresh(limit, key)
 		}
 	}
-	c.forgetEnded(func(key string) bool { return keys[key] })
+	c.forgetEnded(keys)
 }
 
 func (c *contender) refresh(ctx context.Context, key string) {

@@ -42,6 +42,7 @@ type Group struct {
 	alive    context.Context // until the runtime has stopped its deployments
 	end      context.CancelFunc
 	work     executor.Latch
+	wishes   *wishes
 
 	changes  string      // the subject of announce
 	changed  signal      // wakes the contender
@@ -50,11 +51,10 @@ type Group struct {
 	callers  sync.Map    // by id, the *replaceCall of each Replace under way on this node
 
 	mu      sync.Mutex
-	mayHold bool                 // the group has its quorum, and no old member
-	members map[string]member    // the other members, by id
-	held    map[string]*lease    // by key
-	retries map[string]retry     // by key, after a failure on this node
-	wanted  map[string]time.Time // by key, what this node has called Deploy for, and when the group last had it
+	mayHold bool              // the group has its quorum, and no old member
+	members map[string]member // the other members, by id
+	held    map[string]*lease // by key
+	retries map[string]retry  // by key, after a failure on this node
 }
 
 type retry struct {
@@ -78,7 +78,7 @@ func join(ctx context.Context, rt *core.Runtime, s settings) (*Group, error) {
 	g := &Group{
 		settings: s, rt: rt, node: cluster.NodeID(), interval: s.leaseTime / intervalsPerLease,
 		cluster: cluster, changed: newSignal(), members: map[string]member{}, held: map[string]*lease{}, retries: map[string]retry{},
-		wanted: map[string]time.Time{},
+		wishes: newWishes(),
 	}
 	var err error
 	if g.store.kv, g.store.stream, err = cluster.Bucket(ctx, "failover", 0); err != nil {
@@ -154,9 +154,13 @@ type ownedGroup Group
 func (o *ownedGroup) OnPhase(phase core.Phase, req *stopping.Request) {
 	switch phase {
 	case core.Flush: // the last phase before the runtime stops its deployments
+		o.wishes.withdraw()
 		(*Group)(o).noteOwnStops(req.Context)
 	case core.Release:
 		o.end()
 		_ = o.work.Wait(req.GraceContext) // a lease that is not given back runs out
+		if !o.handOver {
+			(*Group)(o).endUnwanted(req.GraceContext)
+		}
 	}
 }

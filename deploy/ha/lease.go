@@ -26,7 +26,6 @@ type lease struct {
 	group      *Group
 	name       string
 	first      bool          // this is the deployment's first start, whose failure ends it
-	wasOffered bool          // it came from a node that closed, and so ends with this one even before it has started
 	token      uint64        // written under the group's mutex
 	started    chan error    // the first Start's outcome, for Deploy
 	abandoned  chan struct{} // closed if Deploy has stopped waiting for that
@@ -116,27 +115,29 @@ func (l *lease) hold() {
 	<-renewalOver
 
 	reason := context.Cause(l.lost)
-	var forGood, endsWithNode bool
+	var forGood bool
 	switch {
 	case errors.Is(reason, errUndeployed) || l.first && d == nil:
 		forGood = true
 	case d != nil && l.ownStop.Load() && d.Failure() == nil: // undeployed here, or by itself
 		forGood = true
 	case g.rt.Closing():
-		endsWithNode = (d != nil || l.wasOffered) && reason == nil && !g.handOver
+		forGood = d != nil && reason == nil && !g.handOver && !l.isWantedElsewhere()
 	default:
 		g.rt.Logger.Warn("a failover deployment is not running, and will be started again", "verticle", l.name, "error", cmp.Or(reason, err))
 	}
-	forGood = forGood || endsWithNode
 	l.giveBack(forGood)
-	if endsWithNode && !l.record.GetUndeployed() {
-		g.offer(l.record.GetDeployment())
-	}
 	l.release(began, !forGood && reason == nil)
 	g.announce()
 	if d == nil {
 		l.report(err)
 	}
+}
+
+func (l *lease) isWantedElsewhere() bool {
+	limit, cancel := context.WithTimeout(context.Background(), max(l.group.interval, l.until(cancelAfter)))
+	defer cancel()
+	return l.group.handsOn(limit, l.name)
 }
 
 // start deploys with the options of a replacement that waited for a holder, or failing that with the record's.

@@ -35,9 +35,12 @@ func (g *Group) persist(ctx context.Context, step func(context.Context) (final b
 
 func (g *Group) create(ctx context.Context, d *wirev1.Deployment, inside bool) error {
 	key := g.store.recordKey(string(d.GetName()))
-	g.want(key) // first, since the holder may close as soon as its record has been read
+	err := g.want(string(d.GetName())) // first, since the holder may close as soon as its record has been read
+	if err != nil {
+		return err
+	}
 	var l *lease
-	err := g.persist(ctx, func(ctx context.Context) (bool, error) {
+	err = g.persist(ctx, func(ctx context.Context) (bool, error) {
 		existing, err := g.store.read(ctx, key)
 		switch {
 		case g.rt.Closing():
@@ -51,7 +54,15 @@ func (g *Group) create(ctx context.Context, d *wirev1.Deployment, inside bool) e
 		case !errors.Is(err, ErrNotDeployed):
 			return err == nil, err
 		}
-		l, err = g.establish(ctx, existing, d, true)
+		fresh := record{FailoverRecord: &wirev1.FailoverRecord{Deployment: d}, key: key, revision: existing.revision}
+		g.mu.Lock()
+		mayHold := g.mayHold
+		g.mu.Unlock()
+		if mayHold {
+			l, err = g.acquire(ctx, fresh, true)
+		} else if _, err = g.store.write(ctx, fresh, func(*wirev1.FailoverRecord) {}); err == nil {
+			g.announce()
+		}
 		return err == nil, err
 	})
 	if err != nil || l == nil {
@@ -65,23 +76,6 @@ func (g *Group) create(ctx context.Context, d *wirev1.Deployment, inside bool) e
 		close(l.abandoned)
 		return fmt.Errorf("it is still starting: %w", ctx.Err())
 	}
-}
-
-// establish stores a record in the place of one that is absent. It returns this node's lease on it, or nil if the
-// node may hold none at present.
-func (g *Group) establish(ctx context.Context, absent record, d *wirev1.Deployment, first bool) (*lease, error) {
-	fresh := record{FailoverRecord: &wirev1.FailoverRecord{Deployment: d}, key: absent.key, revision: absent.revision}
-	g.mu.Lock()
-	mayHold := g.mayHold
-	g.mu.Unlock()
-	if mayHold {
-		return g.acquire(ctx, fresh, first)
-	}
-	_, err := g.store.write(ctx, fresh, func(*wirev1.FailoverRecord) {})
-	if err == nil {
-		g.announce()
-	}
-	return nil, err
 }
 
 func (g *Group) remove(ctx context.Context, name string, wait bool) error {

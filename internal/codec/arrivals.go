@@ -12,7 +12,6 @@ import (
 type arrivals map[reflect.Type]*arrived
 
 type arrived struct {
-	count int
 	whole map[string]bool // the JSON of each
 	// The members of the structs that are new, and those that are new in the others.
 	added, altered map[member]bool
@@ -49,7 +48,6 @@ func (a arrivals) noteStruct(t reflect.Type, before, after *jsontree.Value) {
 	if a[t] == nil {
 		a[t] = &arrived{whole: map[string]bool{}, added: map[member]bool{}, altered: map[member]bool{}}
 	}
-	a[t].count++
 	a[t].whole[after.Text] = true
 	for _, part := range after.Parts {
 		switch {
@@ -59,20 +57,6 @@ func (a arrivals) noteStruct(t reflect.Type, before, after *jsontree.Value) {
 			a[t].altered[member{part.Name, part.Text}] = true
 		}
 	}
-}
-
-// besides returns the arrivals of those types of which more have come than are in the new elements of one list.
-func (a arrivals) besides(n *layout.Node, elements []*jsontree.Value) arrivals {
-	inList, others := arrivals{}, arrivals{}
-	for _, element := range elements {
-		inList.note(n, nil, element)
-	}
-	for t, all := range a {
-		if inList[t] == nil || all.count > inList[t].count {
-			others[t] = all
-		}
-	}
-	return others
 }
 
 // byText groups the elements of a list, in order.

@@ -2,7 +2,6 @@ package codec
 
 import (
 	"reflect"
-	"slices"
 
 	"github.com/vertigo/vertigo/internal/codec/jsontree"
 	"github.com/vertigo/vertigo/internal/codec/layout"
@@ -149,7 +148,6 @@ func (m *merge) list(n *layout.Node, at *path, whole, before, after *jsontree.Va
 	}
 	p := newPairing(before.Parts, elements)
 	n, at = n.Element(), at.toElement()
-	var dropped []int
 	for i, place := range p.places(whole.Parts) {
 		switch {
 		case len(before.Parts[i].Text) == len(whole.Parts[i].Text): // it has no such member
@@ -158,28 +156,10 @@ func (m *merge) list(n *layout.Node, at *path, whole, before, after *jsontree.Va
 			return
 		case place != gone:
 			m.value(n, at, whole.Parts[i], before.Parts[i], elements[place])
-		case p.slide.length > 0 && !p.slide.keeps(i):
-			dropped = append(dropped, i)
 		default:
 			m.value(n, at, whole.Parts[i], before.Parts[i], nil)
 		}
 	}
-	if len(dropped) == 0 {
-		return
-	}
-	// The elements that a slide drops are not the ones that it adds, but they may still have moved out of the list.
-	end := p.slide.to + p.slide.length
-	added := slices.Concat(elements[:p.slide.to], elements[end:])
-	like := newLikeness(elements[p.slide.to:end], added)
-	outside := merge{arrivals: m.arrivals.besides(n, added), failed: m.failed}
-	for _, i := range dropped {
-		if like.mayBeEdited(before.Parts[i]) {
-			outside.failed = firstAdded(n, at, whole.Parts[i], before.Parts[i])
-			break
-		}
-		outside.value(n, at, whole.Parts[i], before.Parts[i], nil)
-	}
-	m.failed = outside.failed
 }
 
 func toPart(n *layout.Node, at *path, member *jsontree.Value) *path {

@@ -32,7 +32,8 @@ func afterChange(list []starredVisit, edit func(*visits[visit])) ([]starredVisit
 	return found.Recent, err
 }
 
-func TestASlideIsToldFromAnEdit(t *testing.T) {
+// To drop the first element and append another looks the same as to edit the first and sort, so both are refused.
+func TestAnElementThatMayHaveBeenEditedIsRefused(t *testing.T) {
 	list := []starredVisit{{"ada", "home", 1, 10}, {"bob", "home", 2, 20}, {"ada", "shop", 3, 30}}
 	a, b, c := visit{"ada", "home", 1}, visit{"bob", "home", 2}, visit{"ada", "shop", 3}
 	x, y := visit{"eve", "home", 4}, visit{"ada", "help", 5}
@@ -40,10 +41,10 @@ func TestASlideIsToldFromAnEdit(t *testing.T) {
 		next  visits[visit]
 		stars []int // nil for a refusal
 	}{
-		"slide":               {visits[visit]{Recent: []visit{b, c, x}}, []int{20, 30, 0}},
-		"same user":           {visits[visit]{Recent: []visit{b, c, y}}, []int{20, 30, 0}},
-		"drop two":            {visits[visit]{Recent: []visit{c, y}}, []int{30, 0}},
-		"newest first":        {visits[visit]{Recent: []visit{x, a, b}}, []int{0, 10, 20}},
+		"slide":               {visits[visit]{Recent: []visit{b, c, x}}, nil},
+		"same user":           {visits[visit]{Recent: []visit{b, c, y}}, nil},
+		"drop two":            {visits[visit]{Recent: []visit{c}}, []int{30}},
+		"newest first":        {visits[visit]{Recent: []visit{x, a, b}}, nil},
 		"reorder and add":     {visits[visit]{Recent: []visit{c, x, a, b}}, []int{30, 0, 10, 20}},
 		"edit and move":       {visits[visit]{Recent: []visit{b, c, {"ada", "home", 4}}}, nil},
 		"replace the first":   {visits[visit]{Recent: []visit{x, b, c}}, nil},
@@ -75,7 +76,7 @@ func TestEqualElementsAreNotMixedUp(t *testing.T) {
 		return func(v *visits[visit]) { v.Recent = append(v.Recent[1:], visit{At: at}) }
 	}
 	testutil.Says(t, testutil.Err(afterChange(list, again(1))), "Stars") // or has the first been moved?
-	testutil.Are(t, testutil.Must(afterChange(list, again(2))), list[1], list[2], list[3], starredVisit{At: 2})
+	testutil.Says(t, testutil.Err(afterChange(list, again(2))), "Stars")
 }
 
 // Each short list of three values gets each single change. An element that comes or is edited has a fourth value.
@@ -100,8 +101,8 @@ func TestAChangeToAListIsKeptExactlyOrRefused(t *testing.T) {
 				t.Errorf("%v became %v, %v; want %v", list, got, err, want)
 			}
 		}
-		try(slices.Concat(list[1:], fresh), hasEqualNeighbours || len(list) == 1)
-		try(slices.Concat(fresh, list[:len(list)-1]), hasEqualNeighbours || len(list) == 1)
+		try(slices.Concat(list[1:], fresh), true)
+		try(slices.Concat(fresh, list[:len(list)-1]), true)
 		for i := range list {
 			try(slices.Concat(list[:i], fresh, list[i:]), false)
 			try(slices.Concat(list[:i], list[i+1:]), hasEqualNeighbours)

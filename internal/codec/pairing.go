@@ -16,7 +16,6 @@ const (
 type pairing struct {
 	before, after []int   // each element's number
 	was, is       [][]int // by number, the indexes that have it
-	slide         slide
 }
 
 func newPairing(before, after []*jsontree.Value) *pairing {
@@ -37,7 +36,6 @@ func newPairing(before, after []*jsontree.Value) *pairing {
 	p := new(pairing)
 	p.before, p.was = number(before)
 	p.after, p.is = number(after)
-	p.slide = p.findSlide()
 	return p
 }
 
@@ -52,14 +50,10 @@ func (p *pairing) places(whole []*jsontree.Value) []int {
 		if !isMoot || isSettled && len(is) != len(was) && len(is) > 0 {
 			continue
 		}
-		lost := 0 // at the front
-		if p.slide.from > 0 {
-			lost = len(was) - len(is)
-		}
 		for k, i := range was {
 			places[i] = gone
-			if k >= lost && k-lost < len(is) {
-				places[i] = is[k-lost]
+			if k < len(is) {
+				places[i] = is[k]
 			}
 		}
 	}
@@ -76,32 +70,24 @@ func (p *pairing) byOrder() []int {
 		return places
 	}
 	old, next := common(p.before, p.is), common(p.after, p.was)
-	switch {
-	case len(old) <= len(next) && p.placeAmongMore(places, old, next):
-	case len(old) > len(next) && p.placeAmongFewer(places, old, next):
-	case 2*p.slide.length > len(p.before): // a shorter run may be chance
-		for i := range places {
-			places[i] = gone
-			if p.slide.keeps(i) {
-				places[i] = i - p.slide.from + p.slide.to
-			}
-		}
+	if len(old) <= len(next) {
+		placeAmongMore(places, old, next)
+	} else {
+		placeAmongFewer(places, old, next)
 	}
 	return places
 }
 
-func (p *pairing) placeAmongMore(places []int, old, next []element) bool {
-	found := embed(old, next)
-	for k, index := range found {
+func placeAmongMore(places []int, old, next []element) {
+	for k, index := range embed(old, next) {
 		places[old[k].index] = index
 	}
-	return found != nil
 }
 
-func (p *pairing) placeAmongFewer(places []int, old, next []element) bool {
+func placeAmongFewer(places []int, old, next []element) {
 	found := embed(next, old)
 	if found == nil {
-		return false
+		return
 	}
 	isOpen := map[int]bool{} // by number
 	for k, index := range found {
@@ -116,7 +102,6 @@ func (p *pairing) placeAmongFewer(places []int, old, next []element) bool {
 			places[e.index] = gone
 		}
 	}
-	return true
 }
 
 type element struct{ index, id int }
