@@ -137,6 +137,20 @@ func (s *shard) beginIndexes() {
 	}
 }
 
+// refills reports whether the shard's host is to fill an index again that the store still shows as whole. A List that
+// follows the host's start must not take the old entries meanwhile. It takes the shard's mutex.
+func (s *shard) refills(stored *ledger.Projection) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	own := &s.projections
+	if !s.builds(own.ledger) || s.host.findIndex(stored.ID) < 0 {
+		return false
+	}
+	p := own.ledger.Find(stored.ID)
+	isAsStored := p != nil && p.Stage == ledger.Whole && p.Began == stored.Began
+	return !isAsStored || s.host.indexFor(p) < 0 || p.Skipping && own.filledBy != s.host
+}
+
 // submit commits writes as a turn of the shard would, so that it does not move until they have ended. The caller holds
 // its mutex, as does that of done.
 func (r *round) submit(s *shard, writes []storage.Write, done func(error)) {

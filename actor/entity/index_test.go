@@ -227,6 +227,7 @@ func TestAnIndexIsFilledAgainForAnotherVersionOfTheSchema(t *testing.T) {
 		f.put("a", "g:1")
 		testutil.Are(t, f.list("g"), "a")
 		moves := entity.Schema(1, func(int, []byte) (journal, error) { return journal{[]string{"h:1"}}, nil })
+		f.disk.set(storeFaults{delay: 10 * time.Millisecond}) // so that the store still has the old index as whole
 		testutil.OK(t, f.replace(d, f.host(nil, moves, byLine.Maintain())))
 		testutil.Are(t, f.list("h"), "a")
 		testutil.Are(t, f.list("g"))

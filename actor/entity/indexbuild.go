@@ -83,13 +83,15 @@ func (b *indexBuild) isSame(ctx std.Context) (bool, error) {
 // read also brings known up to date.
 func (b *indexBuild) read(ctx std.Context) (sum ledgerSummary, _ error) {
 	var build, progress []byte
+	local := b.registry.find(kindID{name: b.name.kind})
 	err := eachLedger(ctx, b.client, b.name.kind, func(entry storage.Entry, l *ledger.Ledger, _ error) {
 		progress = binary.BigEndian.AppendUint64(progress, entry.Version)
 		p := l.Find(b.name.id)
-		if p != nil && p.Stage == ledger.Whole {
-			sum.whole++
-			build = binary.BigEndian.AppendUint64(build, p.Began)
+		if p == nil || p.Stage != ledger.Whole || local != nil && local.shards[records.ShardOfLedger(entry.Key)].refills(p) {
+			return
 		}
+		sum.whole++
+		build = binary.BigEndian.AppendUint64(build, p.Began)
 	})
 	if err != nil {
 		return ledgerSummary{}, err
