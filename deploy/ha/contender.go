@@ -48,7 +48,7 @@ func (c *contender) run() {
 			case <-announced:
 				c.changed.raise()
 			case ask := <-c.wishes.asks:
-				c.wishes.answer(ask)
+				_ = ask.Respond(nil) // if this fails, the holder asks again
 			case <-c.alive.Done():
 				return
 			}

@@ -15,8 +15,8 @@ import (
 // Such a node listens on a subject for that name, and the closing holder asks there. Given an answer it frees the
 // lease, and otherwise it deletes the record. So the record is never absent while the deployment lives.
 //
-// Whoever has answered may close before it has started the deployment. So the last step of its close, and of the
-// holder's, is to ask again about a record that is still free, and to delete that if nobody answers.
+// Whoever has answered may close before it has started the deployment. So a node's last step is to ask about each free
+// record that it has wanted, and to delete that if nobody answers.
 
 // wishes are the deployments that this node has called Deploy for. mu guards the fields but for asks.
 type wishes struct {
@@ -24,8 +24,7 @@ type wishes struct {
 
 	mu        sync.Mutex
 	byName    map[string]*wish
-	unsettled map[string]bool // the names that this node has answered for, or has handed on
-	withdrawn bool            // the node is closing
+	withdrawn bool // the node is closing, and its subscriptions have ended
 }
 
 type wish struct {
@@ -34,7 +33,7 @@ type wish struct {
 }
 
 func newWishes() *wishes {
-	return &wishes{asks: make(chan *nats.Msg, maxAsks), byName: map[string]*wish{}, unsettled: map[string]bool{}}
+	return &wishes{asks: make(chan *nats.Msg, maxAsks), byName: map[string]*wish{}}
 }
 
 // maxAsks is how many questions may wait. One that is dropped is asked again.
@@ -61,17 +60,6 @@ func (g *Group) want(name string) error {
 	return nil
 }
 
-// answer says that this node wants the deployment, if it still does. The question's body is the name.
-func (w *wishes) answer(ask *nats.Msg) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	name := string(ask.Data)
-	if w.byName[name] != nil {
-		w.unsettled[name] = true
-		_ = ask.Respond(nil) // the holder asks again
-	}
-}
-
 // forgetEnded drops the wishes for deployments that have had no record for two leases.
 func (g *Group) forgetEnded(recordKeys map[string]bool) {
 	w := g.wishes
@@ -84,20 +72,18 @@ func (g *Group) forgetEnded(recordKeys map[string]bool) {
 		case time.Since(wish.seen) > 2*g.leaseTime:
 			_ = wish.sub.Unsubscribe() // it fails only if the connection has closed
 			delete(w.byName, name)
-			delete(w.unsettled, name)
 		}
 	}
 }
 
-// withdraw drops every wish, for good.
+// withdraw ends the subscriptions, for good.
 func (w *wishes) withdraw() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.withdrawn = true
 	for _, wish := range w.byName {
-		_ = wish.sub.Unsubscribe() // it fails only if the connection has closed
+		_ = wish.sub.Unsubscribe() // it fails only if that has been done, or the connection has closed
 	}
-	clear(w.byName)
 }
 
 // handsOn reports whether this closing node is to leave a deployment to another. If in doubt it does, as when a node
@@ -106,33 +92,38 @@ func (g *Group) handsOn(ctx context.Context, name string) bool {
 	g.wishes.withdraw()
 	silences := 0
 	err := g.persist(ctx, func(ctx context.Context) (bool, error) {
-		_, err := g.store.conn.RequestWithContext(ctx, g.wishSubject(name), []byte(name))
+		_, err := g.store.conn.RequestWithContext(ctx, g.wishSubject(name), nil)
 		if g.store.conn.IsConnected() {
 			silences++ // the first may be that of a node which has withdrawn meanwhile
 		}
 		return err == nil || errors.Is(err, nats.ErrNoResponders) || silences == 2, err
 	})
-	if errors.Is(err, nats.ErrNoResponders) {
-		return false
-	}
-	g.wishes.mu.Lock()
-	defer g.wishes.mu.Unlock()
-	g.wishes.unsettled[name] = true
-	return true
+	return !errors.Is(err, nats.ErrNoResponders)
 }
 
-// endUnwanted deletes the free records that no node is left to want. It follows the end of this node's other work.
+// endUnwanted deletes the free records that this node was the last to want. It follows the end of the node's other
+// work. If the store does not answer, those deployments only last longer.
 func (g *Group) endUnwanted(ctx context.Context) {
 	g.wishes.mu.Lock()
-	names := slices.Collect(maps.Keys(g.wishes.unsettled))
+	names := slices.Collect(maps.Keys(g.wishes.byName))
 	g.wishes.mu.Unlock()
-	limit, cancel := context.WithTimeout(ctx, 4*g.interval+time.Second)
-	defer cancel()
 	for _, name := range names {
-		r, err := g.store.read(limit, g.store.recordKey(name))
-		isFree := err == nil && (r.GetHolder() == "" || r.GetHolder() == g.node)
-		if isFree && !g.handsOn(limit, name) {
-			_, _ = g.store.erase(limit, r.key, r.revision) // if this fails, the deployment only lasts longer
+		if !g.store.conn.IsConnected() || g.endIfUnwanted(ctx, name) != nil {
+			return
 		}
 	}
+}
+
+func (g *Group) endIfUnwanted(ctx context.Context, name string) error {
+	limit, cancel := context.WithTimeout(ctx, 2*g.interval+time.Second)
+	defer cancel()
+	r, err := g.store.read(limit, g.store.recordKey(name))
+	if errors.Is(err, ErrNotDeployed) {
+		return nil
+	}
+	isFree := err == nil && (r.GetHolder() == "" || r.GetHolder() == g.node)
+	if isFree && !g.handsOn(limit, name) {
+		_, _ = g.store.erase(limit, r.key, r.revision) // it fails if another node has taken the lease
+	}
+	return err
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/vertigo/vertigo/deploy"
 	"github.com/vertigo/vertigo/deploy/ha"
@@ -44,7 +45,7 @@ func (s *site) joinAndDeploy(config int, opts ...ha.Option) []node {
 func TestNodesThatCloseOneAfterAnotherLeaveNoRecord(t *testing.T) {
 	s := newSite(t)
 	for round, quorum := range []int{1, 1, 2, 3, 1} { // a round's options are refused if the last has left its record
-		nodes := s.joinAndDeploy(round, ha.Quorum(quorum))
+		nodes := s.joinAndDeploy(round, ha.Quorum(quorum), ha.Lease(9*time.Second))
 		for life := range s.started {
 			var config int
 			testutil.OK(t, life.Config(&config))
@@ -63,7 +64,7 @@ func TestNodesThatCloseOneAfterAnotherLeaveNoRecord(t *testing.T) {
 func TestUndeployFindsADeploymentThatIsBeingHandedOn(t *testing.T) {
 	s := newSite(t)
 	for round := range 5 {
-		nodes := s.joinAndDeploy(round)
+		nodes := s.joinAndDeploy(round, ha.Lease(9*time.Second))
 		testutil.OK(t, nodes[0].Close(t.Context()))
 		testutil.OK(t, nodes[1].Undeploy(nodes[1].Ctx, "job"))
 		testutil.Is(t, testutil.Err(nodes[2].Holder(nodes[2].Ctx, "job")), ha.ErrNotDeployed)
