@@ -35,6 +35,8 @@ func TestTheTextsThatIdentifyErrorsNeverChange(t *testing.T) {
 		"the run was cancelled":                                      workflow.ErrCancelled,
 		"there is no such run":                                       workflow.ErrNotFound,
 
+		"the request may only read, and its method is not served as a view": packet.ErrNotView,
+
 		"the outcome of the commit is unknown":                                shareddata.ErrOutcomeUnknown,
 		"the shared value cannot be read":                                     shareddata.ErrSchema,
 		"the caller holds the lock or key already, and would wait for itself": shareddata.ErrReentrant,
