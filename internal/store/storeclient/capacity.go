@@ -54,7 +54,9 @@ func (c *capacity) limit() int64 {
 func (c *capacity) measure(weight int64, changes int, took time.Duration) {
 	took = max(took, time.Microsecond)
 	switch {
-	case c.last == 0 || took < c.fixed:
+	case c.last == 0: // a full group must not pass for the smallest, since a flood would never bring a smaller one
+		c.fixed = took / time.Duration(max(changes, 1))
+	case took < c.fixed:
 		c.fixed = took
 	case changes <= 1 || c.limit() <= 2*minLimit: // it takes two, so that a stall does not pass for the store's distance
 		c.fixed = min(took, c.last)
