@@ -32,7 +32,7 @@ func TestHandlersAreTasksOverEveryProtocol(t *testing.T) {
 	serving, trusting := certificates()
 	shout := eventbus.NewAddress[string, string]("shout")
 	testutil.Must(shout.Handle(r.Ctx, func(_ context.Context, s string) (string, error) { return strings.ToUpper(s), nil }))
-	served := 0 // unguarded
+	served := 0 // unguarded, since one instance has both servers
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /{word}", func(w http.ResponseWriter, req *http.Request) {
 		served++
@@ -42,7 +42,8 @@ func TestHandlersAreTasksOverEveryProtocol(t *testing.T) {
 		fmt.Fprint(w, req.Proto, " ", testutil.Must(shout.Request(req.Context(), req.PathValue("word"))), size, vertigo.OnLoop())
 		fmt.Fprint(w, strings.Repeat(" ", 1<<20))
 	})
-	plain, secure := serveHTTP(r, mux.ServeHTTP), serveHTTP(r, mux.ServeHTTP, server.TLS(serving))
+	plain := serveHTTP(r, mux.ServeHTTP)
+	secure := testutil.Must(server.ListenHTTP(plain.ctx, anyPort, mux, server.Grace(brief), server.TLS(serving))).Addr().String()
 	var h2c http.Protocols
 	h2c.SetUnencryptedHTTP2(true)
 	var clients sync.WaitGroup
@@ -52,8 +53,8 @@ func TestHandlersAreTasksOverEveryProtocol(t *testing.T) {
 	}{
 		{&http.Transport{}, plain.url("/hi"), "HTTP/1.1"},
 		{&http.Transport{Protocols: &h2c}, plain.url("/hi"), "HTTP/2.0"},
-		{&http.Transport{TLSClientConfig: trusting.Clone()}, "https://" + secure.addr + "/hi", "HTTP/1.1"},
-		{&http.Transport{TLSClientConfig: trusting.Clone(), ForceAttemptHTTP2: true}, "https://" + secure.addr + "/hi", "HTTP/2.0"},
+		{&http.Transport{TLSClientConfig: trusting.Clone()}, "https://" + secure + "/hi", "HTTP/1.1"},
+		{&http.Transport{TLSClientConfig: trusting.Clone(), ForceAttemptHTTP2: true}, "https://" + secure + "/hi", "HTTP/2.0"},
 	} {
 		client := newClient(t, c.transport)
 		clients.Go(func() {
@@ -63,7 +64,7 @@ func TestHandlersAreTasksOverEveryProtocol(t *testing.T) {
 		})
 	}
 	clients.Wait()
-	r.In(r.Ctx, func() { testutil.Equal(t, served, 12) })
+	r.In(plain.ctx, func() { testutil.Equal(t, served, 12) })
 }
 
 func TestHeadersTrailersAndPanics(t *testing.T) {
