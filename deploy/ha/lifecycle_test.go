@@ -87,6 +87,7 @@ func TestDeployWaitsForAnotherNodesFirstStart(t *testing.T) {
 		testutil.Is(t, <-first, outcome)
 		testutil.OK(t, <-second)
 		testutil.Equal(t, testutil.Must(b.Holder(b.Ctx, "late")), map[error]string{nil: a.id, io.ErrNoProgress: b.id}[outcome])
+		testutil.OK(t, b.Undeploy(b.Ctx, "late")) // or the close of b would hand it to a, whose Start can run only once
 	}
 }
 
