@@ -76,13 +76,16 @@ func (g *Group) forgetEnded(recordKeys map[string]bool) {
 	}
 }
 
-// withdraw ends the subscriptions, for good.
+// withdraw ends the subscriptions, for good. Each lease of a closing node calls it, and only the first has work to do.
 func (w *wishes) withdraw() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	if w.withdrawn {
+		return
+	}
 	w.withdrawn = true
 	for _, wish := range w.byName {
-		_ = wish.sub.Unsubscribe() // it fails only if that has been done, or the connection has closed
+		_ = wish.sub.Unsubscribe() // it fails only if the connection has closed
 	}
 }
 
