@@ -9,6 +9,7 @@ import (
 	"github.com/vertigo/vertigo/actor"
 	"github.com/vertigo/vertigo/internal/core"
 	"github.com/vertigo/vertigo/internal/instance"
+	"github.com/vertigo/vertigo/internal/option"
 )
 
 const maxInstances = 10_000_000
@@ -87,25 +88,13 @@ func Serial() Option {
 // requests. When none has ended for this long, the rest is cancelled and logged. The default is 500 ms.
 // The stop's deadline still applies.
 func DrainWait(d time.Duration) Option {
-	return setting(func(s *instance.Settings) error {
-		s.Limits.DrainWait = d
-		if d <= 0 {
-			return fmt.Errorf("the drain wait must be positive, not %v", d)
-		}
-		return nil
-	})
+	return setting(func(s *instance.Settings) error { return option.Positive("the drain wait", &s.Limits.DrainWait, d) })
 }
 
 // TaskLimit sets how long one of the deployment's tasks may hold its loop or worker before the watchdog reports it.
 // The default is that of the runtime, or of the pool. Blocking calls keep their pool's limit.
 func TaskLimit(d time.Duration) Option {
-	return setting(func(s *instance.Settings) error {
-		s.Limits.Task = d
-		if d <= 0 {
-			return fmt.Errorf("the task limit must be positive, not %v", d)
-		}
-		return nil
-	})
+	return setting(func(s *instance.Settings) error { return option.Positive("the task limit", &s.Limits.Task, d) })
 }
 
 // Config sets what Context.Config decodes. It is encoded as JSON when deploying, so later changes to

@@ -75,13 +75,7 @@ type lifetime struct {
 
 // TTL makes the entry expire d after the write. d must be positive.
 func TTL(d time.Duration) WriteOption {
-	return func(l *lifetime) error {
-		l.ttl = d
-		if d <= 0 {
-			return fmt.Errorf("the TTL must be positive, not %v", d)
-		}
-		return nil
-	}
+	return func(l *lifetime) error { return option.Positive("the TTL", &l.ttl, d) }
 }
 
 // KeepTTL leaves an existing entry to expire when it would have, if ever. Given with it, [TTL] is for a new entry only.

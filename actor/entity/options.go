@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/vertigo/vertigo/eventbus"
+	"github.com/vertigo/vertigo/internal/option"
 	"github.com/vertigo/vertigo/internal/packet"
 )
 
@@ -39,13 +40,7 @@ type settings struct {
 // IdleAfter sets how long an entity stays in memory after its last turn. The default is 2 minutes.
 // A volatile entity that has a reminder is not idle.
 func IdleAfter(d time.Duration) Option {
-	return func(s *settings) error {
-		s.idleAfter = d
-		if d <= 0 {
-			return fmt.Errorf("IdleAfter must be positive, not %v", d)
-		}
-		return nil
-	}
+	return func(s *settings) error { return option.Positive("IdleAfter", &s.idleAfter, d) }
 }
 
 // MaxActive sets how many entities the instance keeps in memory. The default is 1,000,000. Those that have been idle
@@ -78,13 +73,7 @@ func MaxBytes(n int64) Option {
 // ends, and the turn fails with eventbus.ErrTimeout once its handler returns. A send or a reminder is parked once three
 // of its turns have taken longer.
 func TurnLimit(d time.Duration) Option {
-	return func(s *settings) error {
-		s.turnLimit = d
-		if d <= 0 {
-			return fmt.Errorf("TurnLimit must be positive, not %v", d)
-		}
-		return nil
-	}
+	return func(s *settings) error { return option.Positive("TurnLimit", &s.turnLimit, d) }
 }
 
 // Schema gives the state's type a version, which is 0 unless set. A state that was stored under an older version

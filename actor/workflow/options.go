@@ -3,6 +3,8 @@ package workflow
 import (
 	"fmt"
 	"time"
+
+	"github.com/vertigo/vertigo/internal/option"
 )
 
 const (
@@ -33,13 +35,7 @@ func Version(n int) Option {
 
 // Keep sets how long a run is kept once it has ended. Until then its key counts as started. The default is 7 days.
 func Keep(d time.Duration) Option {
-	return func(s *settings) error {
-		s.keep = d
-		if d <= 0 {
-			return fmt.Errorf("the time to Keep a run must be positive, not %v", d)
-		}
-		return nil
-	}
+	return func(s *settings) error { return option.Positive("the time to Keep a run", &s.keep, d) }
 }
 
 // MaxSteps sets how many steps of the workflow the instance runs at once. The others wait their turn. The default is 1,024.
@@ -75,11 +71,5 @@ func Tries(n int) StepOption {
 // TimeLimit sets how long each try of a step may take. One that takes longer fails with eventbus.ErrTimeout. The
 // default is 10 minutes.
 func TimeLimit(d time.Duration) StepOption {
-	return func(s *stepSettings) error {
-		s.timeLimit = d
-		if d <= 0 {
-			return fmt.Errorf("the TimeLimit must be positive, not %v", d)
-		}
-		return nil
-	}
+	return func(s *stepSettings) error { return option.Positive("the TimeLimit", &s.timeLimit, d) }
 }
